@@ -1,0 +1,1 @@
+"""Segmentation and descriptors: one image in, arrays out."""

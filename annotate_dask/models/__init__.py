@@ -1,0 +1,1 @@
+"""The methods, one module each, on plain arrays."""

@@ -1,0 +1,78 @@
+"""Data cut into parts, with the two operations that every training loop is made of.
+
+Models are written against `Sharded` and never learn where its parts live. This class keeps them
+in a list; `annotate_dask.cluster` has the subclass that keeps them on Dask workers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Part = TypeVar("Part", covariant=True)
+Result = TypeVar("Result")
+
+
+class Sharded(Generic[Part]):
+    """The parts of a collection, in order.
+
+    In `map`, `sum` and `collect`, `name` labels the tasks on the dashboard, and `function` is
+    called as ``function(part, *args)``. An argument that is itself `Sharded` contributes its
+    matching part; any other goes whole to every call. Functions must not change their arguments,
+    and may run twice.
+    """
+
+    def __init__(self, parts: Iterable[Part]) -> None:
+        self._parts: list[Any] = list(parts)
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def map(self, name: str, function: Callable[..., Result], *args: Any) -> Sharded[Result]:
+        """Apply `function` to every part, and keep the results where they were made."""
+        return Sharded(
+            function(part, *(arg._parts[i] if isinstance(arg, Sharded) else arg for arg in args))
+            for i, part in enumerate(self._parts)
+        )
+
+    def sum(self, name: str, function: Callable[..., Result], *args: Any) -> Result:
+        """Add up a small statistic of every part: a number, an array or a tuple of them."""
+        return add(*self.map(name, function, *args).gather())
+
+    def collect(self, name: str, function: Callable[..., Result], *args: Any) -> list[Result]:
+        """Bring a small result of every part to the caller."""
+        return self.map(name, function, *args).gather()
+
+    def gather(self) -> list[Part]:
+        """Bring the parts themselves to the caller."""
+        return list(self._parts)
+
+
+def add(*statistics: Any) -> Any:
+    """Add statistics of the same form; tuples are added field by field."""
+    first = statistics[0]
+    if isinstance(first, tuple):
+        fields = [add(*field) for field in zip(*statistics, strict=True)]
+        return first._make(fields) if hasattr(first, "_make") else tuple(fields)
+    return reduce(lambda a, b: a + b, statistics)
+
+
+def mix(keys: NDArray[np.integer], salt: NDArray[np.integer] | int) -> NDArray[np.uint64]:
+    """Derive new, unrelated 64-bit keys from keys and a salt (SplitMix64's finaliser)."""
+    step = (np.atleast_1d(salt).astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    z = keys.astype(np.uint64) + step
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+def uniform(keys: NDArray[np.integer], seed: int) -> NDArray[np.float64]:
+    """One random number in [0, 1) per row, fixed by the row's key and the seed.
+
+    A generator's stream would make a sample depend on how the rows are cut into parts.
+    """
+    return (mix(keys, seed) >> np.uint64(11)) / 2.0**53
