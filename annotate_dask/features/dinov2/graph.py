@@ -1,0 +1,195 @@
+"""Write DINOv2 as an ONNX graph, straight from its safetensors file.
+
+The graph takes one picture, never a batch: int8 activations are scaled by their own range, so in
+a batch a picture's tokens would move with its batch-mates.
+
+    in   picture       uint8 (14 * rows, 14 * cols, 3), RGB
+    out  class_tokens  float32 (4, width), of the last four blocks
+         patches       float32 (rows * cols, width), of the last block
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from onnx import ModelProto, TensorProto, helper, numpy_helper
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from annotate_dask.errors import InputError
+from annotate_dask.features.dinov2.network import has_cuda
+from annotate_dask.features.dinov2.weights import PATCH_SIDE, Architecture, Weights
+
+Precision = Literal["int8", "float32"]
+
+N_CLASS_TOKENS = 4
+PIXEL_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
+PIXEL_DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
+
+# Without VNNI, x86 adds pairs of uint8 × int8 products in 16 bits, and 2 × 255 × 64 just fits.
+_WEIGHT_LIMIT = 64
+# The domain of ONNX Runtime's fused operators.
+_FUSED = "com.microsoft"
+
+
+def default_precision() -> Precision:
+    """float32 on a GPU, whose provider lacks the int8 product; int8 elsewhere."""
+    return "float32" if has_cuda() else "int8"
+
+
+def build_graph(weights: Weights, precision: Precision) -> bytes:
+    """The network as a self-contained ONNX model, for pictures of any number of patches."""
+    try:
+        graph = _Dinov2(weights.architecture(), load_file(weights.tensors_file), precision)
+        return graph.model().SerializeToString()
+    except KeyError as error:
+        raise InputError(f"{weights.tensors_file}: has no tensor {error}") from error
+    except (SafetensorError, TypeError) as error:
+        raise InputError(f"{weights.tensors_file}: cannot be read ({error})") from error
+
+
+class _Affine(NamedTuple):
+    weight: NDArray[np.float32]
+    bias: NDArray[np.float32]
+
+
+class _Graph:
+    """A list of ONNX nodes. Values go by name, and arrays become constants."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[TensorProto] = []
+
+    def node(self, operator: str, *inputs: ArrayLike, output: str = "", **attributes: Any) -> str:
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        output = output or f"{operator}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def constant(self, value: ArrayLike) -> str:
+        name = f"constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
+        return name
+
+
+class _Dinov2(_Graph):
+    """The vision transformer. Between methods, tokens have the shape (1, 1 + n_patches, width)."""
+
+    def __init__(
+        self, architecture: Architecture, tensors: dict[str, NDArray[Any]], precision: Precision
+    ) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.tensors = tensors
+        self.precision = precision
+
+    def model(self) -> ModelProto:
+        tokens = self.embeddings("picture")
+        class_tokens = []
+        for index in range(self.architecture.n_blocks):
+            tokens = self.block(tokens, f"encoder.layer.{index}")
+            if index >= self.architecture.n_blocks - N_CLASS_TOKENS:
+                class_tokens.append(self.node("Gather", tokens, 0, axis=1))
+        patches = self.node("Slice", self.node("Squeeze", tokens, [0]), [1], [2**31 - 1])
+        final = self.affine("layernorm")
+        self.layer_norm(self.node("Concat", *class_tokens, axis=0), final, output="class_tokens")
+        self.layer_norm(patches, final, output="patches")
+
+        declare, width = helper.make_tensor_value_info, self.architecture.width
+        inputs = [declare("picture", TensorProto.UINT8, ["height", "width", 3])]
+        outputs = [
+            declare("class_tokens", TensorProto.FLOAT, [len(class_tokens), width]),
+            declare("patches", TensorProto.FLOAT, ["n_patches", width]),
+        ]
+        return helper.make_model(
+            helper.make_graph(self.nodes, "dinov2", inputs, outputs, self.constants),
+            ir_version=8,
+            opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)],
+        )
+
+    def embeddings(self, picture: str) -> str:
+        planes = self.node("Transpose", picture, perm=[2, 0, 1])
+        planes = self.node("Cast", planes, to=TensorProto.FLOAT)
+        planes = self.node("Sub", planes, PIXEL_MEAN.reshape(1, 3, 1, 1))
+        kernel, bias = self.affine("embeddings.patch_embeddings.projection")
+        kernel = kernel / PIXEL_DEVIATION.reshape(1, 3, 1, 1)
+        grid = self.node("Conv", planes, kernel, bias, strides=[PATCH_SIDE, PATCH_SIDE])
+        grid = self.node("Transpose", grid, perm=[0, 2, 3, 1])
+
+        positions = self.tensor("embeddings.position_embeddings")
+        grid = self.node("Add", grid, self.interpolate(positions[0, 1:], like=grid))
+        patches = self.node("Reshape", grid, [1, -1, self.architecture.width])
+        class_token = self.tensor("embeddings.cls_token") + positions[:, :1]
+        return self.node("Concat", class_token, patches, axis=1)
+
+    def interpolate(self, positions: NDArray[np.float32], like: str) -> str:
+        """Resize the square grid of position embeddings to (rows, cols, width), bicubically.
+
+        Resize would take a sixth of the network's time. It is linear and separable, so it is
+        applied to an identity matrix instead, and that to the embeddings.
+        """
+        side = math.isqrt(len(positions))
+        identity = np.eye(side, dtype=np.float32)[None, None]
+
+        def resampler(axis: int) -> str:
+            length = self.node("Shape", like, start=axis, end=axis + 1)
+            sizes = self.node("Concat", [1, 1], length, [side], axis=0)
+            return self.node("Resize", identity, "", "", sizes, mode="cubic")
+
+        rows = self.node("MatMul", resampler(1), positions.reshape(side, -1))
+        rows = self.node("Reshape", rows, [-1, side, self.architecture.width])
+        return self.node("MatMul", resampler(2), rows)
+
+    def block(self, tokens: str, name: str) -> str:
+        names = [f"{name}.attention.attention.{role}" for role in ("query", "key", "value")]
+        projections = self.normalised_linear(tokens, f"{name}.norm1", *names)
+        attended = self.node(
+            "MultiHeadAttention", *projections, num_heads=self.architecture.n_heads, domain=_FUSED
+        )
+        tokens = self.residual(
+            tokens, attended, f"{name}.attention.output.dense", f"{name}.layer_scale1"
+        )
+        (hidden,) = self.normalised_linear(tokens, f"{name}.norm2", f"{name}.mlp.fc1")
+        hidden = self.node("Gelu", hidden, domain=_FUSED)
+        return self.residual(tokens, hidden, f"{name}.mlp.fc2", f"{name}.layer_scale2")
+
+    def normalised_linear(self, tokens: str, norm: str, *layers: str) -> list[str]:
+        """A layer norm, and each of the linear layers that read it."""
+        gain, shift = self.affine(norm)
+        # A few channels have large gains, which would use up the int8 range of either factor.
+        # Activations and weights each take the square root (SmoothQuant: Xiao et al., 2023).
+        share = np.sqrt(np.maximum(np.abs(gain), 1e-6))
+        tokens = self.layer_norm(tokens, _Affine(gain / share, np.zeros_like(shift)))
+        return [
+            self.linear(tokens, _Affine(weight * share, bias + weight @ shift))
+            for weight, bias in map(self.affine, layers)
+        ]
+
+    def residual(self, tokens: str, branch: str, layer: str, layer_scale: str) -> str:
+        """Add a branch's last linear layer to the tokens, with its layer scale folded in."""
+        weight, bias = self.affine(layer)
+        scale = self.tensor(f"{layer_scale}.lambda1")
+        update = self.linear(branch, _Affine(weight * scale[:, None], bias * scale))
+        return self.node("Add", tokens, update)
+
+    def linear(self, tokens: str, layer: _Affine) -> str:
+        if self.precision == "float32":
+            return self.node("Add", self.node("MatMul", tokens, layer.weight.T), layer.bias)
+        steps = np.maximum(np.abs(layer.weight).max(axis=1), 1e-20) / _WEIGHT_LIMIT
+        levels = np.rint(layer.weight.T / steps).astype(np.int8)
+        return self.node(
+            "DynamicQuantizeMatMul", tokens, levels, steps, "", layer.bias, domain=_FUSED
+        )
+
+    def layer_norm(self, tokens: str, layer: _Affine, output: str = "") -> str:
+        epsilon = self.architecture.layer_norm_epsilon
+        return self.node("LayerNormalization", tokens, *layer, epsilon=epsilon, output=output)
+
+    def affine(self, name: str) -> _Affine:
+        return _Affine(self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias"))
+
+    def tensor(self, name: str) -> NDArray[np.float32]:
+        return self.tensors[name].astype(np.float32, copy=False)
