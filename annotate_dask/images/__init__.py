@@ -1,0 +1,1 @@
+"""Finding users' images and keywords, and turning their files into arrays."""

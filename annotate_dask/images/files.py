@@ -1,0 +1,99 @@
+"""Naming and reading files, on local disk or wherever fsspec reaches.
+
+A url is an absolute path or ``protocol://...``, and always valid Unicode: a local name that is not
+becomes a percent-encoded ``file://`` URL. Neither ``*`` nor ``::`` is special in it.
+"""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import quote, unquote_to_bytes
+
+import fsspec
+
+from annotate_dask.errors import InputError, UnreadableImage
+
+_PROTOCOL = re.compile(r"([a-z][a-z0-9+]+)://")
+
+
+def read_bytes(url: str) -> bytes:
+    """The content of a file."""
+    with file_errors():
+        return bytes(filesystem(url).cat_file(to_path(url)))
+
+
+def file_stamp(url: str) -> str:
+    """Size and modification time: while they stay the same, the file need not be read again."""
+    with file_errors():
+        info = filesystem(url).info(to_path(url))
+    if info["type"] != "file":
+        raise UnreadableImage("is a folder" if info["type"] == "directory" else "is not a file")
+    # Each file system has its own name for the time.
+    names = ("mtime", "LastModified", "last_modified", "updated", "ETag", "created")
+    return f"{info['size']}:{next((info[name] for name in names if name in info), '')}"
+
+
+def filesystem(url: str) -> fsspec.AbstractFileSystem:
+    protocol = _PROTOCOL.match(url)
+    return fsspec.filesystem(protocol[1] if protocol else "file")
+
+
+def is_remote(path: str) -> bool:
+    return bool(_PROTOCOL.match(path))
+
+
+def to_path(url: str) -> str:
+    """The name that the file system knows."""
+    if url.startswith("file://"):
+        return os.fsdecode(unquote_to_bytes(url.removeprefix("file://")))
+    return url
+
+
+def to_url(path: str) -> str:
+    """The name that can be stored. The inverse of `to_path`."""
+    return path if printable(path) == path else "file://" + quote(os.fsencode(path))
+
+
+def printable(path: str) -> str:
+    r"""`path`, with each byte that is not UTF-8 written as ``\xNN``."""
+    return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def resolve(folder: str, name: str) -> str:
+    """The url of `name`, which is absolute or relative to the path `folder`."""
+    name = to_path(name)
+    if is_remote(name):
+        return name
+    if is_remote(folder) and not os.path.isabs(name):
+        protocol, _, folder = folder.partition("://")
+        return f"{protocol}://{posixpath.normpath(posixpath.join(folder, name))}"
+    return to_url(os.path.normpath(os.path.join(folder, name)))
+
+
+@contextmanager
+def file_errors() -> Iterator[None]:
+    """Turn a file system's refusal into a plain reason."""
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError as error:
+        raise UnreadableImage("no such file") from error
+    except IsADirectoryError as error:
+        raise UnreadableImage("is a folder") from error
+    except OSError as error:
+        raise UnreadableImage(error.strerror.lower() if error.strerror else str(error)) from error
+    except (ValueError, ImportError) as error:  # a protocol that is unknown or not installed
+        raise UnreadableImage(str(error)) from error
+
+
+@contextmanager
+def naming(url: str) -> Iterator[None]:
+    """Put the file's name before the reason of any error about it."""
+    try:
+        with file_errors():
+            yield
+    except InputError as error:
+        raise InputError(" ".join(f"{printable(to_path(url))}: {error}".splitlines())) from error

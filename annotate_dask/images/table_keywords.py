@@ -1,0 +1,93 @@
+"""The keywords in a table's rows: lists within cells, or one 0/1 column per keyword."""
+
+import ast
+from contextlib import suppress
+
+from annotate_dask.errors import InputError
+from annotate_dask.images.keywords import normalise
+from annotate_dask.images.tables import Table
+
+_PRESENT = frozenset({"1", "1.0", "1,0", "true", "yes", "y", "x", "✓"})
+_ABSENT = frozenset({"0", "0.0", "0,0", "false", "no", "n", "-1"})
+#: Columns that may hold only 0 and 1 and still are not keywords.
+_BOOKKEEPING = frozenset({"", "#", "id", "index", "unnamed: 0", "rating"})
+
+
+def read_keywords(table: Table, separator: str | None = None) -> list[list[str]]:
+    """The keywords of each row, which may be padded, blank or repeated."""
+    columns, width = table.columns("keywords"), len(table.header)
+    for number, row in table.rows.items():
+        if len(row) > width and width - 1 not in columns:
+            raise InputError(
+                f"row {number} has {len(row)} cells and the header {width}: "
+                "put quotes around a cell that holds the delimiter"
+            )
+    if not columns:
+        return _ticked_keywords(table)
+    # Keywords in the last column spill over when they are separated like the cells, unquoted.
+    cells = {
+        number: [line for cell in [row[c] for c in columns] + row[width:] for line in _lines(cell)]
+        for number, row in table.rows.items()
+    }
+    separator = separator or _infer_separator(cells, table.cells("image"))
+    return [[word for cell in row for word in cell.split(separator)] for row in cells.values()]
+
+
+def _lines(cell: str) -> list[str]:
+    """The lines of a cell, or the items of a list such as pandas writes."""
+    if cell.startswith("[") and cell.endswith("]"):
+        with suppress(ValueError, SyntaxError, TypeError):
+            items = ast.literal_eval(cell)
+            if all(isinstance(item, str) for item in items):
+                return list(items)
+    return cell.splitlines()
+
+
+def _infer_separator(cells: dict[int, list[str]], images: list[str]) -> str:
+    """Semicolons if there are any, else bars or commas. The others are then part of a keyword."""
+    located = [(number, cell) for number, row in cells.items() for cell in row]
+    used = [mark for mark in ";|," if any(mark in cell for _, cell in located)]
+    separator, *others = used or [";"]
+    words = [(number, word) for number, cell in located for word in cell.split(separator)]
+    vocabulary = {normalise(word) for _, word in words}
+    for mark in others:
+        for number, word in words:
+            # "Paris, France" is one keyword; "sky, sea" is in doubt if both also occur alone.
+            parts = map(normalise, word.split(mark))
+            if mark in word and (separator != ";" or vocabulary.issuperset(parts)):
+                raise _ambiguous(number, word, mark, separator)
+    if separator == "," and len(set(zip(images, map(tuple, cells.values()), strict=True))) > len(
+        set(images)
+    ):
+        # With a row for each keyword, a comma may well belong to the keyword.
+        number, cell = next((number, cell) for number, cell in located if "," in cell)
+        raise _ambiguous(number, cell, ",", ";")
+    return separator
+
+
+def _ambiguous(number: int, text: str, splits: str, keeps: str) -> InputError:
+    return InputError(
+        f"row {number}: {text.strip()!r} could be one keyword or several; "
+        f"split it with --set keyword_separator='{splits}' "
+        f"or keep it whole with --set keyword_separator='{keeps}'"
+    )
+
+
+def _ticked_keywords(table: Table) -> list[list[str]]:
+    """The names of the columns that hold mostly 0 and 1, in the rows that have a 1."""
+    keywords: dict[int, list[str]] = {number: [] for number in table.rows}
+    marks = _PRESENT | _ABSENT
+    for column, name in enumerate(table.header):
+        cells = {number: row[column].lower() for number, row in table.rows.items() if row[column]}
+        strays = [number for number, cell in cells.items() if cell not in marks]
+        if normalise(name) in _BOOKKEEPING or 2 * len(strays) > len(cells):
+            continue
+        if strays:
+            raise InputError(
+                f"row {strays[0]} has {cells[strays[0]]!r} in the 0/1 column {name!r}: "
+                "write 0 or 1, or remove the column if it is not a keyword"
+            )
+        for number, cell in cells.items():
+            if cell in _PRESENT:
+                keywords[number].append(name)
+    return list(keywords.values())

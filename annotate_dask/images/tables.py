@@ -1,0 +1,135 @@
+"""Finding the header and the cells in a CSV or TSV file, as people and spreadsheets save them."""
+
+import csv
+import io
+import logging
+import re
+from dataclasses import dataclass
+from itertools import product
+
+from bs4.dammit import UnicodeDammit
+
+from annotate_dask.errors import InputError
+from annotate_dask.images.folders import has_image_suffix
+from annotate_dask.images.keywords import normalise
+
+logger = logging.getLogger(__name__)
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
+
+#: The usual names of each column, as patterns. Where a table has several, the earliest counts.
+_COLUMN_NAMES = {
+    "image": (
+        "images?",
+        "(image|img|photo|picture|file|source|relative|full)?(file)?(path|url)",
+        "(image|img|photo|picture|source)?file(name)?s?",
+        "(img|photo|picture)s?|(image|img|photo|picture)name",
+        "name",
+    ),
+    "keywords": (
+        r"keywords?\d*",
+        r"tags?\d*",
+        "(dc)?subjects?",
+        r"labels?\d*",
+        "class(es)?|categor(y|ies)|words?",
+    ),
+    "mask": ("masks?", "mask(file)?(path|name)?"),
+}
+_DELIMITERS = "\t,;|"
+_MAX_TITLE_LINES = 50
+#: What R, pandas, databases and spreadsheets write in an empty cell.
+_BLANKS = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", r"\N", "-"})
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells without padding. `rows` maps line numbers to rows at least as long as the header."""
+
+    header: list[str]
+    rows: dict[int, list[str]]
+
+    def columns(self, role: str) -> list[int]:
+        """Where the "image", "keywords" or "mask" columns are."""
+        return _find_columns(self.header, role)
+
+    def cells(self, role: str) -> list[str]:
+        """The cells of one column, which are blank if the table lacks it."""
+        columns = self.columns(role)
+        if len(columns) > 1:
+            names = " and ".join(repr(self.header[column]) for column in columns)
+            raise InputError(f"{names} could each be the {role} column: rename all but one")
+        return [row[columns[0]] if columns else "" for row in self.rows.values()]
+
+
+def read_table(data: bytes, encoding: str | None = None) -> Table:
+    lines = io.StringIO(decode_text(data, encoding), newline="").readlines()
+    start, delimiter = _find_header(lines)
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, number = {}, start + 1
+    try:
+        for row in reader:
+            rows[number] = _trimmed(row)
+            number = start + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f'row {number} has a stray quote ({error}): close it, or write it as ""'
+        ) from error
+    header = rows[start + 1]
+    return Table(
+        header,
+        {
+            number: ["" if cell in _BLANKS else cell for cell in row]
+            + [""] * (len(header) - len(row))
+            for number, row in rows.items()
+            if row and row != header  # joined files repeat their header
+        },
+    )
+
+
+def decode_text(data: bytes, encoding: str | None = None) -> str:
+    """Text in `encoding`, or else as Excel saves it."""
+    if encoding:
+        try:
+            return data.decode(encoding).removeprefix("\ufeff")
+        except (LookupError, UnicodeError) as error:
+            raise InputError(f"cannot be read with encoding={encoding}: {error}") from error
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    if not (text.original_encoding or "utf").startswith("utf"):
+        logger.warning(
+            "Reading text as %s. If keywords look wrong, use --set encoding=NAME.",
+            text.original_encoding,
+        )
+    return text.unicode_markup or ""
+
+
+def _find_header(lines: list[str]) -> tuple[int, str]:
+    """The line, and the delimiter, that give the most known column names."""
+    merits = {}
+    for (index, line), delimiter in product(enumerate(lines[:_MAX_TITLE_LINES]), _DELIMITERS):
+        cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
+        if _find_columns(cells, "image") and not any(map(has_image_suffix, cells)):
+            known = sum(bool(_find_columns(cells, role)) for role in _COLUMN_NAMES)
+            merits[index, delimiter] = known, sum(map(bool, cells)), -index, len(cells)
+    if merits:
+        return max(merits, key=merits.__getitem__)
+    first = next((line.strip() for line in lines if line.strip()), None)
+    if first is None:
+        raise InputError("the table is empty")
+    if "\0" in first:
+        raise InputError("not text: save it as CSV, or name its encoding with --set encoding=NAME")
+    raise InputError(f"no column is named 'image' (the table starts with {first[:60]!r})")
+
+
+def _find_columns(header: list[str], role: str) -> list[int]:
+    names = [re.sub(r"[\W_]", "", normalise(name)) for name in header]
+    for pattern in _COLUMN_NAMES[role]:
+        if columns := [column for column, name in enumerate(names) if re.fullmatch(pattern, name)]:
+            return columns
+    return []
+
+
+def _trimmed(row: list[str]) -> list[str]:
+    cells = [cell.strip() for cell in row]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
