@@ -153,7 +153,10 @@ class _Dinov2(_Graph):
             tokens, attended, f"{name}.attention.output.dense", f"{name}.layer_scale1"
         )
         (hidden,) = self.normalised_linear(tokens, f"{name}.norm2", f"{name}.mlp.fc1")
-        hidden = self.node("Gelu", hidden, domain=_FUSED)
+        # The tanh form of GELU is quicker, and its error is far below that of rounding to int8.
+        hidden = self.node(
+            "FastGelu" if self.precision == "int8" else "Gelu", hidden, domain=_FUSED
+        )
         return self.residual(tokens, hidden, f"{name}.mlp.fc2", f"{name}.layer_scale2")
 
     def normalised_linear(self, tokens: str, norm: str, *layers: str) -> list[str]:
@@ -161,7 +164,7 @@ class _Dinov2(_Graph):
         gain, shift = self.affine(norm)
         # A few channels have large gains, which would use up the int8 range of either factor.
         # Activations and weights each take the square root (SmoothQuant: Xiao et al., 2023).
-        share = np.sqrt(np.maximum(np.abs(gain), 1e-6))
+        share: NDArray[np.float32] = np.sqrt(np.maximum(np.abs(gain), 1e-6))
         tokens = self.layer_norm(tokens, _Affine(gain / share, np.zeros_like(shift)))
         return [
             self.linear(tokens, _Affine(weight * share, bias + weight @ shift))

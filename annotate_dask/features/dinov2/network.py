@@ -71,7 +71,7 @@ def resize_to_patches(rgb: NDArray[np.uint8], n_patches: int = N_PATCHES) -> NDA
 
 
 def pack_patches(patches: NDArray[np.float32]) -> NDArray[np.int8]:
-    """Keep each patch's direction in a byte a value: (rows, cols, width) to (rows * cols, width)."""
+    """Each patch's direction in a byte a value: (rows, cols, width) to (rows * cols, width)."""
     flat = patches.reshape(-1, patches.shape[-1])
     peaks = np.maximum(np.abs(flat).max(axis=1, keepdims=True), np.finfo(np.float32).eps)
     return np.rint(flat * (127 / peaks)).astype(np.int8)

@@ -1,0 +1,201 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+from skimage import data
+
+from annotate_dask.errors import InputError
+from annotate_dask.features.dinov2.graph import build_graph
+from annotate_dask.features.dinov2.network import (
+    Network,
+    pack_patches,
+    patch_grid,
+    resize_to_patches,
+    unpack_patches,
+)
+from annotate_dask.features.dinov2.weights import DEFAULT_REVISION, locate_weights
+
+CONFIG = {
+    "model_type": "dinov2",
+    "patch_size": 14,
+    "hidden_act": "gelu",
+    "hidden_size": 384,
+    "num_hidden_layers": 12,
+    "num_attention_heads": 6,
+    "layer_norm_eps": 1e-6,
+}
+
+
+@pytest.fixture(scope="module")
+def weights():
+    try:
+        return locate_weights()
+    except InputError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="module")
+def networks(weights):
+    return {name: Network(build_graph(weights, name)) for name in ("int8", "float32")}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A folder with the right files, but none of the network's tensors."""
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG))
+    save_file({"other": np.zeros(3, np.float32)}, tmp_path / "model.safetensors")
+    return tmp_path
+
+
+def cosines(a, b):
+    return (a * b).sum(axis=-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)
+
+
+def reference_tokens(model, picture):
+    import torch
+
+    pixels = (picture / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    with torch.inference_mode():
+        pixels = torch.from_numpy(pixels).float().permute(2, 0, 1)[None]
+        output = model(pixels, output_hidden_states=True)
+        class_tokens = torch.cat([model.layernorm(h[:, 0]) for h in output.hidden_states[-4:]])
+    patches = output.last_hidden_state[0, 1:].reshape(len(picture) // 14, -1, class_tokens.shape[1])
+    return class_tokens.numpy(), patches.numpy()
+
+
+@pytest.mark.parametrize(
+    "photo",
+    [data.chelsea(), data.astronaut()[:, 100:400], data.coffee()[150:200]],
+    ids=["landscape", "portrait", "panorama"],
+)
+def test_tokens_match_transformers(weights, networks, photo):
+    pytest.importorskip("torch")
+    model = pytest.importorskip("transformers").Dinov2Model.from_pretrained(weights.folder)
+    class_tokens, patches = reference_tokens(model.eval(), resize_to_patches(photo))
+
+    exact = networks["float32"].embed(photo)
+    np.testing.assert_allclose(exact.class_tokens, class_tokens, atol=0.01)
+    assert cosines(exact.patches, patches).min() >= 0.999
+
+    rounded = networks["int8"].embed(photo)
+    assert cosines(rounded.class_tokens, class_tokens).min() >= 0.98
+    assert cosines(rounded.patches, patches).mean() >= 0.98
+
+
+def test_another_size_in_a_local_folder_matches_transformers(tmp_path):
+    torch = pytest.importorskip("torch")
+    transformers = pytest.importorskip("transformers")
+    torch.manual_seed(0)
+    config = transformers.Dinov2Config(
+        hidden_size=48, num_hidden_layers=5, num_attention_heads=3, image_size=70, patch_size=14
+    )
+    model = transformers.Dinov2Model(config).eval()
+    model.save_pretrained(tmp_path)
+
+    tokens = Network(build_graph(locate_weights(str(tmp_path)), "float32")).embed(data.coffee(), 30)
+    class_tokens, patches = reference_tokens(model, resize_to_patches(data.coffee(), 30))
+    np.testing.assert_allclose(tokens.class_tokens, class_tokens, atol=1e-3)
+    np.testing.assert_allclose(tokens.patches, patches, atol=1e-3)
+
+
+def test_tokens_depend_on_the_picture_alone(weights, networks):
+    alone = Network(build_graph(weights, "int8")).embed(data.chelsea(), 60)
+    for other in (data.coffee(), np.full((300, 451, 3), 255, np.uint8), data.astronaut()):
+        networks["int8"].embed(other, 60)
+        among_others = networks["int8"].embed(data.chelsea(), 60)
+        np.testing.assert_array_equal(among_others.class_tokens, alone.class_tokens)
+        np.testing.assert_array_equal(among_others.patches, alone.patches)
+
+
+@pytest.mark.parametrize(
+    ("shape", "grid"), [((1, 1), (6, 6)), ((1, 9000), (1, 36)), ((5000, 3), (36, 1))]
+)
+def test_odd_shapes(networks, shape, grid):
+    tokens = networks["int8"].embed(np.zeros((*shape, 3), np.uint8), 36)
+    assert tokens.class_tokens.shape == (4, 384)
+    assert tokens.patches.shape == (*grid, 384)
+    assert np.isfinite(tokens.patches).all()
+
+
+@pytest.mark.parametrize("aspect", [1, 4 / 3, 3 / 2, 16 / 9, 3, 10])
+def test_grid_keeps_the_proportions_and_the_cost(aspect):
+    rows, cols = patch_grid(900, round(900 * aspect), 320)
+    assert rows * cols == pytest.approx(320, rel=0.07)
+    assert cols / rows == pytest.approx(aspect, rel=0.12)
+    assert patch_grid(round(900 * aspect), 900, 320) == (cols, rows)
+
+
+def test_shrinking_is_antialiased():
+    stripes = np.zeros((1000, 1000, 3), np.uint8)
+    stripes[:, ::2] = 255
+    assert resize_to_patches(stripes).std() < 5
+
+
+def test_packed_patches_keep_their_direction(networks):
+    patches = networks["int8"].embed(data.chelsea(), 60).patches
+    packed = pack_patches(patches)
+    assert packed.dtype == np.int8
+    assert cosines(unpack_patches(packed), patches.reshape(-1, 384)).min() > 0.999
+    assert not unpack_patches(pack_patches(np.zeros((2, 2, 8), np.float32))).any()
+
+
+def test_cached_weights_need_no_network(weights, monkeypatch):
+    import huggingface_hub
+
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", None)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", None)
+    assert locate_weights() == weights
+    assert weights.revision == DEFAULT_REVISION
+
+
+def test_no_weights_and_no_network(tmp_path):
+    program = f"from {locate_weights.__module__} import locate_weights; locate_weights()"
+    # The port is ours and does not listen, so it refuses at once.
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        hub = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}",
+            "HF_HOME": str(tmp_path),
+            "HF_HUB_CACHE": str(tmp_path),
+            "no_proxy": "127.0.0.1",
+        }
+        result = subprocess.run(
+            [sys.executable, "-c", program], env=os.environ | hub, capture_output=True, text=True
+        )
+    message = result.stderr.splitlines()[-1]
+    assert "InputError: facebook/dinov2-small" in message
+    assert "--features classic" in message
+
+
+def test_local_revision_follows_the_content(folder):
+    before = locate_weights(str(folder)).revision
+    assert locate_weights(str(folder), before).revision == before
+    save_file({"other": np.ones(3, np.float32)}, folder / "model.safetensors")
+    with pytest.raises(InputError, match=f"not {before}"):
+        locate_weights(str(folder), before)
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("config.json", None, "config.json: No such file"),
+        ("model.safetensors", None, "model.safetensors: No such file"),
+        ("config.json", "{", "not the configuration"),
+        ("config.json", json.dumps(CONFIG | {"model_type": "vit"}), "only DINOv2"),
+        ("config.json", json.dumps(CONFIG | {"use_swiglu_ffn": True}), "small, base and large"),
+        ("config.json", json.dumps(CONFIG), "has no tensor"),
+        ("model.safetensors", "cut short", "cannot be read"),
+    ],
+)
+def test_bad_local_folder(folder, file, content, message):
+    if content is None:
+        (folder / file).unlink()
+    else:
+        (folder / file).write_text(content)
+    with pytest.raises(InputError, match=message):
+        build_graph(locate_weights(str(folder)), "int8")
