@@ -12,8 +12,9 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff"),
     *(".gif", ".bmp", ".avif", ".heic", ".heif", ".hif"),
 )
-#: A folder that holds one of these files was written by us: a store, or regions and overlays.
-OWN_FOLDER_MARKS = frozenset({"annotate-store.json", ".annotate-output"})
+#: The file that marks a folder of our own pictures, such as regions and overlays.
+OUTPUT_MARK = ".annotate-output"
+OWN_FOLDER_MARKS = frozenset({"annotate-store.json", OUTPUT_MARK})
 
 _SYSTEM_FOLDERS = frozenset(
     {"@eadir", "@__thumb", "@recycle", "#recycle", "#snapshot", "__macosx"}

@@ -1,0 +1,71 @@
+"""A picture that remembers which word each pixel was painted as, and the means to paint it.
+
+A *cover* is an array in 0..1 that broadcasts to (HEIGHT, WIDTH): how much of each pixel is covered.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image, ImageColor, ImageDraw
+
+WORDS = ("sky", "sun", "mountain", "sea", "sand", "grass", "road", "tree", "house", "boat")
+WIDTH, HEIGHT = 320, 240
+X = np.arange(WIDTH, dtype=np.float32)[None, :]
+Y = np.arange(HEIGHT, dtype=np.float32)[:, None]
+
+Colour = str | NDArray
+
+
+class Canvas:
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.rng = rng
+        self.rgb = np.zeros((HEIGHT, WIDTH, 3), np.float32)
+        self.labels = np.zeros((HEIGHT, WIDTH), np.uint8)
+
+    def paint(self, word: str | None, cover: NDArray, colour: Colour) -> None:
+        """Lay `colour` over the picture. Without a word, as for a shadow, the labels stay."""
+        cover = np.broadcast_to(cover, self.labels.shape)
+        box = _span(cover.any(axis=1)), _span(cover.any(axis=0))
+        colours = np.broadcast_to(_rgb(colour), self.rgb.shape)[box]
+        self.rgb[box] += cover[box][..., None] * (colours - self.rgb[box])
+        if word:
+            self.labels[cover > 0.5] = WORDS.index(word) + 1
+
+    def noise(self, width: float, height: float, octaves: int = 1) -> NDArray:
+        """Smooth noise, mostly within ±1, whose largest features have this size in pixels."""
+        shape = int(HEIGHT / height) + 2, int(WIDTH / width) + 2
+        coarse = Image.fromarray(0.5 * self.rng.standard_normal(shape, np.float32))
+        noise = np.asarray(coarse.resize((WIDTH, HEIGHT), Image.Resampling.BICUBIC))
+        if octaves > 1:
+            return noise + self.noise(width / 2, height / 2, octaves - 1) / 2
+        return noise
+
+
+def mix(start: Colour, end: Colour, amount: ArrayLike) -> NDArray:
+    """`start` where `amount` is 0 or less, `end` where it is 1 or more, and a blend between."""
+    weight = np.asarray(amount, np.float32).clip(0, 1)[..., None]
+    return _rgb(start) + weight * (_rgb(end) - _rgb(start))
+
+
+def below(line: NDArray | float) -> NDArray:
+    """The cover of all that is under a line, given as a row for each column."""
+    return (Y - line).clip(0, 1)
+
+
+def ellipse(x: float, y: float, rx: float, ry: float, softness: float = 1) -> NDArray:
+    distance = np.hypot((X - float(x)) / float(rx), (Y - float(y)) / float(ry))
+    return ((1 - distance) * float(min(rx, ry) / softness)).clip(0, 1)
+
+
+def polygon(corners: ArrayLike) -> NDArray:
+    """The cover of a polygon, drawn at twice the size to smooth its edge."""
+    image = Image.new("L", (2 * WIDTH, 2 * HEIGHT))
+    ImageDraw.Draw(image).polygon((2 * np.asarray(corners)).ravel().tolist(), fill=255)
+    return np.asarray(image.reduce(2), np.float32) / 255
+
+
+def _span(covered: NDArray) -> slice:
+    return slice(covered.argmax(), len(covered) - covered[::-1].argmax())
+
+
+def _rgb(colour: Colour) -> NDArray:
+    return np.array(ImageColor.getrgb(colour), np.float32) if isinstance(colour, str) else colour

@@ -1,0 +1,28 @@
+"""Labels as a PNG that other programs can read."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from annotate_dask.drawing.colours import palette
+
+
+def label_map_png(labels: NDArray[np.integer], vocabulary: Sequence[str]) -> bytes:
+    """`labels`, (h, w), in which 0 is unlabelled and n is ``vocabulary[n - 1]``.
+
+    Up to 255 words it is a palette image, which shows in the words' colours; beyond, 16-bit grey.
+    """
+    highest = min(len(vocabulary), 2**16 - 1)
+    if labels.min() < 0 or labels.max() > highest:
+        raise ValueError(f"labels must lie between 0 and {highest}")
+    if len(vocabulary) <= 255:
+        image = Image.fromarray(labels.astype(np.uint8, copy=False))
+        # A full palette keeps the file at 8 bits a pixel.
+        image.putpalette(palette(255).tobytes())
+    else:
+        image = Image.fromarray(labels.astype(np.uint16, copy=False))
+    image.save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
