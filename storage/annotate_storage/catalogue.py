@@ -1,0 +1,77 @@
+"""The catalogue: which files there are, which pictures they show, and those pictures' labels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from annotate_storage import shards
+from annotate_storage.schema import FILES, LABELS, PICTURES, Manifest
+from annotate_storage.store import Store
+
+_TABLES = {"files": FILES, "pictures": PICTURES, "labels": LABELS}
+
+
+def frame(schema: pa.Schema, rows: Iterable[Sequence[Any]] = ()) -> pd.DataFrame:
+    """Rows as a data frame with the columns and types of `schema`."""
+    columns = list(zip(*rows, strict=True)) or [()] * len(schema)
+    return pa.table([list(column) for column in columns], schema=schema).to_pandas()
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """The tables `FILES`, `PICTURES` and `LABELS` of the schema. Changes return a new one."""
+
+    files: pd.DataFrame
+    pictures: pd.DataFrame
+    labels: pd.DataFrame
+
+    @classmethod
+    def read(cls, store: Store, manifest: Manifest) -> Catalogue:
+        if manifest.catalogue is None:
+            return cls(*(frame(schema) for schema in _TABLES.values()))
+        paths = (f"catalogue/{manifest.catalogue}/{name}.parquet" for name in _TABLES)
+        return cls(*(store.read_table(path).to_pandas() for path in paths))
+
+    def write(self, store: Store, version: str) -> None:
+        for name, schema in _TABLES.items():
+            table = pa.Table.from_pandas(getattr(self, name), schema=schema, preserve_index=False)
+            store.write_table(f"catalogue/{version}/{name}.parquet", table)
+
+    @property
+    def readable(self) -> pd.DataFrame:
+        return self.files[self.files.picture.notna()]
+
+    def with_finished_shards(self, store: Store, features: str | None) -> Catalogue:
+        """Take in every complete shard not yet listed, those of an interrupted run too."""
+        unlisted = sorted(set(store.children(shards.FOLDER)) - set(self.pictures.shard))
+        found = (shards.Shard(store, name) for name in unlisted)
+        rows = [
+            row
+            for shard in found
+            if shard.record.is_complete() and shard.facts["features"] == features
+            for row in shard.catalogue_rows()
+        ]
+        pictures = _append(self.pictures, frame(PICTURES, rows)).drop_duplicates("picture")
+        return replace(self, pictures=pictures)
+
+    def with_source(self, source: str, files: pd.DataFrame, labels: pd.DataFrame) -> Catalogue:
+        """Replace one source's files and labels. Those of other sources stay."""
+        return replace(
+            self,
+            files=_append(self.files[self.files.source != source], files),
+            labels=_append(self.labels[self.labels.source != source], labels),
+        )
+
+    def locate(self, pictures: Iterable[str]) -> pd.DataFrame:
+        """The rows of `pictures`, once each, in the order in which they are stored."""
+        found = self.pictures[self.pictures.picture.isin(set(pictures))]
+        return found.sort_values(["shard", "row"], ignore_index=True)
+
+
+def _append(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([part for part in (old, new) if len(part)] or [old], ignore_index=True)

@@ -1,0 +1,152 @@
+"""Everything that a store holds, declared in one place. `docs/store.md` shows the folders."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict
+
+FORMAT = 1
+MANIFEST = "annotate-store.json"
+
+
+class Manifest(BaseModel):
+    """The store's one pointer. Whatever it does not name is invisible to readers."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: int = FORMAT
+    settings: dict[str, Any] = {}
+    feature_set: str | None = None
+    features: str | None = None
+    catalogue: str | None = None
+    # The version in service for each model name, and the names of the last training.
+    models: dict[str, str] = {}
+    last_trained: list[str] = []
+    index: str | None = None
+    last_run: str | None = None
+
+    @property
+    def default_model(self) -> str | None:
+        return "auto" if "auto" in self.models else next(iter(self.last_trained), None)
+
+
+class Skipped(BaseModel):
+    image: str
+    reason: str
+
+
+class Run(BaseModel):
+    """What one command did."""
+
+    id: str
+    command: str
+    source: str
+    started: str
+    images: int = 0
+    labelled: int = 0
+    described: int = 0
+    removed: int = 0
+    tagged: int = 0
+    trained: list[str] = []
+    skipped: list[Skipped] = []
+    notes: list[str] = []
+    seconds: dict[str, float] = {}
+
+
+class WordQuality(BaseModel):
+    """One word of a model. Its average precision is out of fold, and needs two examples."""
+
+    keyword: str
+    examples: int
+    average_precision: float | None
+
+
+class ModelCard(BaseModel):
+    """The facts of one model version, readable without its arrays."""
+
+    name: str
+    version: str
+    created: str
+    # Covers the pictures, labels and settings: an equal fingerprint needs no new training.
+    fingerprint: str
+    settings: dict[str, Any]
+    images: int
+    words: list[WordQuality]
+    chosen: dict[str, float] = {}
+
+    @property
+    def vocabulary(self) -> list[str]:
+        return [word.keyword for word in self.words]
+
+    @property
+    def mean_average_precision(self) -> float | None:
+        known = [w.average_precision for w in self.words if w.average_precision is not None]
+        return sum(known) / len(known) if known else None
+
+
+# One row per file of a source. A readable file has a picture, any other a problem.
+FILES = pa.schema(
+    [
+        ("source", pa.string()),
+        ("image", pa.string()),
+        ("url", pa.string()),
+        ("stamp", pa.string()),
+        ("picture", pa.string()),
+        ("problem", pa.string()),
+        ("indexed", pa.bool_()),
+    ]
+)
+
+# One row per described picture, with its upright size in pixels.
+PICTURES = pa.schema(
+    [
+        ("picture", pa.string()),
+        ("shard", pa.string()),
+        ("row", pa.int32()),
+        ("width", pa.int32()),
+        ("height", pa.int32()),
+        ("segments", pa.int32()),
+    ]
+)
+
+# One row per label that was stated. A picture with a row of origin "list" has a keyword list,
+# which makes all its other words absent; for any other picture, a word with no row is unknown.
+LABELS = pa.schema(
+    [
+        ("source", pa.string()),
+        ("picture", pa.string()),
+        ("keyword", pa.string()),
+        ("present", pa.bool_()),
+        ("origin", pa.string()),
+    ]
+)
+FROM_LIST = "list"
+
+# One row per column of a search index.
+INDEXED = pa.schema([("image", pa.string()), ("url", pa.string()), ("picture", pa.string())])
+
+
+class Column(NamedTuple):
+    dtype: str
+    meaning: str
+
+
+# A shard joins each column over its pictures along the first axis.
+COLUMNS = {
+    "preview": Column("uint8", "the picture at working size, as the bytes of a JPEG file"),
+    "segment_map": Column("uint8", "(height × width,) segment numbers, largest segment first"),
+    "map_shape": Column("int32", "(2,) height and width of the segment map"),
+    "token_features": Column("float32", "(n_segments, n) what blobs and tokens cluster"),
+    "image_vectors": Column("float32", "(1, n) the dense image descriptors, side by side"),
+    "image_lengths": Column("int32", "(1,) the number of non-zero histogram bins"),
+    "image_bins": Column("uint16", "their positions in the histograms laid side by side"),
+    "image_counts": Column("uint32", "their counts"),
+    "segment_vectors": Column("float16", "(n_segments, n) the dense segment descriptors"),
+    "segment_lengths": Column("int32", "(n_segments,) as for the image"),
+    "segment_bins": Column("uint16", "as for the image"),
+    "segment_counts": Column("uint32", "as for the image"),
+    "patches": Column("int8", "(rows × columns, width) patch tokens"),
+    "patch_grid": Column("int32", "(2,) rows and columns of patches"),
+}

@@ -1,0 +1,71 @@
+"""Shards: the descriptors of a few hundred pictures."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annotate_storage.records import Record
+from annotate_storage.schema import COLUMNS
+from annotate_storage.store import Store
+
+FOLDER = "shards"
+
+
+class Described(NamedTuple):
+    """One picture's upright size, and its part of each column of `schema.COLUMNS`."""
+
+    picture: str
+    width: int
+    height: int
+    segments: int
+    columns: Mapping[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Shard:
+    store: Store
+    name: str
+
+    @property
+    def record(self) -> Record:
+        return Record(self.store, f"{FOLDER}/{self.name}")
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        return self.record.facts()
+
+    def write(self, pictures: Sequence[Described], features: str, layouts: Any) -> None:
+        """Store `pictures`, with the features that described them and their descriptors' order."""
+        parts = {name: [one.columns[name] for one in pictures] for name in pictures[0].columns}
+        self.record.write(
+            {
+                name: np.concatenate(part).astype(COLUMNS[name].dtype)
+                for name, part in parts.items()
+            },
+            {
+                "features": features,
+                "layouts": layouts,
+                "pictures": [one[:4] for one in pictures],
+                "lengths": {name: [len(array) for array in part] for name, part in parts.items()},
+            },
+        )
+
+    def catalogue_rows(self) -> list[tuple[str, str, int, int, int, int]]:
+        """This shard's rows of the table `schema.PICTURES`."""
+        return [
+            (picture, self.name, row, *rest)
+            for row, (picture, *rest) in enumerate(self.facts["pictures"])
+        ]
+
+    def has(self, column: str) -> bool:
+        return column in self.facts["lengths"]
+
+    def read(self, column: str) -> list[NDArray[Any]]:
+        """Each picture's part of a column."""
+        return np.split(self.record.read(column), np.cumsum(self.facts["lengths"][column])[:-1])

@@ -1,0 +1,153 @@
+"""A store's files and its manifest, on any file system that fsspec knows."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+from fsspec.implementations.local import LocalFileSystem
+
+from annotate_storage.schema import FORMAT, MANIFEST, Manifest, Run
+
+
+class StoreError(ValueError):
+    """The store cannot be used. The message names it and the cause."""
+
+
+def new_id() -> str:
+    """A unique name that sorts by time."""
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
+@dataclass(frozen=True)
+class Store:
+    """A store's location: small enough to pass to every task."""
+
+    location: str
+
+    @classmethod
+    def at(cls, location: str | os.PathLike[str]) -> Store:
+        """The store at a path or URL. It need not exist yet, but nothing else may be there."""
+        text = os.fspath(location)
+        store = cls(
+            text.rstrip("/") if "://" in text else os.path.abspath(os.path.expanduser(text))
+        )
+        try:
+            if store.exists(MANIFEST):
+                store.manifest()
+            elif store.fs.isfile(store.location) or store.children(""):
+                raise StoreError(f"{text} is not a store, and not an empty folder either")
+        except (ImportError, OSError, ValueError) as error:
+            if isinstance(error, StoreError):
+                raise
+            raise StoreError(f"the store {text} cannot be reached: {error}") from error
+        return store
+
+    @classmethod
+    def open(cls, location: str | os.PathLike[str]) -> Store:
+        """The store at a path or URL, which must exist."""
+        store = cls.at(location)
+        if not store.exists(MANIFEST):
+            raise StoreError(
+                f"there is no store at {os.fspath(location)}; `annotate run` makes one"
+            )
+        return store
+
+    @property
+    def fs(self) -> fsspec.AbstractFileSystem:
+        protocol, found, _ = self.location.partition("://")
+        # Other processes write here, so a cached listing would soon be wrong.
+        return fsspec.filesystem(protocol if found else "file", use_listings_cache=False)
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    def url(self, path: str) -> str:
+        return f"{self.location}/{path}"
+
+    def exists(self, path: str) -> bool:
+        return bool(self.fs.exists(self.url(path)))
+
+    def children(self, folder: str) -> list[str]:
+        """The names in a folder, hidden ones aside."""
+        if not self.exists(folder):
+            return []
+        paths = self.fs.ls(self.url(folder), detail=False)
+        names = (path.rstrip("/").rpartition("/")[2] for path in paths)
+        return sorted(name for name in names if not name.startswith("."))
+
+    def read_bytes(self, path: str) -> bytes:
+        try:
+            with self.fs.open(self.url(path), "rb") as file:
+                return bytes(file.read())
+        except FileNotFoundError:
+            raise StoreError(f"the store is damaged: {self.url(path)} is missing") from None
+
+    def write_bytes(self, path: str, data: bytes) -> None:
+        """Write a file that readers see whole or not at all."""
+        if not self.is_local:
+            self.fs.pipe_file(self.url(path), data)
+            return
+        folder, _, name = self.url(path).rpartition("/")
+        draft = f"{folder}/.{name}.{secrets.token_hex(4)}"
+        self.fs.makedirs(folder, exist_ok=True)
+        with self.fs.open(draft, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(self.fs._strip_protocol(draft), self.fs._strip_protocol(self.url(path)))
+
+    def read_json(self, path: str) -> Any:
+        data = self.read_bytes(path)
+        try:
+            return json.loads(data)
+        except ValueError as error:
+            raise StoreError(f"the store is damaged: {self.url(path)}: {error}") from None
+
+    def write_json(self, path: str, value: Any) -> None:
+        self.write_bytes(path, json.dumps(value, ensure_ascii=False).encode())
+
+    def read_table(self, path: str) -> pa.Table:
+        data = self.read_bytes(path)
+        try:
+            return pq.ParquetFile(pa.BufferReader(data)).read()
+        except (pa.ArrowException, OSError) as error:
+            raise StoreError(f"the store is damaged: {self.url(path)}: {error}") from None
+
+    def write_table(self, path: str, table: pa.Table) -> None:
+        buffer = pa.BufferOutputStream()
+        pq.write_table(table, buffer, compression="zstd")
+        self.write_bytes(path, buffer.getvalue().to_pybytes())
+
+    def manifest(self) -> Manifest:
+        """What is in service now. A store that does not exist yet has an empty manifest."""
+        if not self.exists(MANIFEST):
+            return Manifest()
+        stored = self.read_json(MANIFEST)
+        found = stored.get("format") if isinstance(stored, dict) else None
+        if not isinstance(found, int):
+            raise StoreError(f"the store is damaged: {self.url(MANIFEST)} names no format")
+        if found > FORMAT:
+            raise StoreError(
+                f"the store {self.location} has format {found}, but this annotate-dask reads "
+                f"formats up to {FORMAT}: upgrade annotate-dask"
+            )
+        return Manifest.model_validate(stored)
+
+    def publish(self, manifest: Manifest) -> None:
+        """Move the pointer. All that `manifest` names must have been written."""
+        self.write_bytes(MANIFEST, manifest.model_dump_json(indent=2).encode())
+
+    def read_run(self, run_id: str) -> Run:
+        return Run.model_validate(self.read_json(f"runs/{run_id}.json"))
+
+    def write_run(self, run: Run) -> None:
+        self.write_json(f"runs/{run.id}.json", run.model_dump())
