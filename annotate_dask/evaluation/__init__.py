@@ -1,0 +1,1 @@
+"""The metrics of the papers, and the report that shows them."""

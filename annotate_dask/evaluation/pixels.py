@@ -1,0 +1,33 @@
+"""Metrics of regions, from a confusion matrix that adds up over images."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def confusion(mask: NDArray[Any], predicted: NDArray[Any], n_classes: int) -> NDArray[np.int64]:
+    """Pixel counts by true class (rows) and predicted class, (n_classes + 1, n_classes + 1).
+
+    Row 0 is the unlabelled pixels, and column 0 the answers that are no class of the masks.
+    """
+    side = n_classes + 1
+    cells = mask.astype(np.int32) * side + predicted
+    return np.bincount(cells.ravel(), minlength=side * side).reshape(side, side)
+
+
+def pixel_figures(counts: NDArray[np.int64]) -> dict[str, float]:
+    """Means are over the classes that occur in the masks."""
+    labelled = counts[1:]
+    right, true, given = counts.diagonal()[1:], labelled.sum(axis=1), labelled.sum(axis=0)[1:]
+    occurs = true > 0
+    if not occurs.any():
+        return {}
+    return {
+        "pixel_accuracy": float(right.sum() / true.sum()),
+        "class_accuracy": float(np.mean(right[occurs] / true[occurs])),
+        "miou": float(np.mean(right[occurs] / (true + given - right)[occurs])),
+        "pixel_accuracy_with_unlabelled": float(right.sum() / counts.sum()),
+    }

@@ -1,0 +1,1 @@
+"""The hand-made descriptors of the papers."""

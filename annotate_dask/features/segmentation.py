@@ -1,0 +1,110 @@
+"""Felzenszwalb and Huttenlocher's graph-based segmentation (IJCV 2004).
+
+It is the costliest step of describing with scikit-image, so it is compiled here. A test holds
+the two to the same result, and `benchmarks/kernels.py` compares their speed.
+"""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+SMOOTHING = 0.8
+# The smallest segment's share of the picture. It also keeps segment numbers within one byte.
+SMALLEST_SHARE = 1 / 100
+# Row and column steps to the four later neighbours of a pixel.
+_STEPS = np.array([(0, 1), (1, 0), (1, 1), (1, -1)])
+
+
+def segment(rgb: NDArray[np.uint8], scale: float) -> NDArray[np.uint8]:
+    """(height, width) segment numbers, in order of falling area."""
+    min_size = int(np.ceil(rgb.shape[0] * rgb.shape[1] * SMALLEST_SHARE))
+    roots = felzenszwalb(rgb, scale, SMOOTHING, min_size)
+    areas = np.bincount(roots.ravel())
+    found = np.flatnonzero(areas)
+    numbers = np.zeros(len(areas), np.uint8)
+    numbers[found[np.argsort(-areas[found], kind="stable")]] = np.arange(len(found))
+    return numbers[roots]
+
+
+def felzenszwalb(
+    rgb: NDArray[np.uint8], scale: float, sigma: float, min_size: int
+) -> NDArray[np.int32]:
+    """(height, width) with one value for each segment. Arguments as in scikit-image."""
+    side = 2 * int(4 * sigma + 0.5) + 1
+    smooth = cv2.GaussianBlur(
+        rgb.astype(np.float32), (side, side), sigma, borderType=cv2.BORDER_REFLECT
+    )
+    costs = _edge_costs(smooth).ravel()
+    # Non-negative floats sort as their bits do. Sorting cost and position as one integer is
+    # several times faster than argsort.
+    packed = costs.view(np.uint32).astype(np.uint64) << np.uint64(32)
+    packed |= np.arange(len(costs), dtype=np.uint64)
+    packed.sort()
+    edges = packed[: np.count_nonzero(costs < np.inf)].astype(np.uint32)
+    offsets = _STEPS @ (rgb.shape[1], 1)
+    return _merge(edges, costs, offsets, float(scale), min_size).reshape(rgb.shape[:2])
+
+
+@njit(cache=True, nogil=True)
+def _edge_costs(image: NDArray[np.float32]) -> NDArray[np.float32]:
+    height, width, _ = image.shape
+    costs = np.full((height, width, len(_STEPS)), np.inf, np.float32)
+    for row in range(height):
+        for column in range(width):
+            for step in range(len(_STEPS)):
+                r, c = row + _STEPS[step, 0], column + _STEPS[step, 1]
+                if r < height and 0 <= c < width:
+                    total = np.float32(0)
+                    for channel in range(3):
+                        total += (image[row, column, channel] - image[r, c, channel]) ** 2
+                    costs[row, column, step] = np.sqrt(total)
+    return costs
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _root(parents: NDArray[np.int32], pixel: int) -> int:
+    while parents[pixel] != pixel:
+        parents[pixel] = parents[parents[pixel]]
+        pixel = parents[pixel]
+    return pixel
+
+
+@njit(cache=True, nogil=True)
+def _merge(
+    edges: NDArray[np.uint32],
+    costs: NDArray[np.float32],
+    offsets: NDArray[np.int64],
+    scale: float,
+    min_size: int,
+) -> NDArray[np.int32]:
+    n_pixels = len(costs) // 4
+    parents = np.arange(n_pixels, dtype=np.int32)
+    sizes = np.ones(n_pixels, np.int32)
+    limits = np.full(n_pixels, scale)
+    # The first pass joins similar segments. The second joins small ones, over the edges left.
+    for second_pass in (False, True):
+        n_left = 0
+        for edge in edges:
+            a, b = _root(parents, edge >> 2), _root(parents, (edge >> 2) + offsets[edge & 3])
+            if a == b:
+                continue
+            if second_pass:
+                join = min(sizes[a], sizes[b]) < min_size
+            else:
+                join = costs[edge] < min(limits[a], limits[b])
+            if join:
+                if sizes[a] < sizes[b]:
+                    a, b = b, a
+                parents[b] = a
+                sizes[a] += sizes[b]
+                limits[a] = costs[edge] + scale / sizes[a]
+            else:
+                edges[n_left] = edge
+                n_left += 1
+        edges = edges[:n_left]
+    for pixel in range(n_pixels):
+        parents[pixel] = _root(parents, pixel)
+    return parents

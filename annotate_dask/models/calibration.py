@@ -1,0 +1,106 @@
+"""From any model's scores to probabilities, learned from its out-of-fold scores."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from annotate_dask.models.labels import Examples
+from annotate_dask.models.sigmoids import Sigmoids, Tally, fit_each_word, fit_pooled, tally
+from annotate_dask.sharded import Sharded
+
+BINS = np.linspace(-16, 16, 513)
+# How far one word's slope and intercept may stray from those of equally common words.
+RELATIVE_SLOPE_DEVIATION = 0.25
+INTERCEPT_DEVIATION = 0.7
+THRESHOLDS = np.linspace(0.005, 0.995, 199)
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """
+    Attributes
+    ----------
+    sigmoids : Sigmoids
+        Increasing, so each word ranks the images just as the model does.
+    precisions : (len(THRESHOLDS),)
+        The share of right answers among the out-of-fold ones at or over each threshold.
+    average_precisions : (n_words,)
+        Out of fold; NaN for a word with under two examples.
+    """
+
+    sigmoids: Sigmoids
+    precisions: Floats
+    average_precisions: Floats
+
+    def log_odds(self, log_scores: NDArray[Any]) -> Floats:
+        return self.sigmoids.log_odds(_evidence(log_scores))
+
+    def threshold(self, precision: float) -> float:
+        """The lowest probability to accept if this share of the accepted words should be right.
+
+        However many sure words make up for it, a word under even odds is not worth giving.
+        """
+        enough = (self.precisions >= precision) & (min(precision, 0.5) <= THRESHOLDS)
+        return (
+            float(THRESHOLDS[enough.argmax()]) if enough.any() else max(precision, THRESHOLDS[-1])
+        )
+
+
+def fit_calibration(held_out: Sharded[Floats], examples: Sharded[Examples]) -> Calibration:
+    """`held_out` has the logarithms of scores in [0, 1], each (n_rows, n_words)."""
+    counts = held_out.sum("calibrate", _tally, examples)
+    n_examples = counts.present.sum(axis=1)
+    # Out of fold, the only example of a word meets a model that has never seen that word.
+    informative = n_examples > 1.5
+    usable = Tally(counts.present * informative[:, None], counts.absent * informative[:, None])
+
+    commonness = np.log(np.maximum(n_examples, 2))
+    covariates = np.column_stack([np.ones(len(commonness)), commonness - commonness.mean()])
+    pooled = fit_pooled(usable, BINS, covariates, start=np.array([[1.0, 0.0], [0.0, 0.0]]))
+    prior = Sigmoids(np.maximum(pooled.slopes, 0.05), pooled.intercepts)
+    # Slopes turn about the scores that matter, those of the examples, not about zero.
+    pivot = (usable.present @ BINS).sum() / max(usable.present.sum(), 1)
+    turned = fit_each_word(
+        usable,
+        BINS - pivot,
+        Sigmoids(prior.slopes, prior.intercepts + prior.slopes * pivot),
+        deviations=(RELATIVE_SLOPE_DEVIATION * prior.slopes, INTERCEPT_DEVIATION),
+    )
+    sigmoids = Sigmoids(turned.slopes, turned.intercepts - turned.slopes * pivot)
+    return Calibration(
+        sigmoids,
+        _precisions(counts, expit(sigmoids.log_odds(BINS[:, None]).T)),
+        np.where(informative, _average_precisions(counts), np.nan),
+    )
+
+
+def _evidence(log_scores: NDArray[Any]) -> Floats:
+    """The scores' log-odds, with both tails drawn in so that no extreme score rules the fit."""
+    log_scores = np.clip(np.asarray(log_scores, np.float64), -1e4, -1e-300)
+    return 3 * np.arcsinh((log_scores - np.log(-np.expm1(log_scores))) / 3)
+
+
+def _tally(log_scores: Floats, examples: Examples) -> Tally:
+    return tally(_evidence(log_scores), examples.labels, BINS)
+
+
+def _precisions(counts: Tally, probabilities: Floats) -> Floats:
+    edges = np.append(THRESHOLDS, 1)
+    right, wrong = (
+        np.histogram(probabilities, edges, weights=side)[0][::-1].cumsum()[::-1] for side in counts
+    )
+    # Two more answers, as good as the threshold itself, steady the estimate where there are few.
+    return (right + 2 * THRESHOLDS) / (right + wrong + 2)
+
+
+def _average_precisions(counts: Tally) -> Floats:
+    right, wrong = (side[:, ::-1].cumsum(axis=1) for side in counts)
+    precisions = right / np.maximum(right + wrong, 1e-12)
+    return (counts.present[:, ::-1] * precisions).sum(axis=1) / np.maximum(right[:, -1], 1e-12)

@@ -1,0 +1,120 @@
+"""Per-word sigmoids, fitted to histograms of scores.
+
+One pass over the shards reduces any number of rows to a histogram per word, and all fitting is
+then done on those. TagProp and calibration both use this.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit
+
+from annotate_dask.models.labels import Labels
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Sigmoids:
+    """σ(slope × score + intercept), with one slope and intercept per word."""
+
+    slopes: Floats
+    intercepts: Floats
+
+    def log_odds(self, scores: NDArray[Any]) -> Floats:
+        return self.slopes * scores + self.intercepts
+
+
+class Tally(NamedTuple):
+    """How many present and absent labels fell at each score: both (n_words, n_bins)."""
+
+    present: Floats
+    absent: Floats
+
+
+def tally(scores: NDArray[Any], labels: Labels, bins: Floats) -> Tally:
+    """Share each known label between the two nearest `bins`, so that rounding changes little."""
+    n_words = labels.n_words
+    position = np.interp(scores, bins, np.arange(len(bins)))
+    lower = np.minimum(position.astype(np.int64), len(bins) - 2)
+    upper_share = position - lower
+    cells = lower + np.arange(n_words) * len(bins)
+
+    def count(chosen: NDArray[np.bool_]) -> Floats:
+        at, share, size = cells[chosen], upper_share[chosen], n_words * len(bins)
+        counts = np.bincount(at, 1 - share, size) + np.bincount(at + 1, share, size)
+        return counts.reshape(n_words, -1).astype(np.float64)
+
+    present, known = labels.dense()
+    return Tally(count(present), count(known & ~present))
+
+
+def fit_pooled(counts: Tally, bins: Floats, covariates: Floats, start: Floats) -> Sigmoids:
+    """Sigmoids whose slope and intercept are linear in `covariates`, (n_words, n).
+
+    `start`, (2, n), holds the coefficients that a weak prior falls back on.
+    """
+    precision = 0.1 / np.maximum(np.square(start[:, :1]), 1) * np.ones_like(start)
+
+    def loss(flat: Floats) -> tuple[float, Floats]:
+        change = flat.reshape(start.shape) - start
+        values, gradients, _ = _derivatives(covariates @ (start + change).T, counts, bins)
+        gradient = gradients.T @ covariates + precision * change
+        return values.sum() + 0.5 * np.sum(precision * change**2), gradient.ravel()
+
+    def hessian(flat: Floats) -> Floats:
+        hessians = _derivatives(covariates @ flat.reshape(start.shape).T, counts, bins)[2]
+        joint = np.einsum("wab,wi,wj->aibj", hessians, covariates, covariates)
+        return joint.reshape(start.size, -1) + np.diag(precision.ravel())
+
+    best = minimize(loss, start.ravel(), jac=True, hess=hessian, method="trust-exact").x
+    return Sigmoids(*(best.reshape(start.shape) @ covariates.T))
+
+
+def fit_each_word(
+    counts: Tally, bins: Floats, prior: Sigmoids, deviations: tuple[Any, Any]
+) -> Sigmoids:
+    """Newton's method for all words at once, under a Gaussian prior on slope and intercept.
+
+    The prior keeps a word with one or two examples from diverging. Slopes stay above a tenth of
+    the prior's, so a higher score always means a higher probability.
+    """
+    centre = np.column_stack([prior.slopes, prior.intercepts])
+    precision = np.column_stack(np.broadcast_arrays(*deviations, prior.slopes)[:2]) ** -2.0
+
+    def objective(theta: Floats) -> tuple[Floats, Floats, Floats]:
+        values, gradients, hessians = _derivatives(theta, counts, bins)
+        return (
+            values + 0.5 * np.sum(precision * (theta - centre) ** 2, axis=1),
+            gradients + precision * (theta - centre),
+            hessians + precision[:, :, None] * np.eye(2),
+        )
+
+    theta, lengths = centre, np.ones((len(centre), 1))
+    values, gradients, hessians = objective(theta)
+    for _ in range(60):
+        step = lengths * np.linalg.solve(hessians, gradients[:, :, None])[:, :, 0]
+        if np.abs(step).max() < 1e-7:
+            break
+        better = objective(theta - step)[0][:, None] <= values[:, None]
+        theta = np.where(better, theta - step, theta)
+        lengths = np.where(better, 1, lengths / 4)
+        values, gradients, hessians = objective(theta)
+    return Sigmoids(np.maximum(theta[:, 0], prior.slopes / 10), theta[:, 1])
+
+
+def _derivatives(theta: Floats, counts: Tally, bins: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each word's negative log-likelihood, with its gradient (2,) and Hessian (2, 2)."""
+    design = np.column_stack([bins, np.ones(len(bins))])
+    log_odds = theta @ design.T
+    total = counts.present + counts.absent
+    values = -(total * log_expit(log_odds) - counts.absent * log_odds).sum(axis=1)
+    probabilities = expit(log_odds)
+    curvature = total * probabilities * (1 - probabilities)
+    hessians = curvature @ (design[:, :, None] * design[:, None, :]).reshape(-1, 4)
+    return values, (total * probabilities - counts.present) @ design, hessians.reshape(-1, 2, 2)

@@ -1,0 +1,260 @@
+"""Forward, backward and symmetric translation between blobs and words (Kang and Jin, 2005).
+
+In the paper's notation, W[i, j] says that image i has word j, B[i, k] counts blob k in it,
+t[j, k] = p(word j | blob k) and u[k, j] = p(blob k | word j). p(w) and p(b) are uniform.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+from scipy import sparse
+
+from annotate_dask.evaluation.keywords import TopCounts, count_top_words
+from annotate_dask.models.labels import Examples
+from annotate_dask.sharded import Sharded
+
+Direction = Literal["forward", "backward", "symmetric"]
+Floats = NDArray[np.float64]
+
+SMALLEST_COUNT = 1e-12
+SMALLEST_PROBABILITY = 1e-30
+# λ weighs against a sum over images, so it is tried per image. The paper's is 50,000 / 4,500.
+LAMBDAS_PER_IMAGE = tuple(value / 4500 for value in (0, 20_000, 50_000, 150_000, 500_000))
+ITERATIONS = (5, 10, 20, 40, 80)
+HELD_OUT_FOLDS = 3
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Images as sparse `blobs` counts, (n_images, n_blobs), with their labels."""
+
+    blobs: sparse.csr_array
+    examples: Examples
+
+    def __getitem__(self, rows: NDArray[np.bool_]) -> Corpus:
+        return Corpus(self.blobs[rows], self.examples[rows])
+
+
+class Tables(NamedTuple):
+    """t, (n_words, n_blobs), and u, (n_blobs, n_words); or their expected counts."""
+
+    t: Floats
+    u: Floats
+
+
+@dataclass(frozen=True)
+class Translation:
+    """`joint`, (n_blobs, n_words), is p(blob, word); the rest is how it was trained."""
+
+    joint: Floats
+    lambda_per_image: float
+    iterations: int
+
+    def scores(self, blobs: sparse.csr_array) -> Floats:
+        """Sum the table over each image's blobs, scaled so that an image's words sum to 1."""
+        sums = blobs @ self.joint + SMALLEST_PROBABILITY
+        return sums / sums.sum(axis=1, keepdims=True)
+
+
+def e_step(corpus: Corpus, tables: Tables) -> Tables:
+    """The expected counts Nt and Nu. An image with no word or no blob adds nothing."""
+    words, blobs = corpus.examples.labels.present, corpus.blobs
+    return Tables(
+        tables.t * _alignments(words, blobs, tables.t),
+        tables.u * _alignments(blobs, words, tables.u),
+    )
+
+
+def _alignments(targets: sparse.csr_array, sources: sparse.csr_array, table: Floats) -> Floats:
+    """Σ_i targets[i, a] sources[i, b] / Σ_b' sources[i, b'] table[a, b']"""
+    return _align(
+        targets.indptr,
+        targets.indices,
+        targets.data.astype(np.float64),
+        sources.indptr,
+        sources.indices,
+        sources.data.astype(np.float64),
+        table,
+    )
+
+
+@njit(cache=True, nogil=True)
+def _align(
+    target_indptr: NDArray[Any],
+    targets: NDArray[Any],
+    target_counts: Floats,
+    source_indptr: NDArray[Any],
+    sources: NDArray[Any],
+    source_counts: Floats,
+    table: Floats,
+) -> Floats:
+    out = np.zeros(table.shape)
+    for i in range(len(target_indptr) - 1):
+        for p in range(target_indptr[i], target_indptr[i + 1]):
+            total = 0.0
+            for q in range(source_indptr[i], source_indptr[i + 1]):
+                total += source_counts[q] * table[targets[p], sources[q]]
+            for q in range(source_indptr[i], source_indptr[i + 1]):
+                out[targets[p], sources[q]] += target_counts[p] * source_counts[q] / total
+    return out
+
+
+def m_step(counts: Tables, tables: Tables, lam: float) -> Tables:
+    """Equations 3.8 and 3.9: update t against u, then u against the new t."""
+    t = _update(counts.t, tables.t, tables.u.T / len(tables.t), lam)
+    return Tables(t, _update(counts.u, tables.u, t.T / len(tables.u), lam))
+
+
+def _update(counts: Floats, old: Floats, other_joint: Floats, lam: float) -> Floats:
+    """The positive roots of A t² + (B + α) t − C, with the α that makes each column sum to 1."""
+    counts = np.maximum(counts, SMALLEST_COUNT)
+    new = counts
+    if lam > 0:
+        prior = 1 / old.shape[1]
+        a = 2 * lam * prior / old
+        b = lam * prior * np.log(old / other_joint)
+        c = counts + lam * other_joint
+        new = _normalised_roots(*(np.ascontiguousarray(term.T) for term in (a, b, c))).T
+    return np.maximum(new / new.sum(axis=0), SMALLEST_PROBABILITY, order="C")
+
+
+@njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
+def _normalised_roots(a: Floats, b: Floats, c: Floats) -> Floats:
+    """Newton's method on α, row by row. The roots' sum is convex and falls as α grows."""
+    roots = np.empty(a.shape)
+    for row in range(a.shape[0]):
+        # Near a fixed point a × root is the same everywhere, which gives α in closed form.
+        inverse = 1 / a[row]
+        alpha = c[row].sum() - (1 + (b[row] * inverse).sum()) / inverse.sum()
+        for _ in range(100):
+            total = slope = 0.0
+            for j in range(a.shape[1]):
+                linear = b[row, j] + alpha
+                spread = np.sqrt(linear * linear + 4 * a[row, j] * c[row, j])
+                # Each form of the root avoids the cancellation that the other suffers.
+                wide = spread + abs(linear)
+                root = 2 * c[row, j] / wide if linear >= 0 else wide * inverse[j] / 2
+                roots[row, j] = root
+                total += root
+                slope += root / spread
+            if abs(total - 1) < 1e-11:
+                break
+            alpha += (total - 1) / slope
+    return roots
+
+
+def iterate(corpus: Sharded[Corpus], lam: float, name: str = "rstm") -> Iterator[Tables]:
+    """The tables after each EM step, without end, from uniform ones."""
+    n_blobs, n_words = corpus.collect(f"{name}-shape", _shape)[0]
+    tables = Tables(
+        np.full((n_words, n_blobs), 1 / n_words), np.full((n_blobs, n_words), 1 / n_blobs)
+    )
+    while True:
+        tables = m_step(corpus.sum(f"{name}-e-step", e_step, tables), tables, lam)
+        yield tables
+
+
+def joint_table(tables: Tables, direction: Direction) -> Floats:
+    forward, backward = tables.t.T / len(tables.u), tables.u / len(tables.t)
+    both = {"forward": forward, "backward": backward, "symmetric": (forward + backward) / 2}
+    return np.ascontiguousarray(both[direction])
+
+
+def fit_translation(
+    corpus: Sharded[Corpus],
+    direction: Direction,
+    *,
+    lam: float | None = None,
+    iterations: int | None = None,
+) -> Translation:
+    """Train on all of `corpus`. What is None is chosen by N+ on a 70 / 30 split."""
+    lambdas: Sequence[float] = LAMBDAS_PER_IMAGE
+    if direction != "symmetric":
+        lambdas = [0.0]
+    elif lam is not None:
+        lambdas = [lam / corpus.sum("translation-count", _count)]
+    stops = ITERATIONS if iterations is None else (iterations,)
+    chosen = lambdas[0], stops[0]
+    if len(lambdas) * len(stops) > 1:
+        chosen = _choose(corpus, direction, lambdas, stops)
+    return _train(corpus, direction, *chosen)
+
+
+def held_out_scores(
+    corpus: Sharded[Corpus], direction: Direction, like: Translation
+) -> Sharded[Floats]:
+    """Score each image by a model that was trained as `like` was, but without its fold."""
+    models = [
+        _train(
+            corpus.map("translation-split", _without_fold, fold),
+            direction,
+            like.lambda_per_image,
+            like.iterations,
+        )
+        for fold in range(HELD_OUT_FOLDS)
+    ]
+    return corpus.map("translation-held-out", _score_by_fold, models)
+
+
+def _train(
+    corpus: Sharded[Corpus], direction: Direction, lambda_per_image: float, iterations: int
+) -> Translation:
+    return next(_checkpoints(corpus, direction, lambda_per_image, [iterations]))
+
+
+def _checkpoints(
+    corpus: Sharded[Corpus], direction: Direction, lambda_per_image: float, stops: Sequence[int]
+) -> Iterator[Translation]:
+    name = "rstm" if direction == "symmetric" else "translation"
+    steps = iterate(corpus, lambda_per_image * corpus.sum(f"{name}-count", _count), name)
+    for done, tables in enumerate(islice(steps, max(stops)), start=1):
+        if done in stops:
+            yield Translation(joint_table(tables, direction), lambda_per_image, done)
+
+
+def _choose(
+    corpus: Sharded[Corpus], direction: Direction, lambdas: Sequence[float], stops: Sequence[int]
+) -> tuple[float, int]:
+    training = corpus.map("translation-split", _side, False)
+    validation = corpus.map("translation-split", _side, True)
+    merits = {
+        (lam, model.iterations): validation.sum("translation-validate", _validate, model).merit
+        for lam in lambdas
+        for model in _checkpoints(training, direction, lam, stops)
+    }
+    return max(merits, key=lambda setting: merits[setting])
+
+
+def _count(corpus: Corpus) -> int:
+    return len(corpus.examples)
+
+
+def _shape(corpus: Corpus) -> tuple[int, int]:
+    return corpus.blobs.shape[1], corpus.examples.labels.n_words
+
+
+def _side(corpus: Corpus, validation: bool) -> Corpus:
+    return corpus[corpus.examples.validation == validation]
+
+
+def _without_fold(corpus: Corpus, fold: int) -> Corpus:
+    return corpus[corpus.examples.folds(HELD_OUT_FOLDS) != fold]
+
+
+def _validate(corpus: Corpus, model: Translation) -> TopCounts:
+    return count_top_words(model.scores(corpus.blobs), *corpus.examples.labels.dense())
+
+
+def _score_by_fold(corpus: Corpus, models: list[Translation]) -> Floats:
+    scores = np.empty(corpus.examples.labels.present.shape)
+    for fold, model in enumerate(models):
+        rows = corpus.examples.folds(len(models)) == fold
+        scores[rows] = model.scores(corpus.blobs[rows])
+    return scores

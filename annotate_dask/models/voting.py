@@ -1,0 +1,193 @@
+"""The one model behind TagProp, SegProp, Global SegProp and their joint neighbourhood.
+
+A row's neighbours vote for each word, weighted by a softmax over their base distances
+(Kuettel, Guillaumin and Ferrari, equations 1 to 6, 12, 14 and 17):
+
+    π_ij = softmax_j(−w · d_ij)        x_il = Σ_j π_ij Y_jl
+
+Neighbours may be of several kinds, each with its own weights and an offset. A neighbour whose
+label is unknown abstains, and the others share its weight.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import expit, log_expit
+
+from annotate_dask.models.labels import Labels
+from annotate_dask.models.sigmoids import Sigmoids
+from annotate_dask.neighbours.table import Neighbours
+
+EPSILON = 1e-5
+ROWS_AT_ONCE = 512
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """Some rows' neighbours, with all that a worker needs to count their votes.
+
+    Attributes
+    ----------
+    distances : one (n_rows, k, n_descriptors) array for each kind of neighbour
+    voters : (n_rows, Σ k)
+        Each neighbour's row of `votes`, or -1 for an empty place.
+    votes : Labels
+    """
+
+    distances: tuple[NDArray[np.float16], ...]
+    voters: NDArray[np.int32]
+    votes: Labels
+
+    @classmethod
+    def of(cls, tables: Sequence[Neighbours], labels: Sequence[Labels]) -> Neighbourhood:
+        """Join one table of each kind, keeping only the training labels that it refers to."""
+        voters, votes, first = [], [], 0
+        for table, kind_labels in zip(tables, labels, strict=True):
+            used, places = np.unique(table.rows.clip(0), return_inverse=True)
+            voters.append(np.where(table.rows < 0, -1, first + places.reshape(table.rows.shape)))
+            votes.append(kind_labels[used])
+            first += len(used)
+        distances = tuple(table.distances for table in tables)
+        return cls(distances, np.hstack(voters).astype(np.int32), Labels.concatenate(votes))
+
+    def __len__(self) -> int:
+        return len(self.voters)
+
+
+@dataclass(frozen=True)
+class Voting:
+    """The parameters: non-negative `weights` and an offset for each kind of neighbour."""
+
+    weights: tuple[Floats, ...]
+    offsets: Floats
+    sigmoids: Sigmoids | None = None
+
+    def shares(self, neighbourhood: Neighbourhood) -> Floats:
+        """x, (n_rows, n_words): each word's share of the votes."""
+        out = np.empty((len(neighbourhood), neighbourhood.votes.n_words))
+        for rows, ballot in _ballots(self, neighbourhood):
+            out[rows] = ballot.x
+        return out
+
+    def log_probabilities(self, neighbourhood: Neighbourhood) -> Floats:
+        x = self.shares(neighbourhood)
+        return np.log(x) if self.sigmoids is None else log_expit(self.sigmoids.log_odds(x))
+
+    def flat(self) -> Floats:
+        return np.concatenate([*self.weights, self.offsets])
+
+    def with_flat(self, flat: Floats) -> Voting:
+        *weights, offsets = np.split(flat, np.cumsum([len(w) for w in self.weights]))
+        return Voting(tuple(weights), offsets, self.sigmoids)
+
+
+def negative_log_likelihood(
+    neighbourhood: Neighbourhood, labels: Labels, voting: Voting, costs: tuple[float, float]
+) -> tuple[float, Floats]:
+    """Equation 3, negated, and its gradient in the order of `Voting.flat`.
+
+    `costs` is c for a present and for an absent label.
+    """
+    loss, gradient = 0.0, np.zeros(len(voting.flat()))
+    for rows, ballot in _ballots(voting, neighbourhood):
+        present, known = labels[rows].dense()
+        cost = np.where(present, *costs) * known
+        if voting.sigmoids is None:
+            likelihood = np.where(present, ballot.x, 1 - ballot.x)
+            loss -= np.vdot(cost, np.log(likelihood))
+            by_share = np.where(present, -cost, cost) / likelihood
+        else:
+            log_odds = voting.sigmoids.log_odds(ballot.x)
+            loss -= np.vdot(cost, log_expit(np.where(present, log_odds, -log_odds)))
+            by_share = cost * (expit(log_odds) - present) * voting.sigmoids.slopes
+        gradient += ballot.backpropagate(by_share)
+    return float(loss), gradient
+
+
+def _ballots(voting: Voting, neighbourhood: Neighbourhood) -> Any:
+    votes = neighbourhood.votes
+    # The words on which a voter without a keyword list has an opinion.
+    settled = sparse.csr_array(votes.present.multiply(~votes.complete[:, None]) + votes.rejected)
+    for start in range(0, len(neighbourhood), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
+        distances = [kind[rows].astype(np.float64) for kind in neighbourhood.distances]
+        yield rows, _Ballot(voting, distances, neighbourhood.voters[rows], votes, settled)
+
+
+class _Ballot:
+    """The forward pass for a few rows, kept for the backward one."""
+
+    def __init__(
+        self,
+        voting: Voting,
+        distances: list[Floats],
+        voters: NDArray[np.int32],
+        votes: Labels,
+        settled: sparse.csr_array,
+    ) -> None:
+        self.distances, self.voters, self.votes, self.settled = distances, voters, votes, settled
+        terms = zip(distances, voting.weights, voting.offsets, strict=True)
+        logits = np.hstack([offset - kind @ weights for kind, weights, offset in terms])
+        logits[voters < 0] = -1e300
+        # The softmax's denominator is `turnout`, which differs by word where some abstain.
+        self.pi = np.exp(logits - logits.max(axis=1, keepdims=True)) * (voters >= 0)
+        self.turnout = (self.pi * votes.complete[voters]).sum(axis=1, keepdims=True) + 1e-100
+        if settled.nnz:
+            self.turnout = self.turnout + self._count(settled)
+        self.share = np.minimum(self._count(votes.present) / self.turnout, 1)
+        self.x = EPSILON + (1 - 2 * EPSILON) * self.share
+
+    def backpropagate(self, by_share: Floats) -> Floats:
+        """From ∂loss/∂x to ∂loss/∂parameters, by ∂x_il/∂logit_ij = π_ij (Y_jl − x_il)."""
+        pull = (1 - 2 * EPSILON) * by_share / self.turnout
+        drag = pull * self.share
+        by_logit = self._lookup(self.votes.present, pull)
+        by_logit -= self.votes.complete[self.voters] * drag.sum(axis=1, keepdims=True)
+        if self.settled.nnz:
+            by_logit -= self._lookup(self.settled, drag)
+        by_logit *= self.pi
+        kinds = np.split(by_logit, np.cumsum([d.shape[1] for d in self.distances])[:-1], axis=1)
+        by_weight = [-np.tensordot(k, d, 2) for k, d in zip(kinds, self.distances, strict=True)]
+        return np.concatenate([*by_weight, [kind.sum() for kind in kinds]])
+
+    def _count(self, matrix: sparse.csr_array) -> Floats:
+        return _count_votes(self.pi, self.voters, matrix.indptr, matrix.indices, matrix.shape[1])
+
+    def _lookup(self, matrix: sparse.csr_array, values: Floats) -> Floats:
+        return _sum_over_votes(values, self.voters, matrix.indptr, matrix.indices)
+
+
+@njit(cache=True, nogil=True)
+def _count_votes(
+    pi: Floats, voters: NDArray[np.int32], indptr: NDArray[Any], words: NDArray[Any], n_words: int
+) -> Floats:
+    """out[i, l] = Σ_j pi[i, j] Y[voters[i, j], l], for a sparse 0 / 1 matrix Y."""
+    out = np.zeros((len(pi), n_words))
+    for i in range(pi.shape[0]):
+        for j in range(pi.shape[1]):
+            if voters[i, j] >= 0:
+                for p in range(indptr[voters[i, j]], indptr[voters[i, j] + 1]):
+                    out[i, words[p]] += pi[i, j]
+    return out
+
+
+@njit(cache=True, nogil=True)
+def _sum_over_votes(
+    values: Floats, voters: NDArray[np.int32], indptr: NDArray[Any], words: NDArray[Any]
+) -> Floats:
+    """out[i, j] = Σ_l values[i, l] Y[voters[i, j], l]: the transpose of `_count_votes`."""
+    out = np.zeros(voters.shape)
+    for i in range(voters.shape[0]):
+        for j in range(voters.shape[1]):
+            if voters[i, j] >= 0:
+                for p in range(indptr[voters[i, j]], indptr[voters[i, j] + 1]):
+                    out[i, j] += values[i, words[p]]
+    return out

@@ -1,0 +1,115 @@
+"""Several descriptors of each row, each with its own base distance."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from annotate_dask.neighbours import kernels
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    name: str
+    size: int
+    metric: Literal["l2", "l1", "chi2"]
+
+
+Layout = tuple[Descriptor, ...]
+
+
+def boundaries(layout: Sequence[Descriptor]) -> NDArray[np.int64]:
+    """Where each descriptor starts when they lie side by side, and where the last ends."""
+    return np.cumsum([0, *(descriptor.size for descriptor in layout)])
+
+
+def split_layout(layout: Layout) -> tuple[Layout, Layout]:
+    """The dense descriptors, which come first in every layout, and the histograms."""
+    n_dense = sum(descriptor.metric == "l2" for descriptor in layout)
+    return layout[:n_dense], layout[n_dense:]
+
+
+@dataclass(frozen=True)
+class Descriptors:
+    """The descriptors of images or of segments.
+
+    Attributes
+    ----------
+    layout : tuple of Descriptor
+    vectors : (n_rows, n) float32
+        The L2 descriptors, side by side.
+    histograms : sparse (n_rows, n) float32
+        The L1 and χ² descriptors, side by side. Each sums to 1, or is empty.
+    """
+
+    layout: Layout
+    vectors: NDArray[np.float32]
+    histograms: sparse.csr_array
+
+    @classmethod
+    def from_counts(cls, layout: Layout, vectors: NDArray[Any], counts: Any) -> Descriptors:
+        histograms = sparse.csr_array(counts, dtype=np.float32, copy=True)
+        histograms.sum_duplicates()
+        histograms.eliminate_zeros()
+        self = cls(layout, np.ascontiguousarray(vectors, dtype=np.float32), histograms)
+        kernels.normalise_runs(self._runs(), histograms.data)
+        return self
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Descriptors]) -> Descriptors:
+        return cls(
+            parts[0].layout,
+            np.concatenate([part.vectors for part in parts]),
+            sparse.vstack([part.histograms for part in parts], format="csr"),
+        )
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def __getitem__(self, rows: NDArray[Any] | slice) -> Descriptors:
+        return Descriptors(self.layout, self.vectors[rows], self.histograms[rows])
+
+    @property
+    def nbytes(self) -> int:
+        return int(
+            self.vectors.nbytes + self.histograms.data.nbytes + self.histograms.indices.nbytes
+        )
+
+    def distances_to(
+        self, others: Descriptors, rows: NDArray[np.int32], out: NDArray[np.float32] | None = None
+    ) -> NDArray[np.float32]:
+        """Exact base distances from each row to some rows of `others`.
+
+        Parameters
+        ----------
+        rows : (n_rows, k)
+            Rows of `others`. Where a number is out of range, `out` is left as it is.
+        out : (n_rows, k, n_descriptors), optional
+        """
+        if out is None:
+            out = np.zeros((*rows.shape, len(self.layout)), np.float32)
+        dense, histograms = split_layout(self.layout)
+        rows = np.ascontiguousarray(rows, dtype=np.int32)
+        if dense:
+            kernels.vector_distances(self.vectors, others.vectors, boundaries(dense), rows, out)
+        if histograms:
+            is_chi2 = np.array([descriptor.metric == "chi2" for descriptor in histograms])
+            width = self.histograms.shape[1]
+            kernels.histogram_distances(*self._raw(), *others._raw(), width, is_chi2, rows, out)
+        return out
+
+    def _runs(self) -> NDArray[np.int64]:
+        edges = boundaries(split_layout(self.layout)[1])
+        return kernels.find_runs(self.histograms.indptr.astype(np.int64), self._bins(), edges)
+
+    def _bins(self) -> NDArray[np.uint32]:
+        # Unsigned, so that the compiled loops do not test each index for wrapping around.
+        return self.histograms.indices.astype(np.int32, copy=False).view(np.uint32)
+
+    def _raw(self) -> tuple[NDArray[np.int64], NDArray[np.uint32], NDArray[np.float32]]:
+        return self._runs(), self._bins(), self.histograms.data

@@ -1,0 +1,36 @@
+"""Groups of near-duplicates and bursts, which must stay on one side of every split."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from annotate_dask.neighbours.index import NeighbourIndex
+
+# Squared distance between embeddings, where a random pair of the collection is at 1.
+DUPLICATE_DISTANCE = 0.08
+LINKS_PER_IMAGE = 8
+
+
+def near_duplicates(embeddings: NDArray[np.float32], index: NeighbourIndex) -> NDArray[np.int32]:
+    """(n_images, n) rows that show nearly the same picture, padded with -1."""
+    squares, rows = index.search(embeddings, LINKS_PER_IMAGE)
+    return np.where(squares < DUPLICATE_DISTANCE, rows, -1).astype(np.int32)
+
+
+def link_groups(links: NDArray[np.int32], order: NDArray[np.floating]) -> NDArray[np.int64]:
+    """Number the connected groups of `links` by their members' smallest value of `order`."""
+    n = len(links)
+    images, places = np.nonzero(links >= 0)
+    graph = sparse.csr_array((np.ones(len(images)), (images, links[images, places])), (n, n))
+    return shuffle_groups(connected_components(graph, directed=False)[1], order)
+
+
+def shuffle_groups(groups: NDArray[np.generic], order: NDArray[np.floating]) -> NDArray[np.int64]:
+    """Renumber `groups` from 0, by their members' smallest value of `order`."""
+    names, groups = np.unique(groups, return_inverse=True)
+    smallest = np.full(len(names), np.inf)
+    np.minimum.at(smallest, groups, order)
+    return np.argsort(np.argsort(smallest))[groups].astype(np.int64)

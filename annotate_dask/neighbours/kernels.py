@@ -1,0 +1,96 @@
+"""Compiled loops for base distances between chosen pairs of rows.
+
+A run is the stretch of a sparse row's non-zeros that belongs to one histogram. `runs[i, h]` and
+`runs[i, h + 1]` bound that of row i and histogram h.
+"""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int64]
+Bins = NDArray[np.uint32]
+
+
+@njit(cache=True, nogil=True)
+def find_runs(indptr: Ints, bins: Bins, edges: Ints) -> Ints:
+    runs = np.empty((len(indptr) - 1, len(edges)), np.int64)
+    for i in range(len(runs)):
+        position = indptr[i]
+        for h in range(len(edges)):
+            while position < indptr[i + 1] and bins[position] < edges[h]:
+                position += 1
+            runs[i, h] = position
+    return runs
+
+
+@njit(cache=True, nogil=True)
+def normalise_runs(runs: Ints, values: Floats) -> None:
+    for i in range(runs.shape[0]):
+        for h in range(runs.shape[1] - 1):
+            total = 0.0
+            for p in range(runs[i, h], runs[i, h + 1]):
+                total += values[p]
+            for p in range(runs[i, h], runs[i, h + 1]):
+                values[p] /= total
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def vector_distances(
+    queries: Floats, others: Floats, edges: Ints, rows: NDArray[np.int32], out: Floats
+) -> None:
+    for i in range(rows.shape[0]):
+        for k in range(rows.shape[1]):
+            j = rows[i, k]
+            if 0 <= j < len(others):
+                for d in range(len(edges) - 1):
+                    a, b = queries[i, edges[d] : edges[d + 1]], others[j, edges[d] : edges[d + 1]]
+                    total = np.float32(0)
+                    for p in range(len(a)):
+                        total += (a[p] - b[p]) * (a[p] - b[p])
+                    out[i, k, d] = np.sqrt(total)
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def histogram_distances(
+    query_runs: Ints,
+    query_bins: Bins,
+    query_values: Floats,
+    runs: Ints,
+    bins: Bins,
+    values: Floats,
+    width: int,
+    is_chi2: NDArray[np.bool_],
+    rows: NDArray[np.int32],
+    out: Floats,
+) -> None:
+    """Fill the last columns of `out`.
+
+    Both distances are the two masses less an overlap, which is zero wherever either bin is:
+    L1 takes 2 min(a, b), and χ² = Σ (a − b)² / (a + b) takes 4ab / (a + b).
+    """
+    first = out.shape[2] - len(is_chi2)
+    query = np.zeros(width, np.float32)
+    for i in range(rows.shape[0]):
+        for p in range(query_runs[i, 0], query_runs[i, -1]):
+            query[query_bins[p]] = query_values[p]
+        for k in range(rows.shape[1]):
+            j = rows[i, k]
+            if not 0 <= j < len(runs):
+                continue
+            for h in range(len(is_chi2)):
+                start, stop = np.uint64(runs[j, h]), np.uint64(runs[j, h + 1])
+                overlap = np.float32(0)
+                if is_chi2[h]:
+                    for p in range(start, stop):
+                        a = query[bins[p]]
+                        overlap += a * values[p] / (a + values[p])
+                    overlap += overlap
+                else:
+                    for p in range(start, stop):
+                        overlap += min(query[bins[p]], values[p])
+                mass = int(query_runs[i, h + 1] > query_runs[i, h]) + int(stop > start)
+                out[i, k, first + h] = max(mass - 2 * overlap, 0)
+        for p in range(query_runs[i, 0], query_runs[i, -1]):
+            query[query_bins[p]] = 0

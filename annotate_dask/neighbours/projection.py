@@ -1,0 +1,117 @@
+"""A compact embedding whose Euclidean distances follow the sum of the base distances."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+
+from annotate_dask.neighbours.descriptors import Descriptors, boundaries
+from annotate_dask.sharded import Sharded, uniform
+
+SKETCH_WIDTH = 1536
+ROWS_FOR_SCALES = 256
+ROWS_FOR_AXES = 8192
+ROWS_AT_ONCE = 2048
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Square roots of the histograms, hashed to fewer columns, then their principal axes.
+
+    Attributes
+    ----------
+    scales : (n_descriptors,)
+        The mean of each base distance over training pairs.
+    sketch : sparse (n_values, width)
+        Sends each value, weighted and with a random sign, to one column. The weights make the
+        mean squared distance between training rows 1, in equal shares from every descriptor.
+    mean : (width,)
+    axes : (width, n_axes)
+    """
+
+    scales: NDArray[np.float32]
+    sketch: sparse.csr_array
+    mean: NDArray[np.float32]
+    axes: NDArray[np.float32]
+
+    def embed(self, descriptors: Descriptors) -> NDArray[np.float32]:
+        """(n_rows, n_axes + 1). The last column is the length of what the axes leave out."""
+        out = np.empty((len(descriptors), self.axes.shape[1] + 1), np.float32)
+        for start in range(0, len(out), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            centred = self.sketched(descriptors[rows]) - self.mean
+            out[rows, :-1] = centred @ self.axes
+            rest = np.square(centred).sum(axis=1) - np.square(out[rows, :-1]).sum(axis=1)
+            out[rows, -1] = np.sqrt(np.maximum(rest, 0))
+        return out
+
+    def sketched(self, descriptors: Descriptors) -> NDArray[np.float32]:
+        n_dense = descriptors.vectors.shape[1]
+        roots = descriptors.histograms.sqrt() @ self.sketch[n_dense:]
+        return np.asarray(descriptors.vectors @ self.sketch[:n_dense] + roots.toarray())
+
+
+def fit_projection(
+    descriptors: Sharded[Descriptors], keys: Sharded[NDArray[np.uint64]], n_axes: int, seed: int
+) -> Projection:
+    """Fit on samples of bounded size, so the cost does not grow with the collection."""
+    n_rows = keys.sum("projection-count", len)
+    share = ROWS_FOR_SCALES / n_rows
+    sample = Descriptors.concatenate(
+        descriptors.collect("projection-sample", _sample, keys, share, seed)
+    )
+    nothing = np.empty(0, np.float32)
+    draft = Projection(_mean_distances(sample), _sketch(sample, seed), nothing, nothing)
+
+    share = ROWS_FOR_AXES / n_rows
+    count, total, scatter = descriptors.sum("projection-axes", _moments, keys, draft, share, seed)
+    mean = total / count
+    width = len(mean)
+    kept = max(1, min(n_axes, width, count - 1))
+    covariance = scatter / count - np.outer(mean, mean)
+    axes = linalg.eigh(covariance, subset_by_index=(width - kept, width - 1))[1][:, ::-1]
+    # An axis and its opposite are equally good; rounding must not decide between them.
+    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(kept)])
+    return replace(draft, mean=mean.astype(np.float32), axes=axes.astype(np.float32))
+
+
+def _sample(rows: Descriptors, keys: NDArray[np.uint64], share: float, seed: int) -> Descriptors:
+    return rows[np.flatnonzero(uniform(keys, seed) < share)]
+
+
+def _mean_distances(sample: Descriptors) -> NDArray[np.float32]:
+    n = len(sample)
+    everyone = np.broadcast_to(np.arange(n, dtype=np.int32), (n, n))
+    totals = sample.distances_to(sample, everyone).sum(axis=(0, 1), dtype=np.float64)
+    means = totals / max(n * (n - 1), 1)
+    return np.where(means > 1e-5, means, 1).astype(np.float32)
+
+
+def _sketch(sample: Descriptors, seed: int) -> sparse.csr_array:
+    roots = sparse.hstack([sparse.csr_array(sample.vectors), sample.histograms.sqrt()])
+    roots = roots.astype(np.float64)
+    variances = roots.power(2).mean(axis=0) - roots.mean(axis=0) ** 2
+    edges = boundaries(sample.layout)
+    mean_squares = 2 * np.add.reduceat(variances, edges[:-1])
+    weights = 1 / np.sqrt(np.where(mean_squares > 1e-9, mean_squares, 1) * len(sample.layout))
+
+    rng = np.random.default_rng(seed)
+    n_values = edges[-1]
+    width = min(n_values, SKETCH_WIDTH)
+    values = np.repeat(weights, np.diff(edges)) * rng.choice([-1, 1], n_values)
+    columns = rng.permutation(n_values) % width
+    return sparse.csr_array(
+        (values.astype(np.float32), columns.astype(np.int32), np.arange(n_values + 1, dtype="i4")),
+        shape=(n_values, width),
+    )
+
+
+def _moments(
+    rows: Descriptors, keys: NDArray[np.uint64], draft: Projection, share: float, seed: int
+) -> tuple[int, NDArray[Any], NDArray[Any]]:
+    sketched = draft.sketched(_sample(rows, keys, share, seed)).astype(np.float64)
+    return len(sketched), sketched.sum(axis=0), sketched.T @ sketched

@@ -1,0 +1,74 @@
+"""Neighbour tables: for each row, some training rows and the base distances to them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annotate_dask.neighbours.descriptors import Descriptors
+
+ROWS_AT_ONCE = 2048
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """
+    Attributes
+    ----------
+    rows : (n_rows, k) int32
+        Numbers of training rows, or -1 for an empty place.
+    distances : (n_rows, k, n_descriptors) float16
+        Each base distance over its training mean.
+    """
+
+    rows: NDArray[np.int32]
+    distances: NDArray[np.float16]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: NDArray[Any] | slice) -> Neighbours:
+        return Neighbours(self.rows[rows], self.distances[rows])
+
+    def nearest(self, k: int, weights: NDArray[Any] | None = None) -> Neighbours:
+        """The `k` nearest by the weighted sum of distances; by default, with equal weights."""
+        if weights is None or not weights.any():
+            weights = np.ones(self.distances.shape[2])
+        totals = np.empty(self.rows.shape, np.float32)
+        for start in range(0, len(self), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            totals[rows] = np.einsum("ikd,d->ik", self.distances[rows], weights.astype(np.float32))
+        totals[self.rows < 0] = np.inf
+        order = np.argsort(totals, axis=1, kind="stable")[:, :k]
+        everyone = np.arange(len(self))[:, None]
+        return Neighbours(self.rows[everyone, order], self.distances[everyone, order])
+
+
+def leave_out(
+    shortlist: NDArray[np.int32], groups: NDArray[np.int64], training_groups: NDArray[np.int64]
+) -> NDArray[np.int32]:
+    """Empty the places of each row's own group, and move the others to the front."""
+    keep = (shortlist >= 0) & (training_groups[shortlist] != groups[:, None])
+    order = np.argsort(~keep, axis=1, kind="stable")
+    return np.take_along_axis(np.where(keep, shortlist, -1), order, axis=1).astype(np.int32)
+
+
+def measure(
+    queries: Descriptors,
+    shortlist: NDArray[np.int32],
+    training: Iterable[Descriptors],
+    scales: NDArray[np.float32],
+) -> Neighbours:
+    """Exact distances to the shortlist. The parts of `training` are each visited once."""
+    distances = np.zeros((*shortlist.shape, len(scales)), np.float32)
+    first = 0
+    for part in training:
+        queries.distances_to(part, shortlist - first, distances)
+        first += len(part)
+    distances /= scales
+    np.minimum(distances, np.finfo(np.float16).max, out=distances)
+    return Neighbours(shortlist, distances.astype(np.float16))

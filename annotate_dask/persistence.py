@@ -1,0 +1,79 @@
+"""Frozen dataclasses of arrays, to and from store records. Data only: nothing is pickled."""
+
+from __future__ import annotations
+
+import dataclasses
+import typing
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from annotate_storage import StoreError
+from annotate_storage.records import Record
+
+T = TypeVar("T")
+
+
+class Kinded:
+    """A class whose subclasses are stored under a lasting name, `kind`, to tell them apart."""
+
+    kind: ClassVar[str]
+    _kinds: ClassVar[dict[str, type]] = {}
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        if kind is not None:
+            cls.kind = kind
+            Kinded._kinds[kind] = cls
+
+
+def save(record: Record, value: Any, **facts: Any) -> None:
+    arrays: dict[str, NDArray[Any]] = {}
+    tree = _encode(value, "value", arrays)
+    record.write(arrays, {"tree": tree, **facts})
+
+
+def load(record: Record, expected: type[T]) -> T:
+    return typing.cast(T, _decode(record.facts()["tree"], expected, record))
+
+
+def _encode(value: Any, name: str, arrays: dict[str, NDArray[Any]]) -> Any:
+    if isinstance(value, np.ndarray):
+        arrays[name] = value
+        return {"array": name}
+    if isinstance(value, sparse.csr_array):
+        parts = (value.data, value.indices, value.indptr)
+        return {"csr": _encode(parts, name, arrays), "shape": list(map(int, value.shape))}
+    if dataclasses.is_dataclass(value):
+        fields = {
+            field.name: _encode(getattr(value, field.name), f"{name}.{field.name}", arrays)
+            for field in dataclasses.fields(value)
+        }
+        return {"fields": fields} | ({"kind": value.kind} if isinstance(value, Kinded) else {})
+    if isinstance(value, tuple):
+        return [_encode(item, f"{name}.{i}", arrays) for i, item in enumerate(value)]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _decode(node: Any, hint: Any, record: Record) -> Any:
+    if isinstance(node, list):
+        return tuple(_decode(item, hint, record) for item in node)
+    if not isinstance(node, dict):
+        return node
+    if "array" in node:
+        return record.read(node["array"])
+    if "csr" in node:
+        return sparse.csr_array(_decode(node["csr"], None, record), shape=tuple(node["shape"]))
+    cls = Kinded._kinds.get(node["kind"]) if "kind" in node else _dataclass_in(hint)
+    if cls is None:
+        raise StoreError(f"{record.store.url(record.path)} needs a newer annotate-dask")
+    hints = typing.get_type_hints(cls)
+    return cls(**{key: _decode(item, hints[key], record) for key, item in node["fields"].items()})
+
+
+def _dataclass_in(hint: Any) -> Any:
+    """The dataclass in a hint such as ``X``, ``X | None`` or ``tuple[X, ...]``."""
+    if dataclasses.is_dataclass(hint):
+        return hint
+    return next(filter(None, map(_dataclass_in, typing.get_args(hint))), None)

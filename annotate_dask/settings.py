@@ -1,0 +1,99 @@
+"""Every setting, validated and documented in one object."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from annotate_dask.errors import InputError
+
+# Descriptors made with other values could not be compared with those already stored.
+FIXED_BY_DESCRIPTORS = (
+    "working_size",
+    "segment_scale",
+    "sift_words",
+    "hue_words",
+    "dinov2_model",
+    "dinov2_precision",
+    "dinov2_patches",
+)
+# These say how to read one source, so the store does not carry them over to the next.
+PER_SOURCE = ("keyword_separator", "encoding")
+# These cannot change a trained model.
+NOT_FOR_TRAINING = (*PER_SOURCE, "shard_size", "precision")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    keyword_separator: str | None = Field(
+        None, min_length=1, description="What separates the keywords in a table's cell."
+    )
+    encoding: str | None = Field(None, description="A table's text encoding.")
+    vocabulary: tuple[str, ...] = Field((), description="Learn only these words; empty for all.")
+    precision: float = Field(
+        0.8, gt=0, lt=1, description="The share of `tag`'s keywords that should be right."
+    )
+    seed: int = Field(0, ge=0, lt=2**31, description="Fixes every random choice.")
+    shard_size: int = Field(256, ge=1, le=4096, description="The most pictures in a shard.")
+
+    working_size: int = Field(
+        320, ge=32, le=1024, description="Long side, in pixels, at which pictures are segmented."
+    )
+    segment_scale: float = Field(
+        150.0, gt=0, description="Felzenszwalb's k. Larger values give larger segments."
+    )
+    sift_words: int = Field(1000, ge=2, le=4000, description="Size of the SIFT codebook.")
+    hue_words: int = Field(100, ge=2, le=1000, description="Size of the hue codebook.")
+    dinov2_model: str = Field(
+        "facebook/dinov2-small", description="A DINOv2 model on the Hugging Face hub, or a folder."
+    )
+    dinov2_precision: Literal["auto", "int8", "float32"] = Field(
+        "auto", description="`auto` is `float32` where CUDA is present, and otherwise `int8`."
+    )
+    dinov2_patches: int = Field(
+        320, ge=16, le=2048, description="About how many patches a picture is cut into."
+    )
+
+    blobs: int = Field(500, ge=1, description="Blobs of the translation and relevance models.")
+    rstm_lambda: float | None = Field(
+        None, ge=0, description="RSTM's λ. Unset, it is chosen on a split."
+    )
+    em_iterations: int | None = Field(
+        None, ge=1, description="Iterations of the translation models. Unset, chosen on a split."
+    )
+    tokens: int = Field(2300, ge=1, description="Q, the Token Model's visual words.")
+    segment_labels: Literal["auto", "copy", "token", "ltr"] = Field(
+        "auto", description="Stage B. `auto` is `token` for the Token Model, `copy` for SegProp."
+    )
+    image_neighbours: int = Field(200, ge=1, le=1000, description="K of TagProp.")
+    segment_neighbours: int = Field(50, ge=1, le=500, description="K of SegProp.")
+    largest_segments: int = Field(10, ge=1, le=50, description="R of Global SegProp.")
+    neighbours_per_segment: int = Field(
+        5, ge=1, le=50, description="K of Global SegProp, and T of the joint neighbourhood."
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Settings:
+        """Validate `values`, or raise one line about the first that is wrong."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = str(first["loc"][0])
+            if first["type"] != "extra_forbidden":
+                raise InputError(f"setting {name}={first['input']!r}: {first['msg']}") from None
+            close = difflib.get_close_matches(name, cls.model_fields, n=1)
+            hint = f"did you mean {close[0]}?" if close else "`annotate settings` lists them"
+            raise InputError(f"unknown setting {name!r}: {hint}") from None
+
+    def to_remember(self) -> dict[str, Any]:
+        """What a store keeps: the user's choices, and all that its descriptors depend on."""
+        names = (self.model_fields_set | set(FIXED_BY_DESCRIPTORS)) - set(PER_SOURCE)
+        return self.model_dump(mode="json", include=names)
+
+    def for_training(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude=set(NOT_FOR_TRAINING))
