@@ -24,7 +24,7 @@ class Canvas:
     def paint(self, word: str | None, cover: NDArray, colour: Colour) -> None:
         """Lay `colour` over the picture. Without a word, as for a shadow, the labels stay."""
         cover = np.broadcast_to(cover, self.labels.shape)
-        box = _span(cover.any(axis=1)), _span(cover.any(axis=0))
+        box = _span(cover.max(axis=1) > 0), _span(cover.max(axis=0) > 0)
         colours = np.broadcast_to(_rgb(colour), self.rgb.shape)[box]
         self.rgb[box] += cover[box][..., None] * (colours - self.rgb[box])
         if word:

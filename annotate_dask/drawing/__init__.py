@@ -2,5 +2,15 @@
 
 from annotate_dask.drawing.colours import palette, word_colour
 from annotate_dask.drawing.label_maps import label_map_png
+from annotate_dask.drawing.overlays import overlay
+from annotate_dask.drawing.sheets import Tile, contact_sheet, explanation
 
-__all__ = ["label_map_png", "palette", "word_colour"]
+__all__ = [
+    "Tile",
+    "contact_sheet",
+    "explanation",
+    "label_map_png",
+    "overlay",
+    "palette",
+    "word_colour",
+]
