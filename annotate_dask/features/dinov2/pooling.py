@@ -1,0 +1,37 @@
+"""From one picture's tokens to its image descriptors."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annotate_dask.features.dinov2.network import Tokens
+
+# Two patches count as the same stuff to the degree exp(LIKENESS × (cosine − 1)).
+LIKENESS = 8
+
+
+def image_descriptors(tokens: Tokens) -> dict[str, NDArray[np.float32]]:
+    """Three vectors (width,) of unit length.
+
+    ``subject`` is the last block's class token: what the picture is of. ``look`` is the class token
+    of three blocks earlier, which keeps more of its texture and setting. ``contents`` is a mean
+    of the patches.
+    """
+    return {
+        "subject": _unit(tokens.class_tokens[-1]),
+        "look": _unit(tokens.class_tokens[0]),
+        "contents": _unit(_balanced_sum(tokens.patches.reshape(-1, tokens.patches.shape[-1]))),
+    }
+
+
+def _balanced_sum(patches: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Patches that look alike share one vote, so that a wide sky does not drown a small bird."""
+    patches = _unit(patches)
+    lookalikes = np.exp(LIKENESS * (patches @ patches.T - 1)).sum(axis=1)
+    return (1 / lookalikes) @ patches
+
+
+def _unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return (vectors / np.maximum(lengths, 1e-12)).astype(np.float32)
