@@ -21,8 +21,10 @@ _TO_UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-#: libjpeg's words for lost picture data. It also warns of quirks that many cameras have.
-_JPEG_DAMAGE = re.compile("premature end|bad (huffman|arithmetic) code|instead of RST", re.I)
+#: libjpeg's words for lost picture data. It also warns of harmless quirks, like a few spare bytes.
+_JPEG_DAMAGE = re.compile(
+    r"premature end|bad \w+ code|instead of RST|\d{4} extraneous bytes before marker 0xd", re.I
+)
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def read_source(
     Parameters
     ----------
     location : the path or URL of a folder, an image, or a CSV or TSV table.
-    keyword_separator : what stands between keywords in a table's cell. By default it is inferred.
+    keyword_separator : the characters that each end a keyword in a cell. By default, inferred.
     encoding : a table's encoding. By default its byte-order mark's, UTF-8 or Windows-1252.
     """
     if not location:
@@ -47,7 +47,8 @@ def read_source(
     with files.naming(location):
         fs = files.filesystem(location)
         path = _canonical(files.to_path(location))
-        url, (folder, name) = files.to_url(path), os.path.split(path)
+        url, name = files.to_url(path), os.path.basename(path)
+        folder = path.removesuffix(name)
         if not fs.exists(path):
             raise InputError("no such file or folder")
         if fs.isdir(path):
@@ -68,7 +69,7 @@ def read_source(
 
 def _canonical(path: str) -> str:
     if files.is_remote(path):
-        return str(files.filesystem(path).unstrip_protocol(path)).rstrip("/")
+        return path.rstrip("/")
     path = os.path.expanduser(path)
     if os.path.isdir(path):
         return os.path.realpath(path)

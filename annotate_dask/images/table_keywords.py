@@ -1,14 +1,19 @@
 """The keywords in a table's rows: lists within cells, or one 0/1 column per keyword."""
 
 import ast
+import re
 from contextlib import suppress
+from functools import lru_cache
+from itertools import product
 
 from annotate_dask.errors import InputError
 from annotate_dask.images.keywords import normalise
 from annotate_dask.images.tables import Table
 
-_PRESENT = frozenset({"1", "1.0", "1,0", "true", "yes", "y", "x", "✓"})
-_ABSENT = frozenset({"0", "0.0", "0,0", "false", "no", "n", "-1"})
+_TICKS = {
+    **dict.fromkeys([1, "true", "yes", "y", "x", "✓"], True),
+    **dict.fromkeys([0, -1, "false", "no", "n"], False),
+}
 #: Columns that may hold only 0 and 1 and still are not keywords.
 _BOOKKEEPING = frozenset({"", "#", "id", "index", "unnamed: 0", "rating"})
 
@@ -30,7 +35,8 @@ def read_keywords(table: Table, separator: str | None = None) -> list[list[str]]
         for number, row in table.rows.items()
     }
     separator = separator or _infer_separator(cells, table.cells("image"))
-    return [[word for cell in row for word in cell.split(separator)] for row in cells.values()]
+    marks = re.compile(f"[{re.escape(separator.strip() or separator)}]")
+    return [[word for cell in row for word in marks.split(cell)] for row in cells.values()]
 
 
 def _lines(cell: str) -> list[str]:
@@ -49,19 +55,17 @@ def _infer_separator(cells: dict[int, list[str]], images: list[str]) -> str:
     used = [mark for mark in ";|," if any(mark in cell for _, cell in located)]
     separator, *others = used or [";"]
     words = [(number, word) for number, cell in located for word in cell.split(separator)]
-    vocabulary = {normalise(word) for _, word in words}
-    for mark in others:
-        for number, word in words:
-            # "Paris, France" is one keyword; "sky, sea" is in doubt if both also occur alone.
-            parts = map(normalise, word.split(mark))
-            if mark in word and (separator != ";" or vocabulary.issuperset(parts)):
-                raise _ambiguous(number, word, mark, separator)
-    if separator == "," and len(set(zip(images, map(tuple, cells.values()), strict=True))) > len(
-        set(images)
-    ):
+    vocabulary = {normalise(word) for _, word in words} if others else set()
+    for mark, (number, word) in product(others, words):
+        # "Paris, France" is one keyword; "sky, sea" is in doubt if both also occur alone.
+        parts = map(normalise, word.split(mark))
+        if mark in word and (separator != ";" or vocabulary.issuperset(parts)):
+            raise _ambiguous(number, word, splits=separator + mark, keeps=separator)
+    distinct_rows = set(zip(images, map(tuple, cells.values()), strict=True))
+    if separator == "," and len(distinct_rows) > len(set(images)):
         # With a row for each keyword, a comma may well belong to the keyword.
         number, cell = next((number, cell) for number, cell in located if "," in cell)
-        raise _ambiguous(number, cell, ",", ";")
+        raise _ambiguous(number, cell, splits=",", keeps=";")
     return separator
 
 
@@ -76,18 +80,26 @@ def _ambiguous(number: int, text: str, splits: str, keeps: str) -> InputError:
 def _ticked_keywords(table: Table) -> list[list[str]]:
     """The names of the columns that hold mostly 0 and 1, in the rows that have a 1."""
     keywords: dict[int, list[str]] = {number: [] for number in table.rows}
-    marks = _PRESENT | _ABSENT
     for column, name in enumerate(table.header):
-        cells = {number: row[column].lower() for number, row in table.rows.items() if row[column]}
-        strays = [number for number, cell in cells.items() if cell not in marks]
-        if normalise(name) in _BOOKKEEPING or 2 * len(strays) > len(cells):
+        ticks = {number: _tick(row[column]) for number, row in table.rows.items() if row[column]}
+        strays = [number for number, tick in ticks.items() if tick is None]
+        if normalise(name) in _BOOKKEEPING or 2 * len(strays) > len(ticks):
             continue
         if strays:
             raise InputError(
-                f"row {strays[0]} has {cells[strays[0]]!r} in the 0/1 column {name!r}: "
-                "write 0 or 1, or remove the column if it is not a keyword"
+                f"row {strays[0]} has {table.rows[strays[0]][column]!r} in the 0/1 column "
+                f"{name!r}: write 0 or 1, or remove the column if it is not a keyword"
             )
-        for number, cell in cells.items():
-            if cell in _PRESENT:
+        for number, tick in ticks.items():
+            if tick:
                 keywords[number].append(name)
     return list(keywords.values())
+
+
+@lru_cache
+def _tick(cell: str) -> bool | None:
+    """Whether a cell says yes or no, or None if it says something else."""
+    try:
+        return _TICKS.get(float(cell.replace(",", ".")))
+    except ValueError:
+        return _TICKS.get(cell.lower())

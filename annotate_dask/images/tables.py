@@ -107,7 +107,9 @@ def _find_header(lines: list[str]) -> tuple[int, str]:
     merits = {}
     for (index, line), delimiter in product(enumerate(lines[:_MAX_TITLE_LINES]), _DELIMITERS):
         cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
-        if _find_columns(cells, "image") and not any(map(has_image_suffix, cells)):
+        if "\0" in line or any(map(has_image_suffix, cells)):
+            continue
+        if _find_columns(cells, "image"):
             known = sum(bool(_find_columns(cells, role)) for role in _COLUMN_NAMES)
             merits[index, delimiter] = known, sum(map(bool, cells)), -index, len(cells)
     if merits:
@@ -129,7 +131,7 @@ def _find_columns(header: list[str], role: str) -> list[int]:
 
 
 def _trimmed(row: list[str]) -> list[str]:
-    cells = [cell.strip() for cell in row]
+    cells = [cell.replace("\0", "").strip() for cell in row]
     while cells and not cells[-1]:
         cells.pop()
     return cells
