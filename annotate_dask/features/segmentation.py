@@ -88,7 +88,8 @@ def _merge(
     for second_pass in (False, True):
         n_left = 0
         for edge in edges:
-            a, b = _root(parents, edge >> 2), _root(parents, (edge >> 2) + offsets[edge & 3])
+            pixel, step = divmod(np.int64(edge), 4)
+            a, b = _root(parents, pixel), _root(parents, pixel + offsets[step])
             if a == b:
                 continue
             if second_pass:

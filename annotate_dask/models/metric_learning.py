@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
+from scipy.special import logsumexp
 
 from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.models.sigmoids import Sigmoids, Tally, fit_each_word, fit_pooled, tally
@@ -53,6 +54,8 @@ def fit_voting(
     fitter = _Fitter(examples, examples.sum(f"{name}-count", _count_labels), name, seed)
     picked_with = start or fitter.fit(pick(None), None, sigmoids=sigmoids)
     neighbourhoods = pick(picked_with)
+    if len(picked_with.weights) > 1:
+        picked_with = fitter.balance(neighbourhoods, picked_with)
     return fitter.fit(neighbourhoods, picked_with, sigmoids=sigmoids), picked_with, neighbourhoods
 
 
@@ -85,6 +88,11 @@ class _Fitter:
         for _ in range(ALTERNATIONS):
             voting = self._fit_weights(sample, self._fit_sigmoids(neighbourhoods, voting))
         return self._fit_sigmoids(neighbourhoods, voting)
+
+    def balance(self, neighbourhoods: Sharded[Neighbourhood], voting: Voting) -> Voting:
+        """Give every kind of neighbour some say: one that starts with none gets no gradient."""
+        masses = neighbourhoods.sum(f"{self.name}-balance", _log_masses, voting) / self.counts[0]
+        return replace(voting, offsets=masses[0] - masses - (np.arange(len(masses)) > 0))
 
     def _fit_weights(self, sample: Sharded[tuple[Neighbourhood, Labels]], voting: Voting) -> Voting:
         """Fit one kind's weights at a time, each with the offset between the kinds."""
@@ -142,6 +150,14 @@ def _count_labels(examples: Examples) -> tuple[int, float, float]:
 
 def _widths(neighbourhood: Neighbourhood) -> list[int]:
     return [kind.shape[2] for kind in neighbourhood.distances]
+
+
+def _log_masses(neighbourhood: Neighbourhood, voting: Voting) -> NDArray[np.float64]:
+    kinds = zip(neighbourhood.distances, voting.weights, strict=True)
+    edges = np.cumsum([kind.shape[1] for kind in neighbourhood.distances])[:-1]
+    filled = np.split(neighbourhood.voters >= 0, edges, axis=1)
+    masses = [logsumexp(-(d @ w), b=f, axis=1) for (d, w), f in zip(kinds, filled, strict=True)]
+    return np.nan_to_num(masses, neginf=0).sum(axis=1)
 
 
 def _sample(

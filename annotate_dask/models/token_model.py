@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from annotate_dask.models.labels import Examples
+from annotate_dask.models.labels import N_FOLDS, Examples
 from annotate_dask.models.segment_labels import best_candidates, with_one_word
 from annotate_dask.models.voting import EPSILON
 from annotate_dask.sharded import Sharded, mix, uniform
@@ -25,7 +25,7 @@ def assign_by_tokens(
     counts = sparse.csr_array((0, 0))
     assigned = copies.map("token-assign", _reassign, tokens, None, seed)
     for _ in range(MAX_ITERATIONS):
-        counts, previous = count_labels(tokens, assigned, n_tokens), counts
+        counts, previous = tokens.sum("token-count", _count, assigned, n_tokens), counts
         if counts.shape == previous.shape and not (counts != previous).nnz:
             break
         assigned = copies.map("token-assign", _reassign, tokens, counts, seed)
@@ -34,21 +34,40 @@ def assign_by_tokens(
 
 def count_labels(
     tokens: Sharded[Tokens], segments: Sharded[Examples], n_tokens: int
-) -> sparse.csr_array:
-    """How often each token has each word: sparse (n_tokens, n_words)."""
-    return tokens.sum("token-count", _count, segments, n_tokens)
+) -> tuple[sparse.csr_array, ...]:
+    """For each fold, how often each token has each word: sparse (n_tokens, n_words)."""
+    return tokens.sum("token-count", _count_by_fold, segments, n_tokens)
 
 
-def word_probabilities(counts: sparse.csr_array, tokens: Tokens) -> NDArray[np.float64]:
-    """Stage C: p(word | token) for each segment, (n_segments, n_words)."""
-    rows = counts[tokens].toarray().astype(np.float64)
+def word_probabilities(counts: sparse.csr_array) -> NDArray[np.float64]:
+    """Stage C: p(word | token), from the rows of counts of some segments' tokens."""
+    rows = counts.toarray()
     return EPSILON + (1 - 2 * EPSILON) * rows / np.maximum(rows.sum(axis=1, keepdims=True), 1)
+
+
+def held_out_probabilities(
+    counts: tuple[sparse.csr_array, ...], tokens: Tokens, segments: Examples
+) -> NDArray[np.float64]:
+    """The same for training segments, each without the counts of its own fold."""
+    out = np.empty(segments.labels.present.shape)
+    total = sum(counts[1:], start=counts[0])
+    for fold, own in enumerate(counts):
+        rows = segments.folds(len(counts)) == fold
+        out[rows] = word_probabilities((total - own)[tokens[rows]])
+    return out
 
 
 def _count(tokens: Tokens, segments: Examples, n_tokens: int) -> sparse.csr_array:
     n = len(tokens)
     members = sparse.csr_array((np.ones(n), (tokens, np.arange(n))), (n_tokens, n))
     return members @ segments.labels.present
+
+
+def _count_by_fold(
+    tokens: Tokens, segments: Examples, n_tokens: int
+) -> tuple[sparse.csr_array, ...]:
+    folds = (segments.folds(N_FOLDS) == fold for fold in range(N_FOLDS))
+    return tuple(_count(tokens[rows], segments[rows], n_tokens) for rows in folds)
 
 
 def _reassign(

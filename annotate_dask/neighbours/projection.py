@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,12 @@ SKETCH_WIDTH = 1536
 ROWS_FOR_SCALES = 256
 ROWS_FOR_AXES = 8192
 ROWS_AT_ONCE = 2048
+
+
+class Rows(Protocol):
+    """Descriptors, in memory or not."""
+
+    def __getitem__(self, rows: NDArray[Any], /) -> Descriptors: ...
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ class Projection:
 
 
 def fit_projection(
-    descriptors: Sharded[Descriptors], keys: Sharded[NDArray[np.uint64]], n_axes: int, seed: int
+    descriptors: Sharded[Rows], keys: Sharded[NDArray[np.uint64]], n_axes: int, seed: int
 ) -> Projection:
     """Fit on samples of bounded size, so the cost does not grow with the collection."""
     n_rows = keys.sum("projection-count", len)
@@ -79,7 +85,7 @@ def fit_projection(
     return replace(draft, mean=mean.astype(np.float32), axes=axes.astype(np.float32))
 
 
-def _sample(rows: Descriptors, keys: NDArray[np.uint64], share: float, seed: int) -> Descriptors:
+def _sample(rows: Rows, keys: NDArray[np.uint64], share: float, seed: int) -> Descriptors:
     return rows[np.flatnonzero(uniform(keys, seed) < share)]
 
 
@@ -111,7 +117,7 @@ def _sketch(sample: Descriptors, seed: int) -> sparse.csr_array:
 
 
 def _moments(
-    rows: Descriptors, keys: NDArray[np.uint64], draft: Projection, share: float, seed: int
+    rows: Rows, keys: NDArray[np.uint64], draft: Projection, share: float, seed: int
 ) -> tuple[int, NDArray[Any], NDArray[Any]]:
     sketched = draft.sketched(_sample(rows, keys, share, seed)).astype(np.float64)
     return len(sketched), sketched.sum(axis=0), sketched.T @ sketched

@@ -10,7 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annotate_dask.neighbours.descriptors import Descriptors
+from annotate_dask.neighbours.index import NeighbourIndex
+from annotate_dask.neighbours.projection import Projection
 
+# The shortlist is this many times as long as the number of neighbours wanted.
+SHORTLIST_FACTOR = 3
+# Places for a row's own group, which the index returns and leave-one-out then drops.
+SPARE_PLACES = 32
 ROWS_AT_ONCE = 2048
 
 
@@ -48,7 +54,28 @@ class Neighbours:
         return Neighbours(self.rows[everyone, order], self.distances[everyone, order])
 
 
-def leave_out(
+def find_neighbours(
+    queries: Descriptors,
+    projection: Projection,
+    index: NeighbourIndex,
+    training: Iterable[Descriptors],
+    k: int,
+    groups: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None,
+) -> Neighbours:
+    """A shortlist with exact distances, long enough to pick `k` from under any weights.
+
+    `groups` holds those of the queries and of the training rows, for leave-one-out.
+    """
+    length = SHORTLIST_FACTOR * k
+    embeddings = projection.embed(queries)
+    if groups is None:
+        shortlist = index.shortlist(embeddings, length)
+    else:
+        shortlist = _leave_out(index.shortlist(embeddings, length + SPARE_PLACES), *groups)
+    return measure(queries, shortlist[:, :length], training, projection.scales)
+
+
+def _leave_out(
     shortlist: NDArray[np.int32], groups: NDArray[np.int64], training_groups: NDArray[np.int64]
 ) -> NDArray[np.int32]:
     """Empty the places of each row's own group, and move the others to the front."""

@@ -35,6 +35,9 @@ class Index:
         """The table `schema.INDEXED`."""
         return self.store.read_table(f"{self._record.path}/files.parquet")
 
+    def is_complete(self) -> bool:
+        return self._record.is_complete()
+
     def write_block(self, block: int, log_odds: NDArray[Any], embeddings: NDArray[Any]) -> None:
         """Store `log_odds`, (n_words, n_files), and `embeddings`, (n_files, n)."""
         self._record.write_array(f"log_odds-{block}", log_odds.astype(np.float32), by_row=True)

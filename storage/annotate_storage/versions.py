@@ -48,3 +48,12 @@ def write_scores(
 
 def score_records(store: Store, version: str) -> list[Record]:
     return complete_records(store, f"scores/{version}")
+
+
+def score_places(store: Store, version: str) -> dict[str, tuple[str, int]]:
+    """For each picture that a version has scored, the record's path and the row in it."""
+    return {
+        picture: (record.path, row)
+        for record in score_records(store, version)
+        for row, picture in enumerate(record.facts()["pictures"])
+    }

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from annotate_dask.errors import InputError, UnreadableImage
+from annotate_dask.errors import UnreadableImage
 from annotate_dask.features.base import (
     Columns,
     FeatureSet,
@@ -44,7 +44,7 @@ class ClassicFeatures(FeatureSet, kind="classic"):
         per_image = CODEBOOK_POINTS // sample.sum("codebook-count", len)
         points = sample.map("codebook-sample", _sample_points, per_image, settings)
         if not points.sum("codebook-count", _count_points):
-            raise InputError("none of the images can be decoded")
+            raise UnreadableImage("no image can be decoded")
         sift, hue = (
             fit_kmeans(points.map("codebook-points", dict.get, name), size, seed=settings.seed)
             for name, size in (("sift", settings.sift_words), ("hue", settings.hue_words))

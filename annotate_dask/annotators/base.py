@@ -1,0 +1,120 @@
+"""What a trained model can do with a batch of described pictures."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annotate_dask.cluster.batch import Batch
+from annotate_dask.cluster.references import References
+from annotate_dask.neighbours.table import Neighbours
+from annotate_dask.persistence import Kinded
+from annotate_dask.sharded import Sharded
+
+Floats = NDArray[np.float64]
+Size = tuple[int, int]
+
+
+@dataclass
+class Query:
+    """A batch to annotate, with the neighbour tables that its models share.
+
+    A training batch is `held_out`: it reads its stored leave-one-out tables.
+    """
+
+    batch: Batch
+    held_out: bool = False
+    _tables: dict[tuple[str, int], Neighbours] = field(default_factory=dict)
+
+    def table(self, references: References, k: int) -> Neighbours:
+        if (references.name, k) not in self._tables:
+            find = references.read_own_table if self.held_out else references.table
+            self._tables[references.name, k] = find(self.batch, k)
+        return self._tables[references.name, k]
+
+
+class Annotator(Kinded, ABC):
+    """A trained model. Subclasses are frozen dataclasses, which `persistence` can store."""
+
+    @abstractmethod
+    def log_scores(self, query: Query) -> Floats:
+        """(n_images, n_words) logarithms of scores in (0, 1]."""
+
+    def word_order(self, log_scores: Floats, probabilities: Floats) -> Floats:
+        """(n_images, n_words) values by which each image's words are listed, highest first."""
+        return log_scores
+
+    def descriptor_weights(self) -> dict[str, dict[str, float]]:
+        """For each kind of neighbour, the learned weight of each descriptor."""
+        return {}
+
+    def chosen(self) -> dict[str, float]:
+        """The settings that training chose for itself."""
+        return {}
+
+
+class RegionAnnotator(Annotator):
+    """A model that also says where a word is. It is given its own calibrated `probabilities`."""
+
+    @abstractmethod
+    def label_maps(
+        self, query: Query, probabilities: Floats, sizes: Sequence[Size]
+    ) -> Iterator[NDArray[np.uint16]]:
+        """Each pixel's word, counted from 1, at each picture's (width, height) in `sizes`."""
+
+    @abstractmethod
+    def heat_map(self, query: Query, probabilities: Floats, word: int) -> NDArray[np.floating]:
+        """How much each pixel of the first picture's preview shows `word`, from 0 to 1."""
+
+
+class SegmentAnnotator(RegionAnnotator):
+    """A model that scores segments. An image takes its segments' maximum (equation 13)."""
+
+    @abstractmethod
+    def segment_log_scores(self, query: Query) -> Floats:
+        """(n_segments, n_words)"""
+
+    def log_scores(self, query: Query) -> Floats:
+        return maximum_by_image(self.segment_log_scores(query), query.batch)
+
+    def label_maps(
+        self, query: Query, probabilities: Floats, sizes: Sequence[Size]
+    ) -> Iterator[NDArray[np.uint16]]:
+        words = (self.segment_log_scores(query).argmax(axis=1) + 1).astype(np.uint16)
+        by_image = np.split(words, np.cumsum(query.batch.n_rows("segment"))[:-1])
+        for own, segments, size in zip(by_image, query.batch.segment_maps(), sizes, strict=True):
+            yield resize_labels(own[segments], size)
+
+    def heat_map(self, query: Query, probabilities: Floats, word: int) -> NDArray[np.floating]:
+        scores = self.segment_log_scores(query)
+        return np.exp(scores[:, word] - scores.max(axis=1))[query.batch.segment_maps()[0]]
+
+
+def resize_labels(labels: NDArray[np.uint16], size: Size) -> NDArray[np.uint16]:
+    """Each new pixel takes the label under its centre."""
+    rows, columns = (
+        (2 * np.arange(new) + 1) * old // (2 * new)
+        for new, old in zip(size[::-1], labels.shape, strict=True)
+    )
+    return labels[rows].take(columns, axis=1)
+
+
+def maximum_by_image(segment_scores: Floats, batch: Batch) -> Floats:
+    counts = batch.n_rows("segment")
+    return np.maximum.reduceat(segment_scores, np.cumsum(counts) - counts)
+
+
+A = TypeVar("A", bound=Annotator, covariant=True)
+
+
+@dataclass(frozen=True)
+class Fitted(Generic[A]):
+    """A trained model, and the log scores that it gives its training images without their labels."""
+
+    annotator: A
+    held_out: Sharded[Floats]

@@ -1,0 +1,79 @@
+"""The models of Kang and Jin's paper, on the blobs of each image's segments."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from annotate_dask.annotators.base import Annotator, Fitted, Floats, Query, SegmentAnnotator
+from annotate_dask.annotators.quantiser import Quantiser, fit_quantiser
+from annotate_dask.annotators.training import Training
+from annotate_dask.cluster.batch import Batch
+from annotate_dask.models import relevance, translation
+from annotate_dask.models.labels import Examples
+from annotate_dask.sharded import Sharded
+
+
+@dataclass(frozen=True)
+class TranslationAnnotator(SegmentAnnotator, kind="translation"):
+    blobs: Quantiser
+    model: translation.Translation
+
+    def log_scores(self, query: Query) -> Floats:
+        return np.log(self.model.scores(_count_blobs(query.batch, self.blobs)))
+
+    def segment_log_scores(self, query: Query) -> Floats:
+        by_blob = self.model.scores(sparse.eye_array(len(self.blobs), format="csr"))
+        return np.log(by_blob)[self.blobs.assign(query.batch)]
+
+    def chosen(self) -> dict[str, float]:
+        return {
+            "lambda_per_image": self.model.lambda_per_image,
+            "iterations": self.model.iterations,
+        }
+
+
+@dataclass(frozen=True)
+class RelevanceAnnotator(Annotator, kind="relevance"):
+    blobs: Quantiser
+    model: relevance.Relevance
+
+    def log_scores(self, query: Query) -> Floats:
+        return np.log(self.model.scores(_count_blobs(query.batch, self.blobs)))
+
+    def chosen(self) -> dict[str, float]:
+        model = self.model
+        return {"word_smoothing": model.word_smoothing, "blob_smoothing": model.blob_smoothing}
+
+
+def fit_translation(training: Training, direction: translation.Direction) -> Fitted[Annotator]:
+    blobs, corpus = training.once(_make_corpus)
+    settings = training.settings
+    model = translation.fit_translation(
+        corpus, direction, lam=settings.rstm_lambda, iterations=settings.em_iterations
+    )
+    held_out = translation.held_out_scores(corpus, direction, model)
+    return Fitted(TranslationAnnotator(blobs, model), held_out.map("held-out", np.log))
+
+
+def fit_relevance(training: Training) -> Fitted[Annotator]:
+    blobs, corpus = training.once(_make_corpus)
+    model, held_out = relevance.fit_relevance(corpus, seed=training.settings.seed)
+    return Fitted(RelevanceAnnotator(blobs, model), held_out.map("held-out", np.log))
+
+
+def _make_corpus(training: Training) -> tuple[Quantiser, Sharded[translation.Corpus]]:
+    blobs = fit_quantiser(training, "blobs", training.settings.blobs)
+    return blobs, training.batches.map("count-blobs", _corpus, training.examples, blobs)
+
+
+def _corpus(batch: Batch, examples: Examples, blobs: Quantiser) -> translation.Corpus:
+    return translation.Corpus(_count_blobs(batch, blobs), examples)
+
+
+def _count_blobs(batch: Batch, blobs: Quantiser) -> sparse.csr_array:
+    images = np.repeat(np.arange(len(batch)), batch.n_rows("segment"))
+    cells = images, blobs.assign(batch)
+    return sparse.csr_array((np.ones(len(images)), cells), (len(batch), len(blobs)))

@@ -1,0 +1,40 @@
+"""Joint prediction by product (equations 15 and 16): TagProp as a prior for another model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from annotate_dask.annotators.base import Annotator, Fitted, Floats, Query, SegmentAnnotator
+from annotate_dask.annotators.training import Training
+from annotate_dask.registry import fit_model
+
+
+@dataclass(frozen=True)
+class Product(Annotator, kind="product"):
+    prior: Annotator
+    other: Annotator
+
+    def log_scores(self, query: Query) -> Floats:
+        return self.prior.log_scores(query) + self.other.log_scores(query)
+
+    def descriptor_weights(self) -> dict[str, dict[str, float]]:
+        return self.prior.descriptor_weights() | self.other.descriptor_weights()
+
+
+@dataclass(frozen=True)
+class SegmentProduct(Product, SegmentAnnotator, kind="segment-product"):
+    other: SegmentAnnotator
+
+    def segment_log_scores(self, query: Query) -> Floats:
+        prior = self.prior.log_scores(query).repeat(query.batch.n_rows("segment"), axis=0)
+        return prior + self.other.segment_log_scores(query)
+
+
+def fit_product(training: Training, other_name: str) -> Fitted[Annotator]:
+    prior, other = fit_model(training, "tagprop"), fit_model(training, other_name)
+    held_out = prior.held_out.map("held-out", np.add, other.held_out)
+    if isinstance(other.annotator, SegmentAnnotator):
+        return Fitted(SegmentProduct(prior.annotator, other.annotator), held_out)
+    return Fitted(Product(prior.annotator, other.annotator), held_out)

@@ -1,0 +1,150 @@
+"""TagProp, SegProp, Global SegProp and their joint neighbourhood: one model, other voters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from annotate_dask.annotators.base import (
+    Annotator,
+    Fitted,
+    Floats,
+    Query,
+    SegmentAnnotator,
+    maximum_by_image,
+)
+from annotate_dask.annotators.stage_b import labelled_segments
+from annotate_dask.annotators.training import Training
+from annotate_dask.annotators.voters import Voters, VotersOfLargestSegments
+from annotate_dask.cluster.batch import Batch
+from annotate_dask.models.labels import Examples, Labels
+from annotate_dask.models.metric_learning import fit_voting
+from annotate_dask.models.voting import Neighbourhood, Voting
+from annotate_dask.sharded import Sharded
+
+
+@dataclass(frozen=True)
+class Propagation(Annotator, kind="propagation"):
+    """`picked_with` picks the neighbours among `voters`, and `voting` weighs them."""
+
+    voters: tuple[Voters, ...]
+    picked_with: Voting
+    voting: Voting
+
+    def log_scores(self, query: Query) -> Floats:
+        return self.voting.log_probabilities(_neighbourhood(query, self.voters, self.picked_with))
+
+    def descriptor_weights(self) -> dict[str, dict[str, float]]:
+        return {
+            f"{kind.references.level}s": dict(
+                zip(kind.references.descriptor_names, kind.by_descriptor(w).tolist(), strict=True)
+            )
+            for kind, w in zip(self.voters, self.voting.weights, strict=True)
+        }
+
+
+@dataclass(frozen=True)
+class SegProp(SegmentAnnotator, kind="segprop"):
+    among_segments: Propagation
+
+    def segment_log_scores(self, query: Query) -> Floats:
+        return self.among_segments.log_scores(query)
+
+    def descriptor_weights(self) -> dict[str, dict[str, float]]:
+        return self.among_segments.descriptor_weights()
+
+
+def fit_tagprop(training: Training) -> Fitted[Propagation]:
+    k = training.settings.image_neighbours
+    voters = Voters(training.neighbours("image", k), training.labels, k)
+    return _fit_for_images(training, "tagprop", (voters,), sigmoids=True)
+
+
+def fit_segprop(training: Training) -> Fitted[SegmentAnnotator]:
+    segments = labelled_segments(training, default="copy")
+    voters = training.once(_segment_voters)
+    model, neighbourhoods = _fit(training, "segprop", (voters,), segments, sigmoids=False)
+    held_out = neighbourhoods.map("segprop-held-out", _maximum, training.batches, model.voting)
+    return Fitted(SegProp(model), held_out)
+
+
+def fit_global_segprop(training: Training) -> Fitted[Propagation]:
+    segments, settings = training.once(_segment_voters), training.settings
+    voters = VotersOfLargestSegments(
+        segments.references,
+        segments.labels,
+        segments.k,
+        settings.largest_segments,
+        settings.neighbours_per_segment,
+    )
+    return _fit_for_images(training, "global-segprop", (voters,), sigmoids=False)
+
+
+def fit_joint_neighbourhood(training: Training) -> Fitted[Propagation]:
+    """Equation 17, starting from the two models that it joins."""
+    images, segments = (training.once(fit).annotator for fit in (fit_tagprop, fit_global_segprop))
+    start = Voting(images.voting.weights + segments.voting.weights, np.zeros(2))
+    voters = images.voters + segments.voters
+    return _fit_for_images(training, "tagprop-global-segprop", voters, sigmoids=True, start=start)
+
+
+def _segment_voters(training: Training) -> Voters:
+    k = training.settings.segment_neighbours
+    labels = labelled_segments(training, default="copy").collect("load", _labels)
+    return Voters(training.neighbours("segment", k), Labels.concatenate(labels), k)
+
+
+def _fit(
+    training: Training,
+    name: str,
+    voters: tuple[Voters, ...],
+    targets: Sharded[Examples],
+    *,
+    sigmoids: bool,
+    start: Voting | None = None,
+) -> tuple[Propagation, Sharded[Neighbourhood]]:
+    with training.stage(f"train {name}"):
+        voting, picked_with, neighbourhoods = fit_voting(
+            lambda voting: training.batches.map(f"{name}-pick", _pick_held_out, voters, voting),
+            targets,
+            name=name,
+            sigmoids=sigmoids,
+            seed=training.settings.seed,
+            start=start,
+        )
+    return Propagation(voters, picked_with, voting), neighbourhoods
+
+
+def _fit_for_images(
+    training: Training,
+    name: str,
+    voters: tuple[Voters, ...],
+    *,
+    sigmoids: bool,
+    start: Voting | None = None,
+) -> Fitted[Propagation]:
+    targets = training.examples
+    model, neighbourhoods = _fit(training, name, voters, targets, sigmoids=sigmoids, start=start)
+    return Fitted(model, neighbourhoods.map(f"{name}-held-out", model.voting.log_probabilities))
+
+
+def _neighbourhood(
+    query: Query, voters: tuple[Voters, ...], voting: Voting | None
+) -> Neighbourhood:
+    tables = [kind.pick(query, voting and voting.weights[i]) for i, kind in enumerate(voters)]
+    return Neighbourhood.of(tables, [kind.labels for kind in voters])
+
+
+def _pick_held_out(
+    batch: Batch, voters: tuple[Voters, ...], voting: Voting | None
+) -> Neighbourhood:
+    return _neighbourhood(Query(batch, held_out=True), voters, voting)
+
+
+def _maximum(neighbourhood: Neighbourhood, batch: Batch, voting: Voting) -> Floats:
+    return np.log(maximum_by_image(voting.shares(neighbourhood), batch))
+
+
+def _labels(examples: Examples) -> Labels:
+    return examples.labels

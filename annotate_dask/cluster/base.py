@@ -1,0 +1,41 @@
+"""The plainest place to run tasks: this process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from annotate_dask.progress import Progress
+from annotate_dask.sharded import Sharded
+
+T = TypeVar("T")
+
+
+class Cluster:
+    """Runs every task here, one after another. `DaskCluster` runs them on workers."""
+
+    dashboard: str | None = None
+
+    def __init__(self, progress: Progress | None = None) -> None:
+        self.progress = progress or Progress(quiet=True)
+
+    @property
+    def n_slots(self) -> int:
+        """How many tasks run at once."""
+        return 1
+
+    def spread(self, parts: Sequence[T]) -> Sharded[T]:
+        """Hand small `parts` to the workers, which keep them and what is made from them."""
+        return Sharded(parts)
+
+    def stream(
+        self, name: str, function: Callable[..., T], parts: Sequence[Any], *args: Any
+    ) -> Iterator[T]:
+        """``function(part, *args)`` for each of the sized `parts`, in the order of finishing."""
+        return (function(part, *args) for part in parts)
+
+    def cut(self, n_items: int, most: int) -> list[slice]:
+        """Even slices of at most `most` items, in a number that keeps every slot busy."""
+        rounds = -(-n_items // (most * self.n_slots))
+        n = min(n_items, rounds * self.n_slots)
+        return [slice(i * n_items // n, (i + 1) * n_items // n) for i in range(n)]

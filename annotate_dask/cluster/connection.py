@@ -1,0 +1,95 @@
+"""Starting a local cluster, or joining one that runs."""
+
+from __future__ import annotations
+
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster, Worker, WorkerPlugin
+from distributed.system import MEMORY_LIMIT
+
+from annotate_dask.cluster.workers import DaskCluster
+from annotate_dask.errors import InputError
+from annotate_dask.progress import Progress
+
+BYTES_PER_WORKER = 2 << 30
+DASHBOARD_PORT = 8787
+SECONDS_FOR_WORKERS = 300
+
+_DASK_CONFIG = {
+    # A model's parameters travel inside its tasks.
+    "distributed.admin.large-graph-warning-threshold": "500MB",
+    # The profiler's sampling costs more than many of the tasks.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
+
+
+@contextmanager
+def local_scheduler(workers: int | None) -> Iterator[tuple[str, int]]:
+    """A scheduler's address on loopback, and its number of workers, which are still starting."""
+    n_workers = workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER))
+    with (
+        dask.config.set(_DASK_CONFIG),
+        LocalCluster(
+            n_workers=0,
+            threads_per_worker=1,
+            memory_limit=max(MEMORY_LIMIT // n_workers, BYTES_PER_WORKER),
+            host="127.0.0.1",
+            dashboard_address=f"127.0.0.1:{_dashboard_port()}",
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+    ):
+        cluster.scale(n_workers)
+        yield cluster.scheduler_address, n_workers
+
+
+@contextmanager
+def connect(
+    workers: int | None = None, scheduler: str | None = None, progress: Progress | None = None
+) -> Iterator[DaskCluster]:
+    """Use the cluster at `scheduler` once it has `workers` workers, or start a local one."""
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set(_DASK_CONFIG))
+        if scheduler is None:
+            scheduler, workers = stack.enter_context(local_scheduler(workers))
+        client = stack.enter_context(reach(scheduler))
+        try:
+            client.wait_for_workers(workers or 1, timeout=SECONDS_FOR_WORKERS)
+        except TimeoutError:
+            raise InputError(f"the Dask scheduler at {scheduler} has too few workers") from None
+        client.register_plugin(_OneThreadPerTask())
+        yield DaskCluster(client, progress)
+
+
+def reach(scheduler: str) -> Client:
+    try:
+        return Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {scheduler}: {error}") from None
+
+
+def _dashboard_port() -> int:
+    """Dask's usual port if it is free, so that a bookmark works; otherwise any."""
+    with socket.socket() as probe:
+        return 0 if probe.connect_ex(("127.0.0.1", DASHBOARD_PORT)) == 0 else DASHBOARD_PORT
+
+
+class _OneThreadPerTask(WorkerPlugin):
+    """Dask fills the cores with tasks, so no library may start a thread per core as well."""
+
+    name = "annotate-dask-threads"
+    idempotent = True
+
+    def setup(self, worker: Worker) -> None:
+        import cv2
+        import faiss
+        import threadpoolctl
+
+        cv2.setNumThreads(1)
+        faiss.omp_set_num_threads(1)
+        threadpoolctl.threadpool_limits(1)

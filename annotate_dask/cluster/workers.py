@@ -1,0 +1,138 @@
+"""Map and reduce on Dask workers."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from distributed import Client, Future, as_completed
+
+from annotate_dask.cluster.base import Cluster
+from annotate_dask.progress import Progress
+from annotate_dask.sharded import Part, Sharded, add
+
+T = TypeVar("T")
+
+FAN_IN = 8
+TASKS_AHEAD_PER_SLOT = 3
+
+
+class DaskCluster(Cluster):
+    def __init__(self, client: Client, progress: Progress | None = None) -> None:
+        super().__init__(progress)
+        self.client = client
+        self.dashboard = client.dashboard_link
+
+    @property
+    def n_slots(self) -> int:
+        return max(1, sum(self.client.nthreads().values()))
+
+    def spread(self, parts: Sequence[T]) -> Sharded[T]:
+        # Made by tasks, not scattered: Dask can then make them again when a worker dies.
+        homes = self.homes(len(parts))
+        futures = [
+            self.submit("load", _Call(_itself, (part,)), home=home)
+            for part, home in zip(parts, homes, strict=True)
+        ]
+        return _OnWorkers(futures, self, homes)
+
+    def stream(
+        self, name: str, function: Callable[..., T], parts: Sequence[Any], *args: Any
+    ) -> Iterator[T]:
+        # A few tasks at a time, so that finished results never pile up on the workers.
+        waiting = iter(parts)
+        sizes: dict[Future, int] = {}
+        running = as_completed(loop=self.client.loop)
+        started, done, total = time.monotonic(), 0, sum(map(len, parts))
+
+        def top_up() -> None:
+            for part in islice(waiting, max(0, TASKS_AHEAD_PER_SLOT * self.n_slots - len(sizes))):
+                future = self.submit(name, _Call(function, (part, *args)))
+                sizes[future] = len(part)
+                running.add(future)
+
+        self.progress.update(name, 0, total, 0)
+        top_up()
+        for future in running:
+            done += sizes.pop(future)
+            top_up()
+            self.progress.update(name, done, total, time.monotonic() - started)
+            yield future.result()
+
+    def homes(self, n_parts: int) -> list[str | None]:
+        """A worker for each part. Left alone, Dask would draw them all to where the first is."""
+        slots = [worker for worker, n in sorted(self.client.nthreads().items()) for _ in range(n)]
+        return [slots[i % len(slots)] if slots else None for i in range(n_parts)]
+
+    def submit(self, name: str, call: _Call, *inputs: Future, home: str | None = None) -> Future:
+        placing = {"workers": [home], "allow_other_workers": True} if home else {}
+        return self.client.submit(call, *inputs, key=f"{name}-{uuid4().hex}", **placing)
+
+    def wait(self, name: str, futures: list[Future]) -> None:
+        started = time.monotonic()
+        for done, future in enumerate(as_completed(futures, loop=self.client.loop), start=1):
+            if future.status == "error":
+                future.result()
+            self.progress.update(name, done, len(futures), time.monotonic() - started)
+
+
+class _Input:
+    """Stands in `_Call.args` for the next result of another task."""
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A function with its arguments, wrapped so that Dask does not search them for tasks."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+
+    def __call__(self, *inputs: Any) -> Any:
+        given = iter(inputs)
+        return self.function(*(next(given) if arg is _Input else arg for arg in self.args))
+
+
+def _itself(part: T) -> T:
+    return part
+
+
+class _OnWorkers(Sharded[Part]):
+    """The parts are futures."""
+
+    def __init__(self, parts: list[Future], cluster: DaskCluster, homes: list[str | None]) -> None:
+        super().__init__(parts)
+        self._cluster, self._homes = cluster, homes
+
+    def map(self, name: str, function: Callable[..., T], *args: Any) -> _OnWorkers[T]:
+        mapped = self._submit(name, function, args)
+        # Waiting makes errors and time count for the stage that caused them.
+        self._cluster.wait(name, mapped)
+        return _OnWorkers(mapped, self._cluster, self._homes)
+
+    def sum(self, name: str, function: Callable[..., T], *args: Any) -> T:
+        level = self._submit(name, function, args)
+        if len(level) <= FAN_IN:
+            self._cluster.wait(name, level)
+        while len(level) > FAN_IN:
+            groups = [level[i : i + FAN_IN] for i in range(0, len(level), FAN_IN)]
+            level = [
+                self._cluster.submit(f"{name}-sum", _Call(add, (_Input,) * len(group)), *group)
+                for group in groups
+            ]
+            del groups
+        return add(*self._cluster.client.gather(level))
+
+    def gather(self) -> list[Part]:
+        return list(self._cluster.client.gather(self._parts))
+
+    def _submit(self, name: str, function: Callable[..., Any], args: Sequence[Any]) -> list[Future]:
+        inputs = [self, *(arg for arg in args if isinstance(arg, Sharded))]
+        call = _Call(function, (_Input, *(_Input if isinstance(a, Sharded) else a for a in args)))
+        return [
+            self._cluster.submit(name, call, *(data._parts[i] for data in inputs), home=home)
+            for i, home in enumerate(self._homes)
+        ]

@@ -1,0 +1,90 @@
+"""The `dinov2` feature set: image descriptors, patch tokens and segment descriptors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annotate_dask.features.base import Columns, FeatureSet, Level, Pixels
+from annotate_dask.features.dinov2.graph import build_graph, default_precision
+from annotate_dask.features.dinov2.network import Network, pack_patches, unpack_patches
+from annotate_dask.features.dinov2.pooling import image_descriptors
+from annotate_dask.features.dinov2.weights import PATCH_SIDE, locate_weights
+from annotate_dask.neighbours.descriptors import Descriptor, Layout
+from annotate_dask.settings import Settings
+from annotate_dask.sharded import Sharded
+
+IMAGE_DESCRIPTORS = ("subject", "look", "contents")
+
+
+@dataclass(frozen=True)
+class Dinov2Features(FeatureSet, kind="dinov2"):
+    """`graph` is the ONNX model. Being in the store, it reaches every worker and never changes."""
+
+    model: str
+    revision: str
+    precision: str
+    width: int
+    n_patches: int
+    graph: NDArray[np.uint8]
+
+    @classmethod
+    def prepare(cls, sample: Sharded[list[str]], settings: Settings) -> Self:
+        weights = locate_weights(settings.dinov2_model)
+        asked = settings.dinov2_precision
+        precision = default_precision() if asked == "auto" else asked
+        return cls(
+            settings.working_size,
+            settings.segment_scale,
+            settings.dinov2_model,
+            weights.revision,
+            precision,
+            weights.architecture().width,
+            settings.dinov2_patches,
+            np.frombuffer(build_graph(weights, precision), np.uint8),
+        )
+
+    @property
+    def layouts(self) -> dict[Level, Layout]:
+        return {
+            "image": tuple(Descriptor(name, self.width, "l2") for name in IMAGE_DESCRIPTORS),
+            "segment": (Descriptor("patches", self.width, "l2"),),
+        }
+
+    @property
+    def decode_size(self) -> int:
+        # Enough for the network's input up to proportions of 4 : 1.
+        return max(self.working_size, round(2 * PATCH_SIDE * self.n_patches**0.5))
+
+    def descriptors(self, rgb: Pixels, working: Pixels, segment_map: Pixels) -> Columns:
+        tokens = self._network.embed(rgb, self.n_patches)
+        named = image_descriptors(tokens)
+        packed = pack_patches(tokens.patches)
+        rows, columns = tokens.patches.shape[:2]
+        by_segment = _overlaps(segment_map, rows, columns) @ unpack_patches(packed)
+        by_segment /= np.maximum(np.linalg.norm(by_segment, axis=1, keepdims=True), 1e-12)
+        return {
+            "image_vectors": np.concatenate([named[name] for name in IMAGE_DESCRIPTORS])[None],
+            "segment_vectors": by_segment,
+            "patches": packed,
+            "patch_grid": np.array([rows, columns]),
+        }
+
+    @cached_property
+    def _network(self) -> Network:
+        return Network(self.graph.tobytes())
+
+
+def _overlaps(segment_map: Pixels, rows: int, columns: int) -> NDArray[np.float32]:
+    """How many pixels each segment shares with each patch: (n_segments, rows × columns)."""
+    height, width = segment_map.shape
+    patch_map = np.arange(height)[:, None] * rows // height * columns
+    patch_map = patch_map + np.arange(width) * columns // width
+    n_segments, n_patches = int(segment_map.max()) + 1, rows * columns
+    cells = segment_map.astype(np.int64) * n_patches + patch_map
+    counts = np.bincount(cells.ravel(), minlength=n_segments * n_patches)
+    return counts.reshape(n_segments, n_patches).astype(np.float32)

@@ -1,0 +1,105 @@
+"""Scoring the pictures that lack scores, and building the search index from all of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from annotate_dask.annotators.base import Query
+from annotate_dask.cluster.batch import Batch, cut_batches
+from annotate_dask.models.labels import Labels
+from annotate_dask.pipeline.job import Job
+from annotate_dask.pipeline.labelling import keyed, label_matrix
+from annotate_dask.pipeline.service import serving
+from annotate_dask.search.ranking import HUMAN_LOG_ODDS
+from annotate_dask.trained import load_model
+from annotate_storage.index import Index
+from annotate_storage.records import Record, content_name
+from annotate_storage.schema import INDEXED
+from annotate_storage.versions import read_card, score_places, write_scores
+
+PICTURES_PER_TASK = 512
+SCORES_PER_BLOCK = 1 << 24
+
+
+def score(job: Job) -> None:
+    """Give every indexed picture scores from the default model. Those that have some keep them."""
+    if not job.manifest.models:
+        return
+    version = serving(job.store, job.manifest)[1]
+    wanted = set(_indexed_files(job).picture) - set(score_places(job.store, version))
+    batches = cut_batches(job.store, job.catalogue.locate(wanted), job.cluster, PICTURES_PER_TASK)
+    with job.cluster.progress.stage("tag"):
+        for _ in job.cluster.stream("tag", _score, batches, version):
+            pass
+
+
+def build_index(job: Job) -> None:
+    files = _indexed_files(job)
+    if not job.manifest.models or files.empty:
+        return
+    version = serving(job.store, job.manifest)[1]
+    vocabulary = read_card(job.store, version).vocabulary
+    places = score_places(job.store, version)
+    # In the order of the scores, a block reads few records.
+    files = files.iloc[np.argsort([places[picture][0] for picture in files.picture], kind="stable")]
+    pictures = pd.Index(files.picture.unique())
+    labels = label_matrix(keyed(job.catalogue.labels), pictures, vocabulary)
+    labels = labels[pictures.get_indexer(files.picture)]
+
+    table = pa.Table.from_pandas(files[INDEXED.names], schema=INDEXED, preserve_index=False)
+    stated = [np.concatenate(m.nonzero()).tolist() for m in (labels.present, labels.rejected)]
+    index = Index(job.store, content_name(version, table.to_pydict(), stated))
+    if not index.is_complete():
+        size = max(1, SCORES_PER_BLOCK // len(vocabulary))
+        blocks = [
+            _Block(
+                i,
+                [places[p] for p in files.picture[start : start + size]],
+                labels[start : start + size],
+            )
+            for i, start in enumerate(range(0, len(files), size))
+        ]
+        with job.cluster.progress.stage("index"):
+            for _ in job.cluster.stream("index", _write_block, blocks, index):
+                pass
+            index.complete(table, len(blocks), version, vocabulary)
+    job.amend(index=index.name)
+
+
+def _indexed_files(job: Job) -> pd.DataFrame:
+    files = job.catalogue.readable
+    return files[files.indexed].drop_duplicates("url").sort_values("url")
+
+
+def _score(batch: Batch, version: str) -> None:
+    model = load_model(batch.store, version)
+    log_odds = model.predict(Query(batch)).log_odds
+    write_scores(batch.store, version, batch.pictures, log_odds, model.embed(batch), held_out=False)
+
+
+@dataclass(frozen=True)
+class _Block:
+    number: int
+    places: Sequence[tuple[str, int]]
+    labels: Labels
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+
+def _write_block(block: _Block, index: Index) -> None:
+    places = pd.DataFrame(block.places, columns=["path", "row"]).groupby("path", sort=False).row
+    log_odds, embeddings = (
+        np.concatenate([Record(index.store, path).read(name)[rows] for path, rows in places])
+        for name in ("log_odds", "embeddings")
+    )
+    # What a person said comes first, and the model's score still orders those among themselves.
+    log_odds = log_odds.clip(-HUMAN_LOG_ODDS / 4, HUMAN_LOG_ODDS / 4)
+    log_odds[block.labels.present.nonzero()] += HUMAN_LOG_ODDS
+    log_odds[block.labels.rejected.nonzero()] -= HUMAN_LOG_ODDS
+    index.write_block(block.number, log_odds.T, embeddings)

@@ -1,0 +1,168 @@
+"""What `tag` is asked for, and the files that it writes."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from annotate_dask.errors import InputError
+from annotate_dask.images.folders import OUTPUT_MARK
+from annotate_dask.pipeline.job import Job
+from annotate_dask.pipeline.service import require_regions
+from annotate_storage.records import content_name
+from annotate_storage.versions import read_card
+
+LONGEST_NAME_BYTES = 200
+
+
+class Tagged(NamedTuple):
+    """One image's keywords, best first, with their probabilities and the path of its label map."""
+
+    image: str
+    keywords: list[str]
+    scores: Sequence[float] | Any
+    regions: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        pairs = zip(self.keywords, self.scores, strict=True)
+        keywords = [{"keyword": keyword, "score": float(score)} for keyword, score in pairs]
+        regions = {"regions": self.regions} if self.regions else {}
+        return {"image": self.image, "keywords": keywords, **regions}
+
+
+@dataclass(frozen=True)
+class TagOptions:
+    top: int | Literal["all"] | None = None
+    precision: float | None = None
+    out: str | None = None
+    regions: str | None = None
+    overlays: str | None = None
+    index: bool = True
+
+    @property
+    def draws(self) -> bool:
+        return bool(self.regions or self.overlays)
+
+    @property
+    def most_words(self) -> int | None:
+        return None if self.top == "all" else self.top
+
+    def check(self, job: Job) -> None:
+        if self.most_words is not None and self.most_words < 1:
+            raise InputError(f"--top {self.top}: give a number from 1 up, or `all`")
+        if self.precision is not None and not 0 < self.precision < 1:
+            raise InputError(f"--precision {self.precision}: give a share between 0 and 1")
+        if self.out:
+            check_output_file(self.out, ".jsonl", ".csv")
+            if os.path.realpath(self.out) == os.path.realpath(job.source.location):
+                raise InputError(f"{self.out} is the source itself: name another file for --out")
+        for folder in filter(None, (self.regions, self.overlays)):
+            require_regions(job.models[0])
+            check_output_folder(folder)
+        if self.regions:
+            classes = Path(self.regions, "classes.txt")
+            ours = _lines(read_card(job.store, job.manifest.models[job.models[0]]).vocabulary)
+            foreign = classes.exists() and not Path(self.regions, OUTPUT_MARK).exists()
+            if foreign and classes.read_bytes() != ours:
+                raise InputError(
+                    f"{classes} would be overwritten: name another folder for --regions"
+                )
+
+    def picture_writer(self, images: Sequence[str], vocabulary: Sequence[str]) -> PictureWriter:
+        for folder in map(Path, filter(None, (self.regions, self.overlays))):
+            folder.mkdir(parents=True, exist_ok=True)
+            # The mark keeps later scans out, so a folder with the user's own files must not get it.
+            if not any(folder.iterdir()):
+                (folder / OUTPUT_MARK).touch()
+        if self.regions:
+            Path(self.regions, "classes.txt").write_bytes(_lines(vocabulary))
+        return PictureWriter(self, _relative_names(images) if self.draws else {})
+
+    def write_table(self, results: Sequence[Tagged]) -> None:
+        if not self.out:
+            return
+        Path(self.out).parent.mkdir(parents=True, exist_ok=True)
+        with open(self.out, "w", encoding="utf-8", newline="") as file:
+            if self.out.lower().endswith(".jsonl"):
+                file.writelines(json.dumps(result.to_json()) + "\n" for result in results)
+            else:
+                csv.writer(file).writerows(_csv_rows(results, regions=bool(self.regions)))
+
+
+@dataclass(frozen=True)
+class PictureWriter:
+    options: TagOptions
+    names: dict[str, str]
+
+    def write(self, image: str, label_map: bytes | None, overlay: bytes | None) -> str | None:
+        """Write an image's files, and return the path of its label map."""
+        self._write(self.options.overlays, image, ".overlay.jpg", overlay)
+        return self._write(self.options.regions, image, ".png", label_map)
+
+    def _write(self, folder: str | None, image: str, suffix: str, data: bytes | None) -> str | None:
+        if folder is None or data is None:
+            return None
+        path = Path(folder, self.names[image] + suffix)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        return str(path)
+
+
+def check_output_file(path: str, *suffixes: str) -> None:
+    if not path.lower().endswith(suffixes):
+        raise InputError(f"{path}: the name must end in {' or '.join(suffixes)}")
+    if os.path.isdir(path):
+        raise InputError(f"{path} is a folder")
+    check_output_folder(os.path.dirname(path))
+
+
+def check_output_folder(given: str) -> None:
+    if "://" in given:
+        raise InputError(f"{given}: results are written to this machine; give a local path")
+    folder = Path(given)
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(f"{given}: {existing} is not a folder that can be written to")
+
+
+def _lines(vocabulary: Sequence[str]) -> bytes:
+    return "".join(f"{word}\n" for word in vocabulary).encode()
+
+
+def _relative_names(images: Iterable[str]) -> dict[str, str]:
+    """For each image a path of its own that stays inside the output folder."""
+    names, taken = {}, set()
+    for image in images:
+        parts = [p for p in re.split(r"[/\\]", image) if p not in ("", ".", "..")]
+        parts = [
+            p.replace(":", "").encode()[-LONGEST_NAME_BYTES:].decode(errors="ignore") for p in parts
+        ]
+        name = "/".join(part if part.strip(".") else "_" for part in parts)
+        if name.casefold() in taken:
+            name += f".{content_name(image)[:8]}"
+        taken.add(name.casefold())
+        names[image] = name
+    return names
+
+
+def _csv_rows(results: Sequence[Tagged], *, regions: bool) -> Iterable[list[Any]]:
+    """One row for each keyword, and a row without one for an image that got none."""
+    width = 4 if regions else 3
+    yield ["image", "keyword", "score", "regions"][:width]
+    for result in results:
+        pairs = list(zip(result.keywords, map(float, result.scores), strict=True)) or [("", "")]
+        for keyword, score in pairs:
+            yield [_inert(result.image), _inert(keyword), score, _inert(result.regions or "")][
+                :width
+            ]
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -1,0 +1,1 @@
+"""Questions to a trained store. None of them starts a cluster."""

@@ -1,0 +1,66 @@
+"""Single pictures, described in this process: for `search --like` and `explain`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annotate_dask.cluster.batch import Batch, places
+from annotate_dask.errors import InputError
+from annotate_dask.images import files
+from annotate_dask.images.decoding import decode
+from annotate_dask.images.identity import picture_id
+from annotate_dask.pipeline.describing import described, load_features, write_shard
+from annotate_dask.trained import load_model
+from annotate_storage import Store
+from annotate_storage.catalogue import Catalogue, frame
+from annotate_storage.index import Index
+from annotate_storage.schema import PICTURES
+from annotate_storage.shards import Shard
+from annotate_storage.store import new_id
+
+
+@contextmanager
+def picture_batch(store: Store, catalogue: Catalogue, image: str) -> Iterator[Batch]:
+    """A batch of one: the file `image`, or the stored image of that name.
+
+    A picture that the store does not have is described into memory, and leaves no trace.
+    """
+    with files.naming(image):
+        exists = files.filesystem(image).exists(files.to_path(image))
+        data = files.read_bytes(image) if exists else None
+        picture = _named(catalogue, image) if data is None else picture_id(data)
+        known = catalogue.locate([picture])
+        if data is not None and known.empty:
+            name = store.manifest().features
+            features = load_features(store, name)
+            new = described(features, picture, decode(data, features.decode_size))
+    if not known.empty:
+        yield Batch(store, places(known))
+        return
+    shard = Shard(Store(f"memory://annotate-{new_id()}"), picture)
+    try:
+        write_shard(shard, [new], features, str(name))
+        yield Batch(store, places(frame(PICTURES, shard.catalogue_rows())), shard.store)
+    finally:
+        shard.store.fs.rm(shard.store.location, recursive=True)
+
+
+def embed(index: Index, image: str) -> NDArray[np.float32]:
+    """A picture's embedding, comparable with those of the index."""
+    store = index.store
+    with picture_batch(store, Catalogue.read(store, store.manifest()), image) as batch:
+        return load_model(store, index.facts["model"]).embed(batch)[0]
+
+
+def _named(catalogue: Catalogue, image: str) -> str:
+    readable = catalogue.readable
+    pictures = readable.picture[(readable.image == image) | (readable.url == image)].unique()
+    if len(pictures) > 1:
+        raise InputError("several sources have an image of this name: give the file's path")
+    if not len(pictures):
+        raise InputError("no such file, and no image of this name in the store")
+    return str(pictures[0])

@@ -1,0 +1,199 @@
+"""The commands that only read a store. They start neither Prefect nor Dask."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from annotate_app import options as o
+from annotate_app.terminal import count, say, show, show_json, show_table
+from annotate_dask.errors import InputError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png")
+MOST_TILES = 200
+WORDS_SHOWN = 30
+Limit = Annotated[int, Option(min=1, help="The most to list.")]
+
+
+def search(
+    query: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="QUERY", help='Words that should all hold. `-word` excludes; "quotes" join.'
+        ),
+    ] = None,
+    *,
+    store: o.StoreLocation,
+    like: Annotated[
+        str | None, Option(metavar="IMAGE", help="Prefer pictures like this one.")
+    ] = None,
+    limit: Limit = 20,
+    sheet: Annotated[
+        str | None, Option(metavar="FILE.jpg", help="Also write a contact sheet of the hits.")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Rank the indexed images by words, by likeness to a picture, or by both."""
+    from annotate_dask.search import ranking
+    from annotate_storage import Store
+
+    for term in query or ():
+        if term.startswith("--"):
+            raise InputError(f"no such option: {term}")
+    _check_picture_file(sheet)
+    if sheet and limit > MOST_TILES:
+        raise InputError(f"a contact sheet holds up to {MOST_TILES} pictures: lower --limit")
+    text, index = " ".join(query or ()), ranking.open_index(Store.open(store))
+    embedding = None
+    if like:
+        from annotate_dask.search.pictures import embed
+
+        embedding = embed(index, like)
+    hits = ranking.search(index, text, limit, embedding)
+    if as_json:
+        show_json([{"image": hit.image, "score": hit.score, "path": hit.path} for hit in hits])
+    else:
+        show_table(([f"{hit.score:.3f}", hit.image] for hit in hits), "><")
+    if sheet:
+        from annotate_dask.search.sheets import draw_hits
+
+        _save(draw_hits(index.store, hits, f"{text} like {like}" if like else text), sheet)
+
+
+def explain(
+    image: Annotated[str, Argument(help="A file, or the name of an image in the store.")],
+    word: str,
+    store: o.StoreLocation,
+    model: o.Model = None,
+    limit: Annotated[int, Option(min=1, max=24, help="The most training images to show.")] = 6,
+    out: Annotated[
+        str | None, Option(metavar="FILE.jpg", help="Also draw the region beside those images.")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Show where a word is in a picture, and the training images that speak for it."""
+    from annotate_dask.search import explaining, sheets
+    from annotate_storage import Store
+
+    _check_picture_file(out)
+    found = explaining.explain(Store.open(store), image, word, model=model, limit=limit)
+    region = found.region()
+    if as_json:
+        examples = [
+            {"image": e.image, "likeness": e.likeness, "path": e.path} for e in found.examples
+        ]
+        facts = {"image": image, "keyword": found.keyword, "score": found.score}
+        show_json({**facts, "model": found.model, "region": region, "examples": examples})
+    else:
+        show(f"{found.keyword}: probability {found.score:.2f} in {image}")
+        if region:
+            show(
+                "Region: {area:.0%} of the picture, from {left:.0%} to {right:.0%} across and "
+                "from {top:.0%} to {bottom:.0%} down".format(**region)
+            )
+        else:
+            show("Region: none" if found.heat is not None else f"{found.model} has no regions")
+        show("The most similar training images with this word:")
+        show_table(([f"{e.likeness:.2f}", e.image] for e in found.examples), "><")
+    if out:
+        _save(sheets.draw_explanation(Store.open(store), found), out)
+    elif not as_json:
+        say("Add --out why.jpg to see them.")
+
+
+def audit(
+    store: o.StoreLocation, model: o.Model = None, limit: Limit = 50, as_json: o.Json = False
+) -> None:
+    """List training keywords that are probably wrong or missing."""
+    from annotate_dask.search import auditing
+    from annotate_storage import Store
+
+    doubts = auditing.audit(Store.open(store), model=model, limit=limit)
+    if as_json:
+        show_json([doubt._asdict() for doubt in doubts])
+    elif doubts:
+        doubts.sort(key=lambda doubt: doubt.problem, reverse=True)
+        rows = ([d.problem, d.keyword, f"{d.score:.2f}", d.image] for d in doubts)
+        show_table([["Probably", "Keyword", "Probability", "Image"], *rows], "<<><")
+    else:
+        show("No keyword looks wrong or missing.")
+
+
+def status(
+    store: o.StoreLocation,
+    words: Annotated[bool, Option("--words", help="List every word, however many.")] = False,
+    as_json: o.Json = False,
+) -> None:
+    """Show what the store holds, each word's quality, the last run, and the skipped files."""
+    from annotate_dask.pipeline.status import status as read_status
+    from annotate_storage import Store
+
+    facts = read_status(Store.open(store))
+    if as_json:
+        show_json(facts)
+        return
+    show_table(_overview(facts), "<<")
+    # Weakest first: those are the words that need more examples.
+    listed = sorted(facts["words"], key=lambda word: word["average_precision"] or 0)
+    if listed:
+        show()
+        shown = listed if words or len(listed) <= 2 * WORDS_SHOWN else listed[:WORDS_SHOWN]
+        rows = ([w["keyword"], w["examples"], _percent(w["average_precision"])] for w in shown)
+        show_table([["Word", "Examples", "Quality"], *rows], "<>>")
+        if len(shown) < len(listed):
+            show(f"… and {len(listed) - len(shown):,} better ones, which --words lists.")
+        show("Quality is average precision out of fold, from 0 to 100. It needs two examples.")
+    if facts["skipped"]:
+        show()
+        show_table([["Skipped", "Reason"], *(file.values() for file in facts["skipped"])], "<<")
+
+
+def settings() -> None:
+    """List the settings of `--set` and `--config`, as a TOML file of their defaults."""
+    import json
+
+    from annotate_dask.settings import Settings
+
+    for name, field in Settings.model_fields.items():
+        value = f"# {name} =" if field.default is None else f"{name} = {json.dumps(field.default)}"
+        print(f"# {field.description}\n{value}\n")
+
+
+def _overview(facts: dict[str, Any]) -> list[list[str]]:
+    rows = [
+        ["Store", f"{facts['store']} ({facts['features'] or 'no'} features)"],
+        [
+            "Images",
+            "{images:,}; {labelled:,} with keywords; {indexed:,} searchable".format(**facts),
+        ],
+        *(["Source", f"{source} ({count(n, 'image')})"] for source, n in facts["sources"].items()),
+    ]
+    for name, model in facts["models"].items():
+        default = ", the default" * (name == facts["default_model"])
+        rows.append(["Model", f"{model['version']} (mAP {_percent(model['map'])}{default})"])
+    if run := facts["last_run"]:
+        done = f"{run['described']:,} described, {len(run['skipped']):,} skipped"
+        rows.append(["Last run", f"{run['command']} at {run['started']}: {done}"])
+    return rows
+
+
+def _percent(share: float | None) -> str:
+    return "–" if share is None else f"{100 * share:.0f}"
+
+
+def _check_picture_file(path: str | None) -> None:
+    if path:
+        from annotate_dask.pipeline.outputs import check_output_file
+
+        check_output_file(path, *PICTURE_SUFFIXES)
+
+
+def _save(picture: Image, path: str) -> None:
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    picture.save(path, quality=90)
+    say(f"The picture is in {path}")

@@ -1,0 +1,68 @@
+"""The `annotate` command. Each subcommand imports what it needs when it runs."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from annotate_app import asking, computing
+from annotate_app.terminal import printable
+
+app = typer.Typer(
+    name="annotate",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
+for command in (computing.run, computing.train, computing.tag):
+    app.command()(command)
+# An exclusion such as -cow is part of the query, not an option.
+app.command(context_settings={"ignore_unknown_options": True})(asking.search)
+for other in (
+    asking.explain,
+    asking.audit,
+    computing.evaluate,
+    asking.status,
+    asking.settings,
+    computing.demo,
+):
+    app.command()(other)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(version("annotate-dask"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Learn a collection's own keywords, tag the rest of its images, and search them.
+
+    Start with `annotate demo`.
+    """
+
+
+def main() -> None:
+    try:
+        app()
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ValueError, OSError) as error:
+        from annotate_dask.errors import InputError
+        from annotate_storage import StoreError
+
+        bad_input = isinstance(error, InputError | StoreError)
+        if not bad_input and not isinstance(error, OSError):
+            raise
+        print(f"annotate: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if bad_input else 1)

@@ -1,0 +1,198 @@
+"""The commands that run a flow. Each checks its input before anything starts."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from annotate_app import options as o
+from annotate_app import summaries
+from annotate_app.launching import launch
+from annotate_app.terminal import say, show, show_json, show_table
+from annotate_dask.errors import InputError
+
+
+def run(
+    source: o.Source,
+    store: o.StoreLocation,
+    models: o.Models = None,
+    features: o.Features = None,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+) -> None:
+    """Take in new images, learn from those with keywords, tag all, and update the search index."""
+    settings = o.read_settings(config, assignments)
+    _learn("run", source, store, models, features, settings, workers, scheduler)
+    summaries.suggest_next(store)
+
+
+def train(
+    source: o.Source,
+    store: o.StoreLocation,
+    models: o.Models = None,
+    features: o.Features = None,
+    vocabulary: Annotated[
+        str | None, Option(metavar="FILE", help="Learn only these words, one a line.")
+    ] = None,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+) -> None:
+    """Learn from the images with keywords."""
+    settings = o.read_settings(config, assignments)
+    if vocabulary:
+        settings["vocabulary"] = [
+            w.strip() for w in o.read_text(vocabulary).splitlines() if w.strip()
+        ]
+        if not settings["vocabulary"]:
+            raise InputError(f"{vocabulary} lists no words")
+    _learn("train", source, store, models, features, settings, workers, scheduler)
+    summaries.suggest_next(store)
+
+
+def tag(
+    source: o.Source,
+    store: o.StoreLocation,
+    model: o.Model = None,
+    top: Annotated[
+        str | None, Option(metavar="N|all", help="Give each image its N best words.")
+    ] = None,
+    precision: Annotated[
+        float | None,
+        Option(help="Give only words of which this share is right. 0.8 unless `--top` is given."),
+    ] = None,
+    out: Annotated[str | None, Option(metavar="FILE", help="A .jsonl or .csv file.")] = None,
+    regions: Annotated[
+        str | None, Option(metavar="DIR", help="Write a label map for each image.")
+    ] = None,
+    overlays: Annotated[
+        str | None, Option(metavar="DIR", help="Write each image with its regions drawn in.")
+    ] = None,
+    index: Annotated[bool, Option(help="Add the images to the search index.")] = True,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+) -> None:
+    """Give keywords to images. Their own keywords are never learned from."""
+    from annotate_dask.pipeline.job import Job
+    from annotate_dask.pipeline.outputs import TagOptions
+
+    settings = o.read_settings(config, assignments)
+    asked = TagOptions(_top(top), precision, out, regions, overlays, index)
+    asked.check(Job("tag", source, store, models=[model] if model else (), settings=settings))
+    parameters = {"source": source, "store": store, "model": model, "settings": settings}
+    tags = launch("tag", workers, scheduler, **parameters, **vars(asked))
+    if not out:
+        for image in tags.images:
+            show(summaries.keyword_line(image))
+    summaries.summarise(tags.run, store)
+    for what, path in (("Keywords", out), ("Label maps", regions), ("Overlays", overlays)):
+        if path:
+            say(f"{what} are in {path}")
+    if not any(image.keywords for image in tags.images):
+        say("No word was sure enough: lower --precision, or give --top N.")
+    summaries.suggest_next(store)
+
+
+def evaluate(
+    source: o.Source,
+    store: o.StoreLocation,
+    models: o.Models = None,
+    report: Annotated[
+        str | None, Option(metavar="FILE.html", help="Also write a page with the details.")
+    ] = None,
+    as_json: o.Json = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+) -> None:
+    """Measure models against a table's keywords, and its masks if it has a `mask` column."""
+    from annotate_dask.pipeline.job import Job
+    from annotate_dask.pipeline.outputs import check_output_file
+
+    settings = o.read_settings(config, assignments)
+    Job("evaluate", source, store, models=models or (), settings=settings).check_answers()
+    if report:
+        check_output_file(report, ".html")
+    parameters = {"source": source, "store": store, "models": models, "settings": settings}
+    evaluation = launch("evaluate", workers, scheduler, **parameters, report_file=report)
+    if as_json:
+        show_json(evaluation.to_json())
+    else:
+        table = evaluation.table()
+        show_table(table, "<" + ">" * (len(table[0]) - 1))
+    summaries.summarise(evaluation.run, store)
+    if report:
+        say(f"The report is in {report}")
+
+
+def demo(
+    folder: Annotated[
+        Path, Argument(metavar="[DIR]", help="Where the pictures and the store go.")
+    ] = Path("annotate-demo"),
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+) -> None:
+    """Draw a small collection and do the whole job on it, without a network."""
+    from annotate_app.asking import search
+    from annotate_dask.demo import draw_collection
+    from annotate_dask.pipeline.outputs import check_output_folder
+    from annotate_dask.settings import Settings
+
+    settings, store = o.read_settings(config, assignments), str(folder / "store")
+    Settings.parse(settings)
+    check_output_folder(str(folder))
+    mark = folder / ".annotate-demo"
+    ours = ("images", "masks", "photos.csv", "answers.csv", "classes.txt", "store")
+    if not mark.exists() and any((folder / name).exists() for name in ours):
+        raise InputError(f"{folder} has files that the demo would overwrite: name a new folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    mark.touch()
+    say(f"Drawing a collection in {folder}. Two thirds of its pictures have keywords.")
+    draw_collection(folder)
+    _learn("run", str(folder / "photos.csv"), store, None, "classic", settings, workers, scheduler)
+
+    sheet = str(folder / "search.jpg")
+    show(f"\n$ annotate search boat sun --store {summaries.quoted(store)} --limit 8")
+    search(["boat", "sun"], store=store, limit=8, sheet=sheet)
+    answers = str(folder / "answers.csv")
+    summaries.suggest(
+        ["tag", answers, "--store", store, "--overlays", str(folder / "overlays")],
+        ["evaluate", answers, "--store", store, "--report", str(folder / "report.html")],
+        ["status", "--store", store],
+    )
+
+
+def _learn(
+    command: str,
+    source: str,
+    store: str,
+    models: list[str] | None,
+    features: str | None,
+    settings: dict[str, Any],
+    workers: int | None,
+    scheduler: str | None,
+) -> None:
+    from annotate_dask.pipeline.job import Job
+
+    Job(command, source, store, models=models or (), features=features, settings=settings)
+    parameters = {"source": source, "store": store, "models": models, "features": features}
+    summaries.summarise(launch(command, workers, scheduler, **parameters, settings=settings), store)
+
+
+def _top(text: str | None) -> int | Literal["all"] | None:
+    if text is None or text == "all":
+        return "all" if text else None
+    try:
+        return int(text)
+    except ValueError:
+        raise InputError(f"--top {text}: give a number from 1 up, or `all`") from None

@@ -1,0 +1,88 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+import tomllib
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from annotate_dask.errors import InputError
+from annotate_dask.registry import FEATURES, MODELS
+
+_COMPUTE = "Compute and settings"
+
+Source = Annotated[
+    str,
+    Argument(
+        metavar="SOURCE",
+        help="A folder of images, one image, or a table with `image` and `keywords` columns.",
+    ),
+]
+StoreLocation = Annotated[
+    str,
+    Option(
+        "--store", envvar="ANNOTATE_STORE", help="The folder or URL that keeps what is learned."
+    ),
+]
+Model = Annotated[str | None, Option("--model", help="Another of the store's models.")]
+Models = Annotated[
+    list[str] | None, Option("--model", help=f"May be repeated. One of {', '.join(MODELS)}.")
+]
+Features = Annotated[
+    str | None, Option(help=f"{' (the default) or '.join(FEATURES)}. A store keeps its first.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Workers = Annotated[
+    int | None,
+    Option(min=1, help="Local workers; by default one for each core.", rich_help_panel=_COMPUTE),
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Use this Dask cluster.", rich_help_panel=_COMPUTE)
+]
+Config = Annotated[
+    str | None, Option(metavar="FILE.toml", help="Settings in a file.", rich_help_panel=_COMPUTE)
+]
+Assignments = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="One setting; `annotate settings` lists them.",
+        rich_help_panel=_COMPUTE,
+    ),
+]
+
+
+def read_settings(config: str | None, assignments: list[str] | None) -> dict[str, Any]:
+    """The file's settings, overridden by those of `--set`."""
+    settings: dict[str, Any] = {}
+    if config:
+        try:
+            settings = tomllib.loads(read_text(config))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{config}: {error}") from None
+    for assignment in assignments or ():
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set {assignment}: write KEY=VALUE")
+        settings[key.strip()] = _value(key, value)
+    return settings
+
+
+def read_text(path: str) -> str:
+    from annotate_dask.images.files import naming, read_bytes
+    from annotate_dask.images.tables import decode_text
+
+    with naming(path):
+        return decode_text(read_bytes(path))
+
+
+def _value(key: str, text: str) -> Any:
+    """Lists are written as in TOML, and nothing unsets. Validation converts all the rest."""
+    if not text.startswith("["):
+        return text or None
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        raise InputError(f'--set {key}={text}: write a list as ["one", "two"]') from None

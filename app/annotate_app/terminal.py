@@ -1,0 +1,45 @@
+"""Writing to a terminal. Keywords and file names are shown, never interpreted."""
+
+from __future__ import annotations
+
+import json
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelled out, so that none moves the cursor."""
+    return "".join(
+        repr(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") else char for char in text
+    )
+
+
+def say(line: str = "") -> None:
+    """Progress and advice go to standard error, so that results can be piped."""
+    print(printable(line), file=sys.stderr)
+
+
+def show(line: str = "") -> None:
+    print(printable(line))
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def show_table(rows: Iterable[Sequence[object]], align: str) -> None:
+    """`align` has `<` or `>` for each column. Lines are never wrapped or cut."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        padded = (c + g if a == "<" else g + c for c, g, a in zip(row, gaps, align, strict=True))
+        print("  ".join(padded).rstrip())
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"

@@ -1,0 +1,57 @@
+"""A run's counts and figures, as a Markdown artifact in Prefect."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from prefect.artifacts import create_markdown_artifact
+
+from annotate_dask.evaluation.results import Evaluation, as_text
+from annotate_dask.pipeline.job import Job
+from annotate_storage.versions import read_card
+
+MOST_SKIPPED = 50
+
+
+def report(job: Job, evaluation: Evaluation | None = None) -> None:
+    create_markdown_artifact(
+        summary(job, evaluation),
+        key=f"annotate-{job.run.command}",
+        description=f"Summary of `annotate {job.run.command}`",
+    )
+
+
+def summary(job: Job, evaluation: Evaluation | None = None) -> str:
+    run = job.run
+    counts = ("images", "labelled", "described", "removed", "tagged")
+    cards = [read_card(job.store, version) for version in run.trained]
+    tables = [
+        [[name.capitalize() for name in counts], [getattr(run, name) for name in counts]],
+        [
+            ["Trained", "Images", "Words", "mAP, out of fold"],
+            *(
+                [c.version, c.images, len(c.words), as_text(c.mean_average_precision)]
+                for c in cards
+            ),
+        ],
+        evaluation.table() if evaluation else [],
+        [
+            [f"Skipped ({len(run.skipped)})", "Reason"],
+            *([skipped.image, skipped.reason] for skipped in run.skipped[:MOST_SKIPPED]),
+        ],
+        [["Stage", "Seconds"], *([k, f"{v:.1f}"] for k, v in job.cluster.progress.seconds.items())],
+    ]
+    parts = [f"# annotate {run.command}", _escape(run.source), *map(_escape, run.notes)]
+    return "\n\n".join(parts + [_table(rows) for rows in tables if len(rows) > 1]) + "\n"
+
+
+def _table(rows: Sequence[Sequence[object]]) -> str:
+    lines = [[_escape(str(cell)) for cell in row] for row in rows]
+    lines.insert(1, ["---"] * len(rows[0]))
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _escape(text: str) -> str:
+    """File names are the user's, and must not turn into markup."""
+    return re.sub(r"[\\`*_\[\]<>|&#!~$]", lambda m: f"&#{ord(m[0])};", " ".join(text.split()))
