@@ -13,7 +13,7 @@ from annotate_dask.models.labels import Examples
 from annotate_dask.models.sigmoids import Sigmoids, Tally, fit_each_word, fit_pooled, tally
 from annotate_dask.sharded import Sharded
 
-BINS = np.linspace(-16, 16, 513)
+BINS = np.linspace(-32, 32, 641)
 # How far one word's slope and intercept may stray from those of equally common words.
 RELATIVE_SLOPE_DEVIATION = 0.25
 INTERCEPT_DEVIATION = 0.7
@@ -84,7 +84,7 @@ def fit_calibration(held_out: Sharded[Floats], examples: Sharded[Examples]) -> C
 def _evidence(log_scores: NDArray[Any]) -> Floats:
     """The scores' log-odds, with both tails drawn in so that no extreme score rules the fit."""
     log_scores = np.clip(np.asarray(log_scores, np.float64), -1e4, -1e-300)
-    return 3 * np.arcsinh((log_scores - np.log(-np.expm1(log_scores))) / 3)
+    return 8 * np.arcsinh((log_scores - np.log(-np.expm1(log_scores))) / 8)
 
 
 def _tally(log_scores: Floats, examples: Examples) -> Tally:

@@ -1,0 +1,156 @@
+"""Kernel ridge regression on every word at once, by Nyström's method.
+
+With K = L Lᵀ the kernel among the landmarks, an image's features are φ(x) = L⁻¹ k(x), and the
+model is plain ridge regression on those. If every image is a landmark, it is exact. The moments
+Σ φ φᵀ and Σ φ yᵀ are sums over rows, so a model without some fold only takes a subtraction.
+
+Williams and Seeger, "Using the Nyström method to speed up kernel machines", NIPS 2000.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+
+from annotate_dask.models.labels import N_FOLDS, Examples, Labels
+from annotate_dask.models.landmarks import Landmarks
+from annotate_dask.sharded import Sharded, add
+
+SHARPNESS = 1.3
+PENALTY = 0.11
+# Keeps the kernel's factor sound in single precision, even among identical images.
+JITTER = 0.01
+# A part's moments take up to 40 MB, so parts take turns, and large collections get fewer folds.
+PARTS_AT_ONCE = 6
+MAX_TURNS = 16
+N_FOLDS_IF_SAMPLED = 5
+
+Floats = NDArray[np.float32]
+
+
+class _Moments(NamedTuple):
+    """Σ φ φᵀ as a packed triangle, and Σ φ yᵀ, (n_landmarks, n_words). Both 0 for no rows."""
+
+    gram: Any = 0
+    cross: Any = 0
+
+    @classmethod
+    def of(cls, features: Floats, labels: Labels) -> _Moments:
+        gram = linalg.lapack.strttp(linalg.blas.ssyrk(1, features.T))[0]
+        return cls(gram, (labels.present.astype(np.float32).T @ features).T)
+
+
+def kernel(cosines: Floats) -> Floats:
+    """A Gaussian kernel on the unit sphere."""
+    return np.exp(SHARPNESS * (cosines - 1))
+
+
+def fit_kernel_ridge(
+    vectors: Sharded[Floats], examples: Sharded[Examples], landmarks: Landmarks
+) -> tuple[Floats, list[Floats]]:
+    """Coefficients (n_landmarks, n_words) of the `kernel`: from all rows, and without each fold.
+
+    The folds are those of `Examples.folds`, and the list's length is their number.
+    """
+    root = kernel(landmarks.directions @ landmarks.directions.T)
+    root[np.diag_indices_from(root)] += JITTER
+    root = linalg.cholesky(root, lower=True, overwrite_a=True, check_finite=False)
+
+    if examples.sum("ridge-count", _count_others, landmarks.examples.keys):
+        others = [
+            _sum_others(vectors, examples, landmarks, root, fold)
+            for fold in range(N_FOLDS_IF_SAMPLED)
+        ]
+    else:
+        others = [_Moments()] * N_FOLDS
+
+    labels, folds = landmarks.examples.labels, landmarks.examples.folds(len(others))
+
+    def moments(fold: int) -> _Moments:
+        # The landmarks' own features are the rows of the root.
+        rows = np.flatnonzero(labels.complete & (folds == fold))
+        return add(_Moments.of(root[rows], labels[rows]), others[fold])
+
+    def coefficients(moments: _Moments, allowed: NDArray[np.bool_] | bool) -> Floats:
+        rows = np.flatnonzero(~labels.complete & allowed)
+        weights = _solve(moments, root[rows], labels[rows])
+        return linalg.solve_triangular(root, weights, lower=True, trans="T", check_finite=False)
+
+    total = _Moments()
+    for fold in range(len(others)):
+        total = add(total, moments(fold))
+    return coefficients(total, True), [
+        coefficients(_Moments(*map(np.subtract, total, moments(fold))), folds != fold)
+        for fold in range(len(others))
+    ]
+
+
+def _solve(moments: _Moments, features: Floats, labels: Labels) -> Floats:
+    """Ridge weights from the complete rows' `moments`, and from some partly labelled rows.
+
+    Each of the latter counts only for the words that it settles, by Woodbury's identity.
+    """
+    gram = linalg.lapack.stpttr(len(moments.cross), moments.gram)[0]
+    gram[np.diag_indices_from(gram)] += PENALTY
+    upper = linalg.cholesky(gram, overwrite_a=True, check_finite=False)
+    weights, extra = (
+        linalg.solve_triangular(upper, columns, trans="T", check_finite=False)
+        for columns in (moments.cross, features.T)
+    )
+    present, known = labels.dense()
+    residuals = present - extra.T @ weights
+    covariance = extra.T @ extra + np.eye(len(labels), dtype=np.float32)
+    duals = np.zeros_like(residuals)
+    for word in np.flatnonzero(known.any(axis=0)):
+        rows = np.flatnonzero(known[:, word])
+        factor = linalg.cho_factor(covariance[np.ix_(rows, rows)])
+        duals[rows, word] = linalg.cho_solve(factor, residuals[rows, word])
+    return linalg.solve_triangular(upper, weights + extra @ duals, check_finite=False)
+
+
+def _others(examples: Examples, landmark_keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    return examples.labels.complete & ~np.isin(examples.keys, landmark_keys)
+
+
+def _count_others(examples: Examples, landmark_keys: NDArray[np.uint64]) -> int:
+    return int(_others(examples, landmark_keys).sum())
+
+
+def _sum_others(
+    vectors: Sharded[Floats],
+    examples: Sharded[Examples],
+    landmarks: Landmarks,
+    root: Floats,
+    fold: int,
+) -> _Moments:
+    """The moments of one fold's complete rows that are not landmarks."""
+    n_turns = min(math.ceil(len(vectors) / PARTS_AT_ONCE), MAX_TURNS)
+    total = _Moments()
+    for turn in range(n_turns):
+        share = vectors.sum(
+            "ridge-moments", _moments_of_others, examples, landmarks, root, fold, turn, n_turns
+        )
+        total = add(total, share)
+    return total
+
+
+def _moments_of_others(
+    vectors: Floats,
+    examples: Examples,
+    landmarks: Landmarks,
+    root: Floats,
+    fold: int,
+    turn: int,
+    n_turns: int,
+) -> _Moments:
+    in_fold = examples.folds(N_FOLDS_IF_SAMPLED) == fold
+    rows = np.flatnonzero(in_fold & _others(examples, landmarks.examples.keys))
+    if not len(rows) or examples.keys[rows[0]] % n_turns != turn:
+        return _Moments()
+    likeness = kernel(landmarks.cosines(vectors[rows]))
+    features = linalg.solve_triangular(root, likeness.T, lower=True, check_finite=False).T
+    return _Moments.of(features, examples.labels[rows])

@@ -1,0 +1,86 @@
+"""A bounded sample of the training images, by likeness to which every image is described."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annotate_dask.models.labels import Examples, Labels
+from annotate_dask.sharded import Sharded, uniform
+
+Floats = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """
+    Attributes
+    ----------
+    centre : (n_features,)
+    directions : (n_landmarks, n_features)
+        From the centre, of unit length.
+    examples : Examples
+        In the order of their keys.
+    """
+
+    centre: Floats
+    directions: Floats
+    examples: Examples
+
+    def __len__(self) -> int:
+        return len(self.directions)
+
+    def cosines(self, vectors: NDArray[Any]) -> Floats:
+        """(n_rows, n_landmarks), as seen from the centre."""
+        return unit_rows(vectors - self.centre) @ self.directions.T
+
+
+def unit_rows(vectors: NDArray[Any]) -> Floats:
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return (vectors / np.maximum(lengths, 1e-12)).astype(np.float32, copy=False)
+
+
+def choose_landmarks(
+    vectors: Sharded[Floats],
+    examples: Sharded[Examples],
+    frequencies: NDArray[np.float64],
+    n_landmarks: int,
+    seed: int,
+) -> Landmarks:
+    """Every row with a known label, or a sample of them that favours rare words."""
+    lots = examples.map("landmarks-draw", _lots, frequencies, seed)
+    drawn = np.sort(np.concatenate(lots.gather()))[:n_landmarks]
+    if not np.isfinite(drawn).any():
+        raise ValueError("No image has a known label, so there is nothing to learn from.")
+    cut = drawn[np.isfinite(drawn)][-1]
+    values, parts = zip(
+        *vectors.collect("landmarks-collect", _winners, examples, lots, cut), strict=True
+    )
+    chosen = Examples(
+        Labels.concatenate([part.labels for part in parts]),
+        np.concatenate([part.keys for part in parts]),
+        np.concatenate([part.groups for part in parts]),
+    )
+    order = np.argsort(chosen.keys)
+    points = np.concatenate(values, dtype=np.float32)[order]
+    centre = points.mean(axis=0, dtype=np.float64).astype(np.float32)
+    return Landmarks(centre, unit_rows(points - centre), chosen[order])
+
+
+def _lots(examples: Examples, frequencies: NDArray[np.float64], seed: int) -> NDArray[np.float64]:
+    """The lowest lots win."""
+    labels, lots = examples.labels, uniform(examples.keys, seed)
+    rarity = labels.present @ (1 / np.maximum(frequencies, 1)) + 1e-12
+    # Single confirmations and rejections go first: only as landmarks are they learned from.
+    settled = (labels.present + labels.rejected).sum(axis=1) > 0
+    return np.select([labels.complete, settled], [lots / rarity, lots - 1], np.inf)
+
+
+def _winners(
+    vectors: Floats, examples: Examples, lots: NDArray[np.float64], cut: float
+) -> tuple[Floats, Examples]:
+    rows = np.flatnonzero(lots <= cut)
+    return vectors[rows], examples[rows]
