@@ -1,8 +1,12 @@
-"""Keyword scores from one vector an image: kernel ridge regression and votes, stacked."""
+"""Keyword scores from one vector an image: kernel ridge regression, seconded by votes.
+
+The weights of the blend are fixed. What varies between collections and words is left to
+`annotate_dask.models.calibration`, which learns it from the out-of-fold scores.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,56 +17,13 @@ from annotate_dask.models.kernel_ridge import fit_kernel_ridge, kernel
 from annotate_dask.models.labels import N_FOLDS, Examples
 from annotate_dask.models.landmark_votes import vote_shares
 from annotate_dask.models.landmarks import Landmarks, choose_landmarks
-from annotate_dask.models.stacking import fit_stack
 from annotate_dask.sharded import Sharded
 
 N_LANDMARKS = 4500
 ROWS_AT_ONCE = 1024
-# Under this, a regression score is mostly noise; over it, odds grow as a power of the score.
-RIDGE_NOISE = 0.05
-LEAST_SHARE = 1e-4
-# What stacking assumes until there is data, by (ridge, votes): weights, then offset and tilt.
-PRIORS = {
-    (True, True): (3.0, 0.6, 0.6, -1.5, 0.0),
-    (True, False): (2.5, 1.6, -5.5, 0.0),
-    (False, True): (1.5, 1.0, 0.0),
-}
+VOTES_WEIGHT = 0.2
 
 Floats = NDArray[np.float32]
-
-
-@dataclass(frozen=True)
-class Witnesses:
-    """The sources of evidence about an image's words.
-
-    Attributes
-    ----------
-    coefficients : (n_landmarks, n_words) or None
-        Of the kernel ridge regression.
-    voters : (n_voters,) or None
-        The landmarks that vote.
-    cooccurrence : bool
-        Whether voters count for more if their keywords agree with the regression.
-    """
-
-    coefficients: Floats | None
-    voters: NDArray[np.intp] | None
-    cooccurrence: bool
-
-    def evidence(self, vectors: NDArray[Any], landmarks: Landmarks) -> Floats:
-        """(n_rows, n_words, n_kinds)."""
-        cosines = landmarks.cosines(vectors)
-        kinds, guesses = [], None
-        if self.coefficients is not None:
-            guesses = kernel(cosines) @ self.coefficients
-            kinds += [guesses, np.arcsinh(guesses / RIDGE_NOISE)]
-        if self.voters is not None:
-            labels = landmarks.examples.labels[self.voters]
-            shares = vote_shares(
-                cosines[:, self.voters], labels, guesses if self.cooccurrence else None
-            )
-            kinds.append(np.log(shares + LEAST_SHARE))
-        return np.stack(kinds, axis=-1, dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -71,27 +32,43 @@ class Blend:
     Attributes
     ----------
     landmarks : Landmarks
-    witnesses : Witnesses
-    weights : (n_kinds,)
-    intercepts : (n_words,)
+    coefficients : (n_landmarks, n_words), or None without the regression
+    voters : (n_voters,), or None without the votes
+        The landmarks that vote.
+    cooccurrence : bool
+        Whether voters count for more if their keywords agree with the regression.
     frequencies : (n_words,)
         How many training images have each word.
     """
 
     landmarks: Landmarks
-    witnesses: Witnesses
-    weights: NDArray[np.float64]
-    intercepts: NDArray[np.float64]
+    coefficients: Floats | None
+    voters: NDArray[np.intp] | None
+    cooccurrence: bool
     frequencies: NDArray[np.float64]
 
     def log_scores(self, vectors: NDArray[Any]) -> NDArray[np.float64]:
         """(n_rows, n_words) logarithms of scores in (0, 1). A row's depend on that row alone."""
-        out = np.empty((len(vectors), len(self.intercepts)))
+        log_odds = np.empty((len(vectors), len(self.frequencies)))
         for start in range(0, len(vectors), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
-            evidence = self.witnesses.evidence(vectors[rows], self.landmarks)
-            out[rows] = _log_scores(evidence, self.weights, self.intercepts)
-        return out
+            log_odds[rows] = self._log_odds(self.landmarks.cosines(vectors[rows]))
+        return log_expit(log_odds)
+
+    def _log_odds(self, cosines: Floats) -> Floats:
+        opinions, weights, guesses = [], [], None
+        if self.coefficients is not None:
+            guesses = kernel(cosines) @ self.coefficients
+            opinions.append(_log_odds_of_guesses(guesses))
+            weights.append(1 - VOTES_WEIGHT)
+        if self.voters is not None:
+            labels = self.landmarks.examples.labels[self.voters]
+            shares = vote_shares(
+                cosines[:, self.voters], labels, guesses if self.cooccurrence else None
+            )
+            opinions.append(_log_odds_of_shares(shares))
+            weights.append(VOTES_WEIGHT)
+        return np.average(opinions, axis=0, weights=weights)
 
 
 def fit_blend(
@@ -106,7 +83,7 @@ def fit_blend(
 ) -> tuple[Blend, Sharded[NDArray[np.float64]]]:
     """The model, and each part's out-of-fold log scores, (n_rows, n_words).
 
-    `vectors` are (n_rows, n_features), of any scale. The switches are for ablations.
+    `vectors` are (n_rows, n_features), of any scale. The three switches are for ablations.
     """
     if not (ridge or votes):
         raise ValueError("A blend needs the ridge regression, the votes or both.")
@@ -115,37 +92,36 @@ def fit_blend(
     coefficients, without_fold = (
         fit_kernel_ridge(vectors, examples, landmarks) if ridge else (None, [None] * N_FOLDS)
     )
-
-    def witnesses(coefficients: Floats | None, allowed: NDArray[np.bool_]) -> Witnesses:
-        return Witnesses(coefficients, np.flatnonzero(allowed) if votes else None, cooccurrence)
+    voters = np.arange(len(landmarks)) if votes else None
+    blend = Blend(landmarks, coefficients, voters, cooccurrence, frequencies)
 
     folds = landmarks.examples.folds(len(without_fold))
-    by_fold = [witnesses(others, folds != fold) for fold, others in enumerate(without_fold)]
-    evidence = vectors.map("blend-hold-out", _held_out_evidence, examples, landmarks, by_fold)
-    weights, intercepts = fit_stack(evidence, examples, frequencies, np.array(PRIORS[ridge, votes]))
-    everyone = witnesses(coefficients, np.ones(len(landmarks), bool))
-    return (
-        Blend(landmarks, everyone, weights, intercepts, frequencies),
-        evidence.map("blend-score", _log_scores, weights, intercepts),
-    )
+    by_fold = [
+        replace(blend, coefficients=rest, voters=np.flatnonzero(folds != fold) if votes else None)
+        for fold, rest in enumerate(without_fold)
+    ]
+    return blend, vectors.map("blend-hold-out", _held_out_scores, examples, by_fold)
+
+
+def _log_odds_of_guesses(guesses: Floats) -> Floats:
+    """Under 0.05 a guess is mostly noise, and at about 0.4 the odds are even."""
+    return 5 * guesses + 1.75 * np.arcsinh(guesses / 0.05) - 6.7
+
+
+def _log_odds_of_shares(shares: Floats) -> Floats:
+    """The odds are even at about half of the votes."""
+    return 1.5 * np.log(shares + 1e-4) + 1
 
 
 def _frequencies(examples: Examples) -> NDArray[np.float64]:
     return examples.labels.counts()[0]
 
 
-def _held_out_evidence(
-    vectors: Floats, examples: Examples, landmarks: Landmarks, by_fold: list[Witnesses]
-) -> Floats:
-    folds = examples.folds(len(by_fold))
-    evidence = [
-        witnesses.evidence(vectors[folds == fold], landmarks)
-        for fold, witnesses in enumerate(by_fold)
-    ]
-    return np.concatenate(evidence)[np.argsort(np.argsort(folds, kind="stable"))]
-
-
-def _log_scores(
-    evidence: Floats, weights: NDArray[np.float64], intercepts: NDArray[np.float64]
+def _held_out_scores(
+    vectors: Floats, examples: Examples, by_fold: list[Blend]
 ) -> NDArray[np.float64]:
-    return log_expit(evidence @ weights + intercepts)
+    log_scores = np.empty((len(vectors), examples.labels.n_words))
+    for fold, blend in enumerate(by_fold):
+        rows = examples.folds(len(by_fold)) == fold
+        log_scores[rows] = blend.log_scores(vectors[rows])
+    return log_scores

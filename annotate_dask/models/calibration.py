@@ -14,6 +14,10 @@ from annotate_dask.models.sigmoids import Sigmoids, Tally, fit_each_word, fit_po
 from annotate_dask.sharded import Sharded
 
 BINS = np.linspace(-32, 32, 641)
+# With a handful of examples, scores are taken nearly at face value. Rows: slope and intercept.
+# Columns: for a word of usual frequency, and the change with the logarithm of frequency.
+FACE_VALUE = np.array([[1.0, 0.0], [0.0, 0.0]])
+POOLED_DEVIATIONS = np.array([[0.1, 0.05], [0.7, 0.3]])
 # How far one word's slope and intercept may stray from those of equally common words.
 RELATIVE_SLOPE_DEVIATION = 0.25
 INTERCEPT_DEVIATION = 0.7
@@ -63,7 +67,7 @@ def fit_calibration(held_out: Sharded[Floats], examples: Sharded[Examples]) -> C
 
     commonness = np.log(np.maximum(n_examples, 2))
     covariates = np.column_stack([np.ones(len(commonness)), commonness - commonness.mean()])
-    pooled = fit_pooled(usable, BINS, covariates, start=np.array([[1.0, 0.0], [0.0, 0.0]]))
+    pooled = fit_pooled(usable, BINS, covariates, FACE_VALUE, POOLED_DEVIATIONS)
     prior = Sigmoids(np.maximum(pooled.slopes, 0.05), pooled.intercepts)
     # Slopes turn about the scores that matter, those of the examples, not about zero.
     pivot = (usable.present @ BINS).sum() / max(usable.present.sum(), 1)

@@ -54,12 +54,16 @@ def tally(scores: NDArray[Any], labels: Labels, bins: Floats) -> Tally:
     return Tally(count(present), count(known & ~present))
 
 
-def fit_pooled(counts: Tally, bins: Floats, covariates: Floats, start: Floats) -> Sigmoids:
+def fit_pooled(
+    counts: Tally, bins: Floats, covariates: Floats, start: Floats, deviations: Floats | None = None
+) -> Sigmoids:
     """Sigmoids whose slope and intercept are linear in `covariates`, (n_words, n).
 
-    `start`, (2, n), holds the coefficients that a weak prior falls back on.
+    `start`, (2, n), holds the coefficients that a Gaussian prior falls back on. That prior is
+    weak unless its `deviations`, (2, n), are given.
     """
-    precision = 0.1 / np.maximum(np.square(start[:, :1]), 1) * np.ones_like(start)
+    weak = 0.1 / np.maximum(np.square(start[:, :1]), 1) * np.ones_like(start)
+    precision = weak if deviations is None else deviations**-2.0
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         change = flat.reshape(start.shape) - start
