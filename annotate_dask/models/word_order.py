@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 LIKELY = 0.5
-FAR_FETCHED = 0.02
+FAR_FETCHED = 0.01
 # A word with many fewer examples than this is seldom given, and has little precision to lose.
-FEW_EXAMPLES = 10
+FEW_EXAMPLES = 15
 
 Floats = NDArray[np.float64]
 
