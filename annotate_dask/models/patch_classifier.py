@@ -62,9 +62,10 @@ def fit_patch_classifier(
     *,
     seed: int = 0,
     power: float = 4.0,
-    coverage: float = 0.75,
-    penalty: float = 0.75,
+    coverage: float = 0.5,
+    penalty: float = 0.6,
     balanced: bool = True,
+    rarity_boost: float = 0.5,
     n_components: int = 128,
     whitening: float = 0.5,
     n_steps: int = 40,
@@ -82,6 +83,9 @@ def fit_patch_classifier(
     balanced
         Penalise each word in proportion to its examples. Otherwise all are penalised alike, and
         the rare ones stay too faint to win a patch.
+    rarity_boost
+        After fitting, divide each word's probability by its frequency to this power. Image-level
+        probabilities favour frequent words too, and their product would do so twice.
     n_components, whitening
         Tokens are projected on their principal components, and each of those is divided by its
         deviation to the power `whitening`.
@@ -109,7 +113,8 @@ def fit_patch_classifier(
 
     weights = np.zeros((len(centre), len(words)), np.float32)
     biases = np.full(len(words), -np.inf, np.float32)
-    weights[:, words], biases[words] = projection @ solution[:-1], _INTERCEPT * solution[-1]
+    weights[:, words] = projection @ solution[:-1]
+    biases[words] = _INTERCEPT * solution[-1] - rarity_boost * np.log(shares)
     return PatchClassifier(centre, weights, biases)
 
 

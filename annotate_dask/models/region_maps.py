@@ -60,7 +60,7 @@ class RegionMapper:
 
     classifier: PatchClassifier
     image_weight: float = 0.4
-    smoothing: float = 0.12
+    smoothing: float = 0.1
     edge_radius: float = 0.75
 
     def label_map(self, evidence: Evidence, shape: tuple[int, int]) -> NDArray[np.int32]:

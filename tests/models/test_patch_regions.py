@@ -94,6 +94,12 @@ def test_words_are_found_in_a_new_picture(classifier, words):
     np.testing.assert_array_equal(labels, truth)
 
 
+def test_rarity_boost_favours_the_rare_word(collection, classifier):
+    plain = fit_patch_classifier(*collection.sharded(), rarity_boost=0)
+    gains = classifier.biases[:UNSEEN] - plain.biases[:UNSEEN]
+    assert gains[RARE] > gains[:RARE].max() + 0.5
+
+
 def test_word_without_an_example_is_nowhere(classifier):
     mapper, evidence = RegionMapper(classifier), evidence_of(blocks(UNSEEN, UNSEEN, 3))
     assert UNSEEN not in mapper.label_map(evidence, GRID)
