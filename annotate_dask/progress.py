@@ -41,8 +41,8 @@ class Progress:
             yield
         finally:
             self._switch(self._stages[:-1])
-        if self.seconds[name] >= 0.5:
-            self.say(f"  {name:<32}{self.seconds[name]:7.1f} s")
+        if self.seconds[name] >= 0.5 and name not in self._stages:
+            self.say(f"  {name:<36}{self.seconds[name]:7.1f} s")
 
     def say(self, line: str) -> None:
         self._console.print(line, soft_wrap=True)
@@ -56,7 +56,7 @@ class Progress:
         now = time.monotonic()
         if self._bars.disable and self._stages and now - self._last_line > SECONDS_BETWEEN_LINES:
             self._last_line = now
-            self.say(f"  {self._stages[-1]}: {detail}")
+            self.say(f"  {self._stages[-1]}: {detail.removeprefix(self._stages[-1] + ' ')}")
 
     def _switch(self, stages: list[str]) -> None:
         now = time.monotonic()

@@ -38,7 +38,7 @@ class TrainedModel:
         log_odds = self.calibration.log_odds(log_scores)
         probabilities = expit(log_odds)
         return Prediction(
-            log_odds, probabilities, self.annotator.word_order(log_scores, probabilities)
+            log_odds, probabilities, self.annotator.word_order(log_scores, self.calibration)
         )
 
     def embed(self, batch: Batch) -> NDArray[np.float32]:

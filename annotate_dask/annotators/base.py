@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from annotate_dask.cluster.batch import Batch
 from annotate_dask.cluster.references import References
+from annotate_dask.models.calibration import Calibration
 from annotate_dask.neighbours.table import Neighbours
 from annotate_dask.persistence import Kinded
 from annotate_dask.sharded import Sharded
@@ -45,7 +46,7 @@ class Annotator(Kinded, ABC):
     def log_scores(self, query: Query) -> Floats:
         """(n_images, n_words) logarithms of scores in (0, 1]."""
 
-    def word_order(self, log_scores: Floats, probabilities: Floats) -> Floats:
+    def word_order(self, log_scores: Floats, calibration: Calibration) -> Floats:
         """(n_images, n_words) values by which each image's words are listed, highest first."""
         return log_scores
 
@@ -114,7 +115,7 @@ A = TypeVar("A", bound=Annotator, covariant=True)
 
 @dataclass(frozen=True)
 class Fitted(Generic[A]):
-    """A trained model, and the log scores that it gives its training images without their labels."""
+    """A trained model, and its log scores of the training images, each without its own labels."""
 
     annotator: A
     held_out: Sharded[Floats]

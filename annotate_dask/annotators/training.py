@@ -47,6 +47,7 @@ class Training:
         self.n_segments = pictures.segments.to_numpy()
         self._done: dict[Hashable, Any] = {}
         batches = cut_batches(store, pictures, cluster, PICTURES_PER_BATCH)
+        self.has_patches = batches[0].has("patches")
         self.batches = cluster.spread(batches)
 
         keys = picture_keys(pictures.picture)

@@ -75,6 +75,9 @@ class Batch:
         ranks = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
         return mix(np.repeat(picture_keys(self.pictures), counts), ranks)
 
+    def has(self, column: str) -> bool:
+        return self._first_shard.has(column)
+
     def column(self, name: str) -> list[NDArray[Any]]:
         """Each picture's part of a column of `annotate_storage.schema.COLUMNS`."""
         parts = []
@@ -92,7 +95,7 @@ class Batch:
 
     def token_features(self) -> NDArray[np.float32]:
         """(n_segments, n). Feature sets without token features of their own lend their vectors."""
-        name = "token_features" if self._first_shard.has("token_features") else "segment_vectors"
+        name = "token_features" if self.has("token_features") else "segment_vectors"
         return np.concatenate(self.column(name), dtype=np.float32)
 
     def segment_maps(self) -> list[NDArray[np.uint8]]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import logging
+import platform
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,6 +22,11 @@ BYTES_PER_WORKER = 2 << 30
 DASHBOARD_PORT = 8787
 SECONDS_FOR_WORKERS = 300
 
+_MALLOC_OPTIONS = {
+    "M_TRIM_THRESHOLD": (-1, 128 << 20),
+    "M_TOP_PAD": (-2, 64 << 20),
+    "M_MMAP_THRESHOLD": (-3, 32 << 20),
+}
 _DASK_CONFIG = {
     # A model's parameters travel inside its tasks.
     "distributed.admin.large-graph-warning-threshold": "500MB",
@@ -62,7 +69,7 @@ def connect(
             client.wait_for_workers(workers or 1, timeout=SECONDS_FOR_WORKERS)
         except TimeoutError:
             raise InputError(f"the Dask scheduler at {scheduler} has too few workers") from None
-        client.register_plugin(_OneThreadPerTask())
+        client.register_plugin(_Tuning())
         yield DaskCluster(client, progress)
 
 
@@ -79,10 +86,8 @@ def _dashboard_port() -> int:
         return 0 if probe.connect_ex(("127.0.0.1", DASHBOARD_PORT)) == 0 else DASHBOARD_PORT
 
 
-class _OneThreadPerTask(WorkerPlugin):
-    """Dask fills the cores with tasks, so no library may start a thread per core as well."""
-
-    name = "annotate-dask-threads"
+class _Tuning(WorkerPlugin):
+    name = "annotate-dask-tuning"
     idempotent = True
 
     def setup(self, worker: Worker) -> None:
@@ -90,6 +95,12 @@ class _OneThreadPerTask(WorkerPlugin):
         import faiss
         import threadpoolctl
 
+        # Dask fills the cores with tasks, so no library may start a thread per core as well.
         cv2.setNumThreads(1)
         faiss.omp_set_num_threads(1)
         threadpoolctl.threadpool_limits(1)
+        if platform.libc_ver()[0] == "glibc":
+            # Dask has malloc hand every freed array back to the system. Faulting those pages in
+            # again, for each picture, nearly doubles the time of describing.
+            for option, size in _MALLOC_OPTIONS.values():
+                ctypes.CDLL(None).mallopt(option, size)

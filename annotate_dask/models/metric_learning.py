@@ -52,7 +52,7 @@ def fit_voting(
         New rows must pick their neighbours with `picked_with`, as the training rows did.
     """
     fitter = _Fitter(examples, examples.sum(f"{name}-count", _count_labels), name, seed)
-    picked_with = start or fitter.fit(pick(None), None, sigmoids=sigmoids)
+    picked_with = start or fitter.fit(pick(None), None, sigmoids=False)
     neighbourhoods = pick(picked_with)
     if len(picked_with.weights) > 1:
         picked_with = fitter.balance(neighbourhoods, picked_with)
@@ -80,11 +80,8 @@ class _Fitter:
         if voting is None:
             widths = neighbourhoods.collect(f"{self.name}-count", _widths)[0]
             voting = Voting(tuple(np.full(n, 10 / n) for n in widths), np.zeros(len(widths)))
-            voting = self._fit_weights(sample, voting)
-        elif not sigmoids:
-            voting = self._fit_weights(sample, voting)
         if not sigmoids:
-            return voting
+            return self._fit_weights(sample, voting)
         for _ in range(ALTERNATIONS):
             voting = self._fit_weights(sample, self._fit_sigmoids(neighbourhoods, voting))
         return self._fit_sigmoids(neighbourhoods, voting)

@@ -11,22 +11,21 @@ label is unknown abstains, and the others share its weight.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import expit, log_expit
+from scipy.special import log_expit
 
+from annotate_dask.models import voting_kernels as kernels
 from annotate_dask.models.labels import Labels
 from annotate_dask.models.sigmoids import Sigmoids
 from annotate_dask.neighbours.table import Neighbours
 
 EPSILON = 1e-5
-ROWS_AT_ONCE = 512
+ROWS_AT_ONCE = 256
 Floats = NDArray[np.float64]
 
 
@@ -42,7 +41,7 @@ class Neighbourhood:
     votes : Labels
     """
 
-    distances: tuple[NDArray[np.float16], ...]
+    distances: tuple[NDArray[np.float32], ...]
     voters: NDArray[np.int32]
     votes: Labels
 
@@ -55,7 +54,7 @@ class Neighbourhood:
             voters.append(np.where(table.rows < 0, -1, first + places.reshape(table.rows.shape)))
             votes.append(kind_labels[used])
             first += len(used)
-        distances = tuple(table.distances for table in tables)
+        distances = tuple(table.distances.astype(np.float32) for table in tables)
         return cls(distances, np.hstack(voters).astype(np.int32), Labels.concatenate(votes))
 
     def __len__(self) -> int:
@@ -99,26 +98,26 @@ def negative_log_likelihood(
     loss, gradient = 0.0, np.zeros(len(voting.flat()))
     for rows, ballot in _ballots(voting, neighbourhood):
         present, known = labels[rows].dense()
-        cost = np.where(present, *costs) * known
+        cost, sign = np.where(present, *costs) * known, np.where(present, 1.0, -1.0)
+        # p is the probability of the true value, and `slope` is ∂ log p / ∂x, but for its sign.
         if voting.sigmoids is None:
-            likelihood = np.where(present, ballot.x, 1 - ballot.x)
-            loss -= np.vdot(cost, np.log(likelihood))
-            by_share = np.where(present, -cost, cost) / likelihood
+            p = ~present + sign * ballot.x
+            slope = 1 / p
         else:
-            log_odds = voting.sigmoids.log_odds(ballot.x)
-            loss -= np.vdot(cost, log_expit(np.where(present, log_odds, -log_odds)))
-            by_share = cost * (expit(log_odds) - present) * voting.sigmoids.slopes
-        gradient += ballot.backpropagate(by_share)
+            p = 1 / (1 + np.exp(np.minimum(-sign * voting.sigmoids.log_odds(ballot.x), 700)))
+            slope = (1 - p) * voting.sigmoids.slopes
+        loss -= np.vdot(cost, np.log(p))
+        gradient += ballot.backpropagate(-cost * sign * slope)
     return float(loss), gradient
 
 
-def _ballots(voting: Voting, neighbourhood: Neighbourhood) -> Any:
+def _ballots(voting: Voting, neighbourhood: Neighbourhood) -> Iterator[tuple[slice, _Ballot]]:
     votes = neighbourhood.votes
     # The words on which a voter without a keyword list has an opinion.
     settled = sparse.csr_array(votes.present.multiply(~votes.complete[:, None]) + votes.rejected)
     for start in range(0, len(neighbourhood), ROWS_AT_ONCE):
         rows = slice(start, start + ROWS_AT_ONCE)
-        distances = [kind[rows].astype(np.float64) for kind in neighbourhood.distances]
+        distances = [kind[rows] for kind in neighbourhood.distances]
         yield rows, _Ballot(voting, distances, neighbourhood.voters[rows], votes, settled)
 
 
@@ -128,14 +127,14 @@ class _Ballot:
     def __init__(
         self,
         voting: Voting,
-        distances: list[Floats],
+        distances: list[NDArray[np.float32]],
         voters: NDArray[np.int32],
         votes: Labels,
         settled: sparse.csr_array,
     ) -> None:
         self.distances, self.voters, self.votes, self.settled = distances, voters, votes, settled
         terms = zip(distances, voting.weights, voting.offsets, strict=True)
-        logits = np.hstack([offset - kind @ weights for kind, weights, offset in terms])
+        logits = np.hstack([offset - kernels.weigh(kind, weights) for kind, weights, offset in terms])
         logits[voters < 0] = -1e300
         # The softmax's denominator is `turnout`, which differs by word where some abstain.
         self.pi = np.exp(logits - logits.max(axis=1, keepdims=True)) * (voters >= 0)
@@ -155,39 +154,11 @@ class _Ballot:
             by_logit -= self._lookup(self.settled, drag)
         by_logit *= self.pi
         kinds = np.split(by_logit, np.cumsum([d.shape[1] for d in self.distances])[:-1], axis=1)
-        by_weight = [-np.tensordot(k, d, 2) for k, d in zip(kinds, self.distances, strict=True)]
+        by_weight = [-kernels.weighted_total(d, k) for k, d in zip(kinds, self.distances, strict=True)]
         return np.concatenate([*by_weight, [kind.sum() for kind in kinds]])
 
     def _count(self, matrix: sparse.csr_array) -> Floats:
-        return _count_votes(self.pi, self.voters, matrix.indptr, matrix.indices, matrix.shape[1])
+        return kernels.count_votes(self.pi, self.voters, matrix.indptr, matrix.indices, matrix.shape[1])
 
     def _lookup(self, matrix: sparse.csr_array, values: Floats) -> Floats:
-        return _sum_over_votes(values, self.voters, matrix.indptr, matrix.indices)
-
-
-@njit(cache=True, nogil=True)
-def _count_votes(
-    pi: Floats, voters: NDArray[np.int32], indptr: NDArray[Any], words: NDArray[Any], n_words: int
-) -> Floats:
-    """out[i, l] = Σ_j pi[i, j] Y[voters[i, j], l], for a sparse 0 / 1 matrix Y."""
-    out = np.zeros((len(pi), n_words))
-    for i in range(pi.shape[0]):
-        for j in range(pi.shape[1]):
-            if voters[i, j] >= 0:
-                for p in range(indptr[voters[i, j]], indptr[voters[i, j] + 1]):
-                    out[i, words[p]] += pi[i, j]
-    return out
-
-
-@njit(cache=True, nogil=True)
-def _sum_over_votes(
-    values: Floats, voters: NDArray[np.int32], indptr: NDArray[Any], words: NDArray[Any]
-) -> Floats:
-    """out[i, j] = Σ_l values[i, l] Y[voters[i, j], l]: the transpose of `_count_votes`."""
-    out = np.zeros(voters.shape)
-    for i in range(voters.shape[0]):
-        for j in range(voters.shape[1]):
-            if voters[i, j] >= 0:
-                for p in range(indptr[voters[i, j]], indptr[voters[i, j] + 1]):
-                    out[i, j] += values[i, words[p]]
-    return out
+        return kernels.sum_over_votes(values, self.voters, matrix.indptr, matrix.indices)

@@ -92,6 +92,25 @@ def test_rows_that_are_not_landmarks_enter_the_normal_equations():
     assert_allclose(blend.coefficients, exact, atol=1e-3)
 
 
+def test_a_fold_is_held_out_of_the_landmarks_too():
+    vectors, truth = collection(200)
+    examples = examples_of(truth)
+    landmarks = fit(vectors, truth, n_landmarks=60)[0].landmarks
+    _, without_fold = kernel_ridge.fit_kernel_ridge(
+        Sharded([vectors]), Sharded([examples]), landmarks
+    )
+    rest = examples.folds(len(without_fold)) != 2
+    rows = landmarks.examples.keys
+    design = kernel_ridge.kernel(landmarks.cosines(vectors)).astype(np.float64)
+    design[rows] += kernel_ridge.JITTER * np.eye(60)
+    design, among = design[np.ix_(rest, rest[rows])], design[np.ix_(rows[rest[rows]], rest[rows])]
+    exact = np.zeros((60, N_WORDS))
+    exact[rest[rows]] = np.linalg.solve(
+        design.T @ design + kernel_ridge.PENALTY * among, design.T @ truth[rest]
+    )
+    assert_allclose(without_fold[2], exact, atol=1e-3)
+
+
 @pytest.mark.parametrize("n_landmarks", [60, 1000])
 def test_one_part_or_many_in_any_order(n_landmarks):
     vectors, truth = collection(150)

@@ -1,0 +1,113 @@
+"""Gathering what the report's template shows."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from annotate_dask import drawing
+from annotate_dask.annotators.base import Query, RegionAnnotator
+from annotate_dask.evaluation.keywords import WORDS_PER_IMAGE, average_precision
+from annotate_dask.evaluation.report import charts
+from annotate_dask.evaluation.results import Evaluation, ModelResult, as_text
+from annotate_dask.trained import load_model
+
+EXAMPLES = 4
+# More classes than this make a confusion matrix unreadable, so it keeps the largest.
+MOST_CLASSES = 60
+
+
+def write_report(evaluation: Evaluation, path: str) -> None:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    templates.filters["percent"] = as_text
+    with_keywords = [result for result in evaluation.results if result.truth.any()]
+    page = templates.get_template("report.html.jinja").render(
+        evaluation=evaluation,
+        table=evaluation.table(),
+        curves=charts.mean_curves(with_keywords) if with_keywords else None,
+        models=[_model(evaluation, result) for result in evaluation.results],
+    )
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(page, encoding="utf-8")
+
+
+def _model(evaluation: Evaluation, result: ModelResult) -> dict[str, Any]:
+    annotator = load_model(evaluation.batch.store, result.card.version).annotator
+    return {
+        "card": result.card,
+        "words": _words(result),
+        "confusion": _confusion(result, evaluation.classes),
+        "weights": annotator.descriptor_weights(),
+        "examples": _examples(evaluation, result),
+    }
+
+
+def _words(result: ModelResult) -> list[dict[str, Any]]:
+    figures, counts = result.keywords, result.keywords.counts
+    occurring = np.flatnonzero(counts.true)
+    return [
+        {
+            "keyword": result.card.words[word].keyword,
+            "trained": result.card.words[word].examples,
+            "tested": counts.true[word],
+            "shares": [
+                counts.precisions[word],
+                counts.recalls[word],
+                figures.break_even_points[word],
+                figures.average_precisions[word],
+            ],
+            "curve": charts.sparkline(charts.interpolated_precisions(result, word)),
+        }
+        for word in occurring[np.argsort(-figures.average_precisions[occurring], kind="stable")]
+    ]
+
+
+def _confusion(result: ModelResult, classes: list[str]) -> dict[str, Any] | None:
+    """Each true class's pixels in shares by answer. The last column takes all other answers."""
+    totals = result.confusion.sum(axis=1)
+    totals[0] = 0
+    shown = np.sort(np.argsort(-totals)[: min(MOST_CLASSES, np.count_nonzero(totals))])
+    if not len(shown):
+        return None
+    shares = result.confusion[np.ix_(shown, shown)] / totals[shown, None]
+    shares = np.column_stack([shares, np.maximum(1 - shares.sum(axis=1), 0)])
+    return {"classes": [classes[number - 1] for number in shown], "shares": shares.tolist()}
+
+
+def _examples(evaluation: Evaluation, result: ModelResult) -> dict[str, list[dict[str, Any]]]:
+    """The images whose own keywords the model lists earliest, and latest."""
+    rows = np.flatnonzero(result.truth.any(axis=1))
+    if not len(rows):
+        return {}
+    merits = [average_precision(result.order[row], result.truth[row]) for row in rows]
+    ranked = rows[np.lexsort((result.truth[rows].sum(axis=1), merits))]
+    n = min(EXAMPLES, (len(ranked) + 1) // 2)
+    chosen = np.concatenate([ranked[::-1][:n], ranked[:n]])
+    examples = [
+        {"photo": charts.photo(picture), "entry": evaluation.entries[row], "answers": _answers(result, row)}
+        for row, picture in zip(chosen, _pictures(evaluation, result, chosen), strict=True)
+    ]
+    return {"Best examples": examples[:n], "Worst examples": examples[n:]}
+
+
+def _answers(result: ModelResult, row: int) -> list[tuple[str, float, bool]]:
+    words = np.argsort(-result.order[row], kind="stable")[:WORDS_PER_IMAGE]
+    return [(result.card.words[w].keyword, result.probabilities[row, w], result.truth[row, w]) for w in words]
+
+
+def _pictures(evaluation: Evaluation, result: ModelResult, rows: np.ndarray) -> list[Image.Image]:
+    batch = evaluation.batch[rows.tolist()]
+    annotator = load_model(batch.store, result.card.version).annotator
+    previews = list(batch.previews())
+    if not isinstance(annotator, RegionAnnotator):
+        return [Image.fromarray(rgb) for rgb in previews]
+    sizes = [(rgb.shape[1], rgb.shape[0]) for rgb in previews]
+    maps = annotator.label_maps(Query(batch), result.probabilities[rows], sizes)
+    vocabulary = result.card.vocabulary
+    return [drawing.overlay(rgb, labels, vocabulary) for rgb, labels in zip(previews, maps, strict=True)]

@@ -1,0 +1,62 @@
+"""The compiled loops of `voting`. They add up in double precision without copying their input."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def weigh(distances: NDArray[np.float32], weights: Floats) -> Floats:
+    """out[i, j] = Σ_d distances[i, j, d] weights[d]"""
+    out = np.empty(distances.shape[:2])
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            total = 0.0
+            for d in range(len(weights)):
+                total += distances[i, j, d] * weights[d]
+            out[i, j] = total
+    return out
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def weighted_total(distances: NDArray[np.float32], factors: Floats) -> Floats:
+    """out[d] = Σ_ij distances[i, j, d] factors[i, j]: the transpose of `weigh`."""
+    out = np.zeros(distances.shape[2])
+    for i in range(factors.shape[0]):
+        for j in range(factors.shape[1]):
+            factor = factors[i, j]
+            for d in range(len(out)):
+                out[d] += distances[i, j, d] * factor
+    return out
+
+
+@njit(cache=True, nogil=True)
+def count_votes(
+    pi: Floats, voters: NDArray[np.int32], indptr: NDArray[Any], words: NDArray[Any], n_words: int
+) -> Floats:
+    """out[i, l] = Σ_j pi[i, j] Y[voters[i, j], l], for a sparse 0 / 1 matrix Y."""
+    out = np.zeros((len(pi), n_words))
+    for i in range(pi.shape[0]):
+        for j in range(pi.shape[1]):
+            if voters[i, j] >= 0:
+                for p in range(indptr[voters[i, j]], indptr[voters[i, j] + 1]):
+                    out[i, words[p]] += pi[i, j]
+    return out
+
+
+@njit(cache=True, nogil=True)
+def sum_over_votes(
+    values: Floats, voters: NDArray[np.int32], indptr: NDArray[Any], words: NDArray[Any]
+) -> Floats:
+    """out[i, j] = Σ_l values[i, l] Y[voters[i, j], l]: the transpose of `count_votes`."""
+    out = np.zeros(voters.shape)
+    for i in range(voters.shape[0]):
+        for j in range(voters.shape[1]):
+            if voters[i, j] >= 0:
+                for p in range(indptr[voters[i, j]], indptr[voters[i, j] + 1]):
+                    out[i, j] += values[i, words[p]]
+    return out

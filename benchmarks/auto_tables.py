@@ -1,0 +1,145 @@
+"""The default model on `dinov2` features, beside simple baselines and the papers' models.
+
+python benchmarks/auto_tables.py [msrc21] [siftflow] [corel5k] [learning_curve]
+"""
+
+import sys
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
+
+import bench
+from annotate_dask.annotators.auto import image_vectors
+from annotate_dask.evaluation.keywords import KeywordFigures
+from annotate_dask.registry import MODELS
+from annotate_dask.trained import load_model
+from bench import DATA, WORK, print_table
+
+KEYWORD_FIGURES = {"P": "precision", "R": "recall", "F1": "f1", "N+": "n_plus", "BEP": "bep", "mAP": "map"}
+PIXEL_FIGURES = {"Pixel acc.": "pixel_accuracy", "Class acc.": "class_accuracy", "mIoU": "miou"}
+CURVE_SEEDS = 3
+
+
+def train_and_test(flows, collection, models):
+    store = f"{collection}-dinov2"
+    run = flows.train(DATA / collection / "train.csv", store, models)
+    return run, flows.evaluate(DATA / collection / "test.csv", store, models)
+
+
+def at_precision(evaluation, precision):
+    """What `tag --precision` gives: its precision and recall over all answers, and their number."""
+    result = evaluation.results[0]
+    calibration = load_model(evaluation.batch.store, result.card.version).calibration
+    given = result.probabilities >= calibration.threshold(precision)
+    right = (given & result.truth).sum()
+    return [right / max(given.sum(), 1), right / result.truth.sum(), f"{given.sum() / len(given):.2f}"]
+
+
+def print_results(title, evaluation, figures, extra_rows=()):
+    rows = [[r.card.name, *map(r.figures().get, figures.values())] for r in evaluation.results]
+    print_table(title, ["Model", *figures], [*rows, *extra_rows])
+    print_table(
+        f"{title}: auto with --precision",
+        ["Asked", "Precision", "Recall", "Words an image"],
+        [[str(asked), *at_precision(evaluation, asked)] for asked in (0.9, 0.8)],
+    )
+
+
+def regions(flows, collection):
+    evaluation = train_and_test(flows, collection, ["auto", "tagprop-segprop"])[1]
+    print_results(collection, evaluation, PIXEL_FIGURES | {"mAP": "map"})
+
+
+def msrc21(flows):
+    regions(flows, "msrc21")
+
+
+def siftflow(flows):
+    regions(flows, "siftflow")
+
+
+def logistic_regression(x, y, queries, strength):
+    columns = [
+        LogisticRegression(C=strength, tol=1e-3).fit(x, word).decision_function(queries)
+        if word.any()
+        else np.full(len(queries), -1e3)
+        for word in y.T
+    ]
+    return np.column_stack(columns)
+
+
+def nearest_neighbours(x, y, queries, k):
+    """Each of the k nearest votes by the inverse of its rank."""
+    rows = NearestNeighbors(n_neighbors=k).fit(x).kneighbors(queries, return_distance=False)
+    return np.einsum("ikw,k->iw", y[rows], 1 / np.arange(1, k + 1))
+
+
+def baseline(name, method, settings, x, y, queries, truth):
+    """Its one setting is chosen by F1 on 500 training images."""
+
+    def figures(scores, answers):
+        return KeywordFigures.of(scores, answers).summary()
+
+    held = np.random.default_rng(0).permutation(len(x)) < 500
+    best = max(settings, key=lambda s: figures(method(x[~held], y[~held], x[held], s), y[held])["f1"])
+    return [name.format(best), *map(figures(method(x, y, queries, best), truth).get, KEYWORD_FIGURES.values())]
+
+
+def corel5k(flows):
+    run, evaluation = train_and_test(flows, "corel5k", list(MODELS))
+    batch, labels, _ = bench.training_set("corel5k-dinov2")
+    x, queries = image_vectors(batch), image_vectors(evaluation.batch)
+    data = normalize(x - x.mean(axis=0)), labels.dense()[0], normalize(queries - x.mean(axis=0))
+    truth = evaluation.results[0].truth
+    baselines = [
+        baseline("logistic regression, C = {}", logistic_regression, (10, 100, 1000), *data, truth),
+        baseline("nearest neighbours, k = {}", nearest_neighbours, (5, 10, 20, 50), *data, truth),
+    ]
+    print_results("corel5k", evaluation, KEYWORD_FIGURES, baselines)
+    stored = batch.store.fs.du(batch.store.url("shards")) / (len(batch) + len(evaluation.batch))
+    print_table(
+        f"corel5k: {stored / 1000:.0f} kB an image; the largest worker peaked at {flows.peak_gib():.2f} GiB",
+        ["Stage", "Seconds"],
+        [[stage, f"{seconds:.0f}"] for stage, seconds in run.seconds.items()],
+    )
+
+
+def draw_examples(rows, n, seed):
+    """For each word, rarest first, random images until it has n. They bring all their keywords."""
+    rows = [rows[i] for i in np.random.default_rng(seed).permutation(len(rows))]
+    words = [set(row["keywords"].split(";")) - {""} for row in rows]
+    having = {w: [i for i, own in enumerate(words) if w in own] for w in sorted(set().union(*words))}
+    chosen = set()
+    for images in sorted(having.values(), key=len):
+        missing = max(0, n - len(chosen.intersection(images)))
+        chosen.update([i for i in images if i not in chosen][:missing])
+    return [rows[i] for i in sorted(chosen)]
+
+
+def learning_curve(flows):
+    store, everyone = "msrc21-dinov2", bench.read_rows(DATA / "msrc21/train.csv")
+    keys, table = ("map", "bep", "pixel_accuracy", "class_accuracy"), []
+    for n in (1, 2, 5, 10, "all"):
+        sizes, figures = [], []
+        for seed in range(1 if n == "all" else CURVE_SEEDS):
+            rows = everyone if n == "all" else draw_examples(everyone, n, seed)
+            flows.train(bench.write_rows(WORK / "curve.csv", rows), f"{store}-curve", ["auto"])
+            result = flows.evaluate(DATA / "msrc21/test.csv", f"{store}-curve", ["auto"]).results[0]
+            sizes.append(len(rows))
+            figures.append([result.figures()[key] for key in keys])
+        cells = figures[0] if n == "all" else map(bench.spread, np.transpose(figures))
+        table.append([n, f"{np.mean(sizes):.0f}", *cells])
+    print_table(
+        f"msrc21: auto by examples a word, {CURVE_SEEDS} draws each",
+        ["Examples", "Images", "mAP", "BEP", "Pixel acc.", "Class acc."],
+        table,
+    )
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (msrc21, siftflow, corel5k, learning_curve)}
+    with bench.flows() as flows:
+        for name in sys.argv[1:] or tables:
+            tables[name](flows)

@@ -1,0 +1,32 @@
+import shutil
+
+import pytest
+from PIL import Image
+
+import harness
+from annotate_dask.demo import draw_collection
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """The demo's collection, and `few.csv`: twenty photos, two of which are hard cases."""
+    folder = tmp_path_factory.mktemp("scenes")
+    draw_collection(folder)
+    Image.new("RGB", (64, 48), (120, 170, 230)).save(folder / "flat.png")
+    rows = [row for row in harness.read_rows(folder / "photos.csv") if row["keywords"]][:19]
+    rows[0]["keywords"] += ";only once"
+    harness.write_rows(folder / "few.csv", [*rows, {"image": "flat.png", "keywords": "sky"}])
+    return folder
+
+
+@pytest.fixture(scope="session")
+def trained(scenes, tmp_path_factory):
+    """A store that has run on the whole collection. Tests that write use `store`."""
+    location = tmp_path_factory.mktemp("trained") / "store"
+    harness.run(scenes / "photos.csv", location, models=["segprop", "tagprop", "rstm"])
+    return location
+
+
+@pytest.fixture
+def store(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "store")

@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import harness
+from annotate_dask.errors import InputError
+from annotate_dask.pipeline import indexing
+from annotate_dask.search.auditing import audit
+from annotate_dask.search.explaining import explain
+from annotate_dask.search.pictures import embed
+from annotate_dask.search.query import parse_query
+from annotate_dask.search.ranking import open_index, search
+from annotate_storage import Store
+
+VOCABULARY = ["bear", "polar", "Polar bear", "café", "-5 °C", "sea"]
+
+
+@pytest.fixture(scope="module")
+def index(trained):
+    return open_index(Store.open(trained))
+
+
+@pytest.fixture(scope="module")
+def truth(scenes):
+    rows = harness.read_rows(scenes / "photos.csv") + harness.read_rows(scenes / "answers.csv")
+    return {row["image"]: set(row["keywords"].split(";")) for row in rows}
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted", "excluded"),
+    [
+        ("sea bear", [5, 0], []),
+        ('"polar  BEAR" -sea', [2], [5]),
+        ("polar bear sea", [2, 5], []),
+        ('"polar" bear', [1, 0], []),
+        ('sea -"polar bear"', [5], [2]),
+        ("sea -polar bear", [5], [2]),
+        ("CAFE\u0301, sea sea", [3, 5], []),
+        ('"-5 °C"', [4], []),
+    ],
+)
+def test_queries(text, wanted, excluded):
+    assert parse_query(text, VOCABULARY) == (wanted, excluded)
+
+
+def test_an_unknown_word_gets_the_nearest_known_ones():
+    with pytest.raises(InputError, match="unknown word 'baer'; the nearest known: bear"):
+        parse_query("sea baer", VOCABULARY)
+    with pytest.raises(InputError, match="longer than"):
+        parse_query("sea " * 1000, VOCABULARY)
+
+
+def test_all_words_count_together(index, truth):
+    matching = {image for image, words in truth.items() if {"house", "sun"} <= words}
+    hits = search(index, "house sun", len(matching))
+    assert len(matching & {hit.image for hit in hits}) >= 0.8 * len(matching)
+    assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
+
+
+def test_an_exclusion_leaves_images_out(index, truth):
+    kept = [hit.image for hit in search(index, "sky -sea", 1000)]
+    assert 10 < len(kept) < len(truth)
+    assert np.mean(["sea" in truth[image] for image in kept]) < 0.1
+
+
+def test_a_persons_keywords_come_first(index, scenes):
+    rows = harness.read_rows(scenes / "photos.csv")
+    given = {row["image"] for row in rows if "boat" in row["keywords"].split(";")}
+    hits = search(index, "boat", len(given))
+    assert ({hit.image for hit in hits}, hits[-1].score) == (given, 1)
+
+
+def test_an_index_of_many_blocks_ranks_the_same(index, scenes, store, monkeypatch):
+    monkeypatch.setattr(indexing, "SCORES_PER_BLOCK", 100)
+    Store.open(store).fs.rm(str(store / "indexes"), recursive=True)
+    blocks = open_index(harness.run(scenes / "photos.csv", store, ["segprop"]).store)
+    assert blocks.facts["blocks"] == 10
+    like = embed(index, index.files["image"][0].as_py())
+    assert search(blocks, "tree -sun", 50, like) == search(index, "tree -sun", 50, like)
+
+
+def test_like_finds_a_picture_from_a_smaller_copy_and_stores_nothing(index, truth, scenes, tmp_path):
+    name = next(image for image, words in truth.items() if "boat" not in words)
+    with Image.open(scenes / name) as picture:
+        picture.resize((280, 210)).save(tmp_path / "copy.png")
+    before = index.store.fs.find(index.store.location)
+    like = embed(index, str(tmp_path / "copy.png"))
+    assert search(index, "", 1, like)[0].image == name
+    assert all("boat" in truth[hit.image] for hit in search(index, "boat", 3, like))
+    assert index.store.fs.find(index.store.location) == before
+
+
+def test_explain_shows_the_region_and_training_images_with_the_word(index, truth, scenes):
+    row = next(r for r in harness.read_rows(scenes / "answers.csv") if "sea" in truth[r["image"]])
+    found = explain(index.store, row["image"], "SEA")
+    with Image.open(scenes / row["mask"]) as mask:
+        classes = np.array(mask.resize(found.heat.shape[::-1], Image.Resampling.NEAREST))
+    is_sea = classes == (scenes / "classes.txt").read_text().split().index("sea") + 1
+    assert found.heat[is_sea].mean() > found.heat[~is_sea].mean() + 0.2
+    assert found.score > 0.5
+    assert len(found.examples) == 6
+    assert all("sea" in truth[example.image] for example in found.examples)
+    assert explain(index.store, row["image"], "sea", model="tagprop").heat is None
+
+
+def test_audit_finds_a_wrong_and_a_missing_keyword(scenes, store):
+    rows = [row for row in harness.read_rows(scenes / "photos.csv") if row["keywords"]]
+    wrong = next(row for row in rows if "sea" not in row["keywords"])
+    missing = next(row for row in rows if ";sea" in row["keywords"])
+    wrong["keywords"] += ";sea"
+    missing["keywords"] = missing["keywords"].replace(";sea", "")
+    job = harness.taken_in("run", scenes / "photos.csv", store, models=["rstm"])
+    job.source.entries[:] = [
+        entry._replace(keywords=tuple(row["keywords"].split(";")))
+        if (row := {wrong["image"]: wrong, missing["image"]: missing}.get(entry.image))
+        else entry
+        for entry in job.source.entries
+    ]
+    harness.labelling.record_source(job, indexed=True)
+    harness.learning.start_learning(job).train("rstm")
+    doubts = [doubt[:3] for doubt in audit(harness.publish(job).store, limit=12)]
+    assert (wrong["image"], "sea", "wrong") in doubts
+    assert (missing["image"], "sea", "missing") in doubts

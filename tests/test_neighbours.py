@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import additive_chi2_kernel
+from sklearn.preprocessing import normalize
+
+from annotate_dask.neighbours import index as index_module
+from annotate_dask.neighbours.descriptors import Descriptor, Descriptors
+from annotate_dask.neighbours.duplicates import link_groups, near_duplicates
+from annotate_dask.neighbours.index import NeighbourIndex, fit_cells
+from annotate_dask.neighbours.projection import fit_projection
+from annotate_dask.neighbours.table import find_neighbours, measure
+from annotate_dask.sharded import Sharded
+
+LAYOUT = (Descriptor("a", 20, "l2"), Descriptor("b", 900, "l1"), Descriptor("c", 1200, "chi2"))
+
+
+def raw_rows(n):
+    rng = np.random.default_rng(0)
+    topics = rng.dirichlet(np.full(12, 0.5), n)
+    vectors = topics @ rng.normal(size=(12, 20)) + rng.normal(0, 0.1, (n, 20))
+    return vectors, rng.poisson(600 * topics @ rng.dirichlet(np.full(2100, 0.03), 12))
+
+
+def indexed(rows):
+    keys = Sharded([np.arange(len(rows), dtype=np.uint64)])
+    projection = fit_projection(Sharded([rows]), keys, 32, seed=0)
+    embeddings = projection.embed(rows)
+    index = NeighbourIndex(fit_cells(Sharded([embeddings]), keys, seed=0), [embeddings])
+    return projection, embeddings, index
+
+
+def everyone(n_queries, n):
+    return np.tile(np.arange(n, dtype=np.int32), (n_queries, 1))
+
+
+def test_base_distances_match_the_libraries_also_for_empty_histograms():
+    vectors, counts = raw_rows(30)
+    counts[0, :900], counts[1, 900:], counts[2] = 0, 0, 0
+    rows = Descriptors.from_counts(LAYOUT, vectors, counts)
+    b, c = normalize(counts[:, :900], "l1"), normalize(counts[:, 900:], "l1")
+    expected = [cdist(vectors, vectors), cdist(b, b, "cityblock"), -additive_chi2_kernel(c)]
+    np.testing.assert_allclose(rows.distances_to(rows, everyone(30, 30)), np.dstack(expected), atol=1e-5)
+
+
+def test_distances_are_the_same_from_one_part_or_many_and_average_one():
+    rows = Descriptors.from_counts(LAYOUT, *raw_rows(60))
+    scales = indexed(rows)[0].scales
+    whole = measure(rows, everyone(60, 60), [rows], scales).distances
+    cut = measure(rows, everyone(60, 60), [rows[:7], rows[7:40], rows[40:]], scales).distances
+    np.testing.assert_array_equal(whole, cut)
+    np.testing.assert_allclose(whole.sum(axis=(0, 1), dtype=float) / (60 * 59), 1, atol=1e-3)
+
+
+def test_the_shortlist_recalls_the_exact_neighbours_without_reading_every_cell(monkeypatch):
+    monkeypatch.setattr(index_module, "ROWS_PER_CELL", 32)
+    monkeypatch.setattr(index_module, "READ_AT_LEAST", 0)
+    rows = Descriptors.from_counts(LAYOUT, *raw_rows(4100))
+    queries, training = rows[:100], rows[100:]
+    projection, _, index = indexed(training)
+    found = find_neighbours(queries, projection, index, [training], 20).nearest(20).rows
+    exact = measure(queries, everyone(100, 4000), [training], projection.scales).nearest(20).rows
+    recall = np.mean([np.isin(a, b).mean() for a, b in zip(exact, found, strict=True)])
+    assert recall > 0.95
+
+
+def test_leave_one_out_drops_the_whole_group():
+    rows = Descriptors.from_counts(LAYOUT, *raw_rows(12))
+    projection, _, index = indexed(rows)
+    groups = np.arange(12) // 3
+    table = find_neighbours(rows, projection, index, [rows], 200, (groups, groups)).nearest(200)
+    for row, found in enumerate(table.rows):
+        assert set(found[found >= 0]) == set(np.flatnonzero(groups != groups[row]))
+
+
+@pytest.mark.parametrize("n", [10, 400])
+def test_a_burst_is_one_group_and_other_pictures_are_not(n):
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(n, 60))
+    vectors[1:4] = vectors[0] + rng.normal(0, 0.1, (3, 60))
+    rows = Descriptors.from_counts((Descriptor("a", 60, "l2"),), vectors, np.zeros((n, 0)))
+    _, embeddings, index = indexed(rows)
+    groups = link_groups(near_duplicates(embeddings, index), rng.random(n))
+    assert len(set(groups[:4])) == 1
+    assert sorted(groups[3:]) == list(range(n - 3))
