@@ -60,7 +60,8 @@ def fit_kernel_ridge(
     root[np.diag_indices_from(root)] += JITTER
     root = linalg.cholesky(root, lower=True, overwrite_a=True, check_finite=False)
 
-    if examples.sum("ridge-count", _count_others, landmarks.examples.keys):
+    sampled = examples.sum("ridge-count", _count_others, landmarks.examples.keys) > 0
+    if sampled:
         others = [
             _sum_others(vectors, examples, landmarks, root, fold)
             for fold in range(N_FOLDS_IF_SAMPLED)
@@ -75,32 +76,38 @@ def fit_kernel_ridge(
         rows = np.flatnonzero(labels.complete & (folds == fold))
         return add(_Moments.of(root[rows], labels[rows]), others[fold])
 
-    def coefficients(moments: _Moments, allowed: NDArray[np.bool_] | bool) -> Floats:
-        rows = np.flatnonzero(~labels.complete & allowed)
-        weights = _solve(moments, root[rows], labels[rows])
+    def coefficients(moments: _Moments, held_out: NDArray[np.bool_]) -> Floats:
+        # A held-out landmark must get no coefficient, or its score would be noisier than a new
+        # image's. Where every row is a landmark, the representer theorem sees to that.
+        barred = _inverse_columns(root, np.flatnonzero(held_out & sampled))
+        rows = np.flatnonzero(~labels.complete & ~held_out)
+        weights = _solve(moments, root[rows], labels[rows], barred)
         return linalg.solve_triangular(root, weights, lower=True, trans="T", check_finite=False)
 
     total = _Moments()
     for fold in range(len(others)):
         total = add(total, moments(fold))
-    return coefficients(total, True), [
-        coefficients(_Moments(*map(np.subtract, total, moments(fold))), folds != fold)
+    return coefficients(total, np.zeros(len(landmarks), bool)), [
+        coefficients(_Moments(*map(np.subtract, total, moments(fold))), folds == fold)
         for fold in range(len(others))
     ]
 
 
-def _solve(moments: _Moments, features: Floats, labels: Labels) -> Floats:
+def _solve(moments: _Moments, features: Floats, labels: Labels, barred: Floats) -> Floats:
     """Ridge weights from the complete rows' `moments`, and from some partly labelled rows.
 
-    Each of the latter counts only for the words that it settles, by Woodbury's identity.
+    Each of the latter counts only for the words that it settles, by Woodbury's identity. The
+    weights are kept orthogonal to the columns of `barred`.
     """
     gram = linalg.lapack.stpttr(len(moments.cross), moments.gram)[0]
     gram[np.diag_indices_from(gram)] += PENALTY
     upper = linalg.cholesky(gram, overwrite_a=True, check_finite=False)
-    weights, extra = (
+    weights, extra, barred = (
         linalg.solve_triangular(upper, columns, trans="T", check_finite=False)
-        for columns in (moments.cross, features.T)
+        for columns in (moments.cross, features.T, barred)
     )
+    barred = np.linalg.qr(barred)[0]
+    weights, extra = (columns - barred @ (barred.T @ columns) for columns in (weights, extra))
     present, known = labels.dense()
     residuals = present - extra.T @ weights
     covariance = extra.T @ extra + np.eye(len(labels), dtype=np.float32)
@@ -110,6 +117,11 @@ def _solve(moments: _Moments, features: Floats, labels: Labels) -> Floats:
         factor = linalg.cho_factor(covariance[np.ix_(rows, rows)])
         duals[rows, word] = linalg.cho_solve(factor, residuals[rows, word])
     return linalg.solve_triangular(upper, weights + extra @ duals, check_finite=False)
+
+
+def _inverse_columns(root: Floats, columns: NDArray[np.intp]) -> Floats:
+    identity = np.equal.outer(np.arange(len(root)), columns).astype(np.float32)
+    return linalg.solve_triangular(root, identity, lower=True, check_finite=False)
 
 
 def _others(examples: Examples, landmark_keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
@@ -128,29 +140,26 @@ def _sum_others(
     fold: int,
 ) -> _Moments:
     """The moments of one fold's complete rows that are not landmarks."""
+    rows = vectors.map("ridge-features", _features_of_others, examples, landmarks, root, fold)
     n_turns = min(math.ceil(len(vectors) / PARTS_AT_ONCE), MAX_TURNS)
     total = _Moments()
     for turn in range(n_turns):
-        share = vectors.sum(
-            "ridge-moments", _moments_of_others, examples, landmarks, root, fold, turn, n_turns
-        )
-        total = add(total, share)
+        total = add(total, rows.sum("ridge-moments", _moments_in_turn, turn, n_turns))
     return total
 
 
-def _moments_of_others(
-    vectors: Floats,
-    examples: Examples,
-    landmarks: Landmarks,
-    root: Floats,
-    fold: int,
-    turn: int,
-    n_turns: int,
-) -> _Moments:
+def _features_of_others(
+    vectors: Floats, examples: Examples, landmarks: Landmarks, root: Floats, fold: int
+) -> tuple[Floats, Examples]:
     in_fold = examples.folds(N_FOLDS_IF_SAMPLED) == fold
     rows = np.flatnonzero(in_fold & _others(examples, landmarks.examples.keys))
-    if not len(rows) or examples.keys[rows[0]] % n_turns != turn:
-        return _Moments()
     likeness = kernel(landmarks.cosines(vectors[rows]))
     features = linalg.solve_triangular(root, likeness.T, lower=True, check_finite=False).T
-    return _Moments.of(features, examples.labels[rows])
+    return features, examples[rows]
+
+
+def _moments_in_turn(rows: tuple[Floats, Examples], turn: int, n_turns: int) -> _Moments:
+    features, examples = rows
+    if len(examples) and examples.keys[0] % n_turns == turn:
+        return _Moments.of(features, examples.labels)
+    return _Moments()
