@@ -1,10 +1,11 @@
 """Time DINOv2 as shipped against transformers on PyTorch, on the same cores and input size.
 
-    python benchmarks/dinov2_speed.py [--threads 1] [--rounds 7]
+    python -m benchmarks.dinov2_speed [--threads 1] [--rounds 7]
 
 Needs the `parity` extra, and MSRC-21 under ANNOTATE_DATA. Every contender starts from decoded
 photos and resizes them the same way. They take turns, so that other work on the machine slows
-them alike, and each is given its median round.
+them alike, and each is given its median round. One thread is timed by the processor time that it
+gets, and several by the wall clock, which needs an idle machine.
 """
 
 from __future__ import annotations
@@ -64,10 +65,10 @@ def with_transformers(weights: Weights, dtype: torch.dtype, batch_size: int) -> 
     return describe
 
 
-def images_per_second(describe: Describe, photos: Photos) -> float:
-    start = time.perf_counter()
+def images_per_second(describe: Describe, photos: Photos, clock: Callable[[], float]) -> float:
+    start = clock()
     describe(photos)
-    return len(photos) / (time.perf_counter() - start)
+    return len(photos) / (clock() - start)
 
 
 def has_vnni() -> str:
@@ -96,8 +97,9 @@ def main() -> None:
         # Without processor support, bf16 takes seconds an image.
         "transformers, bf16": (with_transformers(weights, torch.bfloat16, 1), photos[:1]),
     }
+    clock = time.process_time if options.threads == 1 else time.perf_counter
     rounds = [
-        {name: images_per_second(*contender) for name, contender in contenders.items()}
+        {name: images_per_second(*contender, clock) for name, contender in contenders.items()}
         for _ in range(1 + options.rounds)
     ][1:]  # The first round warms up.
     speeds = {name: statistics.median(speeds[name] for speeds in rounds) for name in contenders}
