@@ -319,7 +319,7 @@ class TagProp(_KeywordEstimator):
         )
 
     def _neighbourhood(self, table: Neighbours, voting: Voting | None) -> Neighbourhood:
-        nearest = table.nearest(self.n_neighbors, voting and voting.weights[0])
+        nearest = table.nearest(self.n_neighbors, voting.weights[0] if voting else None)
         return Neighbourhood.of([nearest], [self._labels])
 
 

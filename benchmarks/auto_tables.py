@@ -17,7 +17,14 @@ from annotate_dask.registry import MODELS
 from annotate_dask.trained import load_model
 from bench import DATA, WORK, print_table
 
-KEYWORD_FIGURES = {"P": "precision", "R": "recall", "F1": "f1", "N+": "n_plus", "BEP": "bep", "mAP": "map"}
+KEYWORD_FIGURES = {
+    "P": "precision",
+    "R": "recall",
+    "F1": "f1",
+    "N+": "n_plus",
+    "BEP": "bep",
+    "mAP": "map",
+}
 PIXEL_FIGURES = {"Pixel acc.": "pixel_accuracy", "Class acc.": "class_accuracy", "mIoU": "miou"}
 CURVE_SEEDS = 3
 
@@ -34,7 +41,11 @@ def at_precision(evaluation, precision):
     calibration = load_model(evaluation.batch.store, result.card.version).calibration
     given = result.probabilities >= calibration.threshold(precision)
     right = (given & result.truth).sum()
-    return [right / max(given.sum(), 1), right / result.truth.sum(), f"{given.sum() / len(given):.2f}"]
+    return [
+        right / max(given.sum(), 1),
+        right / result.truth.sum(),
+        f"{given.sum() / len(given):.2f}",
+    ]
 
 
 def print_results(title, evaluation, figures, extra_rows=()):
@@ -83,8 +94,13 @@ def baseline(name, method, settings, x, y, queries, truth):
         return KeywordFigures.of(scores, answers).summary()
 
     held = np.random.default_rng(0).permutation(len(x)) < 500
-    best = max(settings, key=lambda s: figures(method(x[~held], y[~held], x[held], s), y[held])["f1"])
-    return [name.format(best), *map(figures(method(x, y, queries, best), truth).get, KEYWORD_FIGURES.values())]
+    best = max(
+        settings, key=lambda s: figures(method(x[~held], y[~held], x[held], s), y[held])["f1"]
+    )
+    return [
+        name.format(best),
+        *map(figures(method(x, y, queries, best), truth).get, KEYWORD_FIGURES.values()),
+    ]
 
 
 def corel5k(flows):
@@ -100,7 +116,8 @@ def corel5k(flows):
     print_results("corel5k", evaluation, KEYWORD_FIGURES, baselines)
     stored = batch.store.fs.du(batch.store.url("shards")) / (len(batch) + len(evaluation.batch))
     print_table(
-        f"corel5k: {stored / 1000:.0f} kB an image; the largest worker peaked at {flows.peak_gib():.2f} GiB",
+        f"corel5k: {stored / 1000:.0f} kB an image; "
+        f"the largest worker peaked at {flows.peak_gib():.2f} GiB",
         ["Stage", "Seconds"],
         [[stage, f"{seconds:.0f}"] for stage, seconds in run.seconds.items()],
     )
@@ -110,7 +127,9 @@ def draw_examples(rows, n, seed):
     """For each word, rarest first, random images until it has n. They bring all their keywords."""
     rows = [rows[i] for i in np.random.default_rng(seed).permutation(len(rows))]
     words = [set(row["keywords"].split(";")) - {""} for row in rows]
-    having = {w: [i for i, own in enumerate(words) if w in own] for w in sorted(set().union(*words))}
+    having = {
+        w: [i for i, own in enumerate(words) if w in own] for w in sorted(set().union(*words))
+    }
     chosen = set()
     for images in sorted(having.values(), key=len):
         missing = max(0, n - len(chosen.intersection(images)))

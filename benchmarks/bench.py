@@ -54,7 +54,9 @@ def _evaluate(address, source, store, models):
 
 
 def _peak_bytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
 
 
 def training_set(store):
@@ -70,7 +72,10 @@ def read_rows(path):
     """A collection's table, with its paths made absolute."""
     with open(path, newline="", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
-    return [{k: path.parent / v if k in ("image", "mask") else v for k, v in row.items()} for row in rows]
+    return [
+        {k: path.parent / v if k in ("image", "mask") else v for k, v in row.items()}
+        for row in rows
+    ]
 
 
 def write_rows(path, rows, columns=("image", "keywords")):
@@ -89,5 +94,8 @@ def spread(shares):
 
 def print_table(title, headings, rows):
     lines = [headings, ["---"] * len(headings), *rows]
-    cells = [[as_text(c) if isinstance(c, float) or c is None else str(c) for c in line] for line in lines]
+    cells = [
+        [as_text(c) if isinstance(c, float) or c is None else str(c) for c in line]
+        for line in lines
+    ]
     print(f"\n### {title}\n", *(f"| {' | '.join(line)} |" for line in cells), sep="\n", flush=True)

@@ -1,11 +1,11 @@
 """Time DINOv2 as shipped against transformers on PyTorch, on the same cores and input size.
 
-    python -m benchmarks.dinov2_speed [--threads 1] [--rounds 7]
+    python benchmarks/dinov2_speed.py [--cores N] [--rounds 7]
 
-Needs the `parity` extra, and MSRC-21 under ANNOTATE_DATA. Every contender starts from decoded
-photos and resizes them the same way. They take turns, so that other work on the machine slows
-them alike, and each is given its median round. One thread is timed by the processor time that it
-gets, and several by the wall clock, which needs an idle machine.
+Needs the `parity` extra, MSRC-21 under ANNOTATE_DATA, and an idle machine. Every contender starts
+from decoded photos and resizes them the same way. Each uses the cores as it does by default: ours
+takes one picture a core, and PyTorch spreads each operation over them. They take turns, and each
+is given its median round.
 """
 
 from __future__ import annotations
@@ -15,17 +15,23 @@ import os
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 import transformers
 from numpy.typing import NDArray
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
-from annotate_dask.features.dinov2.graph import PIXEL_DEVIATION, PIXEL_MEAN, Precision, build_graph
+from annotate_dask.features.dinov2.description import Dinov2Features
+from annotate_dask.features.dinov2.graph import PIXEL_DEVIATION, PIXEL_MEAN, build_graph
 from annotate_dask.features.dinov2.network import Network, resize_to_patches
 from annotate_dask.features.dinov2.weights import Weights, locate_weights
+from annotate_dask.settings import Settings
+from annotate_dask.sharded import Sharded
 
 Photos = list[NDArray[np.uint8]]
 Describe = Callable[[Photos], object]
@@ -47,9 +53,9 @@ def load_photos() -> Photos:
     raise SystemExit(f"{folder}: MSRC-21's photos are not there; set ANNOTATE_DATA")
 
 
-def with_onnx_runtime(weights: Weights, precision: Precision, threads: int) -> Describe:
-    network = Network(build_graph(weights, precision), threads)
-    return lambda photos: [network.embed(photo) for photo in photos]
+def one_picture_a_core(describe: Callable[[NDArray[np.uint8]], object], cores: int) -> Describe:
+    pool = ThreadPoolExecutor(cores)
+    return lambda photos: list(pool.map(describe, photos))
 
 
 def with_transformers(weights: Weights, dtype: torch.dtype, batch_size: int) -> Describe:
@@ -65,10 +71,10 @@ def with_transformers(weights: Weights, dtype: torch.dtype, batch_size: int) -> 
     return describe
 
 
-def images_per_second(describe: Describe, photos: Photos, clock: Callable[[], float]) -> float:
-    start = clock()
+def images_per_second(describe: Describe, photos: Photos) -> float:
+    start = time.perf_counter()
     describe(photos)
-    return len(photos) / (clock() - start)
+    return len(photos) / (time.perf_counter() - start)
 
 
 def has_vnni() -> str:
@@ -80,15 +86,23 @@ def has_vnni() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--cores", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
-    torch.set_num_threads(options.threads)
+    torch.set_num_threads(options.cores)
+    cv2.setNumThreads(1)
+    threadpool_limits(1, "blas")
 
     weights, photos = locate_weights(), load_photos()
+    ours = {
+        "ours, int8": Network(build_graph(weights, "int8")).embed,
+        "ours, int8, with segments, pooling and preview": Dinov2Features.prepare(
+            Sharded([]), Settings(dinov2_precision="int8")
+        ).describe,
+        "ours, float32": Network(build_graph(weights, "float32")).embed,
+    }
     contenders = {
-        "ours, int8": (with_onnx_runtime(weights, "int8", options.threads), photos),
-        "ours, float32": (with_onnx_runtime(weights, "float32", options.threads), photos),
+        **{name: (one_picture_a_core(one, options.cores), photos) for name, one in ours.items()},
         "transformers, fp32, one at a time": (with_transformers(weights, torch.float32, 1), photos),
         "transformers, fp32, in a batch": (
             with_transformers(weights, torch.float32, N_PHOTOS),
@@ -97,15 +111,14 @@ def main() -> None:
         # Without processor support, bf16 takes seconds an image.
         "transformers, bf16": (with_transformers(weights, torch.bfloat16, 1), photos[:1]),
     }
-    clock = time.process_time if options.threads == 1 else time.perf_counter
     rounds = [
-        {name: images_per_second(*contender, clock) for name, contender in contenders.items()}
+        {name: images_per_second(*contender) for name, contender in contenders.items()}
         for _ in range(1 + options.rounds)
     ][1:]  # The first round warms up.
     speeds = {name: statistics.median(speeds[name] for speeds in rounds) for name in contenders}
 
     height, width, _ = resize_to_patches(photos[0]).shape
-    print(f"Input {width}×{height}; threads: {options.threads}; VNNI: {has_vnni()}\n")
+    print(f"Input {width}×{height}; cores: {options.cores}; VNNI: {has_vnni()}\n")
     print("| DINOv2-small | Images a second | Ours in int8 is faster by |\n| --- | --- | --- |")
     for name, speed in speeds.items():
         print(f"| {name} | {speed:.2f} | {speeds['ours, int8'] / speed:.2f}× |")

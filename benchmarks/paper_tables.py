@@ -61,7 +61,11 @@ def pixel_figures(results):
     figures = {name: [results[name].figures()[key] for key in keys] for name in WITH_REGIONS}
     pixels = next(iter(results.values())).confusion.sum(axis=1)
     commonest = pixels[1:].max()
-    baseline = [commonest / pixels[1:].sum(), commonest / pixels.sum(), 1 / np.count_nonzero(pixels[1:])]
+    baseline = [
+        commonest / pixels[1:].sum(),
+        commonest / pixels.sum(),
+        1 / np.count_nonzero(pixels[1:]),
+    ]
     return figures | {COMMONEST: baseline}
 
 
@@ -72,7 +76,9 @@ def published(name, collection):
 
 def fixed_split(flows, collection, title):
     folder = DATA / collection
-    results = measure(flows, f"{collection}-classic", folder / "train.csv", folder / "test.csv", WITH_REGIONS)
+    results = measure(
+        flows, f"{collection}-classic", folder / "train.csv", folder / "test.csv", WITH_REGIONS
+    )
     print_table(
         title,
         ["Model", "Paper", "Pixel acc.", "Unlabelled as wrong", "Class acc."],
@@ -90,12 +96,18 @@ def msrc21(flows):
         # One path for every seed, so that each training set replaces the last in the store.
         train = bench.write_rows(WORK / "msrc21-splits/train.csv", rows[:531])
         test = bench.write_rows(WORK / "msrc21-splits/test.csv", rows[531:], list(rows[0]))
-        by_seed.append(pixel_figures(measure(flows, "msrc21-classic-random", train, test, WITH_REGIONS)))
+        by_seed.append(
+            pixel_figures(measure(flows, "msrc21-classic-random", train, test, WITH_REGIONS))
+        )
     print_table(
         f"Table 1, MSRC-21: {RANDOM_SPLITS} random splits of 531 / 60",
         ["Model", "Paper", "Pixel acc.", "Unlabelled as wrong", "Class acc."],
         [
-            [name, published(name, "msrc21"), *map(bench.spread, np.transpose([s[name] for s in by_seed]))]
+            [
+                name,
+                published(name, "msrc21"),
+                *map(bench.spread, np.transpose([s[name] for s in by_seed])),
+            ]
             for name in by_seed[0]
         ],
     )
@@ -106,9 +118,13 @@ def siftflow(flows):
 
 
 def corel5k(flows):
-    others = {name: Row(name) for name in MODELS if name not in {row.model for row in ROWS.values()}}
+    others = {
+        name: Row(name) for name in MODELS if name not in {row.model for row in ROWS.values()}
+    }
     rows, runs, folder = ROWS | others, [], DATA / "corel5k"
-    results = measure(flows, "corel5k-classic", folder / "train.csv", folder / "test.csv", rows, runs)
+    results = measure(
+        flows, "corel5k-classic", folder / "train.csv", folder / "test.csv", rows, runs
+    )
     print_table(
         "Table 3, Corel5k",
         ["Model", "Paper's BEP", "BEP", "mAP", "F1", "N+", "mAP on training, out of fold"],

@@ -34,11 +34,23 @@ def recalls(model, unseen):
 if __name__ == "__main__":
     training = bench.training_set("corel5k-classic")[0]
     store, manifest = training.store, training.store.manifest()
-    pictures = Catalogue.read(store, manifest).with_finished_shards(store, manifest.features).pictures
+    pictures = (
+        Catalogue.read(store, manifest).with_finished_shards(store, manifest.features).pictures
+    )
     unseen = Batch(store, places(pictures[~pictures.picture.isin(training.pictures)]))
-    tagprop, segprop = (load_model(store, manifest.models[n]).annotator for n in ("tagprop", "segprop"))
+    tagprop, segprop = (
+        load_model(store, manifest.models[n]).annotator for n in ("tagprop", "segprop")
+    )
     bench.print_table(
         "Recall of the exact neighbours",
-        ["Among", "K", "Shortlist", "Equal weights", "Their nearest 10", "Learned weights", "Their nearest 10"],
+        [
+            "Among",
+            "K",
+            "Shortlist",
+            "Equal weights",
+            "Their nearest 10",
+            "Learned weights",
+            "Their nearest 10",
+        ],
         [recalls(tagprop, unseen), recalls(segprop.among_segments, unseen)],
     )

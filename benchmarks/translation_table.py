@@ -45,7 +45,9 @@ def print_counts(title, counts, chosen):
 
 
 def on_the_papers_blobs():
-    train, test = (bench.read_rows(DATA / f"corel5k-blobs/{name}.csv") for name in ("train", "test"))
+    train, test = (
+        bench.read_rows(DATA / f"corel5k-blobs/{name}.csv") for name in ("train", "test")
+    )
     blobs, words = (
         MultiLabelBinarizer().fit_transform(
             [list(filter(None, row[column].split(separator))) for row in train + test]

@@ -2,6 +2,7 @@
 
 import csv
 import os
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -95,7 +96,7 @@ def examples_of(indicators):
 def in_parts(n_parts, n_rows, take):
     """``take(rows)`` for uneven runs of rows."""
     edges = (n_rows * np.linspace(0, 1, n_parts + 1) ** 1.5).astype(int)
-    return Sharded(take(slice(start, stop)) for start, stop in zip(edges, edges[1:], strict=False))
+    return Sharded(take(slice(start, stop)) for start, stop in pairwise(edges))
 
 
 def blob_images(n_images=240, n_words=12, seed=0):

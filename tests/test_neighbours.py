@@ -40,7 +40,9 @@ def test_base_distances_match_the_libraries_also_for_empty_histograms():
     rows = Descriptors.from_counts(LAYOUT, vectors, counts)
     b, c = normalize(counts[:, :900], "l1"), normalize(counts[:, 900:], "l1")
     expected = [cdist(vectors, vectors), cdist(b, b, "cityblock"), -additive_chi2_kernel(c)]
-    np.testing.assert_allclose(rows.distances_to(rows, everyone(30, 30)), np.dstack(expected), atol=1e-5)
+    np.testing.assert_allclose(
+        rows.distances_to(rows, everyone(30, 30)), np.dstack(expected), atol=1e-5
+    )
 
 
 def test_distances_are_the_same_from_one_part_or_many_and_average_one():

@@ -83,8 +83,15 @@ def test_dataclasses_of_arrays_come_back_as_they_were(record):
     inners = Inner(np.array([True])), Inner(np.empty((0, 3), np.float16))
     persistence.save(record, Outer(inners, sparse.csr_array([[0, 2.5]]), None, "é"))
     loaded = persistence.load(record, Outer)
-    assert [(i.values.shape, i.values.dtype) for i in loaded.inners] == [((1,), bool), ((0, 3), "f2")]
-    assert (loaded.matrix.toarray().tolist(), loaded.nothing, loaded.name) == ([[0, 2.5]], None, "é")
+    assert [(i.values.shape, i.values.dtype) for i in loaded.inners] == [
+        ((1,), bool),
+        ((0, 3), "f2"),
+    ]
+    assert (loaded.matrix.toarray().tolist(), loaded.nothing, loaded.name) == (
+        [[0, 2.5]],
+        None,
+        "é",
+    )
 
 
 def test_a_store_holds_only_zarr_parquet_and_json(trained):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from annotate_dask.annotators.base import (
+    Annotator,
     Fitted,
     Floats,
     Query,
@@ -17,7 +18,7 @@ from annotate_dask.annotators.base import (
     SegmentAnnotator,
     Size,
 )
-from annotate_dask.annotators.propagation import fit_segprop
+from annotate_dask.annotators.propagation import fit_segprop, fit_tagprop
 from annotate_dask.annotators.training import Training
 from annotate_dask.cluster.batch import Batch
 from annotate_dask.models.blend import Blend, fit_blend
@@ -26,43 +27,78 @@ from annotate_dask.models.patch_bags import Patches
 from annotate_dask.models.patch_classifier import fit_patch_classifier
 from annotate_dask.models.region_maps import Evidence, RegionMapper
 from annotate_dask.models.word_order import word_order
-from annotate_dask.registry import fit_model
+from annotate_dask.neighbours.projection import Projection
 
 
 @dataclass(frozen=True)
-class PatchAuto(RegionAnnotator, kind="patch-auto"):
-    """A blend of regression and votes for keywords, and a classifier of patches for regions."""
-
+class _Auto(Annotator):
     blend: Blend
-    mapper: RegionMapper
-
-    def log_scores(self, query: Query) -> Floats:
-        return self.blend.log_scores(image_vectors(query.batch))
 
     def word_order(self, log_scores: Floats, calibration: Calibration) -> Floats:
         probabilities = expit(calibration.log_odds(log_scores))
         return word_order(probabilities, self.blend.frequencies, calibration.average_precisions)
 
+
+@dataclass(frozen=True)
+class PatchAuto(_Auto, RegionAnnotator, kind="patch-auto"):
+    """With patch tokens: the blend for keywords, and a classifier of patches for regions."""
+
+    mapper: RegionMapper
+
+    def log_scores(self, query: Query) -> Floats:
+        return self.blend.log_scores(image_vectors(query.batch))
+
     def label_maps(
         self, query: Query, probabilities: Floats, sizes: Sequence[Size]
     ) -> Iterator[NDArray[np.uint16]]:
-        for evidence, size in zip(_evidence(query.batch, probabilities), sizes, strict=True):
-            yield self.mapper.label_map(evidence, size[::-1]).astype(np.uint16) + 1
+        for own, size in zip(evidence(query.batch, probabilities), sizes, strict=True):
+            yield self.mapper.label_map(own, size[::-1]).astype(np.uint16) + 1
 
     def heat_map(self, query: Query, probabilities: Floats, word: int) -> NDArray[np.floating]:
-        return self.mapper.word_map(next(_evidence(query.batch, probabilities)), word)
+        return self.mapper.word_map(next(evidence(query.batch, probabilities)), word)
+
+
+@dataclass(frozen=True)
+class SegmentAuto(_Auto, SegmentAnnotator, kind="segment-auto"):
+    """Without them: the geometric mean of the blend and TagProp, and its product with SegProp."""
+
+    projection: Projection
+    tagprop: Annotator
+    segprop: SegmentAnnotator
+
+    def log_scores(self, query: Query) -> Floats:
+        blended = self.blend.log_scores(_sketches(query.batch, self.projection))
+        return _mean(blended, self.tagprop.log_scores(query))
+
+    def segment_log_scores(self, query: Query) -> Floats:
+        prior = self.log_scores(query).repeat(query.batch.n_rows("segment"), axis=0)
+        return prior + self.segprop.segment_log_scores(query)
+
+    def descriptor_weights(self) -> dict[str, dict[str, float]]:
+        return self.tagprop.descriptor_weights() | self.segprop.descriptor_weights()
 
 
 def fit_auto(training: Training) -> Fitted[RegionAnnotator]:
-    if not training.has_patches:
-        return fit_model(training, "tagprop-segprop")
-    seed, examples = training.settings.seed, training.examples
-    with training.stage("train auto: keywords"):
-        vectors = training.batches.map("load", image_vectors)
-        blend, held_out = fit_blend(vectors, examples, seed=seed)
-    with training.stage("train auto: regions"):
-        classifier = fit_patch_classifier(training.batches.map("load", patches), examples, seed=seed)
+    return _fit_with_patches(training) if training.has_patches else _fit_with_segments(training)
+
+
+def _fit_with_patches(training: Training) -> Fitted[RegionAnnotator]:
+    batches, examples, seed = training.batches, training.examples, training.settings.seed
+    blend, held_out = fit_blend(batches.map("load", image_vectors), examples, seed=seed)
+    with training.stage("train auto's regions"):
+        classifier = fit_patch_classifier(batches.map("load", patches), examples, seed=seed)
     return Fitted(PatchAuto(blend, RegionMapper(classifier)), held_out)
+
+
+def _fit_with_segments(training: Training) -> Fitted[RegionAnnotator]:
+    projection = training.references("image").projection
+    tagprop, segprop = training.once(fit_tagprop), training.once(fit_segprop)
+    sketches = training.batches.map("load", _sketches, projection)
+    blend, held_out = fit_blend(sketches, training.examples, seed=training.settings.seed)
+    return Fitted(
+        SegmentAuto(blend, projection, tagprop.annotator, segprop.annotator),
+        held_out.map("held-out", _mean, tagprop.held_out),
+    )
 
 
 def image_vectors(batch: Batch) -> NDArray[np.float32]:
@@ -73,6 +109,14 @@ def patches(batch: Batch) -> Patches:
     return Patches(np.concatenate(batch.column("patches")), np.array(batch.column("patch_grid")))
 
 
-def _evidence(batch: Batch, probabilities: Floats) -> Iterator[Evidence]:
-    grids = (tuple(grid) for grid in batch.column("patch_grid"))
+def evidence(batch: Batch, probabilities: Floats) -> Iterator[Evidence]:
+    grids = ((int(rows), int(columns)) for rows, columns in batch.column("patch_grid"))
     return map(Evidence, batch.column("patches"), grids, probabilities, batch.previews())
+
+
+def _sketches(batch: Batch, projection: Projection) -> NDArray[np.float32]:
+    return projection.sketched(batch.descriptors("image"))
+
+
+def _mean(first: Floats, second: Floats) -> Floats:
+    return (first + second) / 2

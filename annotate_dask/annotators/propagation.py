@@ -132,7 +132,9 @@ def _fit_for_images(
 def _neighbourhood(
     query: Query, voters: tuple[Voters, ...], voting: Voting | None
 ) -> Neighbourhood:
-    tables = [kind.pick(query, voting and voting.weights[i]) for i, kind in enumerate(voters)]
+    tables = [
+        kind.pick(query, voting.weights[i] if voting else None) for i, kind in enumerate(voters)
+    ]
     return Neighbourhood.of(tables, [kind.labels for kind in voters])
 
 

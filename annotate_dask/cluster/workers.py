@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import operator
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pickle import PickleBuffer
 from typing import Any, TypeVar
 from uuid import uuid4
 
+import cloudpickle
 from distributed import Client, Future, as_completed
 
 from annotate_dask.cluster.base import Cluster
@@ -18,6 +21,7 @@ from annotate_dask.sharded import Part, Sharded, add
 T = TypeVar("T")
 
 FAN_IN = 8
+SHARE_OVER_BYTES = 1 << 20
 TASKS_AHEAD_PER_SLOT = 3
 
 
@@ -100,10 +104,16 @@ def _itself(part: T) -> T:
     return part
 
 
+def _pickled_bytes(call: _Call) -> int:
+    buffers: list[PickleBuffer] = []
+    rest = cloudpickle.dumps(call, protocol=5, buffer_callback=buffers.append)
+    return len(rest) + sum(buffer.raw().nbytes for buffer in buffers)
+
+
 class _OnWorkers(Sharded[Part]):
     """The parts are futures."""
 
-    def __init__(self, parts: list[Future], cluster: DaskCluster, homes: list[str | None]) -> None:
+    def __init__(self, parts: list[Any], cluster: DaskCluster, homes: list[str | None]) -> None:
         super().__init__(parts)
         self._cluster, self._homes = cluster, homes
 
@@ -132,7 +142,12 @@ class _OnWorkers(Sharded[Part]):
     def _submit(self, name: str, function: Callable[..., Any], args: Sequence[Any]) -> list[Future]:
         inputs = [self, *(arg for arg in args if isinstance(arg, Sharded))]
         call = _Call(function, (_Input, *(_Input if isinstance(a, Sharded) else a for a in args)))
+        shared = []
+        if len(self) > 1 and _pickled_bytes(call) > SHARE_OVER_BYTES:
+            # Otherwise the scheduler would hold one copy of the arguments for every part.
+            shared = [self._cluster.submit("parameters", _Call(_itself, (call,)))]
+            call = _Call(operator.call, (_Input,) * (1 + len(inputs)))
         return [
-            self._cluster.submit(name, call, *(data._parts[i] for data in inputs), home=home)
+            self._cluster.submit(name, call, *shared, *(d._parts[i] for d in inputs), home=home)
             for i, home in enumerate(self._homes)
         ]

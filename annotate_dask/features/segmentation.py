@@ -6,6 +6,8 @@ the two to the same result, and `benchmarks/kernels.py` compares their speed.
 
 from __future__ import annotations
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numba import njit
@@ -65,7 +67,7 @@ def _edge_costs(image: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _root(parents: NDArray[np.int32], pixel: int) -> int:
+def _root(parents: NDArray[np.int32], pixel: Any) -> int:
     while parents[pixel] != pixel:
         parents[pixel] = parents[parents[pixel]]
         pixel = parents[pixel]
@@ -106,6 +108,6 @@ def _merge(
                 edges[n_left] = edge
                 n_left += 1
         edges = edges[:n_left]
-    for pixel in range(n_pixels):
-        parents[pixel] = _root(parents, pixel)
+    for each in range(n_pixels):
+        parents[each] = _root(parents, each)
     return parents

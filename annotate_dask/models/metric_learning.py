@@ -118,7 +118,7 @@ class _Fitter:
                 f"{self.name}-gradient", _evaluate, with_values(values), self.costs
             )
             prior = values / WEIGHT_DEVIATION**2
-            return (loss + 0.5 * prior @ values) / scale, (gradient[free] + prior) / scale
+            return float(loss + 0.5 * prior @ values) / scale, (gradient[free] + prior) / scale
 
         result = minimize(
             objective,

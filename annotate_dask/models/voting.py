@@ -134,7 +134,9 @@ class _Ballot:
     ) -> None:
         self.distances, self.voters, self.votes, self.settled = distances, voters, votes, settled
         terms = zip(distances, voting.weights, voting.offsets, strict=True)
-        logits = np.hstack([offset - kernels.weigh(kind, weights) for kind, weights, offset in terms])
+        logits = np.hstack(
+            [offset - kernels.weigh(kind, weights) for kind, weights, offset in terms]
+        )
         logits[voters < 0] = -1e300
         # The softmax's denominator is `turnout`, which differs by word where some abstain.
         self.pi = np.exp(logits - logits.max(axis=1, keepdims=True)) * (voters >= 0)
@@ -154,11 +156,15 @@ class _Ballot:
             by_logit -= self._lookup(self.settled, drag)
         by_logit *= self.pi
         kinds = np.split(by_logit, np.cumsum([d.shape[1] for d in self.distances])[:-1], axis=1)
-        by_weight = [-kernels.weighted_total(d, k) for k, d in zip(kinds, self.distances, strict=True)]
+        by_weight = [
+            -kernels.weighted_total(d, k) for k, d in zip(kinds, self.distances, strict=True)
+        ]
         return np.concatenate([*by_weight, [kind.sum() for kind in kinds]])
 
     def _count(self, matrix: sparse.csr_array) -> Floats:
-        return kernels.count_votes(self.pi, self.voters, matrix.indptr, matrix.indices, matrix.shape[1])
+        return kernels.count_votes(
+            self.pi, self.voters, matrix.indptr, matrix.indices, matrix.shape[1]
+        )
 
     def _lookup(self, matrix: sparse.csr_array, values: Floats) -> Floats:
         return kernels.sum_over_votes(values, self.voters, matrix.indptr, matrix.indices)

@@ -13,8 +13,8 @@ Floats = NDArray[np.float64]
 def weigh(distances: NDArray[np.float32], weights: Floats) -> Floats:
     """out[i, j] = Σ_d distances[i, j, d] weights[d]"""
     out = np.empty(distances.shape[:2])
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
+    for i in range(distances.shape[0]):
+        for j in range(distances.shape[1]):
             total = 0.0
             for d in range(len(weights)):
                 total += distances[i, j, d] * weights[d]

@@ -91,6 +91,6 @@ def histogram_distances(
                     for p in range(start, stop):
                         overlap += min(query[bins[p]], values[p])
                 mass = int(query_runs[i, h + 1] > query_runs[i, h]) + int(stop > start)
-                out[i, k, first + h] = max(mass - 2 * overlap, 0)
+                out[i, k, first + h] = np.maximum(mass - 2 * overlap, 0)
         for p in range(query_runs[i, 0], query_runs[i, -1]):
             query[query_bins[p]] = 0

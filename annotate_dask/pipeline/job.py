@@ -129,7 +129,7 @@ class Job:
 
     def _models(self, command: str, asked: Sequence[str]) -> Sequence[str]:
         if not self.learns:
-            return [serving(self.store, self.manifest, name)[0] for name in asked or [None]]
+            return [serving(self.store, self.manifest, name)[0] for name in asked or [""]]
         return asked or (self.manifest.last_trained if command == "run" else ()) or ["auto"]
 
     def _keywords(self) -> set[str]:

@@ -156,8 +156,8 @@ def _csv_rows(results: Sequence[Tagged], *, regions: bool) -> Iterable[list[Any]
     width = 4 if regions else 3
     yield ["image", "keyword", "score", "regions"][:width]
     for result in results:
-        pairs = list(zip(result.keywords, map(float, result.scores), strict=True)) or [("", "")]
-        for keyword, score in pairs:
+        pairs = list(zip(result.keywords, map(str, map(float, result.scores)), strict=True))
+        for keyword, score in pairs or [("", "")]:
             yield [_inert(result.image), _inert(keyword), score, _inert(result.regions or "")][
                 :width
             ]

@@ -35,7 +35,7 @@ def picture_batch(store: Store, catalogue: Catalogue, image: str) -> Iterator[Ba
         picture = _named(catalogue, image) if data is None else picture_id(data)
         known = catalogue.locate([picture])
         if data is not None and known.empty:
-            name = store.manifest().features
+            name = str(store.manifest().features)
             features = load_features(store, name)
             new = described(features, picture, decode(data, features.decode_size))
     if not known.empty:
@@ -43,7 +43,7 @@ def picture_batch(store: Store, catalogue: Catalogue, image: str) -> Iterator[Ba
         return
     shard = Shard(Store(f"memory://annotate-{new_id()}"), picture)
     try:
-        write_shard(shard, [new], features, str(name))
+        write_shard(shard, [new], features, name)
         yield Batch(store, places(frame(PICTURES, shard.catalogue_rows())), shard.store)
     finally:
         shard.store.fs.rm(shard.store.location, recursive=True)

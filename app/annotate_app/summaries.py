@@ -47,7 +47,8 @@ def summarise(run: Run, location: str) -> None:
         card = read_card(Store.at(location), version)
         quality = card.mean_average_precision
         say(
-            f"Trained {card.name} on {count(card.images, 'image')} and {count(len(card.words), 'word')}"
+            f"Trained {card.name} on {count(card.images, 'image')} "
+            f"and {count(len(card.words), 'word')}"
             + (f": mAP {100 * quality:.1f} out of fold." if quality is not None else ".")
         )
     for note in run.notes:

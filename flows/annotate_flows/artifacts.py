@@ -26,7 +26,7 @@ def summary(job: Job, evaluation: Evaluation | None = None) -> str:
     run = job.run
     counts = ("images", "labelled", "described", "removed", "tagged")
     cards = [read_card(job.store, version) for version in run.trained]
-    tables = [
+    tables: list[Sequence[Sequence[object]]] = [
         [[name.capitalize() for name in counts], [getattr(run, name) for name in counts]],
         [
             ["Trained", "Images", "Words", "mAP, out of fold"],

@@ -25,18 +25,15 @@ RETRY_DELAYS = [2.0, 10.0]
 
 def stage(name: str, function: Callable[P, T]) -> Callable[P, T]:
     """The store remembers what is done, so Prefect caches nothing and a retry resumes."""
-    return cast(
-        Callable[P, T],
-        task(
-            function,
-            name=name,
-            retries=len(RETRY_DELAYS),
-            retry_delay_seconds=RETRY_DELAYS,
-            retry_condition_fn=_worth_retrying,
-            cache_policy=NO_CACHE,
-            persist_result=False,
-        ),
+    as_task = task(
+        name=name,
+        retries=len(RETRY_DELAYS),
+        retry_delay_seconds=RETRY_DELAYS,
+        retry_condition_fn=_worth_retrying,
+        cache_policy=NO_CACHE,
+        persist_result=False,
     )
+    return cast(Callable[P, T], as_task(function))
 
 
 @contextmanager

@@ -59,8 +59,8 @@ class Shard:
     def catalogue_rows(self) -> list[tuple[str, str, int, int, int, int]]:
         """This shard's rows of the table `schema.PICTURES`."""
         return [
-            (picture, self.name, row, *rest)
-            for row, (picture, *rest) in enumerate(self.facts["pictures"])
+            (picture, self.name, row, width, height, segments)
+            for row, (picture, width, height, segments) in enumerate(self.facts["pictures"])
         ]
 
     def has(self, column: str) -> bool:

@@ -86,10 +86,18 @@ def test_search_prints_a_ranking_and_draws_it(annotate, trained, tmp_path):
 def test_status(annotate, trained):
     facts = json.loads(annotate("status", "--store", trained, "--json")[1])
     assert (facts["images"], facts["labelled"], facts["last_run"]["described"]) == (96, 64, 96)
-    assert (len(facts["vocabulary"]), facts["skipped"], facts["default_model"]) == (10, [], "segprop")
+    assert (len(facts["vocabulary"]), facts["skipped"], facts["default_model"]) == (
+        10,
+        [],
+        "segprop",
+    )
     rows = [line.split() for line in annotate("status", "--store", trained)[1].splitlines()]
     for word in facts["words"]:
-        assert [word["keyword"], str(word["examples"]), f"{100 * word['average_precision']:.0f}"] in rows
+        assert [
+            word["keyword"],
+            str(word["examples"]),
+            f"{100 * word['average_precision']:.0f}",
+        ] in rows
 
 
 def test_explain_and_audit(annotate, trained, tmp_path):
@@ -118,6 +126,8 @@ def test_quick_commands_import_neither_prefect_nor_dask(command, trained):
         text=True,
         check=True,
     )
-    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+    imported = {
+        line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()
+    }
     assert "typer" in imported
     assert not imported & {"prefect", "dask", "distributed", "sklearn", "numba", "torch"}

@@ -14,7 +14,9 @@ from annotate_dask.neighbours.descriptors import boundaries
 
 PHOTO = cv2.resize(data.astronaut(), (200, 160), interpolation=cv2.INTER_AREA)
 RNG = np.random.default_rng(0)
-FEATURES = ClassicFeatures(320, 150, *(RNG.random((n, d), np.float32) for n, d in [(30, 128), (9, 36)]))
+FEATURES = ClassicFeatures(
+    320, 150, *(RNG.random((n, d), np.float32) for n, d in [(30, 128), (9, 36)])
+)
 
 
 @pytest.mark.parametrize(("scale", "min_size"), [(150, 300), (50, 20), (600, 100)])
@@ -34,7 +36,9 @@ def test_segments_are_numbered_by_falling_area():
 def test_sift_matches_opencv():
     grey = cv2.cvtColor(PHOTO, cv2.COLOR_RGB2GRAY)
     rows, columns = np.mgrid[20:100:9, 20:180:9].reshape(2, -1)
-    points = [cv2.KeyPoint(float(x), float(y), 8 / 3, 0) for y, x in zip(rows, columns, strict=True)]
+    points = [
+        cv2.KeyPoint(float(x), float(y), 8 / 3, 0) for y, x in zip(rows, columns, strict=True)
+    ]
     theirs = cv2.SIFT_create().compute(grey, points)[1]
     # OpenCV blurs to 1.6 pixels, taking the picture to have 0.5 already.
     ours = sift(grey.astype(np.float32), rows, columns, blur=(1.6**2 - 0.5**2) ** 0.5)
@@ -73,7 +77,9 @@ def test_fifteen_and_seven_descriptors_whose_parts_add_up():
     columns = FEATURES.describe(PHOTO)
 
     def totals(level, layout):
-        counts = np.bincount(columns[f"{level}_bins"], columns[f"{level}_counts"], boundaries(layout)[-1])
+        counts = np.bincount(
+            columns[f"{level}_bins"], columns[f"{level}_counts"], boundaries(layout)[-1]
+        )
         return np.add.reduceat(counts, boundaries(layout)[:-1]).tolist()
 
     whole, banded = totals("image", image[1:])[:7], totals("image", image[1:])[7:]

@@ -92,7 +92,9 @@ def test_the_telling_descriptor_gets_the_weight_in_one_part_or_many(sigmoids):
     def fit(n_parts):
         def pick(voting):
             nearest = table.nearest(40, voting and voting.weights[0])
-            return in_parts(n_parts, 120, lambda r: Neighbourhood.of([nearest[r]], [examples.labels]))
+            return in_parts(
+                n_parts, 120, lambda r: Neighbourhood.of([nearest[r]], [examples.labels])
+            )
 
         parts = in_parts(n_parts, 120, examples.__getitem__)
         return fit_voting(pick, parts, name="test", sigmoids=sigmoids, seed=0)[0].weights[0]

@@ -83,12 +83,18 @@ class TestEveryModel:
         np.testing.assert_array_equal(loaded.log_scores(query), fitted.log_scores(query))
 
     def test_one_shard_and_many_give_the_same_scores(self, name, whole, cut):
-        assert (whole.catalogue.pictures.shard.nunique(), cut.catalogue.pictures.shard.nunique()) == (1, 6)
+        assert (
+            whole.catalogue.pictures.shard.nunique(),
+            cut.catalogue.pictures.shard.nunique(),
+        ) == (1, 6)
         one, many = harness.probabilities(whole, name), harness.probabilities(cut, name)
         np.testing.assert_allclose(many, one, atol=1e-3)
 
     def test_an_images_scores_do_not_depend_on_its_batch(self, name, unseen):
-        model, query = load_model(unseen.store, unseen.manifest.models[name]), harness.query_of(unseen)
+        model, query = (
+            load_model(unseen.store, unseen.manifest.models[name]),
+            harness.query_of(unseen),
+        )
         alone = model.predict(type(query)(query.batch[[5]])).probabilities[0]
         np.testing.assert_allclose(alone, model.predict(query).probabilities[5], atol=1e-3)
 
@@ -138,7 +144,9 @@ def test_one_labelled_image_is_enough_to_train(features, scenes, whole, tmp_path
 def test_training_opens_no_mask_and_reads_no_meaning_into_names(scenes, tmp_path):
     opened = []
     watching = True
-    sys.addaudithook(lambda event, args: watching and event == "open" and opened.append(str(args[0])))
+    sys.addaudithook(
+        lambda event, args: watching and event == "open" and opened.append(str(args[0]))
+    )
     try:
         named = harness.run(scenes / "answers.csv", tmp_path / "named", MODELS)
     finally:
@@ -150,5 +158,7 @@ def test_training_opens_no_mask_and_reads_no_meaning_into_names(scenes, tmp_path
     for i, row in enumerate(rows):
         row["image"] = shutil.copy(scenes / row["image"], tmp_path / f"{7 * i % len(rows)}.jpg")
         del row["mask"]
-    renamed = harness.run(harness.write_rows(tmp_path / "t.csv", rows), tmp_path / "renamed", ["auto"])
+    renamed = harness.run(
+        harness.write_rows(tmp_path / "t.csv", rows), tmp_path / "renamed", ["auto"]
+    )
     np.testing.assert_array_equal(*(harness.probabilities(job, "auto") for job in (named, renamed)))

@@ -61,7 +61,10 @@ def test_renamed_and_duplicated_files_are_one_picture_with_merged_keywords(rows,
     run(rows)
     (tmp_path / "0.jpg").rename(tmp_path / "moved.jpg")
     shutil.copy(tmp_path / "moved.jpg", tmp_path / "copy.jpg")
-    changed = [{"image": "moved.jpg", "keywords": "One"}, {"image": "copy.jpg", "keywords": "two;ONE"}]
+    changed = [
+        {"image": "moved.jpg", "keywords": "One"},
+        {"image": "copy.jpg", "keywords": "two;ONE"},
+    ]
     job = run(changed + rows[1:])
     pictures, labels, vocabulary = training_labels(job.catalogue)
     assert (job.run.described, job.run.images, len(pictures)) == (0, 9, 8)
@@ -101,7 +104,9 @@ def test_without_keywords_it_describes_and_says_how_to_add_some(rows, run):
     assert run(rows).run.described == 0
 
 
-def test_a_failed_run_leaves_the_last_in_service_and_its_shards_for_the_next(rows, run, monkeypatch):
+def test_a_failed_run_leaves_the_last_in_service_and_its_shards_for_the_next(
+    rows, run, monkeypatch
+):
     before = run(rows[:4])
     with monkeypatch.context() as patch:
         patch.setattr(indexing, "build_index", lambda job: 1 / 0)
@@ -126,7 +131,11 @@ def test_the_store_remembers_settings_and_refuses_other_descriptors(rows, run):
 def test_a_single_answer_settles_one_word_and_a_list_all(rows, run):
     job = run(rows[:3])
     a, b, c = job.files.picture
-    stated = [("", a, "cow", True, "list"), ("", b, "dog", True, "review"), ("", c, "cow", False, "review")]
+    stated = [
+        ("", a, "cow", True, "list"),
+        ("", b, "dog", True, "review"),
+        ("", c, "cow", False, "review"),
+    ]
     catalogue = Catalogue(job.catalogue.files, job.catalogue.pictures, frame(LABELS, stated))
     pictures, labels, vocabulary = training_labels(catalogue)
     present, known = labels[pictures.picture.searchsorted([a, b, c])].dense()

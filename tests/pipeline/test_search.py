@@ -79,7 +79,9 @@ def test_an_index_of_many_blocks_ranks_the_same(index, scenes, store, monkeypatc
     assert search(blocks, "tree -sun", 50, like) == search(index, "tree -sun", 50, like)
 
 
-def test_like_finds_a_picture_from_a_smaller_copy_and_stores_nothing(index, truth, scenes, tmp_path):
+def test_like_finds_a_picture_from_a_smaller_copy_and_stores_nothing(
+    index, truth, scenes, tmp_path
+):
     name = next(image for image, words in truth.items() if "boat" not in words)
     with Image.open(scenes / name) as picture:
         picture.resize((280, 210)).save(tmp_path / "copy.png")

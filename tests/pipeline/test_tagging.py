@@ -37,7 +37,9 @@ def test_a_higher_precision_gives_fewer_and_better_words(scenes, store):
 
     def right(**options):
         tags = harness.tag(scenes / "answers.csv", store, "tagprop", **options)
-        return [word in own for image, own in zip(tags, truth, strict=True) for word in image.keywords]
+        return [
+            word in own for image, own in zip(tags, truth, strict=True) for word in image.keywords
+        ]
 
     strict, loose = right(precision=0.95), right(precision=0.4)
     assert 0 < len(strict) < len(loose)
@@ -47,7 +49,9 @@ def test_a_higher_precision_gives_fewer_and_better_words(scenes, store):
 
 def test_tagging_learns_nothing_and_indexes_unless_told_not_to(scenes, store, tmp_path):
     before = status(Store.open(store))
-    source = harness.write_rows(tmp_path / "t.csv", [{"image": scenes / "flat.png", "keywords": "new"}])
+    source = harness.write_rows(
+        tmp_path / "t.csv", [{"image": scenes / "flat.png", "keywords": "new"}]
+    )
     for index, added in ((False, 0), (True, 1)):
         harness.tag(source, store, index=index)
         after = status(Store.open(store))
@@ -122,7 +126,13 @@ def test_the_report_has_every_part_and_loads_nothing(scenes, store, tmp_path):
     write_report(evaluation, str(tmp_path / "report.html"))
     page = (tmp_path / "report.html").read_text()
     assert all(f"<td>{cell}</td>" in page for row in evaluation.table()[1:] for cell in row[1:])
-    parts = ["Precision and recall", "Confusion", "descriptor weights", "Best examples", "Worst examples"]
+    parts = [
+        "Precision and recall",
+        "Confusion",
+        "descriptor weights",
+        "Best examples",
+        "Worst examples",
+    ]
     assert [page.count(part) for part in parts] == [1, 1, 2, 2, 2]
     assert page.count("src=") == page.count('src="data:') == 17
 

@@ -20,21 +20,25 @@ RECALLS = np.linspace(0, 1, 51)
 def interpolated_precisions(result: ModelResult, word: int) -> NDArray[np.float64]:
     """The best precision at or beyond each of `RECALLS`."""
     rows = result.listed
-    precisions, recalls = precision_recall_curve(result.probabilities[rows, word], result.truth[rows, word])
+    precisions, recalls = precision_recall_curve(
+        result.probabilities[rows, word], result.truth[rows, word]
+    )
     best_from = np.maximum.accumulate(precisions[::-1])[::-1]
     return best_from[np.searchsorted(recalls, RECALLS - 1e-9)]
 
 
 def sparkline(precisions: NDArray[np.float64]) -> str:
     """The points of an SVG polyline in a box of 100 × 30."""
-    return " ".join(f"{100 * r:.0f},{29 - 28 * p:.0f}" for r, p in zip(RECALLS, precisions, strict=True))
+    return " ".join(
+        f"{100 * r:.0f},{29 - 28 * p:.0f}" for r, p in zip(RECALLS, precisions, strict=True)
+    )
 
 
 def mean_curves(results: Sequence[ModelResult]) -> str:
     figure = Figure(figsize=(8, 4), layout="constrained")
     axes = figure.subplots()
     for i, result in enumerate(results):
-        words = np.flatnonzero(result.truth.any(axis=0))
+        words = np.flatnonzero(result.truth.any(axis=0)).tolist()
         curve = np.mean([interpolated_precisions(result, word) for word in words], axis=0)
         axes.plot(RECALLS, curve, label=result.card.name, linestyle="--" if i >= 10 else "-")
     axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))

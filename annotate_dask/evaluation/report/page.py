@@ -23,7 +23,9 @@ MOST_CLASSES = 60
 
 def write_report(evaluation: Evaluation, path: str) -> None:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
     )
     templates.filters["percent"] = as_text
     with_keywords = [result for result in evaluation.results if result.truth.any()]
@@ -90,7 +92,11 @@ def _examples(evaluation: Evaluation, result: ModelResult) -> dict[str, list[dic
     n = min(EXAMPLES, (len(ranked) + 1) // 2)
     chosen = np.concatenate([ranked[::-1][:n], ranked[:n]])
     examples = [
-        {"photo": charts.photo(picture), "entry": evaluation.entries[row], "answers": _answers(result, row)}
+        {
+            "photo": charts.photo(picture),
+            "entry": evaluation.entries[row],
+            "answers": _answers(result, row),
+        }
         for row, picture in zip(chosen, _pictures(evaluation, result, chosen), strict=True)
     ]
     return {"Best examples": examples[:n], "Worst examples": examples[n:]}
@@ -98,7 +104,10 @@ def _examples(evaluation: Evaluation, result: ModelResult) -> dict[str, list[dic
 
 def _answers(result: ModelResult, row: int) -> list[tuple[str, float, bool]]:
     words = np.argsort(-result.order[row], kind="stable")[:WORDS_PER_IMAGE]
-    return [(result.card.words[w].keyword, result.probabilities[row, w], result.truth[row, w]) for w in words]
+    return [
+        (result.card.words[w].keyword, result.probabilities[row, w], result.truth[row, w])
+        for w in words
+    ]
 
 
 def _pictures(evaluation: Evaluation, result: ModelResult, rows: np.ndarray) -> list[Image.Image]:
@@ -110,4 +119,6 @@ def _pictures(evaluation: Evaluation, result: ModelResult, rows: np.ndarray) -> 
     sizes = [(rgb.shape[1], rgb.shape[0]) for rgb in previews]
     maps = annotator.label_maps(Query(batch), result.probabilities[rows], sizes)
     vocabulary = result.card.vocabulary
-    return [drawing.overlay(rgb, labels, vocabulary) for rgb, labels in zip(previews, maps, strict=True)]
+    return [
+        drawing.overlay(rgb, labels, vocabulary) for rgb, labels in zip(previews, maps, strict=True)
+    ]

@@ -96,7 +96,8 @@ def hue(rgb: NDArray[np.uint8], rows: NDArray[np.int64], columns: NDArray[np.int
     bins = ((angle * (HUE_BINS / (2 * np.pi))).astype(np.int32) % HUE_BINS).astype(np.uint8)
     histograms = _patch_histograms(bins, saturation, rows, columns, 2 * CELL)
     # As if each pixel had two more units of saturation, so that a grey patch stays near zero.
-    return np.sqrt(histograms / (histograms.sum(axis=1, keepdims=True) + 2 * (4 * CELL) ** 2))
+    histograms /= histograms.sum(axis=1, keepdims=True) + 2 * (4 * CELL) ** 2
+    return np.sqrt(histograms)
 
 
 def _lengths(values: Floats) -> Floats:

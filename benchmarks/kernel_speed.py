@@ -24,14 +24,20 @@ def compare(name, theirs, ours, inputs):
             start = time.process_time()
             function(given)
             seconds[i] += time.process_time() - start
-    return [name, *(f"{1000 * s / len(inputs):.1f}" for s in seconds), f"{seconds[0] / seconds[1]:.1f}×"]
+    return [
+        name,
+        *(f"{1000 * s / len(inputs):.1f}" for s in seconds),
+        f"{seconds[0] / seconds[1]:.1f}×",
+    ]
 
 
 def main():
     rows = bench.read_rows(bench.DATA / "msrc21/train.csv")[::10]
     photos = [decode(row["image"].read_bytes()).rgb for row in rows]
     ys, xs = np.mgrid[2:200:GRID_STEP, 2:200:GRID_STEP].reshape(2, -1)
-    points = [cv2.KeyPoint(float(x), float(y), 2 * CELL / 3, 0) for y, x in zip(ys, xs, strict=True)]
+    points = [
+        cv2.KeyPoint(float(x), float(y), 2 * CELL / 3, 0) for y, x in zip(ys, xs, strict=True)
+    ]
     counts = np.random.default_rng(0).poisson(0.3, (300, 3000))
     bags = Descriptors.from_counts((Descriptor("bag", 3000, "chi2"),), np.empty((300, 0)), counts)
     dense, pairs = bags.histograms.toarray(), np.tile(np.arange(300, dtype=np.int32), (300, 1))

@@ -1,0 +1,47 @@
+import os
+
+import numpy as np
+import pytest
+
+from annotate_dask.cluster.base import Cluster
+from annotate_dask.cluster.connection import connect
+from annotate_dask.errors import InputError
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with connect(workers=2) as cluster:
+        yield cluster
+
+
+def test_a_tree_of_sums_over_two_processes_with_large_shared_arguments(cluster):
+    parts = cluster.spread([np.full(3, i) for i in range(70)])
+    doubled = parts.map("double", np.multiply, 2)
+    total, count = parts.sum(
+        "sum", lambda a, b, big: (a + b + big[-1], 1), doubled, np.ones(300_000)
+    )
+    assert (total.tolist(), count) == ([3 * sum(range(70)) + 70] * 3, 70)
+    assert len(set(parts.collect("where", lambda _: os.getpid())) - {os.getpid()}) == 2
+
+
+def test_arguments_that_look_like_dask_tasks_stay_data(cluster):
+    assert cluster.spread([(len, "abc")]).collect("echo", lambda part: part[1]) == ["abc"]
+
+
+def test_a_stream_gives_every_result_and_passes_errors_on(cluster):
+    assert sorted(cluster.stream("total", sum, [[i, i] for i in range(30)])) == list(
+        range(0, 60, 2)
+    )
+
+    def refuse(part):
+        raise InputError("bad.png: too small")
+
+    with pytest.raises(InputError, match=r"bad\.png"):
+        list(cluster.stream("refuse", refuse, [[1]]))
+
+
+@pytest.mark.parametrize("n_items", [0, 1, 5, 256, 257, 1000])
+def test_cuts_cover_all_items_within_the_limit(n_items):
+    parts = [range(n_items)[rows] for rows in Cluster().cut(n_items, 256)]
+    assert [item for part in parts for item in part] == list(range(n_items))
+    assert all(0 < len(part) <= 256 for part in parts)
