@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import logsumexp
 
 from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.models.sigmoids import Sigmoids, Tally, fit_each_word, fit_pooled, tally
@@ -18,8 +17,12 @@ from annotate_dask.sharded import Sharded, uniform
 
 # A few dozen weights need no more rows than this; the sigmoids see them all.
 ROWS_FOR_WEIGHTS = 20_000
-# Keeps the weights finite where a few images can be told apart perfectly.
-WEIGHT_DEVIATION = 30.0
+# A Gaussian prior, which only a small collection feels: there a few images can be told apart
+# perfectly, in many ways. The weights of one kind share their deviation.
+WEIGHTS_DEVIATION = 40.0
+OFFSET_DEVIATION = 3.0
+# Stopped much sooner, a descent would end at a point that depends on rounding.
+GRADIENT_TOLERANCE = 3e-6
 ALTERNATIONS = 2
 SHARE_BINS = np.linspace(0, 1, 256) ** 2
 
@@ -54,8 +57,6 @@ def fit_voting(
     fitter = _Fitter(examples, examples.sum(f"{name}-count", _count_labels), name, seed)
     picked_with = start or fitter.fit(pick(None), None, sigmoids=False)
     neighbourhoods = pick(picked_with)
-    if len(picked_with.weights) > 1:
-        picked_with = fitter.balance(neighbourhoods, picked_with)
     return fitter.fit(neighbourhoods, picked_with, sigmoids=sigmoids), picked_with, neighbourhoods
 
 
@@ -86,11 +87,6 @@ class _Fitter:
             voting = self._fit_weights(sample, self._fit_sigmoids(neighbourhoods, voting))
         return self._fit_sigmoids(neighbourhoods, voting)
 
-    def balance(self, neighbourhoods: Sharded[Neighbourhood], voting: Voting) -> Voting:
-        """Give every kind of neighbour some say: one that starts with none gets no gradient."""
-        masses = neighbourhoods.sum(f"{self.name}-balance", _log_masses, voting) / self.counts[0]
-        return replace(voting, offsets=masses[0] - masses - (np.arange(len(masses)) > 0))
-
     def _fit_weights(self, sample: Sharded[tuple[Neighbourhood, Labels]], voting: Voting) -> Voting:
         """Fit one kind's weights at a time, each with the offset between the kinds."""
         n_kinds = len(voting.weights)
@@ -106,6 +102,8 @@ class _Fitter:
         """Projected quasi-Newton steps with a line search, which keep the weights at 0 or more."""
         flat = voting.flat()
         is_weight = np.arange(len(flat)) < len(flat) - len(voting.offsets)
+        deviations = [np.full(len(w), WEIGHTS_DEVIATION / len(w)) for w in voting.weights]
+        variances = np.concatenate([*deviations, [OFFSET_DEVIATION] * len(voting.offsets)]) ** 2
         scale = max(self.counts[1] * min(1, ROWS_FOR_WEIGHTS / self.counts[0]), 1)
 
         def with_values(values: NDArray[np.float64]) -> Voting:
@@ -117,7 +115,7 @@ class _Fitter:
             loss, gradient = sample.sum(
                 f"{self.name}-gradient", _evaluate, with_values(values), self.costs
             )
-            prior = values / WEIGHT_DEVIATION**2
+            prior = values / variances[free]
             return float(loss + 0.5 * prior @ values) / scale, (gradient[free] + prior) / scale
 
         result = minimize(
@@ -126,7 +124,7 @@ class _Fitter:
             jac=True,
             method="L-BFGS-B",
             bounds=[(0 if bounded else None, None) for bounded in is_weight[free]],
-            options={"maxiter": 40, "ftol": 1e-6, "gtol": 1e-6},
+            options={"maxiter": 200, "maxcor": 30, "ftol": 0, "gtol": GRADIENT_TOLERANCE},
         )
         return with_values(result.x)
 
@@ -147,14 +145,6 @@ def _count_labels(examples: Examples) -> tuple[int, float, float]:
 
 def _widths(neighbourhood: Neighbourhood) -> list[int]:
     return [kind.shape[2] for kind in neighbourhood.distances]
-
-
-def _log_masses(neighbourhood: Neighbourhood, voting: Voting) -> NDArray[np.float64]:
-    kinds = zip(neighbourhood.distances, voting.weights, strict=True)
-    edges = np.cumsum([kind.shape[1] for kind in neighbourhood.distances])[:-1]
-    filled = np.split(neighbourhood.voters >= 0, edges, axis=1)
-    masses = [logsumexp(-(d @ w), b=f, axis=1) for (d, w), f in zip(kinds, filled, strict=True)]
-    return np.nan_to_num(masses, neginf=0).sum(axis=1)
 
 
 def _sample(

@@ -25,6 +25,7 @@ from annotate_dask.models.sigmoids import Sigmoids
 from annotate_dask.neighbours.table import Neighbours
 
 EPSILON = 1e-5
+NEAR_NEIGHBOURS = 5
 ROWS_AT_ONCE = 256
 Floats = NDArray[np.float64]
 
@@ -55,6 +56,8 @@ class Neighbourhood:
             votes.append(kind_labels[used])
             first += len(used)
         distances = tuple(table.distances.astype(np.float32) for table in tables)
+        if len(tables) > 1:
+            distances = tuple(d - _near_distance(t) for d, t in zip(distances, tables, strict=True))
         return cls(distances, np.hstack(voters).astype(np.int32), Labels.concatenate(votes))
 
     def __len__(self) -> int:
@@ -109,6 +112,19 @@ def negative_log_likelihood(
         loss -= np.vdot(cost, np.log(p))
         gradient += ballot.backpropagate(-cost * sign * slope)
     return float(loss), gradient
+
+
+def _near_distance(table: Neighbours) -> NDArray[np.float32]:
+    """Each row's mean distances to its few nearest neighbours, (n_rows, 1, n_descriptors).
+
+    How far those are varies from picture to picture, and differently for images and segments.
+    Counting from there changes nothing within a kind, but lets one offset share the votes between
+    the kinds in the same way for every picture.
+    """
+    nearest = table.nearest(NEAR_NEIGHBOURS)
+    filled = (nearest.rows >= 0)[:, :, None]
+    total = (nearest.distances * filled).sum(axis=1, keepdims=True, dtype=np.float32)
+    return total / np.maximum(filled.sum(axis=1, keepdims=True, dtype=np.float32), 1)
 
 
 def _ballots(voting: Voting, neighbourhood: Neighbourhood) -> Iterator[tuple[slice, _Ballot]]:

@@ -72,7 +72,8 @@ def find_neighbours(
         shortlist = index.shortlist(embeddings, length)
     else:
         shortlist = _leave_out(index.shortlist(embeddings, length + SPARE_PLACES), *groups)
-    return measure(queries, shortlist[:, :length], training, projection.scales)
+    # In order of row, ties between exact distances do not depend on the index's rounding.
+    return measure(queries, np.sort(shortlist[:, :length]), training, projection.scales)
 
 
 def _leave_out(

@@ -68,9 +68,14 @@ class Catalogue:
         )
 
     def locate(self, pictures: Iterable[str]) -> pd.DataFrame:
-        """The rows of `pictures`, once each, in the order in which they are stored."""
-        found = self.pictures[self.pictures.picture.isin(set(pictures))]
-        return found.sort_values(["shard", "row"], ignore_index=True)
+        """The rows of `pictures`, once each, shard by shard.
+
+        A run fills its shards in order of picture. Taking the shards in that order too makes the
+        result, and so the breaking of ties, the same whatever their size.
+        """
+        found = self.pictures[self.pictures.picture.isin(set(pictures))].sort_values("picture")
+        by_shard = pd.factorize(found.shard)[0].argsort(kind="stable")
+        return found.iloc[by_shard].reset_index(drop=True)
 
 
 def _append(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:

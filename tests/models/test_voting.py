@@ -86,7 +86,7 @@ def test_the_telling_descriptor_gets_the_weight_in_one_part_or_many(sigmoids):
     examples = examples_of(np.eye(4)[words])
     rows = (np.arange(120)[:, None] + np.arange(1, 41)) % 120
     differs, noise = words[rows] != words[:, None], rng.random((3, *rows.shape))
-    distances = np.stack([noise[0] + 0.5 * differs, noise[1], noise[2] - 0.1 * differs], axis=2)
+    distances = np.stack([noise[0] + 0.25 * differs, noise[1], noise[2] - 0.25 * differs], axis=2)
     table = Neighbours(rows.astype(np.int32), distances.astype(np.float16))
 
     def fit(n_parts):
@@ -100,6 +100,6 @@ def test_the_telling_descriptor_gets_the_weight_in_one_part_or_many(sigmoids):
         return fit_voting(pick, parts, name="test", sigmoids=sigmoids, seed=0)[0].weights[0]
 
     telling, idle, misleading = weights = fit(1)
-    assert telling > 5 * max(idle, misleading)
-    assert weights.min() >= 0
+    assert telling > 5 * idle >= 0
+    assert misleading == 0
     np.testing.assert_allclose(fit(4), weights, rtol=1e-4, atol=1e-6)

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -134,7 +135,7 @@ def test_one_labelled_image_is_enough_to_train(features, scenes, whole, tmp_path
     job = harness.taken_in("run", scenes / "few.csv", store, models=MODELS)
     harness.labelling.record_source(job, indexed=False)
     labels = job.catalogue.labels
-    labels.drop(labels.index[labels.picture != labels.picture.iloc[0]], inplace=True)
+    job.catalogue = replace(job.catalogue, labels=labels[labels.picture == labels.picture.iloc[0]])
     learner = harness.learning.start_learning(job)
     for name in MODELS:
         assert learner.train(name).images == 1

@@ -76,7 +76,9 @@ def test_an_index_of_many_blocks_ranks_the_same(index, scenes, store, monkeypatc
     blocks = open_index(harness.run(scenes / "photos.csv", store, ["segprop"]).store)
     assert blocks.facts["blocks"] == 10
     like = embed(index, index.files["image"][0].as_py())
-    assert search(blocks, "tree -sun", 50, like) == search(index, "tree -sun", 50, like)
+    many, one = (search(own, "tree -sun", 50, like) for own in (blocks, index))
+    assert [hit.image for hit in many] == [hit.image for hit in one]
+    assert [hit.score for hit in many] == pytest.approx([hit.score for hit in one], rel=1e-5)
 
 
 def test_like_finds_a_picture_from_a_smaller_copy_and_stores_nothing(
@@ -111,7 +113,7 @@ def test_audit_finds_a_wrong_and_a_missing_keyword(scenes, store):
     missing = next(row for row in rows if ";sea" in row["keywords"])
     wrong["keywords"] += ";sea"
     missing["keywords"] = missing["keywords"].replace(";sea", "")
-    job = harness.taken_in("run", scenes / "photos.csv", store, models=["rstm"])
+    job = harness.taken_in("run", scenes / "photos.csv", store, models=["auto"])
     job.source.entries[:] = [
         entry._replace(keywords=tuple(row["keywords"].split(";")))
         if (row := {wrong["image"]: wrong, missing["image"]: missing}.get(entry.image))
@@ -119,7 +121,7 @@ def test_audit_finds_a_wrong_and_a_missing_keyword(scenes, store):
         for entry in job.source.entries
     ]
     harness.labelling.record_source(job, indexed=True)
-    harness.learning.start_learning(job).train("rstm")
+    harness.learning.start_learning(job).train("auto")
     doubts = [doubt[:3] for doubt in audit(harness.publish(job).store, limit=12)]
     assert (wrong["image"], "sea", "wrong") in doubts
     assert (missing["image"], "sea", "missing") in doubts

@@ -97,7 +97,7 @@ def hue(rgb: NDArray[np.uint8], rows: NDArray[np.int64], columns: NDArray[np.int
     histograms = _patch_histograms(bins, saturation, rows, columns, 2 * CELL)
     # As if each pixel had two more units of saturation, so that a grey patch stays near zero.
     histograms /= histograms.sum(axis=1, keepdims=True) + 2 * (4 * CELL) ** 2
-    return np.sqrt(histograms)
+    return np.sqrt(histograms, out=histograms)
 
 
 def _lengths(values: Floats) -> Floats:
