@@ -107,7 +107,10 @@ class Job:
         self.store.publish(self.manifest)
 
     def _settings(self, given: Mapping[str, Any]) -> Settings:
-        settings = Settings.parse({**self.manifest.settings, **given})
+        values = {**self.manifest.settings, **given}
+        # None returns a remembered setting to its default.
+        unset = {name for name in Settings.model_fields if values.get(name) is None}
+        settings = Settings.parse({k: v for k, v in values.items() if k not in unset})
         for name in FIXED_BY_DESCRIPTORS:
             stored = self.manifest.settings.get(name)
             if self.manifest.features and stored not in (None, getattr(settings, name)):

@@ -45,7 +45,7 @@ def start_learning(job: Job) -> Learner | None:
         if others:
             job.note(
                 f"{len(others)} keywords are not in the store's vocabulary setting and were not "
-                "learned; `--set vocabulary=[]` lifts that."
+                "learned; `--set vocabulary=` lifts that."
             )
     job.amend(last_trained=job.models)
     return Learner(job, labels)

@@ -122,6 +122,7 @@ def test_the_store_remembers_settings_and_refuses_other_descriptors(rows, run):
     run(rows, vocabulary=["SKY", "sea"], image_neighbours=3)
     job = run(rows)
     assert (status(job.store)["vocabulary"], job.settings.image_neighbours) == (["sea", "sky"], 3)
+    assert len(status(run(rows, vocabulary=None).store)["vocabulary"]) > 5
     with pytest.raises(InputError, match="made with sift_words=48"):
         run(rows, sift_words=64)
     with pytest.raises(InputError, match="holds classic descriptors"):
