@@ -20,7 +20,7 @@ FIXED_BY_DESCRIPTORS = (
     "dinov2_precision",
     "dinov2_patches",
 )
-# These say how to read one source, so the store does not carry them over to the next.
+# These say how to read one source, so the store remembers them for that source alone.
 PER_SOURCE = ("keyword_separator", "encoding")
 # These cannot change a trained model.
 NOT_FOR_TRAINING = (*PER_SOURCE, "shard_size", "precision")

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 import bench
-from annotate_dask.annotators.auto import evidence, image_vectors, patches
+from annotate_dask.annotators.auto import evidence, image_vectors, patch_reader
 from annotate_dask.annotators.training import Training
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.evaluation.keywords import KeywordFigures
@@ -93,7 +93,7 @@ def label_maps(batch, examples):
         np.flatnonzero(~examples.validation),
         np.flatnonzero(examples.validation)[:MOST_SCORED],
     )
-    data = Sharded([patches(batch[learned])]), Sharded([examples[learned]])
+    data = Sharded([patch_reader(batch[learned])]), Sharded([examples[learned]])
     mappers = {
         name: RegionMapper(fit_patch_classifier(*data, **own)) for name, own in CLASSIFIERS.items()
     }

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,7 +87,7 @@ def _fit_with_patches(training: Training) -> Fitted[RegionAnnotator]:
     batches, examples, seed = training.batches, training.examples, training.settings.seed
     blend, held_out = fit_blend(batches.map("load", image_vectors), examples, seed=seed)
     with training.stage("train auto's regions"):
-        classifier = fit_patch_classifier(batches.map("load", patches), examples, seed=seed)
+        classifier = fit_patch_classifier(batches.map("load", patch_reader), examples, seed=seed)
     return Fitted(PatchAuto(blend, RegionMapper(classifier)), held_out)
 
 
@@ -105,7 +106,11 @@ def image_vectors(batch: Batch) -> NDArray[np.float32]:
     return batch.descriptors("image").vectors
 
 
-def patches(batch: Batch) -> Patches:
+def patch_reader(batch: Batch) -> Callable[[], Patches]:
+    return partial(_read_patches, batch)
+
+
+def _read_patches(batch: Batch) -> Patches:
     return Patches(np.concatenate(batch.column("patches")), np.array(batch.column("patch_grid")))
 
 

@@ -14,6 +14,7 @@ IMAGE_SUFFIXES = (
 )
 #: The file that marks a folder of our own pictures, such as regions and overlays.
 OUTPUT_MARK = ".annotate-output"
+OVERLAY_SUFFIX = ".overlay.jpg"
 OWN_FOLDER_MARKS = frozenset({"annotate-store.json", OUTPUT_MARK})
 
 _SYSTEM_FOLDERS = frozenset(
@@ -57,7 +58,7 @@ def find_images(root: str) -> Iterator[str]:
             elif info.get("islink") and fs.isdir(info["name"]):
                 # Links go last, so that a folder reached both ways keeps its own name.
                 pending.append(f"{prefix}{name}/")
-            elif has_image_suffix(name):
+            elif has_image_suffix(name) and not name.endswith(OVERLAY_SUFFIX):
                 yield prefix + name
 
 

@@ -42,12 +42,10 @@ def read_source(
     keyword_separator : the characters that each end a keyword in a cell. By default, inferred.
     encoding : a table's encoding. By default its byte-order mark's, UTF-8 or Windows-1252.
     """
-    if not location:
-        raise InputError("the source is blank: name a folder, an image or a table")
+    url = source_location(location)
     with files.naming(location):
-        fs = files.filesystem(location)
-        path = _canonical(files.to_path(location))
-        url, name = files.to_url(path), os.path.basename(path)
+        fs, path = files.filesystem(location), files.to_path(url)
+        name = os.path.basename(path)
         folder = path.removesuffix(name)
         if not fs.exists(path):
             raise InputError("no such file or folder")
@@ -65,6 +63,14 @@ def read_source(
         if not source.entries:
             raise InputError("holds no images")
     return source
+
+
+def source_location(location: str) -> str:
+    """The name of a source that is the same from any working directory."""
+    if not location:
+        raise InputError("the source is blank: name a folder, an image or a table")
+    with files.naming(location):
+        return files.to_url(_canonical(files.to_path(location)))
 
 
 def _canonical(path: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,7 +53,7 @@ def directions(tokens: NDArray[np.number]) -> NDArray[np.float32]:
 
 
 def draw_bags(
-    patches: Sharded[Patches],
+    patches: Sharded[Callable[[], Patches]],
     examples: Sharded[Examples],
     *,
     max_images: int,
@@ -94,7 +95,7 @@ def _expected_sizes(
 
 
 def _draw(
-    patches: Patches,
+    read: Callable[[], Patches],
     examples: Examples,
     counts: NDArray[np.float64],
     quota: float,
@@ -107,6 +108,7 @@ def _draw(
     # An image that rules out every word cannot be explained, and so teaches nothing.
     usable = allowed.any(axis=1)
 
+    patches = read()
     sizes = patches.grids.astype(np.int64).prod(axis=1)
     starts = np.cumsum(sizes) - sizes
     rows = np.empty((usable.sum(), bag_size), np.int64)

@@ -13,7 +13,7 @@ something of its whole picture, and a free classifier would call the grass besid
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -57,7 +57,7 @@ class PatchClassifier:
 
 
 def fit_patch_classifier(
-    patches: Sharded[Patches],
+    patches: Sharded[Callable[[], Patches]],
     examples: Sharded[Examples],
     *,
     seed: int = 0,
@@ -77,7 +77,8 @@ def fit_patch_classifier(
     Parameters
     ----------
     patches, examples
-        The same images, cut into the same parts.
+        The same images, cut into the same parts. Each part of `patches` is a function that reads
+        them, so that only the sample stays in memory.
     power, coverage, penalty
         r, the weight of the coverage term, and λ.
     balanced

@@ -54,6 +54,7 @@ def evaluate(job: Job) -> Evaluation:
         done = dict(job.cluster.stream("evaluate", _evaluate, tasks, versions, classes))
 
     results, trained_on = [], set()
+    given = {normalise(word) for entry in entries for word in entry.keywords}
     for i, version in enumerate(versions):
         probabilities, order, confusions = zip(
             *(done[task.number][i] for task in tasks), strict=True
@@ -69,15 +70,24 @@ def evaluate(job: Job) -> Evaluation:
                 np.sum(confusions, axis=0),
             )
         )
+        if unknown := given - set(map(normalise, card.vocabulary)):
+            job.note(
+                f"{len(unknown)} of this source's words were never learned, and count in no "
+                f"keyword figure: {_some(sorted(unknown))}"
+            )
         facts = (record.facts() for record in score_records(job.store, version))
         trained_on |= {picture for f in facts if f["held_out"] for picture in f["pictures"]}
     seen = sorted(files.image[files.picture.isin(trained_on)])
     if seen:
         job.note(
             f"Warning: {len(seen)} of these {len(entries)} images were also trained on, which "
-            f"flatters the figures: {', '.join(seen[:3])}{', …' * (len(seen) > 3)}"
+            f"flatters the figures: {_some(seen)}"
         )
     return Evaluation(job.source.location, entries, everyone, classes, results, seen, job.run)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + ", …" * (len(names) > 3)
 
 
 def _truth(entries: Sequence[Entry], vocabulary: Sequence[str]) -> NDArray[np.bool_]:

@@ -73,7 +73,7 @@ def build_index(job: Job) -> None:
 
 def _indexed_files(job: Job) -> pd.DataFrame:
     files = job.catalogue.readable
-    return files[files.indexed].drop_duplicates("url").sort_values("url")
+    return files[files.indexed].drop_duplicates("url", keep="last").sort_values("url")
 
 
 def _score(batch: Batch, version: str) -> None:

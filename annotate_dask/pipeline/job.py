@@ -11,9 +11,9 @@ from annotate_dask.cluster.base import Cluster
 from annotate_dask.errors import InputError
 from annotate_dask.images.keywords import normalise
 from annotate_dask.images.masks import read_classes
-from annotate_dask.images.sources import read_source
+from annotate_dask.images.sources import read_source, source_location
 from annotate_dask.pipeline.service import serving
-from annotate_dask.settings import FIXED_BY_DESCRIPTORS, Settings
+from annotate_dask.settings import FIXED_BY_DESCRIPTORS, PER_SOURCE, Settings
 from annotate_storage import Store
 from annotate_storage.catalogue import Catalogue, frame
 from annotate_storage.schema import FILES, Run
@@ -51,7 +51,7 @@ class Job:
         self.learns = command in LEARNING
         self.store = Store.at(store) if self.learns else Store.open(store)
         self.manifest = self.store.manifest()
-        self.settings = self._settings(settings or {})
+        self.settings = self._settings(source, settings or {})
         self.feature_set = self._feature_set(features)
         self.source = read_source(
             source,
@@ -59,7 +59,7 @@ class Job:
             encoding=self.settings.encoding,
         )
         self.models = list(dict.fromkeys(self._models(command, models)))
-        if command == "train":
+        if command == "train" or (self.learns and self._keywords()):
             self._check_keywords()
         if self.manifest.features is None and self.feature_set == "dinov2":
             from annotate_dask.features.dinov2.weights import locate_weights
@@ -103,11 +103,14 @@ class Job:
         self.store.write_run(self.run)
         self.amend(catalogue=self.run.id, last_run=self.run.id)
         if self.learns:
-            self.amend(settings=self.settings.to_remember())
+            own = self.settings.model_dump(include=set(PER_SOURCE), exclude_none=True)
+            by_source = self.manifest.source_settings | {self.source.location: own}
+            self.amend(settings=self.settings.to_remember(), source_settings=by_source)
         self.store.publish(self.manifest)
 
-    def _settings(self, given: Mapping[str, Any]) -> Settings:
-        values = {**self.manifest.settings, **given}
+    def _settings(self, source: str, given: Mapping[str, Any]) -> Settings:
+        for_source = self.manifest.source_settings.get(source_location(source), {})
+        values = {**self.manifest.settings, **for_source, **given}
         # None returns a remembered setting to its default.
         unset = {name for name in Settings.model_fields if values.get(name) is None}
         settings = Settings.parse({k: v for k, v in values.items() if k not in unset})
@@ -133,7 +136,9 @@ class Job:
     def _models(self, command: str, asked: Sequence[str]) -> Sequence[str]:
         if not self.learns:
             return [serving(self.store, self.manifest, name)[0] for name in asked or [""]]
-        return asked or (self.manifest.last_trained if command == "run" else ()) or ["auto"]
+        if asked or command == "train" or self.manifest.default_model is None:
+            return asked or ["auto"]
+        return [*self.manifest.last_trained, self.manifest.default_model]
 
     def _keywords(self) -> set[str]:
         return set(map(normalise, {w for entry in self.source.entries for w in entry.keywords}))

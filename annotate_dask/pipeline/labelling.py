@@ -27,8 +27,7 @@ class TrainingLabels(NamedTuple):
 def record_source(job: Job, *, indexed: bool) -> None:
     """Make the catalogue's view of the source what the scan found.
 
-    Only a job that learns takes the source's keywords. Any other keeps the labels that an
-    earlier run took, for the pictures that are still there.
+    Only a job that learns takes the source's keywords. Any other leaves the training set alone.
     """
     source, catalogue = job.source.location, job.catalogue
     old = catalogue.files[catalogue.files.source == source]
@@ -44,7 +43,6 @@ def record_source(job: Job, *, indexed: bool) -> None:
         ).drop_duplicates()
     else:
         labels = catalogue.labels[catalogue.labels.source == source]
-        labels = labels[labels.picture.isin(job.files.picture)]
     files = job.files.assign(indexed=indexed or bool(old.indexed.any()))
     job.catalogue = catalogue.with_source(source, files, labels)
     job.run.labelled = int(files.picture.isin(labels.picture).sum())

@@ -11,6 +11,7 @@ from annotate_dask import persistence, registry
 from annotate_dask.annotators.base import Floats
 from annotate_dask.annotators.training import Training
 from annotate_dask.cluster.batch import Batch
+from annotate_dask.errors import InputError
 from annotate_dask.images.keywords import normalise
 from annotate_dask.models.calibration import Calibration, fit_calibration
 from annotate_dask.neighbours.projection import Projection
@@ -22,6 +23,7 @@ from annotate_storage.schema import ModelCard, WordQuality
 from annotate_storage.store import new_id
 from annotate_storage.versions import model_record, read_card, write_scores
 
+NO_KEYWORDS_LEFT = "No image has keywords any more. The last models stay in service."
 NO_KEYWORDS = (
     "No image has keywords yet, so nothing was learned. List some images in a CSV file with the "
     "columns image and keywords (separated by ;), and give that file to `annotate run`."
@@ -30,25 +32,31 @@ NO_KEYWORDS = (
 
 def start_learning(job: Job) -> Learner | None:
     """None, with a note on what to do, if there is nothing to learn from."""
-    only = job.settings.vocabulary
-    labels = training_labels(job.catalogue, only)
+    labels = training_labels(job.catalogue, job.settings.vocabulary)
     if labels is None:
-        if job.manifest.models:
-            job.note("No image has keywords any more. The last models stay in service.")
-        else:
-            job.note("No image has a word of the vocabulary setting." if only else NO_KEYWORDS)
+        if job.run.command == "train":
+            raise InputError(f"{job.source.location}: no image with a keyword to learn can be read")
+        job.note(NO_KEYWORDS_LEFT if job.manifest.models else NO_KEYWORDS)
         return None
-    if only:
-        others = set(map(normalise, job.catalogue.labels.keyword.unique())) - set(
-            map(normalise, only)
+    given = set(map(normalise, job.catalogue.labels.keyword.unique()))
+    if job.settings.vocabulary and (left_out := len(given) - len(labels.vocabulary)):
+        job.note(
+            f"{left_out} keywords are not in the store's vocabulary setting and were not learned; "
+            "`--set vocabulary=` lifts that."
         )
-        if others:
-            job.note(
-                f"{len(others)} keywords are not in the store's vocabulary setting and were not "
-                "learned; `--set vocabulary=` lifts that."
-            )
+    never_absent = [
+        w for w, n in zip(labels.vocabulary, labels.labels.counts()[1], strict=True) if not n
+    ]
+    if never_absent:
+        job.note(
+            f"Every image with keywords has {', '.join(never_absent[:5])}, so all others will too. "
+            "Give keywords to some images that show something else."
+        )
     job.amend(last_trained=job.models)
-    return Learner(job, labels)
+    learner, default = Learner(job, labels), str(job.manifest.default_model)
+    if default not in job.models and not learner.is_current(default):
+        job.note(f"The default model, {default}, is out of date. `run` without --model trains it.")
+    return learner
 
 
 class Learner:

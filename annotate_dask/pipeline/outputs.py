@@ -12,13 +12,15 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from annotate_dask.errors import InputError
-from annotate_dask.images.folders import OUTPUT_MARK
+from annotate_dask.images.folders import OUTPUT_MARK, OVERLAY_SUFFIX
+from annotate_dask.images.sources import source_location
 from annotate_dask.pipeline.job import Job
 from annotate_dask.pipeline.service import require_regions
 from annotate_storage.records import content_name
 from annotate_storage.versions import read_card
 
 LONGEST_NAME_BYTES = 200
+_CSV_START = b"image,keyword,score"
 
 
 class Tagged(NamedTuple):
@@ -60,8 +62,10 @@ class TagOptions:
             raise InputError(f"--precision {self.precision}: give a share between 0 and 1")
         if self.out:
             check_output_file(self.out, ".jsonl", ".csv")
-            if os.path.realpath(self.out) == os.path.realpath(job.source.location):
-                raise InputError(f"{self.out} is the source itself: name another file for --out")
+            if self.out.lower().endswith(".csv") and not _is_ours_or_empty(Path(self.out)):
+                raise InputError(f"{self.out} would be overwritten: name another file for --out")
+            if source_location(self.out) in (job.source.location, *job.catalogue.files.source):
+                raise InputError(f"{self.out} is a source: name another file for --out")
         for folder in filter(None, (self.regions, self.overlays)):
             require_regions(job.models[0])
             check_output_folder(folder)
@@ -74,14 +78,19 @@ class TagOptions:
                     f"{classes} would be overwritten: name another folder for --regions"
                 )
 
-    def picture_writer(self, images: Sequence[str], vocabulary: Sequence[str]) -> PictureWriter:
-        for folder in map(Path, filter(None, (self.regions, self.overlays))):
+    def picture_writer(
+        self, job: Job, images: Sequence[str], vocabulary: Sequence[str]
+    ) -> PictureWriter:
+        folders = map(Path, filter(None, (self.regions, self.overlays)))
+        # The mark keeps later scans out, so a folder with the user's own files must not get it.
+        for folder in [folder for folder in folders if not any(folder.glob("*"))]:
             folder.mkdir(parents=True, exist_ok=True)
-            # The mark keeps later scans out, so a folder with the user's own files must not get it.
-            if not any(folder.iterdir()):
-                (folder / OUTPUT_MARK).touch()
+            (folder / OUTPUT_MARK).touch()
         if self.regions:
-            Path(self.regions, "classes.txt").write_bytes(_lines(vocabulary))
+            classes = Path(self.regions, "classes.txt")
+            if classes.exists() and classes.read_bytes() != _lines(vocabulary):
+                job.note(f"{classes} has changed: any older label maps beside it no longer fit.")
+            classes.write_bytes(_lines(vocabulary))
         return PictureWriter(self, _relative_names(images) if self.draws else {})
 
     def write_table(self, results: Sequence[Tagged]) -> None:
@@ -102,7 +111,7 @@ class PictureWriter:
 
     def write(self, image: str, label_map: bytes | None, overlay: bytes | None) -> str | None:
         """Write an image's files, and return the path of its label map."""
-        self._write(self.options.overlays, image, ".overlay.jpg", overlay)
+        self._write(self.options.overlays, image, OVERLAY_SUFFIX, overlay)
         return self._write(self.options.regions, image, ".png", label_map)
 
     def _write(self, folder: str | None, image: str, suffix: str, data: bytes | None) -> str | None:
@@ -129,6 +138,15 @@ def check_output_folder(given: str) -> None:
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"{given}: {existing} is not a folder that can be written to")
+
+
+def _is_ours_or_empty(table: Path) -> bool:
+    """Any other table may be the only copy of someone's keywords."""
+    if not table.exists():
+        return True
+    with table.open("rb") as file:
+        start = file.read(len(_CSV_START))
+    return start in (b"", _CSV_START)
 
 
 def _lines(vocabulary: Sequence[str]) -> bytes:

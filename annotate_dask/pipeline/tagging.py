@@ -75,7 +75,7 @@ def tag(job: Job, options: TagOptions) -> Tags:
         for batch in cut_batches(job.store, job.catalogue.locate(urls), job.cluster, most)
     ]
     precision = options.precision or (None if options.top else job.settings.precision)
-    writer = options.picture_writer(files.image.tolist(), vocabulary)
+    writer = options.picture_writer(job, files.image.tolist(), vocabulary)
     tagged = {}
     with job.cluster.progress.stage("tag"):
         for answers in job.cluster.stream("tag", _tag, tasks, version, options, precision):

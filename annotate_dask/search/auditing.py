@@ -56,6 +56,8 @@ def audit(store: Store, *, model: str | None = None, limit: int = 50) -> list[Do
         scores = expit(record.read("log_odds").astype(np.float64))
         labels = label_matrix(rows, facts["pictures"], vocabulary)
         present = labels.present.toarray() > 0
+        # A picture whose file has gone since the training is no longer worth a doubt.
+        scores[[picture not in names for picture in facts["pictures"]]] = 0.5
         kinds: tuple[tuple[Literal["wrong", "missing"], list[Doubt], np.ndarray], ...] = (
             ("wrong", wrong, present & learned & (scores < WRONG_UNDER)),
             ("missing", missing, ~present & labels.complete[:, None] & (scores > MISSING_OVER)),

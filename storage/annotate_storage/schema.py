@@ -18,6 +18,7 @@ class Manifest(BaseModel):
 
     format: int = FORMAT
     settings: dict[str, Any] = {}
+    source_settings: dict[str, dict[str, Any]] = {}
     feature_set: str | None = None
     features: str | None = None
     catalogue: str | None = None

@@ -21,12 +21,6 @@ def read_card(store: Store, version: str) -> ModelCard:
     return ModelCard.model_validate(model_record(store, version).facts()["card"])
 
 
-def all_cards(store: Store) -> list[ModelCard]:
-    """Every complete version, oldest first."""
-    cards = (ModelCard.model_validate(r.facts()["card"]) for r in complete_records(store, "models"))
-    return sorted(cards, key=lambda card: (card.created, card.version))
-
-
 def write_scores(
     store: Store,
     version: str,

@@ -1,6 +1,7 @@
 """The commands that need no cluster: questions to a store, and every refusal of bad input."""
 
 import json
+import os
 import subprocess
 import sys
 import tomllib
@@ -44,6 +45,7 @@ def annotate(monkeypatch, capsys, tmp_path):
         ("run {photos} --store .", "not a store"),
         ("train {images} --store new", "has no keywords to learn from"),
         ("train {photos} --store new --vocabulary words.csv", "none of the vocabulary's words"),
+        ("run {photos} --store new --set vocabulary=['skyy']", "none of the vocabulary's words"),
         ("tag {photos} --store new", "there is no store at new"),
         ("tag {photos} --store {store} --model token", "has no token model"),
         ("tag {photos} --store {store} --model tagprop --regions out", "has no regions"),
@@ -115,6 +117,12 @@ def test_the_listed_settings_are_a_valid_file_of_the_defaults(annotate):
     listed = tomllib.loads(annotate("settings")[1])
     assert len(listed) > 15
     assert Settings.parse(listed).model_dump() == Settings().model_dump()
+
+
+def test_a_terminal_that_lacks_a_character_gets_its_code():
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    command = [sys.executable, "-m", "annotate_app", "settings"]
+    assert rb"RSTM's \u03bb" in subprocess.check_output(command, env=environment)
 
 
 @pytest.mark.parametrize("command", ["--help", "search sea --store {}", "status --store {}"])

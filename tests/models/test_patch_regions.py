@@ -2,6 +2,7 @@
 
 import tracemalloc
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -39,7 +40,7 @@ class Collection:
         parts = np.split(np.arange(len(self.tokens)), cuts)
         labels = Labels.from_indicators(self.indicators)
         patches = [
-            Patches(self.tokens[rows].reshape(-1, 24), np.tile(GRID, (len(rows), 1)))
+            partial(Patches, self.tokens[rows].reshape(-1, 24), np.tile(GRID, (len(rows), 1)))
             for rows in parts
         ]
         examples = [Examples(labels[rows], rows.astype(np.uint64), rows) for rows in parts]

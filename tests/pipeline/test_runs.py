@@ -149,3 +149,47 @@ def test_a_store_on_another_file_system(rows, tmp_path):
     remote = harness.run(source, f"memory://{tmp_path.name}/store")
     local = harness.run(source, tmp_path / "odd [name]::here")
     assert found(remote, "sea") == found(local, "sea")
+
+
+def test_a_plain_run_keeps_the_default_model_up_to_date(rows, run):
+    run(rows, models=["auto"])
+    rows[0]["keywords"] += ";zebra"
+    assert "auto, is out of date" in run(rows, models=["rstm"]).run.notes[-1]
+    job = run(rows, models=[])
+    assert [version.partition("-")[0] for version in job.run.trained] == ["auto"]
+    assert found(job, "zebra")[0] == "0.jpg"
+
+
+def test_a_file_of_two_sources_is_indexed_as_it_was_last_seen(rows, run, tmp_path):
+    run(rows)
+    Image.open(tmp_path / "3.jpg").rotate(180).save(tmp_path / "3.jpg")
+    job = run([{"image": "3.jpg"}], "other.csv")
+    hits = [hit for hit in search(open_index(job.store), "sky", 99) if hit.image == "3.jpg"]
+    assert [hit.picture for hit in hits] == job.files.picture.tolist()
+
+
+def test_how_to_read_a_table_is_remembered_for_that_table_alone(rows, run):
+    run([row | {"keywords": "red cow"} for row in rows[:4]], keyword_separator=" ")
+    job = run([row | {"keywords": "red cow"} for row in rows[:4]])
+    assert status(job.store)["vocabulary"] == ["cow", "red"]
+    assert "Every image with keywords has cow, red" in job.run.notes[0]
+    job = run([row | {"keywords": "polar bear"} for row in rows[4:]], "other.csv")
+    assert status(job.store)["vocabulary"] == ["cow", "polar bear", "red"]
+
+
+def test_tagging_while_a_file_is_away_keeps_its_keywords(rows, run, tmp_path):
+    run(rows)
+    (tmp_path / "0.jpg").rename(tmp_path / "away")
+    harness.tag(tmp_path / "list.csv", tmp_path / "s")
+    (tmp_path / "away").rename(tmp_path / "0.jpg")
+    harness.tag(tmp_path / "list.csv", tmp_path / "s")
+    assert status(Store.open(tmp_path / "s"))["labelled"] == 8
+
+
+def test_train_fails_if_no_image_with_keywords_can_be_read(rows, run, tmp_path):
+    run([{"image": "0.jpg"}])
+    table = [{"image": "0.jpg", "keywords": ""}, {"image": "gone.jpg", "keywords": "cow"}]
+    job = harness.taken_in("train", harness.write_rows(tmp_path / "t.csv", table), tmp_path / "s")
+    harness.labelling.record_source(job, indexed=False)
+    with pytest.raises(InputError, match="no image with a keyword to learn can be read"):
+        harness.learning.start_learning(job)

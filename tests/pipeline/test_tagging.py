@@ -95,11 +95,21 @@ def test_label_maps_stay_in_their_folder_and_apart_at_the_upright_size(scenes, s
 
 
 def test_outputs_never_overwrite_the_users_files(scenes, store):
-    with pytest.raises(InputError, match="is the source itself"):
-        harness.tag(scenes / "answers.csv", store, out=str(scenes / "answers.csv"))
+    for table in ("answers.csv", "photos.csv", "few.csv"):
+        with pytest.raises(InputError, match=f"{table} would be overwritten"):
+            harness.tag(scenes / "answers.csv", store, out=str(scenes / table))
     (store.parent / "classes.txt").write_text("mine\n")
     with pytest.raises(InputError, match=r"classes\.txt would be overwritten"):
         harness.tag(scenes / "answers.csv", store, regions=str(store.parent))
+
+
+def test_a_later_scan_leaves_out_what_tag_drew(scenes, store, tmp_path):
+    folder = tmp_path / "photos"
+    folder.mkdir()
+    shutil.copy(scenes / "flat.png", folder)
+    harness.tag(folder, store, regions=str(folder / "out/maps"), overlays=str(folder / "out"))
+    harness.tag(folder, store, overlays=str(folder))
+    assert [image.image for image in harness.tag(folder, store)] == ["flat.png"]
 
 
 def test_users_text_stays_text_in_spreadsheets_and_reports(scenes, store, tmp_path):
@@ -141,7 +151,8 @@ def test_evaluate_warns_of_images_that_were_trained_on(scenes, store):
     assert evaluation_of(scenes / "answers.csv", store).run.notes == []
     evaluation = evaluation_of(scenes / "few.csv", store)
     assert len(evaluation.also_trained_on) == 19
-    assert "19 of these 20 images were also trained on" in evaluation.run.notes[0]
+    assert "19 of these 20 images were also trained on" in evaluation.run.notes[1]
+    assert evaluation.run.notes[0].endswith("count in no keyword figure: only once")
 
 
 @pytest.mark.parametrize(
