@@ -277,7 +277,7 @@ class TagProp(_KeywordEstimator):
             )
         seed, keys = self.random_state, Sharded([examples.keys])
         self._training, self._labels = self._descriptors(X), examples.labels
-        self._projection = fit_projection(Sharded([self._training]), keys, 128, seed)
+        self._projection = fit_projection(Sharded([self._training]), keys, seed)
         embeddings = self._projection.embed(self._training)
         self._index = NeighbourIndex(fit_cells(Sharded([embeddings]), keys, seed), [embeddings])
         groups = examples.groups

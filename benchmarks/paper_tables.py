@@ -13,7 +13,7 @@ import bench
 from annotate_dask.registry import MODELS
 from bench import DATA, WORK, print_table
 
-RANDOM_SPLITS = 5
+RANDOM_SPLITS = 3
 
 
 class Row(NamedTuple):

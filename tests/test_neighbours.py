@@ -5,6 +5,7 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.preprocessing import normalize
 
 from annotate_dask.neighbours import index as index_module
+from annotate_dask.neighbours import table as table_module
 from annotate_dask.neighbours.descriptors import Descriptor, Descriptors
 from annotate_dask.neighbours.duplicates import link_groups, near_duplicates
 from annotate_dask.neighbours.index import NeighbourIndex, fit_cells
@@ -24,7 +25,7 @@ def raw_rows(n):
 
 def indexed(rows):
     keys = Sharded([np.arange(len(rows), dtype=np.uint64)])
-    projection = fit_projection(Sharded([rows]), keys, 32, seed=0)
+    projection = fit_projection(Sharded([rows]), keys, seed=0)
     embeddings = projection.embed(rows)
     index = NeighbourIndex(fit_cells(Sharded([embeddings]), keys, seed=0), [embeddings])
     return projection, embeddings, index
@@ -57,6 +58,7 @@ def test_distances_are_the_same_from_one_part_or_many_and_average_one():
 def test_the_shortlist_recalls_the_exact_neighbours_without_reading_every_cell(monkeypatch):
     monkeypatch.setattr(index_module, "ROWS_PER_CELL", 32)
     monkeypatch.setattr(index_module, "READ_AT_LEAST", 0)
+    monkeypatch.setattr(table_module, "SHORTEST_SHORTLIST", 0)
     rows = Descriptors.from_counts(LAYOUT, *raw_rows(4100))
     queries, training = rows[:100], rows[100:]
     projection, _, index = indexed(training)

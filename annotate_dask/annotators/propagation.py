@@ -16,7 +16,7 @@ from annotate_dask.annotators.base import (
 )
 from annotate_dask.annotators.stage_b import labelled_segments
 from annotate_dask.annotators.training import Training
-from annotate_dask.annotators.voters import Voters, VotersOfLargestSegments
+from annotate_dask.annotators.voters import GlobalVoters, Voters, VotersOfLargestSegments
 from annotate_dask.cluster.batch import Batch
 from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.models.metric_learning import fit_voting
@@ -61,7 +61,7 @@ def fit_tagprop(training: Training) -> Fitted[Propagation]:
     return _fit_for_images(training, "tagprop", (voters,), sigmoids=True)
 
 
-def fit_segprop(training: Training) -> Fitted[SegmentAnnotator]:
+def fit_segprop(training: Training) -> Fitted[SegProp]:
     segments = labelled_segments(training, default="copy")
     voters = training.once(_segment_voters)
     model, neighbourhoods = _fit(training, "segprop", (voters,), segments, sigmoids=False)
@@ -70,23 +70,23 @@ def fit_segprop(training: Training) -> Fitted[SegmentAnnotator]:
 
 
 def fit_global_segprop(training: Training) -> Fitted[Propagation]:
-    segments, settings = training.once(_segment_voters), training.settings
-    voters = VotersOfLargestSegments(
-        segments.references,
-        segments.labels,
-        segments.k,
-        settings.largest_segments,
-        settings.neighbours_per_segment,
-    )
+    voters = _of_largest_segments(training, GlobalVoters)
     return _fit_for_images(training, "global-segprop", (voters,), sigmoids=False)
 
 
 def fit_joint_neighbourhood(training: Training) -> Fitted[Propagation]:
-    """Equation 17, starting from the two models that it joins."""
-    images, segments = (training.once(fit).annotator for fit in (fit_tagprop, fit_global_segprop))
-    start = Voting(images.voting.weights + segments.voting.weights, np.zeros(2))
-    voters = images.voters + segments.voters
+    """Equation 17. Each kind of neighbour is picked by, and starts from, its own model's metric."""
+    images = training.once(fit_tagprop).annotator
+    segments = training.once(fit_segprop).annotator.among_segments
+    start = Voting(images.picked_with.weights + segments.voting.weights, np.zeros(2))
+    voters = (*images.voters, _of_largest_segments(training, VotersOfLargestSegments))
     return _fit_for_images(training, "tagprop-global-segprop", voters, sigmoids=True, start=start)
+
+
+def _of_largest_segments(training: Training, kind: type[VotersOfLargestSegments]) -> Voters:
+    segments, settings = training.once(_segment_voters), training.settings
+    sizes = settings.largest_segments, settings.neighbours_per_segment
+    return kind(segments.references, segments.labels, segments.k, *sizes)
 
 
 def _segment_voters(training: Training) -> Voters:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from annotate_dask.annotators.base import Floats, Query
 from annotate_dask.cluster.references import References
@@ -32,21 +33,35 @@ class Voters(Kinded, kind="nearest"):
 class VotersOfLargestSegments(Voters, kind="nearest-to-largest-segments"):
     """For an image, the `each` nearest training segments of each of its `n_largest` segments.
 
-    A neighbour's distances run to all of those segments, largest first. An image with fewer
-    repeats its segments, so that its distances add up to as much as any other image's.
+    A neighbour's distances are those to the segment that found it, less their mean over that
+    segment's neighbours: a plain patch of sky has far closer matches than a tiger, and would
+    otherwise take all the votes. An image with too few segments repeats them.
     """
 
     n_largest: int
     each: int
 
     def pick(self, query: Query, weights: Floats | None) -> Neighbours:
-        batch = query.batch
-        counts = batch.n_rows("segment")[:, None]
-        largest = (counts.cumsum(axis=0) - counts + np.arange(self.n_largest) % counts).ravel()
-        table = query.table(self.references, self.k)[largest]
-        nearest = table.nearest(self.each, None if weights is None else self.by_descriptor(weights))
+        nearest = query.table(self.references, self.k)[self._largest(query)].nearest(
+            self.each, weights
+        )
+        rows = nearest.rows.reshape(len(query.batch), -1)
+        distances = nearest.distances - nearest.mean_distances()
+        return Neighbours(rows, distances.reshape(*rows.shape, -1).astype(np.float16))
 
-        union = np.sort(nearest.rows.reshape(len(batch), -1), axis=1)
+    def _largest(self, query: Query) -> NDArray[np.int64]:
+        counts = query.batch.n_rows("segment")[:, None]
+        return (counts.cumsum(axis=0) - counts + np.arange(self.n_largest) % counts).ravel()
+
+
+@dataclass(frozen=True)
+class GlobalVoters(VotersOfLargestSegments, kind="global"):
+    """The union of those neighbours, each with its distances to all the segments, largest first."""
+
+    def pick(self, query: Query, weights: Floats | None) -> Neighbours:
+        batch, largest = query.batch, self._largest(query)
+        found = super().pick(query, None if weights is None else self.by_descriptor(weights))
+        union = np.sort(found.rows, axis=1)
         union[:, 1:][union[:, 1:] == union[:, :-1]] = -1
         measured = self.references.measure(
             batch.store, batch.descriptors("segment")[largest], union.repeat(self.n_largest, axis=0)

@@ -21,7 +21,6 @@ from annotate_dask.sharded import Sharded
 from annotate_storage import Store
 from annotate_storage.records import Record, content_name
 
-AXES: dict[Level, int] = {"image": 128, "segment": 64}
 FOLDER = "neighbours"
 
 
@@ -89,7 +88,7 @@ def build_references(store: Store, batches: Sharded[Batch], level: Level, seed: 
     if record.is_complete():
         return persistence.load(record, References)
     keys = batches.map("index-keys", Batch.keys, level)
-    projection = fit_projection(batches.map("load", _Unread, level), keys, AXES[level], seed)
+    projection = fit_projection(batches.map("load", _Unread, level), keys, seed)
     embeddings = batches.map("embed", _embed, name, level, projection)
     names = tuple(d.name for d in batches.collect("load", Batch.layout, level)[0])
     cells = fit_cells(embeddings, keys, seed)

@@ -57,7 +57,10 @@ class Neighbourhood:
             first += len(used)
         distances = tuple(table.distances.astype(np.float32) for table in tables)
         if len(tables) > 1:
-            distances = tuple(d - _near_distance(t) for d, t in zip(distances, tables, strict=True))
+            # How far the nearest are varies by picture. Counting from there changes nothing within
+            # a kind, but lets one offset share the votes between the kinds alike for all pictures.
+            near = (table.nearest(NEAR_NEIGHBOURS).mean_distances() for table in tables)
+            distances = tuple(own - base for own, base in zip(distances, near, strict=True))
         return cls(distances, np.hstack(voters).astype(np.int32), Labels.concatenate(votes))
 
     def __len__(self) -> int:
@@ -112,19 +115,6 @@ def negative_log_likelihood(
         loss -= np.vdot(cost, np.log(p))
         gradient += ballot.backpropagate(-cost * sign * slope)
     return float(loss), gradient
-
-
-def _near_distance(table: Neighbours) -> NDArray[np.float32]:
-    """Each row's mean distances to its few nearest neighbours, (n_rows, 1, n_descriptors).
-
-    How far those are varies from picture to picture, and differently for images and segments.
-    Counting from there changes nothing within a kind, but lets one offset share the votes between
-    the kinds in the same way for every picture.
-    """
-    nearest = table.nearest(NEAR_NEIGHBOURS)
-    filled = (nearest.rows >= 0)[:, :, None]
-    total = (nearest.distances * filled).sum(axis=1, keepdims=True, dtype=np.float32)
-    return total / np.maximum(filled.sum(axis=1, keepdims=True, dtype=np.float32), 1)
 
 
 def _ballots(voting: Voting, neighbourhood: Neighbourhood) -> Iterator[tuple[slice, _Ballot]]:

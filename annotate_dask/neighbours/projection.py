@@ -13,6 +13,7 @@ from annotate_dask.neighbours.descriptors import Descriptors, boundaries
 from annotate_dask.sharded import Sharded, uniform
 
 SKETCH_WIDTH = 1536
+N_AXES = 128
 ROWS_FOR_SCALES = 256
 ROWS_FOR_AXES = 8192
 ROWS_AT_ONCE = 2048
@@ -62,7 +63,7 @@ class Projection:
 
 
 def fit_projection(
-    descriptors: Sharded[Rows], keys: Sharded[NDArray[np.uint64]], n_axes: int, seed: int
+    descriptors: Sharded[Rows], keys: Sharded[NDArray[np.uint64]], seed: int
 ) -> Projection:
     """Fit on samples of bounded size, so the cost does not grow with the collection."""
     n_rows = keys.sum("projection-count", len)
@@ -77,7 +78,7 @@ def fit_projection(
     count, total, scatter = descriptors.sum("projection-axes", _moments, keys, draft, share, seed)
     mean = total / count
     width = len(mean)
-    kept = max(1, min(n_axes, width, count - 1))
+    kept = max(1, min(N_AXES, width, count - 1))
     covariance = scatter / count - np.outer(mean, mean)
     axes = linalg.eigh(covariance, subset_by_index=(width - kept, width - 1))[1][:, ::-1]
     # An axis and its opposite are equally good; rounding must not decide between them.

@@ -15,6 +15,7 @@ from annotate_dask.neighbours.projection import Projection
 
 # The shortlist is this many times as long as the number of neighbours wanted.
 SHORTLIST_FACTOR = 3
+SHORTEST_SHORTLIST = 300
 # Places for a row's own group, which the index returns and leave-one-out then drops.
 SPARE_PLACES = 32
 ROWS_AT_ONCE = 2048
@@ -39,6 +40,12 @@ class Neighbours:
 
     def __getitem__(self, rows: NDArray[Any] | slice) -> Neighbours:
         return Neighbours(self.rows[rows], self.distances[rows])
+
+    def mean_distances(self) -> NDArray[np.float32]:
+        """Over each row's neighbours: (n_rows, 1, n_descriptors)."""
+        filled = (self.rows >= 0)[:, :, None]
+        total = (self.distances * filled).sum(axis=1, keepdims=True, dtype=np.float32)
+        return total / np.maximum(filled.sum(axis=1, keepdims=True, dtype=np.float32), 1)
 
     def nearest(self, k: int, weights: NDArray[Any] | None = None) -> Neighbours:
         """The `k` nearest by the weighted sum of distances; by default, with equal weights."""
@@ -66,7 +73,7 @@ def find_neighbours(
 
     `groups` holds those of the queries and of the training rows, for leave-one-out.
     """
-    length = SHORTLIST_FACTOR * k
+    length = max(SHORTLIST_FACTOR * k, SHORTEST_SHORTLIST)
     embeddings = projection.embed(queries)
     if groups is None:
         shortlist = index.shortlist(embeddings, length)
