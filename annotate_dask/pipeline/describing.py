@@ -14,6 +14,7 @@ from annotate_dask.features.base import Columns, FeatureSet
 from annotate_dask.images.decoding import Picture, decode
 from annotate_dask.images.files import read_bytes
 from annotate_dask.images.identity import picture_id
+from annotate_dask.images.isolation import isolated
 from annotate_dask.pipeline.job import Job
 from annotate_dask.pipeline.scanning import require_readable
 from annotate_storage import Store
@@ -104,9 +105,10 @@ def _describe_shard(todo: Sequence[tuple[str, str]], store: Store, name: str) ->
     for picture, url in todo:
         try:
             data = read_bytes(url)
-            if picture_id(data) != picture:
+            if isolated(picture_id, data) != picture:
                 raise UnreadableImage("changed during the run")
-            pictures.append(described(features, picture, decode(data, features.decode_size)))
+            decoded = isolated(decode, data, features.decode_size)
+            pictures.append(described(features, picture, decoded))
         except UnreadableImage as error:
             problems[picture] = str(error)
     if pictures:

@@ -1,35 +1,30 @@
-"""One command's checked input, and the state that its stages hand on."""
+"""The change that a command makes for one source, with its checked input."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 from annotate_dask import registry
-from annotate_dask.cluster.base import Cluster
 from annotate_dask.errors import InputError
-from annotate_dask.images.keywords import normalise
-from annotate_dask.images.masks import read_classes
-from annotate_dask.images.sources import read_source, source_location
+from annotate_dask.images.sources import source_location
+from annotate_dask.pipeline import source_checks
+from annotate_dask.pipeline.change import Change
 from annotate_dask.pipeline.service import serving
 from annotate_dask.settings import FIXED_BY_DESCRIPTORS, PER_SOURCE, Settings
 from annotate_storage import Store
-from annotate_storage.catalogue import Catalogue, frame
-from annotate_storage.schema import FILES, Run
-from annotate_storage.store import new_id
+from annotate_storage.catalogue import frame
+from annotate_storage.schema import FILES
 from annotate_storage.versions import read_card
 
 LEARNING = ("run", "train")
 
 
-class Job:
+class Job(Change):
     """Making one checks all that can be checked without a cluster, and writes nothing.
 
     Attributes
     ----------
-    manifest, catalogue
-        The store as the stages have left it so far. Readers see it once it is published.
     files : DataFrame
         The source's rows of the catalogue, in the source's order, once it has been scanned.
     models : list of str
@@ -49,64 +44,41 @@ class Job:
         for name in models:
             registry.check_name("model", name, registry.MODELS)
         self.learns = command in LEARNING
-        self.store = Store.at(store) if self.learns else Store.open(store)
-        self.manifest = self.store.manifest()
-        self.settings = self._settings(source, settings or {})
+        self._asked = source, models, features, settings or {}
+        self.files = frame(FILES)
+        super().__init__(command, Store.at(store) if self.learns else Store.open(store))
+
+    def check_answers(self) -> list[str]:
+        """The masks' classes, if any."""
+        cards = (read_card(self.store, self.manifest.models[name]) for name in self.models)
+        vocabularies = {card.name: card.vocabulary for card in cards}
+        return source_checks.check_answers(self.source, self.settings, vocabularies)
+
+    def publish(self) -> None:
+        self.amend(last_run=self.run.id)
+        if self.learns:
+            own = self.settings.model_dump(
+                mode="json", include=set(PER_SOURCE), exclude_defaults=True
+            )
+            by_source = self.manifest.source_settings | {self.source.location: own}
+            self.amend(settings=self.settings.to_remember(), source_settings=by_source)
+        super().publish()
+
+    def _read(self) -> None:
+        super()._read()
+        source, models, features, settings = self._asked
+        self.settings = self._settings(source, settings)
         self.feature_set = self._feature_set(features)
-        self.source = read_source(
-            source,
-            keyword_separator=self.settings.keyword_separator,
-            encoding=self.settings.encoding,
-        )
-        self.models = list(dict.fromkeys(self._models(command, models)))
-        if command == "train" or (self.learns and self._keywords()):
-            self._check_keywords()
+        self.source = source_checks.open_source(source, self.settings)
+        self.run.source = self.source.location
+        self.models = list(dict.fromkeys(self._models(self.run.command, models)))
+        if self.learns:
+            required = self.run.command == "train"
+            source_checks.check_examples(self.source, self.settings, required=required)
         if self.manifest.features is None and self.feature_set == "dinov2":
             from annotate_dask.features.dinov2.weights import locate_weights
 
             locate_weights(self.settings.dinov2_model)
-
-        self.catalogue = Catalogue.read(self.store, self.manifest)
-        self.files = frame(FILES)
-        self.cluster = Cluster()
-        self.run = Run(
-            id=new_id(),
-            command=command,
-            source=self.source.location,
-            started=datetime.now(UTC).isoformat(timespec="seconds"),
-        )
-
-    def check_answers(self) -> list[str]:
-        """The masks' classes, if any. To be evaluated, a source needs masks or known keywords."""
-        if self.source.classes and any(entry.mask for entry in self.source.entries):
-            return read_classes(self.source.classes)
-        if not self._keywords():
-            raise InputError(f"{self.source.location} has no keywords or masks to compare with")
-        for name in self.models:
-            vocabulary = read_card(self.store, self.manifest.models[name]).vocabulary
-            if not self._keywords() & set(map(normalise, vocabulary)):
-                raise InputError(f"{self.source.location} has none of the words that {name} knows")
-        return []
-
-    def amend(self, **changes: Any) -> None:
-        self.manifest = self.manifest.model_copy(update=changes)
-
-    def note(self, line: str) -> None:
-        """Keep something for the closing summary."""
-        if line not in self.run.notes:
-            self.run.notes.append(line)
-
-    def publish(self) -> None:
-        """Write the catalogue and the run's record beside the old ones, then move the pointer."""
-        self.run.seconds = {k: round(v, 2) for k, v in self.cluster.progress.seconds.items()}
-        self.catalogue.write(self.store, self.run.id)
-        self.store.write_run(self.run)
-        self.amend(catalogue=self.run.id, last_run=self.run.id)
-        if self.learns:
-            own = self.settings.model_dump(include=set(PER_SOURCE), exclude_none=True)
-            by_source = self.manifest.source_settings | {self.source.location: own}
-            self.amend(settings=self.settings.to_remember(), source_settings=by_source)
-        self.store.publish(self.manifest)
 
     def _settings(self, source: str, given: Mapping[str, Any]) -> Settings:
         for_source = self.manifest.source_settings.get(source_location(source), {})
@@ -139,16 +111,3 @@ class Job:
         if asked or command == "train" or self.manifest.default_model is None:
             return asked or ["auto"]
         return [*self.manifest.last_trained, self.manifest.default_model]
-
-    def _keywords(self) -> set[str]:
-        return set(map(normalise, {w for entry in self.source.entries for w in entry.keywords}))
-
-    def _check_keywords(self) -> None:
-        given = self._keywords()
-        if not given:
-            raise InputError(
-                f"{self.source.location} has no keywords to learn from: give a table with an "
-                "`image` and a `keywords` column"
-            )
-        if self.settings.vocabulary and not given & set(map(normalise, self.settings.vocabulary)):
-            raise InputError(f"{self.source.location} has none of the vocabulary's words")

@@ -42,7 +42,7 @@ def record_source(job: Job, *, indexed: bool) -> None:
             ),
         ).drop_duplicates()
     else:
-        labels = catalogue.labels[catalogue.labels.source == source]
+        labels = catalogue.listed[catalogue.listed.source == source]
     files = job.files.assign(indexed=indexed or bool(old.indexed.any()))
     job.catalogue = catalogue.with_source(source, files, labels)
     job.run.labelled = int(files.picture.isin(labels.picture).sum())

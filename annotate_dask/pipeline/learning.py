@@ -116,6 +116,7 @@ class Learner:
             created=datetime.now(UTC).isoformat(timespec="milliseconds"),
             fingerprint=self._fingerprint,
             settings=self._job.settings.for_training(),
+            features=str(self._job.manifest.features),
             images=len(pictures),
             words=[
                 WordQuality(

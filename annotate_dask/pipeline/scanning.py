@@ -8,6 +8,7 @@ from typing import NamedTuple
 from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.images.files import file_stamp, read_bytes
 from annotate_dask.images.identity import picture_id
+from annotate_dask.images.isolation import isolated
 from annotate_dask.pipeline.job import Job
 from annotate_storage.catalogue import frame
 from annotate_storage.schema import FILES
@@ -48,11 +49,9 @@ def _identify(files: Sequence[_Seen]) -> list[_Seen]:
     def look(old: _Seen) -> _Seen:
         try:
             stamp = file_stamp(old.url)
-            return (
-                old
-                if stamp == old.stamp
-                else _Seen(old.url, stamp, picture_id(read_bytes(old.url)))
-            )
+            if stamp == old.stamp:
+                return old
+            return _Seen(old.url, stamp, isolated(picture_id, read_bytes(old.url)))
         except UnreadableImage as error:
             return _Seen(old.url, problem=str(error))
 

@@ -15,6 +15,7 @@ from annotate_dask.cluster.batch import Batch, cut_batches
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images.decoding import decode
 from annotate_dask.images.files import read_bytes
+from annotate_dask.images.isolation import isolated
 from annotate_dask.pipeline.job import Job
 from annotate_dask.pipeline.outputs import Tagged, TagOptions
 from annotate_dask.trained import Prediction, TrainedModel, load_model
@@ -142,6 +143,6 @@ def _draw(
 
 def _photo(task: _Task, row: int) -> NDArray[np.uint8]:
     try:
-        return decode(read_bytes(task.urls[row]), OVERLAY_SIDE).rgb
+        return isolated(decode, read_bytes(task.urls[row]), OVERLAY_SIDE).rgb
     except UnreadableImage:  # It has gone since the scan.
         return next(iter(task.batch[[row]].previews()))

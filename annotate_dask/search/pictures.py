@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from uuid import uuid4
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,9 @@ from numpy.typing import NDArray
 from annotate_dask.cluster.batch import Batch, places
 from annotate_dask.errors import InputError
 from annotate_dask.images import files
-from annotate_dask.images.decoding import decode
+from annotate_dask.images.decoding import Picture, decode
 from annotate_dask.images.identity import picture_id
+from annotate_dask.images.isolation import isolated
 from annotate_dask.pipeline.describing import described, load_features, write_shard
 from annotate_dask.trained import load_model
 from annotate_storage import Store
@@ -25,28 +27,36 @@ from annotate_storage.store import new_id
 
 @contextmanager
 def picture_batch(store: Store, catalogue: Catalogue, image: str) -> Iterator[Batch]:
-    """A batch of one: the file `image`, or the stored image of that name.
-
-    A picture that the store does not have is described into memory, and leaves no trace.
-    """
+    """A batch of one: the file `image`, or the stored image of that name."""
     with files.naming(image):
         exists = files.filesystem(image).exists(files.to_path(image))
         data = files.read_bytes(image) if exists else None
-        picture = _named(catalogue, image) if data is None else picture_id(data)
+        picture = _named(catalogue, image) if data is None else isolated(picture_id, data)
         known = catalogue.locate([picture])
-        if data is not None and known.empty:
-            name = str(store.manifest().features)
-            features = load_features(store, name)
-            new = described(features, picture, decode(data, features.decode_size))
-    if not known.empty:
+        new = decode_for(store, data) if data is not None and known.empty else None
+    if new is None:
         yield Batch(store, places(known))
-        return
-    shard = Shard(Store(f"memory://annotate-{new_id()}"), picture)
+    else:
+        with unstored_batch(store, new) as batch:
+            yield batch
+
+
+def decode_for(store: Store, data: bytes) -> Picture:
+    """An image file's picture, at the size that the store's features take."""
+    return isolated(decode, data, load_features(store, str(store.manifest().features)).decode_size)
+
+
+@contextmanager
+def unstored_batch(store: Store, picture: Picture) -> Iterator[Batch]:
+    """A batch of one picture that is described into memory, and leaves no trace in the store."""
+    name = str(store.manifest().features)
+    features = load_features(store, name)
+    shard = Shard(Store(f"memory://annotate-{new_id()}"), uuid4().hex)
     try:
-        write_shard(shard, [new], features, name)
+        write_shard(shard, [described(features, shard.name, picture)], features, name)
         yield Batch(store, places(frame(PICTURES, shard.catalogue_rows())), shard.store)
     finally:
-        shard.store.fs.rm(shard.store.location, recursive=True)
+        shard.store.remove("")
 
 
 def embed(index: Index, image: str) -> NDArray[np.float32]:

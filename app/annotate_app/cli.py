@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from annotate_app import asking, computing
+from annotate_app import asking, computing, exporting, serving
 from annotate_app.terminal import printable
 
 app = typer.Typer(
@@ -33,6 +33,8 @@ for other in (
     computing.demo,
 ):
     app.command()(other)
+app.add_typer(serving.commands)
+app.add_typer(exporting.commands)
 
 
 def _show_version(asked: bool) -> None:

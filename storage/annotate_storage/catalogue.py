@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from annotate_storage import shards
+from annotate_storage.decisions import read_decisions
 from annotate_storage.schema import FILES, LABELS, PICTURES, Manifest
 from annotate_storage.store import Store
 
-_TABLES = {"files": FILES, "pictures": PICTURES, "labels": LABELS}
+_TABLES = {"files": FILES, "pictures": PICTURES, "listed": LABELS}
 
 
 def frame(schema: pa.Schema, rows: Iterable[Sequence[Any]] = ()) -> pd.DataFrame:
@@ -24,18 +26,25 @@ def frame(schema: pa.Schema, rows: Iterable[Sequence[Any]] = ()) -> pd.DataFrame
 
 @dataclass(frozen=True)
 class Catalogue:
-    """The tables `FILES`, `PICTURES` and `LABELS` of the schema. Changes return a new one."""
+    """The tables `FILES`, `PICTURES` and `LABELS` of the schema. Changes return a new one.
+
+    The sources' labels are `listed`. People's `decisions` are stored apart, as they are made.
+    """
 
     files: pd.DataFrame
     pictures: pd.DataFrame
-    labels: pd.DataFrame
+    listed: pd.DataFrame
+    decisions: pd.DataFrame
 
     @classmethod
     def read(cls, store: Store, manifest: Manifest) -> Catalogue:
-        if manifest.catalogue is None:
-            return cls(*(frame(schema) for schema in _TABLES.values()))
-        paths = (f"catalogue/{manifest.catalogue}/{name}.parquet" for name in _TABLES)
-        return cls(*(store.read_table(path).to_pandas() for path in paths))
+        tables = {
+            name: store.read_table(f"catalogue/{manifest.catalogue}/{name}.parquet").to_pandas()
+            if manifest.catalogue
+            else frame(schema)
+            for name, schema in _TABLES.items()
+        }
+        return cls(**tables, decisions=read_decisions(store))
 
     def write(self, store: Store, version: str) -> None:
         for name, schema in _TABLES.items():
@@ -45,6 +54,11 @@ class Catalogue:
     @property
     def readable(self) -> pd.DataFrame:
         return self.files[self.files.picture.notna()]
+
+    @cached_property
+    def labels(self) -> pd.DataFrame:
+        """All that people have stated. A decision rests while no file shows its picture."""
+        return _append(self.listed, self.decisions[self.decisions.picture.isin(self.files.picture)])
 
     def with_finished_shards(self, store: Store, features: str | None) -> Catalogue:
         """Take in every complete shard not yet listed, those of an interrupted run too."""
@@ -64,7 +78,7 @@ class Catalogue:
         return replace(
             self,
             files=_append(self.files[self.files.source != source], files),
-            labels=_append(self.labels[self.labels.source != source], labels),
+            listed=_append(self.listed[self.listed.source != source], labels),
         )
 
     def locate(self, pictures: Iterable[str]) -> pd.DataFrame:

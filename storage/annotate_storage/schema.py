@@ -22,8 +22,10 @@ class Manifest(BaseModel):
     feature_set: str | None = None
     features: str | None = None
     catalogue: str | None = None
-    # The version in service for each model name, and the names of the last training.
+    # For each model name the version in service, and the newest, which may have been held back.
     models: dict[str, str] = {}
+    newest: dict[str, str] = {}
+    # The names of the last training.
     last_trained: list[str] = []
     index: str | None = None
     last_run: str | None = None
@@ -51,6 +53,8 @@ class Run(BaseModel):
     removed: int = 0
     tagged: int = 0
     trained: list[str] = []
+    # Those of the trained versions that were not put in service.
+    held_back: list[str] = []
     skipped: list[Skipped] = []
     notes: list[str] = []
     seconds: dict[str, float] = {}
@@ -73,9 +77,16 @@ class ModelCard(BaseModel):
     # Covers the pictures, labels and settings: an equal fingerprint needs no new training.
     fingerprint: str
     settings: dict[str, Any]
+    features: str
     images: int
     words: list[WordQuality]
     chosen: dict[str, float] = {}
+    # The neighbour records that it was trained with, by level.
+    references: dict[str, str] = {}
+    # By what share the training set has changed since the last training from scratch.
+    drift: float = 0
+    # Why `run` did not put it in service.
+    objection: str | None = None
 
     @property
     def vocabulary(self) -> list[str]:
@@ -124,6 +135,7 @@ LABELS = pa.schema(
     ]
 )
 FROM_LIST = "list"
+FROM_REVIEW = "review"
 
 # One row per column of a search index.
 INDEXED = pa.schema([("image", pa.string()), ("url", pa.string()), ("picture", pa.string())])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -83,6 +84,14 @@ class Store:
         paths = self.fs.ls(self.url(folder), detail=False)
         names = (path.rstrip("/").rpartition("/")[2] for path in paths)
         return sorted(name for name in names if not name.startswith("."))
+
+    def remove(self, path: str) -> None:
+        """Remove a file or a folder, if it is there."""
+        with suppress(FileNotFoundError):
+            if self.is_local and not self.fs.isdir(self.url(path)):
+                self.fs.rm_file(self.url(path))
+            else:
+                self.fs.rm(self.url(path), recursive=True)
 
     def read_bytes(self, path: str) -> bytes:
         try:

@@ -1,6 +1,7 @@
 """What a run takes in, keeps and reports."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 from PIL import Image
@@ -12,7 +13,7 @@ from annotate_dask.pipeline.labelling import training_labels
 from annotate_dask.pipeline.status import status
 from annotate_dask.search.ranking import open_index, search
 from annotate_storage import Store
-from annotate_storage.catalogue import Catalogue, frame
+from annotate_storage.catalogue import frame
 from annotate_storage.schema import LABELS
 
 
@@ -137,7 +138,7 @@ def test_a_single_answer_settles_one_word_and_a_list_all(rows, run):
         ("", b, "dog", True, "review"),
         ("", c, "cow", False, "review"),
     ]
-    catalogue = Catalogue(job.catalogue.files, job.catalogue.pictures, frame(LABELS, stated))
+    catalogue = replace(job.catalogue, listed=frame(LABELS, stated))
     pictures, labels, vocabulary = training_labels(catalogue)
     present, known = labels[pictures.picture.searchsorted([a, b, c])].dense()
     assert vocabulary == ["cow", "dog"]

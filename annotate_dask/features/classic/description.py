@@ -23,6 +23,7 @@ from annotate_dask.features.classic.local import HUE_BINS, local_descriptors
 from annotate_dask.features.classic.tokens import token_features
 from annotate_dask.images.decoding import decode
 from annotate_dask.images.files import read_bytes
+from annotate_dask.images.isolation import isolated
 from annotate_dask.models.kmeans import Points, fit_kmeans, nearest_centres
 from annotate_dask.neighbours.descriptors import Descriptor, Layout
 from annotate_dask.settings import Settings
@@ -128,7 +129,7 @@ def _sample_points(urls: list[str], per_image: int, settings: Settings) -> dict[
     keys = [np.empty(0, np.uint64)]
     for url in urls:
         try:
-            rgb = decode(read_bytes(url), settings.working_size).rgb
+            rgb = isolated(decode, read_bytes(url), settings.working_size).rgb
         except UnreadableImage:
             continue  # Describing meets the same fault, and reports it.
         local = local_descriptors(to_working_size(rgb, settings.working_size))

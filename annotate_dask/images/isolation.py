@@ -1,0 +1,89 @@
+"""Calling decoders in a process apart, so that a file which crashes one takes nothing with it."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from annotate_dask.errors import UnreadableImage
+
+T = TypeVar("T")
+
+_per_thread = threading.local()
+_START = "import sys; sys.path[:] = sys.argv[1:]; from {} import _serve; _serve()"
+
+
+def isolated(function: Callable[..., T], *args: Any) -> T:
+    """``function(*args)``, or `UnreadableImage` if it crashes. The function must be importable."""
+    # The first death may have had another cause than this file.
+    for _ in range(2):
+        if getattr(_per_thread, "child", None) is None:
+            _per_thread.child = _Child()
+        child, _per_thread.child = _per_thread.child, None
+        try:
+            error, result = child.call(function, args)
+        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+            status = child.process.wait()
+            continue
+        # Only now, since an interrupted call would leave its answer for the next one.
+        _per_thread.child = child
+        if error:
+            raise error
+        return result
+    cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    raise UnreadableImage(f"crashes its decoder ({cause})")
+
+
+class _Child:
+    """Dask's workers are daemons, which `multiprocessing` allows no children."""
+
+    def __init__(self) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", _START.format(__name__), *sys.path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        )
+        weakref.finalize(self, _stop, self.process)
+        try:
+            self.call(int, ())
+        except (BrokenPipeError, EOFError) as error:
+            raise RuntimeError("the decoding process did not start") from error
+
+    def call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        requests, answers = self.process.stdin, self.process.stdout
+        assert requests is not None
+        assert answers is not None
+        pickle.dump((function, args), requests, pickle.HIGHEST_PROTOCOL)
+        requests.flush()
+        return pickle.load(answers)
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    with suppress(BrokenPipeError), process:
+        process.kill()
+
+
+def _serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Whatever a library prints must not get among the answers.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError), answers:
+        while True:
+            function, args = pickle.load(sys.stdin.buffer)
+            answer: tuple[Exception | None, Any]
+            try:
+                answer = None, function(*args)
+            except Exception as error:
+                answer = error, None
+            pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
+            answers.flush()

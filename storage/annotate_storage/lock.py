@@ -1,0 +1,147 @@
+"""One writer at a time.
+
+A writer puts down a claim and then looks for others. Of two that start together at least one sees
+the other, so this needs nothing of a file system but that a listing shows what was written.
+"""
+
+from __future__ import annotations
+
+import os
+import random
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import psutil
+from pydantic import BaseModel
+
+from annotate_storage.store import Store, StoreError, new_id
+
+FOLDER = ".locks"
+LEASE_SECONDS = 180.0
+RENEWALS_PER_LEASE = 9
+ATTEMPTS = 4
+
+
+class StoreBusy(StoreError):
+    """Another writer has the store."""
+
+
+class Claim(BaseModel):
+    """`machine` tells apart containers that share a host name but not their process numbers."""
+
+    command: str
+    host: str
+    machine: str
+    pid: int
+    born: float
+    expires: float
+
+    @classmethod
+    def of_this_process(cls, command: str) -> Claim:
+        return cls(
+            command=command,
+            host=socket.gethostname(),
+            machine=_machine(),
+            pid=os.getpid(),
+            born=_birth(psutil.Process()),
+            expires=time.time() + LEASE_SECONDS,
+        )
+
+    def is_live(self) -> bool:
+        if self.machine != _machine():
+            return time.time() < self.expires
+        try:
+            process = psutil.Process(self.pid)
+            return abs(_birth(process) - self.born) < 2 and process.status() != "zombie"
+        except psutil.NoSuchProcess:
+            return False
+
+
+@dataclass(frozen=True)
+class Lock:
+    store: Store
+    path: str
+
+    def confirm(self) -> None:
+        """A writer that slept past its lease may have been replaced, and must not publish."""
+        if not self.store.exists(self.path):
+            raise StoreBusy(
+                f"another writer took over {self.store.location} while this one was silent: "
+                "nothing was published, so run the command again"
+            )
+
+
+@contextmanager
+def writing(store: Store, command: str) -> Iterator[Lock]:
+    """Hold the store, or raise `StoreBusy`."""
+    lock, done = _acquire(store, command), threading.Event()
+
+    def renew() -> None:
+        while not done.wait(LEASE_SECONDS / RENEWALS_PER_LEASE):
+            # The store may be away for a moment. The lease outlasts several such failures.
+            with suppress(Exception):
+                lock.confirm()
+                store.write_json(lock.path, Claim.of_this_process(command).model_dump())
+
+    renewing = threading.Thread(target=renew, daemon=True)
+    renewing.start()
+    try:
+        yield lock
+    finally:
+        done.set()
+        renewing.join()
+        with suppress(Exception):  # It then lapses, and must not hide the error that is under way.
+            store.remove(lock.path)
+
+
+def require_free(store: Store, but: str | None = None) -> list[str]:
+    """Raise `StoreBusy` if the store has a writer. Returns the paths of dead writers' claims."""
+    paths = [path for name in store.children(FOLDER) if (path := f"{FOLDER}/{name}") != but]
+    for path in paths:
+        try:
+            claim = Claim.model_validate(store.read_json(path))
+        except ValueError:  # withdrawn since the listing
+            continue
+        if claim.is_live():
+            lapse = f"; if it has died, its lock lapses in {claim.expires - time.time():.0f} s"
+            raise StoreBusy(
+                f"{store.location} is locked: another writer, `annotate {claim.command}` (process "
+                f"{claim.pid} on {claim.host}), is using it. Try again when that has finished"
+                + lapse
+                * (claim.machine != _machine())
+            )
+    return paths
+
+
+def _acquire(store: Store, command: str) -> Lock:
+    lock = Lock(store, f"{FOLDER}/{new_id()}.json")
+    for attempts_left in reversed(range(ATTEMPTS)):
+        require_free(store)
+        store.write_json(lock.path, Claim.of_this_process(command).model_dump())
+        try:
+            dead = require_free(store, but=lock.path)
+            break
+        except StoreBusy:
+            store.remove(lock.path)
+            if not attempts_left:
+                raise
+            time.sleep(random.uniform(0, 0.5))
+    for path in dead:
+        store.remove(path)
+    return lock
+
+
+def _machine() -> str:
+    try:
+        return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
+    except OSError:
+        return socket.gethostname()
+
+
+def _birth(process: psutil.Process) -> float:
+    """Counted from the boot on Linux, where the time since 1970 moves when the clock is set."""
+    return float(process.create_time() - psutil.boot_time() * psutil.LINUX)
