@@ -43,6 +43,7 @@ FEATURES = {
     "classic": "classic.description:ClassicFeatures",
 }
 DEFAULT_FEATURES = "dinov2"
+WITH_CODEBOOKS = ("classic",)
 
 
 def check_name(what: str, name: str, known: Iterable[str]) -> None:

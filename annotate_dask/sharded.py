@@ -6,7 +6,7 @@ in a list; `annotate_dask.cluster` has the subclass that keeps them on Dask work
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import Any, Generic, TypeVar
 
@@ -20,9 +20,9 @@ Result = TypeVar("Result")
 class Sharded(Generic[Part]):
     """The parts of a collection, in order.
 
-    In `map`, `sum` and `collect`, `name` labels the tasks on the dashboard, and `function` is
-    called as ``function(part, *args)``. An argument that is itself `Sharded` contributes its
-    matching part; any other goes whole to every call. Functions must not change their arguments,
+    `name` labels the tasks on the dashboard, and `function` is called as
+    ``function(part, *args)``. An argument that is itself `Sharded` contributes its matching part,
+    or its only one; any other goes whole to every call. Functions must not change their arguments,
     and may run twice.
     """
 
@@ -34,14 +34,19 @@ class Sharded(Generic[Part]):
 
     def map(self, name: str, function: Callable[..., Result], *args: Any) -> Sharded[Result]:
         """Apply `function` to every part, and keep the results where they were made."""
-        return Sharded(
-            function(part, *(arg._parts[i] if isinstance(arg, Sharded) else arg for arg in args))
-            for i, part in enumerate(self._parts)
-        )
+        return Sharded(self._apply(function, args))
+
+    def total(self, name: str, function: Callable[..., Result], *args: Any) -> Sharded[Result]:
+        """Add up a statistic of every part (a number, an array or a tuple of them) in one part."""
+        return Sharded([reduce(add, self._apply(function, args))])
+
+    def beside(self, name: str, function: Callable[..., Result], *args: Any) -> Sharded[Result]:
+        """``function(*args)`` as one part, for a value too large to pass through the caller."""
+        return Sharded([function(*args)])
 
     def sum(self, name: str, function: Callable[..., Result], *args: Any) -> Result:
-        """Add up a small statistic of every part: a number, an array or a tuple of them."""
-        return add(*self.map(name, function, *args).gather())
+        """Bring the `total` to the caller."""
+        return self.total(name, function, *args).gather()[0]
 
     def collect(self, name: str, function: Callable[..., Result], *args: Any) -> list[Result]:
         """Bring a small result of every part to the caller."""
@@ -50,6 +55,13 @@ class Sharded(Generic[Part]):
     def gather(self) -> list[Part]:
         """Bring the parts themselves to the caller."""
         return list(self._parts)
+
+    def _part(self, i: int) -> Any:
+        return self._parts[i if len(self) > 1 else 0]
+
+    def _apply(self, function: Callable[..., Result], args: Iterable[Any]) -> Iterator[Result]:
+        for i, part in enumerate(self._parts):
+            yield function(part, *(a._part(i) if isinstance(a, Sharded) else a for a in args))
 
 
 def add(*statistics: Any) -> Any:

@@ -73,7 +73,9 @@ def siftflow(flows):
 
 def logistic_regression(x, y, queries, strength):
     columns = [
-        LogisticRegression(C=strength, tol=1e-3).fit(x, word).decision_function(queries)
+        LogisticRegression(C=strength, tol=1e-6, max_iter=500)
+        .fit(x, word)
+        .decision_function(queries)
         if word.any()
         else np.full(len(queries), -1e3)
         for word in y.T

@@ -11,7 +11,15 @@ import pytest
 from annotate_dask.annotators.base import Query
 from annotate_dask.cluster.batch import Batch, places
 from annotate_dask.models.labels import Examples, Labels
-from annotate_dask.pipeline import describing, indexing, labelling, learning, scanning, tagging
+from annotate_dask.pipeline import (
+    describing,
+    indexing,
+    labelling,
+    learning,
+    preparing,
+    scanning,
+    tagging,
+)
 from annotate_dask.pipeline.job import Job
 from annotate_dask.pipeline.outputs import TagOptions
 from annotate_dask.sharded import Sharded
@@ -43,10 +51,14 @@ def write_rows(path, rows):
 def taken_in(command, source, store, cluster=None, **options):
     job = Job(command, str(source), str(store), **options)
     job.cluster = cluster or job.cluster
-    scanning.scan(job)
-    describing.prepare_features(job)
-    describing.describe(job)
+    take_in(job)
     return job
+
+
+def take_in(job):
+    scanning.scan(job)
+    preparing.prepare_features(job)
+    describing.describe(job)
 
 
 def run(source, store, models=("tagprop",), cluster=None, features="classic", **settings):
@@ -54,9 +66,8 @@ def run(source, store, models=("tagprop",), cluster=None, features="classic", **
     job = taken_in("run", source, store, cluster, **options)
     labelling.record_source(job, indexed=True)
     if learner := learning.start_learning(job):
-        for name in job.models:
-            if not learner.is_current(name):
-                learner.train(name)
+        for name in learner.due():
+            learner.train(name)
     return publish(job)
 
 

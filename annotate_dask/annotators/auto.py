@@ -30,6 +30,9 @@ from annotate_dask.models.region_maps import Evidence, RegionMapper
 from annotate_dask.models.word_order import word_order
 from annotate_dask.neighbours.projection import Projection
 
+# Every worker holds the index of SegProp's segments.
+IMAGES_FOR_SEGPROP = 5000
+
 
 @dataclass(frozen=True)
 class _Auto(Annotator):
@@ -93,7 +96,10 @@ def _fit_with_patches(training: Training) -> Fitted[RegionAnnotator]:
 
 def _fit_with_segments(training: Training) -> Fitted[RegionAnnotator]:
     projection = training.references("image").projection
-    tagprop, segprop = training.once(fit_tagprop), training.once(fit_segprop)
+    tagprop, segprop = (
+        training.once(fit_tagprop),
+        training.sample(IMAGES_FOR_SEGPROP).once(fit_segprop),
+    )
     sketches = training.batches.map("load", _sketches, projection)
     blend, held_out = fit_blend(sketches, training.examples, seed=training.settings.seed)
     return Fitted(

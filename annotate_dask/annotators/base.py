@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annotate_dask.cluster.batch import Batch
+from annotate_dask.cluster.own_tables import read_own_table
 from annotate_dask.cluster.references import References
 from annotate_dask.models.calibration import Calibration
 from annotate_dask.neighbours.table import Neighbours
@@ -34,8 +35,8 @@ class Query:
 
     def table(self, references: References, k: int) -> Neighbours:
         if (references.name, k) not in self._tables:
-            find = references.read_own_table if self.held_out else references.table
-            self._tables[references.name, k] = find(self.batch, k)
+            find = read_own_table if self.held_out else References.table
+            self._tables[references.name, k] = find(references, self.batch, k)
         return self._tables[references.name, k]
 
 

@@ -50,10 +50,13 @@ class RelevanceAnnotator(Annotator, kind="relevance"):
 
 def fit_translation(training: Training, direction: translation.Direction) -> Fitted[Annotator]:
     blobs, corpus = training.once(_make_corpus)
-    settings = training.settings
-    model = translation.fit_translation(
-        corpus, direction, lam=settings.rstm_lambda, iterations=settings.em_iterations
-    )
+    lam, iterations = training.settings.rstm_lambda, training.settings.em_iterations
+    # Stopping early is what keeps EM from overfitting, so it takes over the choices, not the tables.
+    if earlier := training.warm.earlier(direction, translation.Translation):
+        lam = earlier.lambda_per_image * len(training.labels) if lam is None else lam
+        iterations = earlier.iterations
+    model = translation.fit_translation(corpus, direction, lam=lam, iterations=iterations)
+    training.warm.keep(direction, model)
     held_out = translation.held_out_scores(corpus, direction, model)
     return Fitted(TranslationAnnotator(blobs, model), held_out.map("held-out", np.log))
 

@@ -55,6 +55,12 @@ class SegProp(SegmentAnnotator, kind="segprop"):
         return self.among_segments.descriptor_weights()
 
 
+@dataclass(frozen=True)
+class _Metrics:
+    picked_with: Voting
+    voting: Voting
+
+
 def fit_tagprop(training: Training) -> Fitted[Propagation]:
     k = training.settings.image_neighbours
     voters = Voters(training.neighbours("image", k), training.labels, k)
@@ -104,6 +110,7 @@ def _fit(
     sigmoids: bool,
     start: Voting | None = None,
 ) -> tuple[Propagation, Sharded[Neighbourhood]]:
+    earlier = training.warm.earlier(name, _Metrics)
     with training.stage(f"train {name}"):
         voting, picked_with, neighbourhoods = fit_voting(
             lambda voting: training.batches.map(f"{name}-pick", _pick_held_out, voters, voting),
@@ -111,8 +118,10 @@ def _fit(
             name=name,
             sigmoids=sigmoids,
             seed=training.settings.seed,
-            start=start,
+            start=earlier.picked_with if earlier else start,
+            resume=earlier.voting if earlier else None,
         )
+    training.warm.keep(name, _Metrics(picked_with, voting))
     return Propagation(voters, picked_with, voting), neighbourhoods
 
 

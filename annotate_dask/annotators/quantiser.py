@@ -33,6 +33,11 @@ class Quantiser:
 
 
 def fit_quantiser(training: Training, name: str, wanted: int) -> Quantiser:
+    earlier = training.warm.earlier(name, Quantiser)
+    return training.warm.keep(name, earlier or _cluster(training, name, wanted))
+
+
+def _cluster(training: Training, name: str, wanted: int) -> Quantiser:
     n_segments, seed = int(training.n_segments.sum()), training.settings.seed
     n_clusters = max(1, min(wanted, n_segments // FEWEST_SEGMENTS_PER_CLUSTER))
     with training.stage(f"cluster {name}"):

@@ -11,6 +11,7 @@ from scipy import sparse
 from annotate_dask.annotators.quantiser import Quantiser, fit_quantiser
 from annotate_dask.annotators.training import Training
 from annotate_dask.cluster.batch import Batch
+from annotate_dask.cluster.own_tables import read_own_table
 from annotate_dask.cluster.references import References
 from annotate_dask.models.label_to_region import assign_by_codes, sparse_codes
 from annotate_dask.models.labels import Examples
@@ -58,8 +59,8 @@ def _by_label_to_region(training: Training) -> Sharded[Examples]:
 def _codes(
     batch: Batch, copies: Examples, references: References, k: int, words: sparse.csr_array
 ) -> sparse.csr_array:
-    table = references.read_own_table(batch, k)
-    own = references.projection.embed(batch.descriptors("segment"))
+    table = read_own_table(references, batch, k)
+    own = references.own_embeddings(batch)
     everyone = np.concatenate(list(references.embeddings(batch.store)))
     shortlist = table.nearest(table.rows.shape[1]).rows
     return sparse_codes(own[:, :-1], copies, shortlist, everyone[:, :-1], words)

@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from annotate_dask.annotators.warm_start import WarmStart
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.cluster.batch import Batch, cut_batches, picture_keys
+from annotate_dask.cluster.own_tables import write_own_tables
 from annotate_dask.cluster.references import References, build_references
 from annotate_dask.features.base import Level
 from annotate_dask.models.labels import Examples, Labels
@@ -23,6 +25,9 @@ from annotate_storage import Store
 T = TypeVar("T")
 
 PICTURES_PER_BATCH = 1024
+# A table's task reads every training batch, so it takes as many of its own as fit in memory.
+BATCHES_PER_TABLE_TASK = {"image": 3, "segment": 1}
+FEWEST_SAMPLED_EXAMPLES = 10
 
 
 class Training:
@@ -42,7 +47,9 @@ class Training:
         settings: Settings,
         pictures: pd.DataFrame,
         labels: Labels,
+        warm: WarmStart | None = None,
     ) -> None:
+        self.pictures, self.warm = pictures, warm or WarmStart(store)
         self.store, self.cluster, self.settings, self.labels = store, cluster, settings, labels
         self.n_segments = pictures.segments.to_numpy()
         self._done: dict[Hashable, Any] = {}
@@ -67,6 +74,16 @@ class Training:
             self._done[fit, args] = fit(self, *args)
         return self._done[fit, args]
 
+    def sample(self, size: int) -> Training:
+        """About `size` pictures, and a few examples of every word, as a training of their own."""
+        if len(self.labels) <= size:
+            return self
+        # Pictures come in the order of their hashes, and the first ones lie in few shards.
+        by_word = self.labels.present.T.tolil().rows
+        rows = sorted(set(range(size)).union(*(own[:FEWEST_SAMPLED_EXAMPLES] for own in by_word)))
+        data = self.pictures.iloc[rows], self.labels[np.array(rows)]
+        return Training(self.store, self.cluster, self.settings, *data, self.warm.within("sample"))
+
     def stage(self, name: str) -> AbstractContextManager[None]:
         return self.cluster.progress.stage(name)
 
@@ -82,26 +99,24 @@ class Training:
 
 
 def _build_references(training: Training, level: Level) -> References:
+    seed, earlier = training.settings.seed, training.warm.earlier_references(level)
     with training.stage(f"index {level}s"):
-        return build_references(training.store, training.batches, level, training.settings.seed)
+        references = build_references(training.store, training.batches, level, seed, earlier)
+    return training.warm.keep_references(references)
 
 
 def _write_tables(training: Training, level: Level, k: int) -> References:
-    references = training.references(level)
-    all_groups = np.repeat(training.groups, training.n_segments if level == "segment" else 1)
+    references, earlier = training.references(level), training.warm.earlier_references(level)
+    groups = np.repeat(training.groups, training.n_segments if level == "segment" else 1)
+    numbers = range(len(references.parts))
+    parts = [
+        numbers[own] for own in training.cluster.cut(len(numbers), BATCHES_PER_TABLE_TASK[level])
+    ]
+    arguments = training.store, references, k, groups, earlier
     with training.stage(f"{level} neighbours"):
-        training.batches.collect(
-            f"{level}-neighbours", _write_table, training.examples, references, k, all_groups
-        )
+        training.cluster.each(f"{level}-neighbours", write_own_tables, parts, *arguments)
     return references
 
 
-def _write_table(
-    batch: Batch, examples: Examples, references: References, k: int, all_groups: NDArray[np.int64]
-) -> None:
-    references.write_own_table(batch, k, examples.groups, all_groups)
-
-
 def _near_duplicates(batch: Batch, references: References) -> NDArray[np.int32]:
-    embeddings = references.projection.embed(batch.descriptors("image"))
-    return near_duplicates(embeddings, references.index(batch.store))
+    return near_duplicates(references.own_embeddings(batch), references.index(batch.store))

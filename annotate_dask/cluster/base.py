@@ -34,6 +34,13 @@ class Cluster:
         """``function(part, *args)`` for each of the sized `parts`, in the order of finishing."""
         return (function(part, *args) for part in parts)
 
+    def each(
+        self, name: str, function: Callable[..., Any], parts: Sequence[Any], *args: Any
+    ) -> None:
+        """`stream`, for tasks that leave their results in the store."""
+        for _ in self.stream(name, function, parts, *args):
+            pass
+
     def cut(self, n_items: int, most: int) -> list[slice]:
         """Even slices of at most `most` items, in a number that keeps every slot busy."""
         rounds = -(-n_items // (most * self.n_slots))

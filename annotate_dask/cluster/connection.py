@@ -7,13 +7,14 @@ import logging
 import platform
 import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Worker, WorkerPlugin
 from distributed.system import MEMORY_LIMIT
 
+from annotate_dask.cluster.checks import require_same_build
 from annotate_dask.cluster.workers import DaskCluster
 from annotate_dask.errors import InputError
 from annotate_dask.progress import Progress
@@ -34,6 +35,7 @@ _DASK_CONFIG = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
 }
+_our_schedulers: set[str] = set()
 
 
 @contextmanager
@@ -47,12 +49,16 @@ def local_scheduler(workers: int | None) -> Iterator[tuple[str, int]]:
             threads_per_worker=1,
             memory_limit=max(MEMORY_LIMIT // n_workers, BYTES_PER_WORKER),
             host="127.0.0.1",
-            dashboard_address=f"127.0.0.1:{_dashboard_port()}",
+            dashboard_address=f"127.0.0.1:{free_port(DASHBOARD_PORT)}",
             silence_logs=logging.CRITICAL,
         ) as cluster,
     ):
         cluster.scale(n_workers)
-        yield cluster.scheduler_address, n_workers
+        _our_schedulers.add(cluster.scheduler_address)
+        try:
+            yield cluster.scheduler_address, n_workers
+        finally:
+            _our_schedulers.remove(cluster.scheduler_address)
 
 
 @contextmanager
@@ -69,6 +75,8 @@ def connect(
             client.wait_for_workers(workers or 1, timeout=SECONDS_FOR_WORKERS)
         except TimeoutError:
             raise InputError(f"the Dask scheduler at {scheduler} has too few workers") from None
+        if scheduler not in _our_schedulers:
+            require_same_build(client)
         client.register_plugin(_Tuning())
         yield DaskCluster(client, progress)
 
@@ -80,10 +88,12 @@ def reach(scheduler: str) -> Client:
         raise InputError(f"no Dask scheduler answers at {scheduler}: {error}") from None
 
 
-def _dashboard_port() -> int:
-    """Dask's usual port if it is free, so that a bookmark works; otherwise any."""
-    with socket.socket() as probe:
-        return 0 if probe.connect_ex(("127.0.0.1", DASHBOARD_PORT)) == 0 else DASHBOARD_PORT
+def free_port(usual: int) -> int:
+    """The `usual` port of loopback if it is free, so that a bookmark works; otherwise any."""
+    with suppress(OSError), socket.create_server(("127.0.0.1", usual)):
+        return usual
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 class _Tuning(WorkerPlugin):

@@ -1,12 +1,13 @@
-"""The training images or segments as something to search, and their stored neighbour tables."""
+"""The training images or segments as something to search."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from annotate_dask import persistence
@@ -16,7 +17,7 @@ from annotate_dask.features.base import Level
 from annotate_dask.neighbours.descriptors import Descriptors
 from annotate_dask.neighbours.index import NeighbourIndex, fit_cells
 from annotate_dask.neighbours.projection import Projection, fit_projection
-from annotate_dask.neighbours.table import Neighbours, find_neighbours, measure
+from annotate_dask.neighbours.table import Neighbours, draw_shortlist, measure
 from annotate_dask.sharded import Sharded
 from annotate_storage import Store
 from annotate_storage.records import Record, content_name
@@ -28,73 +29,101 @@ FOLDER = "neighbours"
 class References:
     """Training rows, numbered through their batches in order. The rows stay in the store.
 
-    `parts` names one record for each batch, with its places and embeddings.
+    `parts` names one record for each batch, with its places, keys and embeddings. `edges` has the
+    number of each part's first row, and then the number of rows.
     """
 
     name: str
     level: Level
     descriptor_names: tuple[str, ...]
     parts: tuple[str, ...]
+    edges: NDArray[np.int64]
     projection: Projection
     cells: NDArray[np.float32]
+
+    def record(self, store: Store, name: str) -> Record:
+        return Record(store, f"{FOLDER}/{self.name}/{name}")
+
+    def batch(self, store: Store, part: int) -> Batch:
+        places = self.record(store, self.parts[part]).facts()["places"]
+        return Batch(store, tuple(map(Place._make, places)))
+
+    def shards(self, store: Store) -> set[str]:
+        batches = (self.batch(store, part) for part in range(len(self.parts)))
+        return {place.shard for batch in batches for place in batch.places}
+
+    def keys(self, store: Store) -> pd.Index:
+        return _load_keys(store, self.name)
 
     def index(self, store: Store) -> NeighbourIndex:
         return _load_index(store, self.name)
 
     def embeddings(self, store: Store) -> Iterator[NDArray[np.float32]]:
-        for part in self.parts:
-            yield _record(store, self.name, part).read("embeddings")
+        return (self.record(store, part).read("embeddings") for part in self.parts)
 
-    def descriptors(self, store: Store) -> Iterator[Descriptors]:
-        for part in self.parts:
-            places = _record(store, self.name, part).facts()["places"]
-            yield Batch(store, tuple(map(Place._make, places))).descriptors(self.level)
+    def own_embeddings(self, batch: Batch) -> NDArray[np.float32]:
+        """Those of one of the training batches."""
+        return self.record(batch.store, part_name(batch)).read("embeddings")
+
+    def by_part(self, rows: NDArray[Any]) -> Iterator[tuple[str, NDArray[np.bool_], NDArray[Any]]]:
+        """Each part that has some of `rows`, a mask of those, and their numbers within the part."""
+        owners = self._owners(rows)
+        for part in np.unique(owners[rows >= 0]):
+            yield self.parts[part], owners == part, rows[owners == part] - self.edges[part]
 
     def measure(self, store: Store, queries: Descriptors, rows: NDArray[np.int32]) -> Neighbours:
-        return measure(queries, rows, self.descriptors(store), self.projection.scales)
+        """Exact distances to `rows`. Only the parts that hold some are read, each once."""
+        owners = self._owners(rows)
+        needed = np.bincount(owners[rows >= 0], minlength=len(self.parts)) > 0
+        skipped = np.cumsum(np.diff(self.edges) * ~needed).astype(np.int32)
+        parts = (self.batch(store, part).descriptors(self.level) for part in np.flatnonzero(needed))
+        found = measure(queries, rows - skipped[owners], parts, self.projection.scales)
+        return replace(found, rows=rows)
 
-    def table(self, batch: Batch, k: int, groups: tuple[Any, Any] | None = None) -> Neighbours:
+    def table(self, batch: Batch, k: int) -> Neighbours:
         """A shortlist from which `k` neighbours can be picked, for each row of `batch`."""
-        return find_neighbours(
-            batch.descriptors(self.level),
-            self.projection,
-            self.index(batch.store),
-            self.descriptors(batch.store),
-            k,
-            groups,
-        )
+        queries = batch.descriptors(self.level)
+        rows = draw_shortlist(self.projection.embed(queries), self.index(batch.store), k)
+        return self.measure(batch.store, queries, rows)
 
-    def write_own_table(
-        self, batch: Batch, k: int, groups: NDArray[np.int64], all_groups: NDArray[np.int64]
-    ) -> None:
-        """Store a training batch's leave-one-out table, unless an earlier model did."""
-        record = self._own_table(batch, k)
-        if not record.is_complete():
-            own = np.repeat(groups, batch.n_rows(self.level))
-            persistence.save(record, self.table(batch, k, (own, all_groups)))
-
-    def read_own_table(self, batch: Batch, k: int) -> Neighbours:
-        return persistence.load(self._own_table(batch, k), Neighbours)
-
-    def _own_table(self, batch: Batch, k: int) -> Record:
-        return _record(batch.store, self.name, f"table-{k}-{content_name(batch.pictures)}")
+    def _owners(self, rows: NDArray[Any]) -> NDArray[np.intp]:
+        return np.searchsorted(self.edges, rows, side="right") - 1
 
 
-def build_references(store: Store, batches: Sharded[Batch], level: Level, seed: int) -> References:
-    """Embed and index the batches' rows, or find that an earlier run has."""
-    parts = tuple(batches.collect("index-name", _part_name))
-    name = f"{level}-{content_name(parts, seed)}"
-    record = _record(store, name, "references")
-    if record.is_complete():
-        return persistence.load(record, References)
-    keys = batches.map("index-keys", Batch.keys, level)
-    projection = fit_projection(batches.map("load", _Unread, level), keys, seed)
-    embeddings = batches.map("embed", _embed, name, level, projection)
-    names = tuple(d.name for d in batches.collect("load", Batch.layout, level)[0])
-    cells = fit_cells(embeddings, keys, seed)
-    references = References(name, level, names, parts, projection, cells)
-    persistence.save(record, references)
+def build_references(
+    store: Store, batches: Sharded[Batch], level: Level, seed: int, earlier: References | None
+) -> References:
+    """Embed and index the batches' rows, or find that a run before has.
+
+    The references of an `earlier` training set lend their projection, cells and embeddings.
+    """
+    parts, sizes = zip(*batches.collect("index-name", _name_and_size, level), strict=True)
+    if earlier and earlier.parts == parts:
+        return earlier
+    name = f"{level}-{content_name(parts, seed, earlier and earlier.name)}"
+    if _record(store, name).is_complete():
+        return load_references(store, name)
+    edges = np.cumsum([0, *sizes])
+    if earlier:
+        references = replace(earlier, name=name, parts=parts, edges=edges)
+        batches.map("embed", _embed, references, earlier)
+    else:
+        keys = batches.map("index-keys", Batch.keys, level)
+        projection = fit_projection(batches.map("load", _Unread, level), keys, seed)
+        names = tuple(d.name for d in batches.collect("load", Batch.layout, level)[0])
+        draft = References(name, level, names, parts, edges, projection, np.empty(0, np.float32))
+        embeddings = batches.map("embed", _embed, draft, None)
+        references = replace(draft, cells=fit_cells(embeddings, keys, seed))
+    persistence.save(_record(store, name), references)
     return references
+
+
+def load_references(store: Store, name: str) -> References:
+    return persistence.load(_record(store, name), References)
+
+
+def part_name(batch: Batch) -> str:
+    return f"part-{content_name(batch.places)}"
 
 
 @dataclass(frozen=True)
@@ -108,22 +137,37 @@ class _Unread:
         return self.batch.descriptors(self.level)[rows]
 
 
-def _record(store: Store, name: str, part: str) -> Record:
-    return Record(store, f"{FOLDER}/{name}/{part}")
+def _record(store: Store, name: str) -> Record:
+    return Record(store, f"{FOLDER}/{name}/references")
 
 
-def _part_name(batch: Batch) -> str:
-    return f"part-{content_name(batch.places)}"
+def _name_and_size(batch: Batch, level: Level) -> tuple[str, int]:
+    return part_name(batch), int(batch.n_rows(level).sum())
 
 
-def _embed(batch: Batch, name: str, level: Level, projection: Projection) -> NDArray[np.float32]:
-    embeddings = projection.embed(batch.descriptors(level))
-    record = _record(batch.store, name, _part_name(batch))
-    record.write({"embeddings": embeddings}, {"places": batch.places})
+def _embed(batch: Batch, references: References, earlier: References | None) -> NDArray[np.float32]:
+    store, projection, keys = batch.store, references.projection, batch.keys(references.level)
+    embeddings = np.empty((len(keys), projection.axes.shape[1] + 1), np.float32)
+    new = np.ones(len(keys), bool)
+    if earlier:
+        for part, chosen, rows in earlier.by_part(earlier.keys(store).get_indexer(keys)):
+            embeddings[chosen] = earlier.record(store, part).read("embeddings")[rows]
+            new[chosen] = False
+    if new.any():
+        embeddings[new] = projection.embed(batch.descriptors(references.level)[new])
+    record = references.record(store, part_name(batch))
+    record.write({"embeddings": embeddings, "keys": keys}, {"places": batch.places})
     return embeddings
 
 
 @kept
+def _load_keys(store: Store, name: str) -> pd.Index:
+    references = load_references(store, name)
+    parts = [references.record(store, part).read("keys") for part in references.parts]
+    return pd.Index(np.concatenate(parts))
+
+
+@kept
 def _load_index(store: Store, name: str) -> NeighbourIndex:
-    references = persistence.load(_record(store, name, "references"), References)
+    references = load_references(store, name)
     return NeighbourIndex(references.cells, references.embeddings(store))

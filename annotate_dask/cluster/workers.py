@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import islice
 from pickle import PickleBuffer
 from typing import Any, TypeVar
@@ -13,15 +13,19 @@ from uuid import uuid4
 
 import cloudpickle
 from distributed import Client, Future, as_completed
+from toolz import groupby, partition_all
 
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.progress import Progress
 from annotate_dask.sharded import Part, Sharded, add
 
 T = TypeVar("T")
+# A worker's address, and the number of one of its threads.
+Slot = tuple[str, int]
 
 FAN_IN = 8
 SHARE_OVER_BYTES = 1 << 20
+SHARE_AMONG_OVER = 2
 TASKS_AHEAD_PER_SLOT = 3
 
 
@@ -67,13 +71,15 @@ class DaskCluster(Cluster):
             self.progress.update(name, done, total, time.monotonic() - started)
             yield future.result()
 
-    def homes(self, n_parts: int) -> list[str | None]:
-        """A worker for each part. Left alone, Dask would draw them all to where the first is."""
-        slots = [worker for worker, n in sorted(self.client.nthreads().items()) for _ in range(n)]
+    def homes(self, n_parts: int) -> list[Slot | None]:
+        """A slot for each part. Left alone, Dask would draw them all to where the first is."""
+        slots = sorted(
+            (worker, i) for worker, n in self.client.nthreads().items() for i in range(n)
+        )
         return [slots[i % len(slots)] if slots else None for i in range(n_parts)]
 
-    def submit(self, name: str, call: _Call, *inputs: Future, home: str | None = None) -> Future:
-        placing = {"workers": [home], "allow_other_workers": True} if home else {}
+    def submit(self, name: str, call: _Call, *inputs: Future, home: Slot | None = None) -> Future:
+        placing = {"workers": [home[0]], "allow_other_workers": True} if home else {}
         return self.client.submit(call, *inputs, key=f"{name}-{uuid4().hex}", **placing)
 
     def wait(self, name: str, futures: list[Future]) -> None:
@@ -110,44 +116,66 @@ def _pickled_bytes(call: _Call) -> int:
     return len(rest) + sum(buffer.raw().nbytes for buffer in buffers)
 
 
+def _add_up(call: _Call, n_inputs: int, *inputs: Any) -> Any:
+    """The sum of `call` over several parts, whose inputs follow one another."""
+    return reduce(add, (call(*inputs[i : i + n_inputs]) for i in range(0, len(inputs), n_inputs)))
+
+
 class _OnWorkers(Sharded[Part]):
     """The parts are futures."""
 
-    def __init__(self, parts: list[Any], cluster: DaskCluster, homes: list[str | None]) -> None:
+    def __init__(self, parts: list[Any], cluster: DaskCluster, homes: list[Slot | None]) -> None:
         super().__init__(parts)
         self._cluster, self._homes = cluster, homes
 
     def map(self, name: str, function: Callable[..., T], *args: Any) -> _OnWorkers[T]:
-        mapped = self._submit(name, function, args)
+        mapped = self._submit(name, function, args, [[i] for i in range(len(self))])
         # Waiting makes errors and time count for the stage that caused them.
         self._cluster.wait(name, mapped)
         return _OnWorkers(mapped, self._cluster, self._homes)
 
+    def total(self, name: str, function: Callable[..., T], *args: Any) -> _OnWorkers[T]:
+        return _OnWorkers(self._tree(name, function, args, 1), self._cluster, self._homes[:1])
+
+    def beside(self, name: str, function: Callable[..., T], *args: Any) -> _OnWorkers[T]:
+        made = self._cluster.submit(name, _Call(function, args), home=self._homes[0])
+        return _OnWorkers([made], self._cluster, self._homes[:1])
+
     def sum(self, name: str, function: Callable[..., T], *args: Any) -> T:
-        level = self._submit(name, function, args)
-        if len(level) <= FAN_IN:
-            self._cluster.wait(name, level)
-        while len(level) > FAN_IN:
-            groups = [level[i : i + FAN_IN] for i in range(0, len(level), FAN_IN)]
-            level = [
-                self._cluster.submit(f"{name}-sum", _Call(add, (_Input,) * len(group)), *group)
-                for group in groups
-            ]
-            del groups
-        return add(*self._cluster.client.gather(level))
+        return add(*self._cluster.client.gather(self._tree(name, function, args, FAN_IN)))
 
     def gather(self) -> list[Part]:
         return list(self._cluster.client.gather(self._parts))
 
-    def _submit(self, name: str, function: Callable[..., Any], args: Sequence[Any]) -> list[Future]:
+    def _tree(
+        self, name: str, function: Callable[..., Any], args: Sequence[Any], most: int
+    ) -> list[Future]:
+        """Up to `most` partial sums. One task adds up all of a slot's parts."""
+        by_slot = groupby(self._homes.__getitem__, range(len(self)))
+        level = self._submit(name, function, args, list(by_slot.values()))
+        if len(level) <= FAN_IN:
+            self._cluster.wait(name, level)
+        while len(level) > most:
+            level = [
+                self._cluster.submit(f"{name}-sum", _Call(add, (_Input,) * len(group)), *group)
+                for group in partition_all(FAN_IN, level)
+            ]
+        return level
+
+    def _submit(
+        self, name: str, function: Callable[..., Any], args: Sequence[Any], groups: list[list[int]]
+    ) -> list[Future]:
+        """A task for each group of parts."""
         inputs = [self, *(arg for arg in args if isinstance(arg, Sharded))]
         call = _Call(function, (_Input, *(_Input if isinstance(a, Sharded) else a for a in args)))
         shared = []
-        if len(self) > 1 and _pickled_bytes(call) > SHARE_OVER_BYTES:
-            # Otherwise the scheduler would hold one copy of the arguments for every part.
+        if len(groups) > SHARE_AMONG_OVER and _pickled_bytes(call) > SHARE_OVER_BYTES:
+            # Otherwise the scheduler would hold one copy of the arguments for every task.
             shared = [self._cluster.submit("parameters", _Call(_itself, (call,)))]
-            call = _Call(operator.call, (_Input,) * (1 + len(inputs)))
-        return [
-            self._cluster.submit(name, call, *shared, *(d._parts[i] for d in inputs), home=home)
-            for i, home in enumerate(self._homes)
-        ]
+        futures = []
+        for group in groups:
+            parts = [data._part(i) for i in group for data in inputs]
+            own = _Call(_add_up, (_Input if shared else call, len(inputs), *[_Input] * len(parts)))
+            home = self._homes[group[0]]
+            futures.append(self._cluster.submit(name, own, *shared, *parts, home=home))
+        return futures

@@ -20,24 +20,32 @@ _PROTOCOL = re.compile(r"([a-z][a-z0-9+]+)://")
 
 def read_bytes(url: str) -> bytes:
     """The content of a file."""
-    with file_errors():
+    with file_errors(url):
         return bytes(filesystem(url).cat_file(to_path(url)))
 
 
 def file_stamp(url: str) -> str:
     """Size and modification time: while they stay the same, the file need not be read again."""
-    with file_errors():
+    with file_errors(url):
         info = filesystem(url).info(to_path(url))
     if info["type"] != "file":
         raise UnreadableImage("is a folder" if info["type"] == "directory" else "is not a file")
-    # Each file system has its own name for the time.
-    names = ("mtime", "LastModified", "last_modified", "updated", "ETag", "created")
+    # Each file system has its own name for the time. S3 gives it to the second, but has a tag.
+    names = ("ETag", "mtime", "last_modified", "updated", "created")
     return f"{info['size']}:{next((info[name] for name in names if name in info), '')}"
+
+
+def is_there(url: str) -> bool:
+    try:
+        return bool(file_stamp(url))
+    except UnreadableImage:
+        return False
 
 
 def filesystem(url: str) -> fsspec.AbstractFileSystem:
     protocol = _PROTOCOL.match(url)
-    return fsspec.filesystem(protocol[1] if protocol else "file")
+    # A worker outlives many runs, and files change between them.
+    return fsspec.filesystem(protocol[1] if protocol else "file", use_listings_cache=False)
 
 
 def is_remote(path: str) -> bool:
@@ -73,8 +81,11 @@ def resolve(folder: str, name: str) -> str:
 
 
 @contextmanager
-def file_errors() -> Iterator[None]:
-    """Turn a file system's refusal into a plain reason."""
+def file_errors(url: str = "") -> Iterator[None]:
+    """Turn a file system's refusal into a plain reason.
+
+    A server in trouble is no fault of the file at `url`, which must not be dropped for it.
+    """
     try:
         yield
     except InputError:
@@ -84,6 +95,8 @@ def file_errors() -> Iterator[None]:
     except IsADirectoryError as error:
         raise UnreadableImage("is a folder") from error
     except OSError as error:
+        if is_remote(to_path(url)) and not isinstance(error, PermissionError):
+            raise
         raise UnreadableImage(error.strerror.lower() if error.strerror else str(error)) from error
     except (ValueError, ImportError) as error:  # a protocol that is unknown or not installed
         raise UnreadableImage(str(error)) from error
@@ -95,5 +108,8 @@ def naming(url: str) -> Iterator[None]:
     try:
         with file_errors():
             yield
-    except InputError as error:
+    except Exception as error:
+        # Each object store's client has errors of its own.
+        if not isinstance(error, InputError) and not is_remote(to_path(url)):
+            raise
         raise InputError(" ".join(f"{printable(to_path(url))}: {error}".splitlines())) from error

@@ -81,7 +81,7 @@ def fit_calibration(held_out: Sharded[Floats], examples: Sharded[Examples]) -> C
     return Calibration(
         sigmoids,
         _precisions(counts, expit(sigmoids.log_odds(BINS[:, None]).T)),
-        np.where(informative, _average_precisions(counts), np.nan),
+        np.where(informative, average_precisions(counts), np.nan),
     )
 
 
@@ -104,7 +104,7 @@ def _precisions(counts: Tally, probabilities: Floats) -> Floats:
     return (right + 2 * THRESHOLDS) / (right + wrong + 2)
 
 
-def _average_precisions(counts: Tally) -> Floats:
+def average_precisions(counts: Tally) -> Floats:
     right, wrong = (side[:, ::-1].cumsum(axis=1) for side in counts)
     precisions = right / np.maximum(right + wrong, 1e-12)
     return (counts.present[:, ::-1] * precisions).sum(axis=1) / np.maximum(right[:, -1], 1e-12)

@@ -9,7 +9,6 @@ Williams and Seeger, "Using the Nyström method to speed up kernel machines", NI
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +23,7 @@ SHARPNESS = 1.3
 PENALTY = 0.11
 # Keeps the kernel's factor sound in single precision, even among identical images.
 JITTER = 0.01
-# A part's moments take up to 40 MB, so parts take turns, and large collections get fewer folds.
-PARTS_AT_ONCE = 6
-MAX_TURNS = 16
+# A fold's moments take up to 45 MB, so large collections get fewer folds.
 N_FOLDS_IF_SAMPLED = 5
 
 Floats = NDArray[np.float32]
@@ -56,20 +53,27 @@ def fit_kernel_ridge(
 
     The folds are those of `Examples.folds`, and the list's length is their number.
     """
-    root = kernel(landmarks.directions @ landmarks.directions.T)
-    root[np.diag_indices_from(root)] += JITTER
-    root = linalg.cholesky(root, lower=True, overwrite_a=True, check_finite=False)
-
-    sampled = examples.sum("ridge-count", _count_others, landmarks.examples.keys) > 0
-    if sampled:
+    root = vectors.beside("ridge-root", _root, landmarks)
+    others = []
+    if examples.sum("ridge-count", _count_others, landmarks.examples.keys):
         others = [
-            _sum_others(vectors, examples, landmarks, root, fold)
+            vectors.total("ridge-moments", _moments_of_others, examples, landmarks, root, fold)
             for fold in range(N_FOLDS_IF_SAMPLED)
         ]
-    else:
-        others = [_Moments()] * N_FOLDS
+    return root.collect("ridge-solve", _solve_all, landmarks.examples, *others)[0]
 
-    labels, folds = landmarks.examples.labels, landmarks.examples.folds(len(others))
+
+def _root(landmarks: Landmarks) -> Floats:
+    matrix = kernel(landmarks.directions @ landmarks.directions.T)
+    matrix[np.diag_indices_from(matrix)] += JITTER
+    return linalg.cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
+
+
+def _solve_all(root: Floats, landmarks: Examples, *others: _Moments) -> tuple[Floats, list[Floats]]:
+    """`others` has each fold's moments of the rows that are not landmarks, if there are any."""
+    sampled = bool(others)
+    others = others or (_Moments(),) * N_FOLDS
+    labels, folds = landmarks.labels, landmarks.folds(len(others))
 
     def moments(fold: int) -> _Moments:
         # The landmarks' own features are the rows of the root.
@@ -132,34 +136,14 @@ def _count_others(examples: Examples, landmark_keys: NDArray[np.uint64]) -> int:
     return int(_others(examples, landmark_keys).sum())
 
 
-def _sum_others(
-    vectors: Sharded[Floats],
-    examples: Sharded[Examples],
-    landmarks: Landmarks,
-    root: Floats,
-    fold: int,
+def _moments_of_others(
+    vectors: Floats, examples: Examples, landmarks: Landmarks, root: Floats, fold: int
 ) -> _Moments:
     """The moments of one fold's complete rows that are not landmarks."""
-    rows = vectors.map("ridge-features", _features_of_others, examples, landmarks, root, fold)
-    n_turns = min(math.ceil(len(vectors) / PARTS_AT_ONCE), MAX_TURNS)
-    total = _Moments()
-    for turn in range(n_turns):
-        total = add(total, rows.sum("ridge-moments", _moments_in_turn, turn, n_turns))
-    return total
-
-
-def _features_of_others(
-    vectors: Floats, examples: Examples, landmarks: Landmarks, root: Floats, fold: int
-) -> tuple[Floats, Examples]:
     in_fold = examples.folds(N_FOLDS_IF_SAMPLED) == fold
     rows = np.flatnonzero(in_fold & _others(examples, landmarks.examples.keys))
+    if not len(rows):
+        return _Moments()
     likeness = kernel(landmarks.cosines(vectors[rows]))
     features = linalg.solve_triangular(root, likeness.T, lower=True, check_finite=False).T
-    return features, examples[rows]
-
-
-def _moments_in_turn(rows: tuple[Floats, Examples], turn: int, n_turns: int) -> _Moments:
-    features, examples = rows
-    if len(examples) and examples.keys[0] % n_turns == turn:
-        return _Moments.of(features, examples.labels)
-    return _Moments()
+    return _Moments.of(features, examples.labels[rows])

@@ -37,6 +37,7 @@ def fit_voting(
     sigmoids: bool,
     seed: int,
     start: Voting | None = None,
+    resume: Voting | None = None,
 ) -> tuple[Voting, Voting, Sharded[Neighbourhood]]:
     """Pick neighbours with equal weights and fit; pick with the learned weights and fit again.
 
@@ -48,6 +49,8 @@ def fit_voting(
         Starts the names of the tasks.
     start
         Parameters to pick with and to start from. There is then only one round.
+    resume
+        The result for a like training set. Started from that, one alternation is enough.
 
     Returns
     -------
@@ -55,9 +58,11 @@ def fit_voting(
         New rows must pick their neighbours with `picked_with`, as the training rows did.
     """
     fitter = _Fitter(examples, examples.sum(f"{name}-count", _count_labels), name, seed)
-    picked_with = start or fitter.fit(pick(None), None, sigmoids=False)
+    picked_with = start or fitter.fit(pick(None), None, alternations=0)
     neighbourhoods = pick(picked_with)
-    return fitter.fit(neighbourhoods, picked_with, sigmoids=sigmoids), picked_with, neighbourhoods
+    alternations = sigmoids * (1 if resume else ALTERNATIONS)
+    voting = fitter.fit(neighbourhoods, resume or picked_with, alternations=alternations)
+    return voting, picked_with, neighbourhoods
 
 
 @dataclass(frozen=True)
@@ -74,16 +79,17 @@ class _Fitter:
         return 1.0, n_present / max(n_absent, 1)
 
     def fit(
-        self, neighbourhoods: Sharded[Neighbourhood], voting: Voting | None, *, sigmoids: bool
+        self, neighbourhoods: Sharded[Neighbourhood], voting: Voting | None, *, alternations: int
     ) -> Voting:
+        """Alternate between sigmoids and weights; with no `alternations` there are no sigmoids."""
         share = ROWS_FOR_WEIGHTS / self.counts[0]
         sample = neighbourhoods.map(f"{self.name}-sample", _sample, self.examples, share, self.seed)
         if voting is None:
             widths = neighbourhoods.collect(f"{self.name}-count", _widths)[0]
             voting = Voting(tuple(np.full(n, 10 / n) for n in widths), np.zeros(len(widths)))
-        if not sigmoids:
+        if not alternations:
             return self._fit_weights(sample, voting)
-        for _ in range(ALTERNATIONS):
+        for _ in range(alternations):
             voting = self._fit_weights(sample, self._fit_sigmoids(neighbourhoods, voting))
         return self._fit_sigmoids(neighbourhoods, voting)
 

@@ -47,6 +47,13 @@ class Neighbours:
         total = (self.distances * filled).sum(axis=1, keepdims=True, dtype=np.float32)
         return total / np.maximum(filled.sum(axis=1, keepdims=True, dtype=np.float32), 1)
 
+    def look_up(self, wanted: NDArray[Any]) -> Neighbours:
+        """Each row's `wanted` neighbours, or -1 for those that it lacks. Its own must be sorted."""
+        places = np.array([np.searchsorted(*pair) for pair in zip(self.rows, wanted, strict=True)])
+        cells = np.arange(len(self))[:, None], places.clip(max=self.rows.shape[1] - 1)
+        rows = np.where(self.rows[cells] == wanted, wanted, -1)
+        return Neighbours(rows.astype(np.int32), self.distances[cells])
+
     def nearest(self, k: int, weights: NDArray[Any] | None = None) -> Neighbours:
         """The `k` nearest by the weighted sum of distances; by default, with equal weights."""
         if weights is None or not weights.any():
@@ -69,18 +76,28 @@ def find_neighbours(
     k: int,
     groups: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None,
 ) -> Neighbours:
-    """A shortlist with exact distances, long enough to pick `k` from under any weights.
+    """A shortlist with exact distances."""
+    rows = draw_shortlist(projection.embed(queries), index, k, groups)
+    return measure(queries, rows, training, projection.scales)
+
+
+def draw_shortlist(
+    embeddings: NDArray[np.float32],
+    index: NeighbourIndex,
+    k: int,
+    groups: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None,
+) -> NDArray[np.int32]:
+    """Enough training rows to pick `k` from under any weights.
 
     `groups` holds those of the queries and of the training rows, for leave-one-out.
     """
     length = max(SHORTLIST_FACTOR * k, SHORTEST_SHORTLIST)
-    embeddings = projection.embed(queries)
     if groups is None:
         shortlist = index.shortlist(embeddings, length)
     else:
         shortlist = _leave_out(index.shortlist(embeddings, length + SPARE_PLACES), *groups)
     # In order of row, ties between exact distances do not depend on the index's rounding.
-    return measure(queries, np.sort(shortlist[:, :length]), training, projection.scales)
+    return np.sort(shortlist[:, :length])
 
 
 def _leave_out(

@@ -11,7 +11,7 @@ from annotate_dask.cluster.base import Cluster
 from annotate_storage import Store
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.lock import Lock, writing
-from annotate_storage.schema import Run
+from annotate_storage.schema import MANIFEST, Run
 from annotate_storage.store import new_id
 
 
@@ -32,6 +32,10 @@ class Change:
             if self.store.manifest() != self.manifest:
                 self._read()
             yield
+
+    def needs(self) -> dict[str, str]:
+        """What every worker must be able to see. The lock tells this store from a copy of it."""
+        return {"the store": self.store.url(self.lock.path if self.lock else MANIFEST)}
 
     def amend(self, **changes: Any) -> None:
         self.manifest = self.manifest.model_copy(update=changes)

@@ -7,8 +7,6 @@ from dataclasses import astuple
 
 import pandas as pd
 
-from annotate_dask import persistence, registry
-from annotate_dask.cluster.cache import kept
 from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.features.base import Columns, FeatureSet
 from annotate_dask.images.decoding import Picture, decode
@@ -16,48 +14,32 @@ from annotate_dask.images.files import read_bytes
 from annotate_dask.images.identity import picture_id
 from annotate_dask.images.isolation import isolated
 from annotate_dask.pipeline.job import Job
+from annotate_dask.pipeline.preparing import distinct_pictures, load_features
 from annotate_dask.pipeline.scanning import require_readable
 from annotate_storage import Store
-from annotate_storage.records import Record, content_name
 from annotate_storage.schema import Skipped
-from annotate_storage.shards import Described, Shard
-from annotate_storage.store import new_id
-
-CODEBOOK_IMAGES = 600
+from annotate_storage.shards import FOLDER, Described, Shard
+from annotate_storage.store import Damaged
 
 
-def prepare_features(job: Job) -> None:
-    """Give a new store its codebooks or its network. They are published at once, and then fixed."""
-    if job.manifest.features is not None:
-        return
-    # Pictures are named by a hash, so the first few in order of name are a random sample.
-    urls = _distinct(job.files).url.head(CODEBOOK_IMAGES).tolist()
-    with job.cluster.progress.stage(f"prepare {job.feature_set}"):
-        sample = job.cluster.spread([urls[rows] for rows in job.cluster.cut(len(urls), 150)])
-        try:
-            features = registry.feature_set(job.feature_set).prepare(sample, job.settings)
-        except UnreadableImage as error:
-            raise InputError(f"{job.source.location}: {error}") from None
-        name = f"{job.feature_set}-{new_id()}"
-        job.store.publish(job.manifest)
-        persistence.save(_record(job.store, name), features)
-    job.amend(feature_set=job.feature_set, features=name, settings=job.settings.to_remember())
-    job.store.publish(job.manifest)
-
-
-def describe(job: Job) -> None:
+def describe(job: Job, *, all_sources: bool = False) -> None:
     """Describe the source's new pictures, and name the files that cannot be decoded."""
     features = job.manifest.features
+    # This is cheap enough for every run, unlike reading them all.
+    for name in set(job.catalogue.pictures.shard) - set(job.store.children(FOLDER)):
+        raise Damaged(job.store, f"{FOLDER}/{name}", "it is missing")
     job.catalogue = job.catalogue.with_finished_shards(job.store, features)
-    new = _distinct(job.files)
+    new = distinct_pictures(job.all_files() if all_sources else job.files)
     new = new[~new.picture.isin(job.catalogue.pictures.picture)]
     todo = list(zip(new.picture, new.url, strict=True))
     parts = [todo[rows] for rows in job.cluster.cut(len(todo), job.settings.shard_size)]
     problems: dict[str, str] = {}
     with job.cluster.progress.stage("describe"):
-        for failed in job.cluster.stream("describe", _describe_shard, parts, job.store, features):
+        for failed in job.cluster.stream("describe", describe_shard, parts, job.store, features):
             problems |= failed
     job.catalogue = job.catalogue.with_finished_shards(job.store, features)
+    job.run.described += len(todo) - len(problems)
+    _require_other_sources(job, new[new.picture.isin(problems)], problems)
 
     files, failed_now = job.files, job.files.picture.isin(problems)
     job.files = files.assign(
@@ -66,15 +48,27 @@ def describe(job: Job) -> None:
     )
     require_readable(job)
     unreadable = job.files[job.files.picture.isna()]
-    job.run.described = len(todo) - len(problems)
     job.run.images = len(job.files) - len(unreadable)
     job.run.skipped = [Skipped(image=f.image, reason=f.problem) for f in unreadable.itertuples()]
 
 
-@kept
-def load_features(store: Store, name: str) -> FeatureSet:
-    record = _record(store, name)
-    return persistence.load(record, registry.feature_set(record.facts()["tree"]["kind"]))
+def describe_shard(todo: Sequence[tuple[str, str]], store: Store, name: str) -> dict[str, str]:
+    """Write one shard of (picture, url) pairs, and return why some could not be read."""
+    features = load_features(store, name)
+    pictures, problems = [], {}
+    for picture, url in todo:
+        try:
+            data = read_bytes(url)
+            if isolated(picture_id, data) != picture:
+                raise UnreadableImage("changed during the run")
+            decoded = isolated(decode, data, features.decode_size)
+            pictures.append(described(features, picture, decoded))
+        except UnreadableImage as error:
+            problems[picture] = str(error)
+    if pictures:
+        shard = Shard.of(store, name, [one.picture for one in pictures])
+        write_shard(shard, pictures, features, name)
+    return problems
 
 
 def described(features: FeatureSet, name: str, picture: Picture) -> Described:
@@ -90,28 +84,10 @@ def write_shard(
     shard.write(pictures, name, layouts)
 
 
-def _record(store: Store, name: str) -> Record:
-    return Record(store, f"features/{name}")
-
-
-def _distinct(files: pd.DataFrame) -> pd.DataFrame:
-    return files.dropna(subset="picture").drop_duplicates("picture").sort_values("picture")
-
-
-def _describe_shard(todo: Sequence[tuple[str, str]], store: Store, name: str) -> dict[str, str]:
-    """Write one shard of (picture, url) pairs, and return why some could not be read."""
-    features = load_features(store, name)
-    pictures, problems = [], {}
-    for picture, url in todo:
-        try:
-            data = read_bytes(url)
-            if isolated(picture_id, data) != picture:
-                raise UnreadableImage("changed during the run")
-            decoded = isolated(decode, data, features.decode_size)
-            pictures.append(described(features, picture, decoded))
-        except UnreadableImage as error:
-            problems[picture] = str(error)
-    if pictures:
-        shard = Shard(store, content_name(name, [one.picture for one in pictures]))
-        write_shard(shard, pictures, features, name)
-    return problems
+def _require_other_sources(job: Job, failed: pd.DataFrame, problems: dict[str, str]) -> None:
+    """Only a source's own run may drop its images."""
+    for file in failed[failed.source != job.source.location].head(1).itertuples():
+        raise InputError(
+            f"{file.url} cannot be described again ({problems[file.picture]}): "
+            f"run its source, {file.source}, first"
+        )

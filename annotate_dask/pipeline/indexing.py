@@ -12,7 +12,7 @@ import pyarrow as pa
 from annotate_dask.annotators.base import Query
 from annotate_dask.cluster.batch import Batch, cut_batches
 from annotate_dask.models.labels import Labels
-from annotate_dask.pipeline.job import Job
+from annotate_dask.pipeline.change import Change
 from annotate_dask.pipeline.labelling import keyed, label_matrix
 from annotate_dask.pipeline.service import serving
 from annotate_dask.search.ranking import HUMAN_LOG_ODDS
@@ -26,34 +26,36 @@ PICTURES_PER_TASK = 512
 SCORES_PER_BLOCK = 1 << 24
 
 
-def score(job: Job) -> None:
+def score(change: Change) -> None:
     """Give every indexed picture scores from the default model. Those that have some keep them."""
-    if not job.manifest.models:
+    if not change.manifest.models:
         return
-    version = serving(job.store, job.manifest)[1]
-    wanted = set(_indexed_files(job).picture) - set(score_places(job.store, version))
-    batches = cut_batches(job.store, job.catalogue.locate(wanted), job.cluster, PICTURES_PER_TASK)
-    with job.cluster.progress.stage("tag"):
-        for _ in job.cluster.stream("tag", _score, batches, version):
-            pass
+    version = serving(change.store, change.manifest)[1]
+    wanted = set(_indexed_files(change).picture) - set(score_places(change.store, version))
+    batches = cut_batches(
+        change.store, change.catalogue.locate(wanted), change.cluster, PICTURES_PER_TASK
+    )
+    with change.cluster.progress.stage("tag"):
+        change.cluster.each("tag", _score, batches, version)
 
 
-def build_index(job: Job) -> None:
-    files = _indexed_files(job)
-    if not job.manifest.models or files.empty:
+def build_index(change: Change) -> None:
+    files = _indexed_files(change)
+    if not change.manifest.models or files.empty:
+        change.amend(index=None)
         return
-    version = serving(job.store, job.manifest)[1]
-    vocabulary = read_card(job.store, version).vocabulary
-    places = score_places(job.store, version)
+    version = serving(change.store, change.manifest)[1]
+    vocabulary = read_card(change.store, version).vocabulary
+    places = score_places(change.store, version)
     # In the order of the scores, a block reads few records.
     files = files.iloc[np.argsort([places[picture][0] for picture in files.picture], kind="stable")]
     pictures = pd.Index(files.picture.unique())
-    labels = label_matrix(keyed(job.catalogue.labels), pictures, vocabulary)
+    labels = label_matrix(keyed(change.catalogue.labels), pictures, vocabulary)
     labels = labels[pictures.get_indexer(files.picture)]
 
     table = pa.Table.from_pandas(files[INDEXED.names], schema=INDEXED, preserve_index=False)
     stated = [np.concatenate(m.nonzero()).tolist() for m in (labels.present, labels.rejected)]
-    index = Index(job.store, content_name(version, table.to_pydict(), stated))
+    index = Index(change.store, content_name(version, table.to_pydict(), stated))
     if not index.is_complete():
         size = max(1, SCORES_PER_BLOCK // len(vocabulary))
         blocks = [
@@ -64,16 +66,16 @@ def build_index(job: Job) -> None:
             )
             for i, start in enumerate(range(0, len(files), size))
         ]
-        with job.cluster.progress.stage("index"):
-            for _ in job.cluster.stream("index", _write_block, blocks, index):
-                pass
+        with change.cluster.progress.stage("index"):
+            change.cluster.each("index", _write_block, blocks, index)
             index.complete(table, len(blocks), version, vocabulary)
-    job.amend(index=index.name)
+    change.amend(index=index.name)
 
 
-def _indexed_files(job: Job) -> pd.DataFrame:
-    files = job.catalogue.readable
-    return files[files.indexed].drop_duplicates("url", keep="last").sort_values("url")
+def _indexed_files(change: Change) -> pd.DataFrame:
+    files = change.catalogue.readable
+    files = files[files.indexed & files.picture.isin(change.catalogue.pictures.picture)]
+    return files.drop_duplicates("url", keep="last").sort_values("url")
 
 
 def _score(batch: Batch, version: str) -> None:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
 from typing import Any
+
+import pandas as pd
 
 from annotate_dask import registry
 from annotate_dask.errors import InputError
+from annotate_dask.images.files import is_there
 from annotate_dask.images.sources import source_location
 from annotate_dask.pipeline import source_checks
 from annotate_dask.pipeline.change import Change
@@ -18,6 +22,7 @@ from annotate_storage.schema import FILES
 from annotate_storage.versions import read_card
 
 LEARNING = ("run", "train")
+IMAGES_TO_TRY = 100
 
 
 class Job(Change):
@@ -46,6 +51,7 @@ class Job(Change):
         self.learns = command in LEARNING
         self._asked = source, models, features, settings or {}
         self.files = frame(FILES)
+        self.mended: set[tuple[str, str]] = set()
         super().__init__(command, Store.at(store) if self.learns else Store.open(store))
 
     def check_answers(self) -> list[str]:
@@ -53,6 +59,27 @@ class Job(Change):
         cards = (read_card(self.store, self.manifest.models[name]) for name in self.models)
         vocabularies = {card.name: card.vocabulary for card in cards}
         return source_checks.check_answers(self.source, self.settings, vocabularies)
+
+    def check_rebuilding(self) -> None:
+        if self.feature_set not in registry.WITH_CODEBOOKS:
+            raise InputError(f"--rebuild-codebooks: {self.feature_set} features have no codebooks")
+
+    def needs(self) -> dict[str, str]:
+        urls = (entry.url for entry in self.source.entries[:IMAGES_TO_TRY])
+        return super().needs() | {"the source": url for url in islice(filter(is_there, urls), 1)}
+
+    def all_files(self) -> pd.DataFrame:
+        """The source's files as just scanned, and then those of all other sources."""
+        others = self.catalogue.files[self.catalogue.files.source != self.source.location]
+        return pd.concat([self.files, others], ignore_index=True) if len(others) else self.files
+
+    def forget(self, names: Collection[str]) -> None:
+        """Take models out of service, to be trained again from scratch."""
+        self.models = list(dict.fromkeys([*self.models, *names]))
+        self.amend(
+            models={k: v for k, v in self.manifest.models.items() if k not in names},
+            newest={k: v for k, v in self.manifest.newest.items() if k not in names},
+        )
 
     def publish(self) -> None:
         self.amend(last_run=self.run.id)

@@ -7,22 +7,29 @@ import math
 from datetime import UTC, datetime
 from functools import cached_property
 
+import numpy as np
+
 from annotate_dask import persistence, registry
 from annotate_dask.annotators.base import Floats
 from annotate_dask.annotators.training import Training
+from annotate_dask.annotators.warm_start import WarmStart
 from annotate_dask.cluster.batch import Batch
+from annotate_dask.cluster.references import References
 from annotate_dask.errors import InputError
 from annotate_dask.images.keywords import normalise
 from annotate_dask.models.calibration import Calibration, fit_calibration
-from annotate_dask.neighbours.projection import Projection
+from annotate_dask.models.labels import Examples
 from annotate_dask.pipeline.job import Job
 from annotate_dask.pipeline.labelling import TrainingLabels, training_labels
+from annotate_dask.pipeline.vetting import find_objection
 from annotate_dask.trained import TrainedModel, unit_embeddings
 from annotate_storage.records import content_name
 from annotate_storage.schema import ModelCard, WordQuality
 from annotate_storage.store import new_id
-from annotate_storage.versions import model_record, read_card, write_scores
+from annotate_storage.versions import model_record, read_card, training_pictures, write_scores
 
+# Once this share of the pictures or words has changed, what a warm start keeps is learned anew.
+MOST_DRIFT = 0.25
 NO_KEYWORDS_LEFT = "No image has keywords any more. The last models stay in service."
 NO_KEYWORDS = (
     "No image has keywords yet, so nothing was learned. List some images in a CSV file with the "
@@ -64,51 +71,86 @@ class Learner:
 
     def __init__(self, job: Job, labels: TrainingLabels) -> None:
         self._job, self._labels = job, labels
+        # A retry starts afresh, since the failed try's data on the workers has failed with it.
+        self._training: Training | None = None
+
+    def due(self) -> list[str]:
+        """`train` always trains. `run` does where pictures, labels or settings have changed."""
+        job = self._job
+        return [n for n in job.models if job.run.command == "train" or not self.is_current(n)]
 
     def is_current(self, name: str) -> bool:
-        """Whether the version in service was trained on just this, with these settings."""
-        version = self._job.manifest.models.get(name)
-        return bool(
-            version and read_card(self._job.store, version).fingerprint == self._fingerprint
-        )
+        """Whether the version in service, or the newest, was trained on just this."""
+        manifest = self._job.manifest
+        versions = filter(None, (manifest.models.get(name), manifest.newest.get(name)))
+        return any(read_card(self._job.store, v).fingerprint == self._fingerprint for v in versions)
 
     def train(self, name: str) -> ModelCard:
-        """Write a new version, with its out-of-fold scores, and name it in the job's manifest."""
-        job, training = self._job, self._training
+        """Write a new version with its out-of-fold scores, and serve it unless it is worse."""
+        job, training, self._training = self._job, self._training or self._start(), None
         with training.stage(f"train {name}"):
             fitted = registry.fit_model(training, name)
             calibration = fit_calibration(fitted.held_out, training.examples)
-            projection = training.references("image").projection
-            card = self._card(name, calibration, fitted.annotator.chosen())
-            training.batches.collect(
-                "write-scores",
-                _write_held_out,
-                fitted.held_out,
-                card.version,
-                calibration,
-                projection,
-            )
-            model = TrainedModel(fitted.annotator, calibration, projection)
+            references = training.references("image")
+            card = self._card(name, calibration, fitted.annotator.chosen(), training.warm)
+            scored = fitted.held_out, training.examples, card.version, calibration, references
+            training.batches.collect("write-scores", _write_held_out, *scored)
+            if job.run.command == "run" and (served := self._comparable(name)):
+                card.objection = find_objection(job.store, job.cluster, served, card)
+            training.warm.save(card.version)
+            model = TrainedModel(fitted.annotator, calibration, references.projection)
             persistence.save(model_record(job.store, card.version), model, card=card.model_dump())
-        job.amend(models=job.manifest.models | {name: card.version})
+        self._training = training
         job.run.trained.append(card.version)
+        job.amend(newest=job.manifest.newest | {name: card.version})
+        if card.objection:
+            job.run.held_back.append(card.version)
+        else:
+            job.amend(models=job.manifest.models | {name: card.version})
         return card
 
-    @cached_property
-    def _training(self) -> Training:
+    def _start(self) -> Training:
         job = self._job
-        return Training(job.store, job.cluster, job.settings, *self._labels[:2])
+        warm = WarmStart(job.store, [card for card, _ in self._ancestors])
+        return Training(job.store, job.cluster, job.settings, *self._labels[:2], warm)
+
+    def _comparable(self, name: str) -> ModelCard | None:
+        """The version in service, if it was trained with the same settings."""
+        job, version = self._job, self._job.manifest.models.get(name)
+        card = read_card(job.store, version) if version else None
+        return card if card and card.settings == job.settings.for_training() else None
+
+    @cached_property
+    def _ancestors(self) -> list[tuple[ModelCard, float]]:
+        """The versions that `run` may start from, each with its drift from this training set."""
+        if self._job.run.command == "train":
+            return []
+        cards = filter(None, map(self._comparable, self._job.models))
+        return [(card, drift) for card in cards if (drift := self._drift(card)) <= MOST_DRIFT]
+
+    def _drift(self, card: ModelCard) -> float:
+        known = set().union(*training_pictures(self._job.store, card.version).values())
+        pictures = len(known.symmetric_difference(self._labels.pictures.picture)) / card.images
+        words = len(set(card.vocabulary) ^ set(self._labels.vocabulary)) / len(card.words)
+        return card.drift + max(pictures, words)
 
     @cached_property
     def _fingerprint(self) -> str:
         pictures, labels, vocabulary = self._labels
-        digest = hashlib.blake2b("".join(pictures.picture).encode() + labels.complete.tobytes())
+        # Merging shards changes the order of the pictures, but nothing that is learned.
+        order = np.argsort(pictures.picture.to_numpy())
+        labels = labels[order]
+        digest = hashlib.blake2b("".join(pictures.picture.iloc[order]).encode())
+        digest.update(labels.complete.tobytes())
         for matrix in (labels.present, labels.rejected):
-            digest.update(b"".join(axis.astype("<i8").tobytes() for axis in matrix.nonzero()))
+            cells = matrix.sorted_indices().nonzero()
+            digest.update(b"".join(axis.astype("<i8").tobytes() for axis in cells))
         return content_name(digest.hexdigest(), vocabulary, self._job.settings.for_training())
 
-    def _card(self, name: str, calibration: Calibration, chosen: dict[str, float]) -> ModelCard:
-        pictures, labels, vocabulary = self._labels
+    def _card(
+        self, name: str, calibration: Calibration, chosen: dict[str, float], warm: WarmStart
+    ) -> ModelCard:
+        pictures, labels, vocabulary = self._labels[:3]
         words = zip(vocabulary, labels.counts()[0], calibration.average_precisions, strict=True)
         return ModelCard(
             name=name,
@@ -125,12 +167,20 @@ class Learner:
                 for word, n, ap in words
             ],
             chosen=chosen,
+            references=warm.references,
+            drift=max((drift for _, drift in self._ancestors), default=0),
         )
 
 
 def _write_held_out(
-    batch: Batch, log_scores: Floats, version: str, calibration: Calibration, projection: Projection
+    batch: Batch,
+    log_scores: Floats,
+    examples: Examples,
+    version: str,
+    calibration: Calibration,
+    references: References,
 ) -> None:
-    embeddings = unit_embeddings(projection.embed(batch.descriptors("image")))
-    log_odds = calibration.log_odds(log_scores)
-    write_scores(batch.store, version, batch.pictures, log_odds, embeddings, held_out=True)
+    present, known = examples.labels.dense()
+    scores = calibration.log_odds(log_scores), unit_embeddings(references.own_embeddings(batch))
+    labels = np.where(known, present, -1)
+    write_scores(batch.store, version, batch.pictures, *scores, held_out=True, labels=labels)

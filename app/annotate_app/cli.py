@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from annotate_app import asking, computing, exporting, serving
+from annotate_app import asking, computing, exporting, operating, serving
 from annotate_app.terminal import printable
 
 app = typer.Typer(
@@ -30,6 +30,9 @@ for other in (
     computing.evaluate,
     asking.status,
     asking.settings,
+    operating.models,
+    operating.clean,
+    operating.schedule,
     computing.demo,
 ):
     app.command()(other)
@@ -62,12 +65,14 @@ def main() -> None:
         app()
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (ValueError, OSError) as error:
+    except Exception as error:
+        from botocore.exceptions import BotoCoreError
+
         from annotate_dask.errors import InputError
         from annotate_storage import StoreError
 
         bad_input = isinstance(error, InputError | StoreError)
-        if not bad_input and not isinstance(error, OSError):
+        if not bad_input and not isinstance(error, OSError | BotoCoreError):
             raise
         print(f"annotate: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if bad_input else 1)

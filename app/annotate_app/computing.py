@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -19,6 +20,8 @@ def run(
     store: o.StoreLocation,
     models: o.Models = None,
     features: o.Features = None,
+    rebuild_codebooks: o.RebuildCodebooks = False,
+    verify: o.Verify = False,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
     config: o.Config = None,
@@ -26,7 +29,8 @@ def run(
 ) -> None:
     """Take in new images, learn from those with keywords, tag all, and update the search index."""
     settings = o.read_settings(config, assignments)
-    _learn("run", source, store, models, features, settings, workers, scheduler)
+    extras = {"rebuild_codebooks": rebuild_codebooks, "verify": verify}
+    _learn("run", source, store, models, features, settings, workers, scheduler, **extras)
     summaries.suggest_next(store)
 
 
@@ -85,9 +89,11 @@ def tag(
 
     settings = o.read_settings(config, assignments)
     asked = TagOptions(_top(top), precision, out, regions, overlays, index)
-    asked.check(Job("tag", source, store, models=[model] if model else (), settings=settings))
+    job = Job("tag", source, store, models=[model] if model else (), settings=settings)
+    asked.check(job)
     parameters = {"source": source, "store": store, "model": model, "settings": settings}
-    tags = launch("tag", workers, scheduler, **parameters, **vars(asked))
+    with job.locked() if index else nullcontext():
+        tags = launch("tag", workers, scheduler, **parameters, **vars(asked))
     if not out:
         for image in tags.images:
             show(summaries.keyword_line(image))
@@ -181,12 +187,18 @@ def _learn(
     settings: dict[str, Any],
     workers: int | None,
     scheduler: str | None,
+    **extras: bool,
 ) -> None:
     from annotate_dask.pipeline.job import Job
 
-    Job(command, source, store, models=models or (), features=features, settings=settings)
+    job = Job(command, source, store, models=models or (), features=features, settings=settings)
+    if extras.get("rebuild_codebooks"):
+        job.check_rebuilding()
     parameters = {"source": source, "store": store, "models": models, "features": features}
-    summaries.summarise(launch(command, workers, scheduler, **parameters, settings=settings), store)
+    # The flow would lock the store too, but only after the slow start.
+    with job.locked():
+        done = launch(command, workers, scheduler, **parameters, settings=settings, **extras)
+    summaries.summarise(done, store)
 
 
 def _top(text: str | None) -> int | Literal["all"] | None:

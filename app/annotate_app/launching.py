@@ -20,14 +20,23 @@ _PREFECT_DEFAULTS = {
 }
 
 
+def check_cluster_options(workers: int | None, scheduler: str | None) -> None:
+    if workers and scheduler:
+        raise InputError("give --workers or --scheduler, not both")
+
+
+def configure_prefect() -> None:
+    """Before Prefect is imported. What the user has set stays."""
+    for name, value in _PREFECT_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+
+
 def launch(flow: str, workers: int | None, scheduler: str | None, **parameters: Any) -> Any:
     """Local workers start first, so that they get ready while Prefect does."""
     from annotate_dask.cluster.connection import local_scheduler, reach
 
-    if workers and scheduler:
-        raise InputError("give --workers or --scheduler, not both")
-    for name, value in _PREFECT_DEFAULTS.items():
-        os.environ.setdefault(name, value)
+    check_cluster_options(workers, scheduler)
+    configure_prefect()
     with ExitStack() as stack:
         if scheduler is None:
             scheduler, workers = stack.enter_context(local_scheduler(workers))

@@ -32,6 +32,16 @@ Models = Annotated[
 Features = Annotated[
     str | None, Option(help=f"{' (the default) or '.join(FEATURES)}. A store keeps its first.")
 ]
+RebuildCodebooks = Annotated[
+    bool,
+    Option(
+        "--rebuild-codebooks",
+        help="Learn `classic`'s codebooks from today's collection, and describe all of it again.",
+    ),
+]
+Verify = Annotated[
+    bool, Option("--verify", help="Read the whole store, and make again what is damaged.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Workers = Annotated[
     int | None,

@@ -1,19 +1,32 @@
-"""The order of the stages in `run`, `train`, `tag` and `evaluate`.
+"""The order of the stages in `run`, `train`, `tag`, `evaluate` and `restore`.
 
 `settings` maps names of `annotate_dask.Settings` to values. `scheduler` is the address of a Dask
 cluster; without one, a flow starts `workers` local workers, by default one for each core.
 """
 
+from contextlib import nullcontext
 from typing import Any, Literal
 
 from prefect import flow
 
 from annotate_dask.evaluation.results import Evaluation
-from annotate_dask.pipeline import evaluating, labelling, learning, tagging
+from annotate_dask.pipeline import (
+    evaluating,
+    labelling,
+    learning,
+    mending,
+    merging,
+    preparing,
+    restoring,
+    tagging,
+    vetting,
+)
+from annotate_dask.pipeline.change import Change
 from annotate_dask.pipeline.job import Job
 from annotate_dask.pipeline.outputs import TagOptions, check_output_file
 from annotate_flows.artifacts import report
-from annotate_flows.stages import on_cluster, stage, take_in, update_index
+from annotate_flows.stages import mending_damage, on_cluster, stage, take_in, update_index
+from annotate_storage import Store
 from annotate_storage.schema import Run
 
 
@@ -26,11 +39,16 @@ def run(
     settings: dict[str, Any] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
+    rebuild_codebooks: bool = False,
+    verify: bool = False,
 ) -> Run:
     """Take in what is new, learn from the images with keywords, tag all, and update the index."""
     job = Job("run", source, store, models=models or (), features=features, settings=settings)
-    with on_cluster(job, workers, scheduler):
-        _learn(job, indexed=True, again=False)
+    if rebuild_codebooks:
+        job.check_rebuilding()
+    with job.locked(), on_cluster(job, workers, scheduler):
+        mending_damage(job, lambda: _learn(job, rebuild_codebooks=rebuild_codebooks, verify=verify))
+    report(job)
     return job.run
 
 
@@ -46,8 +64,9 @@ def train(
 ) -> Run:
     """Train new versions of `models`. An index that exists is brought up to date with them."""
     job = Job("train", source, store, models=models or (), features=features, settings=settings)
-    with on_cluster(job, workers, scheduler):
-        _learn(job, indexed=False, again=True)
+    with job.locked(), on_cluster(job, workers, scheduler):
+        mending_damage(job, lambda: _learn(job))
+    report(job)
     return job.run
 
 
@@ -70,13 +89,8 @@ def tag(
     job = Job("tag", source, store, models=[model] if model else (), settings=settings)
     options = TagOptions(top, precision, out, regions, overlays, index)
     options.check(job)
-    with on_cluster(job, workers, scheduler):
-        take_in(job)
-        tags = stage("tag", tagging.tag)(job, options)
-        if index:
-            labelling.record_source(job, indexed=True)
-            update_index(job)
-        stage("publish", Job.publish)(job)
+    with job.locked() if index else nullcontext(), on_cluster(job, workers, scheduler):
+        tags = mending_damage(job, lambda: _tag(job, options))
     report(job)
     return tags
 
@@ -97,8 +111,7 @@ def evaluate(
     if report_file:
         check_output_file(report_file, ".html")
     with on_cluster(job, workers, scheduler):
-        take_in(job)
-        evaluation = stage("evaluate", evaluating.evaluate)(job)
+        evaluation = mending_damage(job, lambda: _evaluate(job))
     if report_file:
         from annotate_dask.evaluation.report import write_report
 
@@ -107,13 +120,45 @@ def evaluate(
     return evaluation
 
 
-def _learn(job: Job, *, indexed: bool, again: bool) -> None:
-    take_in(job)
-    labelling.record_source(job, indexed=indexed)
+@flow(name="annotate-restore", persist_result=False)
+def restore(
+    store: str, version: str, workers: int | None = None, scheduler: str | None = None
+) -> Run:
+    """Put a kept model version in service, and bring the index into line with it."""
+    change = Change("restore", Store.open(store))
+    with change.locked():
+        restoring.restore(change, version)
+        with on_cluster(change, workers, scheduler):
+            update_index(change)
+            stage("publish", Change.publish)(change)
+    return change.run
+
+
+def _learn(job: Job, *, rebuild_codebooks: bool = False, verify: bool = False) -> None:
+    take_in(job, rebuild_codebooks=rebuild_codebooks)
+    if verify:
+        stage("verify", mending.verify)(job)
+    labelling.record_source(job, indexed=job.run.command == "run")
+    stage("merge shards", merging.merge_small_shards)(job)
     if learner := learning.start_learning(job):
-        for name in job.models:
-            if again or not learner.is_current(name):
-                stage(f"train {name}", learning.Learner.train)(learner, name)
+        for name in learner.due():
+            stage(f"train {name}", learning.Learner.train)(learner, name)
     update_index(job)
+    preparing.note_outgrown_codebooks(job)
+    vetting.note_unserved(job)
     stage("publish", Job.publish)(job)
-    report(job)
+
+
+def _tag(job: Job, options: TagOptions) -> tagging.Tags:
+    take_in(job)
+    tags = stage("tag", tagging.tag)(job, options)
+    if options.index:
+        labelling.record_source(job, indexed=True)
+        update_index(job)
+        stage("publish", Job.publish)(job)
+    return tags
+
+
+def _evaluate(job: Job) -> Evaluation:
+    take_in(job)
+    return stage("evaluate", evaluating.evaluate)(job)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar, cast
@@ -9,18 +10,22 @@ from typing import Any, ParamSpec, TypeVar, cast
 from prefect import task
 from prefect.artifacts import create_link_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import flow_run
 
+from annotate_dask.cluster.checks import require_sight
 from annotate_dask.cluster.connection import connect
 from annotate_dask.errors import InputError
-from annotate_dask.pipeline import describing, indexing, scanning
+from annotate_dask.pipeline import describing, indexing, mending, preparing, scanning
+from annotate_dask.pipeline.change import Change
 from annotate_dask.pipeline.job import Job
 from annotate_dask.progress import Progress
 from annotate_storage import StoreError
+from annotate_storage.store import Damaged
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-RETRY_DELAYS = [2.0, 10.0]
+RETRY_DELAYS = [2.0, 10.0, 30.0]
 
 
 def stage(name: str, function: Callable[P, T]) -> Callable[P, T]:
@@ -37,27 +42,44 @@ def stage(name: str, function: Callable[P, T]) -> Callable[P, T]:
 
 
 @contextmanager
-def on_cluster(job: Job, workers: int | None, scheduler: str | None) -> Iterator[None]:
+def on_cluster(change: Change, workers: int | None, scheduler: str | None) -> Iterator[None]:
     progress = Progress()
     with connect(workers, scheduler, progress) as cluster:
-        job.cluster = cluster
+        for what, url in change.needs().items():
+            require_sight(cluster.client, what, url)
+        change.cluster = cluster
         if cluster.dashboard:
             progress.say(f"Dask dashboard: {cluster.dashboard}")
             create_link_artifact(cluster.dashboard, "Dask dashboard", key="annotate-dashboard")
+        if flow_run.ui_url:
+            progress.say(f"Prefect: {flow_run.ui_url}")
         yield
 
 
-def take_in(job: Job) -> None:
+def mending_damage(job: Job, stages: Callable[[], T]) -> T:
+    """Go through `stages` again after each damaged record. What is done is not done twice."""
+    while True:
+        try:
+            return stages()
+        except Damaged as damage:
+            stage("mend", mending.mend)(job, damage)
+
+
+def take_in(job: Job, *, rebuild_codebooks: bool = False) -> None:
     stage("scan", scanning.scan)(job)
     if job.manifest.features is None:
-        stage("prepare features", describing.prepare_features)(job)
-    stage("describe", describing.describe)(job)
+        stage("prepare features", preparing.prepare_features)(job)
+    elif rebuild_codebooks:
+        stage("rebuild codebooks", preparing.rebuild_codebooks)(job)
+    stage("describe", describing.describe)(job, all_sources=rebuild_codebooks)
 
 
-def update_index(job: Job) -> None:
-    stage("score", indexing.score)(job)
-    stage("index", indexing.build_index)(job)
+def update_index(change: Change) -> None:
+    stage("score", indexing.score)(change)
+    stage("index", indexing.build_index)(change)
 
 
 def _worth_retrying(_task: Any, _task_run: Any, state: Any) -> bool:
-    return not isinstance(state.result(raise_on_failure=False), InputError | StoreError)
+    error = state.result(raise_on_failure=False)
+    disk_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+    return not disk_full and not isinstance(error, InputError | StoreError)

@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import psutil
@@ -75,9 +76,15 @@ class Lock:
             )
 
 
+_held: ContextVar[Lock | None] = ContextVar("held", default=None)
+
+
 @contextmanager
 def writing(store: Store, command: str) -> Iterator[Lock]:
-    """Hold the store, or raise `StoreBusy`."""
+    """Hold the store, or raise `StoreBusy`. Code that runs within may ask for it again."""
+    if (held := _held.get()) and held.store == store:
+        yield held
+        return
     lock, done = _acquire(store, command), threading.Event()
 
     def renew() -> None:
@@ -89,9 +96,11 @@ def writing(store: Store, command: str) -> Iterator[Lock]:
 
     renewing = threading.Thread(target=renew, daemon=True)
     renewing.start()
+    before = _held.set(lock)
     try:
         yield lock
     finally:
+        _held.reset(before)
         done.set()
         renewing.join()
         with suppress(Exception):  # It then lapses, and must not hide the error that is under way.

@@ -16,10 +16,12 @@ from typing import Any
 
 import numpy as np
 import zarr
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from numpy.typing import NDArray
 from zarr.codecs import BloscCodec, Crc32cCodec
+from zarr.storage import FsspecStore, MemoryStore
 
-from annotate_storage.store import Store, StoreError
+from annotate_storage.store import Damaged, Store
 
 MARK = "zarr.json"
 CHUNK_BYTES = 8 << 20
@@ -50,8 +52,13 @@ class Record:
                 raise FileNotFoundError("a chunk is missing")
             return np.asarray(array[...] if selection is ... else array.oindex[selection])
         except (FileNotFoundError, RuntimeError, ValueError) as error:
-            where = self.store.url(f"{self.path}/{name}")
-            raise StoreError(f"the store is damaged: {where}: {error}") from error
+            raise Damaged(self.store, f"{self.path}/{name}", str(error)) from error
+
+    def verify(self) -> None:
+        """Read every array, so that any damage is raised."""
+        found = (name for name in self.store.children(self.path) if "." not in name)
+        for name in self.facts().get("arrays", found):
+            self.read(name)
 
     def write(self, arrays: Mapping[str, NDArray[Any]], facts: Mapping[str, Any]) -> None:
         """Write the arrays, then the mark. Doing so twice is harmless."""
@@ -59,31 +66,37 @@ class Record:
             return
         for name, array in arrays.items():
             self.write_array(name, array)
-        self.complete(facts)
+        self.complete({**facts, "arrays": list(arrays)})
 
     def write_array(self, name: str, array: NDArray[Any], *, by_row: bool = False) -> None:
         """Write one array. `by_row` makes each row readable alone, still within one file."""
         tail = tuple(max(1, side) for side in array.shape[1:])
         rows = max(1, min(len(array), CHUNK_BYTES // (array.itemsize * int(np.prod(tail)))))
+        # Zarr would first delete what is there, which a task that runs twice must not do.
+        files: dict[str, Any] = {}
         zarr.create_array(
-            self._location(name),
+            MemoryStore(files),
             data=array,
             chunks=(1 if by_row else rows, *tail),
             shards=(rows, *tail) if by_row else None,
             compressors=[BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"), Crc32cCodec()],
             chunk_key_encoding={"name": "default", "separator": "."},
             config={"write_empty_chunks": True},
-            overwrite=True,
         )
+        for key, content in files.items():
+            self.store.write_bytes(f"{self.path}/{name}/{key}", content.to_bytes())
 
     def complete(self, facts: Mapping[str, Any]) -> None:
         group = {"zarr_format": 3, "node_type": "group", "attributes": dict(facts)}
         self.store.write_json(f"{self.path}/{MARK}", group)
 
-    def _location(self, name: str) -> Path | str:
-        url = self.store.url(f"{self.path}/{name}")
-        # As a string, a local path with "::" in it would be taken for a chain of URLs.
-        return url if "://" in self.store.location else Path(url)
+    def _location(self, name: str) -> Path | FsspecStore:
+        fs = self.store.fs
+        path = fs._strip_protocol(self.store.url(f"{self.path}/{name}"))
+        if self.store.is_local:
+            return Path(path)
+        # Given a URL, zarr would open connections of its own, and cache listings.
+        return FsspecStore(AsyncFileSystemWrapper(fs, asynchronous=True), True, path)
 
 
 def complete_records(store: Store, folder: str) -> list[Record]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from annotate_storage.records import Record
+from annotate_storage.records import Record, content_name
 from annotate_storage.schema import COLUMNS
 from annotate_storage.store import Store
 
@@ -31,6 +31,10 @@ class Described(NamedTuple):
 class Shard:
     store: Store
     name: str
+
+    @classmethod
+    def of(cls, store: Store, features: str, pictures: Sequence[str]) -> Shard:
+        return cls(store, content_name(features, pictures))
 
     @property
     def record(self) -> Record:
@@ -61,6 +65,14 @@ class Shard:
         return [
             (picture, self.name, row, width, height, segments)
             for row, (picture, width, height, segments) in enumerate(self.facts["pictures"])
+        ]
+
+    def described(self) -> list[Described]:
+        """All that `write` was given."""
+        columns = {name: self.read(name) for name in self.facts["lengths"]}
+        return [
+            Described(picture, width, height, segments, {k: v[row] for k, v in columns.items()})
+            for picture, _, row, width, height, segments in self.catalogue_rows()
         ]
 
     def has(self, column: str) -> bool:

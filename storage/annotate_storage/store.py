@@ -8,6 +8,7 @@ import secrets
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import fsspec
@@ -20,6 +21,21 @@ from annotate_storage.schema import FORMAT, MANIFEST, Manifest, Run
 
 class StoreError(ValueError):
     """The store cannot be used. The message names it and the cause."""
+
+
+class Damaged(StoreError):
+    """Something that the store should have is missing, or fails its checksum."""
+
+    def __init__(self, store: Store, path: str, cause: str) -> None:
+        super().__init__(store, path, cause)
+        self.store, self.path, self.cause = store, path, cause
+
+    def __str__(self) -> str:
+        mendable = self.path.startswith(
+            ("shards/", "neighbours/", "models/", "scores/", "indexes/")
+        )
+        advice = "; `annotate run --verify` makes it again" * mendable
+        return f"the store is damaged: {self.store.url(self.path)}: {self.cause}{advice}"
 
 
 def new_id() -> str:
@@ -45,7 +61,7 @@ class Store:
                 store.manifest()
             elif store.fs.isfile(store.location) or store.children(""):
                 raise StoreError(f"{text} is not a store, and not an empty folder either")
-        except (ImportError, OSError, ValueError) as error:
+        except Exception as error:  # Each object store's client has errors of its own.
             if isinstance(error, StoreError):
                 raise
             raise StoreError(f"the store {text} cannot be reached: {error}") from error
@@ -81,45 +97,48 @@ class Store:
         """The names in a folder, hidden ones aside."""
         if not self.exists(folder):
             return []
-        paths = self.fs.ls(self.url(folder), detail=False)
-        names = (path.rstrip("/").rpartition("/")[2] for path in paths)
-        return sorted(name for name in names if not name.startswith("."))
+        # Some tools mark a folder in a bucket by an object with the folder's name and a slash.
+        names = (path.rpartition("/")[2] for path in self.fs.ls(self.url(folder), detail=False))
+        return sorted(name for name in names if name and not name.startswith("."))
 
     def remove(self, path: str) -> None:
         """Remove a file or a folder, if it is there."""
         with suppress(FileNotFoundError):
-            if self.is_local and not self.fs.isdir(self.url(path)):
-                self.fs.rm_file(self.url(path))
-            else:
+            if self.is_local:
                 self.fs.rm(self.url(path), recursive=True)
+            elif found := self.fs.find(self.url(path)):
+                self.fs.rm(found)
 
     def read_bytes(self, path: str) -> bytes:
         try:
-            with self.fs.open(self.url(path), "rb") as file:
-                return bytes(file.read())
+            return bytes(self.fs.cat_file(self.url(path)))
         except FileNotFoundError:
-            raise StoreError(f"the store is damaged: {self.url(path)} is missing") from None
+            raise Damaged(self, path, "it is missing") from None
 
     def write_bytes(self, path: str, data: bytes) -> None:
         """Write a file that readers see whole or not at all."""
         if not self.is_local:
             self.fs.pipe_file(self.url(path), data)
             return
-        folder, _, name = self.url(path).rpartition("/")
-        draft = f"{folder}/.{name}.{secrets.token_hex(4)}"
-        self.fs.makedirs(folder, exist_ok=True)
-        with self.fs.open(draft, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(self.fs._strip_protocol(draft), self.fs._strip_protocol(self.url(path)))
+        target = Path(self.fs._strip_protocol(self.url(path)))
+        draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            raise OSError(error.errno, error.strerror, str(target)) from None
 
     def read_json(self, path: str) -> Any:
         data = self.read_bytes(path)
         try:
             return json.loads(data)
         except ValueError as error:
-            raise StoreError(f"the store is damaged: {self.url(path)}: {error}") from None
+            raise Damaged(self, path, str(error)) from None
 
     def write_json(self, path: str, value: Any) -> None:
         self.write_bytes(path, json.dumps(value, ensure_ascii=False).encode())
@@ -129,7 +148,7 @@ class Store:
         try:
             return pq.ParquetFile(pa.BufferReader(data)).read()
         except (pa.ArrowException, OSError) as error:
-            raise StoreError(f"the store is damaged: {self.url(path)}: {error}") from None
+            raise Damaged(self, path, str(error)) from None
 
     def write_table(self, path: str, table: pa.Table) -> None:
         buffer = pa.BufferOutputStream()
@@ -143,7 +162,7 @@ class Store:
         stored = self.read_json(MANIFEST)
         found = stored.get("format") if isinstance(stored, dict) else None
         if not isinstance(found, int):
-            raise StoreError(f"the store is damaged: {self.url(MANIFEST)} names no format")
+            raise Damaged(self, MANIFEST, "it names no format")
         if found > FORMAT:
             raise StoreError(
                 f"the store {self.location} has format {found}, but this annotate-dask reads "

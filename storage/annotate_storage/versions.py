@@ -21,6 +21,12 @@ def read_card(store: Store, version: str) -> ModelCard:
     return ModelCard.model_validate(model_record(store, version).facts()["card"])
 
 
+def all_cards(store: Store) -> list[ModelCard]:
+    """Oldest first."""
+    cards = (record.facts()["card"] for record in complete_records(store, "models"))
+    return sorted(map(ModelCard.model_validate, cards), key=lambda card: card.created)
+
+
 def write_scores(
     store: Store,
     version: str,
@@ -29,15 +35,24 @@ def write_scores(
     embeddings: NDArray[Any],
     *,
     held_out: bool,
+    labels: NDArray[Any] | None = None,
 ) -> None:
     """Keep a version's calibrated log-odds, (n_pictures, n_words), and the pictures' embeddings.
 
-    The training pictures' are `held_out`: each was scored without its own labels.
+    The training pictures' are `held_out`: each was scored without its own `labels`, which are 1
+    for present, 0 for absent and -1 for unknown.
     """
+    arrays = {"log_odds": log_odds.astype(np.float32), "embeddings": embeddings.astype(np.float16)}
     Record(store, f"scores/{version}/{content_name(pictures)}").write(
-        {"log_odds": log_odds.astype(np.float32), "embeddings": embeddings.astype(np.float16)},
+        arrays if labels is None else {**arrays, "labels": labels.astype(np.int8)},
         {"pictures": list(pictures), "held_out": held_out},
     )
+
+
+def training_pictures(store: Store, version: str) -> dict[Record, list[str]]:
+    """The records of a version's held-out scores, each with its pictures."""
+    facts = {record: record.facts() for record in score_records(store, version)}
+    return {record: own["pictures"] for record, own in facts.items() if own["held_out"]}
 
 
 def score_records(store: Store, version: str) -> list[Record]:

@@ -1,0 +1,54 @@
+"""What one training takes over from the last, and leaves for the next."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from annotate_dask import persistence
+from annotate_dask.cluster.references import References, load_references
+from annotate_storage import Store
+from annotate_storage.records import Record
+from annotate_storage.schema import ModelCard
+from annotate_storage.versions import model_record
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    """`ancestors` are the versions to start from. With none, all is learned from scratch."""
+
+    store: Store
+    ancestors: Sequence[ModelCard] = ()
+    references: dict[str, str] = field(default_factory=dict)
+    _kept: dict[str, Any] = field(default_factory=dict)
+    _prefix: str = ""
+
+    def within(self, name: str) -> WarmStart:
+        """For a training within this one, whose parts have the same names."""
+        return replace(self, _prefix=f"{name}-")
+
+    def earlier(self, name: str, expected: type[T]) -> T | None:
+        records = (self._record(card.version, self._prefix + name) for card in self.ancestors)
+        return next((persistence.load(r, expected) for r in records if r.is_complete()), None)
+
+    def keep(self, name: str, value: T) -> T:
+        self._kept[self._prefix + name] = value
+        return value
+
+    def earlier_references(self, level: str) -> References | None:
+        names = filter(None, (card.references.get(self._prefix + level) for card in self.ancestors))
+        return next((load_references(self.store, name) for name in names), None)
+
+    def keep_references(self, references: References) -> References:
+        self.references[self._prefix + references.level] = references.name
+        return references
+
+    def save(self, version: str) -> None:
+        for name, value in self._kept.items():
+            persistence.save(self._record(version, name), value)
+
+    def _record(self, version: str, name: str) -> Record:
+        return Record(self.store, f"{model_record(self.store, version).path}/start-{name}")

@@ -1,0 +1,64 @@
+"""Whether a cluster that someone else started can do our work."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+from distributed import Client
+
+import annotate_dask
+import annotate_storage
+from annotate_dask.errors import InputError
+from annotate_dask.images import files
+
+
+def build() -> str:
+    """The version, and a digest of the code: two checkouts may have the same version number."""
+    digest = hashlib.blake2b(digest_size=4)
+    for package in (annotate_dask, annotate_storage):
+        for path in sorted(Path(str(package.__file__)).parent.rglob("*.py")):
+            digest.update(path.read_bytes())
+    return f"{version('annotate-dask')} ({digest.hexdigest()})"
+
+
+def require_same_build(client: Client) -> None:
+    # Nested, it is sent as code, and so also runs where the package is missing.
+    def their_build() -> str:
+        try:
+            from annotate_dask.cluster.checks import build
+        except ImportError as error:
+            return f"no working annotate-dask ({error})"
+        return f"annotate-dask {build()}"
+
+    ours = their_build()
+    theirs = {f"worker {address}": own for address, own in client.run(their_build).items()}
+    theirs["the scheduler"] = client.run_on_scheduler(their_build)
+    if faults := {who: own for who, own in theirs.items() if own != ours}:
+        raise InputError(
+            f"{_first(faults, 'has')}, but this command runs {ours}: install the same version on all"
+        )
+
+
+def require_sight(client: Client, what: str, url: str) -> None:
+    if faults := {f"worker {a}": why for a, why in client.run(_blindness, url).items() if why}:
+        raise InputError(
+            f"{_first(faults, f'cannot see {what}:')}. Mount it at the same path on every worker, "
+            "or use s3:// URLs and give the workers the credentials"
+        )
+
+
+def _blindness(url: str) -> str | None:
+    try:
+        with files.naming(url):
+            files.filesystem(url).info(files.to_path(url))
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def _first(faults: Mapping[str, str], verb: str) -> str:
+    who, fault = min(faults.items())
+    return f"{who}{f' (and {len(faults) - 1} more)' * (len(faults) > 1)} {verb} {fault}"
