@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, MultiOutputMixin
-from sklearn.utils import Tags, check_array, check_consistent_length, check_scalar
+from sklearn.utils import ClassifierTags, Tags, check_array, check_consistent_length, check_scalar
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
 from annotate_dask.evaluation.keywords import KeywordFigures, top_words
@@ -60,7 +60,7 @@ class _KeywordEstimator(MultiOutputMixin, BaseEstimator, ABC):
         names = keys if groups is None else np.asarray(groups)[rows]
         examples = Examples(labels[rows], keys, shuffle_groups(names, self._order(keys)))
         self._fit(X[rows], examples, grouped=groups is not None)
-        self.n_words_ = labels.n_words
+        self.n_words_, self.classes_ = labels.n_words, np.arange(labels.n_words)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -82,6 +82,9 @@ class _KeywordEstimator(MultiOutputMixin, BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.target_tags.required = True
         tags.target_tags.single_output = False
+        # Only a classifier's probabilities reach scikit-learn's scorers.
+        tags.estimator_type = "classifier"
+        tags.classifier_tags = ClassifierTags(multi_class=False, multi_label=True)
         return tags
 
     def _order(self, keys: NDArray[np.uint64]) -> Floats:

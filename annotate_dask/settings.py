@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import difflib
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from annotate_dask.errors import InputError
+from annotate_dask.images.keywords import levels, normalise
 
 # Descriptors made with other values could not be compared with those already stored.
 FIXED_BY_DESCRIPTORS = (
@@ -21,18 +23,32 @@ FIXED_BY_DESCRIPTORS = (
     "dinov2_patches",
 )
 # These say how to read one source, so the store remembers them for that source alone.
-PER_SOURCE = ("keyword_separator", "encoding")
-# These cannot change a trained model.
-NOT_FOR_TRAINING = (*PER_SOURCE, "shard_size", "precision")
+PER_SOURCE = ("keywords_from", "keyword_separator", "encoding", "sheet", "image_folder")
+# These cannot change a trained model, unless they change its labels.
+NOT_FOR_TRAINING = (*PER_SOURCE, "synonyms", "ignore", "shard_size", "precision")
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    keywords_from: tuple[Literal["metadata", "folders", "txt"], ...] = Field(
+        ("metadata",),
+        description="Where a folder's keywords are: in `metadata`, `folders`' names, `txt` files.",
+    )
     keyword_separator: str | None = Field(
         None, min_length=1, description="What separates the keywords in a table's cell."
     )
     encoding: str | None = Field(None, description="A table's text encoding.")
+    sheet: str | None = Field(None, description="Which sheet of a workbook lists the images.")
+    image_folder: str | None = Field(
+        None, description="What a table's image paths start from, relative to the table's folder."
+    )
+    synonyms: tuple[tuple[str, ...], ...] = Field(
+        (), description='Groups of names for one word, which takes the first: [["sea", "ocean"]].'
+    )
+    ignore: tuple[str, ...] = Field(
+        (), description='Keywords not to learn, such as "to print"; "People|*" is a whole branch.'
+    )
     vocabulary: tuple[str, ...] = Field((), description="Learn only these words; empty for all.")
     precision: float = Field(
         0.8, gt=0, lt=1, description="The share of `tag`'s keywords that should be right."
@@ -75,6 +91,29 @@ class Settings(BaseModel):
     neighbours_per_segment: int = Field(
         5, ge=1, le=50, description="K of Global SegProp, and T of the joint neighbourhood."
     )
+
+    @field_validator("keywords_from", "ignore", mode="before")
+    @classmethod
+    def _split_at_commas(cls, value: Any) -> Any:
+        return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+
+    @field_validator("synonyms", mode="before")
+    @classmethod
+    def _require_groups(cls, groups: Any) -> Any:
+        if not isinstance(groups, list | tuple) or any(isinstance(g, str) for g in groups):
+            raise ValueError('write groups of names, as in [["sea", "ocean"], ["car", "auto"]]')
+        return groups
+
+    @field_validator("synonyms")
+    @classmethod
+    def _require_one_meaning(cls, groups: tuple[tuple[str, ...], ...]) -> Any:
+        names = Counter(name for group in groups for name in set(map(normalise, group)))
+        for name, n_groups in names.items():
+            if n_groups > 1:
+                raise ValueError(f"{name!r} is in two groups: join them")
+            if len(levels(name)) != 1:
+                raise ValueError(f"{name!r} must be one name, without its parents")
+        return groups
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Settings:

@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
+from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MultiLabelBinarizer
 
 from annotate_dask import RSTM, RelevanceModel, TagProp, TranslationModel
@@ -62,6 +62,24 @@ def test_grid_search_over_a_pipeline():
     pipeline = make_pipeline(MaxAbsScaler(), TagProp())
     search = GridSearchCV(pipeline, {"tagprop__n_neighbors": [1, 30]}, cv=2).fit(X, Y)
     assert search.best_params_ == {"tagprop__n_neighbors": 30}
+
+
+def test_each_works_in_a_grid_search_on_sparse_input(estimator):
+    pipeline = Pipeline([("scale", MaxAbsScaler()), ("model", estimator)])
+    if "n_iter" in estimator.get_params():
+        pipeline.set_params(model__n_iter=3)
+    search = GridSearchCV(pipeline, {"scale": [MaxAbsScaler()]}, cv=2, error_score="raise")
+    search.fit(sparse.csr_array(X), sparse.csr_array(Y))
+    assert search.best_score_ > 2 * Y.mean()
+    assert search.predict_proba(sparse.csr_array(X_NEW)).shape == Y_NEW.shape
+
+
+def test_scikit_learns_own_scorers_apply():
+    scores = cross_validate(
+        RSTM(1, n_iter=3), X, Y, cv=2, scoring=["roc_auc", "f1_micro"], error_score="raise"
+    )
+    assert scores["test_roc_auc"].min() > 0.8
+    assert scores["test_f1_micro"].min() > 0.5
 
 
 def test_tagprop_weighs_the_descriptors_in_the_order_given():

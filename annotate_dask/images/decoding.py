@@ -10,6 +10,7 @@ import simplejpeg
 from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
+from annotate_dask.images import raw
 from annotate_dask.images.headers import open_image, orientation
 
 _TO_UPRIGHT = {
@@ -41,8 +42,9 @@ def decode(data: bytes, max_side: int | None = None) -> Picture:
 
     What is transparent becomes white. Raises `UnreadableImage` unless the whole picture is there.
     """
+    data, cameras_turn = raw.preview(data) if raw.is_raw(data) else (data, None)
     with open_image(data) as image:
-        turn, profile = orientation(image), image.info.get("icc_profile")
+        turn, profile = cameras_turn or orientation(image), image.info.get("icc_profile")
         if image.format == "TIFF":  # Pillow turns these itself
             image.load()
             turn = 1

@@ -1,4 +1,4 @@
-"""Finding the images in a folder, by name alone."""
+"""Finding the photos in a folder, by name alone."""
 
 import os
 import posixpath
@@ -7,11 +7,8 @@ from collections.abc import Iterator
 
 from annotate_dask.errors import InputError
 from annotate_dask.images.files import filesystem, is_remote, printable
+from annotate_dask.images.photos import Photo, group_photos
 
-IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff"),
-    *(".gif", ".bmp", ".avif", ".heic", ".heif", ".hif"),
-)
 #: The file that marks a folder of our own pictures, such as regions and overlays.
 OUTPUT_MARK = ".annotate-output"
 OVERLAY_SUFFIX = ".overlay.jpg"
@@ -24,12 +21,8 @@ _SYSTEM_FOLDERS = frozenset(
 _LIGHTROOM_PREVIEWS = ".lrdata"
 
 
-def has_image_suffix(name: str) -> bool:
-    return name.lower().endswith(IMAGE_SUFFIXES)
-
-
-def find_images(root: str) -> Iterator[str]:
-    """The images under `root`, as relative paths with ``/``, in no set order."""
+def find_photos(root: str) -> Iterator[Photo]:
+    """The photos under `root`, with relative paths that use ``/``, in no set order."""
     fs = filesystem(root)
     pending = deque([""])
     visited: set[str] = set()
@@ -50,6 +43,7 @@ def find_images(root: str) -> Iterator[str]:
         children = {posixpath.basename(info["name"]): info for info in listing}
         if prefix and not OWN_FOLDER_MARKS.isdisjoint(children):
             continue
+        files = []
         for name, info in sorted(children.items()):
             if not name or _is_left_out(name.lower()):
                 continue
@@ -58,8 +52,9 @@ def find_images(root: str) -> Iterator[str]:
             elif info.get("islink") and fs.isdir(info["name"]):
                 # Links go last, so that a folder reached both ways keeps its own name.
                 pending.append(f"{prefix}{name}/")
-            elif has_image_suffix(name) and not name.endswith(OVERLAY_SUFFIX):
-                yield prefix + name
+            elif not name.endswith(OVERLAY_SUFFIX):
+                files.append(prefix + name)
+        yield from group_photos(files)
 
 
 def _is_left_out(name: str) -> bool:

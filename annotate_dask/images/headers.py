@@ -13,6 +13,7 @@ from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.images.containers import png_chunks
 
 MAX_PIXELS = 500_000_000
+TOO_MANY_PIXELS = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
 # Pillow knows many more, and starts other programs for some.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF")
 
@@ -38,7 +39,7 @@ def open_image(data: bytes) -> Iterator[Image.Image]:
     except InputError:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise UnreadableImage(f"over the limit of {MAX_PIXELS // 10**6} megapixels") from error
+        raise UnreadableImage(TOO_MANY_PIXELS) from error
     except UnidentifiedImageError as error:
         raise UnreadableImage("not an image in a known format, or its header is damaged") from error
     except MemoryError as error:

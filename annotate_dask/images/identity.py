@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
 
+from annotate_dask.images import raw
 from annotate_dask.images.containers import jpeg_segments, png_chunks, webp_chunks
 from annotate_dask.images.headers import open_image, orientation
 
@@ -22,11 +23,13 @@ _TIFF_PICTURE = (
 def picture_id(data: bytes) -> str:
     """32 hex digits from the image data, orientation and colour profile. No pixel is decoded.
 
-    Re-tagging a JPEG, PNG, WebP or TIFF file keeps them. Other formats are hashed whole.
+    Re-tagging a JPEG, PNG, WebP, TIFF or RAW file keeps them. Other formats are hashed whole.
     """
+    data, cameras_turn = raw.preview(data) if raw.is_raw(data) else (data, None)
     with open_image(data) as image:
         profile = image.info.get("icc_profile") or b""
-        digest = hashlib.sha256(repr((image.size, orientation(image), profile)).encode())
+        turn = cameras_turn or orientation(image)
+        digest = hashlib.sha256(repr((image.size, turn, profile)).encode())
         for part in _image_data(image, data):
             digest.update(part)
     return digest.hexdigest()[:32]

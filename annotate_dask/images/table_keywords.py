@@ -15,7 +15,7 @@ _TICKS = {
     **dict.fromkeys([0, -1, "false", "no", "n"], False),
 }
 #: Columns that may hold only 0 and 1 and still are not keywords.
-_BOOKKEEPING = frozenset({"", "#", "id", "index", "unnamed: 0", "rating"})
+_BOOKKEEPING = frozenset({"", "#", "id", "index", "unnamed: 0", "__index_level_0__", "rating"})
 
 
 def read_keywords(table: Table, separator: str | None = None) -> list[list[str]]:
@@ -29,24 +29,33 @@ def read_keywords(table: Table, separator: str | None = None) -> list[list[str]]
             )
     if not columns:
         return _ticked_keywords(table)
-    # Keywords in the last column spill over when they are separated like the cells, unquoted.
-    cells = {
-        number: [line for cell in [row[c] for c in columns] + row[width:] for line in _lines(cell)]
-        for number, row in table.rows.items()
-    }
+    cells: dict[int, list[str]] = {number: [] for number in table.rows}
+    whole: dict[int, list[str]] = {number: [] for number in table.rows}
+    for number, row in table.rows.items():
+        # Keywords in the last column spill over when they are separated like the cells, unquoted.
+        for cell in [row[column] for column in columns] + row[width:]:
+            if (items := _items(cell)) is None:
+                cells[number] += cell.splitlines()
+            else:
+                whole[number] += items
     separator = separator or _infer_separator(cells, table.cells("image"))
-    marks = re.compile(f"[{re.escape(separator.strip() or separator)}]")
-    return [[word for cell in row for word in marks.split(cell)] for row in cells.values()]
+    return [whole[number] + split_keywords(row, separator) for number, row in cells.items()]
 
 
-def _lines(cell: str) -> list[str]:
-    """The lines of a cell, or the items of a list such as pandas writes."""
+def split_keywords(lines: list[str], separator: str) -> list[str]:
+    """Each character of `separator` ends a keyword."""
+    marks = f"[{re.escape(separator.strip() or separator)}]"
+    return [word for line in lines for word in re.split(marks, line)]
+
+
+def _items(cell: str) -> list[str] | None:
+    """The keywords of a list such as pandas writes, which need no more splitting."""
     if cell.startswith("[") and cell.endswith("]"):
         with suppress(ValueError, SyntaxError, TypeError):
             items = ast.literal_eval(cell)
             if all(isinstance(item, str) for item in items):
                 return list(items)
-    return cell.splitlines()
+    return None
 
 
 def _infer_separator(cells: dict[int, list[str]], images: list[str]) -> str:

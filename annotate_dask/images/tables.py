@@ -1,21 +1,25 @@
-"""Finding the header and the cells in a CSV or TSV file, as people and spreadsheets save them."""
+"""Finding the header and the cells of a table, as people and spreadsheets save them."""
 
 import csv
 import io
 import logging
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
 from bs4.dammit import UnicodeDammit
 
 from annotate_dask.errors import InputError
-from annotate_dask.images.folders import has_image_suffix
 from annotate_dask.images.keywords import normalise
+from annotate_dask.images.photos import has_image_suffix
 
 logger = logging.getLogger(__name__)
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
+TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
+MAX_TITLE_LINES = 50
+#: The values of an export's `origin` column. Only the first makes a keyword list.
+HUMAN, CONFIRMED, SUGGESTED = "human", "confirmed", "suggested"
 
 #: The usual names of each column, as patterns. Where a table has several, the earliest counts.
 _COLUMN_NAMES = {
@@ -34,9 +38,9 @@ _COLUMN_NAMES = {
         "class(es)?|categor(y|ies)|words?",
     ),
     "mask": ("masks?", "mask(file)?(path|name)?"),
+    "origin": ("origin",),
 }
 _DELIMITERS = "\t,;|"
-_MAX_TITLE_LINES = 50
 #: What R, pandas, databases and spreadsheets write in an empty cell.
 _BLANKS = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", r"\N", "-"})
 
@@ -48,9 +52,23 @@ class Table:
     header: list[str]
     rows: dict[int, list[str]]
 
+    @classmethod
+    def of(cls, header: Sequence[str], rows: Mapping[int, Sequence[str]]) -> "Table":
+        header = _trimmed(header)
+        trimmed = ((number, _trimmed(row)) for number, row in rows.items())
+        return cls(
+            header,
+            {
+                number: ["" if cell in _BLANKS else cell for cell in row]
+                + [""] * (len(header) - len(row))
+                for number, row in trimmed
+                if row and row != header  # joined files repeat their header
+            },
+        )
+
     def columns(self, role: str) -> list[int]:
-        """Where the "image", "keywords" or "mask" columns are."""
-        return _find_columns(self.header, role)
+        """Where the "image", "keywords", "mask" or "origin" columns are."""
+        return find_columns(self.header, role)
 
     def cells(self, role: str) -> list[str]:
         """The cells of one column, which are blank if the table lacks it."""
@@ -62,28 +80,20 @@ class Table:
 
 
 def read_table(data: bytes, encoding: str | None = None) -> Table:
+    """A CSV or TSV file."""
     lines = io.StringIO(decode_text(data, encoding), newline="").readlines()
     start, delimiter = _find_header(lines)
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     rows, number = {}, start + 1
     try:
         for row in reader:
-            rows[number] = _trimmed(row)
+            rows[number] = row
             number = start + reader.line_num + 1
     except csv.Error as error:
         raise InputError(
             f'row {number} has a stray quote ({error}): close it, or write it as ""'
         ) from error
-    header = rows[start + 1]
-    return Table(
-        header,
-        {
-            number: ["" if cell in _BLANKS else cell for cell in row]
-            + [""] * (len(header) - len(row))
-            for number, row in rows.items()
-            if row and row != header  # joined files repeat their header
-        },
-    )
+    return Table.of(rows[start + 1], rows)
 
 
 def decode_text(data: bytes, encoding: str | None = None) -> str:
@@ -102,16 +112,20 @@ def decode_text(data: bytes, encoding: str | None = None) -> str:
     return text.unicode_markup or ""
 
 
+def header_merit(cells: Sequence[str]) -> tuple[int, int] | None:
+    """How many known names, and names of any kind, a row has. None if it cannot be the header."""
+    if any(map(has_image_suffix, cells)) or not find_columns(cells, "image"):
+        return None
+    return sum(bool(find_columns(cells, role)) for role in _COLUMN_NAMES), sum(map(bool, cells))
+
+
 def _find_header(lines: list[str]) -> tuple[int, str]:
     """The line, and the delimiter, that give the most known column names."""
     merits = {}
-    for (index, line), delimiter in product(enumerate(lines[:_MAX_TITLE_LINES]), _DELIMITERS):
+    for (index, line), delimiter in product(enumerate(lines[:MAX_TITLE_LINES]), _DELIMITERS):
         cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
-        if "\0" in line or any(map(has_image_suffix, cells)):
-            continue
-        if _find_columns(cells, "image"):
-            known = sum(bool(_find_columns(cells, role)) for role in _COLUMN_NAMES)
-            merits[index, delimiter] = known, sum(map(bool, cells)), -index, len(cells)
+        if "\0" not in line and (merit := header_merit(cells)):
+            merits[index, delimiter] = *merit, -index, len(cells)
     if merits:
         return max(merits, key=merits.__getitem__)
     first = next((line.strip() for line in lines if line.strip()), None)
@@ -122,7 +136,7 @@ def _find_header(lines: list[str]) -> tuple[int, str]:
     raise InputError(f"no column is named 'image' (the table starts with {first[:60]!r})")
 
 
-def _find_columns(header: list[str], role: str) -> list[int]:
+def find_columns(header: Sequence[str], role: str) -> list[int]:
     names = [re.sub(r"[\W_]", "", normalise(name)) for name in header]
     for pattern in _COLUMN_NAMES[role]:
         if columns := [column for column, name in enumerate(names) if re.fullmatch(pattern, name)]:
@@ -130,7 +144,7 @@ def _find_columns(header: list[str], role: str) -> list[int]:
     return []
 
 
-def _trimmed(row: list[str]) -> list[str]:
+def _trimmed(row: Sequence[str]) -> list[str]:
     cells = [cell.replace("\0", "").strip() for cell in row]
     while cells and not cells[-1]:
         cells.pop()

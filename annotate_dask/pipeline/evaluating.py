@@ -13,10 +13,12 @@ from annotate_dask.annotators.base import Floats, Query, RegionAnnotator
 from annotate_dask.cluster.batch import Batch, places
 from annotate_dask.evaluation.pixels import confusion
 from annotate_dask.evaluation.results import Evaluation, ModelResult
-from annotate_dask.images.keywords import normalise
+from annotate_dask.images.keywords import distinct, human_keywords, normalise
 from annotate_dask.images.masks import read_mask
 from annotate_dask.images.sources import Entry
+from annotate_dask.images.thesaurus import Thesaurus
 from annotate_dask.pipeline.job import Job
+from annotate_dask.pipeline.labelling import thesaurus_of
 from annotate_dask.trained import load_model
 from annotate_storage.versions import read_card, score_records
 
@@ -43,7 +45,8 @@ def evaluate(job: Job) -> Evaluation:
     classes = job.check_answers()
     files = job.files.assign(entry=job.source.entries).dropna(subset="picture")
     files = files.merge(job.catalogue.pictures, on="picture").sort_values(["shard", "row"])
-    entries: list[Entry] = files.entry.tolist()
+    thesaurus = thesaurus_of(job.catalogue, job.settings)
+    entries = [_in_words(entry, thesaurus) for entry in files.entry]
     everyone = Batch(job.store, places(files[job.catalogue.pictures.columns]))
     tasks = [
         _Task(i, Batch(job.store, everyone.places[rows]), [entry.mask for entry in entries[rows]])
@@ -84,6 +87,11 @@ def evaluate(job: Job) -> Evaluation:
             f"flatters the figures: {_some(seen)}"
         )
     return Evaluation(job.source.location, entries, everyone, classes, results, seen, job.run)
+
+
+def _in_words(entry: Entry, thesaurus: Thesaurus) -> Entry:
+    words = (word for k in human_keywords(entry.keywords) for word in thesaurus.words(k))
+    return entry._replace(keywords=distinct(words))
 
 
 def _some(names: Sequence[str]) -> str:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from annotate_dask.images.keywords import normalise
+from annotate_dask.images.keywords import human_keywords, normalise
+from annotate_dask.images.thesaurus import Thesaurus
 from annotate_dask.models.labels import Labels
 from annotate_dask.pipeline.job import Job
+from annotate_dask.settings import Settings
 from annotate_storage.catalogue import Catalogue, frame
-from annotate_storage.schema import FROM_LIST, LABELS
+from annotate_storage.schema import FROM_LIST, FROM_REVIEW, LABELS
 
 
 class TrainingLabels(NamedTuple):
@@ -31,22 +34,39 @@ def record_source(job: Job, *, indexed: bool) -> None:
     """
     source, catalogue = job.source.location, job.catalogue
     old = catalogue.files[catalogue.files.source == source]
-    if job.learns:
-        labels = frame(
-            LABELS,
-            (
-                (source, picture, " ".join(keyword.split()), True, FROM_LIST)
-                for entry, picture in zip(job.source.entries, job.files.picture, strict=True)
-                if pd.notna(picture)
-                for keyword in entry.keywords
-            ),
-        ).drop_duplicates()
-    else:
-        labels = catalogue.listed[catalogue.listed.source == source]
     files = job.files.assign(indexed=indexed or bool(old.indexed.any()))
-    job.catalogue = catalogue.with_source(source, files, labels)
+    if job.learns:
+        catalogue = catalogue.with_source(source, files, frame(LABELS, _given(job)))
+        # Another source's words change too, if this one places them in a hierarchy.
+        listed = _in_words(catalogue.given, thesaurus_of(catalogue, job.settings))
+        job.catalogue = replace(catalogue, listed=listed)
+    else:
+        job.catalogue = catalogue.with_files(source, files)
+    labels = job.catalogue.listed[job.catalogue.listed.source == source]
     job.run.labelled = int(files.picture.isin(labels.picture).sum())
     job.run.removed += old.picture[~old.picture.isin(files.picture)].nunique()
+
+
+def thesaurus_of(catalogue: Catalogue, settings: Settings) -> Thesaurus:
+    return Thesaurus(catalogue.given.keyword.unique(), settings.synonyms, settings.ignore)
+
+
+def _given(job: Job) -> Iterator[tuple[str, str, str, bool, str]]:
+    for entry, picture in zip(job.source.entries, job.files.picture, strict=True):
+        if pd.notna(picture):
+            for origin, keywords in ((FROM_LIST, entry.keywords), (FROM_REVIEW, entry.confirmed)):
+                for keyword in human_keywords(keywords):
+                    yield job.source.location, picture, keyword, True, origin
+
+
+def _in_words(given: pd.DataFrame, thesaurus: Thesaurus) -> pd.DataFrame:
+    words = {keyword: thesaurus.words(keyword) for keyword in given.keyword.unique()}
+    rows = (
+        (source, picture, word, present, origin)
+        for source, picture, keyword, present, origin in given.to_numpy(object).tolist()
+        for word in words[keyword]
+    )
+    return frame(LABELS, rows).drop_duplicates()
 
 
 def training_labels(catalogue: Catalogue, only: Sequence[str] = ()) -> TrainingLabels | None:

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import csv
+import errno
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, BinaryIO, Literal, NamedTuple
 
+from annotate_dask.choice import Choice
 from annotate_dask.errors import InputError
 from annotate_dask.images.folders import OUTPUT_MARK, OVERLAY_SUFFIX
 from annotate_dask.images.sources import source_location
@@ -20,7 +25,10 @@ from annotate_storage.records import content_name
 from annotate_storage.versions import read_card
 
 LONGEST_NAME_BYTES = 200
-_CSV_START = b"image,keyword,score"
+#: Patterns that tell the tables which `tag` and `export` write.
+OUR_CSV = rb"\Aimage,keyword,score"
+OUR_JSON_LINES = rb'\A\{"image": "[^\n]*?", "keywords": \[(\{"keyword": |\][,}])'
+_TELLING_BYTES = 1 << 16
 
 
 class Tagged(NamedTuple):
@@ -51,29 +59,20 @@ class TagOptions:
     def draws(self) -> bool:
         return bool(self.regions or self.overlays)
 
-    @property
-    def most_words(self) -> int | None:
-        return None if self.top == "all" else self.top
-
     def check(self, job: Job) -> None:
-        if self.most_words is not None and self.most_words < 1:
-            raise InputError(f"--top {self.top}: give a number from 1 up, or `all`")
-        if self.precision is not None and not 0 < self.precision < 1:
-            raise InputError(f"--precision {self.precision}: give a share between 0 and 1")
+        Choice(self.top, self.precision)
         if self.out:
             check_output_file(self.out, ".jsonl", ".csv")
-            if self.out.lower().endswith(".csv") and not _is_ours_or_empty(Path(self.out)):
-                raise InputError(f"{self.out} would be overwritten: name another file for --out")
-            if source_location(self.out) in (job.source.location, *job.catalogue.files.source):
-                raise InputError(f"{self.out} is a source: name another file for --out")
+            ours = OUR_CSV if self.out.lower().endswith(".csv") else OUR_JSON_LINES
+            check_replaceable(self.out, ours, [job.source.location, *job.catalogue.files.source])
         for folder in filter(None, (self.regions, self.overlays)):
             require_regions(job.models[0])
             check_output_folder(folder)
         if self.regions:
             classes = Path(self.regions, "classes.txt")
-            ours = _lines(read_card(job.store, job.manifest.models[job.models[0]]).vocabulary)
+            words = _lines(read_card(job.store, job.manifest.models[job.models[0]]).vocabulary)
             foreign = classes.exists() and not Path(self.regions, OUTPUT_MARK).exists()
-            if foreign and classes.read_bytes() != ours:
+            if foreign and classes.read_bytes() != words:
                 raise InputError(
                     f"{classes} would be overwritten: name another folder for --regions"
                 )
@@ -91,7 +90,7 @@ class TagOptions:
             if classes.exists() and classes.read_bytes() != _lines(vocabulary):
                 job.note(f"{classes} has changed: any older label maps beside it no longer fit.")
             classes.write_bytes(_lines(vocabulary))
-        return PictureWriter(self, _relative_names(images) if self.draws else {})
+        return PictureWriter(self, relative_names(images) if self.draws else {})
 
     def write_table(self, results: Sequence[Tagged]) -> None:
         if not self.out:
@@ -140,20 +139,43 @@ def check_output_folder(given: str) -> None:
         raise InputError(f"{given}: {existing} is not a folder that can be written to")
 
 
-def _is_ours_or_empty(table: Path) -> bool:
-    """Any other table may be the only copy of someone's keywords."""
-    if not table.exists():
-        return True
-    with table.open("rb") as file:
-        start = file.read(len(_CSV_START))
-    return start in (b"", _CSV_START)
+def check_replaceable(path: str, ours: bytes, sources: Iterable[str]) -> None:
+    """A file without the pattern `ours` near one end may be the only copy of someone's keywords."""
+    if os.path.isfile(path) and (size := os.path.getsize(path)):
+        with open(path, "rb") as file:
+            start = file.read(_TELLING_BYTES)
+            file.seek(max(len(start), size - _TELLING_BYTES))
+            if not re.search(ours, start + file.read(), re.DOTALL):
+                raise InputError(f"{path} would be overwritten: name another file for --out")
+    if source_location(path) in sources:
+        raise InputError(f"{path} is a source: name another file for --out")
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` whole or not at all, and keeps its permissions."""
+    target = Path(os.path.realpath(path))
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".annotate-{secrets.token_hex(4)}")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _lines(vocabulary: Sequence[str]) -> bytes:
     return "".join(f"{word}\n" for word in vocabulary).encode()
 
 
-def _relative_names(images: Iterable[str]) -> dict[str, str]:
+def relative_names(images: Iterable[str]) -> dict[str, str]:
     """For each image a path of its own that stays inside the output folder."""
     names, taken = {}, set()
     for image in images:
@@ -176,11 +198,9 @@ def _csv_rows(results: Sequence[Tagged], *, regions: bool) -> Iterable[list[Any]
     for result in results:
         pairs = list(zip(result.keywords, map(str, map(float, result.scores)), strict=True))
         for keyword, score in pairs or [("", "")]:
-            yield [_inert(result.image), _inert(keyword), score, _inert(result.regions or "")][
-                :width
-            ]
+            yield [inert(result.image), inert(keyword), score, inert(result.regions or "")][:width]
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text

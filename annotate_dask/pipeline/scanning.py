@@ -1,19 +1,24 @@
-"""From a source's files to the pictures that they show."""
+"""From a source's files to the pictures that they show, and the keywords that they hold."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from annotate_dask.errors import InputError, UnreadableImage
-from annotate_dask.images.files import file_stamp, read_bytes
+from annotate_dask.images.files import file_stamp, filesystem, read_bytes, to_path
 from annotate_dask.images.identity import picture_id
 from annotate_dask.images.isolation import isolated
+from annotate_dask.images.keyword_files import KeywordFile, KeywordReader, with_keywords
+from annotate_dask.pipeline import source_checks
 from annotate_dask.pipeline.job import Job
-from annotate_storage.catalogue import frame
-from annotate_storage.schema import FILES
+from annotate_storage.catalogue import Catalogue, frame
+from annotate_storage.schema import FILES, KEYWORD_FILES
 
 FILES_PER_TASK = 512
+MOST_NOTES = 10
 
 
 class _Seen(NamedTuple):
@@ -23,17 +28,41 @@ class _Seen(NamedTuple):
     problem: str | None = None
 
 
+class _Photo(NamedTuple):
+    """It is `unreached` if the worker missed the image, or was not allowed to open it."""
+
+    seen: _Seen
+    keyword_files: tuple[KeywordFile, ...]
+    unreached: bool = False
+
+
 def scan(job: Job) -> None:
-    """Set `job.files`. A file whose size and time are unchanged is not read again."""
+    """Set `job.files`, and give the source's entries the keywords that their files hold.
+
+    A file whose size and time are unchanged is not read again.
+    """
     old = job.catalogue.readable
     known = {row[0]: _Seen(*row) for row in old[["url", "stamp", "picture"]].to_numpy().tolist()}
-    asked = [known.get(entry.url, _Seen(entry.url)) for entry in job.source.entries]
+    read = known_keyword_files(job.catalogue)
+    asked = [
+        _Photo(
+            known.get(entry.url, _Seen(entry.url)),
+            tuple(read.get(url, KeywordFile(url)) for url in entry.keyword_files),
+        )
+        for entry in job.source.entries
+    ]
     parts = [asked[rows] for rows in job.cluster.cut(len(asked), FILES_PER_TASK)]
+    reader = KeywordReader(job.settings.keyword_separator, job.settings.encoding)
+    found = {}
     with job.cluster.progress.stage("scan"):
-        found = {s.url: s for part in job.cluster.stream("scan", _identify, parts) for s in part}
-    rows = ((job.source.location, e.image, *found[e.url], False) for e in job.source.entries)
+        for part in job.cluster.stream("scan", _look_at_all, parts, reader):
+            _require_same_view(photo.seen.url for photo in part if photo.unreached)
+            found.update({photo.seen.url: photo for photo in part})
+    rows = ((job.source.location, e.image, *found[e.url].seen, False) for e in job.source.entries)
     job.files = frame(FILES, rows)
     require_readable(job)
+    if job.source.has_unread_keywords:
+        _take_keywords(job, [found[entry.url] for entry in job.source.entries])
 
 
 def require_readable(job: Job) -> None:
@@ -45,14 +74,62 @@ def require_readable(job: Job) -> None:
         )
 
 
-def _identify(files: Sequence[_Seen]) -> list[_Seen]:
-    def look(old: _Seen) -> _Seen:
-        try:
-            stamp = file_stamp(old.url)
-            if stamp == old.stamp:
-                return old
-            return _Seen(old.url, stamp, isolated(picture_id, read_bytes(old.url)))
-        except UnreadableImage as error:
-            return _Seen(old.url, problem=str(error))
+def known_keyword_files(catalogue: Catalogue) -> dict[str, KeywordFile]:
+    rows = catalogue.keyword_files[["url", "stamp", "keywords", "confirmed"]].fillna({"stamp": ""})
+    return {
+        url: KeywordFile(url, stamp or None, tuple(keywords), tuple(confirmed))
+        for url, stamp, keywords, confirmed in rows.to_numpy().tolist()
+    }
 
-    return [look(file) for file in files]
+
+def _take_keywords(job: Job, photos: list[_Photo]) -> None:
+    entries = [
+        with_keywords(entry, photo.keyword_files, job.manifest.features)
+        for entry, photo in zip(job.source.entries, photos, strict=True)
+    ]
+    job.source = replace(job.source, entries=entries)
+    files = {file.url: file for photo in photos for file in photo.keyword_files}
+    rows = ((job.source.location, *file[:4]) for file in files.values())
+    job.catalogue = job.catalogue.with_keyword_files(
+        job.source.location, frame(KEYWORD_FILES, rows)
+    )
+    damaged = [file for file in files.values() if file.problem]
+    for file in damaged[:MOST_NOTES]:
+        job.note(f"Keywords could not be read from {file.url}: {file.problem}")
+    if len(damaged) > MOST_NOTES:
+        job.note(f"… nor from {len(damaged) - MOST_NOTES:,} more files.")
+    if job.learns:
+        source_checks.check_examples(job.source, job.settings, required=job.run.command == "train")
+    elif job.run.command == "evaluate":
+        job.check_answers()
+
+
+def _require_same_view(unreached: Iterable[str]) -> None:
+    """Skipping a file that only a worker lacks would remove it from the store."""
+    for url in unreached:
+        with suppress(OSError), filesystem(url).open(to_path(url), "rb"):
+            raise InputError(
+                f"a worker cannot see the source: it cannot open {url}, which this machine can; "
+                "give every worker the same paths and permissions"
+            )
+
+
+def _look_at_all(photos: Sequence[_Photo], reader: KeywordReader) -> list[_Photo]:
+    return [_look(photo, reader) for photo in photos]
+
+
+def _look(old: _Photo, reader: KeywordReader) -> _Photo:
+    seen, data = old.seen, None
+    try:
+        stamp = file_stamp(seen.url)
+        if stamp != seen.stamp:
+            data = read_bytes(seen.url)
+            seen = _Seen(seen.url, stamp, isolated(picture_id, data))
+    except UnreadableImage as error:
+        unreached = isinstance(error.__cause__, FileNotFoundError | PermissionError)
+        return _Photo(_Seen(seen.url, problem=str(error)), (), unreached)
+    files = tuple(
+        reader.refresh(file, stamp, data) if file.url == seen.url else reader.refresh(file)
+        for file in old.keyword_files
+    )
+    return _Photo(seen, files)

@@ -1,29 +1,38 @@
-"""Whether a source has the keywords that a command needs. This is known before a cluster starts."""
+"""Whether a source has the keywords that a command needs.
+
+For a table or a small folder this is known before a cluster starts. The scan asks again.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
 from annotate_dask.errors import InputError
+from annotate_dask.images.files import is_remote
+from annotate_dask.images.keyword_files import KeywordFile, KeywordReader
 from annotate_dask.images.keywords import normalise
 from annotate_dask.images.masks import read_classes
 from annotate_dask.images.sources import Source, read_source
-from annotate_dask.settings import Settings
+from annotate_dask.images.thesaurus import Thesaurus
+from annotate_dask.settings import PER_SOURCE, Settings
+
+#: A folder of no more files than this is looked through at once for a first keyword.
+FEW_FILES = 200
 
 
 def open_source(location: str, settings: Settings) -> Source:
-    return read_source(
-        location, keyword_separator=settings.keyword_separator, encoding=settings.encoding
-    )
+    return read_source(location, **settings.model_dump(include=set(PER_SOURCE)))
 
 
 def check_examples(source: Source, settings: Settings, *, required: bool) -> None:
     """To be learned from, keywords must be within the vocabulary."""
-    given = _keywords(source)
+    if source.has_unread_keywords and (not required or _may_have_keywords(source, settings)):
+        return
+    given = _words(source, settings)
     if required and not given:
         raise InputError(
-            f"{source.location} has no keywords to learn from: give a table with an "
-            "`image` and a `keywords` column"
+            f"{source.location} has no keywords to learn from: give photos that have some in them "
+            "or in XMP sidecars, or a table with an `image` and a `keywords` column"
         )
     if given and settings.vocabulary and not given & set(map(normalise, settings.vocabulary)):
         raise InputError(f"{source.location} has none of the vocabulary's words")
@@ -35,7 +44,9 @@ def check_answers(
     """The masks' classes, if any. To be evaluated, a source needs masks or each model's words."""
     if source.classes and any(entry.mask for entry in source.entries):
         return read_classes(source.classes)
-    given = _keywords(source)
+    if source.has_unread_keywords and _may_have_keywords(source, settings):
+        return []
+    given = _words(source, settings)
     if not given:
         raise InputError(f"{source.location} has no keywords or masks to compare with")
     for name, vocabulary in vocabularies.items():
@@ -44,5 +55,16 @@ def check_answers(
     return []
 
 
-def _keywords(source: Source) -> set[str]:
-    return set(map(normalise, {word for entry in source.entries for word in entry.keywords}))
+def _may_have_keywords(source: Source, settings: Settings) -> bool:
+    urls = [url for entry in source.entries for url in entry.keyword_files]
+    if len(urls) > FEW_FILES or is_remote(source.location):
+        return True
+    reader = KeywordReader(settings.keyword_separator, settings.encoding)
+    files = (reader.refresh(KeywordFile(url)) for url in urls)
+    return any(file.keywords or file.confirmed for file in files)
+
+
+def _words(source: Source, settings: Settings) -> set[str]:
+    keywords = {k for entry in source.entries for k in (*entry.keywords, *entry.confirmed)}
+    thesaurus = Thesaurus(keywords, settings.synonyms, settings.ignore)
+    return {normalise(word) for keyword in keywords for word in thesaurus.words(keyword)}

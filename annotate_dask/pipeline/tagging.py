@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from annotate_dask import drawing
 from annotate_dask.annotators.base import Query, RegionAnnotator, resize_labels
+from annotate_dask.choice import Choice
 from annotate_dask.cluster.batch import Batch, cut_batches
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images.decoding import decode
@@ -75,11 +76,11 @@ def tag(job: Job, options: TagOptions) -> Tags:
         )
         for batch in cut_batches(job.store, job.catalogue.locate(urls), job.cluster, most)
     ]
-    precision = options.precision or (None if options.top else job.settings.precision)
+    choice = Choice(options.top, options.precision).or_precision(job.settings.precision)
     writer = options.picture_writer(job, files.image.tolist(), vocabulary)
     tagged = {}
     with job.cluster.progress.stage("tag"):
-        for answers in job.cluster.stream("tag", _tag, tasks, version, options, precision):
+        for answers in job.cluster.stream("tag", _tag, tasks, version, options, choice):
             for answer in answers:
                 keywords = [vocabulary[word] for word in answer.words]
                 for image in images[answer.picture]:
@@ -91,7 +92,7 @@ def tag(job: Job, options: TagOptions) -> Tags:
     return Tags(results, job.run)
 
 
-def _tag(task: _Task, version: str, options: TagOptions, precision: float | None) -> list[_Answer]:
+def _tag(task: _Task, version: str, options: TagOptions, choice: Choice) -> list[_Answer]:
     batch, query = task.batch, Query(task.batch)
     model = load_model(batch.store, version)
     prediction = model.predict(query)
@@ -100,12 +101,10 @@ def _tag(task: _Task, version: str, options: TagOptions, precision: float | None
         log_odds = prediction.log_odds[task.unscored]
         write_scores(batch.store, version, pictures, log_odds, embeddings, held_out=False)
 
-    threshold = 0 if precision is None else model.calibration.threshold(precision)
+    chosen = choice.words(prediction.order, prediction.probabilities, model.calibration)
     label_maps, overlays = _draw(task, query, model, prediction, version, options)
     answers = []
-    for row, picture in enumerate(batch.pictures):
-        words = np.argsort(-prediction.order[row], kind="stable")
-        words = words[prediction.probabilities[row, words] >= threshold][: options.most_words]
+    for row, (picture, words) in enumerate(zip(batch.pictures, chosen, strict=True)):
         scores = prediction.probabilities[row, words]
         answers.append(_Answer(picture, words, scores, label_maps.get(row), overlays.get(row)))
     return answers

@@ -12,10 +12,16 @@ import pyarrow as pa
 
 from annotate_storage import shards
 from annotate_storage.decisions import read_decisions
-from annotate_storage.schema import FILES, LABELS, PICTURES, Manifest
+from annotate_storage.schema import FILES, KEYWORD_FILES, LABELS, PICTURES, Manifest
 from annotate_storage.store import Store
 
-_TABLES = {"files": FILES, "pictures": PICTURES, "listed": LABELS}
+_TABLES = {
+    "files": FILES,
+    "pictures": PICTURES,
+    "listed": LABELS,
+    "given": LABELS,
+    "keyword_files": KEYWORD_FILES,
+}
 
 
 def frame(schema: pa.Schema, rows: Iterable[Sequence[Any]] = ()) -> pd.DataFrame:
@@ -26,14 +32,17 @@ def frame(schema: pa.Schema, rows: Iterable[Sequence[Any]] = ()) -> pd.DataFrame
 
 @dataclass(frozen=True)
 class Catalogue:
-    """The tables `FILES`, `PICTURES` and `LABELS` of the schema. Changes return a new one.
+    """The tables of the schema. Changes return a new catalogue.
 
-    The sources' labels are `listed`. People's `decisions` are stored apart, as they are made.
+    The sources' keywords are `given`, such as ``Animals|Dog``. The labels that those come to, with
+    parents and synonyms, are `listed`. People's `decisions` are stored apart, as they are made.
     """
 
     files: pd.DataFrame
     pictures: pd.DataFrame
     listed: pd.DataFrame
+    given: pd.DataFrame
+    keyword_files: pd.DataFrame
     decisions: pd.DataFrame
 
     @classmethod
@@ -47,8 +56,10 @@ class Catalogue:
         return cls(**tables, decisions=read_decisions(store))
 
     def write(self, store: Store, version: str) -> None:
+        in_use = self.keyword_files.source.isin(self.files.source.unique())
+        kept = replace(self, keyword_files=self.keyword_files[in_use])
         for name, schema in _TABLES.items():
-            table = pa.Table.from_pandas(getattr(self, name), schema=schema, preserve_index=False)
+            table = pa.Table.from_pandas(getattr(kept, name), schema=schema, preserve_index=False)
             store.write_table(f"catalogue/{version}/{name}.parquet", table)
 
     @property
@@ -76,10 +87,16 @@ class Catalogue:
     def with_source(self, source: str, files: pd.DataFrame, labels: pd.DataFrame) -> Catalogue:
         """Replace one source's files and labels. Those of other sources stay."""
         return replace(
-            self,
-            files=_append(self.files[self.files.source != source], files),
-            listed=_append(self.listed[self.listed.source != source], labels),
+            self.with_files(source, files),
+            listed=_replace_source(self.listed, source, labels),
+            given=_replace_source(self.given, source, labels),
         )
+
+    def with_files(self, source: str, files: pd.DataFrame) -> Catalogue:
+        return replace(self, files=_replace_source(self.files, source, files))
+
+    def with_keyword_files(self, source: str, files: pd.DataFrame) -> Catalogue:
+        return replace(self, keyword_files=_replace_source(self.keyword_files, source, files))
 
     def locate(self, pictures: Iterable[str]) -> pd.DataFrame:
         """The rows of `pictures`, once each, shard by shard.
@@ -90,6 +107,10 @@ class Catalogue:
         found = self.pictures[self.pictures.picture.isin(set(pictures))].sort_values("picture")
         by_shard = pd.factorize(found.shard)[0].argsort(kind="stable")
         return found.iloc[by_shard].reset_index(drop=True)
+
+
+def _replace_source(table: pd.DataFrame, source: str, rows: pd.DataFrame) -> pd.DataFrame:
+    return _append(table[table.source != source], rows)
 
 
 def _append(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:

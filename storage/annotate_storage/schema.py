@@ -111,6 +111,17 @@ FILES = pa.schema(
     ]
 )
 
+# One row per image, sidecar or text file whose keywords were read, so that it is read only once.
+KEYWORD_FILES = pa.schema(
+    [
+        ("source", pa.string()),
+        ("url", pa.string()),
+        ("stamp", pa.string()),
+        ("keywords", pa.list_(pa.string())),
+        ("confirmed", pa.list_(pa.string())),
+    ]
+)
+
 # One row per described picture, with its upright size in pixels.
 PICTURES = pa.schema(
     [

@@ -52,14 +52,16 @@ def test_the_location_is_the_same_from_anywhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "photos")
     spellings = [".", "../photos/", "../link", (tmp_path / "photos").as_uri()]
     assert {read_source(spelling).location for spelling in spellings} == {f"{tmp_path}/photos"}
-    assert read_source("./a.jpg").entries == [Entry("a.jpg", f"{tmp_path}/photos/a.jpg")]
+    assert read_source("./a.jpg").entries[0][:2] == ("a.jpg", f"{tmp_path}/photos/a.jpg")
 
 
 def test_a_source_may_be_a_url():
     files = {"/bucket/day/a*.jpg": b"a", "/bucket/lists/t.csv": b"image,tags\n../day/a*.jpg,sky"}
     fsspec.filesystem("memory").pipe(files)
     url = "memory://bucket/day/a*.jpg"
-    assert read_source("memory://bucket/").entries == [Entry("day/a*.jpg", url)]
+    assert read_source("memory://bucket/").entries == [
+        Entry("day/a*.jpg", url, keyword_files=(url,))
+    ]
     table = read_source("memory://bucket/lists/t.csv")
     assert (table.entries, table.classes) == ([Entry("../day/a*.jpg", url, ("sky",))], None)
     assert read_bytes(url) == b"a"
@@ -71,13 +73,13 @@ def test_a_source_may_be_a_url():
     [
         ("gone", "gone: no such file or folder"),
         ("empty", "empty: holds no images"),
-        ("empty/list.xlsx", "list.xlsx: not a folder, an image, or a table saved as CSV"),
+        ("empty/list.ods", "list.ods: not a folder, an image, or a table saved as CSV"),
         ("nonsense://photos", "nonsense://photos: Protocol not known"),
         ("", "the source is blank"),
     ],
 )
 def test_a_bad_source_is_named(tmp_path, monkeypatch, location, message):
-    make(tmp_path, "empty/list.xlsx", "a.jpg")
+    make(tmp_path, "empty/list.ods", "a.jpg")
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match=message):
         read_source(location)

@@ -1,0 +1,64 @@
+"""Results in COCO's layout, with one run-length mask for each word of an image."""
+
+import json
+from collections.abc import Iterator
+from itertools import count
+from typing import Any, BinaryIO
+
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from annotate_dask.export.json_lists import write_list
+from annotate_dask.export.results import Results
+from annotate_dask.images.keywords import levels
+
+
+def write_coco(results: Results, file: BinaryIO) -> None:
+    info = {"generator": "annotate-dask", "version": results.version}
+    file.write(f'{{"info":{json.dumps(info, separators=(",", ":"))},"licenses":[]'.encode())
+    ids = {url: number for number, url in enumerate(results.files.url, start=1)}
+    for name, items in {
+        "categories": _categories(results),
+        "images": _images(results, ids),
+        "annotations": _annotations(results, ids),
+    }.items():
+        file.write(f',\n"{name}":'.encode())
+        write_list(items, file)
+    file.write(b"}\n")
+
+
+def _categories(results: Results) -> Iterator[dict[str, Any]]:
+    for number, word in enumerate(results.vocabulary, start=1):
+        parent = levels(results.thesaurus.keyword(word))[-2:][0]
+        yield {"id": number, "name": word, "supercategory": parent}
+
+
+def _images(results: Results, ids: dict[str, int]) -> Iterator[dict[str, Any]]:
+    for result in results:
+        yield {
+            "id": ids[result.url],
+            "file_name": result.image,
+            "width": result.place.width,
+            "height": result.place.height,
+            "path": result.url,
+            # A keyword without a region can have no annotation.
+            "keywords": result.keywords_json(),
+        }
+
+
+def _annotations(results: Results, ids: dict[str, int]) -> Iterator[dict[str, Any]]:
+    numbers = count(1)
+    for result, regions in results.with_regions():
+        for keyword, category, mask in regions:
+            runs = coco_mask.encode(np.asfortranarray(mask, np.uint8))
+            yield {
+                "id": next(numbers),
+                "image_id": ids[result.url],
+                "category_id": category,
+                "segmentation": {"size": runs["size"], "counts": runs["counts"].decode()},
+                "area": int(coco_mask.area(runs)),
+                "bbox": coco_mask.toBbox(runs).tolist(),
+                "iscrowd": 0,
+                "score": keyword.score,
+                "origin": keyword.origin,
+            }

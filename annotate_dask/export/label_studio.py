@@ -1,0 +1,102 @@
+"""Results as Label Studio's tasks with predictions: choices for keywords, brushes for regions."""
+
+from collections.abc import Iterable
+from itertools import chain
+from statistics import fmean
+from typing import Any, BinaryIO
+from urllib.parse import quote
+
+import numpy as np
+from lxml import etree
+from lxml.builder import E
+from numpy.typing import NDArray
+
+from annotate_dask.export.json_lists import write_list
+from annotate_dask.export.results import Region, Result, Results
+from annotate_dask.images.files import is_remote, to_path
+from annotate_dask.images.xmp import xml_text
+
+GENERATOR = "annotate-dask"
+_LOCAL_FILES = "/data/local-files/?d="
+_CHANNELS = 4
+_LENGTH_BITS = 16
+
+
+def write_tasks(results: Results, file: BinaryIO, image_url: str | None = None) -> None:
+    """`image_url` goes before each image's name."""
+    found = results.with_regions() if results.has_regions else ((one, ()) for one in results)
+    write_list((_task(one, regions, results.version, image_url) for one, regions in found), file)
+    file.write(b"\n")
+
+
+def labelling_interface(results: Results) -> bytes:
+    """The project's configuration. Label Studio shows only the labels that it names."""
+    stated = (keyword.keyword for result in results for keyword in result.keywords)
+    names = dict.fromkeys(map(xml_text, chain(results.vocabulary, stated)))
+    choices = (E.Choice(value=name) for name in names)
+    view = E.View(
+        etree.Comment(f" Written by {GENERATOR} "),
+        E.Image(name="image", value="$image"),
+        E.Choices(*choices, name="keywords", toName="image", choice="multiple", showInline="true"),
+    )
+    if results.has_regions:
+        labels = (E.Label(value=xml_text(word)) for word in results.vocabulary)
+        view.append(E.BrushLabels(*labels, name="regions", toName="image"))
+    return bytes(etree.tostring(view, encoding="UTF-8", pretty_print=True))
+
+
+def brush_runs(mask: NDArray[np.bool_]) -> list[int]:
+    """A mask as the bytes of Label Studio's run-length code for RGBA pixels.
+
+    Its header has the number of values, their width, and four widths for runs' lengths. Each run
+    has a bit that says "repeat", two that choose a width, its length, and its value.
+    """
+    pixels = mask.ravel()
+    starts = np.append(0, np.flatnonzero(pixels[1:] != pixels[:-1]) + 1)
+    lengths = _CHANNELS * np.diff(starts, append=pixels.size)
+    bits = [f"{_CHANNELS * pixels.size:032b}{8 - 1:05b}", 4 * f"{_LENGTH_BITS - 1:04b}"]
+    for length, inside in zip(lengths.tolist(), pixels[starts].tolist(), strict=True):
+        for left in range(length, 0, -(1 << _LENGTH_BITS)):
+            run = min(left, 1 << _LENGTH_BITS)
+            bits.append(f"100{run - 1:0{_LENGTH_BITS}b}{255 * inside:08b}")
+    return list(np.packbits(np.frombuffer("".join(bits).encode(), np.uint8) & 1).tobytes())
+
+
+def _task(
+    result: Result, regions: Iterable[Region], version: str, image_url: str | None
+) -> dict[str, Any]:
+    parts: list[dict[str, Any]] = [_brush(region) for region in regions]
+    if result.keywords:
+        choices = {"choices": [xml_text(keyword.keyword) for keyword in result.keywords]}
+        names = {"id": "keywords", "from_name": "keywords", "to_name": "image", "type": "choices"}
+        parts.insert(0, names | {"value": choices})
+    score = fmean([keyword.score for keyword in result.keywords] or [0])
+    return {
+        "meta": {"generator": GENERATOR},
+        "data": {"image": _address(result, image_url), "name": result.image},
+        "predictions": [{"model_version": version, "score": score, "result": parts}],
+    }
+
+
+def _brush(region: Region) -> dict[str, Any]:
+    labels = [xml_text(region.keyword.keyword)]
+    return {
+        "id": f"region-{region.number}",
+        "from_name": "regions",
+        "to_name": "image",
+        "type": "brushlabels",
+        "original_width": region.mask.shape[1],
+        "original_height": region.mask.shape[0],
+        "image_rotation": 0,
+        "score": region.keyword.score,
+        "value": {"format": "rle", "rle": brush_runs(region.mask), "brushlabels": labels},
+    }
+
+
+def _address(result: Result, image_url: str | None) -> str:
+    if image_url is not None:
+        return image_url + quote(result.image.replace("\\", "/"))
+    path = to_path(result.url)
+    if is_remote(path):
+        return path
+    return _LOCAL_FILES + quote(path.lstrip("/"), errors="surrogateescape")

@@ -1,0 +1,114 @@
+"""A store from Python: for notebooks and scripts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import pandas as pd
+
+from annotate_app.launching import launch
+from annotate_dask.choice import Choice
+from annotate_dask.errors import InputError
+from annotate_dask.export import tables
+from annotate_dask.export.results import Results
+from annotate_dask.inspection import ImageLike, Regions, keywords_of, regions_of
+from annotate_dask.pipeline.job import Job
+from annotate_dask.search.ranking import open_index, search
+from annotate_storage import Store
+from annotate_storage.catalogue import frame
+from annotate_storage.schema import Run
+
+__all__ = ["Library", "Regions"]
+
+
+class Library:
+    """The store at a path or URL, which `run` makes if it is not there yet.
+
+    Only `run` starts Prefect and a cluster. Bad input raises a `ValueError` of one line.
+    """
+
+    def __init__(self, store: str | os.PathLike[str]) -> None:
+        self._location = Store.at(store).location
+
+    def __repr__(self) -> str:
+        return f"Library({self._location!r})"
+
+    def run(
+        self,
+        source: str | os.PathLike[str],
+        *,
+        models: Sequence[str] = (),
+        features: str | None = None,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        **settings: Any,
+    ) -> Run:
+        """Do what `annotate run` does. `settings` are those of `annotate_dask.Settings`.
+
+        The result counts the `images`, and those `labelled` and `described`. It lists the files
+        `skipped`, and has the `notes` that the command would print.
+        """
+        asked: dict[str, Any] = {
+            "source": os.fspath(source),
+            "store": self._location,
+            "models": [models] if isinstance(models, str) else list(models),
+            "features": features,
+            "settings": settings,
+        }
+        Job("run", **asked)
+        return launch("run", workers, scheduler, **asked)
+
+    def tag(
+        self,
+        image: ImageLike,
+        *,
+        top: int | Literal["all"] | None = None,
+        precision: float | None = None,
+        model: str | None = None,
+    ) -> pd.DataFrame:
+        """One image's words, best first, in the columns `keyword` and `score`.
+
+        Parameters
+        ----------
+        image : path, URL, PIL image, or array of shape (height, width) or (height, width, 3 or 4)
+            An array is grey, RGB or RGBA: floats from 0 to 1, uint16, or integers up to 255.
+        top : int or "all", optional
+            Give this many words, however unlikely.
+        precision : float, optional
+            Give only words of which this share is right. Without `top`, the store's setting.
+        model : str, optional
+            Another of the store's models.
+        """
+        return keywords_of(self._store, image, Choice(top, precision), model)
+
+    def regions(self, image: ImageLike, *, model: str | None = None) -> Regions:
+        """Where the words are in one image, which is given as for `tag`."""
+        return regions_of(self._store, image, model)
+
+    def search(self, query: str, *, limit: int = 20) -> pd.DataFrame:
+        """The best images for a query, in the columns `image`, `score` and `path`."""
+        if limit < 1:
+            raise InputError(f"limit={limit}: give a number from 1 up")
+        hits = search(open_index(self._store), query, limit)
+        rows = [(hit.image, hit.score, hit.path) for hit in hits]
+        return pd.DataFrame(rows, columns=["image", "score", "path"])
+
+    def keywords(
+        self,
+        *,
+        top: int | Literal["all"] | None = None,
+        precision: float | None = None,
+        model: str | None = None,
+    ) -> pd.DataFrame:
+        """All images' keywords, in the columns `image`, `keyword`, `score`, `origin` and `path`.
+
+        `origin` is "human", "confirmed" or "suggested". The options limit the suggestions.
+        """
+        results = Results(self._store, Choice(top, precision), model=model)
+        return frame(tables.SCHEMA, tables.rows(results))
+
+    @property
+    def _store(self) -> Store:
+        return Store.open(self._location)

@@ -1,0 +1,256 @@
+"""From a folder of photos with keywords to sidecars, and back."""
+
+import os
+import shutil
+
+import fsspec
+import numpy as np
+import pytest
+from PIL import Image
+
+import harness
+from annotate_dask.errors import InputError
+from annotate_dask.images import keyword_files
+from annotate_dask.images.xmp import Packet
+from annotate_dask.images.xmp_keywords import FLAT, LIGHTROOM
+from annotate_dask.pipeline import evaluating, scanning
+from annotate_dask.pipeline.job import Job
+from annotate_dask.pipeline.labelling import record_source, training_labels
+from annotate_dask.pipeline.status import status
+from annotate_storage import Store
+from annotate_storage.schema import Manifest
+from photo_files import bag, dng, exiftool, read_tags, write_tags, xmp
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def words(job):
+    """Each image's learned words."""
+    rows = job.files.merge(job.catalogue.labels, on="picture")
+    return rows.groupby("image").keyword.agg(set).to_dict()
+
+
+@pytest.fixture
+def photos(scenes, tmp_path):
+    """Four photos, of which a.jpg has a keyword in it and b.jpg one in a sidecar."""
+    folder = tmp_path / "photos"
+    folder.mkdir()
+    for name, path in zip("abcd", sorted((scenes / "images").iterdir()), strict=False):
+        packet = xmp(bag("dc:subject", "Sea")) if name == "a" else b""
+        Image.open(path).save(folder / f"{name}.jpg", xmp=packet)
+    (folder / "b.xmp").write_bytes(xmp(bag("lr:hierarchicalSubject", "Animals|Cow")))
+    return folder
+
+
+@pytest.fixture
+def store(trained, tmp_path):
+    """A store that has its codebooks, and nothing else."""
+    shutil.copytree(trained / "features", tmp_path / "store/features")
+    kept = (
+        Store.open(trained).manifest().model_dump(include={"settings", "feature_set", "features"})
+    )
+    Store(str(tmp_path / "store")).publish(Manifest(**kept))
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def run(photos, store):
+    return lambda source=photos, **settings: harness.run(source, store, **settings)
+
+
+@pytest.fixture
+def take(photos, store):
+    """A run that stops before training."""
+
+    def take(source=photos, **settings):
+        job = harness.taken_in("run", source, store, settings=settings)
+        record_source(job, indexed=True)
+        job.publish()
+        return job
+
+    return take
+
+
+def test_a_round_trip_with_exiftool(scenes, run, export, store, tmp_path):
+    rows = sorted(harness.read_rows(scenes / "photos.csv"), key=lambda row: not row["keywords"])
+    folder = tmp_path / "library"
+    folder.mkdir()
+    paths = [shutil.copy(scenes / row["image"], folder) for row in rows[:80]]
+    given = {path: row["keywords"].split(";") for path, row in zip(paths[:60], rows, strict=False)}
+    fields = ["-xmp:subject", "-iptc:keywords"] * 30
+    write_tags({p: [f"{f}={w}" for w in given[p]] for p, f in zip(given, fields, strict=True)})
+    originals = contents(folder)
+
+    first = run(folder)
+    assert words(first) == {os.path.basename(path): set(own) for path, own in given.items()}
+    export(store, "xmp", "--top", 3)
+    sidecars = read_tags(*(f"{path}.xmp" for path in paths))
+    for path in paths:
+        tags = sidecars[f"{path}.xmp"]
+        ours = {k.removeprefix("annotate-dask|") for k in tags["HierarchicalSubject"] if "|" in k}
+        assert "Warning" not in tags
+        assert sorted(tags["Subject"]) == sorted([*given.get(path, ()), *ours])
+        assert path in given or len(ours) == 3
+    second = run(folder)
+    assert (status(second.store)["labelled"], second.run.trained) == (60, [])
+    assert "80 unchanged" in export(store, "xmp", "--top", 3).stderr
+    export(store, "xmp", "--remove")
+    assert contents(folder) == originals
+
+
+def test_copying_sidecars_into_jpegs_teaches_nothing(photos, run, take, export, store, decide):
+    job = run()
+    decide((job.files.picture[2], "Sea", True))
+    before = training_labels(take().catalogue).labels
+    export(store, "xmp", "--top", 2)
+    fields = ["-xmp:subject", "-xmp:hierarchicalsubject"]
+    exiftool("-tagsfromfile", "%d%F.xmp", *fields, *(photos / f"{name}.jpg" for name in "acd"))
+    after = training_labels(take().catalogue).labels
+    assert b"annotate-dask|" in (photos / "d.jpg").read_bytes()
+    np.testing.assert_array_equal(after.dense(), before.dense())
+
+
+def test_only_changed_files_are_read_again(photos, take, monkeypatch):
+    assert words(take()) == {"a.jpg": {"Sea"}, "b.jpg": {"Animals", "Cow"}}
+    read, real = [], keyword_files.read_bytes
+    for module in (keyword_files, scanning):
+        monkeypatch.setattr(module, "read_bytes", lambda url: read.append(url) or real(url))
+    (photos / "a.jpg.xmp").write_bytes(xmp(bag("dc:subject", "COW", "ocean", "to print")))
+    job = take(synonyms=[["Sea", "ocean"]], ignore="to print")
+    assert words(job)["a.jpg"] == {"Sea", "Animals", "COW"}
+    assert len(training_labels(job.catalogue).vocabulary) == 3
+    (photos / "b.xmp").unlink()
+    assert words(take()) == {"a.jpg": {"Sea", "COW"}}
+    assert read == [str(photos / "a.jpg.xmp")]
+
+
+def test_a_damaged_sidecar_is_named_and_loses_nothing(photos, run, take, export, store):
+    before = words(run())
+    (photos / "b.xmp").write_bytes(xmp()[:99])
+    job = take()
+    assert words(job) == before
+    assert "b.xmp: its XMP is damaged" in job.run.notes[0]
+    assert "b.xmp: its XMP is damaged" in export(store, "xmp", "--top", 3).stderr
+    assert (photos / "b.xmp").read_bytes() == xmp()[:99]
+
+
+def test_folder_names_and_text_files_count_on_request(photos, take):
+    (photos / "Open sea").mkdir()
+    (photos / "c.jpg").rename(photos / "Open sea/c.jpg")
+    (photos / "d.txt").write_text("sky, café\r\nboat", encoding="utf-16")
+    assert set(words(take())) == {"a.jpg", "b.jpg"}
+    expected = {"Open sea/c.jpg": {"Open sea"}, "d.jpg": {"sky", "café", "boat"}}
+    assert words(take(keywords_from="folders,txt")) == words(take()) == expected
+
+
+def test_one_image_brings_its_sidecar(photos, take):
+    assert words(take(photos / "b.jpg")) == {"b.jpg": {"Animals", "Cow"}}
+
+
+def test_a_raw_file_and_its_jpeg_are_one_photo(photos, run, export, store):
+    (photos / "c.DNG").write_bytes(
+        dng(np.zeros((32, 32, 3), np.uint8), 1, xmp(bag("dc:subject", "x")))
+    )
+    job = run()
+    assert (job.run.images, words(job)["c.jpg"]) == (4, {"x"})
+    export(store, "xmp", "--top", 1)
+    names = ["a.jpg.xmp", "b.xmp", "c.jpg.xmp", "c.xmp", "d.jpg.xmp"]
+    assert sorted(path.name for path in photos.glob("*.xmp")) == names
+    assert "x" in Packet((photos / "c.xmp").read_bytes())[FLAT]
+    export(store, "xmp", "--top", 1, "--sidecar-names", "short")
+    assert {path.name for path in photos.glob("*.xmp")} == {*names, "a.xmp", "d.xmp"}
+
+
+def test_a_dry_run_and_another_folder_leave_the_library_alone(photos, run, export, store, tmp_path):
+    run()
+    before = contents(photos)
+    plan = export(store, "xmp", "--top", "all", "--dry-run").stdout.splitlines()
+    assert plan[:2] == [
+        f"create {photos}/a.jpg.xmp  +Animals|Cow, +Sea",
+        f"update {photos}/b.xmp  +Sea",
+    ]
+    export(store, "xmp", "--top", "all", "--out", tmp_path / "out")
+    assert contents(photos) == before
+    assert read_tags(tmp_path / "out/b.xmp").popitem()[1]["Rating"] == [4]
+
+
+def test_a_failed_write_leaves_the_old_sidecar(photos, run, export, store, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    run()
+    before = contents(photos)
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(InputError, match="no sidecar could be written"):
+        export(store, "xmp", "--top", "all")
+    assert contents(photos) == before
+
+
+def test_a_photo_that_has_gone_or_changed_gets_no_sidecar(photos, run, export, store):
+    run()
+    (photos / "c.jpg").replace(photos / "d.jpg")
+    report = export(store, "xmp", "--top", 1).stderr
+    assert "c.jpg: no such file" in report
+    assert "d.jpg: has changed since the last run" in report
+
+
+def test_decisions_reach_sidecars_and_come_back_as_single_words(
+    photos, run, take, export, store, decide, tmp_path
+):
+    picture = run().files.picture[2]
+    decide((picture, "Sea", True), (picture, "Animals", False))
+    export(store, "xmp", "--top", "all")
+    assert Packet((photos / "c.jpg.xmp").read_bytes())[LIGHTROOM] == ["Sea"]
+    decide()
+    assert "c.jpg" not in words(take())
+    for _ in range(2):
+        job = harness.run(photos, tmp_path / "new")
+        assert (words(job)["c.jpg"], training_labels(job.catalogue).labels.complete.sum()) == (
+            {"Sea"},
+            2,
+        )
+        export(tmp_path / "new", "xmp")
+
+
+def test_a_tables_keywords_join_those_in_the_image(photos, run, export, store):
+    rows = [{"image": "a.jpg", "keywords": "boat"}, {"image": "b.jpg", "keywords": "grass"}]
+    assert words(run(harness.write_rows(photos / "list.csv", rows)))["a.jpg"] == {"boat"}
+    export(store, "xmp", "--precision", 0.99)
+    assert Packet((photos / "a.jpg.xmp").read_bytes())[FLAT] == ["boat", "Sea"]
+
+
+def test_a_library_on_another_file_system(photos, run, take, export, store, tmp_path):
+    url, memory = f"memory://{tmp_path.name}", fsspec.filesystem("memory")
+    memory.pipe({f"{url}/{path.name}": data for path, data in contents(photos).items()})
+    before = words(run(url))
+    export(store, "xmp", "--top", "all")
+    assert Packet(memory.cat(f"{url}/b.xmp"))[FLAT] == ["Sea"]
+    assert words(take(url)) == before == {"a.jpg": {"Sea"}, "b.jpg": {"Animals", "Cow"}}
+
+
+def test_a_folder_is_evaluated_against_its_own_keywords(photos, run, store):
+    run()
+    evaluation = evaluating.evaluate(harness.taken_in("evaluate", photos, store))
+    assert {word for entry in evaluation.entries for word in entry.keywords} == {
+        "Animals",
+        "Cow",
+        "Sea",
+    }
+
+
+def test_train_refuses_a_large_folder_without_keywords_after_the_scan(photos, store, monkeypatch):
+    for name in ("a.jpg", "b.xmp"):
+        (photos / name).unlink()
+    monkeypatch.setattr("annotate_dask.pipeline.source_checks.FEW_FILES", 1)
+    job = Job("train", str(photos), str(store))
+    with pytest.raises(InputError, match="has no keywords to learn from"):
+        scanning.scan(job)
+
+
+def test_a_worker_without_the_source_stops_the_run(photos, take, monkeypatch):
+    real = scanning.file_stamp
+    monkeypatch.setattr(scanning, "file_stamp", lambda url: real(url.replace("c.jpg", "none")))
+    with pytest.raises(InputError, match=r"a worker cannot see the source.*c\.jpg"):
+        take()
