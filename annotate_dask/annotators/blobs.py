@@ -51,7 +51,7 @@ class RelevanceAnnotator(Annotator, kind="relevance"):
 def fit_translation(training: Training, direction: translation.Direction) -> Fitted[Annotator]:
     blobs, corpus = training.once(_make_corpus)
     lam, iterations = training.settings.rstm_lambda, training.settings.em_iterations
-    # Stopping early is what keeps EM from overfitting, so it takes over the choices, not the tables.
+    # Stopping early keeps EM from overfitting, so it takes over the choices but not the tables.
     if earlier := training.warm.earlier(direction, translation.Translation):
         lam = earlier.lambda_per_image * len(training.labels) if lam is None else lam
         iterations = earlier.iterations

@@ -38,7 +38,7 @@ def require_same_build(client: Client) -> None:
     theirs["the scheduler"] = client.run_on_scheduler(their_build)
     if faults := {who: own for who, own in theirs.items() if own != ours}:
         raise InputError(
-            f"{_first(faults, 'has')}, but this command runs {ours}: install the same version on all"
+            f"{_first(faults, 'has')}, but this command runs {ours}: install that version on all"
         )
 
 

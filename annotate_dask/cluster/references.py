@@ -76,7 +76,8 @@ class References:
         owners = self._owners(rows)
         needed = np.bincount(owners[rows >= 0], minlength=len(self.parts)) > 0
         skipped = np.cumsum(np.diff(self.edges) * ~needed).astype(np.int32)
-        parts = (self.batch(store, part).descriptors(self.level) for part in np.flatnonzero(needed))
+        parts_needed = np.flatnonzero(needed).tolist()
+        parts = (self.batch(store, part).descriptors(self.level) for part in parts_needed)
         found = measure(queries, rows - skipped[owners], parts, self.projection.scales)
         return replace(found, rows=rows)
 

@@ -11,12 +11,15 @@ from annotate_dask.cluster.base import Cluster
 from annotate_storage import Store
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.lock import Lock, writing
-from annotate_storage.schema import MANIFEST, Run
+from annotate_storage.schema import MANIFEST, Manifest, Run
 from annotate_storage.store import new_id
 
 
 class Change:
     """`manifest` and `catalogue` are the store as the stages have left it so far."""
+
+    manifest: Manifest
+    catalogue: Catalogue
 
     def __init__(self, command: str, store: Store) -> None:
         self.store, self.cluster = store, Cluster()

@@ -15,7 +15,7 @@ from annotate_dask.models.labels import Labels
 from annotate_dask.pipeline.change import Change
 from annotate_dask.pipeline.labelling import keyed, label_matrix
 from annotate_dask.pipeline.service import serving
-from annotate_dask.search.ranking import HUMAN_LOG_ODDS
+from annotate_dask.search.collection import HUMAN_LOG_ODDS
 from annotate_dask.trained import load_model
 from annotate_storage.index import Index
 from annotate_storage.records import Record, content_name

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import islice
 from typing import Any
 
 import pandas as pd
@@ -36,6 +35,8 @@ class Job(Change):
         The names to train, or to use.
     """
 
+    models: list[str]
+
     def __init__(
         self,
         command: str,
@@ -66,7 +67,8 @@ class Job(Change):
 
     def needs(self) -> dict[str, str]:
         urls = (entry.url for entry in self.source.entries[:IMAGES_TO_TRY])
-        return super().needs() | {"the source": url for url in islice(filter(is_there, urls), 1)}
+        url = next(filter(is_there, urls), None)
+        return super().needs() | ({"the source": url} if url else {})
 
     def all_files(self) -> pd.DataFrame:
         """The source's files as just scanned, and then those of all other sources."""

@@ -39,8 +39,8 @@ def find_objection(store: Store, cluster: Cluster, old: ModelCard, new: ModelCar
 
     records = [training_pictures(store, card.version) for card in (old, new)]
     pictures = set.intersection(*(set().union(*own.values()) for own in records))
-    keys = [list(map(normalise, card.vocabulary)) for card in (old, new)]
-    words = np.intersect1d(*keys, return_indices=True)[1:]
+    old_keys, new_keys = (list(map(normalise, card.vocabulary)) for card in (old, new))
+    words = np.intersect1d(old_keys, new_keys, return_indices=True)[1:]
     tallies = [_tally_on(cluster, own, pictures) for own in records]
     examples = np.minimum(*(t.present.sum(axis=1)[w] for t, w in zip(tallies, words, strict=True)))
     if not (judged := examples > 1.5).any():

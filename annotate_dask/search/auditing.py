@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from annotate_dask.pipeline.labelling import keyed, label_matrix
 from annotate_dask.pipeline.service import serving
+from annotate_dask.search.explaining import named_files
 from annotate_storage import Store
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.versions import read_card, score_records
@@ -28,6 +29,7 @@ class Doubt(NamedTuple):
     problem: Literal["wrong", "missing"]
     score: float
     path: str
+    picture: str
 
 
 def audit(store: Store, *, model: str | None = None, limit: int = 50) -> list[Doubt]:
@@ -44,8 +46,8 @@ def audit(store: Store, *, model: str | None = None, limit: int = 50) -> list[Do
     )
     catalogue = Catalogue.read(store, manifest)
     rows = keyed(catalogue.labels)
-    files = catalogue.readable.merge(rows[["source", "picture"]].drop_duplicates())
-    names = {file.picture: (file.image, file.url) for file in files.itertuples()}
+    names = {f.picture: (f.image, f.url) for f in named_files(catalogue, rows).itertuples()}
+    decided = keyed(catalogue.decisions).assign(present=True)
 
     wrong: list[Doubt] = []
     missing: list[Doubt] = []
@@ -58,16 +60,17 @@ def audit(store: Store, *, model: str | None = None, limit: int = 50) -> list[Do
         present = labels.present.toarray() > 0
         # A picture whose file has gone since the training is no longer worth a doubt.
         scores[[picture not in names for picture in facts["pictures"]]] = 0.5
+        # Nor is a word that a person has looked at and settled.
+        scores[label_matrix(decided, facts["pictures"], vocabulary).present.nonzero()] = 0.5
         kinds: tuple[tuple[Literal["wrong", "missing"], list[Doubt], np.ndarray], ...] = (
             ("wrong", wrong, present & learned & (scores < WRONG_UNDER)),
             ("missing", missing, ~present & labels.complete[:, None] & (scores > MISSING_OVER)),
         )
         for problem, doubts, found in kinds:
             for row, word in zip(*found.nonzero(), strict=True):
-                image, path = names[facts["pictures"][row]]
-                doubts.append(
-                    Doubt(image, vocabulary[word], problem, float(scores[row, word]), path)
-                )
+                picture, score = facts["pictures"][row], float(scores[row, word])
+                image, path = names[picture]
+                doubts.append(Doubt(image, vocabulary[word], problem, score, path, picture))
     wrong.sort(key=lambda doubt: doubt.score)
     missing.sort(key=lambda doubt: -doubt.score)
     turns = sorted([*enumerate(wrong), *enumerate(missing)], key=lambda ranked: ranked[0])

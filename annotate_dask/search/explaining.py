@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from annotate_dask.annotators.base import Query, RegionAnnotator
@@ -69,10 +70,28 @@ def explain(
             heat = trained.annotator.heat_map(query, probabilities, number)
         embedding, (preview,) = trained.embed(batch)[0], batch.previews()
 
+    keyword = vocabulary[number]
+    examples = nearest_examples(
+        store, version, catalogue, keyword, embedding, batch.pictures[0], limit
+    )
+    score = float(probabilities[0, number])
+    return Explanation(keyword, score, name, preview, heat, examples)
+
+
+def nearest_examples(
+    store: Store,
+    version: str,
+    catalogue: Catalogue,
+    keyword: str,
+    embedding: NDArray[np.float32],
+    but: str,
+    limit: int,
+) -> list[Example]:
+    """The training images with `keyword` that are most like a picture, `but` that one itself."""
     labels = keyed(catalogue.labels)
-    labels = labels[labels.present & (labels.key == normalise(vocabulary[number]))]
-    files = catalogue.readable.merge(labels[["source", "picture"]]).drop_duplicates("picture")
-    files = files[files.picture != batch.pictures[0]]
+    labels = labels[(labels.key == normalise(keyword)) & (labels.picture != but)]
+    labels = labels[~labels.picture.isin(labels.picture[~labels.present])]
+    files = named_files(catalogue, labels)
     likeness: dict[str, float] = {}
     for record in score_records(store, version):
         facts = record.facts()
@@ -84,6 +103,11 @@ def explain(
         subset="likeness"
     )
     nearest = files.nlargest(limit, "likeness")[["image", "likeness", "url", "picture"]]
-    examples = [Example(*row) for row in nearest.to_numpy(object).tolist()]
-    score = float(probabilities[0, number])
-    return Explanation(vocabulary[number], score, name, preview, heat, examples)
+    return [Example(*row) for row in nearest.to_numpy(object).tolist()]
+
+
+def named_files(catalogue: Catalogue, labels: pd.DataFrame) -> pd.DataFrame:
+    """A file of each labelled picture: that of the source which gave the label, if any did."""
+    files = catalogue.readable
+    own = files.merge(labels[["source", "picture"]].drop_duplicates())
+    return pd.concat([own, files[files.picture.isin(labels.picture)]]).drop_duplicates("picture")

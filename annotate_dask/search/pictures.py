@@ -15,7 +15,8 @@ from annotate_dask.images import files
 from annotate_dask.images.decoding import Picture, decode
 from annotate_dask.images.identity import picture_id
 from annotate_dask.images.isolation import isolated
-from annotate_dask.pipeline.describing import described, load_features, write_shard
+from annotate_dask.pipeline.describing import described, write_shard
+from annotate_dask.pipeline.preparing import load_features
 from annotate_dask.trained import load_model
 from annotate_storage import Store
 from annotate_storage.catalogue import Catalogue, frame

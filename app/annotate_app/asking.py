@@ -40,6 +40,7 @@ def search(
 ) -> None:
     """Rank the indexed images by words, by likeness to a picture, or by both."""
     from annotate_dask.search import ranking
+    from annotate_dask.search.collection import Collection
     from annotate_storage import Store
 
     for term in query or ():
@@ -48,21 +49,22 @@ def search(
     _check_picture_file(sheet)
     if sheet and limit > MOST_TILES:
         raise InputError(f"a contact sheet holds up to {MOST_TILES} pictures: lower --limit")
-    text, index = " ".join(query or ()), ranking.open_index(Store.open(store))
-    embedding = None
+    text, collection = " ".join(query or ()), Collection(Store.open(store))
+    likeness = None
     if like:
         from annotate_dask.search.pictures import embed
 
-        embedding = embed(index, like)
-    hits = ranking.search(index, text, limit, embedding)
+        index = collection.index or ranking.open_index(collection.store)
+        likeness = ranking.cosines(index, embed(index, like))
+    hits = ranking.rank(collection, text, limit, likeness=likeness)
     if as_json:
-        show_json([{"image": hit.image, "score": hit.score, "path": hit.path} for hit in hits])
+        show_json([hit._asdict() for hit in hits])
     else:
         show_table(([f"{hit.score:.3f}", hit.image] for hit in hits), "><")
     if sheet:
         from annotate_dask.search.sheets import draw_hits
 
-        _save(draw_hits(index.store, hits, f"{text} like {like}" if like else text), sheet)
+        _save(draw_hits(collection.store, hits, f"{text} like {like}" if like else text), sheet)
 
 
 def explain(

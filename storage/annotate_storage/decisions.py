@@ -1,13 +1,95 @@
-"""What people have decided about single words. Writing these needs no lock."""
+"""What people have decided about single words. Writing these needs no lock.
+
+Each batch is one small file. Every row carries its time, and the latest for a picture and a word
+stands. Files can so be read in any order, and any writer may merge them into one.
+"""
 
 from __future__ import annotations
 
-import pandas as pd
+import time
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
-from annotate_storage.schema import LABELS
-from annotate_storage.store import Store
+import pandas as pd
+import pyarrow as pa
+
+from annotate_storage.schema import FROM_REVIEW, LABELS
+from annotate_storage.store import Store, StoreError, new_id
+
+FOLDER = "decisions"
+MOST_FILES = 32
+# `time` is in nanoseconds since 1970.
+DECISIONS = pa.schema(
+    [
+        ("picture", pa.string()),
+        ("key", pa.string()),
+        ("keyword", pa.string()),
+        ("present", pa.bool_()),
+        ("time", pa.int64()),
+    ]
+)
+
+
+class Decision(NamedTuple):
+    """`key` is equal for all spellings of `keyword`. `present` is None to withdraw a decision."""
+
+    picture: str
+    key: str
+    keyword: str
+    present: bool | None
 
 
 def read_decisions(store: Store) -> pd.DataFrame:
     """The decisions that stand, as rows of `schema.LABELS`: one for each picture and word."""
-    return LABELS.empty_table().to_pandas()
+    standing = latest_decisions(store).dropna(subset="present")
+    rows = standing.assign(source="", origin=FROM_REVIEW)
+    return pa.Table.from_pandas(rows, LABELS, preserve_index=False).to_pandas(ignore_metadata=True)
+
+
+def latest_decisions(store: Store) -> pd.DataFrame:
+    """The last row of `DECISIONS` for each picture and word, withdrawals included. Read-only."""
+    return _read(store)[1]
+
+
+def write_decisions(store: Store, decisions: Sequence[Decision]) -> None:
+    """Store a batch, whole or not at all."""
+    names, earlier = _read(store)
+    # A clock that was set back must not put an undo before what it undoes.
+    now = max(time.time_ns(), int(earlier.time.max()) + 1 if len(earlier) else 0)
+    table = pa.Table.from_pylist([one._asdict() | {"time": now} for one in decisions], DECISIONS)
+    merged = names if len(names) >= MOST_FILES else ()
+    if merged:
+        kept = pa.Table.from_pandas(earlier, DECISIONS, preserve_index=False)
+        table = pa.concat_tables([kept.replace_schema_metadata(), table])
+    store.write_table(f"{FOLDER}/{new_id()}.parquet", table)
+    for name in merged:
+        store.remove(f"{FOLDER}/{name}")
+
+
+def _read(store: Store) -> tuple[tuple[str, ...], pd.DataFrame]:
+    names = _list(store)
+    while True:
+        try:
+            return names, _latest(store, names)
+        except StoreError:
+            # Another writer may have merged the files since the listing.
+            listed, names = names, _list(store)
+            if names == listed:
+                raise
+
+
+def _list(store: Store) -> tuple[str, ...]:
+    return tuple(name for name in store.children(FOLDER) if name.endswith(".parquet"))
+
+
+@lru_cache(maxsize=4)
+def _latest(store: Store, names: tuple[str, ...]) -> pd.DataFrame:
+    table = pa.concat_tables([DECISIONS.empty_table(), *(_file(store, name) for name in names)])
+    rows = table.sort_by("time").to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get)
+    return rows.drop_duplicates(["picture", "key"], keep="last")
+
+
+@lru_cache(maxsize=2 * MOST_FILES)
+def _file(store: Store, name: str) -> pa.Table:
+    return store.read_table(f"{FOLDER}/{name}")

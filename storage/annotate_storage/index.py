@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
+from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from annotate_storage.records import Record
-from annotate_storage.store import Store
+from annotate_storage.store import Store, StoreError
+
+# An open index keeps this much of the words that it has read, and as much of its embeddings.
+CACHE_BYTES = 512 << 20
+
+Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
 class Index:
-    """The files are cut into blocks, so that each has one writer and fits in its memory."""
+    """The files are cut into blocks, so that each has one writer and fits in its memory.
+
+    A block's log-odds are a Parquet file with a row group for each word. A word is then one short
+    read a block, with none of zarr's milliseconds a chunk.
+    """
 
     store: Store
     name: str
@@ -33,24 +45,67 @@ class Index:
     @cached_property
     def files(self) -> pa.Table:
         """The table `schema.INDEXED`."""
-        return self.store.read_table(f"{self._record.path}/files.parquet")
+        # Taking a few rows from a table in several chunks copies it whole.
+        return self.store.read_table(f"{self._record.path}/files.parquet").combine_chunks()
 
     def is_complete(self) -> bool:
         return self._record.is_complete()
 
     def write_block(self, block: int, log_odds: NDArray[Any], embeddings: NDArray[Any]) -> None:
         """Store `log_odds`, (n_words, n_files), and `embeddings`, (n_files, n)."""
-        self._record.write_array(f"log_odds-{block}", log_odds.astype(np.float32), by_row=True)
+        buffer = pa.BufferOutputStream()
+        pq.write_table(
+            pa.table({"log_odds": np.ravel(log_odds).astype(np.float32, copy=False)}),
+            buffer,
+            row_group_size=log_odds.shape[1],
+            compression="none",
+            use_dictionary=False,
+            write_statistics=False,
+            write_page_checksum=True,
+        )
+        self.store.write_bytes(self._block_path(block), buffer.getvalue().to_pybytes())
         self._record.write_array(f"embeddings-{block}", embeddings.astype(np.float16))
 
     def complete(self, files: pa.Table, blocks: int, model: str, vocabulary: list[str]) -> None:
         self.store.write_table(f"{self._record.path}/files.parquet", files)
         self._record.complete({"blocks": blocks, "model": model, "vocabulary": vocabulary})
 
-    def log_odds(self, words: Sequence[int]) -> NDArray[np.float32]:
+    def log_odds(self, words: Sequence[int]) -> Floats:
         """(len(words), n_files)"""
-        blocks = range(self.facts["blocks"])
-        return np.hstack([self._record.read(f"log_odds-{i}", list(words)) for i in blocks])
+        return np.stack([self.word(word) for word in words])
 
-    def embeddings(self, block: int) -> NDArray[np.float32]:
-        return self._record.read(f"embeddings-{block}").astype(np.float32)
+    @cached_property
+    def word(self) -> Callable[[int], Floats]:
+        """``word(number)`` is one word's log-odds, (n_files,). Read-only."""
+        return _remembered(self._read_word)
+
+    @cached_property
+    def embeddings(self) -> Callable[[int], Floats]:
+        """``embeddings(block)`` is (n_files_in_block, n). Read-only."""
+        return _remembered(lambda i: self._record.read(f"embeddings-{i}").astype(np.float32))
+
+    @cached_property
+    def _footers(self) -> dict[int, pq.FileMetaData]:
+        return {}
+
+    def _block_path(self, block: int) -> str:
+        return f"{self._record.path}/log_odds-{block}.parquet"
+
+    def _read_word(self, word: int) -> Floats:
+        return np.concatenate([self._read_part(i, word) for i in range(self.facts["blocks"])])
+
+    def _read_part(self, block: int, word: int) -> Floats:
+        url = self.store.url(self._block_path(block))
+        try:
+            with self.store.fs.open(url, "rb", cache_type="none") as file:
+                footer = self._footers.get(block)
+                table = pq.ParquetFile(file, metadata=footer, page_checksum_verification=True)
+                self._footers[block] = table.metadata
+                return table.read_row_group(word, use_threads=False)[0].to_numpy()
+        except (pa.ArrowException, OSError) as error:
+            raise StoreError(f"the store is damaged: {url}: {error}") from error
+
+
+def _remembered(read: Callable[[int], Floats]) -> Callable[[int], Floats]:
+    cache: LRUCache[Any, Floats] = LRUCache(CACHE_BYTES, getsizeof=lambda array: array.nbytes)
+    return cached(cache, lock=threading.Lock())(read)

@@ -42,7 +42,10 @@ def write_scores(
     The training pictures' are `held_out`: each was scored without its own `labels`, which are 1
     for present, 0 for absent and -1 for unknown.
     """
-    arrays = {"log_odds": log_odds.astype(np.float32), "embeddings": embeddings.astype(np.float16)}
+    arrays: dict[str, NDArray[Any]] = {
+        "log_odds": log_odds.astype(np.float32),
+        "embeddings": embeddings.astype(np.float16),
+    }
     Record(store, f"scores/{version}/{content_name(pictures)}").write(
         arrays if labels is None else {**arrays, "labels": labels.astype(np.int8)},
         {"pictures": list(pictures), "held_out": held_out},

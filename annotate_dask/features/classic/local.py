@@ -107,7 +107,8 @@ def _lengths(values: Floats) -> Floats:
 def _root_normalise(values: Floats) -> Floats:
     """RootSIFT, keeping each row's length: Euclidean k-means then follows Hellinger distance."""
     roots = np.sqrt(values)
-    return roots * (_lengths(values) / np.maximum(_lengths(roots), 1e-12))
+    roots *= _lengths(values) / np.maximum(_lengths(roots), 1e-12)
+    return roots
 
 
 @njit(cache=True, nogil=True)

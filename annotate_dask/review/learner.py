@@ -1,0 +1,80 @@
+"""A model of one word that fits in milliseconds, and the choice of what to ask about next.
+
+`vectors` are (n_rows, n), centred and of unit length. `answers` are (n_rows,): 1 for present,
+-1 for absent and 0 for unknown. The constants were chosen by `benchmarks/review_curves.py --tune`.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import expit
+
+PENALTY = 0.1
+# Most pictures lack most words. A sample of the unanswered ones counts as this many absences,
+# which is what lets a word start from examples alone.
+BACKGROUND_WEIGHT = 10.0
+BACKGROUND_ROWS = 512
+# How many nats of doubt a question loses by showing the same as another of its batch.
+REPETITION_COST = 1.0
+CANDIDATES_PER_QUESTION = 20
+# Keeps the estimate under what a person's word is worth.
+LARGEST_LOG_ODDS = 50
+
+Floats = NDArray[np.float32]
+
+
+class Line(NamedTuple):
+    weights: Floats
+    intercept: float
+
+    def log_odds(self, vectors: Floats) -> Floats:
+        return vectors @ self.weights + np.float32(self.intercept)
+
+
+def estimate(vectors: Floats, answers: NDArray[np.int8], prior: Floats | None = None) -> Floats:
+    """Each row's log-odds: those of a trained model, `prior`, if any, corrected by the answers."""
+    log_odds = fit_line(vectors, answers, prior).log_odds(vectors)
+    return np.clip(
+        log_odds if prior is None else log_odds + prior, -LARGEST_LOG_ODDS, LARGEST_LOG_ODDS
+    )
+
+
+def fit_line(vectors: Floats, answers: NDArray[np.int8], prior: Floats | None = None) -> Line:
+    """Penalised logistic regression with `prior` as an offset, which scikit-learn's lacks."""
+    rows = np.flatnonzero(answers)
+    counts = np.ones(len(rows))
+    if prior is None and len(unknown := np.flatnonzero(answers == 0)):
+        sample = unknown[:: -(-len(unknown) // BACKGROUND_ROWS)]
+        rows = np.append(rows, sample)
+        counts = np.append(counts, np.full(len(sample), BACKGROUND_WEIGHT / len(sample)))
+    design = np.column_stack([vectors[rows], np.ones(len(rows))])
+    offset, present = 0 if prior is None else prior[rows], answers[rows] > 0
+
+    def loss(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        log_odds = design @ weights + offset
+        misfit = counts @ (np.logaddexp(0, log_odds) - present * log_odds)
+        slope = design.T @ (counts * (expit(log_odds) - present))
+        return misfit + PENALTY * (weights @ weights) / 2, slope + PENALTY * weights
+
+    weights = minimize(loss, np.zeros(design.shape[1]), jac=True, method="L-BFGS-B").x
+    return Line(weights[:-1].astype(np.float32), float(weights[-1]))
+
+
+def choose_questions(
+    vectors: Floats, log_odds: Floats, unsettled: NDArray[np.bool_], n: int
+) -> NDArray[np.intp]:
+    """Up to `n` unsettled rows, most in doubt and unlike each other, with the likeliest first."""
+    rows = np.flatnonzero(unsettled)
+    rows = rows[np.argsort(np.abs(log_odds[rows]), kind="stable")[: CANDIDATES_PER_QUESTION * n]]
+    doubt, repetition = -np.abs(log_odds[rows]), np.zeros(len(rows))
+    chosen = []
+    for _ in range(min(n, len(rows))):
+        best = np.argmax(doubt - REPETITION_COST * repetition)
+        chosen.append(best)
+        doubt[best] = -np.inf
+        repetition = np.maximum(repetition, vectors[rows] @ vectors[rows[best]])
+    return rows[chosen][np.argsort(-log_odds[rows[chosen]], kind="stable")]

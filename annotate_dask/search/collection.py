@@ -1,0 +1,165 @@
+"""A store as one manifest shows it, with people's later decisions laid over it."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from annotate_dask.images.keywords import normalise
+from annotate_storage import Store
+from annotate_storage.catalogue import Catalogue
+from annotate_storage.decisions import latest_decisions, read_decisions
+from annotate_storage.index import Index
+from annotate_storage.schema import INDEXED
+from annotate_storage.versions import score_places
+
+# The index adds this to the log-odds of a keyword that a person gave, and takes it from those of
+# one that a person rejected. The model's own log-odds stay within a quarter of it.
+HUMAN_LOG_ODDS = 200.0
+
+Floats = NDArray[np.float32]
+
+
+class Collection:
+    """The files that can be searched: those of the index, or all if there is none yet.
+
+    Arrays have a row for each of `files`. What the manifest names is read once, when first
+    needed; decisions are looked up at every call.
+    """
+
+    def __init__(self, store: Store, index: Index | None = None) -> None:
+        self.store, self.manifest = store, store.manifest()
+        self.index = index or (Index(store, self.manifest.index) if self.manifest.index else None)
+        self._embedding = threading.Lock()
+
+    @cached_property
+    def files(self) -> pa.Table:
+        """The table `schema.INDEXED`."""
+        if self.index:
+            return self.index.files
+        files = self.catalogue.readable.drop_duplicates("url", keep="last").sort_values("url")
+        return pa.Table.from_pandas(files, INDEXED, preserve_index=False).combine_chunks()
+
+    @cached_property
+    def by_path(self) -> NDArray[np.intp]:
+        return pc.sort_indices(self.files["url"]).to_numpy().astype(np.intp)
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        """Its decisions are those of the first use. `current_catalogue` has the latest."""
+        return Catalogue.read(self.store, self.manifest)
+
+    def current_catalogue(self) -> Catalogue:
+        return replace(self.catalogue, decisions=read_decisions(self.store))
+
+    @cached_property
+    def version(self) -> str | None:
+        """The model version in service."""
+        return self.manifest.models.get(self.manifest.default_model or "")
+
+    @cached_property
+    def score_places(self) -> dict[str, tuple[str, int]]:
+        return score_places(self.store, self.version) if self.version else {}
+
+    @cached_property
+    def listed(self) -> pd.DataFrame:
+        """The sources' labels, with the column `key`."""
+        from annotate_dask.pipeline.labelling import keyed
+
+        return keyed(self.catalogue.listed)
+
+    @property
+    def vectors(self) -> Floats:
+        """(n_files, n) of unit length. They need no model, but a pass over the descriptors."""
+        with self._embedding:
+            return self._vectors
+
+    def vocabulary(self) -> list[str]:
+        """The index's words, and then those that people have started since."""
+        decided = latest_decisions(self.store)
+        given = decided[decided.present.fillna(False)].drop_duplicates("key")
+        started = zip(given.key, given.keyword, strict=True)
+        learned = self.index.facts["vocabulary"] if self.index else []
+        return [*learned, *(word for key, word in started if key not in self._numbers)]
+
+    def values_by_file(
+        self, pictures: pd.Series, values: NDArray[np.int8] | int
+    ) -> NDArray[np.int8]:
+        """Each file gets the value of its picture, or 0."""
+        places = pc.index_in(self.files["picture"], pa.array(pictures, pa.string()))
+        padded = np.append(np.broadcast_to(values, len(pictures)), 0).astype(np.int8)
+        return padded[places.fill_null(-1).to_numpy()]
+
+    def decided(self, word: str) -> NDArray[np.int8]:
+        """1 where a person has confirmed `word`, -1 where one has rejected it, and else 0."""
+        rows = self._decisions(word).dropna(subset="present")
+        return self.values_by_file(rows.picture, _signs(rows))
+
+    def stated(self, word: str) -> NDArray[np.int8]:
+        """As `decided`, and 1 also where a source lists `word` and nobody has rejected it."""
+        decided = self.decided(word)
+        return np.where(decided, decided, self.values_by_file(self._listing(word), 1))
+
+    def learned_log_odds(self, word: str) -> Floats | None:
+        """The model's opinion alone. None for a word that the index lacks."""
+        indexed = self._indexed(word)
+        return None if indexed is None else _without_people(indexed)
+
+    def log_odds(self, word: str) -> Floats:
+        """What ranks the files for `word`: people first, then the model or the quick learner."""
+        indexed = self._indexed(word)
+        if indexed is None:
+            from annotate_dask.review.learner import estimate
+
+            stated = self.stated(word)
+            return estimate(self.vectors, stated) + np.float32(HUMAN_LOG_ODDS) * stated
+        decisions = self._decisions(word)
+        if decisions.empty:
+            return indexed
+        # The index may hold a decision that was since withdrawn. The source then speaks again.
+        withdrawn = decisions.present.isna().to_numpy()
+        if withdrawn.any():
+            listed = decisions.picture.isin(self._listing(word))
+            decisions = decisions.assign(present=decisions.present.mask(withdrawn & listed, True))
+        # Shifted by 2, so that 0 is left for the files without a decision.
+        shifted = self.values_by_file(decisions.picture, _signs(decisions) + 2)
+        rows, log_odds = np.flatnonzero(shifted), indexed.copy()
+        log_odds[rows] = _without_people(indexed[rows]) + HUMAN_LOG_ODDS * (shifted[rows] - 2)
+        return log_odds
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        learned = self.index.facts["vocabulary"] if self.index else []
+        return {normalise(word): number for number, word in enumerate(learned)}
+
+    @cached_property
+    def _vectors(self) -> Floats:
+        from annotate_dask.review.vectors import picture_vectors
+
+        return picture_vectors(self.store, self.catalogue, self.files["picture"].to_pylist())
+
+    def _indexed(self, word: str) -> Floats | None:
+        number = self._numbers.get(normalise(word))
+        return None if self.index is None or number is None else self.index.word(number)
+
+    def _decisions(self, word: str) -> pd.DataFrame:
+        decided = latest_decisions(self.store)
+        return decided[decided.key == normalise(word)]
+
+    def _listing(self, word: str) -> pd.Series:
+        return self.listed.picture[self.listed.key == normalise(word)]
+
+
+def _signs(decisions: pd.DataFrame) -> NDArray[np.int8]:
+    return (2 * decisions.present.astype("Int8") - 1).to_numpy(np.int8, na_value=0)
+
+
+def _without_people(log_odds: Floats) -> Floats:
+    return log_odds - np.float32(HUMAN_LOG_ODDS) * np.rint(log_odds / HUMAN_LOG_ODDS)

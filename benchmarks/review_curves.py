@@ -1,0 +1,148 @@
+"""Replay review with a collection's keywords as the answers: our questions against random ones.
+
+Each word starts from three random training images that have it, and gets four batches of ten
+questions about other training images. The quick learner then ranks the test images. The last
+column is the keyword model of `auto`, trained on nothing but the same answers.
+
+`--tune` compares the learner's constants on training images alone: a third stands in for the test.
+"""
+
+import itertools
+import sys
+from unittest.mock import patch
+
+import numpy as np
+
+import bench
+from annotate_dask.cluster.batch import Batch, places
+from annotate_dask.evaluation.keywords import average_precision
+from annotate_dask.images.identity import picture_id
+from annotate_dask.models.blend import fit_blend
+from annotate_dask.models.labels import Examples, Labels
+from annotate_dask.review import learner
+from annotate_dask.review.vectors import picture_vectors
+from annotate_dask.sharded import Sharded
+from annotate_storage import Store
+from annotate_storage.catalogue import Catalogue
+
+COLLECTIONS = {"MSRC-21": "msrc21", "SIFT-Flow": "siftflow"}
+FIRST_EXAMPLES, BATCH, BATCHES, SEEDS = 3, 10, 4, 5
+
+
+class Split:
+    """Described pictures and their keywords."""
+
+    def __init__(self, collection, table):
+        self.store = Store.open(bench.WORK / f"{collection}-dinov2")
+        manifest = self.store.manifest()
+        catalogue = Catalogue.read(self.store, manifest)
+        self.catalogue = catalogue.with_finished_shards(self.store, manifest.features)
+        keywords = {
+            picture_id(row["image"].read_bytes()): set(row["keywords"].split(";"))
+            for row in bench.read_rows(bench.DATA / collection / table)
+        }
+        self.batch = Batch(self.store, places(self.catalogue.locate(keywords)))
+        self.keywords = [keywords[picture] for picture in self.batch.pictures]
+        if len(self.batch) < len(keywords):
+            sys.exit(f"{collection}/{table} is not described yet: run auto_tables.py first")
+
+    def truth(self, words):
+        return np.array([[word in own for word in words] for own in self.keywords])
+
+    def vectors(self, axes_from):
+        return picture_vectors(self.store, self.catalogue, self.batch.pictures, axes_from)
+
+
+def ours(vectors, log_odds, unsettled, rng):
+    return learner.choose_questions(vectors, log_odds, unsettled, BATCH)
+
+
+def at_random(vectors, log_odds, unsettled, rng):
+    return rng.choice(np.flatnonzero(unsettled), BATCH, replace=False)
+
+
+def likeliest(vectors, log_odds, unsettled, rng):
+    return np.argsort(np.where(unsettled, -log_odds, np.inf))[:BATCH]
+
+
+def replay(choose, pool, truth, test, test_truth, seed):
+    """The mAP before each batch and after the last, and the answers, (n_pool, n_words)."""
+    curves, answers = [], np.zeros(truth.shape, np.int8)
+    for word, own in enumerate(answers.T):
+        rng = np.random.default_rng([seed, word])
+        own[rng.choice(np.flatnonzero(truth[:, word]), FIRST_EXAMPLES, replace=False)] = 1
+        curves.append([])
+        for batches_left in reversed(range(BATCHES + 1)):
+            line = learner.fit_line(pool, own)
+            curves[-1].append(average_precision(line.log_odds(test), test_truth[:, word]))
+            if batches_left:
+                asked = choose(pool, line.log_odds(pool), own == 0, rng)
+                own[asked] = np.where(truth[asked, word], 1, -1)
+    return np.mean(curves, axis=0), answers
+
+
+def retrained(train, answers, test, test_truth):
+    rows = np.flatnonzero(answers.any(axis=1))
+    indicators = np.choose(answers[rows] + 1, [0, -1, 1])
+    examples = Examples(Labels.from_indicators(indicators), train.keys("image")[rows], rows)
+    vectors = train.descriptors("image").vectors[rows]
+    blend, _ = fit_blend(Sharded([vectors]), Sharded([examples]), seed=0)
+    scores = blend.log_scores(test.descriptors("image").vectors)
+    return np.mean(list(map(average_precision, scores.T, test_truth.T)))
+
+
+def teachable(pool_truth, test_truth):
+    return (pool_truth.sum(axis=0) >= FIRST_EXAMPLES) & test_truth.any(axis=0)
+
+
+def measure(name, collection):
+    train, test = Split(collection, "train.csv"), Split(collection, "test.csv")
+    words = np.array(sorted(set().union(*train.keywords)))
+    words = words[teachable(train.truth(words), test.truth(words))]
+    data = [
+        part
+        for split in (train, test)
+        for part in (split.vectors(train.batch.pictures), split.truth(words))
+    ]
+    for label, choose in (("ours", ours), ("random", at_random)):
+        runs = [replay(choose, *data, seed) for seed in range(SEEDS)]
+        curves = np.array([curve for curve, _ in runs])
+        full = [retrained(train.batch, answers, test.batch, data[3]) for _, answers in runs]
+        yield [f"{name}, {len(words)} words", label, *map(bench.spread, [*curves.T, full])]
+
+
+def tune():
+    splits = []
+    for collection in COLLECTIONS.values():
+        train = Split(collection, "train.csv")
+        truth, held = train.truth(sorted(set().union(*train.keywords))), np.arange(len(train.batch))
+        held = held % 3 == 0
+        vectors = train.vectors(
+            [p for p, h in zip(train.batch.pictures, held, strict=True) if not h]
+        )
+        truth = truth[:, teachable(truth[~held], truth[held])]
+        splits.append((vectors[~held], truth[~held], vectors[held], truth[held]))
+    changes = {
+        "PENALTY": [0.01, 0.03, 0.1, 0.3],
+        "BACKGROUND_WEIGHT": [1, 3, 10, 30],
+        "REPETITION_COST": [0, 1, 3, 10],
+    }
+    trials = [(choose, "PENALTY", learner.PENALTY) for choose in (at_random, likeliest)]
+    trials += [(ours, name, value) for name, values in changes.items() for value in values]
+    for choose, name, value in trials:
+        with patch.object(learner, name, value):
+            runs = itertools.product(splits, range(2))
+            finals = [replay(choose, *split, seed)[0][-1] for split, seed in runs]
+        yield [choose.__name__, f"{name}={value}", *np.reshape(finals, (len(splits), -1)).mean(1)]
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["--tune"]:
+        bench.print_table("Validation mAP after 40", ["Questions", "Setting", *COLLECTIONS], tune())
+    else:
+        steps = [str(BATCH * n) for n in range(BATCHES + 1)]
+        bench.print_table(
+            f"Test mAP by decisions a word, over {SEEDS} seeds",
+            ["Collection", "Questions", *steps, f"{steps[-1]}, retrained"],
+            [row for pair in COLLECTIONS.items() for row in measure(*pair)],
+        )
