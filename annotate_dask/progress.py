@@ -6,16 +6,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import ClassVar
 
 from rich import progress as bars
 from rich.console import Console
 
-# Where no terminal shows a bar, a long stage writes a line this often.
-SECONDS_BETWEEN_LINES = 15
-
 
 class Progress:
     """`seconds` holds each stage's own time, without that of the stages within it."""
+
+    # Where no terminal shows a bar, a long stage writes a line this often.
+    seconds_between_lines: ClassVar[float] = 15
 
     def __init__(self, *, quiet: bool = False) -> None:
         self.seconds: dict[str, float] = {}
@@ -54,7 +55,8 @@ class Progress:
             detail += f", about {timedelta(seconds=round(elapsed * (total - done) / done))} left"
         self._bars.update(self._bar, completed=done, total=total, detail=detail)
         now = time.monotonic()
-        if self._bars.disable and self._stages and now - self._last_line > SECONDS_BETWEEN_LINES:
+        is_due = now - self._last_line > self.seconds_between_lines
+        if self._bars.disable and self._stages and is_due:
             self._last_line = now
             self.say(f"  {self._stages[-1]}: {detail.removeprefix(self._stages[-1] + ' ')}")
 

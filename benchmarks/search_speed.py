@@ -37,7 +37,8 @@ def build(store):
         index.write_block(block, rows.T, np.zeros((len(rows), 1)))
     images = [f"{number}.jpg" for number in range(N_FILES)]
     pictures = [rng.bytes(16).hex() for _ in images]
-    index.complete(pa.table([images, images, pictures], schema=INDEXED), len(starts), "", WORDS)
+    files = pa.table([images, images, pictures], schema=INDEXED)
+    index.complete(files, len(starts), "", "2000-01-01T00:00:00+00:00", WORDS)
     word = WORDS[REVIEWED]
     write_decisions(store, [Decision(picture, word, word, False) for picture in pictures[:1000]])
     store.publish(Manifest(index=index.name))

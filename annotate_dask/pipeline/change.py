@@ -24,7 +24,7 @@ class Change:
     def __init__(self, command: str, store: Store) -> None:
         self.store, self.cluster = store, Cluster()
         self.lock: Lock | None = None
-        started = datetime.now(UTC).isoformat(timespec="seconds")
+        started = datetime.now(UTC).isoformat(timespec="milliseconds")
         self.run = Run(id=new_id(), command=command, source="", started=started)
         self._read()
 

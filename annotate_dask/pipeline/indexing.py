@@ -45,7 +45,8 @@ def build_index(change: Change) -> None:
         change.amend(index=None)
         return
     version = serving(change.store, change.manifest)[1]
-    vocabulary = read_card(change.store, version).vocabulary
+    card = read_card(change.store, version)
+    vocabulary = card.vocabulary
     places = score_places(change.store, version)
     # In the order of the scores, a block reads few records.
     files = files.iloc[np.argsort([places[picture][0] for picture in files.picture], kind="stable")]
@@ -68,7 +69,7 @@ def build_index(change: Change) -> None:
         ]
         with change.cluster.progress.stage("index"):
             change.cluster.each("index", _write_block, blocks, index)
-            index.complete(table, len(blocks), version, vocabulary)
+            index.complete(table, len(blocks), version, card.created, vocabulary)
     change.amend(index=index.name)
 
 

@@ -32,8 +32,9 @@ from annotate_storage.versions import model_record, read_card, training_pictures
 MOST_DRIFT = 0.25
 NO_KEYWORDS_LEFT = "No image has keywords any more. The last models stay in service."
 NO_KEYWORDS = (
-    "No image has keywords yet, so nothing was learned. List some images in a CSV file with the "
-    "columns image and keywords (separated by ;), and give that file to `annotate run`."
+    "No image has keywords yet, so nothing was learned. Teach some words in `annotate serve`; or "
+    "add keywords in your photo program; or list some images in a CSV file with the columns image "
+    "and keywords (separated by ;), and give that file to `annotate run`."
 )
 
 

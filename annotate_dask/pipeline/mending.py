@@ -10,6 +10,7 @@ from annotate_dask.cluster.references import load_references
 from annotate_dask.pipeline.describing import describe_shard
 from annotate_dask.pipeline.job import Job
 from annotate_storage import shards
+from annotate_storage.index import Index
 from annotate_storage.records import MARK, Record, complete_records
 from annotate_storage.store import Damaged
 from annotate_storage.versions import model_record, read_card, score_records
@@ -25,10 +26,10 @@ def verify(job: Job) -> None:
         records += [model_record(store, version), *score_records(store, version)]
         for name in read_card(store, version).references.values():
             records += complete_records(store, f"{NEIGHBOURS}/{name}")
+    everything: list[Record | Index] = list(dict.fromkeys(records))
     if job.manifest.index:
-        records.append(Record(store, f"indexes/{job.manifest.index}"))
-    records = list(dict.fromkeys(records))
-    parts = [records[rows] for rows in job.cluster.cut(len(records), RECORDS_PER_TASK)]
+        everything.append(Index(store, job.manifest.index))
+    parts = [everything[rows] for rows in job.cluster.cut(len(everything), RECORDS_PER_TASK)]
     with job.cluster.progress.stage("verify"):
         job.cluster.each("verify", _verify, parts)
 
@@ -86,6 +87,6 @@ def _models_on(job: Job, references: set[str]) -> list[str]:
     return [card.name for card in cards if references.intersection(card.references.values())]
 
 
-def _verify(records: Sequence[Record]) -> None:
+def _verify(records: Sequence[Record | Index]) -> None:
     for record in records:
         record.verify()

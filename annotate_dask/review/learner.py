@@ -14,6 +14,8 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 PENALTY = 0.1
+# A trained model is right more often than a few answers would suggest, so it is moved less.
+CORRECTION_PENALTY = 0.3
 # Most pictures lack most words. A sample of the unanswered ones counts as this many absences,
 # which is what lets a word start from examples alone.
 BACKGROUND_WEIGHT = 10.0
@@ -52,13 +54,14 @@ def fit_line(vectors: Floats, answers: NDArray[np.int8], prior: Floats | None = 
         rows = np.append(rows, sample)
         counts = np.append(counts, np.full(len(sample), BACKGROUND_WEIGHT / len(sample)))
     design = np.column_stack([vectors[rows], np.ones(len(rows))])
-    offset, present = 0 if prior is None else prior[rows], answers[rows] > 0
+    offset, penalty = (0, PENALTY) if prior is None else (prior[rows], CORRECTION_PENALTY)
+    present = answers[rows] > 0
 
     def loss(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         log_odds = design @ weights + offset
         misfit = counts @ (np.logaddexp(0, log_odds) - present * log_odds)
         slope = design.T @ (counts * (expit(log_odds) - present))
-        return misfit + PENALTY * (weights @ weights) / 2, slope + PENALTY * weights
+        return misfit + penalty * (weights @ weights) / 2, slope + penalty * weights
 
     weights = minimize(loss, np.zeros(design.shape[1]), jac=True, method="L-BFGS-B").x
     return Line(weights[:-1].astype(np.float32), float(weights[-1]))

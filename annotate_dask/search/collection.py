@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from annotate_storage.versions import score_places
 # The index adds this to the log-odds of a keyword that a person gave, and takes it from those of
 # one that a person rejected. The model's own log-odds stay within a quarter of it.
 HUMAN_LOG_ODDS = 200.0
+WORDS_REMEMBERED = 32
 
 Floats = NDArray[np.float32]
 
@@ -38,6 +39,7 @@ class Collection:
         self.store, self.manifest = store, store.manifest()
         self.index = index or (Index(store, self.manifest.index) if self.manifest.index else None)
         self._embedding = threading.Lock()
+        self._remembered = lru_cache(WORDS_REMEMBERED)(self._taught)
 
     @cached_property
     def files(self) -> pa.Table:
@@ -97,32 +99,38 @@ class Collection:
         padded = np.append(np.broadcast_to(values, len(pictures)), 0).astype(np.int8)
         return padded[places.fill_null(-1).to_numpy()]
 
-    def decided(self, word: str) -> NDArray[np.int8]:
-        """1 where a person has confirmed `word`, -1 where one has rejected it, and else 0."""
-        rows = self._decisions(word).dropna(subset="present")
-        return self.values_by_file(rows.picture, _signs(rows))
-
     def stated(self, word: str) -> NDArray[np.int8]:
-        """As `decided`, and 1 also where a source lists `word` and nobody has rejected it."""
-        decided = self.decided(word)
+        """-1 where a person has rejected `word`; else 1 where one or a source gave it; else 0."""
+        rows = self._decisions(word)
+        decided = self.values_by_file(rows.picture, _signs(rows))
         return np.where(decided, decided, self.values_by_file(self._listing(word), 1))
 
-    def learned_log_odds(self, word: str) -> Floats | None:
-        """The model's opinion alone. None for a word that the index lacks."""
-        indexed = self._indexed(word)
-        return None if indexed is None else _without_people(indexed)
-
     def log_odds(self, word: str) -> Floats:
-        """What ranks the files for `word`: people first, then the model or the quick learner."""
-        indexed = self._indexed(word)
-        if indexed is None:
-            from annotate_dask.review.learner import estimate
+        """What ranks the files for `word`: people first, then what has been learned. Read-only."""
+        indexed, decisions = self._indexed(word), self._decisions(word)
+        if indexed is not None and decisions.empty:
+            return indexed
+        return self._remembered(normalise(word), len(decisions), max(decisions.time, default=0))
 
+    def opinion(self, word: str) -> Floats:
+        """`log_odds` without the weight of what people have said of each file itself."""
+        return _without_people(self.log_odds(word))
+
+    def likeness(self, row: int) -> Floats:
+        """Each file's cosine to one of them."""
+        return self._embeddings @ self._embeddings[row]
+
+    def _taught(self, word: str, *_state_of_decisions: int) -> Floats:
+        from annotate_dask.review.learner import estimate
+
+        indexed = self._indexed(word)
+        if self.index is None or indexed is None:
             stated = self.stated(word)
             return estimate(self.vectors, stated) + np.float32(HUMAN_LOG_ODDS) * stated
-        decisions = self._decisions(word)
-        if decisions.empty:
-            return indexed
+        decisions, opinion = self._decisions(word), _without_people(indexed)
+        news = decisions[decisions.time > pd.Timestamp(self.index.facts["trained"]).value]
+        if (answers := self.values_by_file(news.picture, _signs(news))).any():
+            opinion = estimate(self._embeddings, answers, prior=opinion)
         # The index may hold a decision that was since withdrawn. The source then speaks again.
         withdrawn = decisions.present.isna().to_numpy()
         if withdrawn.any():
@@ -130,9 +138,15 @@ class Collection:
             decisions = decisions.assign(present=decisions.present.mask(withdrawn & listed, True))
         # Shifted by 2, so that 0 is left for the files without a decision.
         shifted = self.values_by_file(decisions.picture, _signs(decisions) + 2)
-        rows, log_odds = np.flatnonzero(shifted), indexed.copy()
-        log_odds[rows] = _without_people(indexed[rows]) + HUMAN_LOG_ODDS * (shifted[rows] - 2)
-        return log_odds
+        people = np.where(shifted, shifted - 2, np.rint(indexed / HUMAN_LOG_ODDS))
+        return opinion + np.float32(HUMAN_LOG_ODDS) * people
+
+    @cached_property
+    def _embeddings(self) -> Floats:
+        """The index's, which are at hand, unlike `vectors`."""
+        if self.index is None:
+            return self.vectors
+        return np.concatenate([self.index.embeddings(i) for i in range(self.index.facts["blocks"])])
 
     @cached_property
     def _numbers(self) -> dict[str, int]:

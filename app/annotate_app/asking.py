@@ -180,7 +180,7 @@ def _overview(facts: dict[str, Any]) -> list[list[str]]:
         rows.append(["Model", f"{model['version']} (mAP {_percent(model['map'])}{default})"])
     if run := facts["last_run"]:
         done = f"{run['described']:,} described, {len(run['skipped']):,} skipped"
-        rows.append(["Last run", f"{run['command']} at {run['started']}: {done}"])
+        rows.append(["Last run", f"{run['command']} at {run['started'][:19]} UTC: {done}"])
     return rows
 
 

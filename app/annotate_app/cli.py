@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Annotated
 
@@ -25,6 +27,8 @@ for command in (computing.run, computing.train, computing.tag):
 # An exclusion such as -cow is part of the query, not an option.
 app.command(context_settings={"ignore_unknown_options": True})(asking.search)
 for other in (
+    serving.serve,
+    exporting.export,
     asking.explain,
     asking.audit,
     computing.evaluate,
@@ -36,8 +40,6 @@ for other in (
     computing.demo,
 ):
     app.command()(other)
-app.add_typer(serving.commands)
-app.add_typer(exporting.commands)
 
 
 def _show_version(asked: bool) -> None:
@@ -61,8 +63,15 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
+    with reporting_errors():
         app()
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """End with one line and an exit status, unless the fault is the program's own."""
+    try:
+        yield
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception as error:

@@ -172,6 +172,7 @@ def demo(
     search(["boat", "sun"], store=store, limit=8, sheet=sheet)
     answers = str(folder / "answers.csv")
     summaries.suggest(
+        ["serve", "--store", store],
         ["tag", answers, "--store", store, "--overlays", str(folder / "overlays")],
         ["evaluate", answers, "--store", store, "--report", str(folder / "report.html")],
         ["status", "--store", store],

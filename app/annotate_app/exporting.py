@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, cast
 
-from typer import Option, Typer
+from typer import Option
 
 from annotate_app import options as o
 from annotate_app.terminal import count, say, show
@@ -17,13 +17,10 @@ from annotate_dask.errors import InputError
 if TYPE_CHECKING:
     from annotate_dask.export.sidecars import Naming, Outcome
 
-commands = Typer()
-
 FORMATS = ("xmp", "csv", "jsonl", "parquet", "coco", "label-studio")
 _XMP = "Sidecars"
 
 
-@commands.command()
 def export(
     store: o.StoreLocation,
     name: Annotated[str, Option("--format", metavar="NAME", help=f"One of {', '.join(FORMATS)}.")],

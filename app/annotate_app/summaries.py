@@ -68,7 +68,7 @@ def suggest_next(location: str) -> None:
             best = max(card.words, key=lambda word: word.average_precision or 0)
             commands.append(["search", best.keyword, "--store", location])
         commands.append(["tag", "MORE_PHOTOS", "--store", location, "--out", "tags.jsonl"])
-    suggest(*commands, ["status", "--store", location])
+    suggest(*commands, ["serve", "--store", location], ["status", "--store", location])
 
 
 def suggest(*commands: Sequence[str]) -> None:

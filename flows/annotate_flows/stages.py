@@ -11,6 +11,7 @@ from prefect import task
 from prefect.artifacts import create_link_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.runtime import flow_run
+from prefect.settings import get_current_settings
 
 from annotate_dask.cluster.checks import require_sight
 from annotate_dask.cluster.connection import connect
@@ -51,7 +52,7 @@ def on_cluster(change: Change, workers: int | None, scheduler: str | None) -> It
         if cluster.dashboard:
             progress.say(f"Dask dashboard: {cluster.dashboard}")
             create_link_artifact(cluster.dashboard, "Dask dashboard", key="annotate-dashboard")
-        if flow_run.ui_url:
+        if get_current_settings().ui_url and flow_run.ui_url:  # A temporary server has no page.
             progress.say(f"Prefect: {flow_run.ui_url}")
         yield
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from annotate_storage.records import Record
-from annotate_storage.store import Store, StoreError
+from annotate_storage.store import Damaged, Store
 
 # An open index keeps this much of the words that it has read, and as much of its embeddings.
 CACHE_BYTES = 512 << 20
@@ -66,13 +66,22 @@ class Index:
         self.store.write_bytes(self._block_path(block), buffer.getvalue().to_pybytes())
         self._record.write_array(f"embeddings-{block}", embeddings.astype(np.float16))
 
-    def complete(self, files: pa.Table, blocks: int, model: str, vocabulary: list[str]) -> None:
+    def complete(
+        self, files: pa.Table, blocks: int, model: str, trained: str, vocabulary: list[str]
+    ) -> None:
+        """`model` is the version that gave the scores, and `trained` the time of its card."""
         self.store.write_table(f"{self._record.path}/files.parquet", files)
-        self._record.complete({"blocks": blocks, "model": model, "vocabulary": vocabulary})
+        self._record.complete(
+            {"blocks": blocks, "model": model, "trained": trained, "vocabulary": vocabulary}
+        )
 
-    def log_odds(self, words: Sequence[int]) -> Floats:
-        """(len(words), n_files)"""
-        return np.stack([self.word(word) for word in words])
+    def verify(self) -> None:
+        """Read all of it, so that any damage is raised."""
+        self.store.read_table(f"{self._record.path}/files.parquet")
+        for block in range(self.facts["blocks"]):
+            self._record.read(f"embeddings-{block}")
+            for word in range(len(self.facts["vocabulary"])):
+                self._read_part(block, word)
 
     @cached_property
     def word(self) -> Callable[[int], Floats]:
@@ -103,7 +112,7 @@ class Index:
                 self._footers[block] = table.metadata
                 return table.read_row_group(word, use_threads=False)[0].to_numpy()
         except (pa.ArrowException, OSError) as error:
-            raise StoreError(f"the store is damaged: {url}: {error}") from error
+            raise Damaged(self.store, self._block_path(block), str(error)) from error
 
 
 def _remembered(read: Callable[[int], Floats]) -> Callable[[int], Floats]:

@@ -75,6 +75,10 @@ class Shard:
             for picture, _, row, width, height, segments in self.catalogue_rows()
         ]
 
+    def read_one(self, column: str, row: int) -> NDArray[Any]:
+        lengths = self.facts["lengths"][column]
+        return self.record.read(column, slice(sum(lengths[:row]), sum(lengths[: row + 1])))
+
     def has(self, column: str) -> bool:
         return column in self.facts["lengths"]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import secrets
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -41,6 +42,14 @@ class Damaged(StoreError):
 def new_id() -> str:
     """A unique name that sorts by time."""
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
+def _sync_folder(folder: Path) -> None:
+    """Until then, a power cut could undo a renaming. Some network file systems refuse."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    with suppress(OSError):
+        os.fsync(descriptor)
+    os.close(descriptor)
 
 
 @dataclass(frozen=True)
@@ -129,6 +138,7 @@ class Store:
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)
+            _sync_folder(target.parent)
         except OSError as error:
             draft.unlink(missing_ok=True)
             raise OSError(error.errno, error.strerror, str(target)) from None
@@ -176,6 +186,11 @@ class Store:
 
     def read_run(self, run_id: str) -> Run:
         return Run.model_validate(self.read_json(f"runs/{run_id}.json"))
+
+    def runs(self, limit: int) -> Iterator[Run]:
+        """The latest first."""
+        names = self.children("runs")[::-1][:limit]
+        return (self.read_run(name.removesuffix(".json")) for name in names)
 
     def write_run(self, run: Run) -> None:
         self.write_json(f"runs/{run.id}.json", run.model_dump())

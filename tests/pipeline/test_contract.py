@@ -134,8 +134,8 @@ def test_one_labelled_image_is_enough_to_train(features, scenes, whole, tmp_path
     store = shutil.copytree(whole.store.location, tmp_path / "store")
     job = harness.taken_in("run", scenes / "few.csv", store, models=MODELS)
     harness.labelling.record_source(job, indexed=False)
-    labels = job.catalogue.labels
-    job.catalogue = replace(job.catalogue, labels=labels[labels.picture == labels.picture.iloc[0]])
+    labels = job.catalogue.listed
+    job.catalogue = replace(job.catalogue, listed=labels[labels.picture == labels.picture.iloc[0]])
     learner = harness.learning.start_learning(job)
     for name in MODELS:
         assert learner.train(name).images == 1

@@ -1,0 +1,171 @@
+"""The routes of the JSON API."""
+
+from base64 import b64encode
+from typing import Annotated, Any
+
+import pandas as pd
+from fastapi import APIRouter, Depends, Query, Request, Response
+
+from annotate_app.web import shapes
+from annotate_app.web.retraining import RunState
+from annotate_app.web.shapes import Keyword, PictureId
+from annotate_app.web.site import Site
+from annotate_dask.errors import InputError, UnreadableImage
+from annotate_dask.review import teaching
+from annotate_dask.review.words import list_words
+from annotate_dask.search import ranking
+from annotate_dask.search.auditing import audit
+from annotate_dask.search.query import LONGEST_QUERY
+from annotate_dask.search.viewing import Viewer
+from annotate_storage.decisions import latest_decisions
+from annotate_storage.schema import Run
+
+MOST_HITS = 1000
+MOST_SKIPPED = 200
+# An id names the pixels, so these never change.
+FOR_EVER = {"Cache-Control": "private, max-age=31536000, immutable"}
+
+
+async def _site(request: Request) -> Site:
+    return request.app.state.site
+
+
+Here = Annotated[Site, Depends(_site)]
+Limit = Annotated[int, Query(ge=1, le=MOST_HITS)]
+Few = Annotated[int, Query(ge=1, le=100)]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
+
+router = APIRouter(prefix="/api")
+
+
+@router.get("/overview")
+def overview(site: Here) -> shapes.Overview:
+    collection, times = site.collection(), latest_decisions(site.store).time
+    runs = (run for run in site.store.runs(MOST_HITS) if run.command in ("run", "train"))
+    since = next((pd.Timestamp(run.started).value for run in runs), 0)
+    return shapes.Overview(
+        name=site.store.location.rpartition("/")[2],
+        images=len(collection.files),
+        model=collection.version,
+        untrained_decisions=(times > since).sum(),
+        read_only=site.read_only,
+    )
+
+
+@router.get("/search", response_model=list[shapes.Hit])
+def search(
+    site: Here,
+    q: Annotated[str, Query(max_length=LONGEST_QUERY)] = "",
+    like: PictureId | None = None,
+    origin: ranking.Origin | None = None,
+    limit: Limit = 20,
+    offset: Offset = 0,
+) -> Any:
+    """As `annotate search`. `origin` keeps the hits whose words people gave, or the others."""
+    viewer = site.viewer()
+    likeness = viewer.collection.likeness(viewer.row(like)) if like else None
+    return ranking.rank(
+        viewer.collection, q, limit, likeness=likeness, origin=origin, offset=offset
+    )
+
+
+@router.get("/pictures", response_model=list[shapes.Hit])
+def pictures(
+    site: Here, origin: ranking.Origin | None = None, limit: Limit = 20, offset: Offset = 0
+) -> Any:
+    """All, in order of path. `origin` keeps those with human keywords, or those without."""
+    return ranking.browse(site.collection(), limit, origin=origin, offset=offset)
+
+
+@router.get("/pictures/{picture}", response_model=shapes.Picture)
+def picture_facts(site: Here, picture: PictureId) -> Any:
+    return site.viewer().facts(picture)
+
+
+@router.get("/pictures/{picture}/thumbnail", response_class=Response)
+def thumbnail(site: Here, picture: PictureId) -> Response:
+    return Response(site.viewer().thumbnail(picture), media_type="image/jpeg", headers=FOR_EVER)
+
+
+@router.get("/pictures/{picture}/large", response_class=Response)
+async def large(site: Here, picture: PictureId) -> Response:
+    """A JPEG of up to 1,600 pixels, or the thumbnail if the original is out of reach."""
+    return Response(await site.decoding(Viewer.large, picture), media_type="image/jpeg")
+
+
+@router.get("/pictures/{picture}/region", response_class=Response)
+def region(site: Here, picture: PictureId, word: Keyword) -> Response:
+    """A PNG to stretch over the picture, as opaque at each pixel as the word is likely there."""
+    return Response(site.viewer().region(picture, word), media_type="image/png")
+
+
+@router.get("/pictures/{picture}/why", response_model=list[shapes.Example])
+def why(site: Here, picture: PictureId, word: Keyword, limit: Few = 6) -> Any:
+    """The most similar training pictures that have the word."""
+    return site.viewer().why(picture, word, limit)
+
+
+@router.post("/tag")
+async def tag(site: Here, request: Request) -> shapes.Tagged:
+    """The body is an image file. Nothing of it is stored."""
+    try:
+        guest = await site.decoding(Viewer.guest, await request.body())
+    except UnreadableImage as error:
+        raise InputError(f"this file cannot be read: {error}") from None
+    return shapes.Tagged(
+        preview=_data_url("jpeg", guest.jpeg),
+        suggested=[shapes.Suggestion.model_validate(one) for one in guest.suggested],
+        regions={word: _data_url("png", png) for word, png in guest.regions.items()},
+    )
+
+
+@router.get("/words", response_model=list[shapes.Word])
+def words(site: Here) -> Any:
+    return list_words(site.collection())
+
+
+@router.get("/doubts", response_model=list[shapes.Doubt])
+def doubts(site: Here, limit: Few = 24) -> Any:
+    """As `annotate audit`."""
+    return audit(site.store, limit=limit) if site.collection().version else []
+
+
+@router.get("/questions", response_model=shapes.Questions)
+def questions(
+    site: Here,
+    word: Keyword,
+    limit: Few = 12,
+    skip: Annotated[tuple[PictureId, ...], Query(max_length=MOST_SKIPPED)] = (),
+) -> Any:
+    """The pictures whose answers would teach the word most. The word may be new."""
+    return teaching.ask(site.collection(), word, limit, skip)
+
+
+@router.post("/decisions", response_model=shapes.Stored)
+def decide(site: Here, batch: shapes.Decisions) -> Any:
+    """All are stored, durably, before the answer is sent; or none."""
+    answers = [teaching.Answer(d.picture, d.keyword, d.present) for d in batch.decisions]
+    with site.deciding:
+        return {"undo": teaching.decide(site.collection(), answers)}
+
+
+@router.get("/runs")
+def runs(site: Here, limit: Few = 20) -> list[Run]:
+    """The latest first."""
+    return list(site.store.runs(limit))
+
+
+@router.get("/run")
+def run_state(site: Here) -> RunState:
+    return site.retraining.state()
+
+
+@router.post("/run", status_code=202)
+def start_run(site: Here) -> RunState:
+    """Start `annotate run` on the store's sources, unless it is under way."""
+    site.retraining.start()
+    return site.retraining.state()
+
+
+def _data_url(kind: str, data: bytes) -> str:
+    return f"data:image/{kind};base64,{b64encode(data).decode()}"

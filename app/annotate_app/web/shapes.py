@@ -1,0 +1,119 @@
+"""The JSON that the API takes and gives. Fields may be added, but none is changed or removed."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StringConstraints
+
+LONGEST_KEYWORD = 200
+MOST_DECISIONS = 500
+
+PictureId = Annotated[str, StringConstraints(pattern="^[0-9a-f]{16,64}$")]
+Keyword = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_KEYWORD)]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class Overview(Shape):
+    """`untrained_decisions` counts those made since the last run started."""
+
+    name: str
+    images: int
+    model: str | None
+    untrained_decisions: int
+    read_only: bool
+
+
+class Hit(Shape):
+    """`picture` is the id for other routes. `human`: people gave it all the query's words."""
+
+    image: str
+    score: float
+    path: str
+    picture: str
+    human: bool
+
+
+class Stated(Shape):
+    """A `decided` keyword comes from review, and any other from a source."""
+
+    keyword: str
+    decided: bool
+    has_region: bool
+
+
+class Suggestion(Shape):
+    keyword: str
+    score: float
+    has_region: bool
+
+
+class Picture(Shape):
+    picture: str
+    image: str
+    path: str
+    width: int
+    height: int
+    human: list[Stated]
+    rejected: list[str]
+    suggested: list[Suggestion]
+
+
+class Example(Shape):
+    image: str
+    likeness: float
+    picture: str
+
+
+class Tagged(Shape):
+    """`preview` and the `regions`, by keyword, are data URLs."""
+
+    preview: str
+    suggested: list[Suggestion]
+    regions: dict[str, str]
+
+
+class Word(Shape):
+    """`quality` is the average precision out of fold, from 0 to 1."""
+
+    keyword: str
+    examples: int
+    quality: float | None
+    trained: bool
+    needs_more: bool
+
+
+class Doubt(Shape):
+    image: str
+    picture: str
+    keyword: str
+    problem: Literal["wrong", "missing"]
+    score: float
+
+
+class Questions(Shape):
+    keyword: str
+    examples: int
+    rejected: int
+    pictures: list[Hit]
+
+
+class Decision(Shape):
+    """`present` is null to withdraw a decision."""
+
+    picture: PictureId
+    keyword: Keyword
+    present: StrictBool | None
+
+
+class Decisions(Shape):
+    decisions: list[Decision] = Field(min_length=1, max_length=MOST_DECISIONS)
+
+
+class Stored(Shape):
+    """To undo the decisions, post `undo` in their place."""
+
+    undo: list[Decision]
