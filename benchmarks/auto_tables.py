@@ -6,8 +6,8 @@ python benchmarks/auto_tables.py [msrc21] [siftflow] [corel5k] [learning_curve]
 import sys
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
+from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import normalize
 
 import bench
@@ -31,8 +31,8 @@ CURVE_SEEDS = 3
 
 def train_and_test(flows, collection, models):
     store = f"{collection}-dinov2"
-    run = flows.train(DATA / collection / "train.csv", store, models)
-    return run, flows.evaluate(DATA / collection / "test.csv", store, models)
+    flows.train(DATA / collection / "train.csv", store, models)
+    return flows.evaluate(DATA / collection / "test.csv", store, models)
 
 
 def at_precision(evaluation, precision):
@@ -59,7 +59,7 @@ def print_results(title, evaluation, figures, extra_rows=()):
 
 
 def regions(flows, collection):
-    evaluation = train_and_test(flows, collection, ["auto", "tagprop-segprop"])[1]
+    evaluation = train_and_test(flows, collection, ["auto", "tagprop-segprop"])
     print_results(collection, evaluation, PIXEL_FIGURES | {"mAP": "map"})
 
 
@@ -72,15 +72,9 @@ def siftflow(flows):
 
 
 def logistic_regression(x, y, queries, strength):
-    columns = [
-        LogisticRegression(C=strength, tol=1e-6, max_iter=500)
-        .fit(x, word)
-        .decision_function(queries)
-        if word.any()
-        else np.full(len(queries), -1e3)
-        for word in y.T
-    ]
-    return np.column_stack(columns)
+    """A network without hidden layers is one regression a word, all fitted in one pass."""
+    options = {"solver": "lbfgs", "tol": 1e-6, "max_iter": 1000, "random_state": 0}
+    return MLPClassifier((), alpha=1 / strength, **options).fit(x, y).predict_proba(queries)
 
 
 def nearest_neighbours(x, y, queries, k):
@@ -106,7 +100,7 @@ def baseline(name, method, settings, x, y, queries, truth):
 
 
 def corel5k(flows):
-    run, evaluation = train_and_test(flows, "corel5k", list(MODELS))
+    evaluation = train_and_test(flows, "corel5k", list(MODELS))
     batch, labels, _ = bench.training_set("corel5k-dinov2")
     x, queries = image_vectors(batch), image_vectors(evaluation.batch)
     data = normalize(x - x.mean(axis=0)), labels.dense()[0], normalize(queries - x.mean(axis=0))
@@ -117,12 +111,7 @@ def corel5k(flows):
     ]
     print_results("corel5k", evaluation, KEYWORD_FIGURES, baselines)
     stored = batch.store.fs.du(batch.store.url("shards")) / (len(batch) + len(evaluation.batch))
-    print_table(
-        f"corel5k: {stored / 1000:.0f} kB an image; "
-        f"the largest worker peaked at {flows.peak_gib():.2f} GiB",
-        ["Stage", "Seconds"],
-        [[stage, f"{seconds:.0f}"] for stage, seconds in run.seconds.items()],
-    )
+    print(f"\n{stored / 1000:.0f} kB an image. Workers peaked at {flows.peak_gib():.2f} GiB.")
 
 
 def draw_examples(rows, n, seed):

@@ -1,19 +1,21 @@
 """What the benchmarks share: the data, their stores, one cluster, and Markdown output.
 
 ANNOTATE_DATA names the collections. ANNOTATE_BENCH names a folder for the stores, which are
-reused from run to run.
+reused from run to run. They need Linux.
 """
 
 import csv
 import os
-import resource
-import sys
-from contextlib import contextmanager
+import re
+import shutil
+import time
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 
 from annotate_app.launching import launch
 from annotate_dask.cluster.batch import Batch, places
@@ -28,24 +30,25 @@ WORK = Path(os.environ.get("ANNOTATE_BENCH", "~/.cache/annotate-dask/benchmarks"
 
 
 @contextmanager
-def flows():
-    """`train` and `evaluate` as the commands run them, on one cluster with a worker a core."""
-    with local_scheduler(None) as (address, n_workers), reach(address) as client:
+def flows(workers=None):
+    """`run`, `train` and `evaluate` as the commands run them, all on one cluster."""
+    with local_scheduler(workers) as (address, n_workers), reach(address) as client:
         client.wait_for_workers(n_workers)
         yield SimpleNamespace(
-            train=partial(_train, address),
+            run=partial(_learn, "run", address),
+            train=partial(_learn, "train", address),
             evaluate=partial(_evaluate, address),
-            peak_gib=lambda: max(client.run(_peak_bytes).values()) / 2**30,
+            peak_gib=lambda: max(client.run(peak_bytes).values()) / 2**30,
         )
 
 
-def _train(address, source, store, models, **settings):
+def _learn(flow, address, source, store, models, **settings):
     """The store's name is that of a collection and a feature set, such as corel5k-classic."""
     collection, features = store.split("-")[:2]
     if collection == "corel5k":
         settings = {"vocabulary": (DATA / "corel5k/words260.txt").read_text().split()} | settings
     parameters = {"source": str(source), "store": str(WORK / store), "models": models}
-    return launch("train", None, address, **parameters, features=features, settings=settings)
+    return launch(flow, None, address, **parameters, features=features, settings=settings)
 
 
 def _evaluate(address, source, store, models):
@@ -53,10 +56,35 @@ def _evaluate(address, source, store, models):
     return launch("evaluate", None, address, **parameters)
 
 
-def _peak_bytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+def fresh(store):
+    shutil.rmtree(WORK / store, ignore_errors=True)
+    return store
+
+
+def peak_bytes():
+    """Of this process, and of the one that decodes for it if it is a worker."""
+    decoders = (c for c in psutil.Process().children() if "isolation" in " ".join(c.cmdline()))
+    statuses = (Path(f"/proc/{p.pid}/status").read_text() for p in (psutil.Process(), *decoders))
+    return sum(1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1]) for status in statuses)
+
+
+def pin(cores):
+    """Keep this process and all that it has started on some cores."""
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        for thread in process.threads():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(thread.id, cores)
+
+
+def take_turns(functions, inputs):
+    """Each one's mean ms. Turns give all the same share of whatever else the machine is doing."""
+    seconds = np.zeros((len(inputs) + 1, len(functions)))
+    for row, given in zip(seconds, [inputs[0], *inputs], strict=True):
+        for i, function in enumerate(functions):
+            start = time.process_time()
+            function(given)
+            row[i] = time.process_time() - start
+    return 1000 * seconds[1:].mean(axis=0)  # The first round warms up.
 
 
 def training_set(store):

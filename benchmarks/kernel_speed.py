@@ -1,7 +1,5 @@
 """Each kernel of ours against the library function that it replaces, on one thread."""
 
-import time
-
 import cv2
 import numpy as np
 from skimage import segmentation
@@ -16,19 +14,8 @@ from annotate_dask.neighbours.descriptors import Descriptor, Descriptors
 
 
 def compare(name, theirs, ours, inputs):
-    """Taking turns gives both the same share of whatever else the machine is doing."""
-    ours(inputs[0])
-    seconds = np.zeros(2)
-    for given in inputs:
-        for i, function in enumerate((theirs, ours)):
-            start = time.process_time()
-            function(given)
-            seconds[i] += time.process_time() - start
-    return [
-        name,
-        *(f"{1000 * s / len(inputs):.1f}" for s in seconds),
-        f"{seconds[0] / seconds[1]:.1f}×",
-    ]
+    ms = bench.take_turns((theirs, ours), inputs)
+    return [name, *(f"{own:.1f}" for own in ms), f"{ms[0] / ms[1]:.1f}×"]
 
 
 def main():

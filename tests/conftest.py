@@ -1,10 +1,17 @@
+import os
 import shutil
 
 import pytest
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 import harness
+import servers
 from annotate_dask.demo import draw_collection
+
+# Tests run side by side, where idle threads that spin would take most of the time.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+threadpool_limits(1)
 
 
 @pytest.fixture(scope="session")
@@ -30,3 +37,14 @@ def trained(scenes, tmp_path_factory):
 @pytest.fixture
 def store(trained, tmp_path):
     return shutil.copytree(trained, tmp_path / "store")
+
+
+@pytest.fixture(scope="session")
+def environment(tmp_path_factory):
+    return servers.own_environment(tmp_path_factory.mktemp("prefect"))
+
+
+@pytest.fixture(scope="session")
+def deployment(tmp_path_factory):
+    with servers.deployed(tmp_path_factory.mktemp("deployment")) as deployment:
+        yield deployment

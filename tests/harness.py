@@ -4,9 +4,12 @@ import csv
 import os
 from itertools import pairwise
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import expit
 
 from annotate_dask.annotators.base import Query
 from annotate_dask.cluster.batch import Batch, places
@@ -15,15 +18,17 @@ from annotate_dask.pipeline import (
     describing,
     indexing,
     labelling,
-    learning,
     preparing,
     scanning,
     tagging,
 )
 from annotate_dask.pipeline.job import Job
 from annotate_dask.pipeline.outputs import TagOptions
+from annotate_dask.search.collection import Collection
 from annotate_dask.sharded import Sharded
 from annotate_dask.trained import load_model
+from annotate_flows import stages
+from annotate_storage import Store
 
 SMALL = {"sift_words": 48, "hue_words": 16, "working_size": 128}
 
@@ -62,13 +67,14 @@ def take_in(job):
 
 
 def run(source, store, models=("tagprop",), cluster=None, features="classic", **settings):
+    """The stages of the flow `run`, in its order."""
+    extras = {name: settings.pop(name, False) for name in ("rebuild_codebooks", "verify")}
     options = {"models": models, "features": features, "settings": SMALL | settings}
-    job = taken_in("run", source, store, cluster, **options)
-    labelling.record_source(job, indexed=True)
-    if learner := learning.start_learning(job):
-        for name in learner.due():
-            learner.train(name)
-    return publish(job)
+    job = Job("run", str(source), str(store), **options)
+    job.cluster = cluster or job.cluster
+    with job.locked(), patch.object(stages, "stage", lambda name, function: function):
+        stages.mending_damage(job, lambda: stages.learn(job, **extras))
+    return job
 
 
 def tag(source, store, model=None, **options):
@@ -97,6 +103,17 @@ def query_of(job):
 
 def probabilities(job, name):
     return load_model(job.store, job.manifest.models[name]).predict(query_of(job)).probabilities
+
+
+def indexed_scores(store):
+    """What search goes by, without the weight of people's own keywords: images by words."""
+    collection = Collection(Store.open(store))
+    scores = {word: expit(collection.opinion(word)) for word in collection.vocabulary()}
+    return pd.DataFrame(scores, collection.files["picture"].to_pylist()).sort_index()
+
+
+def assert_same_scores(found, expected):
+    pd.testing.assert_frame_equal(found, expected, atol=1e-3)
 
 
 def examples_of(indicators):

@@ -2,20 +2,20 @@
 
 import io
 import json
-import shutil
 import subprocess
 from xml.sax.saxutils import escape
 
 import numpy as np
-import pytest
 import tifffile
+
+from servers import program
 
 
 def exiftool(*arguments):
-    if not shutil.which("exiftool"):
-        pytest.skip("ExifTool is not installed")
     lines = "\n".join(map(str, ["-q", "-overwrite_original", *arguments]))
-    done = subprocess.run(["exiftool", "-@", "-"], input=lines.encode(), capture_output=True)
+    done = subprocess.run(
+        [program("exiftool"), "-@", "-"], input=lines.encode(), capture_output=True
+    )
     assert (done.returncode, done.stderr) == (0, b"")
     return done.stdout
 

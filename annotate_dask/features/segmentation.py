@@ -1,7 +1,7 @@
 """Felzenszwalb and Huttenlocher's graph-based segmentation (IJCV 2004).
 
 It is the costliest step of describing with scikit-image, so it is compiled here. A test holds
-the two to the same result, and `benchmarks/kernels.py` compares their speed.
+the two to the same result, and `benchmarks/kernel_speed.py` compares their speed.
 """
 
 from __future__ import annotations

@@ -48,9 +48,12 @@ class Change:
         if line not in self.run.notes:
             self.run.notes.append(line)
 
+    def record_seconds(self) -> None:
+        self.run.seconds = {k: round(v, 2) for k, v in self.cluster.progress.seconds.items()}
+
     def publish(self) -> None:
         """Write the catalogue and the run's record beside the old ones, then move the pointer."""
-        self.run.seconds = {k: round(v, 2) for k, v in self.cluster.progress.seconds.items()}
+        self.record_seconds()
         self.catalogue.write(self.store, self.run.id)
         self.store.write_run(self.run)
         self.amend(catalogue=self.run.id)

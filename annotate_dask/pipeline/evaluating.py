@@ -86,6 +86,7 @@ def evaluate(job: Job) -> Evaluation:
             f"Warning: {len(seen)} of these {len(entries)} images were also trained on, which "
             f"flatters the figures: {_some(seen)}"
         )
+    job.record_seconds()
     return Evaluation(job.source.location, entries, everyone, classes, results, seen, job.run)
 
 

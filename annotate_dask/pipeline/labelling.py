@@ -75,7 +75,8 @@ def training_labels(catalogue: Catalogue, only: Sequence[str] = ()) -> TrainingL
     The vocabulary has each word in its commonest spelling. `only` restricts it.
     """
     rows = keyed(catalogue.labels)
-    examples = rows[rows.present & (rows.key.isin(set(map(normalise, only))) if only else True)]
+    stands = rows.groupby(["picture", "key"]).present.transform("all")
+    examples = rows[stands & (rows.key.isin(set(map(normalise, only))) if only else True)]
     if examples.empty:
         return None
     spellings = (

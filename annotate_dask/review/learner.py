@@ -1,7 +1,7 @@
 """A model of one word that fits in milliseconds, and the choice of what to ask about next.
 
 `vectors` are (n_rows, n), centred and of unit length. `answers` are (n_rows,): 1 for present,
--1 for absent and 0 for unknown. The constants were chosen by `benchmarks/review_curves.py --tune`.
+-1 for absent and 0 for unknown. `benchmarks/review_curves.py --tune` tries the constants.
 """
 
 from __future__ import annotations

@@ -13,19 +13,14 @@ from annotate_dask.evaluation.results import Evaluation
 from annotate_dask.pipeline import (
     evaluating,
     labelling,
-    learning,
-    mending,
-    merging,
-    preparing,
     restoring,
     tagging,
-    vetting,
 )
 from annotate_dask.pipeline.change import Change
 from annotate_dask.pipeline.job import Job
 from annotate_dask.pipeline.outputs import TagOptions, check_output_file
 from annotate_flows.artifacts import report
-from annotate_flows.stages import mending_damage, on_cluster, stage, take_in, update_index
+from annotate_flows.stages import learn, mending_damage, on_cluster, stage, take_in, update_index
 from annotate_storage import Store
 from annotate_storage.schema import Run
 
@@ -47,7 +42,7 @@ def run(
     if rebuild_codebooks:
         job.check_rebuilding()
     with job.locked(), on_cluster(job, workers, scheduler):
-        mending_damage(job, lambda: _learn(job, rebuild_codebooks=rebuild_codebooks, verify=verify))
+        mending_damage(job, lambda: learn(job, rebuild_codebooks=rebuild_codebooks, verify=verify))
     report(job)
     return job.run
 
@@ -65,7 +60,7 @@ def train(
     """Train new versions of `models`. An index that exists is brought up to date with them."""
     job = Job("train", source, store, models=models or (), features=features, settings=settings)
     with job.locked(), on_cluster(job, workers, scheduler):
-        mending_damage(job, lambda: _learn(job))
+        mending_damage(job, lambda: learn(job))
     report(job)
     return job.run
 
@@ -132,21 +127,6 @@ def restore(
             update_index(change)
             stage("publish", Change.publish)(change)
     return change.run
-
-
-def _learn(job: Job, *, rebuild_codebooks: bool = False, verify: bool = False) -> None:
-    take_in(job, rebuild_codebooks=rebuild_codebooks)
-    if verify:
-        stage("verify", mending.verify)(job)
-    labelling.record_source(job, indexed=job.run.command == "run")
-    stage("merge shards", merging.merge_small_shards)(job)
-    if learner := learning.start_learning(job):
-        for name in learner.due():
-            stage(f"train {name}", learning.Learner.train)(learner, name)
-    update_index(job)
-    preparing.note_outgrown_codebooks(job)
-    vetting.note_unserved(job)
-    stage("publish", Job.publish)(job)
 
 
 def _tag(job: Job, options: TagOptions) -> tagging.Tags:

@@ -16,7 +16,17 @@ from prefect.settings import get_current_settings
 from annotate_dask.cluster.checks import require_sight
 from annotate_dask.cluster.connection import connect
 from annotate_dask.errors import InputError
-from annotate_dask.pipeline import describing, indexing, mending, preparing, scanning
+from annotate_dask.pipeline import (
+    describing,
+    indexing,
+    labelling,
+    learning,
+    mending,
+    merging,
+    preparing,
+    scanning,
+    vetting,
+)
 from annotate_dask.pipeline.change import Change
 from annotate_dask.pipeline.job import Job
 from annotate_dask.progress import Progress
@@ -52,8 +62,8 @@ def on_cluster(change: Change, workers: int | None, scheduler: str | None) -> It
         if cluster.dashboard:
             progress.say(f"Dask dashboard: {cluster.dashboard}")
             create_link_artifact(cluster.dashboard, "Dask dashboard", key="annotate-dashboard")
-        if get_current_settings().ui_url and flow_run.ui_url:  # A temporary server has no page.
-            progress.say(f"Prefect: {flow_run.ui_url}")
+        if page := get_current_settings().ui_url:  # A temporary server has none.
+            progress.say(f"Prefect: {page}/runs/flow-run/{flow_run.id}")
         yield
 
 
@@ -73,6 +83,21 @@ def take_in(job: Job, *, rebuild_codebooks: bool = False) -> None:
     elif rebuild_codebooks:
         stage("rebuild codebooks", preparing.rebuild_codebooks)(job)
     stage("describe", describing.describe)(job, all_sources=rebuild_codebooks)
+
+
+def learn(job: Job, *, rebuild_codebooks: bool = False, verify: bool = False) -> None:
+    take_in(job, rebuild_codebooks=rebuild_codebooks)
+    if verify:
+        stage("verify", mending.verify)(job)
+    labelling.record_source(job, indexed=job.run.command == "run")
+    stage("merge shards", merging.merge_small_shards)(job)
+    if learner := learning.start_learning(job):
+        for name in learner.due():
+            stage(f"train {name}", learning.Learner.train)(learner, name)
+    update_index(job)
+    preparing.note_outgrown_codebooks(job)
+    vetting.note_unserved(job)
+    stage("publish", Job.publish)(job)
 
 
 def update_index(change: Change) -> None:

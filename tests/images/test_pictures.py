@@ -2,6 +2,8 @@
 
 import io
 import struct
+import subprocess
+import sys
 import zlib
 from pathlib import Path
 
@@ -205,6 +207,18 @@ def png_claiming(width, height):
 def test_refused_from_the_header(function, data, reason):
     with pytest.raises(UnreadableImage, match=reason):
         function(data)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+def test_ten_gigapixels_are_refused_under_a_memory_cap():
+    program = (
+        "import psutil, resource, sys; from annotate_dask.images.decoding import decode;"
+        "cap = psutil.Process().memory_info().vms + (100 << 20);"
+        "resource.setrlimit(resource.RLIMIT_AS, (cap, cap)); decode(sys.stdin.buffer.read())"
+    )
+    header = png_claiming(100_000, 100_000)
+    done = subprocess.run([sys.executable, "-c", program], input=header, capture_output=True)
+    assert b"limit of 500 megapixels" in done.stderr.splitlines()[-1]
 
 
 def test_the_limit_admits_large_panoramas():

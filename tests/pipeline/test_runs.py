@@ -8,7 +8,7 @@ from PIL import Image
 
 import harness
 from annotate_dask.errors import InputError
-from annotate_dask.pipeline import indexing
+from annotate_dask.pipeline import indexing, learning
 from annotate_dask.pipeline.labelling import training_labels
 from annotate_dask.pipeline.status import status
 from annotate_dask.search.ranking import open_index, search
@@ -193,4 +193,4 @@ def test_train_fails_if_no_image_with_keywords_can_be_read(rows, run, tmp_path):
     job = harness.taken_in("train", harness.write_rows(tmp_path / "t.csv", table), tmp_path / "s")
     harness.labelling.record_source(job, indexed=False)
     with pytest.raises(InputError, match="no image with a keyword to learn can be read"):
-        harness.learning.start_learning(job)
+        learning.start_learning(job)

@@ -1,88 +1,26 @@
 """Whole flows: on the command's own cluster and server, and on separate processes."""
 
 import json
-import os
-import socket
-import subprocess
 import sys
-import urllib.request
-from contextlib import ExitStack
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
-import pytest
 
 import harness
+from servers import command
 
 SETTINGS = [f"--set={key}={value}" for key, value in harness.SMALL.items()]
-
-
-@pytest.fixture(scope="module")
-def environment(tmp_path_factory):
-    """One Prefect database for the module, apart from the developer's own."""
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "ANNOTATE_"))}
-    return inherited | {
-        "PREFECT_HOME": str(tmp_path_factory.mktemp("prefect")),
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "HF_HUB_OFFLINE": "1",
-        "DO_NOT_TRACK": "1",
-    }
-
-
-def command(environment, *arguments, status=0):
-    done = subprocess.run(
-        list(map(str, arguments)), env=environment, capture_output=True, text=True, timeout=600
-    )
-    assert done.returncode == status, done.stderr
-    assert "Traceback" not in done.stderr
-    return done
-
-
-def free_ports(n):
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(n)]
-        return [str(own.getsockname()[1]) for own in sockets]
 
 
 def test_the_demo_starts_its_own_cluster_and_server(environment, tmp_path):
     done = command(environment, "annotate", "demo", tmp_path, *SETTINGS)
     assert "Dask dashboard: http://127.0.0.1:" in done.stderr
     assert "annotate tag" in done.stderr
+    assert "Prefect: " not in done.stderr
     rows = harness.read_rows(tmp_path / "photos.csv") + harness.read_rows(tmp_path / "answers.csv")
     truth = {row["image"]: row["keywords"].split(";") for row in rows}
     hits = [line.split()[1] for line in done.stdout.splitlines() if line.endswith(".jpg")]
     assert len(hits) == 8
     assert sum({"boat", "sun"} <= set(truth[image]) for image in hits) >= 6
-
-
-@pytest.fixture(scope="module")
-def deployment(environment):
-    prefect, scheduler, dashboard = free_ports(3)
-    ports = {"PREFECT_PORT": prefect, "SCHEDULER_PORT": scheduler, "DASHBOARD_PORT": dashboard}
-    script = Path(__file__).parents[2] / "deploy/processes.sh"
-    with subprocess.Popen(
-        [script, "2"], env=environment | ports, stdout=subprocess.PIPE, text=True
-    ) as processes:
-        try:
-            assert processes.stdout.readline().startswith("Ready")
-            api = f"http://127.0.0.1:{prefect}/api"
-            yield SimpleNamespace(
-                environment=environment | {"PREFECT_API_URL": api},
-                api=api,
-                scheduler=f"tcp://127.0.0.1:{scheduler}",
-                dashboard=f"http://127.0.0.1:{dashboard}",
-            )
-        finally:
-            processes.terminate()
-
-
-def listed(deployment, what):
-    request = urllib.request.Request(
-        f"{deployment.api}/{what}/filter", b"{}", {"Content-Type": "application/json"}
-    )
-    with urllib.request.urlopen(request) as response:
-        return json.load(response)
 
 
 def test_a_cluster_gives_the_scores_of_one_process(deployment, scenes, tmp_path):
@@ -105,11 +43,13 @@ def test_a_cluster_gives_the_scores_of_one_process(deployment, scenes, tmp_path)
 
     done = annotate("evaluate", scenes / "answers.csv", *options, "--json")
     assert json.loads(done.stdout)["models"]["rstm"]["pixel_accuracy"] > 0.3
-    artifacts = {artifact["key"]: artifact["data"] for artifact in listed(deployment, "artifacts")}
+    oldest_first = deployment.listed("artifacts", sort="CREATED_DESC")[::-1]
+    artifacts = {artifact["key"]: artifact["data"] for artifact in oldest_first}
     assert "| 20 | 20 | 20 | 0 | 0 |" in artifacts["annotate-run"]
     assert "| rstm |" in artifacts["annotate-evaluate"]
     assert deployment.dashboard in artifacts["annotate-dashboard"]
-    stages = {task["name"].rpartition("-")[0] for task in listed(deployment, "task_runs")}
+    tasks = deployment.listed("task_runs", sort="EXPECTED_START_TIME_DESC")
+    stages = {task["name"].rpartition("-")[0] for task in tasks}
     assert {"scan", "describe", "train rstm", "index", "publish"} <= stages
 
     harness.write_rows(tmp_path / "gone.csv", [{"image": "gone.jpg"}])

@@ -1,0 +1,72 @@
+"""Ten clients search the 50,000 images that `scaling.py` leaves, without a pause, on loopback.
+
+Each asks for a page of 60 hits for one to three random words, sometimes with an exclusion. The
+baseline is the same server's time for a static file.
+"""
+
+import http.client
+import json
+import random
+import re
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from urllib.parse import urlencode
+
+import numpy as np
+
+import bench
+
+CLIENTS, SECONDS = 10, 20
+STORE = bench.WORK / "corel5k-classic-50000"
+
+
+def get(connection, path):
+    connection.request("GET", path)
+    response = connection.getresponse()
+    return response.status, response.read()
+
+
+def client(port, make_path, seed):
+    rng, answers, end = random.Random(seed), [], time.perf_counter() + SECONDS
+    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        while (start := time.perf_counter()) < end:
+            status, _ = get(connection, make_path(rng))
+            answers.append((1000 * (time.perf_counter() - start), status))
+    return answers
+
+
+def load(name, port, make_path):
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        answers = pool.map(lambda seed: client(port, make_path, seed), range(CLIENTS))
+    ms, statuses = np.concatenate(list(answers)).T
+    percentiles = (f"{value:.0f}" for value in np.percentile(ms, [50, 95, 99]))
+    return [name, len(ms), int((statuses != 200).sum()), *percentiles]
+
+
+def measure(port):
+    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        words = [word["keyword"] for word in json.loads(get(connection, "/api/words")[1])]
+        images = json.loads(get(connection, "/api/overview")[1])["images"]
+
+    def search(rng):
+        terms = rng.sample(words, rng.randint(1, 3))
+        terms[-1] = "-" * (len(terms) > 1 and rng.random() < 0.3) + terms[-1]
+        return f"/api/search?{urlencode({'q': ' '.join(terms), 'limit': 60})}"
+
+    bench.print_table(
+        f"{CLIENTS} clients for {SECONDS} s, on {images:,} images",
+        ["Request", "Answers", "Errors", "Median, ms", "95%", "99%"],
+        [load("Search", port, search), load("A static file", port, lambda _: "/static/icon.svg")],
+    )
+
+
+if __name__ == "__main__":
+    command = [sys.executable, "-m", "annotate_app", "serve", "--store", STORE, "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            measure(int(re.search(r":(\d+)/", server.stderr.readline())[1]))
+        finally:
+            server.terminate()

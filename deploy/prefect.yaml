@@ -1,0 +1,26 @@
+# The nightly run on a Prefect work pool, in place of `annotate schedule`. Edit the parameters, then:
+#   prefect work-pool create annotate --type process
+#   prefect deploy --all --prefect-file deploy/prefect.yaml
+#   prefect worker start --pool annotate      # where annotate-dask is installed
+name: annotate-dask
+
+# The flow comes from the installed package, so there is no code to fetch.
+pull:
+  - prefect.deployments.steps.set_working_directory:
+      directory: .
+
+deployments:
+  - name: nightly
+    entrypoint: annotate_flows.flows.run
+    parameters:
+      source: s3://annotate/photos
+      store: s3://annotate/store
+      scheduler: tcp://annotate-scheduler:8786
+    schedules:
+      - cron: 0 2 * * *
+        timezone: UTC
+    concurrency_limit:
+      limit: 1
+      collision_strategy: CANCEL_NEW
+    work_pool:
+      name: annotate

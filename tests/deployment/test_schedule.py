@@ -1,0 +1,68 @@
+"""A schedule and a cluster that share nothing but an S3 server."""
+
+import json
+import sys
+
+import pytest
+
+import harness
+import servers
+from annotate_dask.cluster import checks
+from annotate_dask.cluster.connection import connect
+from annotate_dask.errors import InputError
+from annotate_storage import Store
+
+SETTINGS = [f"--set={key}={value}" for key, value in harness.SMALL.items()]
+
+
+def test_a_schedule_fires_twice_and_takes_in_what_was_added(deployment, s3, scenes, tmp_path):
+    def upload(rows):
+        for row in rows:
+            name = f"annotate/photos/{row['image']}"
+            s3.put_file(scenes / row["image"], name)
+            s3.pipe_file(f"{name}.txt", row["keywords"].encode())
+
+    def published():
+        return list(Store(location).runs(9))[::-1] if Store(location).manifest().last_run else []
+
+    rows, location = harness.read_rows(scenes / "few.csv"), "s3://annotate/nightly"
+    upload(rows[:12])
+    with servers.running(
+        *(sys.executable, "-m", "annotate_app", "schedule", "s3://annotate/photos"),
+        *("--store", location, "--cron", "* * * * * */8", "--scheduler", deployment.scheduler),
+        *("--features=classic", "--model=tagprop", "--set=keywords_from=txt", *SETTINGS),
+        env=deployment.environment | {"PREFECT_RUNNER_POLL_FREQUENCY": "2"},
+    ):
+        servers.eventually(published)
+        upload(rows[12:])
+        servers.eventually(lambda: published()[-1].images == 20)
+        servers.eventually(lambda: Store(location).manifest().last_run == published()[-1].id)
+    runs = published()
+    assert (runs[0].labelled, runs[-1].labelled, sum(run.described for run in runs)) == (12, 20, 20)
+
+    (served,) = deployment.listed("deployments")
+    assert served["global_concurrency_limit"]["limit"] == 1
+    assert served["parameters"]["scheduler"] == deployment.scheduler
+    assert "settings" in served["parameter_openapi_schema"]["properties"]
+    fired = deployment.listed("flow_runs", flow_runs={"deployment_id": {"any_": [served["id"]]}})
+    assert not [run for run in fired if run["state_type"] == "FAILED"]
+    search = "annotate", "search", "sea", "--store", location, "--json"
+    hits = json.loads(servers.command(deployment.environment, *search).stdout)
+    assert "sea" in next(row for row in rows if row["image"] == hits[0]["image"])["keywords"]
+
+
+def test_workers_that_cannot_see_the_store_are_reported(deployment):
+    # Only this process has what is in its memory.
+    Store("memory://mine").write_bytes("file", b"")
+    with connect(2, deployment.scheduler) as cluster:
+        checks.require_sight(cluster.client, "the source", "s3://annotate/.ready")
+        with pytest.raises(
+            InputError, match=r"worker tcp://.* \(and 1 more\) cannot see the store"
+        ):
+            checks.require_sight(cluster.client, "the store", "memory://mine/file")
+
+
+def test_workers_of_another_version_are_reported(deployment, monkeypatch):
+    monkeypatch.setattr(checks, "version", lambda name: "99")
+    with pytest.raises(InputError, match="runs annotate-dask 99"), connect(2, deployment.scheduler):
+        pass

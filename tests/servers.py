@@ -1,0 +1,114 @@
+"""Real processes on loopback, for the tests that need them."""
+
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+
+def own_environment(prefect_home):
+    """This one, without the developer's own Prefect server, store and S3 account."""
+    theirs = "PREFECT_", "ANNOTATE_", "AWS_"
+    return {k: v for k, v in os.environ.items() if not k.startswith(theirs)} | {
+        "PREFECT_HOME": str(prefect_home),
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "HF_HUB_OFFLINE": "1",
+        "DO_NOT_TRACK": "1",
+    }
+
+
+def program(name):
+    """CI installs them all, so there a missing one is a failure."""
+    if not (path := shutil.which(name)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return path
+
+
+def command(environment, *arguments, status=0):
+    done = subprocess.run(
+        list(map(str, arguments)), env=environment, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def free_ports(n):
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(n)]
+        return [str(own.getsockname()[1]) for own in sockets]
+
+
+def eventually(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.3)
+    return result
+
+
+@contextmanager
+def running(*arguments, **options):
+    with subprocess.Popen(list(map(str, arguments)), text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """What `deploy/processes.sh` has started. `variables` lead to its servers."""
+
+    state: Path
+    scheduler: str
+    dashboard: str
+    variables: dict
+
+    @property
+    def environment(self):
+        return own_environment(self.state / "client") | self.variables
+
+    def listed(self, what, **query):
+        """From Prefect's API."""
+        url = f"{self.variables['PREFECT_API_URL']}/{what}/filter"
+        headers = {"Content-Type": "application/json"}
+        request = urllib.request.Request(url, json.dumps(query).encode(), headers)
+        with urllib.request.urlopen(request) as response:
+            return json.load(response)
+
+
+@contextmanager
+def deployed(state):
+    program("weed")
+    names = "SCHEDULER_PORT", "DASHBOARD_PORT", "PREFECT_PORT", "S3_PORT"
+    ports = dict(zip(names, free_ports(4), strict=True))
+    environment = own_environment(state) | ports
+    script = Path(__file__).parents[1] / "deploy/processes.sh"
+    with running(script, state, 2, env=environment, stdout=subprocess.PIPE) as processes:
+        assert processes.stdout.readline().startswith("Ready")
+        yield Deployment(
+            state,
+            f"tcp://127.0.0.1:{ports['SCHEDULER_PORT']}",
+            f"http://127.0.0.1:{ports['DASHBOARD_PORT']}",
+            dict(re.findall(r"export (\w+)=(.*)", (state / "env").read_text())),
+        )
+
+
+@contextmanager
+def serving(store, *options, environment=None):
+    """`annotate serve`: its process, with its address in `url`."""
+    arguments = sys.executable, "-m", "annotate_app", "serve", "--store", store, "--port", 0
+    with running(*arguments, *options, env=environment, stderr=subprocess.PIPE) as server:
+        server.url = re.search(r"http://[\d.:]+", server.stderr.readline())[0]
+        yield server
