@@ -1,9 +1,12 @@
 """From 5,000 to 50,000 images, and then a night that adds 1%. It needs an idle machine.
 
 The images are distinct crops and flips of Corel5k's, with their keywords. They and the stores take
-about 5 GB under ANNOTATE_BENCH. `web_load.py` uses the larger store.
+about 8 GB under ANNOTATE_BENCH. `web_load.py` uses the larger store.
 """
 
+import os
+import shutil
+import sys
 import time
 
 from joblib import Parallel, delayed
@@ -36,29 +39,34 @@ def collection(n):
     return Parallel(-1, prefer="threads")(jobs)
 
 
-def timed(flow, *arguments):
-    start = time.perf_counter()
-    run = flow(*arguments)
-    return time.perf_counter() - start, run
+def copy(store, but=""):
+    """A store's files are never changed in place, so links will do."""
+    name, left_out = bench.fresh(f"{store}-copy"), shutil.ignore_patterns(but)
+    shutil.copytree(WORK / store, WORK / name, ignore=left_out, copy_function=os.link)
+    return name
 
 
 def main():
     rows, results, peaks = collection(SIZES[1] + ADDED), {}, []
+
+    def measure(name, flow, *arguments):
+        start = time.perf_counter()
+        run = flow(*arguments)
+        results[name] = time.perf_counter() - start, run
+        peaks.append([name, f"{flows.peak_gib():.2f}", f"{bench.peak_bytes() / 2**30:.2f}"])
+        print(name, f"{results[name][0]:.0f} s", *peaks[-1][1:], file=sys.stderr)
+
     with bench.flows() as flows:
         # The first flow pays for Prefect's start, and for compiling.
         warming = bench.write_rows(WORK / "crops/warming.csv", rows[:200])
         flows.run(warming, bench.fresh("corel5k-classic-warming"), [*MODELS, "auto"])
         for n in SIZES:
             store, table = bench.fresh(f"corel5k-classic-{n}"), WORK / f"crops/{n}.csv"
-            first = timed(flows.run, bench.write_rows(table, rows[:n]), store, MODELS)
-            results[f"{n:,}"] = first
-            peaks.append([f"{n:,}", flows.peak_gib(), bench.peak_bytes() / 2**30])
-            if n == SIZES[1]:
-                results["Nothing new"] = timed(flows.run, table, store, MODELS)
-                results["1% more"] = timed(flows.run, bench.write_rows(table, rows), store, MODELS)
-                peaks.append(["1% more", flows.peak_gib(), bench.peak_bytes() / 2**30])
-            results[f"auto, {n:,}"] = timed(flows.train, table, store, ["auto"])
-            peaks.append([f"auto, {n:,}", flows.peak_gib(), bench.peak_bytes() / 2**30])
+            measure(f"{n:,}", flows.run, bench.write_rows(table, rows[:n]), store, MODELS)
+            measure(f"auto, {n:,}", flows.train, table, copy(store, but="neighbours"), ["auto"])
+        later = copy(store)
+        measure("Nothing new", flows.run, table, later, MODELS)
+        measure("1% more", flows.run, bench.write_rows(table, rows), later, MODELS)
     report(results, peaks, WORK / store)
 
 
@@ -77,11 +85,10 @@ def report(results, peaks, store):
     pairs = [(large, small), (f"auto, {large}", f"auto, {small}"), ("1% more", large)]
     ratios = [[f"{a} over {b}", f"{results[a][0] / results[b][0]:.3f}"] for a, b in pairs]
     bench.print_table("Ratios", ["Runs", "Ratio"], ratios)
-    peaks = [[name, *(f"{gib:.2f}" for gib in own)] for name, *own in peaks]
     bench.print_table("Peak GiB so far", ["After", "Largest worker", "Driver"], peaks)
     sizes = {f.name: sum(p.stat().st_size for p in f.rglob("*")) for f in store.iterdir()}
-    rows = [[name, f"{size / (SIZES[1] + ADDED) / 1000:.1f}"] for name, size in sizes.items()]
-    bench.print_table("The store, with all versions", ["Folder", "kB an image"], rows)
+    rows = [[name, f"{size / SIZES[1] / 1000:.1f}"] for name, size in sizes.items()]
+    bench.print_table("The larger store", ["Folder", "kB an image"], rows)
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def preview(data: bytes) -> tuple[bytes, int]:
     try:
         import rawpy
     except ImportError:
-        raise UnreadableImage("camera RAW needs: pip install 'annotate-dask[raw]'") from None
+        raise UnreadableImage("camera RAW needs the `raw` extra: pip install rawpy") from None
     try:
         with rawpy.RawPy() as file:
             file.open_buffer(io.BytesIO(data))
