@@ -37,12 +37,13 @@ class Progress:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
+        before = self.seconds.get(name, 0)
         self._switch([*self._stages, name])
         try:
             yield
         finally:
             self._switch(self._stages[:-1])
-        if self.seconds[name] >= 0.5 and name not in self._stages:
+        if self.seconds[name] - before >= 0.5 and name not in self._stages:
             self.say(f"  {name:<36}{self.seconds[name]:7.1f} s")
 
     def say(self, line: str) -> None:

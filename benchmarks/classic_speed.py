@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from contextlib import contextmanager
+from functools import cache
 
 import cv2
 import numpy as np
@@ -50,7 +51,8 @@ def descriptors():
     print_table("Descriptors, ms an image", ["Photos", "Baseline", "Ours", "Ratio"], rows)
 
 
-def ours_from_photos(workers=None):
+@cache
+def ours_from_photos(workers):
     """The seconds that starting took, those of the work, and the result on the test images."""
     seconds, store = {}, bench.fresh("corel5k-classic-speed")
     with timing(seconds, "all"), bench.flows(workers) as flows:
@@ -78,7 +80,7 @@ def tagprop():
         distances[np.arange(len(own)), own] = 1e3
         scores = baseline.tagprop(distances, labels[own], labels)
     del described, training, distances
-    start, work, evaluation = ours_from_photos()
+    start, work, evaluation = ours_from_photos(os.cpu_count())
     total = sum(seconds.values())
     print_table(
         f"TagProp from the Corel5k photos to scores, on {os.cpu_count()} cores",

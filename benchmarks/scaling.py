@@ -8,14 +8,14 @@ import os
 import shutil
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 
-from joblib import Parallel, delayed
 from PIL import Image, ImageOps
 
 import bench
 from bench import DATA, WORK
 
-SIZES, ADDED = (5_000, 50_000), 500
+WARMING, SIZES, ADDED = 100, (5_000, 50_000), 500
 MODELS = ["tagprop", "rstm"]
 # Pixels cut from the left, top, right and bottom.
 CROPS = [(0, 0, 0, 0), (24, 16, 0, 0), (0, 16, 24, 0), (24, 0, 0, 16), (0, 0, 24, 16), (8,) * 4]
@@ -31,12 +31,16 @@ def write_variant(row, number):
     return row | {"image": path}
 
 
-def collection(n):
-    rows = [
-        row for name in ("train", "test") for row in bench.read_rows(DATA / f"corel5k/{name}.csv")
-    ]
-    jobs = (delayed(write_variant)(rows[i % len(rows)], i // len(rows)) for i in range(n))
-    return Parallel(-1, prefer="threads")(jobs)
+def write_tables():
+    """In a process apart, whose memory does not count as the driver's."""
+    rows = [r for name in ("train", "test") for r in bench.read_rows(DATA / f"corel5k/{name}.csv")]
+    rows = [write_variant(rows[i % len(rows)], i // len(rows)) for i in range(SIZES[1] + ADDED)]
+    for n in (WARMING, *SIZES, len(rows)):
+        bench.write_rows(table(n), rows[:n])
+
+
+def table(n):
+    return WORK / f"crops/{n}.csv"
 
 
 def copy(store, but=""):
@@ -47,7 +51,7 @@ def copy(store, but=""):
 
 
 def main():
-    rows, results, peaks = collection(SIZES[1] + ADDED), {}, []
+    results, peaks = {}, []
 
     def measure(name, flow, *arguments):
         start = time.perf_counter()
@@ -56,17 +60,18 @@ def main():
         peaks.append([name, f"{flows.peak_gib():.2f}", f"{bench.peak_bytes() / 2**30:.2f}"])
         print(name, f"{results[name][0]:.0f} s", *peaks[-1][1:], file=sys.stderr)
 
+    with ProcessPoolExecutor(1) as apart:
+        apart.submit(write_tables).result()
     with bench.flows() as flows:
         # The first flow pays for Prefect's start, and for compiling.
-        warming = bench.write_rows(WORK / "crops/warming.csv", rows[:200])
-        flows.run(warming, bench.fresh("corel5k-classic-warming"), [*MODELS, "auto"])
+        flows.run(table(WARMING), bench.fresh("corel5k-classic-warming"), ["auto"])
         for n in SIZES:
-            store, table = bench.fresh(f"corel5k-classic-{n}"), WORK / f"crops/{n}.csv"
-            measure(f"{n:,}", flows.run, bench.write_rows(table, rows[:n]), store, MODELS)
-            measure(f"auto, {n:,}", flows.train, table, copy(store, but="neighbours"), ["auto"])
+            store = bench.fresh(f"corel5k-classic-{n}")
+            measure(f"{n:,}", flows.run, table(n), store, MODELS)
+            measure(f"auto, {n:,}", flows.train, table(n), copy(store, but="neighbours"), ["auto"])
         later = copy(store)
-        measure("Nothing new", flows.run, table, later, MODELS)
-        measure("1% more", flows.run, bench.write_rows(table, rows), later, MODELS)
+        measure("Nothing new", flows.run, table(n), later, MODELS)
+        measure("1% more", flows.run, shutil.copy(table(n + ADDED), table(n)), later, MODELS)
     report(results, peaks, WORK / store)
 
 

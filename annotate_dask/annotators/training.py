@@ -85,6 +85,7 @@ class Training:
         return Training(self.store, self.cluster, self.settings, *data, self.warm.within("sample"))
 
     def stage(self, name: str) -> AbstractContextManager[None]:
+        self.cluster.release_memory()
         return self.cluster.progress.stage(name)
 
     def references(self, level: Level) -> References:

@@ -11,7 +11,7 @@ from cachetools.keys import hashkey
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-BUDGET_BYTES = 600 << 20
+BUDGET_BYTES = 320 << 20
 # Charged for objects that do not know their size: models and feature sets.
 ASSUMED_BYTES = 32 << 20
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
 import logging
-import platform
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,6 +13,7 @@ from distributed import Client, LocalCluster, Worker, WorkerPlugin
 from distributed.system import MEMORY_LIMIT
 
 from annotate_dask.cluster.checks import require_same_build
+from annotate_dask.cluster.memory import keep_freed_memory
 from annotate_dask.cluster.workers import DaskCluster
 from annotate_dask.errors import InputError
 from annotate_dask.progress import Progress
@@ -23,11 +22,6 @@ BYTES_PER_WORKER = 2 << 30
 DASHBOARD_PORT = 8787
 SECONDS_FOR_WORKERS = 300
 
-_MALLOC_OPTIONS = {
-    "M_TRIM_THRESHOLD": (-1, 128 << 20),
-    "M_TOP_PAD": (-2, 64 << 20),
-    "M_MMAP_THRESHOLD": (-3, 32 << 20),
-}
 _DASK_CONFIG = {
     # A model's parameters travel inside its tasks.
     "distributed.admin.large-graph-warning-threshold": "500MB",
@@ -109,8 +103,4 @@ class _Tuning(WorkerPlugin):
         cv2.setNumThreads(1)
         faiss.omp_set_num_threads(1)
         threadpoolctl.threadpool_limits(1)
-        if platform.libc_ver()[0] == "glibc":
-            # Dask has malloc hand every freed array back to the system. Faulting those pages in
-            # again, for each picture, nearly doubles the time of describing.
-            for option, size in _MALLOC_OPTIONS.values():
-                ctypes.CDLL(None).mallopt(option, size)
+        keep_freed_memory()

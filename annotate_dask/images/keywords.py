@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 LEVEL_MARK = "|"
 MAX_LEVELS = 32
@@ -12,6 +13,7 @@ _PROGRAMS_BRANCHES = frozenset({OUR_BRANCH, "darktable", "_digikam_internal_tags
 _INVISIBLE = dict.fromkeys([0x00AD, 0x200B, 0x2060, 0xFEFF])
 
 
+@lru_cache(maxsize=1 << 16)
 def normalise(keyword: str) -> str:
     """The key under which case, Unicode form and white space do not split a word."""
     folded = unicodedata.normalize("NFKC", keyword.translate(_INVISIBLE)).casefold()
@@ -27,6 +29,7 @@ def distinct(keywords: Iterable[str]) -> tuple[str, ...]:
     return tuple(spelling for key, spelling in spellings.items() if key)
 
 
+@lru_cache(maxsize=1 << 16)
 def levels(keyword: str) -> tuple[str, ...]:
     """The names in a keyword such as ``Animals|Dog``, from the top down."""
     names = (" ".join(name.split()) for name in keyword.split(LEVEL_MARK, MAX_LEVELS - 1))

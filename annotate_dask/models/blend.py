@@ -7,14 +7,15 @@ The weights of the blend are fixed. What varies between collections and words is
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_expit
 
-from annotate_dask.models.kernel_ridge import fit_kernel_ridge, kernel
-from annotate_dask.models.labels import N_FOLDS, Examples
+from annotate_dask.models.kernel_ridge import Solutions, fit_kernel_ridge, kernel
+from annotate_dask.models.labels import Examples
 from annotate_dask.models.landmark_votes import vote_shares
 from annotate_dask.models.landmarks import Landmarks, choose_landmarks
 from annotate_dask.sharded import Sharded
@@ -89,18 +90,17 @@ def fit_blend(
         raise ValueError("A blend needs the ridge regression, the votes or both.")
     frequencies = examples.sum("count-words", _frequencies)
     landmarks = choose_landmarks(vectors, examples, frequencies, n_landmarks, seed)
-    coefficients, without_fold = (
-        fit_kernel_ridge(vectors, examples, landmarks) if ridge else (None, [None] * N_FOLDS)
-    )
     voters = np.arange(len(landmarks)) if votes else None
-    blend = Blend(landmarks, coefficients, voters, cooccurrence, frequencies)
-
-    folds = landmarks.examples.folds(len(without_fold))
-    by_fold = [
-        replace(blend, coefficients=rest, voters=np.flatnonzero(folds != fold) if votes else None)
-        for fold, rest in enumerate(without_fold)
-    ]
-    return blend, vectors.map("blend-hold-out", _held_out_scores, examples, by_fold)
+    draft = Blend(landmarks, None, voters, cooccurrence, frequencies)
+    shared = vectors.beside("blend-share", replace, draft)
+    solutions = (
+        fit_kernel_ridge(vectors, examples, shared.map("blend-share", attrgetter("landmarks")))
+        if ridge
+        else vectors.beside("blend-share", Solutions)
+    )
+    (coefficients,) = solutions.collect("ridge-collect", attrgetter("from_all"))
+    held_out = vectors.map("blend-hold-out", _held_out_scores, examples, shared, solutions)
+    return replace(draft, coefficients=coefficients), held_out
 
 
 def _log_odds_of_guesses(guesses: Floats) -> Floats:
@@ -118,10 +118,14 @@ def _frequencies(examples: Examples) -> NDArray[np.float64]:
 
 
 def _held_out_scores(
-    vectors: Floats, examples: Examples, by_fold: list[Blend]
+    vectors: Floats, examples: Examples, blend: Blend, solutions: Solutions
 ) -> NDArray[np.float64]:
     log_scores = np.empty((len(vectors), examples.labels.n_words))
-    for fold, blend in enumerate(by_fold):
-        rows = examples.folds(len(by_fold)) == fold
-        log_scores[rows] = blend.log_scores(vectors[rows])
+    n_folds = len(solutions.without_fold)
+    for fold, coefficients in enumerate(solutions.without_fold):
+        others = np.flatnonzero(blend.landmarks.examples.folds(n_folds) != fold)
+        voters = None if blend.voters is None else others
+        without = replace(blend, coefficients=coefficients, voters=voters)
+        rows = examples.folds(n_folds) == fold
+        log_scores[rows] = without.log_scores(vectors[rows])
     return log_scores

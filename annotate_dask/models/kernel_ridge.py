@@ -9,6 +9,7 @@ Williams and Seeger, "Using the Nyström method to speed up kernel machines", NI
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,26 +42,29 @@ class _Moments(NamedTuple):
         return cls(gram, (labels.present.astype(np.float32).T @ features).T)
 
 
+class Solutions(NamedTuple):
+    """Coefficients of the `kernel`, (n_landmarks, n_words). Folds are those of `Examples.folds`."""
+
+    from_all: Floats | None = None
+    without_fold: Sequence[Floats | None] = (None,) * N_FOLDS
+
+
 def kernel(cosines: Floats) -> Floats:
     """A Gaussian kernel on the unit sphere."""
     return np.exp(SHARPNESS * (cosines - 1))
 
 
 def fit_kernel_ridge(
-    vectors: Sharded[Floats], examples: Sharded[Examples], landmarks: Landmarks
-) -> tuple[Floats, list[Floats]]:
-    """Coefficients (n_landmarks, n_words) of the `kernel`: from all rows, and without each fold.
-
-    The folds are those of `Examples.folds`, and the list's length is their number.
-    """
-    root = vectors.beside("ridge-root", _root, landmarks)
-    others = []
-    if examples.sum("ridge-count", _count_others, landmarks.examples.keys):
+    vectors: Sharded[Floats], examples: Sharded[Examples], landmarks: Sharded[Landmarks]
+) -> Sharded[Solutions]:
+    """The landmarks and the result are large, and so are single parts that stay on a worker."""
+    root, others = landmarks.map("ridge-root", _root), []
+    if examples.sum("ridge-count", _count_others, landmarks):
         others = [
             vectors.total("ridge-moments", _moments_of_others, examples, landmarks, root, fold)
             for fold in range(N_FOLDS_IF_SAMPLED)
         ]
-    return root.collect("ridge-solve", _solve_all, landmarks.examples, *others)[0]
+    return root.map("ridge-solve", _solve_all, landmarks, *others)
 
 
 def _root(landmarks: Landmarks) -> Floats:
@@ -69,11 +73,11 @@ def _root(landmarks: Landmarks) -> Floats:
     return linalg.cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
 
 
-def _solve_all(root: Floats, landmarks: Examples, *others: _Moments) -> tuple[Floats, list[Floats]]:
+def _solve_all(root: Floats, landmarks: Landmarks, *others: _Moments) -> Solutions:
     """`others` has each fold's moments of the rows that are not landmarks, if there are any."""
     sampled = bool(others)
     others = others or (_Moments(),) * N_FOLDS
-    labels, folds = landmarks.labels, landmarks.folds(len(others))
+    labels, folds = landmarks.examples.labels, landmarks.examples.folds(len(others))
 
     def moments(fold: int) -> _Moments:
         # The landmarks' own features are the rows of the root.
@@ -91,10 +95,11 @@ def _solve_all(root: Floats, landmarks: Examples, *others: _Moments) -> tuple[Fl
     total = _Moments()
     for fold in range(len(others)):
         total = add(total, moments(fold))
-    return coefficients(total, np.zeros(len(landmarks), bool)), [
+    without_fold = [
         coefficients(_Moments(*map(np.subtract, total, moments(fold))), folds == fold)
         for fold in range(len(others))
     ]
+    return Solutions(coefficients(total, np.zeros(len(landmarks), bool)), without_fold)
 
 
 def _solve(moments: _Moments, features: Floats, labels: Labels, barred: Floats) -> Floats:
@@ -128,12 +133,12 @@ def _inverse_columns(root: Floats, columns: NDArray[np.intp]) -> Floats:
     return linalg.solve_triangular(root, identity, lower=True, check_finite=False)
 
 
-def _others(examples: Examples, landmark_keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
-    return examples.labels.complete & ~np.isin(examples.keys, landmark_keys)
+def _others(examples: Examples, landmarks: Landmarks) -> NDArray[np.bool_]:
+    return examples.labels.complete & ~np.isin(examples.keys, landmarks.examples.keys)
 
 
-def _count_others(examples: Examples, landmark_keys: NDArray[np.uint64]) -> int:
-    return int(_others(examples, landmark_keys).sum())
+def _count_others(examples: Examples, landmarks: Landmarks) -> int:
+    return int(_others(examples, landmarks).sum())
 
 
 def _moments_of_others(
@@ -141,7 +146,7 @@ def _moments_of_others(
 ) -> _Moments:
     """The moments of one fold's complete rows that are not landmarks."""
     in_fold = examples.folds(N_FOLDS_IF_SAMPLED) == fold
-    rows = np.flatnonzero(in_fold & _others(examples, landmarks.examples.keys))
+    rows = np.flatnonzero(in_fold & _others(examples, landmarks))
     if not len(rows):
         return _Moments()
     likeness = kernel(landmarks.cosines(vectors[rows]))

@@ -63,13 +63,15 @@ class Translation:
         return sums / sums.sum(axis=1, keepdims=True)
 
 
-def e_step(corpus: Corpus, tables: Tables) -> Tables:
+def e_step(corpus: Sharded[Corpus], tables: Tables, name: str = "rstm") -> Tables:
     """The expected counts Nt and Nu. An image with no word or no blob adds nothing."""
+    sums = corpus.sum(f"{name}-e-step", _alignments_both_ways, tables)
+    return Tables(tables.t * sums.t, tables.u * sums.u)
+
+
+def _alignments_both_ways(corpus: Corpus, tables: Tables) -> Tables:
     words, blobs = corpus.examples.labels.present, corpus.blobs
-    return Tables(
-        tables.t * _alignments(words, blobs, tables.t),
-        tables.u * _alignments(blobs, words, tables.u),
-    )
+    return Tables(_alignments(words, blobs, tables.t), _alignments(blobs, words, tables.u))
 
 
 def _alignments(targets: sparse.csr_array, sources: sparse.csr_array, table: Floats) -> Floats:
@@ -157,7 +159,7 @@ def iterate(corpus: Sharded[Corpus], lam: float, name: str = "rstm") -> Iterator
         np.full((n_words, n_blobs), 1 / n_words), np.full((n_blobs, n_words), 1 / n_blobs)
     )
     while True:
-        tables = m_step(corpus.sum(f"{name}-e-step", e_step, tables), tables, lam)
+        tables = m_step(e_step(corpus, tables, name), tables, lam)
         yield tables
 
 

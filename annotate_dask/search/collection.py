@@ -35,9 +35,9 @@ class Collection:
     needed; decisions are looked up at every call.
     """
 
-    def __init__(self, store: Store, index: Index | None = None) -> None:
+    def __init__(self, store: Store) -> None:
         self.store, self.manifest = store, store.manifest()
-        self.index = index or (Index(store, self.manifest.index) if self.manifest.index else None)
+        self.index = Index(store, self.manifest.index) if self.manifest.index else None
         self._embedding = threading.Lock()
         self._remembered = lru_cache(WORDS_REMEMBERED)(self._taught)
 

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from annotate_dask.errors import InputError
 from annotate_dask.search.collection import HUMAN_LOG_ODDS, Collection
 from annotate_dask.search.query import parse_query
-from annotate_storage import Store
 from annotate_storage.index import Index
 
 # How many nats of likeness a whole unit of cosine is worth, against a word's log-probability.
@@ -33,17 +32,10 @@ class Hit(NamedTuple):
     human: bool = False
 
 
-def open_index(store: Store) -> Index:
-    manifest = store.manifest()
-    if manifest.index is None:
-        raise _no_index(Collection(store))
-    return Index(store, manifest.index)
-
-
-def search(index: Index, query: str, limit: int, like: Floats | None = None) -> list[Hit]:
-    """`rank` over an index, where `like` is a picture's embedding."""
-    likeness = None if like is None else cosines(index, like)
-    return rank(Collection(index.store, index), query, limit, likeness=likeness)
+def require_index(collection: Collection) -> Index:
+    if collection.index is None:
+        raise _no_index(collection)
+    return collection.index
 
 
 def rank(

@@ -1,1 +1,1 @@
-"""The command line."""
+"""The command line, the web page, and the library for notebooks."""

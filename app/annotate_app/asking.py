@@ -54,7 +54,7 @@ def search(
     if like:
         from annotate_dask.search.pictures import embed
 
-        index = collection.index or ranking.open_index(collection.store)
+        index = ranking.require_index(collection)
         likeness = ranking.cosines(index, embed(index, like))
     hits = ranking.rank(collection, text, limit, likeness=likeness)
     if as_json:

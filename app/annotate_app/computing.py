@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -84,11 +84,12 @@ def tag(
     assignments: o.Assignments = None,
 ) -> None:
     """Give keywords to images. Their own keywords are never learned from."""
+    from annotate_dask.choice import Choice
     from annotate_dask.pipeline.job import Job
     from annotate_dask.pipeline.outputs import TagOptions
 
     settings = o.read_settings(config, assignments)
-    asked = TagOptions(_top(top), precision, out, regions, overlays, index)
+    asked = TagOptions(Choice.parse(top, precision).top, precision, out, regions, overlays, index)
     job = Job("tag", source, store, models=[model] if model else (), settings=settings)
     asked.check(job)
     parameters = {"source": source, "store": store, "model": model, "settings": settings}
@@ -191,21 +192,15 @@ def _learn(
     **extras: bool,
 ) -> None:
     from annotate_dask.pipeline.job import Job
+    from annotate_storage.lock import writing
 
     job = Job(command, source, store, models=models or (), features=features, settings=settings)
     if extras.get("rebuild_codebooks"):
         job.check_rebuilding()
     parameters = {"source": source, "store": store, "models": models, "features": features}
     # The flow would lock the store too, but only after the slow start.
-    with job.locked():
+    lock = writing(job.store, command)
+    del job  # The flow reads the catalogue and the source for itself.
+    with lock:
         done = launch(command, workers, scheduler, **parameters, settings=settings, **extras)
     summaries.summarise(done, store)
-
-
-def _top(text: str | None) -> int | Literal["all"] | None:
-    if text is None or text == "all":
-        return "all" if text else None
-    try:
-        return int(text)
-    except ValueError:
-        raise InputError(f"--top {text}: give a number from 1 up, or `all`") from None

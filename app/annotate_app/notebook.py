@@ -15,7 +15,8 @@ from annotate_dask.export import tables
 from annotate_dask.export.results import Results
 from annotate_dask.inspection import ImageLike, Regions, keywords_of, regions_of
 from annotate_dask.pipeline.job import Job
-from annotate_dask.search.ranking import open_index, search
+from annotate_dask.search.collection import Collection
+from annotate_dask.search.ranking import rank
 from annotate_storage import Store
 from annotate_storage.catalogue import frame
 from annotate_storage.schema import Run
@@ -91,7 +92,7 @@ class Library:
         """The best images for a query, in the columns `image`, `score` and `path`."""
         if limit < 1:
             raise InputError(f"limit={limit}: give a number from 1 up")
-        hits = search(open_index(self._store), query, limit)
+        hits = rank(Collection(self._store), query, limit)
         rows = [(hit.image, hit.score, hit.path) for hit in hits]
         return pd.DataFrame(rows, columns=["image", "score", "path"])
 

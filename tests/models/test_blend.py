@@ -96,9 +96,8 @@ def test_a_fold_is_held_out_of_the_landmarks_too():
     vectors, truth = collection(200)
     examples = examples_of(truth)
     landmarks = fit(vectors, truth, n_landmarks=60)[0].landmarks
-    _, without_fold = kernel_ridge.fit_kernel_ridge(
-        Sharded([vectors]), Sharded([examples]), landmarks
-    )
+    parts = (Sharded([whole]) for whole in (vectors, examples, landmarks))
+    without_fold = kernel_ridge.fit_kernel_ridge(*parts).gather()[0].without_fold
     rest = examples.folds(len(without_fold)) != 2
     rows = landmarks.examples.keys
     design = kernel_ridge.kernel(landmarks.cosines(vectors)).astype(np.float64)

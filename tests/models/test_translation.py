@@ -62,8 +62,8 @@ def test_a_strong_penalty_makes_the_two_models_agree():
 def test_images_without_words_or_blobs_add_nothing():
     tables = Tables(*next(translation.iterate(corpus(), 10)))
     blobs, words = np.vstack([B, B[:1], 0 * B[:1]]), np.vstack([W, 0 * W[:1], W[:1]])
-    padded = corpus(1, blobs, words).sum("", translation.e_step, tables)
-    for ours, expected in zip(padded, corpus().sum("", translation.e_step, tables), strict=True):
+    padded = translation.e_step(corpus(1, blobs, words), tables)
+    for ours, expected in zip(padded, translation.e_step(corpus(), tables), strict=True):
         np.testing.assert_array_equal(ours, expected)
 
 

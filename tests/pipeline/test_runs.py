@@ -11,7 +11,8 @@ from annotate_dask.errors import InputError
 from annotate_dask.pipeline import indexing, learning
 from annotate_dask.pipeline.labelling import training_labels
 from annotate_dask.pipeline.status import status
-from annotate_dask.search.ranking import open_index, search
+from annotate_dask.search.collection import Collection
+from annotate_dask.search.ranking import rank
 from annotate_storage import Store
 from annotate_storage.catalogue import frame
 from annotate_storage.schema import LABELS
@@ -35,7 +36,7 @@ def run(tmp_path):
 
 
 def found(job, query):
-    return [hit.image for hit in search(open_index(job.store), query, 1000)]
+    return [hit.image for hit in rank(Collection(job.store), query, 1000)]
 
 
 def test_unreadable_files_are_named_and_the_run_goes_on(rows, run, tmp_path):
@@ -165,7 +166,7 @@ def test_a_file_of_two_sources_is_indexed_as_it_was_last_seen(rows, run, tmp_pat
     run(rows)
     Image.open(tmp_path / "3.jpg").rotate(180).save(tmp_path / "3.jpg")
     job = run([{"image": "3.jpg"}], "other.csv")
-    hits = [hit for hit in search(open_index(job.store), "sky", 99) if hit.image == "3.jpg"]
+    hits = [hit for hit in rank(Collection(job.store), "sky", 99) if hit.image == "3.jpg"]
     assert [hit.picture for hit in hits] == job.files.picture.tolist()
 
 

@@ -6,10 +6,11 @@ import harness
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline import indexing
 from annotate_dask.search.auditing import audit
+from annotate_dask.search.collection import Collection
 from annotate_dask.search.explaining import explain
 from annotate_dask.search.pictures import embed
 from annotate_dask.search.query import parse_query
-from annotate_dask.search.ranking import open_index, search
+from annotate_dask.search.ranking import cosines, rank
 from annotate_storage import Store
 
 VOCABULARY = ["bear", "polar", "Polar bear", "café", "-5 °C", "sea"]
@@ -17,7 +18,12 @@ VOCABULARY = ["bear", "polar", "Polar bear", "café", "-5 °C", "sea"]
 
 @pytest.fixture(scope="module")
 def index(trained):
-    return open_index(Store.open(trained))
+    return Collection(Store.open(trained)).index
+
+
+def search(index, query, limit, like=None):
+    likeness = None if like is None else cosines(index, like)
+    return rank(Collection(index.store), query, limit, likeness=likeness)
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +79,7 @@ def test_a_persons_keywords_come_first(index, scenes):
 def test_an_index_of_many_blocks_ranks_the_same(index, scenes, store, monkeypatch):
     monkeypatch.setattr(indexing, "SCORES_PER_BLOCK", 100)
     Store.open(store).fs.rm(str(store / "indexes"), recursive=True)
-    blocks = open_index(harness.run(scenes / "photos.csv", store, ["segprop"]).store)
+    blocks = Collection(harness.run(scenes / "photos.csv", store, ["segprop"]).store).index
     assert blocks.facts["blocks"] == 10
     like = embed(index, index.files["image"][0].as_py())
     many, one = (search(own, "tree -sun", 50, like) for own in (blocks, index))

@@ -40,7 +40,7 @@ router = APIRouter(prefix="/api")
 
 @router.get("/overview")
 def overview(site: Here) -> shapes.Overview:
-    collection, times = site.collection(), latest_decisions(site.store).time
+    collection, times = site.collection(), latest_decisions(site.store).dropna().time
     runs = (run for run in site.store.runs(MOST_HITS) if run.command in ("run", "train"))
     since = next((pd.Timestamp(run.started).value for run in runs), 0)
     return shapes.Overview(

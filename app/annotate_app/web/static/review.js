@@ -109,8 +109,8 @@ class Review {
   update() {
     const n = this.selected().length;
     const { yes, no, undo, rest, more } = this.buttons;
-    yes.hidden = no.hidden = !n;
-    [yes.textContent, no.textContent] = [`Yes to ${n}`, `No to ${n}`];
+    yes.disabled = no.disabled = !n;
+    [yes.textContent, no.textContent] = n ? [`Yes (${n})`, `No (${n})`] : ["Yes", "No"];
     undo.disabled = !this.history.length;
     rest.disabled = !this.open().length;
     more.textContent = this.isNew && this.counts.yes ? "Find similar ones" : "More pictures";

@@ -20,7 +20,7 @@ export async function vocabularyView(main, signal) {
   const words = store.words.length
     ? part(
         "Words",
-        `${count(store.words.length, "word")}; ${weak || "none"} could do with more examples. Quality is average precision on pictures that the model had not seen. It leans low, since people leave keywords out.`,
+        `${count(store.words.length, "word")}; ${weak ? `${weak} could do with more` : "all have enough"} examples. Quality is average precision on pictures that the model had not seen. It leans low, since people leave keywords out.`,
         table(),
       )
     : notice("No words yet", el("a.changes", { href: "/review" }, "Teach the first word"));

@@ -1,0 +1,26 @@
+"""When freed memory goes back to the system. Of the mallocs, only glibc's can be told."""
+
+import ctypes
+import platform
+
+import pyarrow as pa
+
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+
+
+def keep_freed_memory() -> None:
+    """Dask has malloc hand back every freed array.
+
+    Faulting those pages in again, for each picture, nearly doubles the time of describing.
+    """
+    if _GLIBC:
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+        _GLIBC.mallopt(_M_TOP_PAD, 64 << 20)
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+
+
+def return_freed_memory() -> None:
+    pa.default_memory_pool().release_unused()
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
