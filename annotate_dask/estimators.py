@@ -244,6 +244,9 @@ class TagProp(_KeywordEstimator):
         The last two scale each row to sum to 1. By default X is one descriptor, measured by χ²
         if it has no negative values and otherwise by L2.
     sigmoids : bool
+    local_scaling : float
+        The share of a training image's distance to its own nearest few that is taken off every
+        distance to it. At 0, as in the paper, bland images vote for everything.
     random_state : int
 
     Attributes
@@ -258,11 +261,13 @@ class TagProp(_KeywordEstimator):
         *,
         descriptors: Sequence[tuple[int, Literal["l2", "l1", "chi2"]]] | None = None,
         sigmoids: bool = True,
+        local_scaling: float = 0.5,
         random_state: int = 0,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.descriptors = descriptors
         self.sigmoids = sigmoids
+        self.local_scaling = local_scaling
         self.random_state = random_state
 
     def _validate(self, X: Any, *, reset: bool) -> Any:
@@ -271,6 +276,7 @@ class TagProp(_KeywordEstimator):
 
     def _fit(self, X: Any, examples: Examples, *, grouped: bool) -> None:
         check_scalar(self.n_neighbors, "n_neighbors", Integral, min_val=1)
+        check_scalar(self.local_scaling, "local_scaling", Real, min_val=0, max_val=1)
         self._blocks = list(self.descriptors or [(X.shape[1], "l2" if X.min() < 0 else "chi2")])
         sizes, metrics = zip(*self._blocks, strict=True)
         if sum(sizes) != X.shape[1] or min(sizes) < 1 or set(metrics) - {"l2", "l1", "chi2"}:
@@ -290,6 +296,7 @@ class TagProp(_KeywordEstimator):
             )
 
         table = self._table(self._training, (groups, groups))
+        self._discounts = self.local_scaling * table.radii()
         self._voting, self._picked_with, _ = fit_voting(
             lambda voting: Sharded([self._neighbourhood(table, voting)]),
             Sharded([examples]),
@@ -322,7 +329,8 @@ class TagProp(_KeywordEstimator):
         )
 
     def _neighbourhood(self, table: Neighbours, voting: Voting | None) -> Neighbourhood:
-        nearest = table.nearest(self.n_neighbors, voting.weights[0] if voting else None)
+        weights = voting.weights[0] if voting else None
+        nearest = table.nearest(self.n_neighbors, weights, self._discounts)
         return Neighbourhood.of([nearest], [self._labels])
 
 

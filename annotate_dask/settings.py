@@ -87,6 +87,9 @@ class Settings(BaseModel):
     )
     image_neighbours: int = Field(200, ge=1, le=1000, description="K of TagProp.")
     segment_neighbours: int = Field(50, ge=1, le=500, description="K of SegProp.")
+    local_scaling: float = Field(
+        0.5, ge=0, le=1, description="How much voters in crowded places are held back. Paper: 0."
+    )
     largest_segments: int = Field(10, ge=1, le=50, description="R of Global SegProp.")
     neighbours_per_segment: int = Field(
         5, ge=1, le=50, description="K of Global SegProp, and T of the joint neighbourhood."

@@ -24,7 +24,7 @@ def recalls(model, unseen):
     table = references.measure(store, queries, everyone)
     row = [f"{len(index):,} {references.level}s", voters.k, shortlists.shape[1]]
     for weights in (None, model.picked_with.weights[0]):
-        exact = table.nearest(voters.k, weights).rows
+        exact = table.nearest(voters.k, weights, voters.discounts).rows
         found = np.array([np.isin(*pair) for pair in zip(exact, shortlists, strict=True)])
         row += [float(found.mean()), float(found[:, :10].mean())]
     return row

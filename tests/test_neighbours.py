@@ -68,6 +68,19 @@ def test_the_shortlist_recalls_the_exact_neighbours_without_reading_every_cell(m
     assert recall > 0.95
 
 
+def test_discounts_pick_as_if_taken_off_first_and_thin_out_hubs():
+    vectors = np.random.default_rng(0).normal(size=(400, 60))
+    rows = Descriptors.from_counts((Descriptor("a", 60, "l2"),), vectors, np.zeros((400, 0)))
+    projection, _, index = indexed(rows)
+    table = find_neighbours(rows, projection, index, [rows], 10, (np.arange(400),) * 2)
+    discounts = table.radii() / 2
+    picked, expected = table.nearest(10, None, discounts), table.less(discounts).nearest(10)
+    np.testing.assert_array_equal(picked.rows, expected.rows)
+    np.testing.assert_array_equal(picked.distances, expected.distances)
+    most_ballots = [np.bincount(t.rows.ravel()).max() for t in (table.nearest(10), picked)]
+    assert most_ballots[1] < 0.7 * most_ballots[0]
+
+
 def test_leave_one_out_drops_the_whole_group():
     rows = Descriptors.from_counts(LAYOUT, *raw_rows(12))
     projection, _, index = indexed(rows)

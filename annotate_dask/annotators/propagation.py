@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from annotate_dask.annotators.base import (
     Annotator,
@@ -18,6 +19,8 @@ from annotate_dask.annotators.stage_b import labelled_segments
 from annotate_dask.annotators.training import Training
 from annotate_dask.annotators.voters import GlobalVoters, Voters, VotersOfLargestSegments
 from annotate_dask.cluster.batch import Batch
+from annotate_dask.cluster.references import References
+from annotate_dask.features.base import Level
 from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.models.metric_learning import fit_voting
 from annotate_dask.models.voting import Neighbourhood, Voting
@@ -62,8 +65,7 @@ class _Metrics:
 
 
 def fit_tagprop(training: Training) -> Fitted[Propagation]:
-    k = training.settings.image_neighbours
-    voters = Voters(training.neighbours("image", k), training.labels, k)
+    voters = _voters(training, "image", training.labels, training.settings.image_neighbours)
     return _fit_for_images(training, "tagprop", (voters,), sigmoids=True)
 
 
@@ -92,13 +94,24 @@ def fit_joint_neighbourhood(training: Training) -> Fitted[Propagation]:
 def _of_largest_segments(training: Training, kind: type[VotersOfLargestSegments]) -> Voters:
     segments, settings = training.once(_segment_voters), training.settings
     sizes = settings.largest_segments, settings.neighbours_per_segment
-    return kind(segments.references, segments.labels, segments.k, *sizes)
+    return kind(segments.references, segments.labels, segments.discounts, segments.k, *sizes)
 
 
 def _segment_voters(training: Training) -> Voters:
-    k = training.settings.segment_neighbours
     labels = labelled_segments(training, default="copy").collect("load", _labels)
-    return Voters(training.neighbours("segment", k), Labels.concatenate(labels), k)
+    k = training.settings.segment_neighbours
+    return _voters(training, "segment", Labels.concatenate(labels), k)
+
+
+def _voters(training: Training, level: Level, labels: Labels, k: int) -> Voters:
+    references = training.neighbours(level, k)
+    with training.stage(f"{level} radii"):
+        radii = np.concatenate(training.batches.collect(f"{level}-radii", _radii, references, k))
+    return Voters(references, labels, training.settings.local_scaling * radii, k)
+
+
+def _radii(batch: Batch, references: References, k: int) -> NDArray[np.float32]:
+    return Query(batch, held_out=True).table(references, k).radii()
 
 
 def _fit(

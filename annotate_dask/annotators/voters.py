@@ -16,14 +16,19 @@ from annotate_dask.persistence import Kinded
 
 @dataclass(frozen=True)
 class Voters(Kinded, kind="nearest"):
-    """The `k` nearest training images of an image, or training segments of a segment."""
+    """The `k` nearest training images of an image, or training segments of a segment.
+
+    A bland picture is near to everything, and would vote in every ballot. So each voter's distances
+    count less its `discounts`, a share of how far it lies from its own nearest few.
+    """
 
     references: References
     labels: Labels
+    discounts: NDArray[np.float32]
     k: int
 
     def pick(self, query: Query, weights: Floats | None) -> Neighbours:
-        return query.table(self.references, self.k).nearest(self.k, weights)
+        return query.table(self.references, self.k).nearest(self.k, weights, self.discounts)
 
     def by_descriptor(self, weights: Floats) -> Floats:
         return weights
@@ -42,12 +47,11 @@ class VotersOfLargestSegments(Voters, kind="nearest-to-largest-segments"):
     each: int
 
     def pick(self, query: Query, weights: Floats | None) -> Neighbours:
-        nearest = query.table(self.references, self.k)[self._largest(query)].nearest(
-            self.each, weights
-        )
+        table = query.table(self.references, self.k)[self._largest(query)]
+        nearest = table.nearest(self.each, weights, self.discounts)
         rows = nearest.rows.reshape(len(query.batch), -1)
         distances = nearest.distances - nearest.mean_distances()
-        return Neighbours(rows, distances.reshape(*rows.shape, -1).astype(np.float16))
+        return Neighbours(rows, distances.reshape(*rows.shape, -1))
 
     def _largest(self, query: Query) -> NDArray[np.int64]:
         counts = query.batch.n_rows("segment")[:, None]
@@ -65,7 +69,7 @@ class GlobalVoters(VotersOfLargestSegments, kind="global"):
         union[:, 1:][union[:, 1:] == union[:, :-1]] = -1
         measured = self.references.measure(
             batch.store, batch.descriptors("segment")[largest], union.repeat(self.n_largest, axis=0)
-        )
+        ).less(self.discounts)
         by_segment = measured.distances.reshape(len(batch), self.n_largest, union.shape[1], -1)
         return Neighbours(union, by_segment.transpose(0, 2, 1, 3).reshape(*union.shape, -1))
 

@@ -55,7 +55,7 @@ class Neighbourhood:
             voters.append(np.where(table.rows < 0, -1, first + places.reshape(table.rows.shape)))
             votes.append(kind_labels[used])
             first += len(used)
-        distances = tuple(table.distances.astype(np.float32) for table in tables)
+        distances = tuple(np.asarray(table.distances, np.float32) for table in tables)
         if len(tables) > 1:
             # How far the nearest are varies by picture. Counting from there changes nothing within
             # a kind, but lets one offset share the votes between the kinds alike for all pictures.

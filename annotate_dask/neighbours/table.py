@@ -19,6 +19,7 @@ SHORTEST_SHORTLIST = 300
 # Places for a row's own group, which the index returns and leave-one-out then drops.
 SPARE_PLACES = 32
 ROWS_AT_ONCE = 2048
+NEIGHBOURS_IN_RADIUS = 10
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,12 @@ class Neighbours:
     ----------
     rows : (n_rows, k) int32
         Numbers of training rows, or -1 for an empty place.
-    distances : (n_rows, k, n_descriptors) float16
-        Each base distance over its training mean.
+    distances : (n_rows, k, n_descriptors)
+        Each base distance over its training mean. Stored tables have them as float16.
     """
 
     rows: NDArray[np.int32]
-    distances: NDArray[np.float16]
+    distances: NDArray[np.floating[Any]]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -47,6 +48,14 @@ class Neighbours:
         total = (self.distances * filled).sum(axis=1, keepdims=True, dtype=np.float32)
         return total / np.maximum(filled.sum(axis=1, keepdims=True, dtype=np.float32), 1)
 
+    def radii(self) -> NDArray[np.float32]:
+        """How far each row is from its nearest few: (n_rows, n_descriptors)."""
+        return self.nearest(NEIGHBOURS_IN_RADIUS).mean_distances()[:, 0]
+
+    def less(self, discounts: NDArray[np.float32]) -> Neighbours:
+        """With each training row's `discounts` taken off the distances to it."""
+        return Neighbours(self.rows, self.distances - discounts[self.rows])
+
     def look_up(self, wanted: NDArray[Any]) -> Neighbours:
         """Each row's `wanted` neighbours, or -1 for those that it lacks. Its own must be sorted."""
         places = np.array([np.searchsorted(*pair) for pair in zip(self.rows, wanted, strict=True)])
@@ -54,18 +63,29 @@ class Neighbours:
         rows = np.where(self.rows[cells] == wanted, wanted, -1)
         return Neighbours(rows.astype(np.int32), self.distances[cells])
 
-    def nearest(self, k: int, weights: NDArray[Any] | None = None) -> Neighbours:
-        """The `k` nearest by the weighted sum of distances; by default, with equal weights."""
+    def nearest(
+        self,
+        k: int,
+        weights: NDArray[Any] | None = None,
+        discounts: NDArray[np.float32] | None = None,
+    ) -> Neighbours:
+        """The `k` nearest by the weighted sum of distances; by default, with equal weights.
+
+        With `discounts`, this is ``self.less(discounts).nearest(k, weights)`` in less memory.
+        """
         if weights is None or not weights.any():
             weights = np.ones(self.distances.shape[2])
         totals = np.empty(self.rows.shape, np.float32)
         for start in range(0, len(self), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
             totals[rows] = np.einsum("ikd,d->ik", self.distances[rows], weights.astype(np.float32))
+        if discounts is not None:
+            totals -= (discounts @ weights.astype(np.float32))[self.rows]
         totals[self.rows < 0] = np.inf
         order = np.argsort(totals, axis=1, kind="stable")[:, :k]
         everyone = np.arange(len(self))[:, None]
-        return Neighbours(self.rows[everyone, order], self.distances[everyone, order])
+        picked = Neighbours(self.rows[everyone, order], self.distances[everyone, order])
+        return picked if discounts is None else picked.less(discounts)
 
 
 def find_neighbours(
