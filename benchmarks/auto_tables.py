@@ -6,8 +6,9 @@ python benchmarks/auto_tables.py [msrc21] [siftflow] [corel5k] [learning_curve]
 import sys
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import NearestNeighbors
-from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import normalize
 
 import bench
@@ -72,9 +73,8 @@ def siftflow(flows):
 
 
 def logistic_regression(x, y, queries, strength):
-    """A network without hidden layers is one regression a word, all fitted in one pass."""
-    options = {"solver": "lbfgs", "tol": 1e-6, "max_iter": 1000, "random_state": 0}
-    return MLPClassifier((), alpha=1 / strength, **options).fit(x, y).predict_proba(queries)
+    regression = LogisticRegression(C=strength, tol=1e-6, max_iter=1000)
+    return OneVsRestClassifier(regression, n_jobs=-1).fit(x, y).predict_proba(queries)
 
 
 def nearest_neighbours(x, y, queries, k):

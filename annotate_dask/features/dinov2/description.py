@@ -76,7 +76,7 @@ class Dinov2Features(FeatureSet, kind="dinov2"):
 
     @cached_property
     def _network(self) -> Network:
-        return Network(self.graph.tobytes())
+        return Network(self.graph.tobytes(), cuda=self.precision == "float32")
 
 
 def _overlaps(segment_map: Pixels, rows: int, columns: int) -> NDArray[np.float32]:

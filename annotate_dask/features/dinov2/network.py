@@ -31,15 +31,21 @@ class Tokens:
 
 
 class Network:
-    """A graph from `build_graph`, ready to run: on CUDA where present, else on `threads` cores."""
+    """A graph from `build_graph`, ready to run on one core or, if asked and present, on CUDA."""
 
-    def __init__(self, graph: bytes, threads: int = 1) -> None:
+    def __init__(self, graph: bytes, *, cuda: bool = False) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        providers = ["CUDAExecutionProvider"] if has_cuda() else []
-        self._session = onnxruntime.InferenceSession(
-            graph, options, providers=[*providers, "CPUExecutionProvider"]
-        )
+        options.intra_op_num_threads = 1
+        providers = ["CPUExecutionProvider"]
+        if cuda and has_cuda():
+            # CUDA's libraries, where pip has installed them, are not on the loader's path.
+            onnxruntime.preload_dlls()
+            providers.insert(0, "CUDAExecutionProvider")
+        self._session = onnxruntime.InferenceSession(graph, options, providers=providers)
+
+    @property
+    def is_on_cuda(self) -> bool:
+        return "CUDAExecutionProvider" in self._session.get_providers()
 
     def embed(self, rgb: NDArray[np.uint8], n_patches: int = N_PATCHES) -> Tokens:
         """The tokens of a picture (height, width, 3), resized to about `n_patches` patches."""
