@@ -5,6 +5,7 @@ python benchmarks/paper_tables.py [msrc21] [siftflow] [corel5k]
 
 import shutil
 import sys
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ class Row(NamedTuple):
     msrc21: float | None = None
     siftflow: float | None = None
     corel5k: float | None = None
+    local_scaling: float | None = None
 
 
 ROWS = {
@@ -38,16 +40,23 @@ ROWS = {
     "TagProp × Global SegProp": Row("tagprop-times-global-segprop"),
     "TagProp + Global SegProp": Row("tagprop-global-segprop", corel5k=37.0),
 }
+UNSCALED = {
+    f"{name}, `local_scaling=0`": row._replace(local_scaling=0)
+    for name, row in ROWS.items()
+    if row.model in ("tagprop", "tagprop-global-segprop")
+}
 WITH_REGIONS = {name: row for name, row in ROWS.items() if MODELS[row.model].regions}
 COMMONEST = "Always the commonest class"
 
 
 def measure(flows, store, train, test, rows, runs=None):
-    """Each row's result. Rows with one stage B train together, and all share their tables."""
-    results = {}
-    for stage_b in ("token", "ltr", "auto"):
-        models = {row.model: name for name, row in rows.items() if row.stage_b == stage_b}
-        run = flows.train(train, store, list(models), segment_labels=stage_b)
+    """Each row's result. Rows with the same settings train together, and all share tables."""
+    results, by_settings = {}, defaultdict(dict)
+    for name, row in rows.items():
+        by_settings[row.stage_b, row.local_scaling][row.model] = name
+    # The defaults come last, and so stay in the store.
+    for (stage_b, scaling), models in reversed(by_settings.items()):
+        run = flows.train(train, store, list(models), segment_labels=stage_b, local_scaling=scaling)
         evaluation = flows.evaluate(test, store, list(models))
         results |= dict(zip(models.values(), evaluation.results, strict=True))
         if runs is not None:
@@ -121,7 +130,7 @@ def corel5k(flows):
     others = {
         name: Row(name) for name in MODELS if name not in {row.model for row in ROWS.values()}
     }
-    rows, runs, folder = ROWS | others, [], DATA / "corel5k"
+    rows, runs, folder = ROWS | UNSCALED | others, [], DATA / "corel5k"
     results = measure(
         flows, "corel5k-classic", folder / "train.csv", folder / "test.csv", rows, runs
     )

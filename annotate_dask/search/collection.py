@@ -139,7 +139,7 @@ class Collection:
         # Shifted by 2, so that 0 is left for the files without a decision.
         shifted = self.values_by_file(decisions.picture, _signs(decisions) + 2)
         people = np.where(shifted, shifted - 2, np.rint(indexed / HUMAN_LOG_ODDS))
-        return opinion + np.float32(HUMAN_LOG_ODDS) * people
+        return np.asarray(opinion + HUMAN_LOG_ODDS * people, np.float32)
 
     @cached_property
     def _embeddings(self) -> Floats:

@@ -117,7 +117,7 @@ def test_raw_files_that_cannot_be_read(monkeypatch):
     with pytest.raises(UnreadableImage, match="RAW file that is damaged"):
         decode(b"FUJIFILMCCD-RAW " + bytes(1000))
     monkeypatch.setitem(sys.modules, "rawpy", None)
-    with pytest.raises(UnreadableImage, match=r"annotate-dask\[raw\]"):
+    with pytest.raises(UnreadableImage, match="the `raw` extra"):
         picture_id(dng(RGB))
 
 

@@ -15,7 +15,8 @@ from annotate_dask.cluster.base import Cluster
 from annotate_dask.errors import InputError
 from annotate_dask.features.dinov2.weights import locate_weights
 from annotate_dask.pipeline.evaluating import evaluate
-from annotate_dask.pipeline.labelling import training_labels
+from annotate_dask.pipeline.labelling import record_source, training_labels
+from annotate_dask.pipeline.learning import start_learning
 from annotate_dask.trained import load_model
 from annotate_storage.records import Record
 from annotate_storage.versions import read_card
@@ -133,10 +134,10 @@ def test_any_stage_b_goes_with_any_stage_c(stage_b, scenes, store):
 def test_one_labelled_image_is_enough_to_train(features, scenes, whole, tmp_path):
     store = shutil.copytree(whole.store.location, tmp_path / "store")
     job = harness.taken_in("run", scenes / "few.csv", store, models=MODELS)
-    harness.labelling.record_source(job, indexed=False)
+    record_source(job, indexed=False)
     labels = job.catalogue.listed
     job.catalogue = replace(job.catalogue, listed=labels[labels.picture == labels.picture.iloc[0]])
-    learner = harness.learning.start_learning(job)
+    learner = start_learning(job)
     for name in MODELS:
         assert learner.train(name).images == 1
         assert np.isfinite(harness.probabilities(job, name)).all()

@@ -5,6 +5,8 @@ from PIL import Image
 import harness
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline import indexing
+from annotate_dask.pipeline.labelling import record_source
+from annotate_dask.pipeline.learning import start_learning
 from annotate_dask.search.auditing import audit
 from annotate_dask.search.collection import Collection
 from annotate_dask.search.explaining import explain
@@ -126,8 +128,8 @@ def test_audit_finds_a_wrong_and_a_missing_keyword(scenes, store):
         else entry
         for entry in job.source.entries
     ]
-    harness.labelling.record_source(job, indexed=True)
-    harness.learning.start_learning(job).train("auto")
+    record_source(job, indexed=True)
+    start_learning(job).train("auto")
     doubts = [doubt[:3] for doubt in audit(harness.publish(job).store, limit=12)]
     assert (wrong["image"], "sea", "wrong") in doubts
     assert (missing["image"], "sea", "missing") in doubts
