@@ -14,6 +14,14 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 threadpool_limits(1)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share costly fixtures go to one process: those of a file, or of the deployment."""
+    for item in items:
+        group = "deployment" if item.path.parent.name == "deployment" else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
     """The demo's collection, and `few.csv`: twenty photos, two of which are hard cases."""
@@ -42,9 +50,3 @@ def store(trained, tmp_path):
 @pytest.fixture(scope="session")
 def environment(tmp_path_factory):
     return servers.own_environment(tmp_path_factory.mktemp("prefect"))
-
-
-@pytest.fixture(scope="session")
-def deployment(tmp_path_factory):
-    with servers.deployed(tmp_path_factory.mktemp("deployment")) as deployment:
-        yield deployment

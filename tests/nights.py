@@ -12,7 +12,7 @@ from unittest.mock import patch
 import harness
 
 MODELS = ["tagprop", "rstm"]
-SETTINGS = harness.SMALL | {"shard_size": 6, "rstm_lambda": 100, "em_iterations": 5}
+SETTINGS = harness.SMALL | harness.FIXED_RSTM | {"shard_size": 6}
 
 # Each run is forked from a process that has done the slow imports.
 _context = multiprocessing.get_context("forkserver")

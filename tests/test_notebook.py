@@ -45,9 +45,8 @@ def test_the_examples_in_the_docs(scenes, store, tmp_path, monkeypatch):
     assert names["same_tags"].keyword[0] == names["tags"].keyword[0]
     assert names["suggested"].score.between(0.5, 1).sum() == len(names["suggested"]) > 0
     assert names["sea"].mean() == names["regions"].areas().set_index("keyword").area["sea"]
-    assert (
-        Image.open(io.BytesIO(names["regions"]._repr_png_())).size == Image.open("regions.png").size
-    )
+    with Image.open("regions.png") as saved:
+        assert Image.open(io.BytesIO(names["regions"]._repr_png_())).size == saved.size
     assert names["scores"].shape == names["keywords"].shape
     assert names["search"].best_params_ == {"tagprop__n_neighbors": 20}
 

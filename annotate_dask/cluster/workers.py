@@ -99,7 +99,8 @@ class _Input:
     """Stands in `_Call.args` for the next result of another task."""
 
 
-@dataclass(frozen=True)
+# Dask takes the repr of each task's function, which would print all the arguments.
+@dataclass(frozen=True, repr=False)
 class _Call:
     """A function with its arguments, wrapped so that Dask does not search them for tasks."""
 

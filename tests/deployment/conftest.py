@@ -1,6 +1,14 @@
 import fsspec
 import pytest
 
+import servers
+
+
+@pytest.fixture(scope="session")
+def deployment(tmp_path_factory):
+    with servers.deployed(tmp_path_factory.mktemp("deployment")) as deployment:
+        yield deployment
+
 
 @pytest.fixture
 def s3(deployment, monkeypatch):

@@ -8,7 +8,7 @@ import numpy as np
 import harness
 from servers import command
 
-SETTINGS = [f"--set={key}={value}" for key, value in harness.SMALL.items()]
+SETTINGS = harness.as_options(harness.SMALL | harness.FIXED_RSTM)
 
 
 def test_the_demo_starts_its_own_cluster_and_server(environment, tmp_path):
@@ -32,7 +32,7 @@ def test_a_cluster_gives_the_scores_of_one_process(deployment, scenes, tmp_path)
     options = [f"--model={name}" for name in models]
     annotate("run", scenes / "few.csv", "--features=classic", *options, *SETTINGS)
     annotate("tag", scenes / "answers.csv", "--top=all", "--out", tmp_path / "tags.jsonl")
-    harness.run(scenes / "few.csv", tmp_path / "alone", models)
+    harness.run(scenes / "few.csv", tmp_path / "alone", models, **harness.FIXED_RSTM)
     expected = harness.tag(scenes / "answers.csv", tmp_path / "alone", top="all")
     lines = (tmp_path / "tags.jsonl").read_text().splitlines()
     for line, image in zip(lines, expected, strict=True):
@@ -77,7 +77,8 @@ indexing.build_index = fail_once
 
 @flow
 def mine():
-    return annotate_flows.train(source, store, ["rstm", "tagprop"], scheduler=scheduler)
+    options = {"settings": {"rstm_lambda": 100, "em_iterations": 5}, "scheduler": scheduler}
+    return annotate_flows.train(source, store, ["rstm", "tagprop"], **options)
 
 with Client(scheduler) as client, get_task_stream(client) as stream:
     run = mine()

@@ -23,6 +23,7 @@ STAGES = [
     "index images",
     "group near-duplicates",
     "image neighbours",
+    "image radii",
     "train tagprop",
     "cluster blobs",
     "train rstm",

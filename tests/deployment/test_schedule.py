@@ -12,7 +12,7 @@ from annotate_dask.cluster.connection import connect
 from annotate_dask.errors import InputError
 from annotate_storage import Store
 
-SETTINGS = [f"--set={key}={value}" for key, value in harness.SMALL.items()]
+SETTINGS = harness.as_options(harness.SMALL)
 
 
 def test_a_schedule_fires_twice_and_takes_in_what_was_added(deployment, s3, scenes, tmp_path):
