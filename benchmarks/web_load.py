@@ -1,13 +1,17 @@
-"""Ten clients search the 50,000 images that `scaling.py` leaves, without a pause, on loopback.
+"""Ten clients search 50,000 images, without a pause, on loopback.
 
 Each asks for a page of 60 hits for one to three random words, sometimes with an exclusion. The
 baseline is the same server's time for a static file.
+
+The images are Corel5k's and copies of them, added to the store that `paper_tables.py corel5k`
+leaves. A copy is not described again, but has its own row in the index, and costs a search as much.
 """
 
 import http.client
 import json
 import random
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -19,8 +23,19 @@ import numpy as np
 
 import bench
 
-CLIENTS, SECONDS = 10, 20
-STORE = bench.WORK / "corel5k-classic-50000"
+N_IMAGES, CLIENTS, SECONDS = 50_000, 10, 20
+STORE = bench.WORK / "corel5k-classic-copies"
+
+
+def build_store():
+    tables = (bench.DATA / f"corel5k/{name}.csv" for name in ("train", "test"))
+    photos = [row["image"] for table in tables for row in bench.read_rows(table)]
+    (folder := bench.WORK / "copies").mkdir(exist_ok=True)
+    for number in range(N_IMAGES):
+        shutil.copyfile(photos[number % len(photos)], folder / f"{number}.jpg")
+    shutil.copytree(bench.WORK / "corel5k-classic", STORE)
+    tag = "tag", folder, "--store", STORE, "--top", "1", "--out", bench.WORK / "copies.jsonl"
+    subprocess.run([sys.executable, "-m", "annotate_app", *tag], check=True)
 
 
 def get(connection, path):
@@ -64,6 +79,8 @@ def measure(port):
 
 
 if __name__ == "__main__":
+    if not STORE.exists():
+        build_store()
     command = [sys.executable, "-m", "annotate_app", "serve", "--store", STORE, "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
