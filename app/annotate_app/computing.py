@@ -169,7 +169,8 @@ def demo(
     _learn("run", str(folder / "photos.csv"), store, None, "classic", settings, workers, scheduler)
 
     sheet = str(folder / "search.jpg")
-    show(f"\n$ annotate search boat sun --store {summaries.quoted(store)} --limit 8")
+    show()
+    show(f"$ annotate search boat sun --store {summaries.quoted(store)} --limit 8")
     search(["boat", "sun"], store=store, limit=8, sheet=sheet)
     answers = str(folder / "answers.csv")
     summaries.suggest(

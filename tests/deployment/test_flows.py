@@ -15,6 +15,7 @@ def test_the_demo_starts_its_own_cluster_and_server(environment, tmp_path):
     done = command(environment, "annotate", "demo", tmp_path, *SETTINGS)
     assert "Dask dashboard: http://127.0.0.1:" in done.stderr
     assert "annotate tag" in done.stderr
+    assert done.stdout.splitlines()[1].startswith("$ annotate search boat sun")
     assert "Prefect: " not in done.stderr
     rows = harness.read_rows(tmp_path / "photos.csv") + harness.read_rows(tmp_path / "answers.csv")
     truth = {row["image"]: row["keywords"].split(";") for row in rows}
