@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from annotate_dask.images.keywords import normalise
+from annotate_dask.search.decided import Decided
 from annotate_storage import Store
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.decisions import latest_decisions, read_decisions
@@ -39,6 +40,7 @@ class Collection:
         self.store, self.manifest = store, store.manifest()
         self.index = Index(store, self.manifest.index) if self.manifest.index else None
         self._embedding = threading.Lock()
+        self._last_decided: Decided | None = None
         self._remembered = lru_cache(WORDS_REMEMBERED)(self._taught)
 
     @cached_property
@@ -85,9 +87,7 @@ class Collection:
 
     def vocabulary(self) -> list[str]:
         """The index's words, and then those that people have started since."""
-        decided = latest_decisions(self.store)
-        given = decided[decided.present.fillna(False)].drop_duplicates("key")
-        started = zip(given.key, given.keyword, strict=True)
+        started = self._decided().spellings.items()
         learned = self.index.facts["vocabulary"] if self.index else []
         return [*learned, *(word for key, word in started if key not in self._numbers)]
 
@@ -164,8 +164,13 @@ class Collection:
         return None if self.index is None or number is None else self.index.word(number)
 
     def _decisions(self, word: str) -> pd.DataFrame:
-        decided = latest_decisions(self.store)
-        return decided[decided.key == normalise(word)]
+        return self._decided().of(normalise(word))
+
+    def _decided(self) -> Decided:
+        latest, decided = latest_decisions(self.store), self._last_decided
+        if decided is None or decided.latest is not latest:
+            decided = self._last_decided = Decided(latest)
+        return decided
 
     def _listing(self, word: str) -> pd.Series:
         return self.listed.picture[self.listed.key == normalise(word)]

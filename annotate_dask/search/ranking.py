@@ -99,11 +99,9 @@ def hits(
     scores: NDArray[np.floating],
     human: NDArray[np.bool_],
 ) -> list[Hit]:
-    files = collection.files.take(rows).to_pylist()
-    return [
-        Hit(file["image"], score, file["url"], file["picture"], given)
-        for file, score, given in zip(files, scores.tolist(), human.tolist(), strict=True)
-    ]
+    files = collection.files.take(rows)
+    images, urls, pictures = (files[name].to_numpy() for name in ("image", "url", "picture"))
+    return list(map(Hit, images, scores.tolist(), urls, pictures, human.tolist()))
 
 
 def _softplus(log_odds: Floats) -> NDArray[np.float64]:

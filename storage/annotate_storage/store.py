@@ -19,6 +19,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from annotate_storage.schema import FORMAT, MANIFEST, Manifest, Run
 
+_DISK = LocalFileSystem()
+
 
 class StoreError(ValueError):
     """The store cannot be used. The message names it and the cause."""
@@ -90,7 +92,7 @@ class Store:
     def fs(self) -> fsspec.AbstractFileSystem:
         protocol, found, _ = self.location.partition("://")
         # Other processes write here, so a cached listing would soon be wrong.
-        return fsspec.filesystem(protocol if found else "file", use_listings_cache=False)
+        return fsspec.filesystem(protocol, use_listings_cache=False) if found else _DISK
 
     @property
     def is_local(self) -> bool:

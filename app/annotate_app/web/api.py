@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import pandas as pd
 from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import JSONResponse
 
 from annotate_app.web import shapes
 from annotate_app.web.retraining import RunState
@@ -64,9 +65,11 @@ def search(
     """As `annotate search`. `origin` keeps the hits whose words people gave, or the others."""
     viewer = site.viewer()
     likeness = viewer.collection.likeness(viewer.row(like)) if like else None
-    return ranking.rank(
+    hits = ranking.rank(
         viewer.collection, q, limit, likeness=likeness, origin=origin, offset=offset
     )
+    # Left to FastAPI, the hits would wait for a second thread, only to be validated.
+    return JSONResponse([hit._asdict() for hit in hits])
 
 
 @router.get("/pictures", response_model=list[shapes.Hit])
