@@ -63,7 +63,7 @@ class Settings(BaseModel):
         150.0, gt=0, description="Felzenszwalb's k. Larger values give larger segments."
     )
     sift_words: int = Field(1000, ge=2, le=4000, description="Size of the SIFT codebook.")
-    hue_words: int = Field(100, ge=2, le=1000, description="Size of the hue codebook.")
+    hue_words: int = Field(100, ge=2, le=500, description="Size of the hue codebook.")
     dinov2_model: str = Field(
         "facebook/dinov2-small", description="A DINOv2 model on the Hugging Face hub, or a folder."
     )

@@ -14,11 +14,13 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 from skimage import color, io, measure, segmentation, transform
 from sklearn.cluster import MiniBatchKMeans
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import additive_chi2_kernel, euclidean_distances, manhattan_distances
+from sklearn.pipeline import make_pipeline
 
 SCALES, GRID_STEP, PATCH = (1.0, 2**-0.5, 0.5, 2**-1.5), 5, 16
-SIFT_WORDS, HUE_WORDS, K, EPSILON = 1000, 100, 200, 1e-5
+SIFT_WORDS, HUE_WORDS, AXES, K, EPSILON = 1000, 100, 40, 200, 1e-5
 
 
 def load(path):
@@ -95,7 +97,7 @@ def describe(path, codebooks):
     spaces = rgb, cv2.cvtColor(rgb, cv2.COLOR_RGB2LAB), cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV_FULL)
     ys, xs, is_harris, *local = local_descriptors(rgb)
     bags = [
-        (words[chosen], codebook.n_clusters, (ys[chosen], xs[chosen]))
+        (words[chosen], codebook[-1].n_clusters, (ys[chosen], xs[chosen]))
         for values, codebook in zip(local, codebooks, strict=True)
         for words in [codebook.predict(values)]
         for chosen in (~is_harris, is_harris)
@@ -126,8 +128,10 @@ def sample_points(path):
 def fit_codebooks(paths):
     samples = zip(*Parallel(-1)(delayed(sample_points)(path) for path in paths[:600]), strict=True)
     return [
-        MiniBatchKMeans(n, random_state=0).fit(np.concatenate(points))
-        for n, points in zip((SIFT_WORDS, HUE_WORDS), samples, strict=True)
+        make_pipeline(PCA(min(AXES, values.shape[1])), MiniBatchKMeans(n, random_state=0)).fit(
+            values
+        )
+        for n, values in zip((SIFT_WORDS, HUE_WORDS), map(np.concatenate, samples), strict=True)
     ]
 
 

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 import baseline
 import bench
 from annotate_dask.evaluation.keywords import KeywordFigures
+from annotate_dask.features.classic.codebooks import Codebook
 from annotate_dask.features.classic.description import ClassicFeatures
 from annotate_dask.images.decoding import decode
 from bench import DATA, print_table
@@ -33,10 +34,15 @@ def timing(seconds, name, factor=1):
     seconds[name] = factor * (time.perf_counter() - start)
 
 
+def as_ours(pca, kmeans):
+    axes = np.ascontiguousarray(pca.components_.T)
+    return Codebook(axes, kmeans.cluster_centers_ + pca.mean_ @ axes)
+
+
 def descriptors():
     """From the file's path to all descriptors, on one thread, with the same codebooks."""
     codebooks = baseline.fit_codebooks([row["image"] for row in bench.read_rows(TRAIN)[::45]])
-    ours = ClassicFeatures(320, 150.0, *(codebook.cluster_centers_ for codebook in codebooks))
+    ours = ClassicFeatures(320, 150.0, *(as_ours(*codebook) for codebook in codebooks))
     contenders = (
         lambda path: baseline.describe(path, codebooks),
         lambda path: ours.describe(decode(path.read_bytes(), ours.decode_size).rgb),

@@ -7,7 +7,8 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 from threadpoolctl import threadpool_limits
 
 import bench
-from annotate_dask.features.classic.local import CELL, GRID_STEP, sift
+from annotate_dask.features.classic.local import GRID_STEP
+from annotate_dask.features.classic.sift import CELL, root_sift
 from annotate_dask.features.segmentation import felzenszwalb
 from annotate_dask.images.decoding import decode
 from annotate_dask.neighbours.descriptors import Descriptor, Descriptors
@@ -40,8 +41,8 @@ def main():
             ),
             compare(
                 f"SIFT at {len(points):,} points (OpenCV)",
-                lambda grey: cv2.SIFT_create().compute(grey, points),
-                lambda grey: sift(grey.astype(np.float32), ys, xs),
+                lambda grey: np.sqrt(cv2.SIFT_create().compute(grey, points)[1]),
+                lambda grey: root_sift(grey.astype(np.float32), ys, xs),
                 [cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) for rgb in photos],
             ),
             compare(

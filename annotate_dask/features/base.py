@@ -10,7 +10,6 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from scipy import sparse
 
 from annotate_dask.features.segmentation import segment
 from annotate_dask.neighbours.descriptors import Layout
@@ -76,9 +75,11 @@ def to_working_size(rgb: Pixels, long_side: int) -> Pixels:
 
 def histogram_columns(level: Level, counts: NDArray[Any]) -> Columns:
     """Dense counts, (n_rows, n_bins), as the sparse columns of a shard."""
-    matrix = sparse.csr_array(counts)
+    filled = np.flatnonzero(counts > 0)
+    starts = np.arange(len(counts) + 1) * counts.shape[1]
+    lengths = np.diff(np.searchsorted(filled, starts))
     return {
-        f"{level}_lengths": np.diff(matrix.indptr),
-        f"{level}_bins": matrix.indices,
-        f"{level}_counts": matrix.data,
+        f"{level}_lengths": lengths,
+        f"{level}_bins": (filled - starts[:-1].repeat(lengths)).astype(np.uint16),
+        f"{level}_counts": counts.take(filled),
     }

@@ -33,7 +33,7 @@ def segment(rgb: NDArray[np.uint8], scale: float) -> NDArray[np.uint8]:
 
 def felzenszwalb(
     rgb: NDArray[np.uint8], scale: float, sigma: float, min_size: int
-) -> NDArray[np.int32]:
+) -> NDArray[np.uint32]:
     """(height, width) with one value for each segment. Arguments as in scikit-image."""
     side = 2 * int(4 * sigma + 0.5) + 1
     smooth = cv2.GaussianBlur(
@@ -45,9 +45,12 @@ def felzenszwalb(
     packed = costs.view(np.uint32).astype(np.uint64) << np.uint64(32)
     packed |= np.arange(len(costs), dtype=np.uint64)
     packed.sort()
-    edges = packed[: np.count_nonzero(costs < np.inf)].astype(np.uint32)
-    offsets = _STEPS @ (rgb.shape[1], 1)
-    return _merge(edges, costs, offsets, float(scale), min_size).reshape(rgb.shape[:2])
+    packed = packed[: np.count_nonzero(costs < np.inf)]
+    edges, costs = packed.astype(np.uint32), (packed >> 32).astype(np.uint32).view(np.float32)
+    height, width = rgb.shape[:2]
+    offsets = (_STEPS @ (width, 1)).astype(np.uint32)
+    roots = _merge(edges, costs, offsets, height * width, float(scale), min_size)
+    return roots.reshape(height, width)
 
 
 @njit(cache=True, nogil=True)
@@ -66,46 +69,49 @@ def _edge_costs(image: NDArray[np.float32]) -> NDArray[np.float32]:
     return costs
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _root(parents: NDArray[np.int32], pixel: Any) -> int:
-    while parents[pixel] != pixel:
-        parents[pixel] = parents[parents[pixel]]
-        pixel = parents[pixel]
-    return pixel
-
-
 @njit(cache=True, nogil=True)
+def _root(parents: NDArray[np.uint32], pixel: Any) -> Any:
+    # Nearly every pixel hangs on its root directly, which this finds without a loop.
+    root = parents[pixel]
+    while parents[root] != root:
+        root = parents[root]
+    parents[pixel] = root
+    return root
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
 def _merge(
     edges: NDArray[np.uint32],
     costs: NDArray[np.float32],
-    offsets: NDArray[np.int64],
+    offsets: NDArray[np.uint32],
+    n_pixels: int,
     scale: float,
     min_size: int,
-) -> NDArray[np.int32]:
-    n_pixels = len(costs) // 4
-    parents = np.arange(n_pixels, dtype=np.int32)
+) -> NDArray[np.uint32]:
+    """`costs` has one for each of the sorted `edges`. Unsigned numbers index faster."""
+    parents = np.arange(n_pixels, dtype=np.uint32)
     sizes = np.ones(n_pixels, np.int32)
     limits = np.full(n_pixels, scale)
     # The first pass joins similar segments. The second joins small ones, over the edges left.
     for second_pass in (False, True):
         n_left = 0
-        for edge in edges:
-            pixel, step = divmod(np.int64(edge), 4)
-            a, b = _root(parents, pixel), _root(parents, pixel + offsets[step])
+        for i in range(len(edges)):
+            pixel, step = np.uint32(edges[i] >> 2), np.uint32(edges[i] & 3)
+            a, b = _root(parents, pixel), _root(parents, np.uint32(pixel + offsets[step]))
             if a == b:
                 continue
             if second_pass:
                 join = min(sizes[a], sizes[b]) < min_size
             else:
-                join = costs[edge] < min(limits[a], limits[b])
+                join = costs[i] < min(limits[a], limits[b])
             if join:
                 if sizes[a] < sizes[b]:
                     a, b = b, a
                 parents[b] = a
                 sizes[a] += sizes[b]
-                limits[a] = costs[edge] + scale / sizes[a]
+                limits[a] = costs[i] + scale / sizes[a]
             else:
-                edges[n_left] = edge
+                edges[n_left] = edges[i]
                 n_left += 1
         edges = edges[:n_left]
     for each in range(n_pixels):

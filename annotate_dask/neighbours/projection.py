@@ -7,8 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, sparse
+from scipy import sparse
 
+from annotate_dask.models.principal_axes import principal_axes
 from annotate_dask.neighbours.descriptors import Descriptors, boundaries
 from annotate_dask.sharded import Sharded, uniform
 
@@ -77,13 +78,8 @@ def fit_projection(
     share = ROWS_FOR_AXES / n_rows
     count, total, scatter = descriptors.sum("projection-axes", _moments, keys, draft, share, seed)
     mean = total / count
-    width = len(mean)
-    kept = max(1, min(N_AXES, width, count - 1))
-    covariance = scatter / count - np.outer(mean, mean)
-    axes = linalg.eigh(covariance, subset_by_index=(width - kept, width - 1))[1][:, ::-1]
-    # An axis and its opposite are equally good; rounding must not decide between them.
-    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(kept)])
-    return replace(draft, mean=mean.astype(np.float32), axes=axes.astype(np.float32))
+    axes = principal_axes(scatter / count - np.outer(mean, mean), min(N_AXES, count - 1))
+    return replace(draft, mean=mean.astype(np.float32), axes=axes)
 
 
 def _sample(rows: Rows, keys: NDArray[np.uint64], share: float, seed: int) -> Descriptors:

@@ -1,22 +1,32 @@
 import cv2
 import numpy as np
 import pytest
+from scipy import fft
 from skimage import data, measure, segmentation
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 
+from annotate_dask.features.classic.codebooks import MOST_AXES, Codebook, fit_codebook
 from annotate_dask.features.classic.description import ClassicFeatures
-from annotate_dask.features.classic.gist import gist
-from annotate_dask.features.classic.local import hue, sift
+from annotate_dask.features.classic.gist import even_contrast, gist
+from annotate_dask.features.classic.hue import hue
+from annotate_dask.features.classic.sift import root_sift
 from annotate_dask.features.classic.tokens import token_features
 from annotate_dask.features.segmentation import felzenszwalb, segment
+from annotate_dask.models.kmeans import Points
 from annotate_dask.neighbours.descriptors import boundaries
+from annotate_dask.settings import Settings
+from annotate_dask.sharded import Sharded
 
 PHOTO = cv2.resize(data.astronaut(), (200, 160), interpolation=cv2.INTER_AREA)
 RNG = np.random.default_rng(0)
-FEATURES = ClassicFeatures(
-    320, 150, *(RNG.random((n, d), np.float32) for n, d in [(30, 128), (9, 36)])
-)
+
+
+def random_codebook(n_words, n_values):
+    return Codebook(np.eye(n_values, dtype=np.float32), RNG.random((n_words, n_values), np.float32))
+
+
+FEATURES = ClassicFeatures(320, 150, random_codebook(30, 128), random_codebook(9, 36))
 
 
 @pytest.mark.parametrize(("scale", "min_size"), [(150, 300), (50, 20), (600, 100)])
@@ -41,8 +51,8 @@ def test_sift_matches_opencv():
     ]
     theirs = cv2.SIFT_create().compute(grey, points)[1]
     # OpenCV blurs to 1.6 pixels, taking the picture to have 0.5 already.
-    ours = sift(grey.astype(np.float32), rows, columns, blur=(1.6**2 - 0.5**2) ** 0.5)
-    assert (normalize(ours) * normalize(theirs)).sum(axis=1).min() > 0.98
+    ours = root_sift(grey.astype(np.float32), rows, columns, blur=(1.6**2 - 0.5**2) ** 0.5)
+    assert (normalize(ours**2) * normalize(theirs)).sum(axis=1).min() > 0.98
 
 
 def test_hue_follows_the_colour_but_not_the_brightness():
@@ -51,6 +61,38 @@ def test_hue_follows_the_colour_but_not_the_brightness():
 
     assert of((200, 50, 30)).argmax() == of((100, 25, 15)).argmax() != of((30, 50, 200)).argmax()
     assert not of((90, 90, 90)).any()
+
+
+def test_hue_is_the_histogram_of_each_patch():
+    red, green, blue = np.moveaxis(PHOTO.astype(float), 2, 0)
+    colour = (red + green - 2 * blue) / 6**0.5 + 1j * (red - green) / 2**0.5
+    bins = np.floor(np.angle(colour) * 18 / np.pi + 1e-9).astype(int) % 36
+    rows, columns = np.array([[90, 0, 159, 40, 90], [3, 0, 199, 100, 150]])
+    for ours, y, x in zip(hue(PHOTO, rows, columns), rows, columns, strict=True):
+        patch = slice(max(y - 8, 0), y + 8), slice(max(x - 8, 0), x + 8)
+        counts = np.bincount(bins[patch].ravel(), abs(colour[patch]).ravel(), 36)
+        np.testing.assert_allclose(ours**2, counts / (counts.sum() + 2 * 16**2), atol=1e-3)
+
+
+def test_a_codebook_finds_clusters_on_fewer_axes():
+    clusters = np.arange(600) % 6
+    values = RNG.random((6, 128), np.float32)[clusters] + RNG.random((600, 128), np.float32) / 50
+    keys = np.arange(600, dtype=np.uint64)
+    codebook = fit_codebook(Sharded(Points(values[i::2], keys[i::2]) for i in (0, 1)), 6, seed=0)
+    assert codebook.words.shape == (6, MOST_AXES)
+    assert adjusted_rand_score(codebook.assign(values), clusters) == 1
+
+
+def test_gist_matches_gabor_filters_at_full_size():
+    grey = cv2.cvtColor(PHOTO, cv2.COLOR_RGB2GRAY)
+    f = fft.fftfreq(128)
+    radius, angle = np.hypot(f[:, None], f), np.arctan2(f[:, None], f)
+    turns = [(angle + np.pi * n / 8 + np.pi) % (2 * np.pi) - np.pi for n in range(8)]
+    radial = [-3.5 * (radius * 1.85**n / 0.3 - 1) ** 2 for n in range(4)]
+    filters = np.exp([r - 2 * np.pi * turn**2 for r in radial for turn in turns])
+    energy = abs(fft.ifft2(fft.fft2(even_contrast(grey)) * filters))[:, 16:-16, 16:-16]
+    cells = measure.block_reduce(energy, (1, 24, 24), np.mean).ravel()
+    assert gist(grey) @ cells / np.linalg.norm(cells) > 0.999
 
 
 def test_gist_tells_directions_apart_and_ignores_lighting():
@@ -86,6 +128,15 @@ def test_fifteen_and_seven_descriptors_whose_parts_add_up():
     assert whole == banded == totals("segment", segments)
     assert whole[:3] == [200 * 160] * 3
     assert min(whole) > 50
+
+
+def test_the_largest_codebooks_fit_the_stored_bins():
+    sift, hues = (
+        Settings.model_json_schema()["properties"][f"{name}_words"]["maximum"]
+        for name in ("sift", "hue")
+    )
+    largest = ClassicFeatures(320, 150, random_codebook(sift, 128), random_codebook(hues, 36))
+    assert boundaries(largest.layouts["image"][1:])[-1] <= np.iinfo(np.uint16).max
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 900), (900, 2), (17, 17)])

@@ -9,37 +9,52 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-SCALES, ORIENTATIONS, CELLS = 4, 8, 4
-GIST_SIZE = SCALES * ORIENTATIONS * CELLS**2
+ORIENTATIONS, CELLS = 8, 4
 SIDE, MARGIN = 96, 16
+PADDED = SIDE + 2 * MARGIN
+# A filter passes only the frequencies near its own, so a smaller transform of just those gives its
+# energy at every few pixels. These are that transform's sides, from the finest scale.
+WINDOWS = (64, 32, 32, 16)
+GIST_SIZE = len(WINDOWS) * ORIENTATIONS * CELLS**2
 
 
 def gist(grey: NDArray[np.uint8]) -> NDArray[np.float32]:
     """(GIST_SIZE,) of unit length, or zero for a flat picture."""
-    small = cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-    image = np.pad(np.log1p(small.astype(np.float32)), MARGIN, mode="symmetric")
-    # Take out the lighting, then even out the local contrast.
-    detail = image - cv2.GaussianBlur(image, (0, 0), 6)
-    detail /= 0.2 + np.sqrt(cv2.GaussianBlur(detail**2, (0, 0), 6))
-    responses = fft.ifft2(fft.fft2(detail) * _filters(), overwrite_x=True)
-    energy = np.abs(responses[:, MARGIN:-MARGIN, MARGIN:-MARGIN])
-    pooling = np.repeat(np.eye(CELLS, dtype=np.float32), SIDE // CELLS, axis=1)
-    cells = (pooling @ energy @ pooling.T).ravel()
+    spectrum = fft.fft2(even_contrast(grey))
+    cells = np.concatenate([_mean_energies(spectrum, scale) for scale in range(len(WINDOWS))])
     return cells / max(float(np.linalg.norm(cells)), 1.0)
 
 
+def even_contrast(grey: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """(PADDED, PADDED): the picture without its lighting, and with even local contrast."""
+    small = cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+    image = np.pad(np.log1p(small.astype(np.float32)), MARGIN, mode="symmetric")
+    detail = image - cv2.GaussianBlur(image, (0, 0), 6)
+    return detail / (0.2 + np.sqrt(cv2.GaussianBlur(detail**2, (0, 0), 6)))
+
+
+def _mean_energies(spectrum: NDArray[np.complex64], scale: int) -> NDArray[np.float32]:
+    places, gains = _filters(scale)
+    step = PADDED // WINDOWS[scale]
+    inside = slice(MARGIN // step, -MARGIN // step)
+    responses = fft.ifft2(spectrum.take(places) * gains, overwrite_x=True)[:, inside, inside]
+    pooling = np.repeat(np.eye(CELLS, dtype=np.float32), SIDE // CELLS // step, axis=1)
+    return (pooling @ np.abs(responses) @ pooling.T).ravel()
+
+
 @cache
-def _filters() -> NDArray[np.float32]:
-    """Transfer functions, (SCALES × ORIENTATIONS, side, side)."""
-    frequencies = fft.fftfreq(SIDE + 2 * MARGIN)
-    radius = np.hypot(frequencies[:, None], frequencies)
-    angle = np.arctan2(frequencies[:, None], frequencies)
-    filters = []
-    for scale in range(SCALES):
-        radial = -3.5 * (radius / (0.3 / 1.85**scale) - 1) ** 2
-        for orientation in range(ORIENTATIONS):
-            turn = (angle + np.pi * orientation / ORIENTATIONS + np.pi) % (2 * np.pi) - np.pi
-            exponent = radial - 2 * np.pi * turn**2
-            # Denormal numbers would slow the transforms down.
-            filters.append(np.where(exponent > -20, np.exp(np.maximum(exponent, -20)), 0))
-    return np.array(filters, np.float32)
+def _filters(scale: int) -> tuple[NDArray[np.intp], NDArray[np.complex64]]:
+    """Each orientation's window of the spectrum, and its transfer function there."""
+    side, peak = WINDOWS[scale], 0.3 / 1.85**scale * PADDED
+    direction = -np.pi * np.arange(ORIENTATIONS)[:, None, None] / ORIENTATIONS
+    window = np.arange(side) - side // 2
+    rows = np.rint(peak * np.sin(direction)).astype(np.intp) + window[:, None]
+    columns = np.rint(peak * np.cos(direction)).astype(np.intp) + window
+    rows, columns = ((own + PADDED // 2) % PADDED - PADDED // 2 for own in (rows, columns))
+    turn = (np.arctan2(rows, columns) - direction + np.pi) % (2 * np.pi) - np.pi
+    exponent = -3.5 * (np.hypot(rows, columns) / peak - 1) ** 2 - 2 * np.pi * turn**2
+    # This moves each sample to the middle of the pixels that it stands for.
+    phase = np.pi * (PADDED // side - 1) * (rows + columns) / PADDED
+    # Denormal numbers would slow the transforms down.
+    gains = np.exp(np.maximum(exponent, -20) + 1j * phase)
+    return rows % PADDED * PADDED + columns % PADDED, gains.astype(np.complex64)
