@@ -126,10 +126,12 @@ def _read_descriptors(batch: Batch, level: Level) -> Descriptors:
     def joined(name: str, dtype: type) -> NDArray[Any]:
         return np.concatenate(batch.column(f"{level}_{name}"), dtype=dtype, casting="unsafe")
 
-    counts = sparse.csr_array((n_rows, 0))
+    counts = sparse.csr_array((n_rows, 0), dtype=np.float32)
     if histograms:
         indptr = np.append(np.int32(0), np.cumsum(joined("lengths", np.int32), dtype=np.int32))
         parts = joined("counts", np.float32), joined("bins", np.int32), indptr
         counts = sparse.csr_array(parts, shape=(n_rows, boundaries(histograms)[-1]))
-    vectors = joined("vectors", np.float32) if dense else np.empty((n_rows, 0))
-    return Descriptors.from_counts(layout, vectors, counts)
+    vectors = joined("vectors", np.float32) if dense else np.empty((n_rows, 0), np.float32)
+    descriptors = Descriptors(layout, vectors, counts)
+    descriptors.normalise()
+    return descriptors

@@ -57,7 +57,7 @@ class Descriptors:
         histograms.sum_duplicates()
         histograms.eliminate_zeros()
         self = cls(layout, np.ascontiguousarray(vectors, dtype=np.float32), histograms)
-        kernels.normalise_runs(self._runs(), histograms.data)
+        self.normalise()
         return self
 
     @classmethod
@@ -79,6 +79,10 @@ class Descriptors:
         return int(
             self.vectors.nbytes + self.histograms.data.nbytes + self.histograms.indices.nbytes
         )
+
+    def normalise(self) -> None:
+        """Turn counts into shares, in place. They must be positive, and in order of bin."""
+        kernels.normalise_runs(self._runs(), self.histograms.data)
 
     def distances_to(
         self, others: Descriptors, rows: NDArray[np.int32], out: NDArray[np.float32] | None = None

@@ -17,23 +17,21 @@ Bins = NDArray[np.uint32]
 def find_runs(indptr: Ints, bins: Bins, edges: Ints) -> Ints:
     runs = np.empty((len(indptr) - 1, len(edges)), np.int64)
     for i in range(len(runs)):
-        position = indptr[i]
+        own = bins[indptr[i] : indptr[i + 1]]
         for h in range(len(edges)):
-            while position < indptr[i + 1] and bins[position] < edges[h]:
-                position += 1
-            runs[i, h] = position
+            runs[i, h] = indptr[i] + np.searchsorted(own, edges[h])
     return runs
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def normalise_runs(runs: Ints, values: Floats) -> None:
     for i in range(runs.shape[0]):
         for h in range(runs.shape[1] - 1):
-            total = 0.0
-            for p in range(runs[i, h], runs[i, h + 1]):
-                total += values[p]
-            for p in range(runs[i, h], runs[i, h + 1]):
-                values[p] /= total
+            run, total = values[runs[i, h] : runs[i, h + 1]], 0.0
+            for p in range(len(run)):
+                total += run[p]
+            for p in range(len(run)):
+                run[p] /= total
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -58,9 +59,12 @@ class Projection:
         return out
 
     def sketched(self, descriptors: Descriptors) -> NDArray[np.float32]:
-        n_dense = descriptors.vectors.shape[1]
-        roots = descriptors.histograms.sqrt() @ self.sketch[n_dense:]
-        return np.asarray(descriptors.vectors @ self.sketch[:n_dense] + roots.toarray())
+        """(n_rows, width): the vectors and the histograms' roots, times `sketch`."""
+        out = np.zeros((len(descriptors), self.sketch.shape[1]), np.float32)
+        histograms = descriptors.histograms
+        parts = descriptors.vectors, histograms.indptr, histograms.indices, histograms.data
+        _add_sketches(*parts, self.sketch.indices.astype(np.uint16), self.sketch.data, out)
+        return out
 
 
 def fit_projection(
@@ -80,6 +84,25 @@ def fit_projection(
     mean = total / count
     axes = principal_axes(scatter / count - np.outer(mean, mean), min(N_AXES, count - 1))
     return replace(draft, mean=mean.astype(np.float32), axes=axes)
+
+
+@njit(cache=True, nogil=True)
+def _add_sketches(
+    vectors: NDArray[np.float32],
+    indptr: NDArray[Any],
+    bins: NDArray[Any],
+    shares: NDArray[np.float32],
+    columns: NDArray[np.uint16],
+    weights: NDArray[np.float32],
+    out: NDArray[np.float32],
+) -> None:
+    n_dense = vectors.shape[1]
+    for i in range(len(out)):
+        for value in range(n_dense):
+            out[i, columns[value]] += weights[value] * vectors[i, value]
+        for p in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            place = np.uint64(n_dense + bins[p])
+            out[i, columns[place]] += weights[place] * np.sqrt(shares[p])
 
 
 def _sample(rows: Rows, keys: NDArray[np.uint64], share: float, seed: int) -> Descriptors:
