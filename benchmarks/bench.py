@@ -17,7 +17,7 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 
-from annotate_app.launching import launch
+from annotate_app.launching import launch, start_prefect
 from annotate_dask.cluster.batch import Batch, places
 from annotate_dask.cluster.connection import local_scheduler, reach
 from annotate_dask.evaluation.results import as_text
@@ -32,6 +32,7 @@ WORK = Path(os.environ.get("ANNOTATE_BENCH", "~/.cache/annotate-dask/benchmarks"
 @contextmanager
 def flows(workers=None):
     """`run`, `train` and `evaluate` as the commands run them, all on one cluster."""
+    start_prefect()
     with local_scheduler(workers) as (address, n_workers), reach(address) as client:
         client.wait_for_workers(n_workers)
         yield SimpleNamespace(

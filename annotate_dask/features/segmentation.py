@@ -18,6 +18,7 @@ SMOOTHING = 0.8
 SMALLEST_SHARE = 1 / 100
 # Row and column steps to the four later neighbours of a pixel.
 _STEPS = np.array([(0, 1), (1, 0), (1, 1), (1, -1)])
+_DIGIT = 11
 
 
 def segment(rgb: NDArray[np.uint8], scale: float) -> NDArray[np.uint8]:
@@ -39,14 +40,7 @@ def felzenszwalb(
     smooth = cv2.GaussianBlur(
         rgb.astype(np.float32), (side, side), sigma, borderType=cv2.BORDER_REFLECT
     )
-    costs = _edge_costs(smooth).ravel()
-    # Non-negative floats sort as their bits do. Sorting cost and position as one integer is
-    # several times faster than argsort.
-    packed = costs.view(np.uint32).astype(np.uint64) << np.uint64(32)
-    packed |= np.arange(len(costs), dtype=np.uint64)
-    packed.sort()
-    packed = packed[: np.count_nonzero(costs < np.inf)]
-    edges, costs = packed.astype(np.uint32), (packed >> 32).astype(np.uint32).view(np.float32)
+    edges, costs = _sorted_edges(_edge_costs(smooth).ravel())
     height, width = rgb.shape[:2]
     offsets = (_STEPS @ (width, 1)).astype(np.uint32)
     roots = _merge(edges, costs, offsets, height * width, float(scale), min_size)
@@ -67,6 +61,37 @@ def _edge_costs(image: NDArray[np.float32]) -> NDArray[np.float32]:
                         total += (image[row, column, channel] - image[r, c, channel]) ** 2
                     costs[row, column, step] = np.sqrt(total)
     return costs
+
+
+@njit(cache=True, nogil=True)
+def _sorted_edges(costs: NDArray[np.float32]) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
+    """The places of the finite costs, cheapest first and ties in order; and those costs.
+
+    Non-negative floats sort as their bits do, so this is a radix sort. On some processors it is
+    several times faster than NumPy's.
+    """
+    items, n = np.empty(len(costs), np.uint64), 0
+    counts = np.zeros((3, 1 << _DIGIT), np.uint32)
+    for place, bits in enumerate(costs.view(np.uint32)):
+        if costs[place] < np.inf:
+            items[n] = np.uint64(bits) << np.uint64(32) | np.uint64(place)
+            for turn in range(3):
+                counts[turn, _digit(items[n], turn)] += 1
+            n += 1
+    items, spare = items[:n], np.empty(n, np.uint64)
+    for turn in range(3):
+        starts = (np.cumsum(counts[turn]) - counts[turn]).astype(np.uint32)
+        for item in items:
+            digit = _digit(item, turn)
+            spare[starts[digit]] = item
+            starts[digit] += 1
+        items, spare = spare, items
+    return items.astype(np.uint32), (items >> np.uint64(32)).astype(np.uint32).view(np.float32)
+
+
+@njit(cache=True, nogil=True)
+def _digit(item: Any, turn: int) -> Any:
+    return item >> np.uint64(32 + _DIGIT * turn) & np.uint64((1 << _DIGIT) - 1)
 
 
 @njit(cache=True, nogil=True)

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.cluster import kmeans_plusplus
 
 from annotate_dask.sharded import Sharded, mix, uniform
 
@@ -67,6 +66,8 @@ def fit_kmeans(
 
 def seed_centres(points: Sharded[Points], n_centres: int, seed: int) -> Floats:
     """Oversample far-flung points in a few rounds, then reduce them by weighted k-means++."""
+    from sklearn.cluster import kmeans_plusplus  # It takes a second, which no worker need spend.
+
     firsts = points.collect("kmeans-seed", _first, seed)
     candidates = latest = min(firsts, key=lambda first: first[0])[1]
     squares = points.map("kmeans-seed", _squares, latest)

@@ -99,16 +99,17 @@ def fit_each_word(
             hessians + precision[:, :, None] * np.eye(2),
         )
 
-    theta, lengths = centre, np.ones((len(centre), 1))
+    theta, lengths = centre.astype(np.float64), np.ones((len(centre), 1))
     values, gradients, hessians = objective(theta)
     for _ in range(60):
         step = lengths * np.linalg.solve(hessians, gradients[:, :, None])[:, :, 0]
         if np.abs(step).max() < 1e-7:
             break
-        better = objective(theta - step)[0][:, None] <= values[:, None]
-        theta = np.where(better, theta - step, theta)
-        lengths = np.where(better, 1, lengths / 4)
-        values, gradients, hessians = objective(theta)
+        tried = theta - step, *objective(theta - step)
+        better = tried[1] <= values
+        for kept, new in zip((theta, values, gradients, hessians), tried, strict=True):
+            kept[better] = new[better]
+        lengths = np.where(better[:, None], 1, lengths / 4)
     return Sigmoids(np.maximum(theta[:, 0], prior.slopes / 10), theta[:, 1])
 
 

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,6 +67,12 @@ class Neighbourhood:
     def __len__(self) -> int:
         return len(self.voters)
 
+    @cached_property
+    def settled(self) -> sparse.csr_array:
+        """The words on which a voter without a keyword list has an opinion."""
+        present, complete = self.votes.present, self.votes.complete
+        return sparse.csr_array(present.multiply(~complete[:, None]) + self.votes.rejected)
+
 
 @dataclass(frozen=True)
 class Voting:
@@ -102,8 +109,9 @@ def negative_log_likelihood(
     `costs` is c for a present and for an absent label.
     """
     loss, gradient = 0.0, np.zeros(len(voting.flat()))
+    masks = labels.dense()
     for rows, ballot in _ballots(voting, neighbourhood):
-        present, known = labels[rows].dense()
+        present, known = (mask[rows] for mask in masks)
         cost, sign = np.where(present, *costs) * known, np.where(present, 1.0, -1.0)
         # p is the probability of the true value, and `slope` is ∂ log p / ∂x, but for its sign.
         if voting.sigmoids is None:
@@ -118,9 +126,7 @@ def negative_log_likelihood(
 
 
 def _ballots(voting: Voting, neighbourhood: Neighbourhood) -> Iterator[tuple[slice, _Ballot]]:
-    votes = neighbourhood.votes
-    # The words on which a voter without a keyword list has an opinion.
-    settled = sparse.csr_array(votes.present.multiply(~votes.complete[:, None]) + votes.rejected)
+    votes, settled = neighbourhood.votes, neighbourhood.settled
     for start in range(0, len(neighbourhood), ROWS_AT_ONCE):
         rows = slice(start, start + ROWS_AT_ONCE)
         distances = [kind[rows] for kind in neighbourhood.distances]

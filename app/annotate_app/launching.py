@@ -6,12 +6,10 @@ import os
 from contextlib import ExitStack
 from typing import Any
 
+from annotate_app.temporary_server import TemporaryServer, temporary_server
 from annotate_dask.errors import InputError
 
 _PREFECT_DEFAULTS = {
-    "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true",
-    # The temporary server can take longer than Prefect's 20 seconds to make its database.
-    "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "300",
     "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
@@ -32,12 +30,22 @@ def configure_prefect() -> None:
         os.environ.setdefault(name, value)
 
 
+def start_prefect() -> TemporaryServer | None:
+    """Set a server going unless the user has one."""
+    configure_prefect()
+    from prefect.settings import get_current_settings
+
+    return None if get_current_settings().api.url else temporary_server()
+
+
 def launch(flow: str, workers: int | None, scheduler: str | None, **parameters: Any) -> Any:
-    """Local workers start first, so that they get ready while Prefect does."""
+    """Prefect's server, the local workers and this process all get ready side by side."""
+    check_cluster_options(workers, scheduler)
+    server = start_prefect()
+    from prefect.settings import PREFECT_API_URL, PREFECT_UI_URL, temporary_settings
+
     from annotate_dask.cluster.connection import local_scheduler, reach
 
-    check_cluster_options(workers, scheduler)
-    configure_prefect()
     with ExitStack() as stack:
         if scheduler is None:
             scheduler, workers = stack.enter_context(local_scheduler(workers))
@@ -47,4 +55,7 @@ def launch(flow: str, workers: int | None, scheduler: str | None, **parameters: 
         from annotate_flows.server import require_server
 
         require_server()
+        if server:
+            addresses = {PREFECT_API_URL: server.wait_for_url(), PREFECT_UI_URL: ""}
+            stack.enter_context(temporary_settings(addresses))
         return getattr(annotate_flows, flow)(**parameters, workers=workers, scheduler=scheduler)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -30,11 +31,16 @@ def local_descriptors(rgb: NDArray[np.uint8]) -> LocalDescriptors:
     return LocalDescriptors(*map(np.concatenate, zip(*levels, strict=True)))
 
 
+@lru_cache
+def _grid(height: int, width: int) -> NDArray[np.int64]:
+    return np.mgrid[2:height:GRID_STEP, 2:width:GRID_STEP].reshape(2, -1)
+
+
 def _describe_level(rgb: NDArray[np.uint8], scale: float) -> LocalDescriptors:
     height, width = rgb.shape[:2]
     level = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     grey = cv2.cvtColor(level, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    grid = np.mgrid[2 : len(grey) : GRID_STEP, 2 : grey.shape[1] : GRID_STEP].reshape(2, -1)
+    grid = _grid(*grey.shape)
     corners = cv2.goodFeaturesToTrack(
         grey, round(HARRIS_POINTS * scale * width * height / 192 / 128) + 1, 1e-3, 2,
         useHarrisDetector=True,
