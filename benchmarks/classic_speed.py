@@ -13,12 +13,12 @@ import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-import baseline
 import bench
+from annotate_dask import Settings
 from annotate_dask.evaluation.keywords import KeywordFigures
-from annotate_dask.features.classic.codebooks import Codebook
 from annotate_dask.features.classic.description import ClassicFeatures
 from annotate_dask.images.decoding import decode
+from annotate_dask.sharded import Sharded
 from bench import DATA, print_table
 
 PHOTOS_TIMED = 60
@@ -34,15 +34,13 @@ def timing(seconds, name, factor=1):
     seconds[name] = factor * (time.perf_counter() - start)
 
 
-def as_ours(pca, kmeans):
-    axes = np.ascontiguousarray(pca.components_.T)
-    return Codebook(axes, kmeans.cluster_centers_ + pca.mean_ @ axes)
-
-
 def descriptors():
-    """From the file's path to all descriptors, on one thread, with the same codebooks."""
-    codebooks = baseline.fit_codebooks([row["image"] for row in bench.read_rows(TRAIN)[::45]])
-    ours = ClassicFeatures(320, 150.0, *(as_ours(*codebook) for codebook in codebooks))
+    """From the file's path to all descriptors, on one thread, with codebooks of the same size."""
+    import baseline
+
+    sample = [row["image"] for row in bench.read_rows(TRAIN)[::45]]
+    codebooks = baseline.fit_codebooks(sample)
+    ours = ClassicFeatures.prepare(Sharded([list(map(str, sample))]), Settings())
     contenders = (
         lambda path: baseline.describe(path, codebooks),
         lambda path: ours.describe(decode(path.read_bytes(), ours.decode_size).rgb),
@@ -69,6 +67,8 @@ def ours_from_photos(workers):
 
 
 def tagprop():
+    import baseline
+
     train, test = bench.read_rows(TRAIN), bench.read_rows(TEST)
     words = (DATA / "corel5k/words260.txt").read_text().split()
     labels = np.array([np.isin(words, row["keywords"].split(";")) for row in train])

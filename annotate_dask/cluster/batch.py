@@ -83,8 +83,9 @@ class Batch:
         parts = []
         for shard, run in groupby(self.places, key=lambda place: place.shard):
             stored = Shard(self.scratch or self.store, shard).read(name)
-            # Copied, so that a few rows do not keep their whole shard in memory.
-            parts += [stored[place.row].copy() for place in run]
+            own = [stored[place.row] for place in run]
+            # A few rows must not keep their whole shard in memory.
+            parts += own if 2 * len(own) > len(stored) else [part.copy() for part in own]
         return parts
 
     def layout(self, level: Level) -> Layout:

@@ -28,6 +28,9 @@ _DASK_CONFIG = {
     # The profiler's sampling costs more than many of the tasks.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
+    # At their usual rates, the other monitors take a tenth of a core.
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.worker.memory.monitor-interval": "500ms",
 }
 _our_schedulers: set[str] = set()
 

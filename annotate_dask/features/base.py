@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -10,6 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from simplejpeg import encode_jpeg
 
 from annotate_dask.features.segmentation import segment
 from annotate_dask.neighbours.descriptors import Layout
@@ -53,10 +53,9 @@ class FeatureSet(Kinded, ABC):
     def describe(self, rgb: Pixels) -> Columns:
         working = to_working_size(rgb, self.working_size)
         segment_map = segment(working, self.segment_scale)
-        preview = io.BytesIO()
-        Image.fromarray(working).save(preview, "JPEG", quality=PREVIEW_QUALITY)
+        preview = encode_jpeg(np.ascontiguousarray(working), PREVIEW_QUALITY, "RGB", "420")
         return {
-            "preview": np.frombuffer(preview.getvalue(), np.uint8),
+            "preview": np.frombuffer(preview, np.uint8),
             "segment_map": segment_map.ravel(),
             "map_shape": np.array(segment_map.shape),
             **self.descriptors(rgb, working, segment_map),

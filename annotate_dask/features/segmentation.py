@@ -26,10 +26,10 @@ def segment(rgb: NDArray[np.uint8], scale: float) -> NDArray[np.uint8]:
     min_size = int(np.ceil(rgb.shape[0] * rgb.shape[1] * SMALLEST_SHARE))
     roots = felzenszwalb(rgb, scale, SMOOTHING, min_size)
     areas = np.bincount(roots.ravel())
-    found = np.flatnonzero(areas)
+    found = np.flatnonzero(areas > 0)
     numbers = np.zeros(len(areas), np.uint8)
     numbers[found[np.argsort(-areas[found], kind="stable")]] = np.arange(len(found))
-    return numbers[roots]
+    return numbers.take(roots)
 
 
 def felzenszwalb(

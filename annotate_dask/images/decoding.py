@@ -10,8 +10,10 @@ import simplejpeg
 from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
+from annotate_dask.errors import UnreadableImage
 from annotate_dask.images import raw
 from annotate_dask.images.headers import open_image, orientation
+from annotate_dask.images.identity import picture_id
 
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -61,6 +63,13 @@ def decode(data: bytes, max_side: int | None = None) -> Picture:
         if turn >= 5:
             width, height = height, width
         return Picture(np.array(image), width, height)
+
+
+def decode_again(data: bytes, picture: str, max_side: int) -> Picture:
+    """`decode`, for a file that showed `picture` when it was scanned."""
+    if picture_id(data) != picture:
+        raise UnreadableImage("changed during the run")
+    return decode(data, max_side)
 
 
 def _decode_jpeg(image: Image.Image, data: bytes, size: tuple[int, int]) -> Image.Image:

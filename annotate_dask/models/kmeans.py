@@ -35,15 +35,21 @@ class _Assignment(NamedTuple):
 
 def nearest_centres(values: Floats, centres: Floats) -> NDArray[np.int64]:
     """Each point's nearest centre."""
-    # One product gives x·c − |c|²/2, whose maximum is at the nearest centre.
-    extended = np.vstack([centres.T, -0.5 * np.square(centres).sum(axis=1)]).astype(np.float32)
-    nearest = np.empty(len(values), np.int64)
-    block = np.ones((min(len(values), ROWS_AT_ONCE), len(extended)), np.float32)
+    nearest, matrix = np.empty(len(values), np.int64), nearness(centres)
     for start in range(0, len(values), ROWS_AT_ONCE):
-        rows = values[start : start + ROWS_AT_ONCE]
-        block[: len(rows), :-1] = rows
-        nearest[start : start + len(rows)] = (block[: len(rows)] @ extended).argmax(axis=1)
+        rows = slice(start, start + ROWS_AT_ONCE)
+        nearest[rows] = (with_ones(values[rows]) @ matrix).argmax(axis=1)
     return nearest
+
+
+def nearness(centres: Floats) -> Floats:
+    """``with_ones(x) @ nearness(c)`` is x·c − |c|²/2, whose maximum is at the nearest centre."""
+    matrix = np.vstack([centres.T, -0.5 * np.square(centres).sum(axis=1)])
+    return np.ascontiguousarray(matrix, np.float32)
+
+
+def with_ones(values: Floats) -> Floats:
+    return np.hstack([values, np.ones((len(values), 1), np.float32)], dtype=np.float32)
 
 
 def fit_kmeans(

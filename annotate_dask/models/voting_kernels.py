@@ -42,9 +42,9 @@ def count_votes(
     out = np.zeros((len(pi), n_words))
     for i in range(pi.shape[0]):
         for j in range(pi.shape[1]):
-            if voters[i, j] >= 0:
-                for p in range(indptr[voters[i, j]], indptr[voters[i, j] + 1]):
-                    out[i, words[p]] += pi[i, j]
+            weight = pi[i, j]
+            for p in _votes_of(voters[i, j], indptr):
+                out[i, np.uint32(words[p])] += weight
     return out
 
 
@@ -53,10 +53,17 @@ def sum_over_votes(
     values: Floats, voters: NDArray[np.int32], indptr: NDArray[Any], words: NDArray[Any]
 ) -> Floats:
     """out[i, j] = Σ_l values[i, l] Y[voters[i, j], l]: the transpose of `count_votes`."""
-    out = np.zeros(voters.shape)
+    out = np.empty(voters.shape)
     for i in range(voters.shape[0]):
         for j in range(voters.shape[1]):
-            if voters[i, j] >= 0:
-                for p in range(indptr[voters[i, j]], indptr[voters[i, j] + 1]):
-                    out[i, j] += values[i, words[p]]
+            total = 0.0
+            for p in _votes_of(voters[i, j], indptr):
+                total += values[i, np.uint32(words[p])]
+            out[i, j] = total
     return out
+
+
+@njit(cache=True, nogil=True)
+def _votes_of(voter: Any, indptr: NDArray[Any]) -> range:
+    """Empty for voter -1, an empty place. Unsigned numbers index faster."""
+    return range(np.uint64(indptr[max(voter, 0)]), np.uint64(indptr[voter + 1]))

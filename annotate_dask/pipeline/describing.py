@@ -9,9 +9,8 @@ import pandas as pd
 
 from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.features.base import Columns, FeatureSet
-from annotate_dask.images.decoding import Picture, decode
+from annotate_dask.images.decoding import Picture, decode_again
 from annotate_dask.images.files import read_bytes
-from annotate_dask.images.identity import picture_id
 from annotate_dask.images.isolation import isolated
 from annotate_dask.pipeline.job import Job
 from annotate_dask.pipeline.preparing import distinct_pictures, load_features
@@ -58,10 +57,7 @@ def describe_shard(todo: Sequence[tuple[str, str]], store: Store, name: str) -> 
     pictures, problems = [], {}
     for picture, url in todo:
         try:
-            data = read_bytes(url)
-            if isolated(picture_id, data) != picture:
-                raise UnreadableImage("changed during the run")
-            decoded = isolated(decode, data, features.decode_size)
+            decoded = isolated(decode_again, read_bytes(url), picture, features.decode_size)
             pictures.append(described(features, picture, decoded))
         except UnreadableImage as error:
             problems[picture] = str(error)

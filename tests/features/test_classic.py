@@ -10,10 +10,11 @@ from annotate_dask.features.classic.codebooks import MOST_AXES, Codebook, fit_co
 from annotate_dask.features.classic.description import ClassicFeatures
 from annotate_dask.features.classic.gist import even_contrast, gist
 from annotate_dask.features.classic.hue import hue
+from annotate_dask.features.classic.local import local_descriptors
 from annotate_dask.features.classic.sift import root_sift
 from annotate_dask.features.classic.tokens import token_features
 from annotate_dask.features.segmentation import felzenszwalb, segment
-from annotate_dask.models.kmeans import Points
+from annotate_dask.models.kmeans import Points, nearest_centres
 from annotate_dask.neighbours.descriptors import boundaries
 from annotate_dask.settings import Settings
 from annotate_dask.sharded import Sharded
@@ -23,7 +24,8 @@ RNG = np.random.default_rng(0)
 
 
 def random_codebook(n_words, n_values):
-    return Codebook(np.eye(n_values, dtype=np.float32), RNG.random((n_words, n_values), np.float32))
+    words = RNG.random((n_words, n_values), np.float32)
+    return Codebook(np.eye(n_values, dtype=np.float32), words, words[:1], np.arange(n_words)[None])
 
 
 FEATURES = ClassicFeatures(320, 150, random_codebook(30, 128), random_codebook(9, 36))
@@ -81,6 +83,14 @@ def test_a_codebook_finds_clusters_on_fewer_axes():
     codebook = fit_codebook(Sharded(Points(values[i::2], keys[i::2]) for i in (0, 1)), 6, seed=0)
     assert codebook.words.shape == (6, MOST_AXES)
     assert adjusted_rand_score(codebook.assign(values), clusters) == 1
+
+
+def test_a_codebook_nearly_always_finds_the_nearest_word_among_its_candidates():
+    seen, unseen = (local_descriptors(photo).sift for photo in (data.astronaut(), data.chelsea()))
+    codebook = fit_codebook(Sharded([Points(seen, np.arange(len(seen), dtype="u8"))]), 512, seed=0)
+    assert codebook.candidates.shape[1] == len(codebook) / 4
+    nearest = nearest_centres(unseen @ codebook.axes, codebook.words)
+    assert np.mean(codebook.assign(unseen) == nearest) > 0.9
 
 
 def test_gist_matches_gabor_filters_at_full_size():

@@ -92,7 +92,7 @@ CRASHING = """
 import ctypes
 from annotate_dask.images import decoding
 
-def decode(data, size):
+def decode(data, picture, size):
     return ctypes.string_at(0) if data.endswith(b"crash") else decoding.decode(data, size)
 """
 
@@ -100,7 +100,7 @@ def decode(data, size):
 def test_an_image_that_crashes_its_decoder_is_skipped_by_name(night, scenes, tmp_path, monkeypatch):
     (tmp_path / "crashing.py").write_text(CRASHING)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(describing, "decode", __import__("crashing").decode)
+    monkeypatch.setattr(describing, "decode_again", __import__("crashing").decode)
     (tmp_path / "bad.png").write_bytes((scenes / "flat.png").read_bytes() + b"crash")
     store = shutil.copytree(night.folder / "yesterday", tmp_path / "store")
     source = harness.write_rows(

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.features.base import to_working_size
@@ -16,7 +18,7 @@ from annotate_dask.features.classic.sift import SIFT_SIZE
 from annotate_dask.images.decoding import decode
 from annotate_dask.images.files import read_bytes
 from annotate_dask.images.isolation import isolated
-from annotate_dask.models.kmeans import Points, fit_kmeans, nearest_centres
+from annotate_dask.models.kmeans import Points, fit_kmeans, nearest_centres, nearness, with_ones
 from annotate_dask.models.principal_axes import principal_axes
 from annotate_dask.settings import Settings
 from annotate_dask.sharded import Sharded, mix, uniform
@@ -25,22 +27,47 @@ from annotate_storage.records import content_name
 CODEBOOK_POINTS = 100_000
 # Finding each point's word is the costliest step of describing, and it grows with this.
 MOST_AXES = 40
+CELLS, FEWEST_CANDIDATES = 32, 128
 
 Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
 class Codebook:
-    """`words`, (n_words, n_axes), lie on the descriptors' principal `axes`, (n_values, n_axes)."""
+    """A point takes the nearest of the words that are common in its part of the space.
+
+    Attributes
+    ----------
+    axes : (n_values, n_axes)
+        The descriptors' principal axes, on which the rest lies.
+    words : (n_words, n_axes)
+    cells : (n_cells, n_axes)
+    candidates : (n_cells, n)
+        The words to try for a point that is nearest to each cell.
+    """
 
     axes: Floats
     words: Floats
+    cells: Floats
+    candidates: NDArray[np.int64]
 
     def __len__(self) -> int:
         return len(self.words)
 
     def assign(self, descriptors: Floats) -> NDArray[np.int64]:
-        return nearest_centres(descriptors @ self.axes, self.words)
+        points = descriptors @ self.axes
+        cells = nearest_centres(points, self.cells)
+        order = np.argsort(cells.astype(np.uint8), kind="stable")
+        stops = np.bincount(cells, minlength=len(self.cells)).cumsum()
+        by_cell = np.split(with_ones(points.take(order, axis=0)), stops[:-1])
+        pairs = zip(by_cell, self._words_by_cell, strict=True)
+        places = np.empty_like(cells)
+        places[order] = np.concatenate([(own @ words).argmax(axis=1) for own, words in pairs])
+        return self.candidates[cells, places]
+
+    @cached_property
+    def _words_by_cell(self) -> list[Floats]:
+        return [nearness(self.words[own]) for own in self.candidates]
 
 
 def fit_codebooks(urls: Sharded[list[str]], settings: Settings) -> tuple[Codebook, Codebook]:
@@ -60,7 +87,25 @@ def fit_codebook(points: Sharded[Any], n_words: int, seed: int) -> Codebook:
         raise UnreadableImage("no image can be decoded")
     axes = principal_axes(scatter / n - np.outer(total, total) / n**2, MOST_AXES)
     projected = points.map("codebook-axes", _project, axes)
-    return Codebook(axes, fit_kmeans(projected, n_words, seed=seed))
+    words = fit_kmeans(projected, n_words, seed=seed)
+    return Codebook(axes, words, *_fit_cells(projected, words, seed))
+
+
+def _fit_cells(
+    points: Sharded[Points], words: Floats, seed: int
+) -> tuple[Floats, NDArray[np.int64]]:
+    n_candidates = max(FEWEST_CANDIDATES, len(words) // 4)
+    as_points = Sharded([Points(words, np.arange(len(words), dtype=np.uint64))])
+    cells = fit_kmeans(as_points, CELLS if len(words) > n_candidates else 1, seed=seed)
+    counts = points.sum("codebook-cells", _count_words, cells, words)
+    commonest = np.lexsort((cdist(cells, words), -counts))
+    return cells, commonest[:, :n_candidates]
+
+
+def _count_words(points: Points, cells: Floats, words: Floats) -> NDArray[np.int64]:
+    counts = np.zeros((len(cells), len(words)), np.int64)
+    np.add.at(counts, tuple(nearest_centres(points.values, own) for own in (cells, words)), 1)
+    return counts
 
 
 def _moments(points: Points) -> tuple[int, NDArray[Any], NDArray[Any]]:

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
+from scipy import ndimage
 
 Pixels = NDArray[np.uint8]
 Ints = NDArray[np.int64]
@@ -23,7 +24,8 @@ def token_features(rgb: Pixels, lab: Pixels, segment_map: Pixels) -> NDArray[np.
     centres, variances = means[:, :2], np.maximum(squares - means**2, 0)
     spread = variances[:, 0] + variances[:, 1]
     stretch = np.hypot(variances[:, 0] - variances[:, 1], 2 * (xy[:, 0] - centres.prod(axis=1)))
-    perimeter, hull_area = np.transpose([_outline(segment_map == n) for n in range(len(area))])
+    boxes = enumerate(ndimage.find_objects(segment_map + 1))
+    perimeter, hull_area = np.transpose([_outline(segment_map[box] == n) for n, box in boxes])
     return np.column_stack(
         [
             area / segment_map.size,
