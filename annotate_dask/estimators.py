@@ -18,7 +18,8 @@ from annotate_dask.evaluation.keywords import KeywordFigures, top_words
 from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.models.metric_learning import fit_voting
 from annotate_dask.models.relevance import fit_relevance
-from annotate_dask.models.translation import Corpus, fit_translation
+from annotate_dask.models.translation import Corpus
+from annotate_dask.models.translation_training import choose_schedule, fit_translation
 from annotate_dask.models.voting import Neighbourhood, Voting
 from annotate_dask.neighbours.descriptors import Descriptor, Descriptors
 from annotate_dask.neighbours.duplicates import link_groups, near_duplicates, shuffle_groups
@@ -137,7 +138,8 @@ class TranslationModel(_KeywordEstimator):
             raise ValueError(f"direction must be 'forward' or 'backward', not {self.direction!r}.")
         _check_optional(self.n_iter, "n_iter", Integral, min_val=1)
         corpus = Sharded([Corpus(X, examples)])
-        self._model = fit_translation(corpus, self.direction, iterations=self.n_iter)
+        schedule = choose_schedule(corpus, self.direction, iterations=self.n_iter)
+        self._model = fit_translation(corpus, schedule)
         self.joint_, self.n_iter_ = self._model.joint, self._model.iterations
 
     def _scores(self, X: Any) -> Floats:
@@ -178,12 +180,9 @@ class RSTM(_KeywordEstimator):
     def _fit(self, X: Any, examples: Examples, *, grouped: bool) -> None:
         _check_optional(self.regularization, "regularization", Real, min_val=0)
         _check_optional(self.n_iter, "n_iter", Integral, min_val=1)
-        self._model = fit_translation(
-            Sharded([Corpus(X, examples)]),
-            "symmetric",
-            lam=self.regularization,
-            iterations=self.n_iter,
-        )
+        corpus, lam = Sharded([Corpus(X, examples)]), self.regularization
+        schedule = choose_schedule(corpus, "symmetric", lam=lam, iterations=self.n_iter)
+        self._model = fit_translation(corpus, schedule)
         self.joint_, self.n_iter_ = self._model.joint, self._model.iterations
         self.regularization_ = self._model.lambda_per_image * len(examples)
 

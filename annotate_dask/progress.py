@@ -43,8 +43,8 @@ class Progress:
             yield
         finally:
             self._switch(self._stages[:-1])
-        if self.seconds[name] - before >= 0.5 and name not in self._stages:
-            self.say(f"  {name:<36}{self.seconds[name]:7.1f} s")
+        if (seconds := self.seconds[name] - before) >= 0.5 and name not in self._stages:
+            self.say(f"  {name:<36}{seconds:7.1f} s")
 
     def say(self, line: str) -> None:
         self._console.print(line, soft_wrap=True)

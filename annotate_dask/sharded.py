@@ -44,6 +44,12 @@ class Sharded(Generic[Part]):
         """``function(*args)`` as one part, for a value too large to pass through the caller."""
         return Sharded([function(*args)])
 
+    def with_all(
+        self, name: str, function: Callable[..., Result], variants: Iterable[Any]
+    ) -> list[Result]:
+        """``function(parts, variant)`` for each variant, side by side, for parts that are small."""
+        return [function(self._parts, variant) for variant in variants]
+
     def sum(self, name: str, function: Callable[..., Result], *args: Any) -> Result:
         """Bring the `total` to the caller."""
         return self.total(name, function, *args).gather()[0]

@@ -7,7 +7,7 @@ import numpy as np
 
 import bench
 from annotate_dask.cluster.batch import Batch, places
-from annotate_dask.neighbours.table import draw_shortlist
+from annotate_dask.neighbours.shortlists import draw_shortlist
 from annotate_dask.trained import load_model
 from annotate_storage.catalogue import Catalogue
 
@@ -19,7 +19,7 @@ def recalls(model, unseen):
     references, index = voters.references, voters.references.index(store)
     queries = unseen.descriptors(references.level)
     queries = queries[np.random.default_rng(0).choice(len(queries), N_QUERIES, replace=False)]
-    shortlists = draw_shortlist(references.projection.embed(queries), index, voters.k)
+    shortlists = draw_shortlist(references.projection.embed(queries), index, voters.k).rows
     everyone = np.tile(np.arange(len(index), dtype=np.int32), (N_QUERIES, 1))
     table = references.measure(store, queries, everyone)
     row = [f"{len(index):,} {references.level}s", voters.k, shortlists.shape[1]]

@@ -24,6 +24,13 @@ def test_a_tree_of_sums_over_two_processes_with_large_shared_arguments(cluster):
     assert len(set(parts.collect("where", lambda _: os.getpid())) - {os.getpid()}) == 2
 
 
+def test_variants_each_see_all_parts_in_order_and_run_side_by_side(cluster):
+    parts = cluster.spread(list("abcde"))
+    found = parts.with_all("join", lambda parts, glue: (glue.join(parts), os.getpid()), "+-")
+    assert [text for text, _ in found] == ["a+b+c+d+e", "a-b-c-d-e"]
+    assert found[0][1] != found[1][1]
+
+
 def test_arguments_that_look_like_dask_tasks_stay_data(cluster):
     assert cluster.spread([(len, "abc")]).collect("echo", lambda part: part[1]) == ["abc"]
 

@@ -5,12 +5,12 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.preprocessing import normalize
 
 from annotate_dask.neighbours import index as index_module
-from annotate_dask.neighbours import table as table_module
+from annotate_dask.neighbours import shortlists
 from annotate_dask.neighbours.descriptors import Descriptor, Descriptors
 from annotate_dask.neighbours.duplicates import link_groups, near_duplicates
 from annotate_dask.neighbours.index import NeighbourIndex, fit_cells
 from annotate_dask.neighbours.projection import fit_projection
-from annotate_dask.neighbours.table import find_neighbours, measure
+from annotate_dask.neighbours.table import Neighbours, find_neighbours, measure
 from annotate_dask.sharded import Sharded
 
 LAYOUT = (Descriptor("a", 20, "l2"), Descriptor("b", 900, "l1"), Descriptor("c", 1200, "chi2"))
@@ -58,7 +58,7 @@ def test_distances_are_the_same_from_one_part_or_many_and_average_one():
 def test_the_shortlist_recalls_the_exact_neighbours_without_reading_every_cell(monkeypatch):
     monkeypatch.setattr(index_module, "ROWS_PER_CELL", 32)
     monkeypatch.setattr(index_module, "READ_AT_LEAST", 0)
-    monkeypatch.setattr(table_module, "SHORTEST_SHORTLIST", 0)
+    monkeypatch.setattr(shortlists, "SHORTEST_SHORTLIST", 0)
     rows = Descriptors.from_counts(LAYOUT, *raw_rows(4100))
     queries, training = rows[:100], rows[100:]
     projection, _, index = indexed(training)
@@ -79,6 +79,18 @@ def test_discounts_pick_as_if_taken_off_first_and_thin_out_hubs():
     np.testing.assert_array_equal(picked.distances, expected.distances)
     most_ballots = [np.bincount(t.rows.ravel()).max() for t in (table.nearest(10), picked)]
     assert most_ballots[1] < 0.7 * most_ballots[0]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_the_nearest_come_in_order_with_ties_by_place_and_empty_places_last(dtype):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(-1, 9, (40, 30), dtype=np.int32)
+    distances = rng.integers(0, 4, (40, 30, 3)).astype(dtype) / 4
+    weights = np.array([1.0, 0.0, 2.0])
+    order = np.argsort(np.where(rows < 0, np.inf, distances @ weights), kind="stable")[:, :28]
+    picked, cells = Neighbours(rows, distances).nearest(28, weights), (np.c_[:40], order)
+    np.testing.assert_array_equal(picked.rows, rows[cells])
+    np.testing.assert_array_equal(picked.distances, distances[cells])
 
 
 def test_leave_one_out_drops_the_whole_group():

@@ -13,6 +13,7 @@ from annotate_dask.annotators.training import Training
 from annotate_dask.cluster.batch import Batch
 from annotate_dask.models import relevance, translation
 from annotate_dask.models.labels import Examples
+from annotate_dask.models.translation_training import choose_schedule, fit_and_hold_out
 from annotate_dask.sharded import Sharded
 
 
@@ -55,9 +56,9 @@ def fit_translation(training: Training, direction: translation.Direction) -> Fit
     if earlier := training.warm.earlier(direction, translation.Translation):
         lam = earlier.lambda_per_image * len(training.labels) if lam is None else lam
         iterations = earlier.iterations
-    model = translation.fit_translation(corpus, direction, lam=lam, iterations=iterations)
+    schedule = choose_schedule(corpus, direction, lam=lam, iterations=iterations)
+    model, held_out = fit_and_hold_out(corpus, schedule)
     training.warm.keep(direction, model)
-    held_out = translation.held_out_scores(corpus, direction, model)
     return Fitted(TranslationAnnotator(blobs, model), held_out.map("held-out", np.log))
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from annotate_dask.annotators.base import (
     Annotator,
@@ -19,7 +18,7 @@ from annotate_dask.annotators.stage_b import labelled_segments
 from annotate_dask.annotators.training import Training
 from annotate_dask.annotators.voters import GlobalVoters, Voters, VotersOfLargestSegments
 from annotate_dask.cluster.batch import Batch
-from annotate_dask.cluster.references import References
+from annotate_dask.cluster.own_tables import read_radii
 from annotate_dask.features.base import Level
 from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.models.metric_learning import fit_voting
@@ -105,13 +104,8 @@ def _segment_voters(training: Training) -> Voters:
 
 def _voters(training: Training, level: Level, labels: Labels, k: int) -> Voters:
     references = training.neighbours(level, k)
-    with training.stage(f"{level} radii"):
-        radii = np.concatenate(training.batches.collect(f"{level}-radii", _radii, references, k))
+    radii = np.concatenate(training.batches.collect("load", read_radii, references, k))
     return Voters(references, labels, training.settings.local_scaling * radii, k)
-
-
-def _radii(batch: Batch, references: References, k: int) -> NDArray[np.float32]:
-    return Query(batch, held_out=True).table(references, k).radii()
 
 
 def _fit(

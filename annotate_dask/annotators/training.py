@@ -25,8 +25,6 @@ from annotate_storage import Store
 T = TypeVar("T")
 
 PICTURES_PER_BATCH = 1024
-# A table's task reads every training batch, so it takes as many of its own as fit in memory.
-BATCHES_PER_TABLE_TASK = {"image": 3, "segment": 1}
 FEWEST_SAMPLED_EXAMPLES = 10
 
 
@@ -109,13 +107,8 @@ def _build_references(training: Training, level: Level) -> References:
 def _write_tables(training: Training, level: Level, k: int) -> References:
     references, earlier = training.references(level), training.warm.earlier_references(level)
     groups = np.repeat(training.groups, training.n_segments if level == "segment" else 1)
-    numbers = range(len(references.parts))
-    parts = [
-        numbers[own] for own in training.cluster.cut(len(numbers), BATCHES_PER_TABLE_TASK[level])
-    ]
-    arguments = training.store, references, k, groups, earlier
     with training.stage(f"{level} neighbours"):
-        training.cluster.each(f"{level}-neighbours", write_own_tables, parts, *arguments)
+        write_own_tables(training.store, training.cluster, references, k, groups, earlier)
     return references
 
 

@@ -17,7 +17,8 @@ from annotate_dask.features.base import Level
 from annotate_dask.neighbours.descriptors import Descriptors
 from annotate_dask.neighbours.index import NeighbourIndex, fit_cells
 from annotate_dask.neighbours.projection import Projection, fit_projection
-from annotate_dask.neighbours.table import Neighbours, draw_shortlist, measure
+from annotate_dask.neighbours.shortlists import draw_shortlist
+from annotate_dask.neighbours.table import Neighbours, measure
 from annotate_dask.sharded import Sharded
 from annotate_storage import Store
 from annotate_storage.records import Record, content_name
@@ -84,7 +85,7 @@ class References:
     def table(self, batch: Batch, k: int) -> Neighbours:
         """A shortlist from which `k` neighbours can be picked, for each row of `batch`."""
         queries = batch.descriptors(self.level)
-        rows = draw_shortlist(self.projection.embed(queries), self.index(batch.store), k)
+        rows = draw_shortlist(self.projection.embed(queries), self.index(batch.store), k).rows
         return self.measure(batch.store, queries, rows)
 
     def _owners(self, rows: NDArray[Any]) -> NDArray[np.intp]:

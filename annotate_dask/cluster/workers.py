@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
@@ -127,6 +127,10 @@ def _add_up(call: _Call, n_inputs: int, *inputs: Any) -> Any:
     return reduce(add, (call(*inputs[i : i + n_inputs]) for i in range(0, len(inputs), n_inputs)))
 
 
+def _with_all(function: Callable[..., T], variant: Any, *parts: Any) -> T:
+    return function(parts, variant)
+
+
 class _OnWorkers(Sharded[Part]):
     """The parts are futures."""
 
@@ -146,6 +150,16 @@ class _OnWorkers(Sharded[Part]):
     def beside(self, name: str, function: Callable[..., T], *args: Any) -> _OnWorkers[T]:
         made = self._cluster.submit(name, _Call(function, args), home=self._homes[0])
         return _OnWorkers([made], self._cluster, self._homes[:1])
+
+    def with_all(self, name: str, function: Callable[..., T], variants: Iterable[Any]) -> list[T]:
+        calls = [_Call(_with_all, (function, v, *[_Input] * len(self))) for v in variants]
+        homes = self._cluster.homes(len(calls))
+        futures = [
+            self._cluster.submit(name, call, *self._parts, home=home)
+            for call, home in zip(calls, homes, strict=True)
+        ]
+        self._cluster.wait(name, futures)
+        return list(self._cluster.client.gather(futures))
 
     def sum(self, name: str, function: Callable[..., T], *args: Any) -> T:
         return add(*self._cluster.client.gather(self._tree(name, function, args, FAN_IN)))

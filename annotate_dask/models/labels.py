@@ -89,6 +89,14 @@ class Examples:
     keys: NDArray[np.uint64]
     groups: NDArray[np.int64]
 
+    @classmethod
+    def concatenate(cls, parts: Sequence[Examples]) -> Examples:
+        return cls(
+            Labels.concatenate([part.labels for part in parts]),
+            np.concatenate([part.keys for part in parts]),
+            np.concatenate([part.groups for part in parts]),
+        )
+
     def __len__(self) -> int:
         return len(self.keys)
 

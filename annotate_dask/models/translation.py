@@ -6,9 +6,8 @@ t[j, k] = p(word j | blob k) and u[k, j] = p(blob k | word j). p(w) and p(b) are
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 
-from annotate_dask.evaluation.keywords import TopCounts, count_top_words
 from annotate_dask.models.labels import Examples
 from annotate_dask.sharded import Sharded
 
@@ -25,10 +23,6 @@ Floats = NDArray[np.float64]
 
 SMALLEST_COUNT = 1e-12
 SMALLEST_PROBABILITY = 1e-30
-# λ weighs against a sum over images, so it is tried per image. The paper's is 50,000 / 4,500.
-LAMBDAS_PER_IMAGE = tuple(value / 4500 for value in (0, 20_000, 50_000, 150_000, 500_000))
-ITERATIONS = (5, 10, 20, 40, 80)
-HELD_OUT_FOLDS = 3
 
 
 @dataclass(frozen=True)
@@ -169,94 +163,5 @@ def joint_table(tables: Tables, direction: Direction) -> Floats:
     return np.ascontiguousarray(both[direction])
 
 
-def fit_translation(
-    corpus: Sharded[Corpus],
-    direction: Direction,
-    *,
-    lam: float | None = None,
-    iterations: int | None = None,
-) -> Translation:
-    """Train on all of `corpus`. What is None is chosen by N+ on a 70 / 30 split."""
-    lambdas: Sequence[float] = LAMBDAS_PER_IMAGE
-    if direction != "symmetric":
-        lambdas = [0.0]
-    elif lam is not None:
-        lambdas = [lam / corpus.sum("translation-count", _count)]
-    stops = ITERATIONS if iterations is None else (iterations,)
-    chosen = lambdas[0], stops[0]
-    if len(lambdas) * len(stops) > 1:
-        chosen = _choose(corpus, direction, lambdas, stops)
-    return _train(corpus, direction, *chosen)
-
-
-def held_out_scores(
-    corpus: Sharded[Corpus], direction: Direction, like: Translation
-) -> Sharded[Floats]:
-    """Score each image by a model that was trained as `like` was, but without its fold."""
-    models = [
-        _train(
-            corpus.map("translation-split", _without_fold, fold),
-            direction,
-            like.lambda_per_image,
-            like.iterations,
-        )
-        for fold in range(HELD_OUT_FOLDS)
-    ]
-    return corpus.map("translation-held-out", _score_by_fold, models)
-
-
-def _train(
-    corpus: Sharded[Corpus], direction: Direction, lambda_per_image: float, iterations: int
-) -> Translation:
-    return next(_checkpoints(corpus, direction, lambda_per_image, [iterations]))
-
-
-def _checkpoints(
-    corpus: Sharded[Corpus], direction: Direction, lambda_per_image: float, stops: Sequence[int]
-) -> Iterator[Translation]:
-    name = "rstm" if direction == "symmetric" else "translation"
-    steps = iterate(corpus, lambda_per_image * corpus.sum(f"{name}-count", _count), name)
-    for done, tables in enumerate(islice(steps, max(stops)), start=1):
-        if done in stops:
-            yield Translation(joint_table(tables, direction), lambda_per_image, done)
-
-
-def _choose(
-    corpus: Sharded[Corpus], direction: Direction, lambdas: Sequence[float], stops: Sequence[int]
-) -> tuple[float, int]:
-    training = corpus.map("translation-split", _side, False)
-    validation = corpus.map("translation-split", _side, True)
-    merits = {
-        (lam, model.iterations): validation.sum("translation-validate", _validate, model).merit
-        for lam in lambdas
-        for model in _checkpoints(training, direction, lam, stops)
-    }
-    return max(merits, key=lambda setting: merits[setting])
-
-
-def _count(corpus: Corpus) -> int:
-    return len(corpus.examples)
-
-
 def _shape(corpus: Corpus) -> tuple[int, int]:
     return corpus.blobs.shape[1], corpus.examples.labels.n_words
-
-
-def _side(corpus: Corpus, validation: bool) -> Corpus:
-    return corpus[corpus.examples.validation == validation]
-
-
-def _without_fold(corpus: Corpus, fold: int) -> Corpus:
-    return corpus[corpus.examples.folds(HELD_OUT_FOLDS) != fold]
-
-
-def _validate(corpus: Corpus, model: Translation) -> TopCounts:
-    return count_top_words(model.scores(corpus.blobs), *corpus.examples.labels.dense())
-
-
-def _score_by_fold(corpus: Corpus, models: list[Translation]) -> Floats:
-    scores = np.empty(corpus.examples.labels.present.shape)
-    for fold, model in enumerate(models):
-        rows = corpus.examples.folds(len(models)) == fold
-        scores[rows] = model.scores(corpus.blobs[rows])
-    return scores

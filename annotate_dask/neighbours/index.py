@@ -49,18 +49,20 @@ class NeighbourIndex:
     def nbytes(self) -> int:
         return len(self) * (4 * int(self._index.d) + 8)
 
-    def shortlist(self, embeddings: NDArray[np.float32], length: int) -> NDArray[np.int32]:
-        """(n_queries, length) rows, nearest first, padded with -1.
+    def search_others(
+        self, embeddings: NDArray[np.float32], length: int
+    ) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+        """`search`, for rows that are alike but not the same picture.
 
         What the axes leave out of two different pictures is nearly orthogonal, so it adds its
         squared length to the distance. A zero in the query's last column has that effect.
         """
-        return self.search(np.pad(embeddings[:, :-1], ((0, 0), (0, 1))), length)[1]
+        return self.search(np.pad(embeddings[:, :-1], ((0, 0), (0, 1))), length)
 
     def search(
         self, embeddings: NDArray[np.float32], length: int
     ) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
-        """The squared distances to the nearest embeddings, and their rows."""
+        """The squared distances to the nearest embeddings, and their rows, padded with -1."""
         to_read = max(READ_PER_RESULT * length, READ_AT_LEAST)
         n_probe = int(np.ceil(self._index.nlist * min(1, to_read / len(self))))
         squares, rows = self._index.search(

@@ -92,3 +92,24 @@ def histogram_distances(
                 out[i, k, first + h] = np.maximum(mass - 2 * overlap, 0)
         for p in range(query_runs[i, 0], query_runs[i, -1]):
             query[query_bins[p]] = 0
+
+
+@njit(cache=True, nogil=True)
+def look_up(table: Floats, places: NDArray[np.uint16]) -> Floats:
+    out = np.empty(len(places), np.float32)
+    for i in range(len(places)):
+        out[i] = table[places[i]]
+    return out
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def weighted_sums(distances: Floats, weights: Floats) -> Floats:
+    """``distances @ weights``, rounded the same wherever a row lies."""
+    out = np.empty(distances.shape[:2], np.float32)
+    for i in range(distances.shape[0]):
+        for k in range(distances.shape[1]):
+            total = np.float32(0)
+            for d in range(len(weights)):
+                total += distances[i, k, d] * weights[d]
+            out[i, k] = total
+    return out

@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from annotate_dask.neighbours import kernels
 from annotate_dask.neighbours.descriptors import Descriptors
 from annotate_dask.neighbours.index import NeighbourIndex
 from annotate_dask.neighbours.projection import Projection
+from annotate_dask.neighbours.shortlists import Groups, draw_shortlist
 
-# The shortlist is this many times as long as the number of neighbours wanted.
-SHORTLIST_FACTOR = 3
-SHORTEST_SHORTLIST = 300
-# Places for a row's own group, which the index returns and leave-one-out then drops.
-SPARE_PLACES = 32
-ROWS_AT_ONCE = 2048
 NEIGHBOURS_IN_RADIUS = 10
+ROWS_AT_ONCE = 16
+# Looking a float16 up by its bits is several times faster than NumPy's cast.
+_HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -54,14 +53,14 @@ class Neighbours:
 
     def less(self, discounts: NDArray[np.float32]) -> Neighbours:
         """With each training row's `discounts` taken off the distances to it."""
-        return Neighbours(self.rows, self.distances - discounts[self.rows])
+        distances = discounts.take(self.rows, axis=0)
+        np.subtract(_single(self.distances), distances, out=distances)
+        return Neighbours(self.rows, distances)
 
-    def look_up(self, wanted: NDArray[Any]) -> Neighbours:
-        """Each row's `wanted` neighbours, or -1 for those that it lacks. Its own must be sorted."""
-        places = np.array([np.searchsorted(*pair) for pair in zip(self.rows, wanted, strict=True)])
-        cells = np.arange(len(self))[:, None], places.clip(max=self.rows.shape[1] - 1)
-        rows = np.where(self.rows[cells] == wanted, wanted, -1)
-        return Neighbours(rows.astype(np.int32), self.distances[cells])
+    def beside(self, other: Neighbours) -> Neighbours:
+        """The same rows' neighbours in both tables."""
+        distances = np.hstack([self.distances, other.distances])
+        return Neighbours(np.hstack([self.rows, other.rows]), distances)
 
     def nearest(
         self,
@@ -73,18 +72,20 @@ class Neighbours:
 
         With `discounts`, this is ``self.less(discounts).nearest(k, weights)`` in less memory.
         """
+        n_rows, n_places, n_descriptors = self.distances.shape
         if weights is None or not weights.any():
-            weights = np.ones(self.distances.shape[2])
+            weights = np.ones(n_descriptors)
+        weights = weights.astype(np.float32)
         totals = np.empty(self.rows.shape, np.float32)
-        for start in range(0, len(self), ROWS_AT_ONCE):
+        for start in range(0, n_rows, ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
-            totals[rows] = np.einsum("ikd,d->ik", self.distances[rows], weights.astype(np.float32))
+            totals[rows] = kernels.weighted_sums(_single(self.distances[rows]), weights)
         if discounts is not None:
-            totals -= (discounts @ weights.astype(np.float32))[self.rows]
-        totals[self.rows < 0] = np.inf
-        order = np.argsort(totals, axis=1, kind="stable")[:, :k]
-        everyone = np.arange(len(self))[:, None]
-        picked = Neighbours(self.rows[everyone, order], self.distances[everyone, order])
+            totals -= (discounts @ weights)[self.rows]
+        totals[self.rows < 0] = np.finfo(np.float32).max
+        cells = _smallest(totals, k) + n_places * np.arange(n_rows)[:, None]
+        distances = self.distances.reshape(-1, n_descriptors).take(cells, axis=0)
+        picked = Neighbours(self.rows.take(cells), distances)
         return picked if discounts is None else picked.less(discounts)
 
 
@@ -94,39 +95,11 @@ def find_neighbours(
     index: NeighbourIndex,
     training: Iterable[Descriptors],
     k: int,
-    groups: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None,
+    groups: Groups | None = None,
 ) -> Neighbours:
     """A shortlist with exact distances."""
-    rows = draw_shortlist(projection.embed(queries), index, k, groups)
+    rows = draw_shortlist(projection.embed(queries), index, k, groups).rows
     return measure(queries, rows, training, projection.scales)
-
-
-def draw_shortlist(
-    embeddings: NDArray[np.float32],
-    index: NeighbourIndex,
-    k: int,
-    groups: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None,
-) -> NDArray[np.int32]:
-    """Enough training rows to pick `k` from under any weights.
-
-    `groups` holds those of the queries and of the training rows, for leave-one-out.
-    """
-    length = max(SHORTLIST_FACTOR * k, SHORTEST_SHORTLIST)
-    if groups is None:
-        shortlist = index.shortlist(embeddings, length)
-    else:
-        shortlist = _leave_out(index.shortlist(embeddings, length + SPARE_PLACES), *groups)
-    # In order of row, ties between exact distances do not depend on the index's rounding.
-    return np.sort(shortlist[:, :length])
-
-
-def _leave_out(
-    shortlist: NDArray[np.int32], groups: NDArray[np.int64], training_groups: NDArray[np.int64]
-) -> NDArray[np.int32]:
-    """Empty the places of each row's own group, and move the others to the front."""
-    keep = (shortlist >= 0) & (training_groups[shortlist] != groups[:, None])
-    order = np.argsort(~keep, axis=1, kind="stable")
-    return np.take_along_axis(np.where(keep, shortlist, -1), order, axis=1).astype(np.int32)
 
 
 def measure(
@@ -144,3 +117,21 @@ def measure(
     distances /= scales
     np.minimum(distances, np.finfo(np.float16).max, out=distances)
     return Neighbours(shortlist, distances.astype(np.float16))
+
+
+def _single(distances: NDArray[np.floating[Any]]) -> NDArray[np.float32]:
+    if distances.dtype != np.float16:
+        return np.ascontiguousarray(distances, np.float32)
+    return kernels.look_up(_HALVES, distances.ravel().view(np.uint16)).reshape(distances.shape)
+
+
+def _smallest(values: NDArray[np.float32], k: int) -> NDArray[np.int64]:
+    """The columns of each row's `k` smallest, in order, and with ties broken by column.
+
+    Each column's number rides in the bits that float64 has to spare, because sorting values is
+    many times faster than a stable argsort.
+    """
+    keys = values.astype(np.float64)
+    keys.view(np.int64)[...] |= np.arange(values.shape[1])
+    keys.sort(axis=1)
+    return keys[:, :k].view(np.int64) & ((1 << 29) - 1)

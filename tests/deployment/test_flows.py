@@ -92,4 +92,4 @@ def test_a_subflow_retries_a_stage_and_names_its_tasks(deployment, scenes, store
     done = command(deployment.environment, sys.executable, "-c", SUBFLOW, *arguments)
     attempts, trained, *names = done.stdout.split()
     assert (attempts, trained) == ("2", "2")
-    assert {"describe", "kmeans-assign", "rstm-e-step", "tagprop-gradient"} <= set(names)
+    assert {"describe", "kmeans-assign", "rstm-em", "tagprop-gradient"} <= set(names)

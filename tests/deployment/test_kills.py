@@ -23,7 +23,6 @@ STAGES = [
     "index images",
     "group near-duplicates",
     "image neighbours",
-    "image radii",
     "train tagprop",
     "cluster blobs",
     "train rstm",

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from annotate_dask.models import translation
+from annotate_dask.models import translation, translation_training
 from annotate_dask.models.relevance import Relevance, fit_relevance
 from annotate_dask.models.translation import Corpus, Tables
+from annotate_dask.models.translation_training import Schedule, choose_schedule, fit_and_hold_out
 from annotate_dask.sharded import Sharded
 from harness import blob_images, examples_of, in_parts
 
@@ -67,17 +68,22 @@ def test_images_without_words_or_blobs_add_nothing():
         np.testing.assert_array_equal(ours, expected)
 
 
-def test_one_part_and_many_give_the_same_model():
-    one, many = (translation.fit_translation(corpus(n), "symmetric") for n in (1, 5))
+def test_one_task_and_map_reduce_give_the_same_model(monkeypatch):
+    def fit(data):
+        model, held_out = fit_and_hold_out(data, choose_schedule(data, "symmetric"))
+        return model, np.vstack(held_out.gather())
+
+    one, scores = fit(corpus(3))
+    monkeypatch.setattr(translation_training, "MOST_IMAGES_IN_ONE_TASK", 0)
+    many, same_scores = fit(corpus(5))
     assert (one.lambda_per_image, one.iterations) == (many.lambda_per_image, many.iterations)
     np.testing.assert_allclose(one.joint, many.joint, atol=1e-10)
+    np.testing.assert_allclose(scores, same_scores, atol=1e-8)
 
 
 def test_held_out_scores_ignore_the_images_own_keywords():
     def first_row(words):
-        data = corpus(1, B, words)
-        like = translation.fit_translation(data, "forward", iterations=5)
-        return translation.held_out_scores(data, "forward", like).gather()[0][0]
+        return fit_and_hold_out(corpus(1, B, words), Schedule("forward", 0, [5]))[1].gather()[0][0]
 
     np.testing.assert_array_equal(first_row(W), first_row(np.vstack([1 - W[:1], W[1:]])))
 

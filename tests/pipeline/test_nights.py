@@ -3,11 +3,15 @@
 import random
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 
 import harness
-from annotate_dask.cluster.references import References
+from annotate_dask.annotators import training
+from annotate_dask.cluster.own_tables import read_own_table
+from annotate_dask.cluster.references import References, load_references
 from annotate_dask.errors import InputError
+from annotate_dask.neighbours import shortlists
 from annotate_dask.pipeline import cleaning, indexing, restoring
 from annotate_dask.pipeline.change import Change
 from annotate_storage.versions import all_cards, read_card
@@ -62,6 +66,28 @@ def test_a_few_new_keywords_start_from_the_last_model(rows, run):
     for name in models:
         qualities = [card_of(job, name).mean_average_precision for job in (warm, cold)]
         assert qualities[0] > qualities[1] - 0.06
+
+
+@pytest.mark.parametrize("then", [slice(4, 64), slice(6, 58)], ids=["some come", "some only go"])
+@pytest.mark.parametrize("shortest", [0, 300])
+def test_updated_neighbour_tables_have_the_nearest_rows(rows, run, monkeypatch, then, shortest):
+    monkeypatch.setattr(shortlists, "SHORTEST_SHORTLIST", shortest)
+    monkeypatch.setattr(shortlists, "SPARE_PLACES", 1)
+    monkeypatch.setattr(training, "PICTURES_PER_BATCH", 8)
+    run(rows[:58], image_neighbours=8)
+    job = run(rows[then], image_neighbours=8)
+    assert card_of(job).drift > 0
+    references = load_references(job.store, card_of(job).references["image"])
+    n = references.edges[-1]
+    for part, first in enumerate(references.edges[:-1]):
+        batch = references.batch(job.store, part)
+        table, own = read_own_table(references, batch, 8), np.c_[: len(batch)]
+        others = np.where(np.arange(n) == first + own, -1, np.arange(n)).astype(np.int32)
+        exact = references.measure(job.store, batch.descriptors("image"), others)
+        filled = table.rows >= 0
+        expected = exact.distances[own, table.rows][filled]
+        np.testing.assert_allclose(table.distances[filled], expected, atol=2e-3)
+        np.testing.assert_array_equal(*(np.sort(t.nearest(3).rows) for t in (table, exact)))
 
 
 def test_a_much_changed_collection_is_learned_from_scratch(rows, run):
