@@ -1,7 +1,7 @@
 """From 5,000 to 50,000 images, and then a night that adds 1%. It needs an idle machine.
 
 The images are distinct crops and flips of Corel5k's, with their keywords. They and the stores take
-about 8 GB under ANNOTATE_BENCH. `web_load.py` uses the larger store.
+about 8 GB under ANNOTATE_BENCH.
 """
 
 import os
@@ -16,6 +16,7 @@ import bench
 from bench import DATA, WORK
 
 WARMING, SIZES, ADDED = 100, (5_000, 50_000), 500
+NIGHTS = "1% more, without keywords", "1% more, with keywords"
 MODELS = ["tagprop", "rstm"]
 # Pixels cut from the left, top, right and bottom.
 CROPS = [(0, 0, 0, 0), (24, 16, 0, 0), (0, 16, 24, 0), (24, 0, 0, 16), (0, 0, 24, 16), (8,) * 4]
@@ -35,12 +36,14 @@ def write_tables():
     """In a process apart, whose memory does not count as the driver's."""
     rows = [r for name in ("train", "test") for r in bench.read_rows(DATA / f"corel5k/{name}.csv")]
     rows = [write_variant(rows[i % len(rows)], i // len(rows)) for i in range(SIZES[1] + ADDED)]
-    for n in (WARMING, *SIZES, len(rows)):
+    for n in (WARMING, *SIZES):
         bench.write_rows(table(n), rows[:n])
+    bench.write_rows(table(NIGHTS[0]), rows[:n] + [row | {"keywords": ""} for row in rows[n:]])
+    bench.write_rows(table(NIGHTS[1]), rows)
 
 
-def table(n):
-    return WORK / f"crops/{n}.csv"
+def table(name):
+    return WORK / f"crops/{name}.csv"
 
 
 def copy(store, but=""):
@@ -69,9 +72,9 @@ def main():
             store = bench.fresh(f"corel5k-classic-{n}")
             measure(f"{n:,}", flows.run, table(n), store, MODELS)
             measure(f"auto, {n:,}", flows.train, table(n), copy(store, but="neighbours"), ["auto"])
-        later = copy(store)
-        measure("Nothing new", flows.run, table(n), later, MODELS)
-        measure("1% more", flows.run, shutil.copy(table(n + ADDED), table(n)), later, MODELS)
+        measure("Nothing new", flows.run, table(n), copy(store), MODELS)
+        for night in NIGHTS:
+            measure(night, flows.run, shutil.copy(table(night), table(n)), copy(store), MODELS)
     report(results, peaks, WORK / store)
 
 
@@ -87,7 +90,8 @@ def report(results, peaks, store):
         ],
     )
     small, large = (f"{n:,}" for n in SIZES)
-    pairs = [(large, small), (f"auto, {large}", f"auto, {small}"), ("1% more", large)]
+    pairs = [(large, small), (f"auto, {large}", f"auto, {small}")]
+    pairs += [(night, large) for night in NIGHTS]
     ratios = [[f"{a} over {b}", f"{results[a][0] / results[b][0]:.3f}"] for a, b in pairs]
     bench.print_table("Ratios", ["Runs", "Ratio"], ratios)
     bench.print_table("Peak GiB so far", ["After", "Largest worker", "Driver"], peaks)

@@ -31,7 +31,7 @@ from annotate_flows import stages
 from annotate_storage import Store
 
 SMALL = {"sift_words": 48, "hue_words": 16, "working_size": 128}
-# Choosing these takes hundreds of steps, each of which is a round trip on a cluster.
+# Choosing these takes hundreds of steps.
 FIXED_RSTM = {"rstm_lambda": 100, "em_iterations": 5}
 
 

@@ -2,11 +2,14 @@
 
 import json
 import sys
+from contextlib import suppress
+from subprocess import PIPE
+from urllib.request import urlopen
 
 import numpy as np
 
 import harness
-from servers import command
+from servers import command, eventually, running
 
 SETTINGS = harness.as_options(harness.SMALL | harness.FIXED_RSTM)
 
@@ -22,6 +25,25 @@ def test_the_demo_starts_its_own_cluster_and_server(environment, tmp_path):
     hits = [line.split()[1] for line in done.stdout.splitlines() if line.endswith(".jpg")]
     assert len(hits) == 8
     assert sum({"boat", "sun"} <= set(truth[image]) for image in hits) >= 6
+
+
+OWNER = """
+from annotate_app.launching import start_prefect
+print(start_prefect().wait_for_url(), flush=True)
+input()
+"""
+
+
+def test_the_temporary_server_ends_when_its_owner_is_killed(environment):
+    def is_healthy():
+        with suppress(OSError), urlopen(f"{url}/health") as answer:
+            return json.load(answer)
+
+    with running(sys.executable, "-c", OWNER, env=environment, stdin=PIPE, stdout=PIPE) as owner:
+        url = owner.stdout.readline().strip()
+        assert is_healthy()
+        owner.kill()
+    eventually(lambda: not is_healthy(), seconds=30)
 
 
 def test_a_cluster_gives_the_scores_of_one_process(deployment, scenes, tmp_path):
@@ -78,8 +100,7 @@ indexing.build_index = fail_once
 
 @flow
 def mine():
-    options = {"settings": {"rstm_lambda": 100, "em_iterations": 5}, "scheduler": scheduler}
-    return annotate_flows.train(source, store, ["rstm", "tagprop"], **options)
+    return annotate_flows.train(source, store, ["rstm", "tagprop"], scheduler=scheduler)
 
 with Client(scheduler) as client, get_task_stream(client) as stream:
     run = mine()
