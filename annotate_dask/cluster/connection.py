@@ -25,6 +25,8 @@ SECONDS_FOR_WORKERS = 300
 _DASK_CONFIG = {
     # A model's parameters travel inside its tasks.
     "distributed.admin.large-graph-warning-threshold": "500MB",
+    # The scheduler's log of its messages would keep their arguments in the driver's memory.
+    "distributed.admin.low-level-log-length": 1,
     # The profiler's sampling costs more than many of the tasks.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
@@ -39,19 +40,35 @@ class Tally(NamedTuple):
 
 def tally(scores: NDArray[Any], labels: Labels, bins: Floats) -> Tally:
     """Share each known label between the two nearest `bins`, so that rounding changes little."""
-    n_words = labels.n_words
-    position = np.interp(scores, bins, np.arange(len(bins)))
-    lower = np.minimum(position.astype(np.int64), len(bins) - 2)
-    upper_share = position - lower
-    cells = lower + np.arange(n_words) * len(bins)
+    return Tally(*_count(np.ascontiguousarray(scores, np.float64), *labels.dense(), bins))
 
-    def count(chosen: NDArray[np.bool_]) -> Floats:
-        at, share, size = cells[chosen], upper_share[chosen], n_words * len(bins)
-        counts = np.bincount(at, 1 - share, size) + np.bincount(at + 1, share, size)
-        return counts.reshape(n_words, -1).astype(np.float64)
 
-    present, known = labels.dense()
-    return Tally(count(present), count(known & ~present))
+@njit(cache=True, nogil=True, error_model="numpy")
+def _count(
+    scores: Floats, present: NDArray[np.bool_], known: NDArray[np.bool_], bins: Floats
+) -> Floats:
+    counts = np.zeros((2, scores.shape[1], len(bins)))
+    for word in range(scores.shape[1]):
+        column = np.clip(scores[:, word], bins[0], bins[-1])
+        for i, lower in enumerate(_bins_below(column, bins)):
+            if known[i, word]:
+                upper_share = (column[i] - bins[lower]) / (bins[lower + 1] - bins[lower])
+                side = 0 if present[i, word] else 1
+                counts[side, word, lower] += 1 - upper_share
+                counts[side, word, lower + 1] += upper_share
+    return counts
+
+
+@njit(cache=True, nogil=True)
+def _bins_below(scores: Floats, bins: Floats) -> NDArray[np.uint64]:
+    """A binary search for all scores in step, which has no branch to mispredict."""
+    lower, left = np.zeros(len(scores), np.uint64), len(bins) - 1
+    while left > 1:
+        half = np.uint64(left // 2)
+        for i in range(len(scores)):
+            lower[i] += half * np.uint64(bins[lower[i] + half] <= scores[i])
+        left -= left // 2
+    return lower
 
 
 def fit_pooled(

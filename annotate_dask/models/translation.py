@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -20,6 +20,7 @@ from annotate_dask.sharded import Sharded
 
 Direction = Literal["forward", "backward", "symmetric"]
 Floats = NDArray[np.float64]
+Numbers = NDArray[np.uint32]
 
 SMALLEST_COUNT = 1e-12
 SMALLEST_PROBABILITY = 1e-30
@@ -70,35 +71,35 @@ def _alignments_both_ways(corpus: Corpus, tables: Tables) -> Tables:
 
 def _alignments(targets: sparse.csr_array, sources: sparse.csr_array, table: Floats) -> Floats:
     """Σ_i targets[i, a] sources[i, b] / Σ_b' sources[i, b'] table[a, b']"""
-    return _align(
-        targets.indptr,
-        targets.indices,
-        targets.data.astype(np.float64),
-        sources.indptr,
-        sources.indices,
-        sources.data.astype(np.float64),
-        table,
-    )
+    return _align(*_unpack(targets), *_unpack(sources), table)
 
 
-@njit(cache=True, nogil=True)
+def _unpack(matrix: sparse.csr_array) -> tuple[Numbers, Numbers, Floats]:
+    # Unsigned, so that the compiled loop does not test each index for wrapping around.
+    indptr, indices = (own.astype(np.uint32) for own in (matrix.indptr, matrix.indices))
+    return indptr, indices, matrix.data.astype(np.float64, copy=False)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
 def _align(
-    target_indptr: NDArray[Any],
-    targets: NDArray[Any],
+    target_indptr: Numbers,
+    targets: Numbers,
     target_counts: Floats,
-    source_indptr: NDArray[Any],
-    sources: NDArray[Any],
+    source_indptr: Numbers,
+    sources: Numbers,
     source_counts: Floats,
     table: Floats,
 ) -> Floats:
     out = np.zeros(table.shape)
     for i in range(len(target_indptr) - 1):
+        own = range(source_indptr[i], source_indptr[i + 1])
         for p in range(target_indptr[i], target_indptr[i + 1]):
-            total = 0.0
-            for q in range(source_indptr[i], source_indptr[i + 1]):
-                total += source_counts[q] * table[targets[p], sources[q]]
-            for q in range(source_indptr[i], source_indptr[i + 1]):
-                out[targets[p], sources[q]] += target_counts[p] * source_counts[q] / total
+            target, total = targets[p], 0.0
+            for q in own:
+                total += source_counts[q] * table[target, sources[q]]
+            share = target_counts[p] / total
+            for q in own:
+                out[target, sources[q]] += share * source_counts[q]
     return out
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -82,7 +83,7 @@ class Descriptors:
 
     def normalise(self) -> None:
         """Turn counts into shares, in place. They must be positive, and in order of bin."""
-        kernels.normalise_runs(self._runs(), self.histograms.data)
+        kernels.normalise_runs(self._runs, self.histograms.data)
 
     def distances_to(
         self, others: Descriptors, rows: NDArray[np.int32], out: NDArray[np.float32] | None = None
@@ -107,6 +108,7 @@ class Descriptors:
             kernels.histogram_distances(*self._raw(), *others._raw(), width, is_chi2, rows, out)
         return out
 
+    @cached_property
     def _runs(self) -> NDArray[np.int64]:
         edges = boundaries(split_layout(self.layout)[1])
         return kernels.find_runs(self.histograms.indptr.astype(np.int64), self._bins(), edges)
@@ -116,4 +118,4 @@ class Descriptors:
         return self.histograms.indices.astype(np.int32, copy=False).view(np.uint32)
 
     def _raw(self) -> tuple[NDArray[np.int64], NDArray[np.uint32], NDArray[np.float32]]:
-        return self._runs(), self._bins(), self.histograms.data
+        return self._runs, self._bins(), self.histograms.data

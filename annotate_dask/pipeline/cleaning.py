@@ -10,6 +10,7 @@ from annotate_dask.cluster.references import FOLDER as NEIGHBOURS
 from annotate_dask.cluster.references import load_references
 from annotate_dask.pipeline.change import Change
 from annotate_storage import Store, shards
+from annotate_storage.catalogue import among
 from annotate_storage.records import MARK
 from annotate_storage.schema import ModelCard
 from annotate_storage.versions import all_cards
@@ -56,8 +57,8 @@ def _unused(change: Change, cards: list[ModelCard]) -> list[str]:
     references = {name for card in cards for name in card.references.values()}
     everyone = catalogue.with_finished_shards(store, manifest.features).pictures
     # What an interrupted run has described is not yet known to be of no use.
-    is_new = ~everyone.picture.isin(catalogue.pictures.picture)
-    shown = everyone.picture.isin(catalogue.files.picture)
+    is_new = ~among(everyone.picture, catalogue.pictures.picture)
+    shown = among(everyone.picture, catalogue.files.picture)
     change.catalogue = replace(catalogue, pictures=everyone[shown])
     used_shards = set(everyone.shard[shown | is_new]).union(
         *(load_references(store, name).shards(store) for name in references)

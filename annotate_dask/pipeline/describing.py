@@ -16,6 +16,7 @@ from annotate_dask.pipeline.job import Job
 from annotate_dask.pipeline.preparing import distinct_pictures, load_features
 from annotate_dask.pipeline.scanning import require_readable
 from annotate_storage import Store
+from annotate_storage.catalogue import among
 from annotate_storage.schema import Skipped
 from annotate_storage.shards import FOLDER, Described, Shard
 from annotate_storage.store import Damaged
@@ -29,7 +30,7 @@ def describe(job: Job, *, all_sources: bool = False) -> None:
         raise Damaged(job.store, f"{FOLDER}/{name}", "it is missing")
     job.catalogue = job.catalogue.with_finished_shards(job.store, features)
     new = distinct_pictures(job.all_files() if all_sources else job.files)
-    new = new[~new.picture.isin(job.catalogue.pictures.picture)]
+    new = new[~among(new.picture, job.catalogue.pictures.picture)]
     todo = list(zip(new.picture, new.url, strict=True))
     parts = [todo[rows] for rows in job.cluster.cut(len(todo), job.settings.shard_size)]
     problems: dict[str, str] = {}

@@ -17,6 +17,7 @@ from annotate_dask.pipeline.labelling import keyed, label_matrix
 from annotate_dask.pipeline.service import serving
 from annotate_dask.search.collection import HUMAN_LOG_ODDS
 from annotate_dask.trained import load_model
+from annotate_storage.catalogue import among
 from annotate_storage.index import Index
 from annotate_storage.records import Record, content_name
 from annotate_storage.schema import INDEXED
@@ -75,7 +76,7 @@ def build_index(change: Change) -> None:
 
 def _indexed_files(change: Change) -> pd.DataFrame:
     files = change.catalogue.readable
-    files = files[files.indexed & files.picture.isin(change.catalogue.pictures.picture)]
+    files = files[files.indexed & among(files.picture, change.catalogue.pictures.picture)]
     return files.drop_duplicates("url", keep="last").sort_values("url")
 
 

@@ -15,7 +15,7 @@ from annotate_dask.images.thesaurus import Thesaurus
 from annotate_dask.models.labels import Labels
 from annotate_dask.pipeline.job import Job
 from annotate_dask.settings import Settings
-from annotate_storage.catalogue import Catalogue, frame
+from annotate_storage.catalogue import Catalogue, among, frame
 from annotate_storage.schema import FROM_LIST, FROM_REVIEW, LABELS
 
 
@@ -43,8 +43,8 @@ def record_source(job: Job, *, indexed: bool) -> None:
     else:
         job.catalogue = catalogue.with_files(source, files)
     labels = job.catalogue.listed[job.catalogue.listed.source == source]
-    job.run.labelled = int(files.picture.isin(labels.picture).sum())
-    job.run.removed += old.picture[~old.picture.isin(files.picture)].nunique()
+    job.run.labelled = int(among(files.picture, labels.picture).sum())
+    job.run.removed += old.picture[~among(old.picture, files.picture)].nunique()
 
 
 def thesaurus_of(catalogue: Catalogue, settings: Settings) -> Thesaurus:

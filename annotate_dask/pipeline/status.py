@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from annotate_storage import Store
-from annotate_storage.catalogue import Catalogue
+from annotate_storage.catalogue import Catalogue, among
 from annotate_storage.versions import read_card
 
 
@@ -23,7 +23,7 @@ def status(store: Store) -> dict[str, Any]:
         "settings": manifest.settings,
         "sources": {s: int(n) for s, n in catalogue.readable.groupby("source").size().items()},
         "images": len(readable),
-        "labelled": int(readable.picture.isin(catalogue.labels.picture).sum()),
+        "labelled": int(among(readable.picture, catalogue.labels.picture).sum()),
         "indexed": catalogue.readable.url[catalogue.readable.indexed].nunique()
         if manifest.index
         else 0,

@@ -17,6 +17,7 @@ from annotate_dask.review.learner import choose_questions
 from annotate_dask.search.collection import Collection
 from annotate_dask.search.ranking import Hit, hits
 from annotate_dask.settings import Settings
+from annotate_storage.catalogue import among
 from annotate_storage.decisions import Decision, latest_decisions, write_decisions
 from annotate_storage.schema import FROM_LIST
 
@@ -63,7 +64,7 @@ def ask(collection: Collection, typed: str, n: int, skip: Sequence[str] = ()) ->
 def decide(collection: Collection, answers: Sequence[Answer]) -> list[Answer]:
     """Store all of `answers` or none. Returns the answers that would undo them."""
     asked = pd.Series([answer.picture for answer in answers])
-    for picture in asked[~asked.isin(collection.catalogue.files.picture)]:
+    for picture in asked[~among(asked, collection.catalogue.files.picture)]:
         raise InputError(f"the store has no picture {picture}")
     words = {typed: spell(collection, typed) for typed in {answer.keyword for answer in answers}}
     decisions = [Decision(p, normalise(words[k]), words[k], present) for p, k, present in answers]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from contextlib import ExitStack
 from typing import Any
@@ -47,6 +48,9 @@ def launch(flow: str, workers: int | None, scheduler: str | None, **parameters: 
     from annotate_dask.cluster.connection import local_scheduler, reach
 
     with ExitStack() as stack:
+        # A source's rows are many small objects, which the collector would walk again and again.
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(10_000)
         if scheduler is None:
             scheduler, workers = stack.enter_context(local_scheduler(workers))
         else:

@@ -7,8 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from annotate_storage import shards
 from annotate_storage.decisions import read_decisions
@@ -28,6 +31,12 @@ def frame(schema: pa.Schema, rows: Iterable[Sequence[Any]] = ()) -> pd.DataFrame
     """Rows as a data frame with the columns and types of `schema`."""
     columns = list(zip(*rows, strict=True)) or [()] * len(schema)
     return pa.table([list(column) for column in columns], schema=schema).to_pandas()
+
+
+def among(pictures: pd.Series, others: pd.Series | list[str]) -> NDArray[np.bool_]:
+    """``pictures.isin(others)``, for which pandas would convert each of `others` in Python."""
+    own, known = (pa.array(column, pa.large_string()) for column in (pictures, others))
+    return np.array(pc.is_in(own, known))
 
 
 @dataclass(frozen=True)
@@ -69,7 +78,8 @@ class Catalogue:
     @cached_property
     def labels(self) -> pd.DataFrame:
         """All that people have stated. A decision rests while no file shows its picture."""
-        return _append(self.listed, self.decisions[self.decisions.picture.isin(self.files.picture)])
+        shown = among(self.decisions.picture, self.files.picture)
+        return _append(self.listed, self.decisions[shown])
 
     def with_finished_shards(self, store: Store, features: str | None) -> Catalogue:
         """Take in every complete shard not yet listed, those of an interrupted run too."""
@@ -104,7 +114,7 @@ class Catalogue:
         A run fills its shards in order of picture. Taking the shards in that order too makes the
         result, and so the breaking of ties, the same whatever their size.
         """
-        found = self.pictures[self.pictures.picture.isin(set(pictures))].sort_values("picture")
+        found = self.pictures[among(self.pictures.picture, list(pictures))].sort_values("picture")
         by_shard = pd.factorize(found.shard)[0].argsort(kind="stable")
         return found.iloc[by_shard].reset_index(drop=True)
 
