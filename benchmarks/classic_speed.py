@@ -7,7 +7,6 @@ import os
 import sys
 import time
 from contextlib import contextmanager
-from functools import cache
 
 import cv2
 import numpy as np
@@ -24,6 +23,8 @@ from bench import DATA, print_table
 PHOTOS_TIMED = 60
 # The baseline's all-pairs step and its fit grow with the queries, and are timed on this many.
 QUERIES = 450
+# Compiling, and a shared machine's other users, only ever add time, so the best round counts.
+ROUNDS = 3
 TRAIN, TEST = DATA / "corel5k/train.csv", DATA / "corel5k/test.csv"
 
 
@@ -55,7 +56,6 @@ def descriptors():
     print_table("Descriptors, ms an image", ["Photos", "Baseline", "Ours", "Ratio"], rows)
 
 
-@cache
 def ours_from_photos(workers):
     """The seconds that starting took, those of the work, and the result on the test images."""
     seconds, store = {}, bench.fresh("corel5k-classic-speed")
@@ -104,17 +104,19 @@ def tagprop():
 
 
 def workers():
-    cores, runs = sorted(os.sched_getaffinity(0)), []
-    for n in (2, 1):
+    cores, seconds, scores = sorted(os.sched_getaffinity(0)), {1: [], 2: []}, {}
+    for n in (2, 1) * ROUNDS:
         bench.pin(cores[:n])
-        runs.append(ours_from_photos(n))
+        _, work, evaluation = ours_from_photos(n)
+        seconds[n].append(work)
+        scores[n] = by_picture(evaluation)
     bench.pin(cores)
-    (_, two, by_two), (_, one, by_one) = runs
-    difference = np.abs(by_picture(by_one) - by_picture(by_two)).max()
+    rounds = [", ".join(f"{own:.0f}" for own in seconds[n]) for n in (1, 2)]
+    ratio, difference = min(seconds[1]) / min(seconds[2]), np.abs(scores[1] - scores[2]).max()
     print_table(
         "TagProp from the Corel5k photos to scores, start-up aside",
-        ["One worker on one core, s", "Two on two, s", "Ratio", "Largest difference in a score"],
-        [[f"{one:.0f}", f"{two:.0f}", f"{one / two:.2f}×", f"{difference:.1e}"]],
+        ["One worker on one core, s", "Two on two, s", "Best over best", "Largest difference"],
+        [[*rounds, f"{ratio:.2f}×", f"{difference:.1e}"]],
     )
 
 
