@@ -60,6 +60,6 @@ def launch(flow: str, workers: int | None, scheduler: str | None, **parameters: 
 
         require_server()
         if server:
-            addresses = {PREFECT_API_URL: server.wait_for_url(), PREFECT_UI_URL: ""}
-            stack.enter_context(temporary_settings(addresses))
+            url = server.wait_for_url()
+            stack.enter_context(temporary_settings({PREFECT_API_URL: url, PREFECT_UI_URL: ""}))
         return getattr(annotate_flows, flow)(**parameters, workers=workers, scheduler=scheduler)
