@@ -112,3 +112,17 @@ def test_a_burst_is_one_group_and_other_pictures_are_not(n):
     groups = link_groups(near_duplicates(embeddings, index), rng.random(n))
     assert len(set(groups[:4])) == 1
     assert sorted(groups[3:]) == list(range(n - 3))
+
+
+@pytest.mark.parametrize("length", [3, 700])
+def test_within_gives_the_nearest_rows_under_each_limit(length, monkeypatch):
+    monkeypatch.setattr(index_module, "ROWS_AT_ONCE", 50)
+    rng = np.random.default_rng(0)
+    embeddings, queries = (rng.normal(size=(n, 5)).astype(np.float32) for n in (600, 40))
+    cells = np.vstack([embeddings[:4, :-1], np.full((1, 4), 99, np.float32)])  # One stays empty.
+    limits = np.append(rng.uniform(0, 4, 38), [np.inf, -np.inf]).astype(np.float32)
+    found = NeighbourIndex(cells, [embeddings]).within(queries, limits, length)
+    all_squares = cdist(queries, embeddings, "sqeuclidean")
+    for rows, squares, limit in zip(found, all_squares, limits, strict=True):
+        nearest = np.argsort(squares)[:length]
+        assert sorted(rows[rows >= 0]) == sorted(nearest[squares[nearest] < limit])

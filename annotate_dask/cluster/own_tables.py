@@ -83,7 +83,7 @@ class _Writer:
             rows = slice(stop - len(span), stop)
             own = table[rows]
             arrays = {"rows": own.rows, "distances": own.distances, "radii": own.radii()}
-            record.write(arrays | {"reach": reach[rows]}, {})
+            record.write(arrays | {"reach": reach[rows]}, {}, quick=True)
 
     def find(
         self, own: NDArray[np.int64], embeddings: Floats, queries: Descriptors

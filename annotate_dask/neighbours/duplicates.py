@@ -16,8 +16,8 @@ LINKS_PER_IMAGE = 8
 
 def near_duplicates(embeddings: NDArray[np.float32], index: NeighbourIndex) -> NDArray[np.int32]:
     """(n_images, n) rows that show nearly the same picture, padded with -1."""
-    squares, rows = index.search(embeddings, LINKS_PER_IMAGE)
-    return np.where(squares < DUPLICATE_DISTANCE, rows, -1).astype(np.int32)
+    limits = np.full(len(embeddings), DUPLICATE_DISTANCE, np.float32)
+    return index.within(embeddings, limits, LINKS_PER_IMAGE)
 
 
 def link_groups(links: NDArray[np.int32], order: NDArray[np.floating]) -> NDArray[np.int64]:

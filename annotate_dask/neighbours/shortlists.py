@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from annotate_dask.neighbours.index import NeighbourIndex
+from annotate_dask.neighbours.index import NeighbourIndex, as_others
 
 # The shortlist is this many times as long as the number of neighbours wanted.
 SHORTLIST_FACTOR = 3
@@ -43,7 +43,7 @@ def draw_shortlist(
     """Enough training rows to pick `k` from under any weights. `groups` is for leave-one-out."""
     length = shortlist_length(k)
     asked = length + SPARE_PLACES if groups else length
-    squares, rows = index.search_others(embeddings, asked)
+    squares, rows = index.search(as_others(embeddings), asked)
     if groups:
         rows = _to_front(leave_out(rows, groups))
     reach = squares[:, -1] if len(index) > asked else np.full(len(rows), np.inf, np.float32)
@@ -55,9 +55,8 @@ def within_reach(
     embeddings: NDArray[np.float32], reach: NDArray[np.float32], index: NeighbourIndex, k: int
 ) -> NDArray[np.int32]:
     """The rows of another `index` that would have got on the queries' shortlists."""
-    squares, rows = index.search_others(embeddings, shortlist_length(k))
-    rows[squares > reach[:, None]] = -1
-    return np.sort(rows[:, : (rows >= 0).sum(axis=1).max(initial=0)])
+    rows = np.sort(index.within(as_others(embeddings), reach, shortlist_length(k)))
+    return rows[:, (rows >= 0).any(axis=0)]
 
 
 def leave_out(rows: NDArray[np.int32], groups: Groups) -> NDArray[np.int32]:

@@ -25,6 +25,8 @@ from annotate_storage.store import Damaged, Store
 
 MARK = "zarr.json"
 CHUNK_BYTES = 8 << 20
+_SMALL = BloscCodec(cname="zstd", clevel=1, shuffle="shuffle")
+_QUICK = BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")
 
 
 def content_name(*content: Any) -> str:
@@ -60,16 +62,24 @@ class Record:
         for name in self.facts().get("arrays", found):
             self.read(name)
 
-    def write(self, arrays: Mapping[str, NDArray[Any]], facts: Mapping[str, Any]) -> None:
+    def write(
+        self, arrays: Mapping[str, NDArray[Any]], facts: Mapping[str, Any], *, quick: bool = False
+    ) -> None:
         """Write the arrays, then the mark. Doing so twice is harmless."""
         if self.is_complete():
             return
         for name, array in arrays.items():
-            self.write_array(name, array)
+            self.write_array(name, array, quick=quick)
         self.complete({**facts, "arrays": list(arrays)})
 
-    def write_array(self, name: str, array: NDArray[Any], *, by_row: bool = False) -> None:
-        """Write one array. `by_row` makes each row readable alone, still within one file."""
+    def write_array(
+        self, name: str, array: NDArray[Any], *, by_row: bool = False, quick: bool = False
+    ) -> None:
+        """Write one array.
+
+        `by_row` makes each row readable alone, still within one file. `quick` takes more room and
+        less time, for what is rewritten often.
+        """
         tail = tuple(max(1, side) for side in array.shape[1:])
         rows = max(1, min(len(array), CHUNK_BYTES // (array.itemsize * int(np.prod(tail)))))
         # Zarr would first delete what is there, which a task that runs twice must not do.
@@ -79,7 +89,7 @@ class Record:
             data=array,
             chunks=(1 if by_row else rows, *tail),
             shards=(rows, *tail) if by_row else None,
-            compressors=[BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"), Crc32cCodec()],
+            compressors=[_QUICK if quick else _SMALL, Crc32cCodec()],
             chunk_key_encoding={"name": "default", "separator": "."},
             config={"write_empty_chunks": True},
         )
