@@ -100,8 +100,9 @@ def _fit_with_segments(training: Training) -> Fitted[RegionAnnotator]:
         training.once(fit_tagprop),
         training.sample(IMAGES_FOR_SEGPROP).once(fit_segprop),
     )
-    training.cluster.release_memory()
     sketches = training.batches.map("load", _sketches, projection)
+    training.cluster.empty_caches()
+    training.cluster.release_memory()
     blend, held_out = fit_blend(sketches, training.examples, seed=training.settings.seed)
     return Fitted(
         SegmentAuto(blend, projection, tagprop.annotator, segprop.annotator),

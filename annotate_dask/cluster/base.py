@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from annotate_dask.cluster.cache import forget_all
 from annotate_dask.cluster.memory import return_freed_memory
 from annotate_dask.progress import Progress
 from annotate_dask.sharded import Sharded
@@ -28,6 +29,10 @@ class Cluster:
     def release_memory(self) -> None:
         """Between stages, so that what one has freed does not add to the next one's peak."""
         return_freed_memory()
+
+    def empty_caches(self) -> None:
+        """Before a step that needs the room, and none of what was read."""
+        forget_all()
 
     def spread(self, parts: Sequence[T]) -> Sharded[T]:
         """Hand small `parts` to the workers, which keep them and what is made from them."""

@@ -24,3 +24,8 @@ _lock = threading.Lock()
 def kept(load: F) -> F:
     """Remember a loader's latest results, within one budget for the whole process."""
     return cast(F, cached(_cache, key=lambda *args: hashkey(load, *args), lock=_lock)(load))
+
+
+def forget_all() -> None:
+    with _lock:
+        _cache.clear()

@@ -16,6 +16,7 @@ from distributed import Client, Future, as_completed
 from toolz import groupby, partition_all
 
 from annotate_dask.cluster.base import Cluster
+from annotate_dask.cluster.cache import forget_all
 from annotate_dask.cluster.memory import return_freed_memory
 from annotate_dask.progress import Progress
 from annotate_dask.sharded import Part, Sharded, add
@@ -43,6 +44,10 @@ class DaskCluster(Cluster):
     def release_memory(self) -> None:
         super().release_memory()
         self.client.run(return_freed_memory, on_error="ignore")
+
+    def empty_caches(self) -> None:
+        super().empty_caches()
+        self.client.run(forget_all, on_error="ignore")
 
     def spread(self, parts: Sequence[T]) -> Sharded[T]:
         # Made by tasks, not scattered: Dask can then make them again when a worker dies.
