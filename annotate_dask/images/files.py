@@ -16,6 +16,7 @@ import fsspec
 from annotate_dask.errors import InputError, UnreadableImage
 
 _PROTOCOL = re.compile(r"([a-z][a-z0-9+]+)://")
+_LOCAL = fsspec.filesystem("file")
 
 
 def read_bytes(url: str) -> bytes:
@@ -45,7 +46,7 @@ def is_there(url: str) -> bool:
 def filesystem(url: str) -> fsspec.AbstractFileSystem:
     protocol = _PROTOCOL.match(url)
     # A worker outlives many runs, and files change between them.
-    return fsspec.filesystem(protocol[1] if protocol else "file", use_listings_cache=False)
+    return fsspec.filesystem(protocol[1], use_listings_cache=False) if protocol else _LOCAL
 
 
 def is_remote(path: str) -> bool:

@@ -53,9 +53,9 @@ def scan(job: Job) -> None:
     ]
     parts = [asked[rows] for rows in job.cluster.cut(len(asked), FILES_PER_TASK)]
     reader = KeywordReader(job.settings.keyword_separator, job.settings.encoding)
-    found = {}
+    found = {photo.seen.url: photo for photo in asked}
     with job.cluster.progress.stage("scan"):
-        for part in job.cluster.stream("scan", _look_at_all, parts, reader):
+        for part in job.cluster.stream("scan", _find_changes, parts, reader):
             _require_same_view(photo.seen.url for photo in part if photo.unreached)
             found.update({photo.seen.url: photo for photo in part})
     rows = ((job.source.location, e.image, *found[e.url].seen, False) for e in job.source.entries)
@@ -114,8 +114,8 @@ def _require_same_view(unreached: Iterable[str]) -> None:
             )
 
 
-def _look_at_all(photos: Sequence[_Photo], reader: KeywordReader) -> list[_Photo]:
-    return [_look(photo, reader) for photo in photos]
+def _find_changes(photos: Sequence[_Photo], reader: KeywordReader) -> list[_Photo]:
+    return [new for old in photos if (new := _look(old, reader)) != old]
 
 
 def _look(old: _Photo, reader: KeywordReader) -> _Photo:

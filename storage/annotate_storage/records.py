@@ -50,7 +50,9 @@ class Record:
         try:
             # Every chunk is written, so a missing one is damage and must not read as zeros.
             array = zarr.open_array(self._location(name), mode="r", zarr_format=3)
-            if array.size and array.nchunks_initialized < array.nchunks:
+            files = self.store.fs.ls(self.store.url(f"{self.path}/{name}"), detail=False)
+            n_found = sum(file.rpartition("/")[2].startswith("c.") for file in files)
+            if array.size and n_found * (array.shards or array.chunks)[0] < array.shape[0]:
                 raise FileNotFoundError("a chunk is missing")
             return np.asarray(array[...] if selection is ... else array.oindex[selection])
         except (FileNotFoundError, RuntimeError, ValueError) as error:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,4 +85,5 @@ class Shard:
 
     def read(self, column: str) -> list[NDArray[Any]]:
         """Each picture's part of a column."""
-        return np.split(self.record.read(column), np.cumsum(self.facts["lengths"][column])[:-1])
+        values, edges = self.record.read(column), accumulate([0, *self.facts["lengths"][column]])
+        return [values[start:stop] for start, stop in pairwise(edges)]
