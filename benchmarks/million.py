@@ -28,6 +28,8 @@ from annotate_dask.features.registry import language_part
 from annotate_dask.features.siglip2.texts import load_encoder
 from annotate_dask.models.fusion import Fusion
 from annotate_dask.models.sigmoids import Sigmoids
+from annotate_dask.review.teaching import Answer, decide
+from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.state import Snapshot
 from annotate_storage import Store
 from annotate_storage.runs import latest_runs
@@ -50,7 +52,7 @@ def bytes_since(folder, moment):
 
 
 def run(archive, store):
-    """Its seconds, the bytes that it wrote, and the peaks of the driver and of a worker."""
+    """Its seconds, the bytes that it wrote, the peaks of the driver and a worker, its model."""
     options = [f"--set={name}={value}" for name, value in stand_ins().items()]
     start, driver, worker = time.time(), 0, 0
     process = psutil.Popen([*ANNOTATE, "run", archive.root, "--store", store, *options], stdout=2)
@@ -62,7 +64,8 @@ def run(archive, store):
                     worker = max(worker, sum(map(peak_gib, [child, *child.children()])))
         time.sleep(0.25)
     assert process.returncode == 0
-    return time.time() - start, bytes_since(store, start), driver, worker
+    seconds, snapshot = time.time() - start, Snapshot.open(store)
+    return seconds, bytes_since(store, start), driver, worker, snapshot.model().version
 
 
 def runs(archive, store, n_files, *, with_nights):
@@ -78,17 +81,21 @@ def runs(archive, store, n_files, *, with_nights):
         first = sum(earlier[-1].seconds.values())
         print(f"\nThe first {earlier[-1].images:,} were published after {first:.0f} s of stages.")
     if with_nights:
-        archive.add_folder(nights[0], with_keywords=False)
+        archive.add_folder(nights[0])
+        results["1,000 more, a tenth with keywords"] = run(archive, store)
+        archive.add_folder(nights[1], with_keywords=False)
         results["1,000 more, without keywords"] = run(archive, store)
-        archive.add_folder(nights[1])
-        results["1,000 more, retraining"] = run(archive, store)
+        snapshot = Snapshot.open(store)
+        picture, word = snapshot.catalogue.readable.picture.iloc[1], archive.words[0]
+        decide(Collection(snapshot), [Answer(picture, word, True)])
+        results["After one decision"] = run(archive, store)
     seconds, written, *_ = results["First run"]
     rows = [
-        [name, f"{s:.0f}", s / seconds, f"{b / 1e6:,.0f}", b / written, f"{d:.2f}", f"{w:.2f}"]
-        for name, (s, b, d, w) in results.items()
+        [name, f"{s:.0f}", s / seconds, f"{b / 1e6:,.0f}", b / written, f"{d:.2f}", f"{w:.2f}", v]
+        for name, (s, b, d, w, v) in results.items()
     ]
     headings = ["Run", "Seconds", "% of first", "MB", "% of first", "Driver, GiB", "Worker, GiB"]
-    bench.print_table(store.name, headings, rows)
+    bench.print_table(store.name, [*headings, "Model"], rows)
 
 
 def exact_scores(snapshot, words, texts, pictures):

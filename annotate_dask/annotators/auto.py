@@ -111,8 +111,6 @@ def fit_with_segments(training: Training) -> Fitted[RegionAnnotator]:
         training.sample(IMAGES_FOR_SEGPROP).once(fit_segprop),
     )
     sketches = training.batches.map("sketch", _sketches, projection)
-    training.cluster.empty_caches()
-    training.cluster.release_memory()
     ridge, held_out = fit_ridge(training, sketches)
     return Fitted(
         SegmentAuto(ridge, projection, tagprop.annotator, segprop.annotator),
@@ -123,6 +121,8 @@ def fit_with_segments(training: Training) -> Fitted[RegionAnnotator]:
 def fit_ridge(
     training: Training, vectors: Sharded[Float32s]
 ) -> tuple[KeywordRidge, Sharded[Float64s]]:
+    training.cluster.empty_caches()
+    training.cluster.release_memory()
     seed, is_partial = training.settings.seed, training.stated is not None
     return fit_keyword_ridge(vectors, training.examples, seed=seed, is_partial=is_partial)
 

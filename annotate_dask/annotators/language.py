@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from toolz import partition_all
 
 from annotate_dask.annotators.auto import fit_ridge
 from annotate_dask.annotators.base import Fitted, Inputs, RegionAnnotator
@@ -21,9 +23,11 @@ from annotate_dask.models.locator import BACKDROPS, Locator
 from annotate_dask.models.word_order import word_order
 from annotate_dask.numerics.arrays import Float32s, Float64s, unit_rows
 from annotate_dask.numerics.sharded import Sharded
+from annotate_storage.records import Record
 
 #: It gives SigLIP's vector about twice the say of DINOv2's three, whose spread is larger.
 LANGUAGE_WEIGHT = 3.0
+TEXTS_PER_TASK = 512
 
 
 @dataclass(frozen=True)
@@ -92,13 +96,19 @@ def _read_texts(training: Training) -> tuple[Float32s, Float32s]:
     known = dict(zip(earlier.texts, earlier.vectors, strict=True)) if earlier else {}
     wanted = list(dict.fromkeys(text for own in (*training.texts, BACKDROPS) for text in own))
     if new := [text for text in wanted if text not in known]:
-        # Not `load_encoder`, which would keep the tower in the driver's memory.
-        features = str(language_part(training.batch.features))
-        encoder = TextEncoder(text_record(training.store, features))
-        known |= zip(new, encoder.vectors(new), strict=True)
-    training.warm.keep("texts", _Texts(tuple(wanted), np.array([known[text] for text in wanted])))
+        tower = text_record(training.store, str(language_part(training.batch.features)))
+        parts = list(partition_all(TEXTS_PER_TASK, new))
+        for vectors in training.cluster.stream("read-words", _vectors, parts, tower):
+            known |= vectors
+    kept = training.warm.keep("texts", _Texts(tuple(wanted), np.array([known[t] for t in wanted])))
+    known = dict(zip(kept.texts, kept.vectors, strict=True))
     names = [_blend([known[text] for text in own]) for own in training.texts]
     return np.array(names), np.array([known[text] for text in BACKDROPS])
+
+
+def _vectors(texts: Sequence[str], tower: Record) -> dict[str, Float32s]:
+    # Not `load_encoder`, which would keep the tower in memory.
+    return dict(zip(texts, TextEncoder(tower).vectors(texts), strict=True))
 
 
 def _blend(vectors: list[Float32s]) -> Float32s:

@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import pyarrow as pa
 
@@ -18,6 +20,18 @@ def keep_freed_memory() -> None:
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 128 << 20)
         _GLIBC.mallopt(_M_TOP_PAD, 64 << 20)
         _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+
+
+@contextmanager
+def large_arrays_apart() -> Iterator[None]:
+    """Each is then returned when it is freed. In the heap, they would leave holes that stay."""
+    if _GLIBC:
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 256 << 10)
+    try:
+        yield
+    finally:
+        if _GLIBC:
+            _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
 
 
 def return_freed_memory() -> None:

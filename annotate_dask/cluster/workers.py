@@ -196,8 +196,8 @@ class _OnWorkers(Sharded[Part]):
         """The last task for each group of parts."""
         inputs = [self, *(arg for arg in args if isinstance(arg, Sharded))]
         call = _Call(function, (_Input, *(_Input if isinstance(a, Sharded) else a for a in args)))
-        shared = []
-        if len(groups) > SHARE_AMONG_OVER and _pickled_bytes(call) > SHARE_OVER_BYTES:
+        shared, n_tasks = [], sum(-(-len(group) // PARTS_PER_SUM) for group in groups)
+        if n_tasks > SHARE_AMONG_OVER and _pickled_bytes(call) > SHARE_OVER_BYTES:
             # Otherwise the scheduler would hold one copy of the arguments for every task.
             shared = [self._cluster.submit("parameters", _Call(_itself, (call,)))]
         futures = []

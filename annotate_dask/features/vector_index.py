@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from annotate_dask.features.registry import language_part
@@ -41,6 +42,15 @@ class VectorIndex(InParts):
             known = {part: own for part, own in _last_read.pop(kind, {}).items() if part in parts}
             read = _last_read[kind] = {part: known.get(part) or _read(part, kind) for part in parts}
         return CodedVectors(list(read.values()), self.rows_of(pictures))
+
+    def read(self, kind: Kind, pictures: Iterable[str]) -> Float32s:
+        """Some of the `vectors`, with only one part in memory at a time."""
+        keys, places, found = pd.Index(picture_keys(pictures)), [], []
+        for name, own in self.keys.items():
+            if len(rows := np.flatnonzero((at := keys.get_indexer(own)) >= 0)):
+                places.append(at[rows])
+                found.append(_read(self.parts[name], kind).decoded(rows))
+        return np.concatenate(found)[np.argsort(np.concatenate(places))]
 
 
 def read_embeddings(part: Record, rows: NDArray[np.intp]) -> Float32s:

@@ -102,7 +102,10 @@ def fit_calibration(
     passed_over: NDArray[np.bool_] | None = None,
 ) -> Calibration:
     """`held_out` has the logarithms of scores in [0, 1], each (n_rows, n_words)."""
-    counts = held_out.sum("calibrate", _tally, examples)
+    return held_out.total("calibrate", _tally, examples).collect("calibrate", _from, passed_over)[0]
+
+
+def _from(counts: Tally, passed_over: NDArray[np.bool_] | None) -> Calibration:
     if passed_over is not None:
         counts = Tally(*(side * ~passed_over[:, None] for side in counts))
     n_examples, bins = counts.present.sum(axis=1), bins_for(len(counts.present))

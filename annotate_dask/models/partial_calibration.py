@@ -76,7 +76,10 @@ def fit_partial_calibration(
     passed_over: NDArray[np.bool_] | None = None,
 ) -> Calibration:
     """As `fit_calibration`. Its precisions count each open label by its probability."""
-    counts = held_out.sum("calibrate", _count, labels)
+    return held_out.total("calibrate", _count, labels).collect("calibrate", _from, passed_over)[0]
+
+
+def _from(counts: _Counts, passed_over: NDArray[np.bool_] | None) -> Calibration:
     counts = counts if passed_over is None else counts.of_words(~passed_over)
     is_learned = counts.examples.sum(axis=1) > 0
     counts = counts.of_words(is_learned)

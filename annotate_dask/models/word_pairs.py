@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from annotate_dask.numerics.arrays import Float32s, unit_rows
+from annotate_dask.numerics.arrays import Float32s, rows_at_once, unit_rows
 
 #: The cosine that two names need if their pictures are `SAME`, and how much more for less.
 RELATED, SAME, TRADE = 0.5, 0.95, 3.0
@@ -26,7 +26,7 @@ SYNONYMOUS, MOST_TOGETHER = 0.82, 0.2
 BESIDE_SPELLING, ALONE, FEWEST_ALONE = 0.6, 0.985, 12
 #: `boat` and `goat` are no slip, and so are many other short words.
 SHORTEST_SLIP = 5
-N_CANDIDATES, WORDS_AT_ONCE = 4, 512
+N_CANDIDATES = 4
 
 Evidence = Literal["spelling", "meaning", "pictures"]
 
@@ -108,7 +108,7 @@ def _spelled_alike(names: Sequence[str]) -> Iterator[tuple[int, int]]:
 
 def _nearest(vectors: Float32s) -> Iterator[tuple[int, int]]:
     n = min(N_CANDIDATES + 1, len(vectors))
-    for start in range(0, len(vectors), WORDS_AT_ONCE):
-        cosines = vectors[start : start + WORDS_AT_ONCE] @ vectors.T
+    for start in range(0, len(vectors), step := rows_at_once(len(vectors), len(vectors))):
+        cosines = vectors[start : start + step] @ vectors.T
         for word, others in enumerate(np.argpartition(-cosines, n - 1)[:, :n].tolist(), start):
             yield from ((min(word, other), max(word, other)) for other in others if other != word)

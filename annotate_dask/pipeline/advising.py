@@ -10,6 +10,9 @@ from annotate_dask.pipeline.work import Work
 from annotate_dask.review.proposals import propose
 from annotate_dask.snapshot.state import Snapshot
 
+#: Comparing all words with one another is then left to `annotate words`.
+MOST_WORDS = 5000
+
 
 def note_oddities(work: Work, examples: TrainingSet) -> None:
     rows = examples.table.learned_rows
@@ -28,7 +31,9 @@ def note_oddities(work: Work, examples: TrainingSet) -> None:
 
 
 def note_untidy_words(work: Work, snapshot: Snapshot) -> None:
-    if work.run.trained and (proposals := propose(snapshot, quick=True)):
+    if not work.run.trained or len(snapshot.catalogue.words) > MOST_WORDS:
+        return
+    if proposals := propose(snapshot, quick=True):
         some = [f"{p.keyword} and {p.into}" if p.into else p.keyword for p in proposals[:3]]
         work.note(
             f"Some words seem to be one word, or not to be seen in pictures ({'; '.join(some)}). "

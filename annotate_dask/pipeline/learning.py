@@ -34,7 +34,7 @@ from annotate_storage import persistence
 from annotate_storage.keys import is_among, picture_keys, sample_of
 from annotate_storage.records import content_name
 from annotate_storage.schema import ModelCard, WordQuality
-from annotate_storage.scores import Scores, write_scores
+from annotate_storage.scores import write_scores
 from annotate_storage.store import new_id
 from annotate_storage.tables import among
 from annotate_storage.versions import model_record
@@ -43,6 +43,9 @@ from annotate_storage.versions import model_record
 MOST_DRIFT = 0.25
 # Pictures without keywords call for a training once they have doubled, and grown by this many more.
 NEW_UNLABELLED = 100
+# A new version scores every picture anew. So in a large store it waits for this share of further
+# examples, in all or of one word, unless something else has changed.
+LARGE_STORE, WORTH_TRAINING, WORTH_TRAINING_A_WORD = 20_000, 0.01, 0.1
 # The pictures that show regions what is usual.
 N_USUAL = 256
 NO_KEYWORDS_LEFT = "No image has keywords any more. The last models stay in service."
@@ -149,17 +152,38 @@ class Learner:
         return snapshot
 
     def _is_current(self, name: str) -> bool:
-        """Whether the version in service, or the newest, was trained on just this."""
+        """Whether the version in service, or the newest, was trained on this or nearly this."""
         manifest = self._snapshot.manifest
         versions = filter(None, (manifest.models.get(name), manifest.newest.get(name)))
-        return any(
-            card.fingerprint == self._fingerprint(name)
-            and (
-                card.unlabelled is None
-                or len(self._unlabelled) <= 2 * card.unlabelled + NEW_UNLABELLED
-            )
-            for card in (self._snapshot.version(version).card for version in versions)
+        models = [
+            model
+            for model in map(self._snapshot.version, dict.fromkeys(versions))
+            if (seen := model.card.unlabelled) is None
+            or len(self._unlabelled) <= 2 * seen + NEW_UNLABELLED
+        ]
+        fingerprint = self._fingerprint(name, self._examples_of(name))
+        return any(m.card.fingerprint == fingerprint for m in models) or any(
+            map(self._can_wait, models)
         )
+
+    def _can_wait(self, model: Served) -> bool:
+        """Whether all that it lacks is a few more pictures' lists."""
+        card, examples = model.card, self._examples_of(model.card.name)
+        n_new = examples.is_labelled.sum() - card.images
+        is_large = len(self._snapshot.catalogue.pictures) >= LARGE_STORE
+        if not (is_large and 0 < n_new < WORTH_TRAINING * card.images):
+            return False
+        is_known = model.scores.held_out.has(examples.pictures.picture)
+        before = replace(examples, pictures=examples.pictures[is_known])
+        had, has = (own.labels.counts()[0] for own in (before, examples))
+        if np.any(has > (1 + WORTH_TRAINING_A_WORD) * had):
+            return False
+        if can_wait := card.fingerprint == self._fingerprint(card.name, before):
+            self._work.note(
+                f"{card.name} has yet to learn from {n_new:,} images with keywords. In a store of "
+                "this size it waits for more; `annotate train` does not."
+            )
+        return can_wait
 
     def _recipe(self, name: str) -> registry.Recipe:
         return registry.recipe_for(name, self._snapshot.manifest.features)
@@ -219,15 +243,14 @@ class Learner:
         return [(model, drift) for model in models if (drift := self._drift(model)) <= MOST_DRIFT]
 
     def _drift(self, model: Served) -> float:
-        card, known = model.card, Scores.of(model.store, model.card).held_out.keys
+        card, known = model.card, model.scores.held_out.keys
         examples = self._examples_of(card.name)
         labelled = examples.pictures.picture[examples.is_labelled]
         pictures = len(known.symmetric_difference(picture_keys(labelled))) / max(card.images, 1)
         words = len(set(card.vocabulary) ^ set(examples.words.names)) / len(card.words)
         return card.drift + max(pictures, words)
 
-    def _fingerprint(self, name: str) -> str:
-        examples = self._examples_of(name)
+    def _fingerprint(self, name: str, examples: TrainingSet) -> str:
         words = (
             [examples.words.names, examples.texts]
             if self._reads_names(name)
@@ -245,7 +268,7 @@ class Learner:
             name=name,
             version=f"{name}-{new_id()}",
             created=datetime.now(UTC).isoformat(timespec="milliseconds"),
-            fingerprint=self._fingerprint(name),
+            fingerprint=self._fingerprint(name, examples),
             settings=self._settings.for_training(),
             features=self._snapshot.manifest.features,
             images=examples.is_labelled.sum(),

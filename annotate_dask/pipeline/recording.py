@@ -21,10 +21,17 @@ def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) 
     source, catalogue, location = request.source_id, snapshot.catalogue, scan.source.location
     old = catalogue.of_source(source)
     files = scan.files.assign(indexed=request.policy.indexes or bool(old.indexed.any()))
-    catalogue = catalogue.with_source(source, files=files, keyword_files=scan.keyword_files)
+    before, now = (picture_keys(own.picture.dropna()) for own in (old, files))
+    work.run.removed = len(set(before[~is_among(before, now)]))
+    sources = {source: SourceFacts(location=location), **snapshot.sources}
+    catalogue = catalogue.with_source(source, files=files)
+    del old
+    for replaced in (request.base, snapshot):
+        replaced.catalogue.let_go()
+    work.cluster.release_memory()
+    catalogue = catalogue.with_source(source, keyword_files=scan.keyword_files)
     catalogue = catalogue.put_away("keyword_files")
     work.cluster.release_memory()
-    sources = {source: SourceFacts(location=location), **snapshot.sources}
     snapshot = snapshot.replace(catalogue, sources=sources, last_run=work.run.id)
     if request.policy.learns:
         own = request.settings.model_dump(
@@ -45,8 +52,6 @@ def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) 
     work.run.labelled = int(
         among(files.picture, given.picture[in_words & (given.source == source)]).sum()
     )
-    before, now = (picture_keys(own.picture.dropna()) for own in (old, files))
-    work.run.removed = len(set(before[~is_among(before, now)]))
     return snapshot
 
 

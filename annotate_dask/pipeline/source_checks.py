@@ -27,6 +27,8 @@ def open_source(location: str, settings: Settings) -> Source:
 
 def check_examples(source: Source, settings: Settings, *, required: bool) -> None:
     """To be learned from, keywords must be within the vocabulary."""
+    if not (required or settings.vocabulary):
+        return
     if source.has_unread_keywords and (not required or _may_have_keywords(source, settings)):
         return
     given = _words(source, settings)

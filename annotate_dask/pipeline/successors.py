@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import posixpath
 from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from annotate_dask.errors import UnreadableImage
@@ -24,20 +24,25 @@ LARGEST_CHANGE = 12
 
 def carry_decisions(before: Snapshot, after: Snapshot) -> None:
     """To each new picture under the name of a decided one that it replaces, if it is that photo."""
-    old, new = before.catalogue.readable, after.catalogue.readable
     answers = joined(DECISIONS.latest(after.store), CHECKS.latest(after.store))
-    decided, staying = (files[among(files.picture, answers.picture)] for files in (old, new))
-    left = decided[~among(decided.url + decided.picture, staying.url + staying.picture)]
-    if left.empty:
+    decided, staying = (own.catalogue.files_showing(answers.picture) for own in (before, after))
+    if (left := _named(_without(decided, staying))).empty:
         return
     # The file may have moved as well, and its source with it.
-    arrived = new[~among(new.url + new.picture, old.url + old.picture)]
-    left, arrived = (t.assign(name=list(map(posixpath.basename, t.url))) for t in (left, arrived))
-    pairs = left[["name", "picture"]].merge(
-        arrived.astype({"name": str}), on="name", suffixes=("_then", "")
-    )
+    new = after.catalogue.readable
+    namesakes = new[among(_named(new).name, left.name)]
+    arrived = _named(_without(namesakes, before.catalogue.files_showing(namesakes.picture)))
+    pairs = left[["name", "picture"]].merge(arrived, on="name", suffixes=("_then", ""))
     rows = pairs[pairs.picture_then != pairs.picture][["picture_then", "picture", "url"]].values
     copy_answers(after.store, [(a, b) for a, b, url in rows if _is_same_photo(after, a, b, url)])
+
+
+def _without(files: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
+    return files[~among(files.url + files.picture, others.url + others.picture)]
+
+
+def _named(files: pd.DataFrame) -> pd.DataFrame:
+    return files.assign(name=files.url.str.replace("(?s)^.*/", "", regex=True))
 
 
 def _is_same_photo(snapshot: Snapshot, earlier: str, picture: str, url: str) -> bool:

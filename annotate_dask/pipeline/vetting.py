@@ -44,7 +44,7 @@ def find_objection(cluster: Cluster, snapshot: Snapshot, old: Served, new: Model
         some = ", ".join(lost[:5]) + ", …" * (len(lost) > 5)
         return f"it has lost {len(lost):,} of its words ({some})"
 
-    scores = [Scores.of(snapshot.store, card).held_out for card in (old.card, new)]
+    scores = [old.scores.held_out, Scores.of(snapshot.store, new).held_out]
     pictures = scores[0].pictures[scores[1].has(scores[0].pictures)]
     if pictures.empty:
         return None

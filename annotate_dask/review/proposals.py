@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from annotate_dask.features.registry import language_part
@@ -65,9 +66,7 @@ def propose(snapshot: Snapshot, *, quick: bool = False) -> list[Proposal]:
 
     pictures = sample_of(rows.picture, MOST_PICTURES)
     present = sparse.csr_array(labels.matrix(pictures, [words.ids[n] for n in seen]).present)
-    vectors = directions(
-        snapshot, likeness_of(snapshot, snapshot.default_model, pictures), pictures
-    )[:]
+    vectors = _directions(snapshot, pictures)
     names = [levels(words.names[number])[-1] for number in seen]
     pairs = same_words(names, None if meanings is None else meanings[seen], present, vectors)
     # A word may fail just because it is split in two.
@@ -83,6 +82,13 @@ def propose(snapshot: Snapshot, *, quick: bool = False) -> list[Proposal]:
         if words.ids[number] not in kept and number not in in_pairs
     )
     return [*merges, *hidden]
+
+
+def _directions(snapshot: Snapshot, pictures: pd.Series) -> Float32s:
+    if snapshot.vector_index:
+        return snapshot.vector_index.read("directions", pictures)
+    likeness = likeness_of(snapshot, snapshot.default_model, pictures)
+    return directions(snapshot, likeness, pictures)[:]
 
 
 def _meanings(snapshot: Snapshot, words: WordList) -> Float32s | None:

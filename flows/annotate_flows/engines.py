@@ -16,6 +16,7 @@ from prefect.settings import get_current_settings
 
 from annotate_dask.cluster.checks import require_sight
 from annotate_dask.cluster.connection import connect
+from annotate_dask.cluster.memory import large_arrays_apart
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
 from annotate_dask.images.files import is_there
@@ -67,7 +68,7 @@ def on_engines(
     work: Work, workers: int | None, scheduler: str | None, source: Source | None = None
 ) -> Iterator[None]:
     progress = Progress()
-    with connect(workers, scheduler, progress) as cluster:
+    with connect(workers, scheduler, progress) as cluster, large_arrays_apart():
         # The lock tells this store from a copy of it.
         own = work.lock.path if work.lock else MANIFEST
         require_sight(cluster.client, "the store", work.store.url(own))

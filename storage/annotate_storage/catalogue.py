@@ -8,15 +8,14 @@ from __future__ import annotations
 
 import hashlib
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from annotate_storage import shards
 from annotate_storage.keys import picture_keys
@@ -34,6 +33,8 @@ _TABLES = {**BY_SOURCE, "pictures": PICTURES, "words": WORDS}
 
 #: A table in memory, or the names of its parts.
 _Table: TypeAlias = pd.DataFrame | list[str]
+#: From a column to a mask of its rows.
+_Choice: TypeAlias = Callable[[pd.Series], Any]
 
 
 class Catalogue:
@@ -93,11 +94,23 @@ class Catalogue:
 
     def with_source(self, source: str, **rows: pd.DataFrame) -> Catalogue:
         """Replace one source's rows of some tables. Those of other sources stay."""
-        return self.replace(**{k: joined(self._of_others(source, k), t) for k, t in rows.items()})
+        others = {name: self._rows(name, "source", lambda own: own != source) for name in rows}
+        return self.replace(**{name: joined(others[name], new) for name, new in rows.items()})
+
+    def files_showing(self, pictures: pd.Series) -> pd.DataFrame:
+        if pictures.empty:
+            return frame(FILES)
+        return self._rows("files", "picture", lambda own: among(own, pictures))
 
     def put_away(self, name: str) -> Catalogue:
         """With one table written, and no longer in memory."""
         return self.replace(**{name: self._write_parts(name)})
+
+    def let_go(self) -> None:
+        """Free what has been read. It is read again if it is needed."""
+        self._read.clear()
+        for name in ("readable", "distinct", "keywords", "keys"):
+            vars(self).pop(name, None)
 
     def with_finished_shards(self, features: str) -> Catalogue:
         """Take in every complete shard not yet listed, those of an interrupted run too."""
@@ -154,12 +167,15 @@ class Catalogue:
         held = self._held(name)
         return as_frame(_TABLES[name], self._parts(held)) if isinstance(held, list) else held
 
-    def _of_others(self, source: str, name: str) -> pd.DataFrame:
+    def _rows(self, name: str, column: str, choose: _Choice) -> pd.DataFrame:
+        """A table that is not in memory is gone through part by part."""
         held = self._read[name] if name in self._read else self._held(name)
         if not isinstance(held, list):
-            return where(held, held.source != source)
-        others = (part.filter(pc.field("source") != source) for part in self._parts(held))
-        return as_frame(_TABLES[name], others)
+            return where(held, choose(held[column]))
+        parts = (
+            part.filter(np.asarray(choose(part[column].to_pandas()))) for part in self._parts(held)
+        )
+        return as_frame(_TABLES[name], parts)
 
     def _parts(self, names: list[str]) -> Iterator[pa.Table]:
         return (self._store.read_table(f"{PARTS}/{name}") for name in names)

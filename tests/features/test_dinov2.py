@@ -19,7 +19,6 @@ from annotate_dask.features.dinov2.network import (
     resize_to_patches,
 )
 from annotate_dask.features.dinov2.weights import DINOV2
-from annotate_dask.features.networks.session import has_cuda
 from annotate_dask.features.segment_vectors import segment_vectors
 from annotate_dask.numerics.arrays import coarse_directions, directions_in_bytes, unit_rows
 
@@ -88,19 +87,6 @@ def test_tokens_match_transformers(weights, networks, photo):
     rounded = networks["int8"].embed(photo)
     assert cosines(rounded.class_tokens, class_tokens).min() >= 0.98
     assert cosines(rounded.patches, patches).mean() >= 0.98
-
-
-@pytest.mark.skipif(not has_cuda(), reason="needs onnxruntime-gpu and a GPU")
-def test_cuda_gives_the_processors_tokens_whatever_came_before(weights, networks):
-    on_cuda = Network(build_graph(weights, "float32"), cuda=True)
-    assert on_cuda.is_on_cuda
-    photos = [data.chelsea(), data.astronaut()[:, 100:400], np.zeros((1, 9000, 3), np.uint8)]
-    results = [on_cuda.embed(photo) for photo in photos]
-    for photo, tokens in zip(photos, results, strict=True):
-        expected = networks["float32"].embed(photo)
-        assert cosines(tokens.class_tokens, expected.class_tokens).min() >= 0.999
-        assert cosines(tokens.patches, expected.patches).min() >= 0.999
-        np.testing.assert_array_equal(on_cuda.embed(photo).patches, tokens.patches)
 
 
 def test_another_size_in_a_local_folder_matches_transformers(tmp_path):

@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from itertools import count
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ import harness
 from annotate_dask.models import calibration, keyword_ridge
 from annotate_dask.neighbours import codes
 from annotate_dask.neighbours.codes import CodedVectors, Codes
-from annotate_dask.pipeline import comparing, early_results, stages
+from annotate_dask.pipeline import comparing, early_results, learning, stages
 from annotate_dask.pipeline.cleaning import clean
 from annotate_dask.search.auditing import audit
 from annotate_dask.search.ranking import rank
@@ -72,6 +73,29 @@ def test_nights_add_parts_to_the_indexes_and_merge_the_small_ones(rows, run):
     expected = harness.probabilities(done, "auto")[-9:]
     found = harness.indexed_scores(done.store).loc[done.files.picture[-9:]]
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_large_store_waits_for_enough_new_lists_and_for_nothing_else(rows, run, monkeypatch):
+    lists = [row | {"keywords": f"{row['keywords']};photo"} for row in rows if row["keywords"]]
+    lists[0]["keywords"] += ";rare"
+    old, new = lists[:50], [row | {"keywords": "photo"} for row in lists[50:]]
+    monkeypatch.setattr(learning, "WORTH_TRAINING", 0.05)
+    first = run(old).store.location
+
+    def after(rows):
+        return run(rows, shutil.copytree(first, f"{first}-{next(numbers)}"))
+
+    numbers = count()
+    assert after(old + new[:2]).run.trained
+    monkeypatch.setattr(learning, "LARGE_STORE", len(old))
+    waiting = after(old + new[:2])
+    assert not waiting.run.trained
+    assert any("yet to learn from 2 images" in note for note in waiting.run.notes)
+    assert len(harness.indexed_scores(waiting.store)) == 52
+    assert run(old + new[:3], waiting.store.location).run.trained
+    for keywords in ("rare", "unheard of"):
+        assert after([*old, new[0] | {"keywords": keywords}]).run.trained
+    assert after([*old[:-1], old[-1] | {"keywords": "photo"}, new[0]]).run.trained
 
 
 def test_near_duplicates_are_found_across_turns_and_nights(rows, run, tmp_path, monkeypatch):
