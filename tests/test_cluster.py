@@ -1,7 +1,10 @@
+import asyncio
 import os
+import time
 
 import numpy as np
 import pytest
+from distributed import Worker
 
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.cluster.connection import connect
@@ -29,6 +32,39 @@ def test_variants_each_see_all_parts_in_order_and_run_side_by_side(cluster):
     found = parts.with_all("join", lambda parts, glue: (glue.join(parts), os.getpid()), "+-")
     assert [text for text, _ in found] == ["a+b+c+d+e", "a-b-c-d-e"]
     assert found[0][1] != found[1][1]
+
+
+def test_a_worker_starts_the_next_step_before_the_other_has_finished(cluster, tmp_path):
+    def first(number):
+        deadline = time.monotonic() + 30
+        while number and not (tmp_path / "0").exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return number, (tmp_path / "0").exists()
+
+    def second(part):
+        (tmp_path / str(part[0])).touch()
+        return part[1]
+
+    assert cluster.spread([0, 1]).map("first", first).collect("second", second) == [False, True]
+
+
+def test_the_error_of_a_step_comes_with_the_next(cluster):
+    parts = cluster.spread([1, 0])
+    parts.map("invert", lambda number: 1 // number)
+    with pytest.raises(ZeroDivisionError):
+        parts.sum("add", abs)
+    assert parts.sum("add", abs) == 1
+
+
+def test_a_sum_uses_a_worker_that_has_joined_since_the_parts_were_spread(cluster):
+    parts, local = cluster.spread(range(12)), cluster.client.scheduler.address
+    assert len(set(parts.sum("where", lambda _: [os.getpid()]))) == 2
+
+    async def with_this_process():
+        async with Worker(local, nthreads=1, host="127.0.0.1", dashboard_address=None):
+            return await asyncio.to_thread(parts.sum, "where", lambda _: [os.getpid()])
+
+    assert asyncio.run(with_this_process()).count(os.getpid()) >= 1
 
 
 def test_arguments_that_look_like_dask_tasks_stay_data(cluster):

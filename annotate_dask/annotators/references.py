@@ -113,7 +113,7 @@ def build_references(
     edges = np.cumsum([0, *sizes])
     if earlier:
         references = replace(earlier, name=name, parts=parts, edges=edges, features=features)
-        batches.map("embed", _embed, references, earlier)
+        batches.map("embed", _embed, references, earlier).wait()
     else:
         keys = batches.map("index-keys", Batch.keys, level)
         projection = fit_projection(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -96,9 +96,12 @@ class Training:
         data = self.batch[rows], self.labels[np.array(rows)], self.groups[rows]
         return Training(self.cluster, self.settings, *data, self.warm.within("sample"))
 
-    def stage(self, name: str) -> AbstractContextManager[None]:
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
         self.cluster.release_memory()
-        return self.cluster.progress.stage(name)
+        with self.cluster.progress.stage(name):
+            yield
+            self.cluster.catch_up()
 
     def references(self, level: Level) -> References:
         return self.once(_build_references, level)

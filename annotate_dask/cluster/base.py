@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from annotate_dask.cluster.cache import forget_all
@@ -11,6 +12,18 @@ from annotate_dask.cluster.progress import Progress
 from annotate_dask.numerics.sharded import Sharded
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Sized)
+
+
+@dataclass(frozen=True)
+class Headed(Generic[T, S]):
+    """Some rows, and what they are for."""
+
+    head: T
+    rows: S
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
 
 class Cut(Generic[T]):
@@ -20,6 +33,11 @@ class Cut(Generic[T]):
         self, plans: Sequence[Any], make: Callable[[Any], T], size: Callable[[Any], int]
     ) -> None:
         self._plans, self._make, self.n_items = plans, make, sum(map(size, plans))
+
+    @staticmethod
+    def of_rows(plans: Sequence[tuple[T, Any]], take: Callable[[Any], S]) -> Cut[Headed[T, S]]:
+        """Each plan has a head, and the numbers of the rows to `take`."""
+        return Cut(plans, lambda own: Headed(own[0], take(own[1])), lambda own: len(own[1]))
 
     def __iter__(self) -> Iterator[T]:
         return map(self._make, self._plans)
@@ -44,6 +62,9 @@ class Cluster:
     def n_slots(self) -> int:
         """How many tasks run at once."""
         return 1
+
+    def catch_up(self) -> None:
+        """Wait for all that has been set going, and pass on its errors."""
 
     def release_memory(self) -> None:
         """Between stages, so that what one has freed does not add to the next one's peak."""

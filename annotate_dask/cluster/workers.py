@@ -24,6 +24,8 @@ from annotate_dask.numerics.sharded import Part, Sharded, add
 T = TypeVar("T")
 # A worker's address, and the number of one of its threads.
 Slot = tuple[str, int]
+# The numbers of some parts, and where they are at home.
+_Group = tuple[Slot | None, list[int]]
 
 FAN_IN = 8
 SHARE_OVER_BYTES = 1 << 20
@@ -38,32 +40,36 @@ class DaskCluster(Cluster):
         super().__init__(progress)
         self.client = client
         self.dashboard = client.dashboard_link
+        self._slots: list[Slot] = []
+        self._behind: list[tuple[str, list[Future]]] = []
 
     @property
     def n_slots(self) -> int:
         return max(1, sum(self.client.nthreads().values()))
 
     def release_memory(self) -> None:
+        self.catch_up()
         super().release_memory()
         self.client.run(return_freed_memory, on_error="ignore")
 
     def empty_caches(self) -> None:
+        self.catch_up()
         super().empty_caches()
         self.client.run(forget_all, on_error="ignore")
 
     def spread(self, parts: Sequence[T]) -> Sharded[T]:
         # Made by tasks, not scattered: Dask can then make them again when a worker dies.
-        homes = self.homes(len(parts))
         futures = [
             self.submit("hand-out", _Call(_itself, (part,)), home=home)
-            for part, home in zip(parts, homes, strict=True)
+            for part, home in zip(parts, self.homes(len(parts)), strict=True)
         ]
-        return _OnWorkers(futures, self, homes)
+        return _OnWorkers(futures, self)
 
     def stream(
         self, name: str, function: Callable[..., T], parts: Parts, *args: Any
     ) -> Iterator[T]:
         # A few tasks at a time, so that finished results never pile up on the workers.
+        self.catch_up()
         waiting = iter(parts)
         sizes: dict[Future, int] = {}
         running = as_completed(loop=self.client.loop)
@@ -84,22 +90,33 @@ class DaskCluster(Cluster):
             yield future.result()
 
     def homes(self, n_parts: int) -> list[Slot | None]:
-        """A slot for each part. Left alone, Dask would draw them all to where the first is."""
-        slots = sorted(
-            (worker, i) for worker, n in self.client.nthreads().items() for i in range(n)
-        )
+        """A slot for each part. Left alone, Dask would draw them all to where the first is.
+
+        A worker that joins takes the place of one that has left, or else gets its share of parts.
+        """
+        now = {(worker, i) for worker, n in self.client.nthreads().items() for i in range(n)}
+        joined = iter(sorted(now.difference(self._slots)))
+        places = [slot if slot in now else next(joined, None) for slot in self._slots]
+        slots = self._slots = [*filter(None, places), *joined]
         return [slots[i % len(slots)] if slots else None for i in range(n_parts)]
 
     def submit(self, name: str, call: _Call, *inputs: Future, home: Slot | None = None) -> Future:
         placing = {"workers": [home[0]], "allow_other_workers": True} if home else {}
         return self.client.submit(call, *inputs, key=f"{name}-{uuid4().hex}", **placing)
 
-    def wait(self, name: str, futures: list[Future]) -> None:
-        started = time.monotonic()
-        for done, future in enumerate(as_completed(futures, loop=self.client.loop), start=1):
-            if future.status == "error":
-                future.result()
-            self.progress.update(name, done, len(futures), time.monotonic() - started)
+    def follow(self, name: str, futures: list[Future]) -> None:
+        """Wait for the step before this one. A worker that is through with that can go on."""
+        self.catch_up()
+        self._behind = [(name, futures)]
+
+    def catch_up(self) -> None:
+        """Wait for the last step, and pass on its errors."""
+        while self._behind:
+            (name, futures), started = self._behind.pop(), time.monotonic()
+            for done, future in enumerate(as_completed(futures, loop=self.client.loop), start=1):
+                if future.status == "error":
+                    future.result()
+                self.progress.update(name, done, len(futures), time.monotonic() - started)
 
 
 class _Input:
@@ -142,22 +159,21 @@ def _with_all(function: Callable[..., T], variant: Any, *parts: Any) -> T:
 class _OnWorkers(Sharded[Part]):
     """The parts are futures."""
 
-    def __init__(self, parts: list[Any], cluster: DaskCluster, homes: list[Slot | None]) -> None:
+    def __init__(self, parts: list[Any], cluster: DaskCluster) -> None:
         super().__init__(parts)
-        self._cluster, self._homes = cluster, homes
+        self._cluster = cluster
 
     def map(self, name: str, function: Callable[..., T], *args: Any) -> _OnWorkers[T]:
-        mapped = self._submit(name, function, args, [[i] for i in range(len(self))])
-        # Waiting makes errors and time count for the stage that caused them.
-        self._cluster.wait(name, mapped)
-        return _OnWorkers(mapped, self._cluster, self._homes)
+        alone = [(home, [i]) for i, home in enumerate(self._cluster.homes(len(self)))]
+        self._cluster.follow(name, mapped := self._submit(name, function, args, alone))
+        return _OnWorkers(mapped, self._cluster)
 
     def total(self, name: str, function: Callable[..., T], *args: Any) -> _OnWorkers[T]:
-        return _OnWorkers(self._tree(name, function, args, 1), self._cluster, self._homes[:1])
+        return _OnWorkers(self._tree(name, function, args, 1), self._cluster)
 
     def beside(self, name: str, function: Callable[..., T], *args: Any) -> _OnWorkers[T]:
-        made = self._cluster.submit(name, _Call(function, args), home=self._homes[0])
-        return _OnWorkers([made], self._cluster, self._homes[:1])
+        made = self._cluster.submit(name, _Call(function, args), home=self._cluster.homes(1)[0])
+        return _OnWorkers([made], self._cluster)
 
     def with_all(self, name: str, function: Callable[..., T], variants: Iterable[Any]) -> list[T]:
         calls = [_Call(_with_all, (function, v, *[_Input] * len(self))) for v in variants]
@@ -166,47 +182,51 @@ class _OnWorkers(Sharded[Part]):
             self._cluster.submit(name, call, *self._parts, home=home)
             for call, home in zip(calls, homes, strict=True)
         ]
-        self._cluster.wait(name, futures)
-        return list(self._cluster.client.gather(futures))
+        self._cluster.follow(name, futures)
+        return _OnWorkers[T](futures, self._cluster).gather()
 
     def sum(self, name: str, function: Callable[..., T], *args: Any) -> T:
-        return add(*self._cluster.client.gather(self._tree(name, function, args, FAN_IN)))
+        return add(*_OnWorkers(self._tree(name, function, args, FAN_IN), self._cluster).gather())
+
+    def wait(self) -> None:
+        self._cluster.catch_up()
 
     def gather(self) -> list[Part]:
+        self.wait()
         return list(self._cluster.client.gather(self._parts))
 
     def _tree(
         self, name: str, function: Callable[..., Any], args: Sequence[Any], most: int
     ) -> list[Future]:
         """Up to `most` partial sums. A chain of tasks adds up all of a slot's parts."""
-        by_slot = groupby(self._homes.__getitem__, range(len(self)))
-        level = self._submit(name, function, args, list(by_slot.values()))
-        if len(level) <= FAN_IN:
-            self._cluster.wait(name, level)
+        by_slot = groupby(self._cluster.homes(len(self)).__getitem__, range(len(self)))
+        level = self._submit(name, function, args, list(by_slot.items()))
         while len(level) > most:
             level = [
                 self._cluster.submit(f"{name}-sum", _Call(add, (_Input,) * len(group)), *group)
                 for group in partition_all(FAN_IN, level)
             ]
+        self._cluster.follow(name, level)
         return level
 
     def _submit(
-        self, name: str, function: Callable[..., Any], args: Sequence[Any], groups: list[list[int]]
+        self, name: str, function: Callable[..., Any], args: Sequence[Any], groups: list[_Group]
     ) -> list[Future]:
         """The last task for each group of parts."""
         inputs = [self, *(arg for arg in args if isinstance(arg, Sharded))]
         call = _Call(function, (_Input, *(_Input if isinstance(a, Sharded) else a for a in args)))
-        shared, n_tasks = [], sum(-(-len(group) // PARTS_PER_SUM) for group in groups)
+        shared, n_tasks = [], sum(-(-len(group) // PARTS_PER_SUM) for _, group in groups)
         if n_tasks > SHARE_AMONG_OVER and _pickled_bytes(call) > SHARE_OVER_BYTES:
             # Otherwise the scheduler would hold one copy of the arguments for every task.
             shared = [self._cluster.submit("parameters", _Call(_itself, (call,)))]
         futures = []
-        for group in groups:
+        for home, group in groups:
             so_far: list[Future] = []
             for some in partition_all(PARTS_PER_SUM, group):
                 given = [*so_far, *(data._part(i) for i in some for data in inputs)]
                 own = (_Input if shared else call, len(so_far), len(inputs), *[_Input] * len(given))
-                task, home = _Call(_add_up, own), self._homes[group[0]]
-                so_far = [self._cluster.submit(name, task, *shared, *given, home=home)]
+                so_far = [
+                    self._cluster.submit(name, _Call(_add_up, own), *shared, *given, home=home)
+                ]
             futures += so_far
         return futures

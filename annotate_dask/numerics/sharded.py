@@ -58,6 +58,9 @@ class Sharded(Generic[Part]):
         """Bring a small result of every part to the caller."""
         return self.map(name, function, *args).gather()
 
+    def wait(self) -> None:
+        """Until the parts have been made. A `map` may return before that."""
+
     def gather(self) -> list[Part]:
         """Bring the parts themselves to the caller."""
         return list(self._parts)
