@@ -51,7 +51,7 @@ def tag_source(
     options.check(model, tagger.names, [source.location])
     run = Run(id="", command="tag", source=source.location, started="", images=images)
     writer = options.picture_writer(
-        [e.image for e in source.entries], tagger.names, run.notes.append
+        (e.image for e in source.entries), tagger.names, run.notes.append
     )
     tagged: list[Tagged] = []
     with progress.stage("tag"):

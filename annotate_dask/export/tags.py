@@ -80,7 +80,7 @@ class TagOptions:
                 )
 
     def picture_writer(
-        self, images: Sequence[str], vocabulary: Sequence[str], note: Callable[[str], None]
+        self, images: Iterable[str], vocabulary: Sequence[str], note: Callable[[str], None]
     ) -> PictureWriter:
         folders = map(Path, filter(None, (self.regions, self.overlays)))
         # The mark keeps later scans out, so a folder with the user's own files must not get it.
@@ -94,7 +94,7 @@ class TagOptions:
             classes.write_bytes(_lines(vocabulary))
         return PictureWriter(self, relative_names(images) if self.draws else {})
 
-    def write_table(self, results: Sequence[Tagged]) -> None:
+    def write_table(self, results: Iterable[Tagged]) -> None:
         if not self.out:
             return
         Path(self.out).parent.mkdir(parents=True, exist_ok=True)
@@ -128,7 +128,7 @@ def _lines(vocabulary: Sequence[str]) -> bytes:
     return "".join(f"{word}\n" for word in vocabulary).encode()
 
 
-def _csv_rows(results: Sequence[Tagged], *, regions: bool) -> Iterable[list[Any]]:
+def _csv_rows(results: Iterable[Tagged], *, regions: bool) -> Iterable[list[Any]]:
     """One row for each keyword, and a row without one for an image that got none."""
     width = 4 if regions else 3
     yield ["image", "keyword", "score", "regions"][:width]

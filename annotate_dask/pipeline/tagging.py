@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import pickle
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
 
 from annotate_dask import drawing
 from annotate_dask.annotators.base import Inputs
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.export.tagger import Answer, Tagger
 from annotate_dask.export.tags import Tagged, TagOptions
-from annotate_dask.features.batch import Batch
+from annotate_dask.features.batch import Batch, places
 from annotate_dask.images.decoding import decode_again
 from annotate_dask.images.files import read_bytes
 from annotate_dask.images.isolation import isolated
@@ -20,8 +25,10 @@ from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scanning import Scan
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.state import Snapshot
+from annotate_storage.keys import picture_keys
 from annotate_storage.schema import Run
 from annotate_storage.scores import write_scores
+from annotate_storage.tables import where
 
 PICTURES_PER_TASK = 512
 # Pictures come back to the driver with their label maps and overlays.
@@ -29,17 +36,30 @@ PICTURES_PER_DRAWING_TASK = 128
 
 
 class Tags:
-    """What `tag` found, in `images`, and what it did, in `run`."""
+    """What `tag` found, in `images`, and what it did, in `run`. Iterating takes less memory."""
 
     # Not a dataclass, or Prefect would walk through every keyword looking for its own futures.
-    def __init__(self, images: list[Tagged], run: Run) -> None:
-        self.images, self.run = images, run
+    def __init__(self, packed: list[bytes], run: Run) -> None:
+        self._packed, self.run = packed, run
+
+    def __iter__(self) -> Iterator[Tagged]:
+        for image, keywords, scores, *rest in map(pickle.loads, self._packed):
+            yield Tagged(image, keywords, np.array(scores), *rest)
+
+    @cached_property
+    def images(self) -> list[Tagged]:
+        return list(self)
+
+    @staticmethod
+    def pack(tagged: Tagged) -> bytes:
+        return pickle.dumps(tuple(tagged._replace(scores=list(map(float, tagged.scores)))))
 
 
 @dataclass(frozen=True)
 class _Task:
     """`urls` has a file of each picture; `unscored` the rows whose scores the index lacks."""
 
+    start: int
     batch: Batch
     urls: list[str]
     unscored: list[int]
@@ -57,47 +77,51 @@ def check_options(options: TagOptions, request: Request) -> None:
 
 def tag(work: Work, request: Request, snapshot: Snapshot, scan: Scan, options: TagOptions) -> Tags:
     """Tag the source's readable images, in its order, and write the files that `options` names."""
-    model, files = snapshot.model(request.models[0]), scan.files.dropna(subset="picture")
+    model, files = snapshot.model(request.models[0]), scan.files[["image", "url", "picture"]]
+    files = where(files, files.picture.notna())
     tagger = Tagger.of(snapshot, model, options, request.settings.precision)
-    images = files.groupby("picture").image.agg(list).to_dict()
-    urls = dict(zip(files.picture, files.url, strict=True))
-    indexes = request.policy.indexes and model == snapshot.default_model
-    unscored = set(files.picture[~model.scores.has(files.picture)] if indexes else ())
+    pictures = snapshot.catalogue.locate(files.picture)
+    shown = pd.Index(picture_keys(pictures.picture)).get_indexer(picture_keys(files.picture))
+    by_picture = np.argsort(shown, kind="stable")
+    edges = np.searchsorted(shown[by_picture], np.arange(len(pictures) + 1))
 
-    everyone, labels = snapshot.batch(urls), None
+    indexes = request.policy.indexes and model == snapshot.default_model
+    is_unscored, labels = ~model.scores.has(pictures.picture) & indexes, None
     if options.locates and model.has_background:
-        labels = snapshot.labels().matrix(everyone.pictures, snapshot.words(model).ids)
-    most = PICTURES_PER_DRAWING_TASK if options.locates else PICTURES_PER_TASK
-    most = rows_at_once(most, len(model.card.words))
-    tasks = [
-        _Task(
-            batch := everyone.of(everyone.places[rows]),
-            [urls[picture] for picture in batch.pictures],
-            [row for row, picture in enumerate(batch.pictures) if picture in unscored],
+        labels = snapshot.labels().matrix(pictures.picture, snapshot.words(model).ids)
+
+    def task(rows: slice) -> _Task:
+        return _Task(
+            rows.start,
+            Batch(work.store, snapshot.manifest.features, places(pictures[rows])),
+            files.url.iloc[by_picture[edges[rows]]].tolist(),
+            np.flatnonzero(is_unscored[rows]).tolist(),
             None if labels is None else labels[rows],
         )
-        for rows in work.cluster.cut(len(everyone), most)
-    ]
-    writer = options.picture_writer(files.image.tolist(), tagger.names, work.note)
-    tagged: dict[str, Tagged] = {}
+
+    most = PICTURES_PER_DRAWING_TASK if options.locates else PICTURES_PER_TASK
+    tasks = work.cluster.parts(len(pictures), rows_at_once(most, len(model.card.words)), task)
+    writer, packed = (
+        options.picture_writer(files.image, tagger.names, work.note),
+        [b""] * len(files),
+    )
     with work.cluster.progress.stage("tag"):
-        for answers in work.cluster.stream("tag", _tag, tasks, tagger):
-            for picture, answer in answers.items():
-                tagged |= {image: answer.written(image, writer) for image in images[picture]}
-    work.run.tagged = len(tagged)
-    results = [tagged[image] for image in files.image]
-    options.write_table(results)
-    return Tags(results, work.run)
+        for start, answers in work.cluster.stream("tag", _tag, tasks, tagger):
+            own = by_picture[edges[start] : edges[start + len(answers)]]
+            for file, image in zip(own, files.image.iloc[own], strict=True):
+                packed[file] = Tags.pack(answers[shown[file] - start].written(image, writer))
+    work.run.tagged = len(files)
+    options.write_table(tags := Tags(packed, work.run))
+    return tags
 
 
-def _tag(task: _Task, tagger: Tagger) -> dict[str, Answer]:
+def _tag(task: _Task, tagger: Tagger) -> tuple[int, list[Answer]]:
     batch, inputs, model = task.batch, Inputs(task.batch), tagger.model
     prediction = model.predict(inputs)
     if rows := task.unscored:
         write_scores(batch.store, model.version, batch[rows].pictures, prediction.log_odds[rows])
     states = None if task.labels is None else task.labels.states()
-    answers = tagger.answers(inputs, prediction, partial(_photo, task), states)
-    return dict(zip(batch.pictures, answers, strict=True))
+    return task.start, list(tagger.answers(inputs, prediction, partial(_photo, task), states))
 
 
 def _photo(task: _Task, row: int) -> Pixels:

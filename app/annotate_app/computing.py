@@ -118,7 +118,7 @@ def tag(
         parameters = {"source": source, "store": store, "model": model, "settings": settings}
         with begin(asked, partial(check_options, options)):
             tags = launch("tag", workers, scheduler, **parameters, **vars(options), index=index)
-        images, run = tags.images, tags.run
+        images, run = tags, tags.run
     for image in () if out else images:
         for line in summaries.keyword_lines(image):
             show(line)
