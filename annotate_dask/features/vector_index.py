@@ -43,13 +43,13 @@ class VectorIndex(InParts):
             read = _last_read[kind] = {part: known.get(part) or _read(part, kind) for part in parts}
         return CodedVectors(list(read.values()), self.rows_of(pictures))
 
-    def read(self, kind: Kind, pictures: Iterable[str]) -> Float32s:
-        """Some of the `vectors`, with only one part in memory at a time."""
+    def embeddings(self, pictures: Iterable[str]) -> Float32s:
+        """Of distinct `pictures`, with only one part in memory at a time."""
         keys, places, found = pd.Index(picture_keys(pictures)), [], []
         for name, own in self.keys.items():
             if len(rows := np.flatnonzero((at := keys.get_indexer(own)) >= 0)):
                 places.append(at[rows])
-                found.append(_read(self.parts[name], kind).decoded(rows))
+                found.append(read_embeddings(self.parts[name], rows))
         return np.concatenate(found)[np.argsort(np.concatenate(places))]
 
 

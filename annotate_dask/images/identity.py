@@ -58,20 +58,6 @@ def picture_id(data: bytes, turn: int | None = None) -> str:
     return _identities(data, turn)[0][0].id()
 
 
-def released_id(data: bytes) -> str:
-    """The id under which release 0.1.0 stored the file.
-
-    It differs from `picture_id` for HEIC, AVIF and GIF, which were known by all their bytes, and
-    for files that name their colour space.
-    """
-    return _identities(data)[1][0].id()
-
-
-def picture_ids(data: bytes) -> dict[str, int]:
-    """Every id that the file `shows`, with its turn. Files that share one differ only in that."""
-    return dict(_ids(data))
-
-
 def shows(data: bytes, picture: str) -> bool:
     """Whether the file has this id under any orientation, or had it in release 0.1.0."""
     return turn_showing(data, picture) is not None
@@ -92,7 +78,10 @@ def _ids(data: bytes) -> Iterator[tuple[str, int]]:
 
 
 def _identities(data: bytes, turn: int | None = None) -> tuple[list[_Identity], list[_Identity]]:
-    """The file's identities under each turn, and those of release 0.1.0. Its own come first."""
+    """The file's identities under each turn, and those of release 0.1.0. Its own come first.
+
+    That release knew HEIC, AVIF and GIF by all their bytes, and ignored a named colour space.
+    """
     data, cameras_turn = raw.preview(data) if raw.is_raw(data) else (data, None)
     with open_image(data) as image:
         own = cameras_turn or orientation(image, data)

@@ -32,10 +32,9 @@ class Line(NamedTuple):
         return self.slope * values + self.intercept
 
 
-#: Log-odds from `matches`; from the whole picture's match alone; and for one region from its own.
+#: Log-odds from `matches`, and from the whole picture's match alone.
 BY_NAME = Line(1.4, -6.1)
 BY_PICTURE = Line(2.1, -3.45)
-BY_REGION = Line(1.9, BY_NAME.intercept)
 
 
 def matches(pictures: Float32s, regions: Sequence[NDArray[np.int8]], texts: Float32s) -> Float32s:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from annotate_dask.cluster.base import Cluster, Cut
+from annotate_dask.cluster.base import Cluster, Cut, Headed
 from annotate_dask.features import vector_index
 from annotate_dask.features.batch import Batch, places
 from annotate_dask.features.likeness import SAMPLE_SIZE, Likeness, fit_axes
@@ -43,7 +42,9 @@ def compare_pictures(work: Work, snapshot: Snapshot) -> Snapshot:
             pictures = pictures.assign(group=pictures.picture.where(np.zeros(len(pictures), bool)))
         index = _index_vectors(work, snapshot, likeness, earlier, shown)
         if pictures.group.isna().to_numpy()[shown].any():
-            groups = _groups(work.cluster, index, pictures, shown, snapshot.settings.seed)
+            groups = _groups(
+                work.cluster, index, pictures, catalogue.keys, shown, snapshot.settings.seed
+            )
             catalogue = catalogue.replace(pictures=pictures.assign(group=groups))
     return snapshot.replace(catalogue, likeness=likeness.name, vectors=index.name)
 
@@ -59,15 +60,6 @@ def _fit(work: Work, snapshot: Snapshot, n_pictures: int) -> Likeness:
     return likeness
 
 
-@dataclass(frozen=True)
-class _Part:
-    record: Record
-    pictures: pd.DataFrame
-
-    def __len__(self) -> int:
-        return len(self.pictures)
-
-
 def _index_vectors(
     work: Work,
     snapshot: Snapshot,
@@ -78,21 +70,16 @@ def _index_vectors(
     # The catalogue has them shard by shard, so that a part reads each of its shards once.
     catalogue, most = snapshot.catalogue, vector_index.PICTURES_PER_PART
     plan = plan_parts(earlier, catalogue.keys.to_numpy()[shown], most, likeness.name)
-    new = [(VectorIndex.part(name, work.store), rows) for name, rows in plan.new.items()]
-    parts = Cut(
-        [own for own in new if not own[0].is_complete()],
-        lambda own: _Part(own[0], catalogue.pictures.iloc[shown[own[1]]]),
-        lambda own: len(own[1]),
-    )
-    work.cluster.each("index-vectors", _write, parts, likeness, snapshot.manifest.features)
     index = VectorIndex(work.store, content_name(plan.names))
+    parts = Cut.of_rows(plan.unwritten(index), lambda own: catalogue.pictures.iloc[shown[own]])
+    work.cluster.each("index-vectors", _write, parts, likeness, snapshot.manifest.features)
     index.record.write({}, {"parts": plan.names})
     return index
 
 
-def _write(part: _Part, likeness: Likeness, features: str) -> None:
-    batch = Batch(likeness.store, features, places(part.pictures))
-    vector_index.write_part(part.record, batch, likeness)
+def _write(part: Headed[Record, pd.DataFrame], likeness: Likeness, features: str) -> None:
+    batch = Batch(likeness.store, features, places(part.rows))
+    vector_index.write_part(part.head, batch, likeness)
 
 
 class _Rows(NamedTuple):
@@ -110,9 +97,14 @@ class _Rows(NamedTuple):
 
 
 def _groups(
-    cluster: Cluster, index: VectorIndex, pictures: pd.DataFrame, shown: NDArray[np.intp], seed: int
+    cluster: Cluster,
+    index: VectorIndex,
+    pictures: pd.DataFrame,
+    keys: pd.Index,
+    shown: NDArray[np.intp],
+    seed: int,
 ) -> pd.Series:
-    keys, has_group = pd.Index(picture_keys(pictures.picture)), pictures.group.notna().to_numpy()
+    has_group = pictures.group.notna().to_numpy()
     old, new = shown[has_group[shown]], shown[~has_group[shown]]
     numbers = {name: keys.get_indexer(own) for name, own in index.keys.items()}
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
 from annotate_dask.annotators.base import Inputs
-from annotate_dask.cluster.base import Cut
+from annotate_dask.cluster.base import Cut, Headed
 from annotate_dask.features.batch import Batch
 from annotate_dask.numerics.arrays import rows_at_once
 from annotate_dask.pipeline.work import Work
@@ -46,10 +44,8 @@ def build_index(work: Work, snapshot: Snapshot) -> Snapshot:
     wanted = scores.keys.to_numpy()[rows]
     plan = plan_parts(earlier, wanted, pictures_per_part(n_words), model.version)
     index = Index(work.store, content_name(plan.names))
-    new = [(Index.part(name, work.store), rows[own]) for name, own in plan.new.items()]
-    new = [own for own in new if not own[0].is_complete()]
-    if new or not index.record.is_complete():
-        parts = Cut(new, lambda own: _Part(own[0], scores.take(own[1])), lambda own: len(own[1]))
+    parts = Cut.of_rows(plan.unwritten(index), lambda own: scores.take(rows[own]))
+    if parts.n_items or not index.record.is_complete():
         with work.cluster.progress.stage("index"):
             work.cluster.each("index", _write, parts, n_words)
             index.record.write({}, {"parts": plan.names, "model": model.version})
@@ -66,14 +62,5 @@ def _score(batch: Batch, model: Served) -> None:
     write_scores(batch.store, model.version, batch.pictures, model.trained.log_odds(Inputs(batch)))
 
 
-@dataclass(frozen=True)
-class _Part:
-    record: Record
-    scores: Scores
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-
-def _write(part: _Part, n_words: int) -> None:
-    write_part(part.record, part.scores, n_words)
+def _write(part: Headed[Record, Scores], n_words: int) -> None:
+    write_part(part.head, part.rows, n_words)

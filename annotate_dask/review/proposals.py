@@ -7,14 +7,13 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from annotate_dask.features.registry import language_part
 from annotate_dask.labels.word_list import WordList
 from annotate_dask.models.word_pairs import same_words
 from annotate_dask.numerics.arrays import Float32s, unit_rows
-from annotate_dask.snapshot.likeness import directions, likeness_of
+from annotate_dask.snapshot.likeness import embeddings
 from annotate_dask.snapshot.state import Snapshot
 from annotate_dask.sources.keywords import levels, normalise
 from annotate_storage.keys import sample_of
@@ -64,9 +63,9 @@ def propose(snapshot: Snapshot, *, quick: bool = False) -> list[Proposal]:
     unseen = dict(_unseen(snapshot, words, None if quick else meanings))
     seen = [number for number in range(len(words)) if unseen.get(number, FAILS) == FAILS]
 
-    pictures = sample_of(rows.picture, MOST_PICTURES)
-    present = sparse.csr_array(labels.matrix(pictures, [words.ids[n] for n in seen]).present)
-    vectors = _directions(snapshot, pictures)
+    batch = snapshot.batch(sample_of(rows.picture, MOST_PICTURES))
+    present = sparse.csr_array(labels.matrix(batch.pictures, [words.ids[n] for n in seen]).present)
+    vectors = unit_rows(embeddings(snapshot, batch)[:, :-1])
     names = [levels(words.names[number])[-1] for number in seen]
     pairs = same_words(names, None if meanings is None else meanings[seen], present, vectors)
     # A word may fail just because it is split in two.
@@ -82,13 +81,6 @@ def propose(snapshot: Snapshot, *, quick: bool = False) -> list[Proposal]:
         if words.ids[number] not in kept and number not in in_pairs
     )
     return [*merges, *hidden]
-
-
-def _directions(snapshot: Snapshot, pictures: pd.Series) -> Float32s:
-    if snapshot.vector_index:
-        return snapshot.vector_index.read("directions", pictures)
-    likeness = likeness_of(snapshot, snapshot.default_model, pictures)
-    return directions(snapshot, likeness, pictures)[:]
 
 
 def _meanings(snapshot: Snapshot, words: WordList) -> Float32s | None:

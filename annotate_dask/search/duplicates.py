@@ -19,7 +19,7 @@ from annotate_dask.neighbours.same_shots import BURST_DISTANCE, COPY_DISTANCE, L
 from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.numerics.sharded import Sharded
 from annotate_dask.snapshot.collection import Hit
-from annotate_dask.snapshot.likeness import likeness_of
+from annotate_dask.snapshot.likeness import embeddings
 from annotate_dask.snapshot.state import Snapshot
 from annotate_storage.keys import picture_keys
 from annotate_storage.tables import among
@@ -103,11 +103,10 @@ def _groups(snapshot: Snapshot, batch: Batch) -> tuple[NDArray[np.intp], NDArray
     thumbnails = np.array(
         [Shot(preview).thumbnail for part in parts for preview in part.previews()]
     )
-    likeness = likeness_of(snapshot, snapshot.default_model, pd.Series(batch.pictures))
     shapes = np.log([place.width / place.height for place in batch.places])
     by_look = _near(batch, np.pad(thumbnails, ((0, 0), (0, 1))), COPY_DISTANCE**2)
     by_look = {(a, b) for a, b in by_look if abs(shapes[a] - shapes[b]) <= LARGEST_STRETCH}
-    by_meaning = _near(batch, likeness.embeddings(batch), BURST_DISTANCE)
+    by_meaning = _near(batch, embeddings(snapshot, batch), BURST_DISTANCE)
 
     copies, bursts = [], []
     for pairs in partition_all(PREVIEWS_AT_ONCE, sorted(by_look | by_meaning)):

@@ -5,8 +5,10 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from annotate_dask.features.batch import Batch
 from annotate_dask.features.likeness import SAMPLE_SIZE, Likeness, fit_axes
 from annotate_dask.neighbours.codes import CodedVectors
+from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.numerics.sharded import Sharded
 from annotate_dask.snapshot.served import Served
 from annotate_dask.snapshot.state import Snapshot
@@ -32,3 +34,12 @@ def directions(snapshot: Snapshot, likeness: Likeness, pictures: pd.Series) -> C
     batch = snapshot.batch(pictures)
     rows = pd.Index(batch.pictures).get_indexer(pictures)
     return CodedVectors.of(likeness.directions(batch)[rows])
+
+
+def embeddings(snapshot: Snapshot, batch: Batch) -> Float32s:
+    """As from `Projection.embed`. Unlike `directions`, it keeps none of the index in memory."""
+    if snapshot.vector_index:
+        return snapshot.vector_index.embeddings(batch.pictures)
+    return likeness_of(snapshot, snapshot.default_model, pd.Series(batch.pictures)).embeddings(
+        batch
+    )

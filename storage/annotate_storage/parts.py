@@ -24,6 +24,11 @@ class Plan(NamedTuple):
     names: list[str]
     new: dict[str, NDArray[np.intp]]
 
+    def unwritten(self, index: InParts) -> list[tuple[Record, NDArray[np.intp]]]:
+        """An interrupted run may have left some of the new parts."""
+        parts = ((index.part(name, index.store), rows) for name, rows in self.new.items())
+        return [(record, rows) for record, rows in parts if not record.is_complete()]
+
 
 @dataclass(frozen=True)
 class InParts:

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from annotate_dask.images.decoding import decode
-from annotate_dask.images.identity import picture_id, released_id, shows
+from annotate_dask.images.identity import picture_id, shows
 from quarters import (
     COLOURS,
     PHOTO,
@@ -109,8 +109,8 @@ def test_adobe_rgb_by_exif(format, tags):
     plain = save(in_adobe_rgb(), format, **options)
     data = save(in_adobe_rgb(), format, exif=camera_exif(*tags), **options)
     assert_is_the_photo(data)
-    assert picture_id(data) != released_id(data) == picture_id(plain)
-    assert shows(data, released_id(data))
+    assert picture_id(data) != picture_id(plain)
+    assert shows(data, picture_id(plain))  # That was its id in release 0.1.0.
 
 
 @pytest.mark.parametrize(
@@ -121,4 +121,4 @@ def test_adobe_rgb_by_exif(format, tags):
 def test_not_adobe_rgb(tags, profile):
     data = save(PHOTO, "PNG", exif=camera_exif(*tags), icc_profile=profile)
     assert_array_equal(decode(data).rgb, RGB)
-    assert picture_id(data) == released_id(data)
+    assert picture_id(data) == picture_id(save(PHOTO, "PNG", icc_profile=profile))

@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageFile, PngImagePlugin
 
 from annotate_dask.errors import UnreadableImage
+from annotate_dask.images import identity
 from annotate_dask.images.decoding import decode, decode_again
-from annotate_dask.images.identity import picture_id, picture_ids, released_id, shows
+from annotate_dask.images.identity import picture_id, shows, turn_showing
 from quarters import (
     COLOURS,
     FORMATS,
@@ -104,7 +105,7 @@ def test_a_turn_gives_one_id_wherever_it_is_stated(format):
     assert len(turns) == 8
     for data in files.values():
         assert {picture_id(data, turn): turn for turn in STORED} == turns
-        assert picture_ids(data).items() >= turns.items()
+        assert {picture: turn_showing(data, picture) for picture in turns} == turns
 
 
 @pytest.mark.parametrize("format", ["AVIF", "HEIC"])
@@ -138,7 +139,7 @@ def digest(size, turn, content):
 )
 def test_a_released_id_still_finds_its_picture(data, size, turn, was_upright):
     stored = digest(size, turn, data)
-    assert released_id(data) == stored != picture_id(data)
+    assert stored != picture_id(data)
     assert shows(data, stored)
     # The store's regions lie on the picture as it was seen.
     expected = COLOURS if was_upright else np.rot90(COLOURS)
@@ -148,6 +149,6 @@ def test_a_released_id_still_finds_its_picture(data, size, turn, was_upright):
 @pytest.mark.parametrize("format", [*TAGGABLE, "BMP"])
 def test_other_ids_are_the_released_ones(format):
     data = save(PHOTO, format, exif=exif(6), icc_profile=SWAPPED)
-    assert released_id(data) == picture_id(data)
-    assert len(picture_ids(data)) == 8
-    assert_array_equal(decode_again(data, released_id(data), 24).rgb, decode(data, 24).rgb)
+    current, released = identity._identities(data)
+    assert current == released
+    assert_array_equal(decode_again(data, picture_id(data), 24).rgb, decode(data, 24).rgb)
