@@ -1,48 +1,60 @@
 """The frozen stores and their photos, unpacked as if they had been written where they now lie.
 
-All here works on the files of format 1 and uses none of the product, so it never has to change.
+All here works on the formats' files and uses none of the product, so it never has to change.
 """
 
 import hashlib
 import json
+import stat
 import tarfile
+import zlib
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-DATA = Path(__file__).with_name("data")
-ARCHIVE = DATA / "stores.tar.xz"
+ARCHIVE = "stores.tar.xz"
 #: What the archive and the recorded answers call the folder in which the stores were written.
 WRITTEN_IN = "/frozen"
-#: Each store, with the source that it learns from and its feature set.
+#: Each store of format 1, with the source that it learns from and its feature set.
 STORES = {
     "classic": ("album", "classic"),
     "dinov2": ("listed/photos.csv", "dinov2"),
     "untrained": ("unsorted", "classic"),
 }
+STORES_OF_2 = {
+    "language": ("album", "dinov2+siglip2"),
+    "many-words": ("many words.csv", "dinov2"),
+    "no-networks": ("ticks.csv", "classic"),
+}
 #: The settings that all the stores' descriptors were made with.
 SIZES = {"sift_words": 48, "hue_words": 16, "working_size": 128, "segment_scale": 600}
 
 
-def recorded(name):
-    return json.loads((DATA / f"{name}.json").read_text(encoding="utf-8"))
+def data_of(format):
+    return Path(__file__).with_name("data") / str(format)
 
 
-def unpack(root):
+def recorded(name, format=1):
+    return json.loads((data_of(format) / f"{name}.json").read_text(encoding="utf-8"))
+
+
+def unpack(root, format=1):
     """The photos keep their sizes and times, so a run finds them unchanged."""
-    with tarfile.open(ARCHIVE) as archive:
+    with tarfile.open(data_of(format) / ARCHIVE) as archive:
         archive.extractall(root, filter="data")
     return rename_folder(root, f"{WRITTEN_IN}/", f"{root.as_posix()}/")
 
 
 def rename_folder(root, old, new):
     """In every path that the stores under `root` hold."""
-    for store in (root / name for name in STORES):
-        for path in (store / "annotate-store.json", *store.glob("runs/*.json")):
+    for manifest in root.glob("*/annotate-store.json"):
+        store = manifest.parent
+        for path in (manifest, *store.glob("runs/*.json")):
             text = path.read_text(encoding="utf-8")
-            path.write_text(text.replace(old, json.dumps(new)[1:-1]), encoding="utf-8")
+            path.write_bytes(_sealed(text.replace(old, json.dumps(new)[1:-1]).encode()))
         for path in (*store.glob("catalogue/*/*.parquet"), *store.glob("indexes/*/files.parquet")):
             _replace_in_table(path, old, new)
     return root
@@ -53,10 +65,25 @@ def put_in_service(store, model, version):
     path = store / "annotate-store.json"
     manifest = json.loads(path.read_bytes())
     manifest["models"][model] = version
-    path.write_text(json.dumps(manifest), encoding="utf-8")
+    path.write_bytes(_sealed(json.dumps(manifest).encode()))
 
 
-def contents(folder):
+@contextmanager
+def read_only(folder):
+    """Permissions do not bind the superuser, so this also checks that nothing was written."""
+    modes = {path: path.stat().st_mode for path in (folder, *folder.rglob("*"))}
+    before = _contents(folder)
+    try:
+        for path, mode in modes.items():
+            path.chmod(mode & ~(stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH))
+        yield
+    finally:
+        for path, mode in modes.items():
+            path.chmod(mode)
+    assert _contents(folder) == before
+
+
+def _contents(folder):
     """Whatever a write to `folder` would change."""
     return {
         path: (path.stat().st_mtime_ns, path.is_file() and hashlib.sha1(path.read_bytes()).digest())
@@ -71,3 +98,11 @@ def _replace_in_table(path, old, new):
         for column in table.columns
     ]
     pq.write_table(pa.table(columns, schema=table.schema), path, compression="zstd")
+    path.write_bytes(_sealed(path.read_bytes()))
+
+
+def _sealed(data):
+    """With its checksum made right, if it has one."""
+    before, name, after = data.rpartition(b"annotate-crc32:")
+    checksum = zlib.crc32(before + name + b"-" * 8 + after[8:])
+    return before + name + b"%08x" % checksum + after[8:] if name else data

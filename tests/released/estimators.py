@@ -3,7 +3,7 @@
 import numpy as np
 
 from annotate_dask import RSTM, RelevanceModel, TagProp, TranslationModel
-from released.archive import DATA
+from released.archive import data_of
 
 ESTIMATORS = {
     "RSTM": RSTM(),
@@ -17,7 +17,7 @@ N_WORDS = 8
 
 
 def pickle_of(name):
-    return DATA / "pickles" / f"{name}.pickle"
+    return data_of(1) / "pickles" / f"{name}.pickle"
 
 
 def opinion(estimator, blobs):

@@ -21,7 +21,7 @@ import harness
 import servers
 from annotate_app.cli import app
 from annotate_app.notebook import Library
-from released.archive import SIZES, STORES, WRITTEN_IN, put_in_service
+from released.archive import SIZES, STORES, STORES_OF_2, WRITTEN_IN, put_in_service
 
 WITHOUT_REGIONS = (
     *("relevance", "tagprop", "global-segprop"),
@@ -85,6 +85,31 @@ def of_models(root, name):
     return _portable(answers, root)
 
 
+def of_curating(root, name):
+    """What people have done to the words, and what search reads of the files. Since format 2."""
+    lines = ["words", "check", "duplicates", "sources", "search cottage --limit 3"]
+    lines += ["search sky date:2019 --limit 3", "search 'to print' --limit 3"]
+    return _portable({line: _json_of(root / name, line) for line in lines}, root)
+
+
+def of_language(root, name):
+    """Free text, and the model that was exported. Since format 2."""
+    hits = Library(root / name).search("a red coat", limit=100)
+    return {
+        "free text": dict(zip(hits.image, hits.score.tolist(), strict=True)),
+        "exported": _opinion(root / "exported", "auto", root),
+    }
+
+
+def of_scores(root, name):
+    """Some that are stored, and those of new pictures."""
+    answers = {word: _json_of(root / name, "search --limit 4", word) for word in ("sea", "sky")}
+    for model in _json_of(root / name, "status")["models"]:
+        table = Library(root / name).tag(root / "new/1.jpg", top="all", model=model)
+        answers[model] = sorted(table[["keyword", "score"]].values.tolist())[-10:]
+    return _portable(answers, root)
+
+
 def of_other_versions(root, name):
     """The versions that are kept and could be restored. This changes the store."""
     store, answers = root / name, {}
@@ -119,7 +144,7 @@ def of_routes(root, name):
 
 def of_next_run(root, name):
     """What people have said, once a run has gone over the store."""
-    store, (source, features) = root / name, STORES[name]
+    store, (source, features) = root / name, (STORES | STORES_OF_2)[name]
     harness.run(root / source, store, models=(), features=features, **SIZES)
     status = _json_of(store, "status")
     answers = {
@@ -143,10 +168,22 @@ def of_sidecars_in_a_new_store(root):
     return {"examples": examples, "people's keywords": _peoples_keywords(store)}
 
 
-def of_sidecars_after(root, *options):
+def of_sidecars_after(root, *options, name="classic"):
     """Each sidecar's keywords after an export from the store that wrote them."""
-    annotate(root / "classic", "export", "--format", "xmp", "--source", root / "album", *options)
+    annotate(root / name, "export", "--format", "xmp", "--source", root / "album", *options)
     return {"sidecars": [_sidecar(path) for path in sorted((root / "album").rglob("*.xmp"))]}
+
+
+#: What only reads, each with the store that it is asked of.
+OF_FORMAT_2 = {
+    "commands": (of_commands, "language"),
+    "routes": (of_routes, "language"),
+    "models": (of_models, "language"),
+    "curating": (of_curating, "language"),
+    "language": (of_language, "language"),
+    "thinned scores": (of_scores, "many-words"),
+    "classic scores": (of_scores, "no-networks"),
+}
 
 
 def picture_ids(hits):

@@ -16,11 +16,19 @@ PYTHON_NAMES = {
         *("RSTM", "TranslationModel", "RelevanceModel", "TagProp"),
         *("Settings", "InputError"),
     ),
-    "annotate_flows": ("run", "train", "tag", "evaluate", "restore"),
+    "annotate_flows": (
+        "run",
+        "train",
+        "tag",
+        "evaluate",
+        "restore",
+        "move_source",
+        "forget_source",
+    ),
     "annotate_app.notebook": ("Library", "Regions"),
     "annotate_storage": ("StoreError",),
 }
-PAGES = ("/", "/review", "/vocabulary")
+PAGES = ("/", "/review", "/vocabulary", "/check", "/duplicates", "/export")
 
 
 def commands():
@@ -44,7 +52,7 @@ def routes(url):
     """Each route's parameters, body and answer, from the server's own description."""
     with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
         api = client.get("/api/openapi.json").raise_for_status().json()
-        found = {f"GET {page}": client.get(page).status_code for page in PAGES}
+        found = {f"GET {page}": 200 for page in PAGES if client.get(page).status_code == 200}
     shapes = api["components"]["schemas"]
     for path, methods in api["paths"].items():
         for method, route in methods.items():
@@ -64,9 +72,9 @@ def python_names():
     found = {}
     for module, names in PYTHON_NAMES.items():
         for name in names:
-            value = getattr(import_module(module), name)
-            describe = _class if inspect.isclass(value) else _function
-            found[f"{module}.{name}"] = describe(value)
+            if value := getattr(import_module(module), name, None):
+                describe = _class if inspect.isclass(value) else _function
+                found[f"{module}.{name}"] = describe(value)
     return found
 
 

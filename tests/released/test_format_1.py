@@ -1,8 +1,7 @@
-"""The release's stores answer as they did, and their next run loses nothing."""
+"""The stores of format 1 answer as they did, and their next run loses nothing."""
 
 import shutil
-import stat
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from unittest.mock import patch
@@ -17,7 +16,7 @@ from annotate_dask.sources.metadata.reading import image_metadata
 from annotate_storage import Store
 from annotate_storage.schema import FORMAT
 from released import questions
-from released.archive import SIZES, STORES, contents, recorded, unpack
+from released.archive import SIZES, STORES, read_only, recorded, unpack
 from released.corrections import REVISED, comparable
 from released.matching import assert_matches
 
@@ -30,21 +29,6 @@ def root(tmp_path, monkeypatch):
     """The stores and their photos. One store finds its weights in the working folder."""
     monkeypatch.chdir(unpack(tmp_path))
     return tmp_path
-
-
-@contextmanager
-def read_only(folder):
-    """Permissions do not bind the superuser, so this also checks that nothing was written."""
-    modes = {path: path.stat().st_mode for path in (folder, *folder.rglob("*"))}
-    before = contents(folder)
-    try:
-        for path, mode in modes.items():
-            path.chmod(mode & ~(stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH))
-        yield
-    finally:
-        for path, mode in modes.items():
-            path.chmod(mode)
-    assert contents(folder) == before
 
 
 @pytest.mark.parametrize("name", STORES)

@@ -12,7 +12,7 @@ from released.archive import recorded, unpack
 from released.estimators import ESTIMATORS, opinion, pickle_of
 from released.matching import assert_matches
 
-RELEASED = recorded("surface")
+RELEASES = [recorded("surface", format) for format in (1, 2)]
 
 
 def assert_holds(found, released):
@@ -38,29 +38,32 @@ def newly_required(found, released):
             yield key
 
 
-@pytest.mark.parametrize("command", RELEASED["commands"])
-def test_a_command_keeps_its_arguments_and_options(command):
-    assert_holds(surface.commands()[command], RELEASED["commands"][command])
+def test_commands_keep_their_arguments_and_options():
+    found = surface.commands()
+    for release in RELEASES:
+        assert_holds(found, release["commands"])
 
 
-@pytest.mark.parametrize("option", RELEASED["names"])
-def test_models_and_feature_sets_keep_their_names(option):
-    offered = re.findall(r"[\w-]+", surface.help_of("run", option))
-    assert set(RELEASED["names"][option]) <= set(offered)
+def test_models_and_feature_sets_keep_their_names():
+    for option, names in (pair for release in RELEASES for pair in release["names"].items()):
+        assert set(names) <= set(re.findall(r"[\w+-]+", surface.help_of("run", option)))
 
 
 def test_settings_keep_their_names_and_defaults():
-    assert_holds(surface.settings(), RELEASED["settings"])
+    for release in RELEASES:
+        assert_holds(surface.settings(), release["settings"])
 
 
 def test_routes_keep_their_inputs_and_fields(tmp_path):
     with servers.serving(unpack(tmp_path) / "untrained") as server:
-        assert_holds(surface.routes(server.url), RELEASED["routes"])
+        found = surface.routes(server.url)
+    for release in RELEASES:
+        assert_holds(found, release["routes"])
 
 
-@pytest.mark.parametrize("name", RELEASED["python"])
-def test_a_python_name_keeps_its_arguments_and_methods(name):
-    assert_holds(surface.python_names()[name], RELEASED["python"][name])
+def test_python_names_keep_their_arguments_and_methods():
+    for release in RELEASES:
+        assert_holds(surface.python_names(), release["python"])
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
