@@ -31,9 +31,7 @@ def note_oddities(work: Work, examples: TrainingSet) -> None:
 
 
 def note_untidy_words(work: Work, snapshot: Snapshot) -> None:
-    if not work.run.trained or len(snapshot.catalogue.words) > MOST_WORDS:
-        return
-    if proposals := propose(snapshot, quick=True):
+    if len(snapshot.catalogue.words) <= MOST_WORDS and (proposals := propose(snapshot, quick=True)):
         some = [f"{p.keyword} and {p.into}" if p.into else p.keyword for p in proposals[:3]]
         work.note(
             f"Some words seem to be one word, or not to be seen in pictures ({'; '.join(some)}). "

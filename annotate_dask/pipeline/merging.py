@@ -7,7 +7,7 @@ from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.state import Snapshot
 from annotate_storage.schema import BASE_COLUMNS, DESCRIPTOR_COLUMNS, PICTURES
 from annotate_storage.shards import Shard
-from annotate_storage.tables import among, frame, joined
+from annotate_storage.tables import among, frame
 
 FEWEST_TO_MERGE = 8
 
@@ -24,8 +24,8 @@ def merge_small_shards(work: Work, snapshot: Snapshot, most: int) -> Snapshot:
     with work.cluster.progress.stage("merge shards"):
         merged = sorted(work.cluster.stream("merge-shards", _merge, batches))
     rows = (row for name in merged for row in Shard(work.store, name).catalogue_rows())
-    pictures = joined(pictures[~among(pictures.picture, small.picture)], frame(PICTURES, rows))
-    return snapshot.replace(snapshot.catalogue.replace(pictures=pictures))
+    others = pictures[~among(pictures.picture, small.picture)]
+    return snapshot.replace(snapshot.catalogue.with_pictures(others, frame(PICTURES, rows)))
 
 
 def _merge(batch: Batch) -> str:

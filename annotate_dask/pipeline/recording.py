@@ -13,6 +13,7 @@ from annotate_dask.sources.keywords import human_keywords
 from annotate_storage import schema
 from annotate_storage.keys import is_among, picture_keys
 from annotate_storage.schema import GIVEN, WORDS, SourceFacts
+from annotate_storage.store import from_parquet
 from annotate_storage.tables import among, as_table, each_of, frame
 
 
@@ -29,9 +30,7 @@ def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) 
     for replaced in (request.base, snapshot):
         replaced.catalogue.let_go()
     work.cluster.release_memory()
-    catalogue = catalogue.with_source(source, keyword_files=scan.keyword_files)
-    catalogue = catalogue.put_away("keyword_files")
-    work.cluster.release_memory()
+    catalogue = catalogue.with_keyword_files(source, map(from_parquet, scan.packed_keyword_files))
     snapshot = snapshot.replace(catalogue, sources=sources, last_run=work.run.id)
     if request.policy.learns:
         own = request.settings.model_dump(

@@ -21,7 +21,7 @@ from annotate_dask.pipeline.work import Work
 from annotate_dask.sources.entries import Entries, Source
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader, files_to_read
 from annotate_storage.catalogue import Catalogue
-from annotate_storage.schema import FILES, KEYWORD_FILES
+from annotate_storage.schema import FILES
 from annotate_storage.store import from_parquet, to_parquet
 from annotate_storage.tables import as_frame, as_table, each_of, joined, where
 
@@ -40,11 +40,6 @@ class Scan:
 
     def __post_init__(self) -> None:
         _require_readable(self.source, self.files)
-
-    @property
-    def keyword_files(self) -> pd.DataFrame:
-        rows = as_frame(KEYWORD_FILES, map(from_parquet, self.packed_keyword_files))
-        return rows.assign(source=self.files.source.iloc[0])
 
     def has_keywords(self) -> NDArray[np.bool_]:
         said = (bool(entry.keywords or entry.confirmed) for entry in self.source.entries)

@@ -75,8 +75,10 @@ def learn(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Snaps
     if work.run.trained:
         gc.collect()  # The workers keep a training's data until nothing here refers to it.
         work.cluster.release_memory()
+        advising.note_untidy_words(work, snapshot)
+        work.cluster.empty_caches()
+        work.cluster.release_memory()
     preparing.note_outgrown_codebooks(work, snapshot)
-    advising.note_untidy_words(work, snapshot)
     vetting.note_unserved(work, snapshot)
     return publish(work, request.base, snapshot)
 

@@ -18,7 +18,7 @@ from annotate_dask.snapshot.state import Snapshot
 from annotate_dask.sources.keywords import levels, normalise
 from annotate_storage.keys import sample_of
 
-MOST_PICTURES = 50_000
+MOST_PICTURES = 20_000
 _DATE = re.compile(r"(?<![\w.])(18|19|20)\d\d(s|er)?(?![^\W_])")
 _BRANCHES_OF_PEOPLE = {
     "people",

@@ -115,10 +115,12 @@ class Snapshot:
         """`batch`, in parts for a stream of tasks."""
         from annotate_dask.features.batch import Batch, places
 
-        located, features = self.catalogue.locate(pictures), self.manifest.features
-        return cluster.parts(
-            len(located), most, lambda rows: Batch(self.store, features, places(located[rows]))
-        )
+        rows, table = self.catalogue.rows_of(pictures), self.catalogue.pictures
+
+        def batch(own: slice) -> Batch:
+            return Batch(self.store, self.manifest.features, places(table.iloc[rows[own]]))
+
+        return cluster.parts(len(rows), most, batch)
 
     @cached_property
     def vector_index(self) -> VectorIndex | None:

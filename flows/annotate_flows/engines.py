@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import Any, ParamSpec, TypeVar
 
@@ -39,9 +40,10 @@ _FAULTS_OF_CODE = (
 
 def as_task(name: str, function: Callable[P, T], /, *args: P.args, **options: P.kwargs) -> T:
     """The store remembers what is done, so Prefect caches nothing and a retry resumes."""
-    results = []
+    # Prefect would walk through all arguments and results, looking for its own futures. It also
+    # keeps each task until the flow ends, so nothing may stay within the task's reach.
+    calls, results = [partial(function, *args, **options)], []
 
-    # Prefect would walk through all arguments and results, looking for its own futures.
     @task(
         name=name,
         retries=len(RETRY_DELAYS),
@@ -51,10 +53,13 @@ def as_task(name: str, function: Callable[P, T], /, *args: P.args, **options: P.
         persist_result=False,
     )
     def call() -> None:
-        results.append(function(*args, **options))
+        results.append(calls[0]())
 
-    call()
-    return results[-1]
+    try:
+        call()
+    finally:
+        calls.clear()
+    return results.pop()
 
 
 def may_pass(error: Any) -> bool:

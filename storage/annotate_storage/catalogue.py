@@ -10,12 +10,13 @@ import hashlib
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from annotate_storage import shards
 from annotate_storage.keys import picture_keys
@@ -102,9 +103,11 @@ class Catalogue:
             return frame(FILES)
         return self._rows("files", "picture", lambda own: among(own, pictures))
 
-    def put_away(self, name: str) -> Catalogue:
-        """With one table written, and no longer in memory."""
-        return self.replace(**{name: self._write_parts(name)})
+    def with_keyword_files(self, source: str, rows: Iterable[pa.Table]) -> Catalogue:
+        """As `with_source`. They are written as they come, and never all in memory."""
+        others = as_table(self._rows("keyword_files", "source", lambda own: own != source))
+        own = (some.set_column(0, "source", pa.repeat(source, len(some))) for some in rows)
+        return self.replace(keyword_files=self._write_parts("keyword_files", chain([others], own)))
 
     def let_go(self) -> None:
         """Free what has been read. It is read again if it is needed."""
@@ -122,21 +125,29 @@ class Catalogue:
             return self
         keys = pd.Index(picture_keys(new.picture))
         new = where(new, ~keys.duplicated() & (self.keys.get_indexer(keys) < 0))
-        return self.replace(pictures=joined(self.pictures, new))
+        return self.with_pictures(self.pictures, new)
+
+    def with_pictures(self, *rows: pd.DataFrame) -> Catalogue:
+        return self.replace(pictures=as_frame(PICTURES, map(as_table, rows)))
 
     def locate(self, pictures: Iterable[str]) -> pd.DataFrame:
-        """The rows of `pictures`, once each, shard by shard.
+        return self.pictures.iloc[self.rows_of(pictures)].reset_index(drop=True)
+
+    def rows_of(self, pictures: Iterable[str]) -> NDArray[np.intp]:
+        """In `pictures`, once each, shard by shard.
 
         A run fills its shards in order of picture. Taking the shards in that order too makes the
         result, and so the breaking of ties, the same whatever their size.
         """
         rows = self.keys.get_indexer(np.sort(pd.unique(picture_keys(pictures))))
         rows = rows[rows >= 0]
-        by_shard = pd.factorize(self.pictures.shard.iloc[rows])[0].argsort(kind="stable")
-        return self.pictures.iloc[rows[by_shard]].reset_index(drop=True)
+        return rows[pd.factorize(self.pictures.shard.iloc[rows])[0].argsort(kind="stable")]
 
     def write(self, version: str) -> None:
-        parts = {name: self._write_parts(name) for name in _TABLES}
+        parts = {
+            name: held if isinstance(held, list) else self._write_parts(name, [as_table(held)])
+            for name, held in zip(_TABLES, map(self._held, _TABLES), strict=True)
+        }
         self._store.write_json(f"{FOLDER}/{version}/parts.json", parts)
 
     @property
@@ -187,14 +198,10 @@ class Catalogue:
             parts.append(self._store.read_table(f"{FOLDER}/{self._version}/{name}.parquet"))
         return as_frame(_TABLES[name], [pa.concat_tables(parts, promote_options="default")])
 
-    def _write_parts(self, name: str) -> list[str]:
-        if isinstance(held := self._held(name), list):
-            return held
-        schema, names = _TABLES[name], []
-        table, present = as_table(held[schema.names]), set(self._store.children(PARTS))
-        marks = table[next(own for own in ("url", "picture", "id") if own in schema.names)]
-        for start, stop in pairwise(_edges(marks)):
-            data = to_parquet(table[start:stop].combine_chunks().cast(schema))
+    def _write_parts(self, name: str, tables: Iterable[pa.Table]) -> list[str]:
+        present, names = set(self._store.children(PARTS)), []
+        for part in _in_parts(_TABLES[name], tables):
+            data = to_parquet(part)
             names.append(f"{name}-{hashlib.sha256(data).hexdigest()[:20]}.parquet")
             if names[-1] not in present:
                 self._store.write_bytes(f"{PARTS}/{names[-1]}", data)
@@ -208,9 +215,21 @@ def once_each(files: pd.DataFrame) -> pd.DataFrame:
     return where(files, ~files.url.duplicated(keep="last"))
 
 
-def _edges(marks: pa.ChunkedArray) -> list[int]:
-    hashes = np.fromiter(map(zlib.crc32, each_of(marks.cast(pa.large_binary()))), np.uint32)
-    edges = [0]
-    for row in np.flatnonzero(hashes % FEWEST_ROWS == 0).tolist():
-        edges += [row] * (row - edges[-1] >= FEWEST_ROWS)
-    return edges + [len(marks)] * (len(marks) > 0)
+def _in_parts(schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    mark = next(name for name in ("url", "picture", "id") if name in schema.names)
+    waiting = schema.empty_table()
+    for table in tables:
+        hashes = np.fromiter(map(zlib.crc32, each_of(table[mark].cast(pa.large_binary()))), "u4")
+        start = 0
+        for row in np.flatnonzero(hashes % FEWEST_ROWS == 0).tolist():
+            if len(waiting) + row - start >= FEWEST_ROWS:
+                yield _extended(waiting, table[start:row]).combine_chunks()
+                waiting, start = schema.empty_table(), row
+        waiting = _extended(waiting, table[start:])
+    if len(waiting):
+        yield waiting.combine_chunks()
+
+
+def _extended(table: pa.Table, rows: pa.Table) -> pa.Table:
+    own = rows.select(table.schema.names).combine_chunks()
+    return pa.concat_tables([table, own.cast(table.schema)])

@@ -101,11 +101,12 @@ def test_a_cluster_gives_the_scores_of_one_process(deployment, scenes, tmp_path)
 
 
 SUBFLOW = """
-import sys
+import gc, sys, weakref
 from distributed import Client, get_task_stream
 from prefect import flow
 import annotate_flows
 from annotate_dask.pipeline import indexing
+from annotate_flows.engines import as_task
 
 source, store, scheduler = sys.argv[1:]
 build_index, attempts = indexing.build_index, []
@@ -120,6 +121,11 @@ indexing.build_index = fail_once
 
 @flow
 def mine():
+    given = set()
+    held = weakref.ref(given), weakref.ref(as_task("copy", set, given))
+    del given
+    gc.collect()
+    assert not any(one() is not None for one in held), "Prefect keeps a stage's data"
     return annotate_flows.train(source, store, ["rstm", "tagprop"], scheduler=scheduler)
 
 with Client(scheduler) as client, get_task_stream(client) as stream:

@@ -87,23 +87,22 @@ def of_models(root, name):
 
 def of_curating(root, name):
     """What people have done to the words, and what search reads of the files. Since format 2."""
-    lines = ["words", "check", "duplicates", "sources", "search cottage --limit 3"]
+    lines = ["words", "check", "sources", "search cottage --limit 3"]
     lines += ["search sky date:2019 --limit 3", "search 'to print' --limit 3"]
     return _portable({line: _json_of(root / name, line) for line in lines}, root)
 
 
 def of_language(root, name):
     """Free text, and the model that was exported. Since format 2."""
-    hits = Library(root / name).search("a red coat", limit=100)
     return {
-        "free text": dict(zip(hits.image, hits.score.tolist(), strict=True)),
+        "free text": _scores(root / name, "a red coat"),
         "exported": _opinion(root / "exported", "auto", root),
     }
 
 
 def of_scores(root, name):
     """Some that are stored, and those of new pictures."""
-    answers = {word: _json_of(root / name, "search --limit 4", word) for word in ("sea", "sky")}
+    answers = {query: _scores(root / name, query) for query in ("sea", "sky sun")}
     for model in _json_of(root / name, "status")["models"]:
         table = Library(root / name).tag(root / "new/1.jpg", top="all", model=model)
         answers[model] = sorted(table[["keyword", "score"]].values.tolist())[-10:]
@@ -214,6 +213,11 @@ def _decisions(store):
 
 def _json_of(store, line, *arguments):
     return json.loads(annotate(store, *shlex.split(line), *arguments, "--json"))
+
+
+def _scores(store, query):
+    hits = Library(store).search(query, limit=100)
+    return dict(zip(hits.image, hits.score.tolist(), strict=True))
 
 
 def _opinion(store, model, root):
