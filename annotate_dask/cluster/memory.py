@@ -1,6 +1,7 @@
-"""When freed memory goes back to the system. Of the mallocs, only glibc's can be told."""
+"""When memory is freed, and goes back to the system. Of the mallocs, only glibc's can be told."""
 
 import ctypes
+import gc
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,6 +33,17 @@ def large_arrays_apart() -> Iterator[None]:
     finally:
         if _GLIBC:
             _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+
+
+@contextmanager
+def many_small_objects() -> Iterator[None]:
+    """Such as a source's rows, which the collector would walk again and again."""
+    before = gc.get_threshold()
+    gc.set_threshold(20_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def return_freed_memory() -> None:

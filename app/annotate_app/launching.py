@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -55,11 +54,10 @@ def launch(flow: str, workers: int | None, scheduler: str | None, **parameters: 
     check_cluster_options(workers, scheduler)
     server = start_prefect()
     from annotate_dask.cluster.connection import local_scheduler, reach
+    from annotate_dask.cluster.memory import many_small_objects
 
     with ExitStack() as stack:
-        # A source's rows are many small objects, which the collector would walk again and again.
-        stack.callback(gc.set_threshold, *gc.get_threshold())
-        gc.set_threshold(10_000)
+        stack.enter_context(many_small_objects())
         if scheduler is None:
             scheduler, workers = stack.enter_context(local_scheduler(workers))
         else:
@@ -80,9 +78,10 @@ def learn(command: str, workers: int | None, scheduler: str | None, **parameters
 @contextmanager
 def unless_light(command: str, scheduler: str | None, **parameters: Any) -> Iterator[Run | None]:
     """The finished run if it needed no engines. Otherwise, its flow is to be launched within."""
+    from annotate_dask.cluster.memory import many_small_objects
     from annotate_dask.pipeline.idling import finish_if_idle
     from annotate_dask.pipeline.request import Asked
     from annotate_dask.pipeline.work import begin
 
-    with begin(Asked(command, **parameters)) as (work, request):
+    with many_small_objects(), begin(Asked(command, **parameters)) as (work, request):
         yield work.run if not scheduler and finish_if_idle(work, request) else None
