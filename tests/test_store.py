@@ -7,6 +7,7 @@ import zarr
 from scipy import sparse
 
 from annotate_storage import Store, StoreError, persistence
+from annotate_storage.keys import KeyIndex
 from annotate_storage.records import Record, complete_records
 from annotate_storage.schema import FORMAT, MANIFEST, Manifest
 
@@ -97,3 +98,12 @@ def test_a_store_holds_only_zarr_parquet_and_json(trained):
     names = [path.name for path in trained.rglob("*") if path.is_file()]
     assert len(names) > 100
     assert all(name.endswith((".json", ".parquet")) or name.startswith("c.") for name in names)
+
+
+@pytest.mark.parametrize("n_keys", [0, 1, 300])
+def test_a_key_is_found_where_it_first_is(n_keys):
+    rng = np.random.default_rng(0)
+    wanted = np.append(rng.integers(2**64, size=100, dtype=np.uint64), np.uint64([0, 2**64 - 1]))
+    keys = rng.choice(wanted[::2], n_keys)
+    expected = [keys.tolist().index(key) if key in keys else -1 for key in wanted]
+    assert KeyIndex(keys).rows_of(wanted).tolist() == expected

@@ -19,7 +19,7 @@ from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.state import Snapshot
 from annotate_storage import persistence
-from annotate_storage.keys import Keys, is_among, picture_keys, sample_of
+from annotate_storage.keys import KeyIndex, Keys, is_among, picture_keys, sample_of
 from annotate_storage.parts import plan_parts
 from annotate_storage.records import Record, content_name
 
@@ -33,7 +33,7 @@ NEW_AT_ONCE = 1 << 18
 def compare_pictures(work: Work, snapshot: Snapshot) -> Snapshot:
     """Only those without a group are looked at, unless the axes change."""
     catalogue, manifest = snapshot.catalogue, snapshot.manifest
-    pictures, keys = catalogue.pictures, catalogue.keys.to_numpy()
+    pictures, keys = catalogue.pictures, catalogue.keys
     shown = np.flatnonzero(is_among(keys, picture_keys(catalogue.readable.picture)))
     likeness, earlier = Likeness(work.store, manifest.likeness), snapshot.vector_index
     with work.cluster.progress.stage("compare pictures"):
@@ -42,9 +42,7 @@ def compare_pictures(work: Work, snapshot: Snapshot) -> Snapshot:
             pictures = pictures.assign(group=pictures.picture.where(np.zeros(len(pictures), bool)))
         index = _index_vectors(work, snapshot, likeness, earlier, shown)
         if pictures.group.isna().to_numpy()[shown].any():
-            groups = _groups(
-                work.cluster, index, pictures, catalogue.keys, shown, snapshot.settings.seed
-            )
+            groups = _groups(work.cluster, index, pictures, keys, shown, snapshot.settings.seed)
             catalogue = catalogue.replace(pictures=pictures.assign(group=groups))
     return snapshot.replace(catalogue, likeness=likeness.name, vectors=index.name)
 
@@ -69,7 +67,7 @@ def _index_vectors(
 ) -> VectorIndex:
     # The catalogue has them shard by shard, so that a part reads each of its shards once.
     catalogue, most = snapshot.catalogue, vector_index.PICTURES_PER_PART
-    plan = plan_parts(earlier, catalogue.keys.to_numpy()[shown], most, likeness.name)
+    plan = plan_parts(earlier, catalogue.keys[shown], most, likeness.name)
     index = VectorIndex(work.store, content_name(plan.names))
     parts = Cut.of_rows(plan.unwritten(index), lambda own: catalogue.pictures.iloc[shown[own]])
     work.cluster.each("index-vectors", _write, parts, likeness, snapshot.manifest.features)
@@ -100,13 +98,14 @@ def _groups(
     cluster: Cluster,
     index: VectorIndex,
     pictures: pd.DataFrame,
-    keys: pd.Index,
+    keys: Keys,
     shown: NDArray[np.intp],
     seed: int,
 ) -> pd.Series:
     has_group = pictures.group.notna().to_numpy()
     old, new = shown[has_group[shown]], shown[~has_group[shown]]
-    numbers = {name: keys.get_indexer(own) for name, own in index.keys.items()}
+    known = KeyIndex(keys)
+    numbers = {name: known.rows_of(own) for name, own in index.keys.items()}
 
     def in_parts(chosen: NDArray[np.intp]) -> list[_Rows]:
         is_chosen = np.zeros(len(pictures) + 1, bool)

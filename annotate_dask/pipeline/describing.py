@@ -70,7 +70,7 @@ def in_turn(scan: Scan, catalogue: Catalogue) -> NDArray[np.intp]:
     """A file of each picture that has no shard: those with keywords first, and then by id."""
     rows = np.flatnonzero(scan.files.picture.notna())
     keys = picture_keys(scan.files.picture.dropna())
-    if not (is_new := catalogue.keys.get_indexer(keys) < 0).any():
+    if not (is_new := ~catalogue.is_described(keys)).any():
         return rows[:0]
     rows, keys = rows[is_new], keys[is_new]
     order = np.lexsort((keys, ~scan.has_keywords()[rows]))

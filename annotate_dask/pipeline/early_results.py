@@ -33,7 +33,7 @@ def first_parts(request: Request, snapshot: Snapshot, scan: Scan) -> Iterator[Sc
     keys, waiting = picture_keys(files.picture.iloc[readable]), in_turn(scan, snapshot.catalogue)
     # A file that the store has must not drop out of it for a while.
     is_in = among(files.url, known.url)
-    is_in[readable] |= snapshot.catalogue.keys.get_indexer(keys) >= 0
+    is_in[readable] |= snapshot.catalogue.is_described(keys)
     while 2 * size <= len(waiting):
         is_in[readable] |= is_among(keys, picture_keys(files.picture.iloc[waiting[:size]]))
         yield scan.only(is_in)

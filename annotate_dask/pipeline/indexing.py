@@ -13,7 +13,7 @@ from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.served import Served
 from annotate_dask.snapshot.state import Snapshot
 from annotate_storage.index import Index, pictures_per_part, write_part
-from annotate_storage.keys import picture_keys
+from annotate_storage.keys import is_among, picture_keys
 from annotate_storage.parts import plan_parts
 from annotate_storage.records import Record, content_name
 from annotate_storage.scores import Scores, write_scores
@@ -37,12 +37,11 @@ def build_index(work: Work, snapshot: Snapshot) -> Snapshot:
         return snapshot.replace(index=None)
     scores, n_words = Scores.of(work.store, model.card), len(model.card.words)
     # In the order of the scores, a part reads few records.
-    rows = np.flatnonzero(scores.keys.isin(picture_keys(pictures)))
+    rows = np.flatnonzero(is_among(keys := scores.keys, picture_keys(pictures)))
     earlier = Index(work.store, snapshot.manifest.index) if snapshot.manifest.index else None
     if earlier and not (earlier.record.is_complete() and earlier.version == model.version):
         earlier = None
-    wanted = scores.keys.to_numpy()[rows]
-    plan = plan_parts(earlier, wanted, pictures_per_part(n_words), model.version)
+    plan = plan_parts(earlier, keys[rows], pictures_per_part(n_words), model.version)
     index = Index(work.store, content_name(plan.names))
     parts = Cut.of_rows(plan.unwritten(index), lambda own: scores.take(rows[own]))
     if parts.n_items or not index.record.is_complete():
@@ -53,8 +52,8 @@ def build_index(work: Work, snapshot: Snapshot) -> Snapshot:
 
 
 def _indexed_pictures(snapshot: Snapshot) -> pd.Series:
-    files, described = snapshot.catalogue.readable, snapshot.catalogue.keys
-    wanted = files.indexed & (described.get_indexer(picture_keys(files.picture)) >= 0)
+    files = snapshot.catalogue.readable
+    wanted = files.indexed & snapshot.catalogue.is_described(picture_keys(files.picture))
     return files.picture if wanted.all() else files.picture[wanted]
 
 

@@ -246,7 +246,7 @@ class Learner:
         card, known = model.card, model.scores.held_out.keys
         examples = self._examples_of(card.name)
         labelled = examples.pictures.picture[examples.is_labelled]
-        pictures = len(known.symmetric_difference(picture_keys(labelled))) / max(card.images, 1)
+        pictures = len(np.setxor1d(known, picture_keys(labelled))) / max(card.images, 1)
         words = len(set(card.vocabulary) ^ set(examples.words.names)) / len(card.words)
         return card.drift + max(pictures, words)
 

@@ -70,6 +70,9 @@ class Ranking:
         left_out, self._irrelevant = np.zeros((2, n_files), bool)
         n_human = np.zeros(n_files, np.int16)
         for clause in self.query.clauses:
+            if (passes := self._passing(clause)) is not None:
+                left_out |= ~passes
+                continue
             against, doubts, human = reduce(_either, map(self._odds, clause))
             if all(term.is_excluded or isinstance(term.subject, Filter) for term in clause):
                 left_out |= against > 1
@@ -124,6 +127,14 @@ class Ranking:
         rows = np.flatnonzero(self._collection.showing(pictures))
         return self._collection.hits(rows, np.exp(self._log_scores[rows]), self._human[rows])
 
+    def _passing(self, clause: Sequence[Term]) -> NDArray[np.bool_] | None:
+        """A clause of filters alone needs no odds, which take far longer."""
+        filters = [(t.subject, t.is_excluded) for t in clause if isinstance(t.subject, Filter)]
+        if len(filters) < len(clause):
+            return None
+        details = self._collection.details
+        return reduce(np.logical_or, (own.passes(details) ^ is_not for own, is_not in filters))
+
     def _is_a_fact(self, subject: Subject) -> bool:
         """Whether it holds or does not, and is never just likely."""
         if isinstance(subject, KnownWord):
@@ -143,7 +154,7 @@ class Ranking:
             against = self._against(term.subject)
             return _Odds(1 / against if term.is_excluded else against)
 
-    def _against(self, subject: FreeText | Filter | Like) -> Float64s:
+    def _against(self, subject: FreeText | Filter | Like) -> NDArray[np.floating]:
         collection = self._collection
         if isinstance(subject, Filter):
             return np.where(subject.passes(collection.details), 0, np.inf)
@@ -156,9 +167,10 @@ class Ranking:
         # The network can make nothing of a name such as Bella, which is left to its examples.
         idle = [word for word in subject.words if collection.trust(word.id) < 0.5]
         text = " ".join(str(p) for p in subject.parts if p not in idle) if idle else subject.typed
-        against = np.exp(-collection.language.log_odds(text), dtype=np.float64)
+        against = np.exp(-collection.language.log_odds(text))
         for word in idle:
-            against = np.expm1(np.log1p(against) + np.log1p(self._odds(Term(word)).against))
+            own = self._odds(Term(word)).against
+            against = np.expm1(np.log1p(against, dtype=float) + np.log1p(own))
         for word in subject.words:
             against[collection.standing(word.id).rejected] = np.inf
         return against

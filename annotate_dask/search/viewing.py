@@ -30,7 +30,7 @@ from annotate_dask.snapshot.regions import boxes, spotlight
 from annotate_dask.snapshot.thresholds import thresholds
 from annotate_dask.sources.details import Details
 from annotate_dask.sources.turns import is_same_file, stamped_turn
-from annotate_storage.keys import picture_keys
+from annotate_storage.keys import KeyIndex, picture_keys
 
 LARGE_SIDE = 1600
 THUMBNAILS_KEPT = 4096
@@ -188,14 +188,12 @@ class Viewer:
         return Layout(masks, boxes(located, given, names))
 
     @cached_property
-    def _first_files(self) -> pd.Series:
-        """By key, a row of the readable files."""
-        keys = pd.Index(picture_keys(self.snapshot.catalogue.readable.picture))
-        return pd.Series(np.arange(len(keys)), keys)[~keys.duplicated()]
+    def _readable(self) -> KeyIndex:
+        return KeyIndex(picture_keys(self.snapshot.catalogue.readable.picture))
 
     def _file(self, picture: str) -> Any:
-        row = self._first_files.get(picture_keys([picture])[0])
-        file = None if row is None else self.snapshot.catalogue.readable.iloc[row]
+        (row,) = self._readable.rows_of(picture_keys([picture]))
+        file = None if row < 0 else self.snapshot.catalogue.readable.iloc[row]
         if file is None or file.picture != picture:
             raise UnknownPicture(f"the store has no picture {picture}")
         return file

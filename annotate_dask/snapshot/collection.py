@@ -28,7 +28,7 @@ from annotate_dask.snapshot.served import Served
 from annotate_dask.snapshot.state import Snapshot
 from annotate_storage.catalogue import once_each
 from annotate_storage.index import Index
-from annotate_storage.keys import Keys, is_among, picture_keys
+from annotate_storage.keys import KeyIndex, Keys, is_among, picture_keys
 from annotate_storage.tables import as_table, where
 from annotate_storage.thinning import LARGEST_LOG_ODDS
 
@@ -95,7 +95,7 @@ class Collection:
     @cached_property
     def firsts(self) -> NDArray[np.bool_]:
         """One file of each picture."""
-        return ~pd.Index(self.keys).duplicated()
+        return self._key_index.rows_of(self.keys) == np.arange(len(self.keys))
 
     @cached_property
     def by_path(self) -> NDArray[np.intp]:
@@ -151,8 +151,7 @@ class Collection:
 
     def rows_of(self, pictures: Iterable[str]) -> NDArray[np.intp]:
         """A file of each picture, or -1."""
-        keys, rows = self._first_files
-        return rows[keys.get_indexer(picture_keys(pictures))]
+        return self._key_index.rows_of(picture_keys(pictures))
 
     def words(self) -> WordList:
         """The index's words, and then those that people have started since."""
@@ -220,8 +219,8 @@ class Collection:
         return as_table(where(files, self.index.rows_of(files.picture) >= 0)).combine_chunks()
 
     @cached_property
-    def _first_files(self) -> tuple[pd.Index, NDArray[np.intp]]:
-        return pd.Index(self.keys[self.firsts]), np.append(np.flatnonzero(self.firsts), -1)
+    def _key_index(self) -> KeyIndex:
+        return KeyIndex(self.keys)
 
     @cached_property
     def _rows_in_index(self) -> NDArray[np.intp] | slice:

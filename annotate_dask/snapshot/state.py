@@ -109,7 +109,7 @@ class Snapshot:
         # Descriptors take a second to import, which a search of stored scores should not pay.
         from annotate_dask.features.batch import Batch, places
 
-        return Batch(self.store, self.manifest.features, places(self.catalogue.locate(pictures)))
+        return Batch(self.store, self.manifest.features, places(self.catalogue.places(pictures)))
 
     def batches(self, pictures: Iterable[str], cluster: Cluster, most: int) -> Cut[Batch]:
         """`batch`, in parts for a stream of tasks."""

@@ -19,7 +19,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from annotate_storage import shards
-from annotate_storage.keys import picture_keys
+from annotate_storage.keys import KeyIndex, Keys, picture_keys
 from annotate_storage.schema import FILES, FROM_REVIEW, GIVEN, KEYWORD_FILES, LISTS, PICTURES, WORDS
 from annotate_storage.store import Store, to_parquet
 from annotate_storage.tables import among, as_frame, as_table, each_of, frame, joined, where
@@ -80,10 +80,17 @@ class Catalogue:
         """The rows of `given` that make a word present."""
         return where(self.given, among(self.given.origin, [*LISTS, FROM_REVIEW]))
 
-    @cached_property
-    def keys(self) -> pd.Index:
+    @property
+    def keys(self) -> Keys:
         """Those of `pictures`."""
-        return pd.Index(picture_keys(self.pictures.picture))
+        return self._places.key.to_numpy()
+
+    @cached_property
+    def key_index(self) -> KeyIndex:
+        return KeyIndex(self.keys)
+
+    def is_described(self, keys: Keys) -> NDArray[np.bool_]:
+        return self.key_index.rows_of(keys) >= 0
 
     def replace(self, **tables: _Table) -> Catalogue:
         changed = Catalogue(self._store, self._version, **(self._changed | tables))
@@ -112,7 +119,7 @@ class Catalogue:
     def let_go(self) -> None:
         """Free what has been read. It is read again if it is needed."""
         self._read.clear()
-        for name in ("readable", "distinct", "keywords", "keys"):
+        for name in ("readable", "distinct", "keywords", "key_index", "_places"):
             vars(self).pop(name, None)
 
     def with_finished_shards(self, features: str) -> Catalogue:
@@ -123,8 +130,8 @@ class Catalogue:
         rows = (row for one in found if one.is_usable(features) for row in one.catalogue_rows())
         if (new := frame(PICTURES, rows)).empty:
             return self
-        keys = pd.Index(picture_keys(new.picture))
-        new = where(new, ~keys.duplicated() & (self.keys.get_indexer(keys) < 0))
+        keys = picture_keys(new.picture)
+        new = where(new, ~pd.Index(keys).duplicated() & ~self.is_described(keys))
         return self.with_pictures(self.pictures, new)
 
     def with_pictures(self, *rows: pd.DataFrame) -> Catalogue:
@@ -133,15 +140,22 @@ class Catalogue:
     def locate(self, pictures: Iterable[str]) -> pd.DataFrame:
         return self.pictures.iloc[self.rows_of(pictures)].reset_index(drop=True)
 
+    def places(self, pictures: Iterable[str]) -> pd.DataFrame:
+        """As `locate`, without the `group`, and without keeping the whole table in memory."""
+        ids = pa.array(pictures, pa.large_string())
+        rows = self.rows_of(ids)
+        own = ids.take(KeyIndex(picture_keys(ids)).rows_of(self.keys[rows]))
+        return self._places.iloc[rows].assign(picture=own.to_pandas().array)
+
     def rows_of(self, pictures: Iterable[str]) -> NDArray[np.intp]:
         """In `pictures`, once each, shard by shard.
 
         A run fills its shards in order of picture. Taking the shards in that order too makes the
         result, and so the breaking of ties, the same whatever their size.
         """
-        rows = self.keys.get_indexer(np.sort(pd.unique(picture_keys(pictures))))
+        rows = self.key_index.rows_of(np.sort(pd.unique(picture_keys(pictures))))
         rows = rows[rows >= 0]
-        return rows[pd.factorize(self.pictures.shard.iloc[rows])[0].argsort(kind="stable")]
+        return rows[pd.factorize(self._places.shard.iloc[rows])[0].argsort(kind="stable")]
 
     def write(self, version: str) -> None:
         parts = {
@@ -154,6 +168,13 @@ class Catalogue:
     def stored_parts(self) -> set[str]:
         """The files in `PARTS` that its version lists."""
         return {part for name in _TABLES for part in (self._listing or {}).get(name, ())}
+
+    @cached_property
+    def _places(self) -> pd.DataFrame:
+        """`pictures` without its texts, which take most of the room."""
+        pictures = self.pictures if "pictures" in self._read else self._load("pictures")
+        numbers = pictures.drop(columns=["picture", "group"]).astype({"shard": "category"})
+        return numbers.assign(key=picture_keys(pictures.picture))
 
     @cached_property
     def _listing(self) -> dict[str, list[str]] | None:

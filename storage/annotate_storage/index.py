@@ -121,7 +121,7 @@ def write_part(part: Record, scores: Scores, n_words: int) -> None:
         write_statistics=False,
     )
     part.store.write_bytes(f"{part.path}/words.parquet", buffer.getvalue().to_pybytes())
-    part.write({"keys": scores.keys.to_numpy()}, {})
+    part.write({"keys": scores.keys}, {})
 
 
 def _words(scores: Scores, n_words: int) -> Iterator[_Word]:

@@ -23,6 +23,26 @@ def picture_keys(pictures: Iterable[str]) -> Keys:
     return np.concatenate(keys, dtype=np.uint64)
 
 
+class KeyIndex:
+    """Where each key first is among some. A hash table would take three times the memory."""
+
+    def __init__(self, keys: Keys) -> None:
+        order = np.argsort(keys)
+        ordered, is_new = keys[order], np.ones(len(keys), bool)
+        is_new[1:] = ordered[1:] != ordered[:-1]
+        firsts = np.minimum.reduceat(order, np.flatnonzero(is_new))
+        # Any key that is larger than all ends up at the last.
+        self._keys = np.append(ordered[is_new], ~np.uint64(0))
+        self._rows = np.append(firsts, -1).astype(np.int32)
+
+    def rows_of(self, keys: Keys) -> NDArray[np.intp]:
+        """-1 for a key that it lacks."""
+        order, rows = np.argsort(keys), np.empty(len(keys), np.intp)
+        at = np.searchsorted(self._keys, ordered := keys[order])  # In order, it stays in the cache.
+        rows[order] = np.where(self._keys[at] == ordered, self._rows[at], -1)
+        return rows
+
+
 def is_among(keys: Keys, others: Keys) -> NDArray[np.bool_]:
     return pd.Index(keys).isin(others)
 

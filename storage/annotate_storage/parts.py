@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from annotate_storage.keys import Keys, is_among, picture_keys
+from annotate_storage.keys import KeyIndex, Keys, is_among, picture_keys
 from annotate_storage.records import Record, content_name
 from annotate_storage.store import Store
 
@@ -57,11 +57,11 @@ class InParts:
 
     def rows_of(self, pictures: Iterable[str]) -> NDArray[np.intp]:
         """Numbered through the parts; -1 for a picture that it lacks."""
-        return self._rows.get_indexer(picture_keys(pictures))
+        return self._key_index.rows_of(picture_keys(pictures))
 
     @cached_property
-    def _rows(self) -> pd.Index:
-        return pd.Index(np.concatenate([np.empty(0, np.uint64), *self.keys.values()]))
+    def _key_index(self) -> KeyIndex:
+        return KeyIndex(np.concatenate([np.empty(0, np.uint64), *self.keys.values()]))
 
 
 def plan_parts(earlier: InParts | None, wanted: Keys, most: int, *made_by: Any) -> Plan:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
-from annotate_storage.keys import picture_keys
+from annotate_storage.keys import KeyIndex, Keys, picture_keys
 from annotate_storage.records import Record, content_name
 from annotate_storage.schema import ModelCard
 from annotate_storage.store import Damaged, Store
@@ -93,9 +93,9 @@ class Scores:
     def pictures(self) -> pd.Index:
         return pd.Index(self.places.picture)
 
-    @cached_property
-    def keys(self) -> pd.Index:
-        return pd.Index(picture_keys(self.places.picture))
+    @property
+    def keys(self) -> Keys:
+        return picture_keys(self.places.picture)
 
     @cached_property
     def held_out(self) -> Scores:
@@ -103,7 +103,7 @@ class Scores:
         return self.take(np.flatnonzero(self.places.held_out))
 
     def rows_of(self, pictures: Iterable[str]) -> NDArray[np.intp]:
-        return self.keys.get_indexer(picture_keys(pictures))
+        return self._key_index.rows_of(picture_keys(pictures))
 
     def has(self, pictures: Iterable[str]) -> NDArray[np.bool_]:
         return self.rows_of(pictures) >= 0
@@ -138,6 +138,10 @@ class Scores:
                 parts.append(Thinned.of(log_odds, worth_keeping(log_odds)))
         kept, floors = Thinned.concatenate(parts)
         return Thinned(kept[self._order], floors)
+
+    @cached_property
+    def _key_index(self) -> KeyIndex:
+        return KeyIndex(self.keys)
 
     @cached_property
     def _by_record(self) -> dict[str, NDArray[np.intp]]:
