@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from annotate_dask.cluster.memory import return_freed_memory
 from annotate_dask.features.registry import language_part
 from annotate_dask.neighbours.codes import CodedVectors, Codes
 from annotate_dask.numerics.arrays import Float32s, unit_rows
@@ -40,8 +41,12 @@ class VectorIndex(InParts):
         parts = self.parts.values()
         with _reading:
             known = {part: own for part, own in _last_read.pop(kind, {}).items() if part in parts}
-            read = _last_read[kind] = {part: known.get(part) or _read(part, kind) for part in parts}
-        return CodedVectors(list(read.values()), self.rows_of(pictures))
+            rows = self.rows_of(pictures)
+            for part in (part for part in parts if part not in known):
+                return_freed_memory()  # These are a server's largest arrays, and come last.
+                known[part] = _read(part, kind)
+            _last_read[kind] = known
+        return CodedVectors([known[part] for part in parts], rows)
 
     def embeddings(self, pictures: Iterable[str]) -> Float32s:
         """Of distinct `pictures`, with only one part in memory at a time."""

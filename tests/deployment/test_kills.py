@@ -20,6 +20,7 @@ STAGES = [
     "scan",
     "describe",
     "compare pictures",
+    "read the words",
     "train auto",
     "train auto's regions",
     "index images",
