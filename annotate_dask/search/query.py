@@ -183,15 +183,12 @@ class _Reader:
             return parts[0]  # type: ignore[return-value]
         if self.is_a_word is None:
             raise self.words.unknown(unknown[0])
-        for typed in unknown:
-            near = self.words.near_miss(typed)
-            if near and len(unknown) == 1 and not self.is_a_word(typed):
+        if len(unknown) == 1 and (near := self.words.near_miss(typed := unknown[0])):
+            if not self.is_a_word(typed):
                 raise InputError(
                     f'{self.words.unknown(typed)}. Put "quotes" around it to search for it'
                 )
-            self.hints += (
-                [f"For {typed}, did you mean {near}?"] if near and len(unknown) == 1 else []
-            )
+            self.hints.append(f"For {typed}, did you mean {near}?")
         return FreeText(parts, self.text[pieces[0].start : pieces[-1].end])
 
     def _marked(self, token: re.Match[str]) -> Subject:

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from annotate_dask.features.batch import Batch
     from annotate_dask.features.likeness import Likeness
 
-CACHE_BYTES = 64 << 20
+CACHE_BYTES = 32 << 20
 _ID = re.compile("[0-9a-f]{32}")
 
 

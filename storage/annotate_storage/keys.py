@@ -15,7 +15,7 @@ Keys = NDArray[np.uint64]
 
 def picture_keys(pictures: Iterable[str]) -> Keys:
     """The first 16 hex digits of each id. They sort as the ids do, which is at random."""
-    texts = pictures if isinstance(pictures, pa.ChunkedArray) else pa.array(pictures)
+    texts = pictures if isinstance(pictures, pa.Array | pa.ChunkedArray) else pa.array(pictures)
     keys = [np.empty(0, np.uint64)]
     for chunk in filter(len, getattr(texts, "chunks", [texts])):
         digits = pc.binary_slice(chunk.cast(pa.large_binary()), 0, 16).cast(pa.binary(16))

@@ -53,32 +53,38 @@ def write_scores(
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """Where some pictures' scores are. `places` has `picture`, `record`, `row` and `held_out`."""
+    """Where some pictures' scores are. `places` has `key`, `record`, `row` and `held_out`.
+
+    It also has the training pictures' ids, as `picture`. Those of all would take most of its room.
+    """
 
     store: Store
     places: pd.DataFrame
 
     @classmethod
     def of(cls, store: Store, card: ModelCard) -> Scores:
-        folder, paths, is_held_out, pictures = f"{FOLDER}/{card.version}", [], [], []
+        folder, paths, is_held_out, keys, ids = f"{FOLDER}/{card.version}", [], [], [], []
         for name in store.children(folder):
             if (record := Record(store, f"{folder}/{name}")).is_complete():
+                own = pa.array(record.facts["pictures"], pa.large_string())
                 paths.append(record.path)
                 is_held_out.append(record.facts["held_out"])
-                pictures.append(pa.array(record.facts["pictures"], pa.large_string()))
-        sizes = np.array(list(map(len, pictures)), np.int32)
+                keys.append(picture_keys(own))
+                ids.append(own if is_held_out[-1] else pa.nulls(len(own), own.type))
+        sizes = np.array(list(map(len, keys)), np.int32)
         records = np.repeat(np.arange(len(paths)), sizes)
         held_out = np.array(is_held_out, bool)[records]
         if held_out.sum() != card.images:
             raise Damaged(store, folder, "the scores of some training images are missing")
         columns = {
-            "picture": pa.chunked_array(pictures, pa.large_string()).combine_chunks().to_pandas(),
+            "key": np.concatenate([np.empty(0, np.uint64), *keys]),
+            "picture": pa.chunked_array(ids, pa.large_string()).combine_chunks().to_pandas(),
             "record": pd.Categorical.from_codes(records, paths),
             "row": (np.arange(len(records)) - (sizes.cumsum() - sizes)[records]).astype(np.int32),
             "held_out": held_out,
         }
         first, is_spare = np.argsort(~held_out, kind="stable"), np.empty(len(records), bool)
-        is_spare[first] = pd.Index(picture_keys(columns["picture"])[first]).duplicated()
+        is_spare[first] = pd.Index(columns["key"][first]).duplicated()
         return cls(store, where(pd.DataFrame(columns, copy=False), ~is_spare))
 
     def __len__(self) -> int:
@@ -91,11 +97,12 @@ class Scores:
 
     @property
     def pictures(self) -> pd.Index:
+        """Of those that are `held_out`."""
         return pd.Index(self.places.picture)
 
     @property
     def keys(self) -> Keys:
-        return picture_keys(self.places.picture)
+        return self.places.key.to_numpy()
 
     @cached_property
     def held_out(self) -> Scores:
