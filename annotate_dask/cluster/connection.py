@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import logging
-import socket
+import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 import dask
 from dask.system import CPU_COUNT
@@ -44,6 +44,8 @@ def local_scheduler(workers: int | None) -> Iterator[tuple[str, int]]:
     """A scheduler's address on loopback, and its number of workers, which are still starting."""
     n_workers = workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER))
     limit = max(MEMORY_LIMIT // n_workers, BYTES_PER_WORKER)
+    # Dask then takes any free port, and every command prints the dashboard's address.
+    warnings.filterwarnings("ignore", r"Port \d+ is already in use", module="distributed")
     with (
         dask.config.set(_DASK_CONFIG | {"distributed.worker.memory.target": BYTES_HELD / limit}),
         LocalCluster(
@@ -51,7 +53,7 @@ def local_scheduler(workers: int | None) -> Iterator[tuple[str, int]]:
             threads_per_worker=1,
             memory_limit=limit,
             host="127.0.0.1",
-            dashboard_address=f"127.0.0.1:{free_port(DASHBOARD_PORT)}",
+            dashboard_address=f"127.0.0.1:{DASHBOARD_PORT}",
             silence_logs=logging.CRITICAL,
         ) as cluster,
     ):
@@ -88,14 +90,6 @@ def reach(scheduler: str) -> Client:
         return Client(scheduler, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {scheduler}: {error}") from None
-
-
-def free_port(usual: int) -> int:
-    """The `usual` port of loopback if it is free, so that a bookmark works; otherwise any."""
-    with suppress(OSError), socket.create_server(("127.0.0.1", usual)):
-        return usual
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 class _Tuning(WorkerPlugin):

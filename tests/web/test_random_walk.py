@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from browsing import QUESTIONS, pictures, stored, wait_until
 
-N_ACTIONS = 500
+N_ACTIONS, FEWEST_CONFIRMED = 500, 30
 # Delays, and now and then a failure, before a request; and delays after it.
 SLOW_LINE = """
 let seed = %d;
@@ -56,7 +56,10 @@ def test_the_store_holds_what_the_tabs_confirmed_and_both_show_it(page, new_page
         tab.on("response", lambda r: r.url.endswith("/decisions") and responses.append(r))
         tab.goto("/review?word=sky")
         expect(tab.locator(QUESTIONS).first).to_be_focused()
-    for _ in range(N_ACTIONS):
+    # On a busy machine more of the actions meet a page that is not ready, so it goes on for longer.
+    for n_done in range(4 * N_ACTIONS):
+        if n_done >= N_ACTIONS and sum(one.ok for one in responses) > FEWEST_CONFIRMED:
+            break
         act(tab := rng.choice(tabs), rng)
         tab.wait_for_timeout(150 * rng.random() ** 4)
     for tab in tabs:
@@ -79,7 +82,7 @@ def test_the_store_holds_what_the_tabs_confirmed_and_both_show_it(page, new_page
     assert stored(site.store) == {(picture, "sky"): yes for picture, yes in confirmed.items()}
     statuses = [response.status for response in responses]
     assert set(statuses) <= {200, 409}
-    assert statuses.count(200) > 30
+    assert statuses.count(200) > FEWEST_CONFIRMED
     for tab in tabs:
         own = {p: confirmed[p] for p in pictures(tab, QUESTIONS) if p in confirmed}
         wait_until(tab, lambda tab=tab, own=own: tab.evaluate(MARKS) == own)
