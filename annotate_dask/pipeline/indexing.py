@@ -37,11 +37,11 @@ def build_index(work: Work, snapshot: Snapshot) -> Snapshot:
         return snapshot.replace(index=None)
     scores, n_words = Scores.of(work.store, model.card), len(model.card.words)
     # In the order of the scores, a part reads few records.
-    rows = np.flatnonzero(is_among(keys := scores.keys, picture_keys(pictures)))
+    rows = np.flatnonzero(is_among(scores.keys, picture_keys(pictures)))
     earlier = Index(work.store, snapshot.manifest.index) if snapshot.manifest.index else None
     if earlier and not (earlier.record.is_complete() and earlier.version == model.version):
         earlier = None
-    plan = plan_parts(earlier, keys[rows], pictures_per_part(n_words), model.version)
+    plan = plan_parts(earlier, scores.keys[rows], pictures_per_part(n_words), model.version)
     index = Index(work.store, content_name(plan.names))
     parts = Cut.of_rows(plan.unwritten(index), lambda own: scores.take(rows[own]))
     if parts.n_items or not index.record.is_complete():
