@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster, Worker, WorkerPlugin
 from distributed.system import MEMORY_LIMIT
 
 from annotate_dask.cluster.checks import require_same_build
-from annotate_dask.cluster.memory import keep_freed_memory
+from annotate_dask.cluster.memory import collect_garbage_seldom, keep_freed_memory
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.cluster.workers import DaskCluster
 from annotate_dask.errors import InputError
@@ -104,3 +104,4 @@ class _Tuning(WorkerPlugin):
         cv2.setNumThreads(1)
         threadpoolctl.threadpool_limits(1)
         keep_freed_memory()
+        collect_garbage_seldom()

@@ -35,11 +35,16 @@ def large_arrays_apart() -> Iterator[None]:
             _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
 
 
+def collect_garbage_seldom() -> None:
+    """The collector would walk a source's many rows again and again."""
+    gc.set_threshold(20_000)
+
+
 @contextmanager
 def many_small_objects() -> Iterator[None]:
-    """Such as a source's rows, which the collector would walk again and again."""
+    """`collect_garbage_seldom`, in a process that may be the user's."""
     before = gc.get_threshold()
-    gc.set_threshold(20_000)
+    collect_garbage_seldom()
     try:
         yield
     finally:

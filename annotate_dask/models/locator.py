@@ -40,7 +40,7 @@ class Cues(NamedTuple):
     kinship : its likeness to the picture's best patches for the word.
     subject : how far it looks like any word rather than none.
     probability : the logarithm of that of the word in the picture.
-    reach, size : of the word's examples: how much they touch the border, and their log area.
+    reach : how much the word's regions touch the border in its examples.
     coverage : how much of the examples' borders the words explain. Scenes have little background.
     """
 
@@ -52,12 +52,11 @@ class Cues(NamedTuple):
     subject: Any
     probability: Any
     reach: Any
-    size: Any
     coverage: Any
 
 
-WITH_NAME = Cues(-1.4, 0.7, -1.9, 3.3, 1.3, 0.5, 1.5, 1.5, 0.0, 2.7)
-WITHOUT_NAME = Cues(-1.6, 0.0, 0.0, 5.0, 1.0, 0.1, 1.5, 0.8, 0.8, 0.7)
+WITH_NAME = Cues(-1.4, 0.7, -1.9, 3.3, 1.3, 0.5, 1.5, 1.5, 2.7)
+WITHOUT_NAME = Cues(-1.6, 0.0, 0.0, 5.0, 1.0, 0.1, 1.5, 0.8, 0.7)
 
 
 @dataclass(frozen=True)
@@ -72,12 +71,11 @@ class Words:
     trusts: Float32s
     looks: Float32s
     reaches: Float32s
-    sizes: Float32s
 
     @classmethod
     def unseen(cls, names: Float32s, trusts: Float32s, width: int) -> Words:
-        zeros = np.zeros(len(names), np.float32)
-        return cls(names, trusts, np.zeros((len(names), width + 1), np.float32), zeros, zeros)
+        looks = np.zeros((len(names), width + 1), np.float32)
+        return cls(names, trusts, looks, np.zeros(len(names), np.float32))
 
     def __getitem__(self, rows: NDArray[np.intp]) -> Words:
         return Words(*(array[rows] for array in vars(self).values()))
@@ -149,7 +147,6 @@ class Locator:
             subject=looks[:, -1:],
             probability=np.log(probabilities),
             reach=words.reaches,
-            size=words.sizes,
             coverage=None,
         )
 

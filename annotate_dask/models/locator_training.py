@@ -109,13 +109,11 @@ def _refitted(
     subject = shares.subject @ whitening
     subject /= np.sqrt(subject @ within @ subject + 1e-18)
     is_seen = counts > 0
-    learned = {
-        "looks": _planes(looks, outside) * is_seen[:, None],
-        "reaches": is_seen * ((shares.border + 0.05) / (shares.area + 0.1) - 0.7),
-        "sizes": is_seen * (np.log((shares.area + 0.1) / (counts + 1)) + 2),
-    }
+    reaches = is_seen * ((shares.border + 0.05) / (shares.area + 0.1) - 0.7)
     words = replace(
-        locator.words, **{name: own.astype(np.float32) for name, own in learned.items()}
+        locator.words,
+        looks=_planes(looks, outside) * is_seen[:, None],
+        reaches=reaches.astype(np.float32),
     )
     return replace(locator, words=words, subject=_planes(subject[None], locator.centre[None])[0])
 

@@ -19,7 +19,8 @@ from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.state import Snapshot
 from annotate_storage import persistence
-from annotate_storage.keys import KeyIndex, Keys, is_among, picture_keys, sample_of
+from annotate_storage.catalogue import Catalogue
+from annotate_storage.keys import Keys, is_among, picture_keys, sample_of
 from annotate_storage.parts import plan_parts
 from annotate_storage.records import Record, content_name
 
@@ -33,8 +34,8 @@ NEW_AT_ONCE = 1 << 18
 def compare_pictures(work: Work, snapshot: Snapshot) -> Snapshot:
     """Only those without a group are looked at, unless the axes change."""
     catalogue, manifest = snapshot.catalogue, snapshot.manifest
-    pictures, keys = catalogue.pictures, catalogue.keys
-    shown = np.flatnonzero(is_among(keys, picture_keys(catalogue.readable.picture)))
+    pictures = catalogue.pictures
+    shown = np.flatnonzero(is_among(catalogue.keys, picture_keys(catalogue.readable.picture)))
     likeness, earlier = Likeness(work.store, manifest.likeness), snapshot.vector_index
     with work.cluster.progress.stage("compare pictures"):
         if not likeness.name or len(shown) > OUTGROWN_AT * likeness.axes.facts["collection"]:
@@ -42,7 +43,8 @@ def compare_pictures(work: Work, snapshot: Snapshot) -> Snapshot:
             pictures = pictures.assign(group=pictures.picture.where(np.zeros(len(pictures), bool)))
         index = _index_vectors(work, snapshot, likeness, earlier, shown)
         if pictures.group.isna().to_numpy()[shown].any():
-            groups = _groups(work.cluster, index, pictures, keys, shown, snapshot.settings.seed)
+            seed = snapshot.settings.seed
+            groups = _groups(work.cluster, index, pictures, catalogue, shown, seed)
             catalogue = catalogue.replace(pictures=pictures.assign(group=groups))
     return snapshot.replace(catalogue, likeness=likeness.name, vectors=index.name)
 
@@ -98,14 +100,13 @@ def _groups(
     cluster: Cluster,
     index: VectorIndex,
     pictures: pd.DataFrame,
-    keys: Keys,
+    catalogue: Catalogue,
     shown: NDArray[np.intp],
     seed: int,
 ) -> pd.Series:
     has_group = pictures.group.notna().to_numpy()
     old, new = shown[has_group[shown]], shown[~has_group[shown]]
-    known = KeyIndex(keys)
-    numbers = {name: known.rows_of(own) for name, own in index.keys.items()}
+    numbers = {name: catalogue.key_index.rows_of(own) for name, own in index.keys.items()}
 
     def in_parts(chosen: NDArray[np.intp]) -> list[_Rows]:
         is_chosen = np.zeros(len(pictures) + 1, bool)
@@ -121,7 +122,7 @@ def _groups(
             cluster, in_parts(new[start:stop]), in_parts(np.append(old, new[:stop])), seed
         )
     groups = join_groups(len(pictures), np.concatenate(links))
-    by_id = np.argsort(keys)
+    by_id = np.argsort(catalogue.keys)
     firsts = by_id[np.unique(groups[by_id], return_index=True)[1]][groups]
     is_shown = np.bincount(shown, minlength=len(pictures)) > 0
     return pictures.picture.iloc[firsts].set_axis(pictures.index).where(is_shown, pictures.group)

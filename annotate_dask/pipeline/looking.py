@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from annotate_dask.cluster.memory import many_small_objects
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images.files import file_stamp, read_bytes
 from annotate_dask.images.identity import picture_id
@@ -61,7 +60,6 @@ class _Seen(NamedTuple):
     problem: str | None = None
 
 
-@many_small_objects()
 def look_at(lookout: Lookout, reader: KeywordReader, source: str, store: str | None) -> Findings:
     """A file whose size and time are unchanged is not read again."""
     known = {row[0]: _Seen(*row) for row in rows_of(lookout.files)}

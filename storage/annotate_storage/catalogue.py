@@ -143,19 +143,13 @@ class Catalogue:
     def places(self, pictures: Iterable[str]) -> pd.DataFrame:
         """As `locate`, without the `group`, and without keeping the whole table in memory."""
         ids = pa.array(pictures, pa.large_string())
-        rows = self.rows_of(ids)
-        own = ids.take(KeyIndex(picture_keys(ids)).rows_of(self.keys[rows]))
+        rows = self._rows_by_shard(keys := picture_keys(ids))
+        own = ids.take(KeyIndex(keys).rows_of(self.keys[rows]))
         return self._places.iloc[rows].assign(picture=own.to_pandas().array)
 
     def rows_of(self, pictures: Iterable[str]) -> NDArray[np.intp]:
-        """In `pictures`, once each, shard by shard.
-
-        A run fills its shards in order of picture. Taking the shards in that order too makes the
-        result, and so the breaking of ties, the same whatever their size.
-        """
-        rows = self.key_index.rows_of(np.sort(pd.unique(picture_keys(pictures))))
-        rows = rows[rows >= 0]
-        return rows[pd.factorize(self._places.shard.iloc[rows])[0].argsort(kind="stable")]
+        """In `pictures`, once each, shard by shard."""
+        return self._rows_by_shard(picture_keys(pictures))
 
     def write(self, version: str) -> None:
         parts = {
@@ -184,6 +178,13 @@ class Catalogue:
         if self._store.exists(f"{FOLDER}/{self._version}/listed.parquet"):
             return None
         return dict(self._store.read_json(f"{FOLDER}/{self._version}/parts.json"))
+
+    def _rows_by_shard(self, keys: Keys) -> NDArray[np.intp]:
+        # A run fills its shards in order of picture. Taking the shards in that order too makes the
+        # result, and so the breaking of ties, the same whatever their size.
+        rows = self.key_index.rows_of(np.sort(pd.unique(keys)))
+        rows = rows[rows >= 0]
+        return rows[pd.factorize(self._places.shard.iloc[rows])[0].argsort(kind="stable")]
 
     def _table(self, name: str) -> pd.DataFrame:
         if name not in self._read:

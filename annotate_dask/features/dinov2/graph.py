@@ -8,14 +8,13 @@ out  class_tokens  float32 (n, 4, width), of the last four blocks
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
 from annotate_dask.features.dinov2.weights import PATCH_SIDE, Architecture
-from annotate_dask.features.networks.graph import FUSED, Affine, Graph, open_tensors
+from annotate_dask.features.networks.graph import FUSED, Affine, Graph, Tensors
 from annotate_dask.features.networks.session import Precision
 from annotate_dask.features.networks.weights import Weights
 
@@ -26,14 +25,13 @@ PIXEL_DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 
 def build_graph(weights: Weights[Architecture], precision: Precision) -> bytes:
     """The network as a self-contained ONNX model, for pictures of any number of patches."""
-    with open_tensors(weights.tensors_file) as tensors:
-        return _Dinov2(weights.architecture, tensors, precision).model()
+    return _Dinov2(weights.architecture, Tensors(weights.tensors_file), precision).model()
 
 
 class _Dinov2(Graph):
     """The vision transformer. Between methods, tokens have the shape (n, 1 + n_patches, width)."""
 
-    def __init__(self, architecture: Architecture, tensors: Any, precision: Precision) -> None:
+    def __init__(self, architecture: Architecture, tensors: Tensors, precision: Precision) -> None:
         super().__init__(tensors, precision, architecture.layer_norm_epsilon)
         self.architecture = architecture
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,16 +28,29 @@ class Affine(NamedTuple):
     bias: Float32s
 
 
-@contextmanager
-def open_tensors(path: Path) -> Iterator[Any]:
-    """They are read one at a time."""
-    try:
-        with safe_open(path, "np") as tensors:
-            yield tensors
-    except KeyError as error:
-        raise InputError(f"{path}: has no tensor {error}") from error
-    except (SafetensorError, TypeError) as error:
-        raise InputError(f"{path}: cannot be read ({error})") from error
+@dataclass(frozen=True)
+class Tensors:
+    """A safetensors file. It is mapped anew for each read, or all that was read would stay."""
+
+    path: Path
+
+    def shape(self, name: str) -> list[int]:
+        with self._slice(name) as tensor:
+            return list(tensor.get_shape())
+
+    def read(self, name: str, rows: slice = slice(None)) -> Float32s:
+        with self._slice(name) as tensor:
+            return np.asarray(tensor[rows], np.float32)
+
+    @contextmanager
+    def _slice(self, name: str) -> Iterator[Any]:
+        try:
+            with safe_open(self.path, "np") as file:
+                if name not in file.keys():  # noqa: SIM118
+                    raise InputError(f"{self.path}: has no tensor {name!r}")
+                yield file.get_slice(name)
+        except (SafetensorError, TypeError) as error:
+            raise InputError(f"{self.path}: cannot be read ({error})") from error
 
 
 def in_float32(graph: bytes) -> bytes:
@@ -64,7 +78,7 @@ def in_float32(graph: bytes) -> bytes:
 class Graph:
     """A list of ONNX nodes. Values go by name, and arrays become constants."""
 
-    def __init__(self, tensors: Any, precision: Precision, epsilon: float) -> None:
+    def __init__(self, tensors: Tensors, precision: Precision, epsilon: float) -> None:
         self.nodes: list[Any] = []
         self.constants: list[TensorProto] = []
         self.tensors, self.precision, self.epsilon = tensors, precision, epsilon
@@ -72,9 +86,12 @@ class Graph:
     def to_bytes(
         self, inputs: Sequence[ValueInfoProto], outputs: Sequence[ValueInfoProto]
     ) -> bytes:
-        graph = helper.make_graph(self.nodes, type(self).__name__, inputs, outputs, self.constants)
+        graph = helper.make_graph(self.nodes, type(self).__name__, inputs, outputs)
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid(FUSED, 1)]
-        return helper.make_model(graph, ir_version=8, opset_imports=opsets).SerializeToString()
+        model = helper.make_model(graph, ir_version=8, opset_imports=opsets)
+        # Each of the helpers would copy them.
+        model.graph.initializer.extend(self.constants)
+        return model.SerializeToString()
 
     def node(self, operator: str, *inputs: ArrayLike, output: str = "", **attributes: Any) -> str:
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
@@ -108,6 +125,4 @@ class Graph:
         return Affine(self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias"))
 
     def tensor(self, name: str) -> Float32s:
-        if name not in self.tensors.keys():  # noqa: SIM118
-            raise KeyError(name)
-        return np.asarray(self.tensors.get_tensor(name), np.float32)
+        return self.tensors.read(name)

@@ -45,16 +45,15 @@ class Siglip2Features(FeatureSet, kind="siglip2"):
     @classmethod
     def prepare(cls, sample: Sharded[list[str]], settings: Settings) -> Self:
         # ONNX takes a second to import, and only building a graph needs it.
-        from annotate_dask.features.networks.graph import open_tensors
+        from annotate_dask.features.networks.graph import Tensors
         from annotate_dask.features.siglip2.graphs import PictureTower
 
         weights, precision = (
             SIGLIP2.locate(settings.siglip2_model),
             precision_for(settings.siglip2_precision),
         )
-        with open_tensors(weights.tensors_file) as tensors:
-            tower = PictureTower(tensors, weights.architecture.vision, precision)
-            graph, side = np.frombuffer(tower.model(), np.uint8), tower.side
+        tower = PictureTower(Tensors(weights.tensors_file), weights.architecture.vision, precision)
+        graph, side = np.frombuffer(tower.model(), np.uint8), tower.side
         made_of = settings.siglip2_model, weights.revision, precision
         return cls(settings.working_size, settings.segment_scale, *made_of, side, graph)
 

@@ -15,7 +15,7 @@ import numpy as np
 from onnx import TensorProto
 from onnx.helper import make_tensor_value_info as declare
 
-from annotate_dask.features.networks.graph import FUSED, Affine, Graph
+from annotate_dask.features.networks.graph import FUSED, Affine, Graph, Tensors
 from annotate_dask.features.networks.session import Precision
 from annotate_dask.features.siglip2.weights import Tower
 
@@ -28,7 +28,7 @@ class _Tower(Graph):
 
     prefix: str
 
-    def __init__(self, tensors: Any, tower: Tower, precision: Precision) -> None:
+    def __init__(self, tensors: Tensors, tower: Tower, precision: Precision) -> None:
         super().__init__(tensors, precision, tower.layer_norm_epsilon)
         self.tower = tower
         self.positions = self.tensor(f"{self.prefix}.embeddings.position_embedding.weight")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from annotate_dask.features.networks.graph import open_tensors
+from annotate_dask.features.networks.graph import Tensors
 from annotate_dask.features.networks.weights import Weights
 from annotate_dask.features.siglip2.graphs import TextTower
 from annotate_dask.features.siglip2.texts import TextEncoder, text_record
@@ -12,6 +12,7 @@ from annotate_dask.features.siglip2.weights import TOKENIZER, Architecture
 from annotate_dask.numerics.arrays import directions_in_bytes
 from annotate_storage.records import Record
 
+TOKEN_TABLE = "text_model.embeddings.token_embedding.weight"
 TOKENS_AT_ONCE = 8192
 #: Their mean is what the name of anything at all has in common with any picture.
 USUAL_TEXTS = (
@@ -27,18 +28,25 @@ def write_text_tower(features: Record, weights: Weights[Architecture]) -> None:
     record = text_record(features.store, features.path.rpartition("/")[2])
     if record.is_complete():
         return
-    with open_tensors(weights.tensors_file) as tensors:
-        tower = TextTower(tensors, weights.architecture.text, "int8")
-        graph = np.frombuffer(tower.model(), np.uint8)
-        table = tensors.get_slice("text_model.embeddings.token_embedding.weight")
-        tokens, steps = np.empty(table.get_shape(), np.int8), np.empty(table.get_shape()[0], "f4")
-        for start in range(0, len(tokens), TOKENS_AT_ONCE):
-            rows = slice(start, min(start + TOKENS_AT_ONCE, len(tokens)))
-            part = np.asarray(table[rows], np.float32)
-            tokens[rows], steps[rows] = directions_in_bytes(part), np.abs(part).max(axis=1) / 127
-    tokenizer = np.fromfile(weights.folder / TOKENIZER, np.uint8)
-    arrays = {"graph": graph, "tokens": tokens, "steps": steps, "tokenizer": tokenizer}
-    for name, array in arrays.items():
-        record.write_array(name, array, quick=True)
+    tensors = Tensors(weights.tensors_file)
+    # Each array is let go before the next is made.
+    _write_graph(record, TextTower(tensors, weights.architecture.text, "int8"))
+    _write_tokens(record, tensors)
+    record.write_array("tokenizer", np.fromfile(weights.folder / TOKENIZER, np.uint8), quick=True)
     record.write_array("usual", TextEncoder(record).plain_vectors(USUAL_TEXTS).mean(axis=0))
-    record.complete({"arrays": [*arrays, "usual"]})
+    record.complete({"arrays": ["graph", "tokens", "steps", "tokenizer", "usual"]})
+
+
+def _write_graph(record: Record, tower: TextTower) -> None:
+    record.write_array("graph", np.frombuffer(tower.model(), np.uint8), quick=True)
+
+
+def _write_tokens(record: Record, tensors: Tensors) -> None:
+    shape = tensors.shape(TOKEN_TABLE)
+    tokens, steps = np.empty(shape, np.int8), np.empty(shape[0], np.float32)
+    for start in range(0, len(tokens), TOKENS_AT_ONCE):
+        rows = slice(start, min(start + TOKENS_AT_ONCE, len(tokens)))
+        part = tensors.read(TOKEN_TABLE, rows)
+        tokens[rows], steps[rows] = directions_in_bytes(part), np.abs(part).max(axis=1) / 127
+    record.write_array("tokens", tokens, quick=True)
+    record.write_array("steps", steps, quick=True)
