@@ -150,13 +150,13 @@ def searches(snapshot, get, words, texts, pictures):
             hits = [hit["picture"] for hit in get("search", limit=10 * LIMIT, **query)[1]]
             found = [picture for picture in hits if is_open[files.index.get_loc(picture)]][:LIMIT]
             best = names[is_open][np.argsort(-exact[is_open])[:LIMIT]]
-            recalls.append(np.isin(best, found).mean())
+            recalls += np.isin(best, found).tolist()
         # The first of a kind loads its index, and the first with filters their columns.
         times = (
             f"{1000 * t:,.0f}"
             for t in (seconds[0], *map(np.median, (seconds[2::2], seconds[3::2])))
         )
-        rows.append([kind, *times, np.mean(recalls)])
+        rows.append([kind, *times, np.mean(recalls) if recalls else None])
     headings = ["Search", "The first, ms", "Median, ms", "With two filters", "% of the exact 100"]
     bench.print_table("Search", headings, rows)
 
