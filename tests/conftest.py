@@ -8,11 +8,13 @@ from threadpoolctl import threadpool_limits
 import harness
 import servers
 import tiny_networks
+from annotate_dask.cluster.memory import collect_garbage_seldom
 from annotate_dask.demo import draw_collection
 
 # Tests run side by side, where idle threads that spin would take most of the time.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 threadpool_limits(1)
+collect_garbage_seldom()
 
 
 @pytest.hookimpl(tryfirst=True)

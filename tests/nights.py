@@ -10,13 +10,16 @@ from dataclasses import dataclass
 from unittest.mock import patch
 
 import harness
+from annotate_dask.cluster.memory import collect_garbage_seldom
 
 MODELS = ["auto", "tagprop", "rstm"]
 SETTINGS = harness.SMALL | harness.FIXED_RSTM | {"shard_size": 6, "blobs": 20}
 
 # Each run is forked from a process that has done the slow imports.
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["nights", "annotate_flows", "annotate_dask.annotators.language"])
+_context.set_forkserver_preload(
+    ["nights", "annotate_flows", "annotate_dask.annotators.language", "sklearn.cluster", "graphviz"]
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ def _drive(sender, deployment, source, store, networks, fault):
     from annotate_storage import Store
 
     os.environ.update(deployment.variables)
+    collect_garbage_seldom()
     stages, steps = [], Counter()
 
     @contextmanager

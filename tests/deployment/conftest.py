@@ -4,7 +4,7 @@ import pytest
 import servers
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def deployment(tmp_path_factory):
     with servers.deployed(tmp_path_factory.mktemp("deployment")) as deployment:
         yield deployment
