@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 import harness
 import servers
 import tiny_networks
+from annotate_dask.cluster import connection
 from annotate_dask.cluster.memory import collect_garbage_seldom
 from annotate_dask.demo import draw_collection
 
@@ -15,6 +16,8 @@ from annotate_dask.demo import draw_collection
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 threadpool_limits(1)
 collect_garbage_seldom()
+# The other process may have the usual port, and Tornado leaves a refused socket open.
+connection.DASHBOARD_PORT = 0
 
 
 @pytest.hookimpl(tryfirst=True)
