@@ -64,10 +64,10 @@ class _Dinov2(Graph):
         grid = self.node("Conv", planes, kernel, bias, strides=[PATCH_SIDE, PATCH_SIDE])
         grid = self.node("Transpose", grid, perm=[0, 2, 3, 1])
 
-        positions = self.tensor("embeddings.position_embeddings")
+        positions = self.tensors.read("embeddings.position_embeddings")
         grid = self.node("Add", grid, self.interpolate(positions[0, 1:], like=grid))
         patches = self.node("Reshape", grid, [0, -1, self.architecture.width])
-        class_token = self.tensor("embeddings.cls_token") + positions[:, :1]
+        class_token = self.tensors.read("embeddings.cls_token") + positions[:, :1]
         return self.node("Concat", self.for_each(class_token, like=patches), patches, axis=1)
 
     def interpolate(self, positions: NDArray[np.float32], like: str) -> str:
@@ -117,6 +117,6 @@ class _Dinov2(Graph):
     def residual(self, tokens: str, branch: str, layer: str, layer_scale: str) -> str:
         """Add a branch's last linear layer to the tokens, with its layer scale folded in."""
         weight, bias = self.affine(layer)
-        scale = self.tensor(f"{layer_scale}.lambda1")
+        scale = self.tensors.read(f"{layer_scale}.lambda1")
         update = self.linear(branch, Affine(weight * scale[:, None], bias * scale))
         return self.node("Add", tokens, update)

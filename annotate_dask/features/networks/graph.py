@@ -122,7 +122,4 @@ class Graph:
         return self.node("LayerNormalization", tokens, *layer, epsilon=self.epsilon, output=output)
 
     def affine(self, name: str) -> Affine:
-        return Affine(self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias"))
-
-    def tensor(self, name: str) -> Float32s:
-        return self.tensors.read(name)
+        return Affine(self.tensors.read(f"{name}.weight"), self.tensors.read(f"{name}.bias"))

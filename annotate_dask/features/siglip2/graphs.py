@@ -31,7 +31,7 @@ class _Tower(Graph):
     def __init__(self, tensors: Tensors, tower: Tower, precision: Precision) -> None:
         super().__init__(tensors, precision, tower.layer_norm_epsilon)
         self.tower = tower
-        self.positions = self.tensor(f"{self.prefix}.embeddings.position_embedding.weight")
+        self.positions = self.tensors.read(f"{self.prefix}.embeddings.position_embedding.weight")
 
     def encoder(self, tokens: str, last_norm: str) -> str:
         tokens = self.node("Add", tokens, self.positions[None])
@@ -77,7 +77,7 @@ class PictureTower(_Tower):
 
     @property
     def side(self) -> int:
-        patch = self.tensor("vision_model.embeddings.patch_embedding.weight").shape[-1]
+        patch = self.tensors.read("vision_model.embeddings.patch_embedding.weight").shape[-1]
         return math.isqrt(len(self.positions)) * patch
 
     def model(self) -> bytes:
@@ -97,10 +97,12 @@ class PictureTower(_Tower):
 
     def head(self, tokens: str, name: str) -> str:
         """It pools the patches' values. A single value takes the same way into the text's space."""
-        joint = (self.tensor(f"{name}.attention.in_proj_{part}") for part in ("weight", "bias"))
+        joint = (
+            self.tensors.read(f"{name}.attention.in_proj_{part}") for part in ("weight", "bias")
+        )
         query, *others = map(Affine, *(np.split(part, 3) for part in joint))
         keys, values = self.linears(tokens, *others)
-        probe = self.tensor(f"{name}.probe") @ query.weight.T + query.bias
+        probe = self.tensors.read(f"{name}.probe") @ query.weight.T + query.bias
         pooled = self.attention(self.for_each(probe, like=tokens), keys, values)
         both = self.node("Concat", pooled, values, axis=1)
         (projected,) = self.linears(both, self.affine(f"{name}.attention.out_proj"))

@@ -29,16 +29,13 @@ def write_text_tower(features: Record, weights: Weights[Architecture]) -> None:
     if record.is_complete():
         return
     tensors = Tensors(weights.tensors_file)
-    # Each array is let go before the next is made.
-    _write_graph(record, TextTower(tensors, weights.architecture.text, "int8"))
+    graph = TextTower(tensors, weights.architecture.text, "int8").model()
+    record.write_array("graph", np.frombuffer(graph, np.uint8), quick=True)
+    del graph  # The table needs the room.
     _write_tokens(record, tensors)
     record.write_array("tokenizer", np.fromfile(weights.folder / TOKENIZER, np.uint8), quick=True)
     record.write_array("usual", TextEncoder(record).plain_vectors(USUAL_TEXTS).mean(axis=0))
     record.complete({"arrays": ["graph", "tokens", "steps", "tokenizer", "usual"]})
-
-
-def _write_graph(record: Record, tower: TextTower) -> None:
-    record.write_array("graph", np.frombuffer(tower.model(), np.uint8), quick=True)
 
 
 def _write_tokens(record: Record, tensors: Tensors) -> None:
