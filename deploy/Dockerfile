@@ -2,6 +2,7 @@
 #   docker build -f deploy/Dockerfile -t annotate-dask .
 FROM python:3.11-slim
 
+COPY annotate_dask/cluster/dask.yaml /etc/dask/
 COPY . /source
 RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[raw]" \
     && rm -r /source \

@@ -31,11 +31,7 @@ END
 source "$state/env"
 export PREFECT_HOME=$state/prefect PREFECT_SERVER_ANALYTICS_ENABLED=false DO_NOT_TRACK=1
 export PREFECT_SERVER_CORS_ALLOWED_ORIGINS=http://$host:$PREFECT_PORT
-# As on a command's own cluster: at their usual rates, Dask's monitors cost more than small tasks.
-export DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED=False
-export DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__GIL__ENABLED=False
-export DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL=500ms
-export DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL=500ms
+export DASK_CONFIG=$(cd "$(dirname "$0")/.." && pwd)/annotate_dask/cluster/dask.yaml
 
 keep_running() {
     local name=$1

@@ -16,6 +16,7 @@ def test_the_wheel_holds_four_packages_with_their_data_and_needs_no_torch(tmp_pa
     packages = {name.partition("/")[0] for name in names if ".dist-info" not in name}
     assert packages == {"annotate_app", "annotate_dask", "annotate_flows", "annotate_storage"}
     assert "annotate_dask/evaluation/report/report.html.jinja" in names
+    assert "annotate_dask/cluster/dask.yaml" in names
     web = Path(__file__).parents[1] / "app/annotate_app/web"
     files = (path for path in web.rglob("*.*") if path.suffix != ".pyc")
     assert {path.relative_to(web.parents[1]).as_posix() for path in files} <= set(names)

@@ -6,8 +6,10 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import dask
+import yaml
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Worker, WorkerPlugin
 from distributed.system import MEMORY_LIMIT
@@ -24,18 +26,6 @@ BYTES_HELD = 400 << 20
 DASHBOARD_PORT = 8787
 SECONDS_FOR_WORKERS = 300
 
-_DASK_CONFIG = {
-    # A model's parameters travel inside its tasks.
-    "distributed.admin.large-graph-warning-threshold": "500MB",
-    # The scheduler's log of its messages would keep their arguments in the driver's memory.
-    "distributed.admin.low-level-log-length": 1,
-    # The profiler's sampling costs more than many of the tasks.
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.system-monitor.gil.enabled": False,
-    # At their usual rates, the other monitors take a tenth of a core.
-    "distributed.admin.tick.interval": "500ms",
-    "distributed.worker.memory.monitor-interval": "500ms",
-}
 _our_schedulers: set[str] = set()
 
 
@@ -47,7 +37,8 @@ def local_scheduler(workers: int | None) -> Iterator[tuple[str, int]]:
     # Dask then takes any free port, and every command prints the dashboard's address.
     warnings.filterwarnings("ignore", r"Port \d+ is already in use", module="distributed")
     with (
-        dask.config.set(_DASK_CONFIG | {"distributed.worker.memory.target": BYTES_HELD / limit}),
+        _our_settings(),
+        dask.config.set({"distributed.worker.memory.target": BYTES_HELD / limit}),
         LocalCluster(
             n_workers=0,
             threads_per_worker=1,
@@ -71,7 +62,7 @@ def connect(
 ) -> Iterator[DaskCluster]:
     """Use the cluster at `scheduler` once it has `workers` workers, or start a local one."""
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set(_DASK_CONFIG))
+        stack.enter_context(_our_settings())
         if scheduler is None:
             scheduler, workers = stack.enter_context(local_scheduler(workers))
         client = stack.enter_context(reach(scheduler))
@@ -90,6 +81,11 @@ def reach(scheduler: str) -> Client:
         return Client(scheduler, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {scheduler}: {error}") from None
+
+
+def _our_settings() -> dask.config.set:
+    ours = yaml.safe_load(Path(__file__).with_name("dask.yaml").read_text())
+    return dask.config.set(dask.config.merge(dask.config.config, ours))
 
 
 class _Tuning(WorkerPlugin):
