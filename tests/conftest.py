@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -33,6 +34,11 @@ def pytest_collection_modifyitems(items):
         folder = item.path.parent.name
         group = folder if folder in ("deployment", "web") else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
+
+
+def pytest_collection_finish():
+    """Each training ends with a full collection, which would walk all that the tests import."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

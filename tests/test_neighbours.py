@@ -13,6 +13,7 @@ from annotate_dask.neighbours.duplicates import link_groups, near_duplicates
 from annotate_dask.neighbours.index import NeighbourIndex, fit_cells
 from annotate_dask.neighbours.projection import fit_projection
 from annotate_dask.neighbours.table import Neighbours, find_neighbours, measure
+from annotate_dask.numerics.principal_axes import principal_axes, principal_axes_of_rows
 from annotate_dask.numerics.sharded import Sharded
 
 LAYOUT = (Descriptor("a", 20, "l2"), Descriptor("b", 900, "l1"), Descriptor("c", 1200, "chi2"))
@@ -35,6 +36,12 @@ def indexed(rows):
 
 def everyone(n_queries, n):
     return np.tile(np.arange(n, dtype=np.int32), (n_queries, 1))
+
+
+def test_few_rows_give_the_axes_of_their_covariance():
+    rows = np.random.default_rng(0).normal(size=(12, 40))
+    found = principal_axes_of_rows(rows - rows.mean(axis=0), 11)
+    np.testing.assert_allclose(found, principal_axes(np.cov(rows.T), 11), atol=1e-5)
 
 
 def test_base_distances_match_the_libraries_also_for_empty_histograms():

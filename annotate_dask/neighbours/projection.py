@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from annotate_dask.neighbours.descriptors import Descriptors, boundaries
-from annotate_dask.numerics.principal_axes import principal_axes
+from annotate_dask.numerics.principal_axes import principal_axes, principal_axes_of_rows
 from annotate_dask.numerics.sharded import Sharded, uniform
 
 SKETCH_WIDTH = 1536
@@ -79,10 +79,15 @@ def fit_projection(
     nothing = np.empty(0, np.float32)
     draft = Projection(_mean_distances(sample), _sketch(sample, seed), nothing, nothing)
 
-    share = ROWS_FOR_AXES / n_rows
-    count, total, scatter = descriptors.sum("projection-axes", _moments, keys, draft, share, seed)
-    mean = total / count
-    axes = principal_axes(scatter / count - np.outer(mean, mean), min(N_AXES, count - 1))
+    if len(sample) == n_rows:
+        sketched = draft.sketched(sample).astype(np.float64)
+        mean = sketched.mean(axis=0)
+        axes = principal_axes_of_rows(sketched - mean, min(N_AXES, n_rows - 1))
+    else:
+        share = ROWS_FOR_AXES / n_rows
+        n, total, scatter = descriptors.sum("projection-axes", _moments, keys, draft, share, seed)
+        mean = total / n
+        axes = principal_axes(scatter / n - np.outer(mean, mean), min(N_AXES, n - 1))
     return replace(draft, mean=mean.astype(np.float32), axes=axes)
 
 
