@@ -1,6 +1,6 @@
 """`annotate run` and `annotate serve` on made-up archives. It needs an idle machine.
 
-    python benchmarks/million.py [100000 1000000 words]
+    python benchmarks/million.py [100000 1000000 words] [--first-results]
 
 Each number is a count of files, a tenth of them with keywords from 1,000 words. `words` is 50,000
 files that all have keywords, from 20,000 words. A million take 20 GB under ANNOTATE_BENCH.
@@ -11,6 +11,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -51,11 +52,28 @@ def bytes_since(folder, moment):
     return sum(stat.st_size for stat in map(os.stat, paths) if stat.st_mtime >= moment)
 
 
+def start_run(archive, store):
+    options = [f"--set={name}={value}" for name, value in stand_ins().items()]
+    return psutil.Popen([*ANNOTATE, "run", archive.root, "--store", store, *options], stdout=2)
+
+
+def first_results(archive, n_files):
+    """A first run, until some of its images can be searched."""
+    archive.fill(n_files)
+    with tempfile.TemporaryDirectory(dir=WORK) as store, start_run(archive, store) as process:
+        start = time.time()
+        while not Store(store).manifest().last_run:
+            assert process.poll() is None
+            time.sleep(1)
+        seconds, snapshot = time.time() - start, Snapshot.open(store)
+        found, labelled = len(snapshot.catalogue.readable), len(snapshot.labels().labelled)
+        print(f"\n{found:,} images, {labelled:,} with keywords, are published at {seconds:.0f} s.")
+        process.terminate()
+
+
 def run(archive, store):
     """Its seconds, the bytes that it wrote, the peaks of the driver and a worker, its model."""
-    options = [f"--set={name}={value}" for name, value in stand_ins().items()]
-    start, driver, worker = time.time(), 0, 0
-    process = psutil.Popen([*ANNOTATE, "run", archive.root, "--store", store, *options], stdout=2)
+    process, start, driver, worker = start_run(archive, store), time.time(), 0, 0
     while process.poll() is None:
         with suppress(psutil.Error, OSError, TypeError):
             driver = peak_gib(process)
@@ -74,12 +92,9 @@ def runs(archive, store, n_files, *, with_nights):
         shutil.rmtree(folder, ignore_errors=True)
     archive.fill(n_files)
     results = {"First run": run(archive, store)}
-    last, *earlier = sorted(latest_runs(Store.open(store)), key=lambda run: -run.images)
+    last = max(latest_runs(Store.open(store)), key=lambda run: run.images)
     stages = [[name, f"{seconds:.0f}"] for name, seconds in last.seconds.items()]
     bench.print_table(f"{store.name}: stages", ["Stage", "Seconds"], stages)
-    if earlier:
-        first = sum(earlier[-1].seconds.values())
-        print(f"\nThe first {earlier[-1].images:,} were published after {first:.0f} s of stages.")
     if with_nights:
         archive.add_folder(nights[0])
         results["1,000 more, a tenth with keywords"] = run(archive, store)
@@ -196,10 +211,14 @@ def serve(archive, store):
 
 
 if __name__ == "__main__":
-    for size in sys.argv[1:] or ["100000", "1000000", "words"]:
+    sizes = [one for one in sys.argv[1:] if one != "--first-results"]
+    for size in sizes or ["100000", "1000000", "words"]:
         archive, store = Archive(WORK / f"made-up-{size}", 1000), WORK / f"made-up-{size}-store"
         if size == "words":
             runs(archive := Archive(archive.root, 20_000, 1), store, 50_000, with_nights=False)
         else:
+            first_results(archive, int(size))
+            if "--first-results" in sys.argv:
+                continue
             runs(archive, store, int(size), with_nights=True)
         serve(archive, store)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from annotate_dask.features.registry import has_codebooks
 from annotate_dask.pipeline.describing import in_turn
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scanning import Scan
@@ -15,15 +18,35 @@ from annotate_storage.tables import among
 
 #: Each is trained and tagged anew, which at this growth adds a seventh to that work.
 FIRST_SIZE, GROWTH = 1000, 8
+#: A sample has this many files for each that is published, and its source as many again for each.
+SAMPLING = 4
 
 
-def first_parts(request: Request, snapshot: Snapshot, scan: Scan) -> Iterator[Scan]:
-    """Ever more of the scan, each at least twice what the store had, and at most half of it all."""
-    asked, base = request.asked, request.base
-    keeps_features = base.manifest.features in ("", snapshot.manifest.features)
-    if asked.command != "run" or asked.verify or not keeps_features:
+def sample_of(request: Request) -> Request | None:
+    """For a first run, so that it need not read all of a large source before its first results."""
+    entries, size = request.source.entries, SAMPLING * FIRST_SIZE
+    # Codebooks are learned once, and from the whole.
+    if not _is_plain_run(request) or has_codebooks(request.feature_set):
+        return None
+    if len(entries) < SAMPLING * size or len(request.base.catalogue.readable):
+        return None
+    chance = np.random.default_rng(request.settings.seed).random(len(entries))
+    chosen = np.zeros(len(entries), bool)
+    chosen[np.lexsort((chance, ~request.source.has_keywords()))[:size]] = True
+    return replace(request, source=request.source.only(chosen))
+
+
+def first_parts(
+    request: Request, snapshot: Snapshot, scan: Scan, of_sample: pd.DataFrame | None = None
+) -> Iterator[Scan]:
+    """Ever more of the scan, each at least twice what the store had, and at most half of it all.
+
+    `of_sample` are the files that this run has published already.
+    """
+    keeps_features = request.base.manifest.features in ("", snapshot.manifest.features)
+    if not (_is_plain_run(request) and keeps_features):
         return
-    known, size = base.catalogue.readable, FIRST_SIZE
+    known, size = request.base.catalogue.readable if of_sample is None else of_sample, FIRST_SIZE
     while size < 2 * len(known):
         size *= GROWTH
     if 2 * size > len(scan.files):
@@ -38,3 +61,7 @@ def first_parts(request: Request, snapshot: Snapshot, scan: Scan) -> Iterator[Sc
         is_in[readable] |= is_among(keys, picture_keys(files.picture.iloc[waiting[:size]]))
         yield scan.only(is_in)
         size *= GROWTH
+
+
+def _is_plain_run(request: Request) -> bool:
+    return request.asked.command == "run" and not request.asked.verify

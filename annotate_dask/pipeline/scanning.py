@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -41,13 +40,9 @@ class Scan:
     def __post_init__(self) -> None:
         _require_readable(self.source, self.files)
 
-    def has_keywords(self) -> NDArray[np.bool_]:
-        said = (bool(entry.keywords or entry.confirmed) for entry in self.source.entries)
-        return np.fromiter(said, bool)
-
     def only(self, chosen: NDArray[np.bool_]) -> Scan:
-        source = replace(self.source, entries=Entries(compress(self.source.entries, chosen)))
-        return replace(self, source=source, files=self.files[chosen].reset_index(drop=True))
+        files = self.files[chosen].reset_index(drop=True)
+        return replace(self, source=self.source.only(chosen), files=files)
 
     def with_other_files(self, catalogue: Catalogue) -> pd.DataFrame:
         """These files, and then those of all other sources."""

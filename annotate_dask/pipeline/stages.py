@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
+import pandas as pd
+
 from annotate_dask.errors import InputError
 from annotate_dask.evaluation.results import Evaluation
 from annotate_dask.export.tags import TagOptions
@@ -43,6 +45,7 @@ def take_in(work: Work, request: Request, then: Callable[[Work, Request, Snapsho
 
     After each damaged record, go through the stages again. What is stored is not made twice.
     """
+    request, of_sample = _publish_sample(work, request)
     request, scan = _scan(work, request)
     snapshot, mended = request.base, set()
     while True:
@@ -50,7 +53,7 @@ def take_in(work: Work, request: Request, then: Callable[[Work, Request, Snapsho
             snapshot = work.stage(
                 "prepare", preparing.prepare_features, work, request, snapshot, scan
             )
-            for part in early_results.first_parts(request, snapshot, scan):
+            for part in early_results.first_parts(request, snapshot, scan, of_sample):
                 _publish_early(work, request, snapshot, part, len(scan.files))
             snapshot, scan = work.stage(
                 "describe", describing.describe, work, request, snapshot, scan
@@ -111,6 +114,21 @@ def _train(work: Work, request: Request, snapshot: Snapshot) -> Snapshot:
     if not (learner := learning.start_learning(work, request, snapshot)):
         return snapshot
     return learner.serve([work.stage(f"train {n}", learner.train, n) for n in learner.due()])
+
+
+def _publish_sample(work: Work, request: Request) -> tuple[Request, pd.DataFrame | None]:
+    """The request on the store with its features, and the files that can now be searched."""
+    if sample := early_results.sample_of(request):
+        with suppress(InputError, Damaged):  # The whole run will mend it, or tell of it.
+            scan = work.stage("scan", scanning.scan, work.beside(), sample)
+            base = work.stage(
+                "prepare", preparing.prepare_features, work, sample, sample.base, scan
+            )
+            request = replace(request, base=base)
+            part = next(early_results.first_parts(request, base, scan), scan)
+            _publish_early(work, request, base, part, len(request.source.entries))
+            return request, part.files
+    return request, None
 
 
 def _publish_early(work: Work, request: Request, snapshot: Snapshot, part: Scan, of: int) -> None:

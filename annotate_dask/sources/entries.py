@@ -5,11 +5,13 @@ from __future__ import annotations
 import pickle
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import NamedTuple, overload
 
+import numpy as np
+from numpy.typing import NDArray
 from toolz import partition_all
 
 from annotate_dask.images.files import to_path
@@ -121,6 +123,13 @@ class Source:
     def is_passed_over(self, url: str) -> bool:
         """Whether a file may well be there still, although it has no entry."""
         return to_path(url).startswith(tuple(f"{to_path(folder)}/" for folder in self.passed_over))
+
+    def has_keywords(self) -> NDArray[np.bool_]:
+        """For each entry, as far as they have been read."""
+        return np.fromiter((bool(one.keywords or one.confirmed) for one in self.entries), bool)
+
+    def only(self, chosen: NDArray[np.bool_]) -> Source:
+        return replace(self, entries=Entries(compress(self.entries, chosen)))
 
     @cached_property
     def has_unread_keywords(self) -> bool:

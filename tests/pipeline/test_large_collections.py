@@ -13,7 +13,7 @@ import harness
 from annotate_dask.models import calibration, keyword_ridge
 from annotate_dask.neighbours import codes
 from annotate_dask.neighbours.codes import CodedVectors, Codes
-from annotate_dask.pipeline import comparing, early_results, learning, stages
+from annotate_dask.pipeline import comparing, early_results, learning, scanning, stages
 from annotate_dask.pipeline.cleaning import clean
 from annotate_dask.search.auditing import audit
 from annotate_dask.search.ranking import rank
@@ -117,22 +117,38 @@ def test_near_duplicates_are_found_across_turns_and_nights(rows, run, tmp_path, 
 
 def test_a_long_run_publishes_early_and_ends_as_if_it_had_not(rows, run, tmp_path, monkeypatch):
     run(rows, "at once")
-    seen, publish = [], stages.publish
+    seen, urls, scanned, publish, scan = [], [], [], stages.publish, scanning.scan
 
     def watched(work, *snapshots):
         published, found = publish(work, *snapshots), harness.collection(work.store)
         word = found.words().names[0]
         n_labelled = len(found.snapshot.labels().labelled)
-        seen.append((len(found.files), n_labelled, len(rank(found, word, 5))))
+        seen.append((scanned[-1], len(found.files) - n_labelled, len(rank(found, word, 5))))
+        urls.append(set(found.files["url"].to_pylist()))
         return published
+
+    def counted(work, request):
+        scanned.append(len(request.source.entries))
+        return scan(work, request)
 
     monkeypatch.setattr(early_results, "FIRST_SIZE", 6)
     monkeypatch.setattr(stages, "publish", watched)
+    monkeypatch.setattr(scanning, "scan", counted)
     assert run(rows).run.described == len(rows)
-    assert seen == [(6, 6, 5), (48, 48, 5), (96, 64, 5)]
+    # The files that had been read, those without keywords, and the hits.
+    assert seen == [(24, 0, 5), (96, 0, 5), (96, 32, 5)]
+    assert (len(urls[0]), 48 <= len(urls[1]) <= 54, len(urls[2])) == (6, True, 96)
+    assert urls[0] < urls[1]
     harness.assert_same_scores(
         *(harness.indexed_scores(tmp_path / s) for s in ("store", "at once"))
     )
+
+
+def test_a_sample_that_cannot_be_read_fails_no_run(rows, run, monkeypatch):
+    monkeypatch.setattr(early_results, "FIRST_SIZE", 2)
+    lost = [{"image": f"{n}.jpg", "keywords": "sky"} for n in range(30)]
+    done = run(lost + [{"image": row["image"], "keywords": ""} for row in rows[:2]])
+    assert (done.run.images, len(done.run.skipped)) == (2, 30)
 
 
 def test_early_results_never_drop_what_a_store_had(rows, run, monkeypatch):
