@@ -1,8 +1,10 @@
 import gc
 import os
 import shutil
+from functools import partial
 
 import pytest
+from filelock import FileLock
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
@@ -17,7 +19,7 @@ from annotate_dask.demo import draw_collection
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 threadpool_limits(1)
 collect_garbage_seldom()
-# The other process may have the usual port, and Tornado leaves a refused socket open.
+# Another process may have the usual port, and Tornado leaves a refused socket open.
 connection.DASHBOARD_PORT = 0
 
 
@@ -26,7 +28,7 @@ def pytest_collection_modifyitems(items):
     """Tests that share costly fixtures go to one process: those of a file, or of a folder."""
     # With the slow ones first, the processes finish together.
     items.sort(key=lambda item: item.path.parent.name not in ("deployment", "pipeline", "web"))
-    # One compiles the kernels for all, while the other runs tests that need none.
+    # One compiles the kernels for all, while the others run tests that need none.
     items.sort(key=lambda item: item.path.parent.name != "images")
     items.sort(key=lambda item: item.path.stem not in ("test_dinov2", "test_siglip2"))
     items.sort(key=lambda item: item.path.stem != "test_contract")
@@ -42,23 +44,40 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="session")
-def scenes(tmp_path_factory):
-    """The demo's collection, and `few.csv`: twenty photos, two of which are hard cases."""
-    folder = tmp_path_factory.mktemp("scenes")
-    draw_collection(folder)
-    Image.new("RGB", (64, 48), (120, 170, 230)).save(folder / "flat.png")
-    rows = [row for row in harness.read_rows(folder / "photos.csv") if row["keywords"]][:19]
-    rows[0]["keywords"] += ";only once"
-    harness.write_rows(folder / "few.csv", [*rows, {"image": "flat.png", "keywords": "sky"}])
-    return folder
+def made_once(tmp_path_factory, worker_id):
+    """A folder that the first process to need it fills for all."""
+    own = tmp_path_factory.getbasetemp()
+
+    def made_once(name, fill):
+        folder = (own if worker_id == "master" else own.parent) / name
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                folder.mkdir()
+                fill(folder)
+        return folder
+
+    return made_once
 
 
 @pytest.fixture(scope="session")
-def trained(scenes, tmp_path_factory):
+def scenes(made_once):
+    """The demo's collection, and `few.csv`: twenty photos, two of which are hard cases."""
+
+    def draw(folder):
+        draw_collection(folder)
+        Image.new("RGB", (64, 48), (120, 170, 230)).save(folder / "flat.png")
+        rows = [row for row in harness.read_rows(folder / "photos.csv") if row["keywords"]][:19]
+        rows[0]["keywords"] += ";only once"
+        harness.write_rows(folder / "few.csv", [*rows, {"image": "flat.png", "keywords": "sky"}])
+
+    return made_once("scenes", draw)
+
+
+@pytest.fixture(scope="session")
+def trained(made_once, scenes, tmp_path_factory):
     """A store that has run on the whole collection. Tests that write use `store`."""
-    location = tmp_path_factory.mktemp("trained") / "store"
-    harness.run(scenes / "photos.csv", location, models=["segprop", "tagprop", "rstm"])
-    return location
+    train = partial(harness.run, scenes / "photos.csv", models=["segprop", "tagprop", "rstm"])
+    return shutil.copytree(made_once("trained", train), tmp_path_factory.mktemp("own") / "store")
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import harness
 from photo_programs.lives import EDITORS, Life
 from servers import program
 
-SEEDS, PHOTOS_PER_FOLDER = range(5) if harness.THOROUGH else [3], 200
+SEEDS, PHOTOS_PER_FOLDER = (range(5), 200) if harness.THOROUGH else ([3], 100)
 OPTIONS = {
     "export": [],
     "embed": ["--embed"],
@@ -65,6 +65,8 @@ def test_nothing_is_lost_no_suggestion_turns_human_and_no_refusal_returns(seed, 
     if faults := [fault for life in lives for fault in life.faults]:
         pytest.fail(report(faults), pytrace=False)
     counts = sum((life.counts for life in lives), Counter())
-    assert all(counts["refused", type(editor)] >= 5 for editor in EDITORS), counts
+    assert all(counts["refused", type(editor)] >= PHOTOS_PER_FOLDER / 40 for editor in EDITORS), (
+        counts
+    )
     # Where a photo's files disagree and nothing shows which is right, the person's word is kept.
     assert counts["deleted keyword returned"] <= 0.015 * PHOTOS_PER_FOLDER
