@@ -8,6 +8,7 @@ its database with another, and answers no other site's page.
 from __future__ import annotations
 
 import atexit
+import gc
 import os
 import socket
 import subprocess
@@ -107,6 +108,7 @@ def _listen(port: int) -> socket.socket:
 
 
 def _serve(*, lasting: bool) -> None:
+    gc.disable()  # Collecting while Prefect loads would make the start a tenth slower.
     import uvicorn
     from prefect.server.api.server import create_app
 
@@ -117,6 +119,8 @@ def _serve(*, lasting: bool) -> None:
 
     port = _listen(USUAL_PORT if lasting else 0)
     app = _for_this_machine(create_app(ephemeral=not lasting, final=True))
+    gc.freeze()
+    gc.enable()
     server = Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1))
 
     def stop() -> None:
