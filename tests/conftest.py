@@ -28,7 +28,7 @@ def pytest_collection_modifyitems(items):
     """Tests that share costly fixtures go to one process: those of a file, or of a folder."""
     # With the slow ones first, the processes finish together.
     items.sort(key=lambda item: item.path.parent.name not in ("deployment", "pipeline", "web"))
-    # One compiles the kernels for all, while the others run tests that need none.
+    # One compiles the kernels for all, while the other runs tests that need none.
     items.sort(key=lambda item: item.path.parent.name != "images")
     items.sort(key=lambda item: item.path.stem not in ("test_dinov2", "test_siglip2"))
     items.sort(key=lambda item: item.path.stem != "test_contract")

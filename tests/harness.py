@@ -27,11 +27,16 @@ from annotate_dask.snapshot.state import Snapshot
 from annotate_storage import Store
 from annotate_storage.decisions import DECISIONS
 
-#: The longest tests take a sample of their cases, unless this is set.
+#: Unless this is set, slow tests take `some` of their cases, and the `thorough` ones are skipped.
 THOROUGH = bool(os.environ.get("ANNOTATE_THOROUGH"))
+thorough = pytest.mark.skipif(not THOROUGH, reason="needs ANNOTATE_THOROUGH=1")
 SMALL = {"sift_words": 48, "hue_words": 16, "working_size": 128}
 # Choosing these takes hundreds of steps.
 FIXED_RSTM = {"rstm_lambda": 100, "em_iterations": 5}
+
+
+def some(cases, step):
+    return list(cases)[:: 1 if THOROUGH else step]
 
 
 def as_options(settings):

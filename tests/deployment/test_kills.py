@@ -99,7 +99,7 @@ def test_the_driver_dies_in_each_stage_and_at_each_step_of_publishing(night, cop
     # A stage's first step is there to die at, however much the runs before have finished.
     # Parts of the catalogue are written once. After them come their list, the run and the pointer.
     publishing = 1, night.steps["publish"] - 2, 3
-    faults = [Fault("driver", [stage], 1) for stage in STAGES[:: 1 if harness.THOROUGH else 3]]
+    faults = [Fault("driver", [stage], 1) for stage in harness.some(STAGES, 4)]
     survive(night, copy, faults + [Fault("driver", ["publish"], step) for step in publishing])
 
 
@@ -108,6 +108,7 @@ def test_a_worker_dies_in_each_stage(night, copy):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("ANNOTATE_KILLS", 1))))
+@harness.thorough
 def test_a_random_death(night, copy, seed):
     rng = random.Random(seed)
     victim = rng.choice(["driver", "worker"])
@@ -117,6 +118,7 @@ def test_a_random_death(night, copy, seed):
     survive(night, copy, [Fault(victim, [stage], rng.randint(1, most), rng.uniform(0, 0.05))])
 
 
+@harness.thorough
 def test_the_s3_server_dies_while_shards_are_written(night, s3):
     s3.put(str(night.yesterday), "annotate/restarted", recursive=True)
     survive(night, "s3://annotate/restarted", [Fault("s3", ["describe"], 4, delay=0.2)])

@@ -127,7 +127,7 @@ class TestEveryModel:
         assert np.median(scores) < 0.5
 
 
-@pytest.mark.parametrize("stage_b", ["copy", "token", "ltr"])
+@pytest.mark.parametrize("stage_b", harness.some(["ltr", "copy", "token"], 3))
 def test_any_stage_b_goes_with_any_stage_c(stage_b, scenes, store):
     names = ["token", "segprop", "global-segprop"]
     harness.run(scenes / "photos.csv", store, names, segment_labels=stage_b)

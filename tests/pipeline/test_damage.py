@@ -47,21 +47,21 @@ def test_a_damaged_shard_is_described_again_by_the_next_run(night, tmp_path, har
     harness.assert_same_scores(harness.indexed_scores(store), night.after)
 
 
-@pytest.mark.parametrize(
-    "pattern",
-    [
-        "shards/*/preview/c.0",
-        "descriptors/*/*/segment_bins/zarr.json",
-        "likeness/*/*/c.*",
-        "vectors/*/directions/c.*",
-        "vectors/*/zarr.json",
-        "indexes/*/keys/c.*",
-        "neighbours/*/table*/*/c.*",
-        "models/*/*/c.*",
-        "scores/*/*/log_odds/c.*",
-        "indexes/*/words.parquet",
-    ],
-)
+RECORDS = [
+    "shards/*/preview/c.0",
+    "descriptors/*/*/segment_bins/zarr.json",
+    "likeness/*/*/c.*",
+    "vectors/*/directions/c.*",
+    "vectors/*/zarr.json",
+    "indexes/*/keys/c.*",
+    "neighbours/*/table*/*/c.*",
+    "models/*/*/c.*",
+    "scores/*/*/log_odds/c.*",
+    "indexes/*/words.parquet",
+]
+
+
+@pytest.mark.parametrize("pattern", harness.some(RECORDS, 2))
 def test_verifying_makes_again_whatever_is_damaged(night, tmp_path, pattern):
     store = shutil.copytree(night.folder / "today", tmp_path / "store")
     for path in list(store.glob(pattern)):

@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+from itertools import product
 
 import pytest
 from PIL import Image
@@ -51,7 +52,7 @@ def sources(store):
     return [(one["source"], one["images"], one["reachable"]) for one in json.loads(done.stdout)]
 
 
-@pytest.mark.parametrize("run_on", ["disk2/Pictures", "disk2"])
+@pytest.mark.parametrize("run_on", harness.some(["disk2", "disk2/Pictures"], 2))
 def test_a_run_follows_a_library_that_has_moved(library, store, tmp_path, run_on):
     harness.run(library, store)
     (tmp_path / "disk2").mkdir()
@@ -117,8 +118,10 @@ def test_moving_and_forgetting_by_hand(library, store, tmp_path):
     assert (done.run.held_back, "cow" in status(done.snapshot)["vocabulary"]) == ([], False)
 
 
-@pytest.mark.parametrize("source", ["folder", "table"])
-@pytest.mark.parametrize("left", ["an empty folder", "a dangling link"])
+@pytest.mark.parametrize(
+    ("left", "source"),
+    harness.some(product(["an empty folder", "a dangling link"], ["folder", "table"]), 3),
+)
 def test_a_subfolder_that_is_unmounted_keeps_its_photos(library, store, tmp_path, left, source):
     rows = [{"image": p, "keywords": "cow" if "farm" in p else "sky"} for p in photos(library)]
     source = library if source == "folder" else harness.write_rows(tmp_path / "t.csv", rows)
@@ -189,7 +192,7 @@ EDITS = {
 }
 
 
-@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("edit", harness.some(EDITS, 2))
 def test_decisions_follow_the_photo_and_not_its_name(library, store, edit):
     path, (change, follows) = library / "home/0.jpg", EDITS[edit]
     first = harness.run(library, store).files.set_index("url").picture[str(path)]
@@ -206,7 +209,7 @@ def test_decisions_follow_the_photo_and_not_its_name(library, store, edit):
     assert not follows or "sky" not in words
 
 
-@pytest.mark.parametrize("suffix", ["avif", "gif"])
+@pytest.mark.parametrize("suffix", harness.some(["avif", "gif"], 2))
 def test_a_rating_keeps_a_photos_id_and_decisions(library, store, suffix):
     path = library / f"home/other.{suffix}"
     Image.open(library / "home/0.jpg").rotate(180).save(path)

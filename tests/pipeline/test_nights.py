@@ -1,6 +1,7 @@
 """From one night to the next: warm starts, vetting, restoring, merging and cleaning."""
 
 import random
+from itertools import product
 from unittest.mock import patch
 
 import numpy as np
@@ -65,8 +66,9 @@ def test_a_few_new_keywords_start_from_the_last_model(rows, run):
         assert qualities[0] > qualities[1] - 0.06
 
 
-@pytest.mark.parametrize("then", [slice(4, 64), slice(6, 58)], ids=["some come", "some only go"])
-@pytest.mark.parametrize("shortest", [0, 300])
+@pytest.mark.parametrize(
+    ("then", "shortest"), harness.some(product([slice(4, 64), slice(6, 58)], [0, 300]), 3)
+)
 def test_updated_neighbour_tables_have_the_nearest_rows(rows, run, monkeypatch, then, shortest):
     monkeypatch.setattr(shortlists, "SHORTEST_SHORTLIST", shortest)
     monkeypatch.setattr(shortlists, "SPARE_PLACES", 1)

@@ -106,6 +106,7 @@ class Killed(BaseException):
     pass
 
 
+@harness.thorough
 def test_an_upgrade_survives_a_kill_at_any_write(root, monkeypatch):
     source, features = STORES["dinov2"]
     run = partial(harness.run, root / source, models=(), features=features, **SIZES)
@@ -122,7 +123,7 @@ def test_an_upgrade_survives_a_kill_at_any_write(root, monkeypatch):
     )
     assert run(whole).manifest.format == FORMAT
     after = answers(whole)[1]
-    for n_writes in count(1, 1 if harness.THOROUGH else 23):
+    for n_writes in count(1):
         store, left = shutil.copytree(root / "dinov2", root / str(n_writes)), iter(range(n_writes))
 
         def mortal(write, left=left):

@@ -15,6 +15,7 @@ import pytest
 import trustme
 from playwright.sync_api import expect
 
+import harness
 import servers
 from browsing import QUESTIONS, ask, button, link, stored, wait_until
 
@@ -57,6 +58,7 @@ def tls_proxy(name, behind):
             proxy.shutdown()
 
 
+@harness.thorough
 def test_two_servers_with_tokens_on_another_address_and_behind_tls(new_page, serve, site, scenes):
     options = site.store, "--host", "127.0.0.2", "--token"
     first = serve(*options, "one", "--allow-host", "photos.localhost")

@@ -4,6 +4,7 @@ import random
 
 from playwright.sync_api import expect
 
+import harness
 from browsing import QUESTIONS, pictures, stored, wait_until
 
 N_ACTIONS, FEWEST_CONFIRMED = 500, 30
@@ -47,6 +48,7 @@ def act(tab, rng):
     return box and tab.mouse.click(box["x"] + 9, box["y"] + 9, click_count=rng.choice([1, 1, 2]))
 
 
+@harness.thorough
 def test_the_store_holds_what_the_tabs_confirmed_and_both_show_it(page, new_page, site):
     rng, tabs, responses = random.Random(0), [page, new_page(beside=page)], []
     for number, tab in enumerate(tabs, 1):
