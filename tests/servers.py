@@ -5,6 +5,7 @@ import os
 import random
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -108,6 +109,11 @@ def deployed(state):
             f"http://127.0.0.1:{ports['DASHBOARD_PORT']}",
             dict(re.findall(r"export (\w+)=(.*)", (state / "env").read_text())),
         )
+        processes.terminate()
+        # It would wait half a minute for its clients, and the bucket is of no more use.
+        with suppress(ProcessLookupError):
+            os.kill(int((state / "s3.pid").read_text()), signal.SIGKILL)
+        processes.wait()
 
 
 @contextmanager

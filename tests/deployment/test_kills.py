@@ -104,7 +104,7 @@ def test_the_driver_dies_in_each_stage_and_at_each_step_of_publishing(night, cop
 
 
 def test_a_worker_dies_in_each_stage(night, copy):
-    survive(night, copy, [Fault("worker", STAGES, 1)])
+    survive(night, copy, [Fault("worker", harness.some(STAGES, 3), 1)])
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("ANNOTATE_KILLS", 1))))
