@@ -119,9 +119,5 @@ def _strike(fault, deployment):
             pid = client.run(os.getpid, workers=[busiest])[busiest]
     else:
         time.sleep(fault.delay)
-        pid = (
-            os.getpid()
-            if fault.victim == "driver"
-            else int((deployment.state / "s3.pid").read_text())
-        )
+        pid = os.getpid() if fault.victim == "driver" else deployment.s3_pid
     os.kill(pid, signal.SIGKILL)

@@ -85,6 +85,10 @@ class Deployment:
     def environment(self):
         return own_environment(self.state / "client") | self.variables
 
+    @property
+    def s3_pid(self):
+        return int((self.state / "s3.pid").read_text())
+
     def listed(self, what, **query):
         """From Prefect's API."""
         url = f"{self.variables['PREFECT_API_URL']}/{what}/filter"
@@ -103,16 +107,17 @@ def deployed(state):
     script = Path(__file__).parents[1] / "deploy/processes.sh"
     with running(script, state, 2, env=environment, stdout=subprocess.PIPE) as processes:
         assert processes.stdout.readline().startswith("Ready")
-        yield Deployment(
+        deployment = Deployment(
             state,
             f"tcp://127.0.0.1:{ports['SCHEDULER_PORT']}",
             f"http://127.0.0.1:{ports['DASHBOARD_PORT']}",
             dict(re.findall(r"export (\w+)=(.*)", (state / "env").read_text())),
         )
+        yield deployment
         processes.terminate()
         # It would wait half a minute for its clients, and the bucket is of no more use.
         with suppress(ProcessLookupError):
-            os.kill(int((state / "s3.pid").read_text()), signal.SIGKILL)
+            os.kill(deployment.s3_pid, signal.SIGKILL)
         processes.wait()
 
 
