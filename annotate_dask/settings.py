@@ -15,7 +15,7 @@ from annotate_dask.sources.keywords import levels, normalise
 # All feature sets share the previews and segments that these shape.
 FIXED_BY_SHARDS = ("working_size", "segment_scale")
 # These say how to read one source, so the store remembers them for that source alone.
-FOR_LISTING = ("keywords_from", "keyword_separator", "encoding", "sheet", "image_folder")
+FOR_LISTING = ("keywords_from", "keyword_separator", "encoding", "sheet", "image_folder", "exclude")
 PER_SOURCE = (*FOR_LISTING, "keywording", "blank_keywords")
 # These cannot change a trained model, unless they change its labels.
 NOT_FOR_TRAINING: tuple[str, ...] = (
@@ -25,6 +25,7 @@ NOT_FOR_TRAINING: tuple[str, ...] = (
     "words",
     "shard_size",
     "precision",
+    "keep_versions",
 )
 # Other values would come with other features, and so with new models anyway.
 NOT_FOR_TRAINING += ("siglip2_model", "siglip2_precision")
@@ -57,6 +58,11 @@ class Settings(BaseModel):
     image_folder: str | None = Field(
         None, description="What a table's image paths start from, relative to the table's folder."
     )
+    exclude: tuple[str, ...] | None = Field(
+        None,
+        description="Paths or patterns, relative to the source, that are never taken in: "
+        '["2022/Home", "*.gif"].',
+    )
     synonyms: tuple[tuple[str, ...], ...] = Field(
         (), description='Groups of names for one word, which takes the first: [["sea", "ocean"]].'
     )
@@ -69,6 +75,9 @@ class Settings(BaseModel):
     )
     precision: float = Field(
         0.8, gt=0, lt=1, description="The share of `tag`'s keywords that should be right."
+    )
+    keep_versions: int = Field(
+        3, ge=1, description="How many versions of each model a run keeps, besides that in service."
     )
     seed: int = Field(0, ge=0, lt=2**31, description="Fixes every random choice.")
     shard_size: int = Field(256, ge=1, le=4096, description="The most pictures in a shard.")
@@ -123,6 +132,12 @@ class Settings(BaseModel):
     @classmethod
     def _split_at_commas(cls, value: Any) -> Any:
         return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+
+    @field_validator("exclude", mode="before")
+    @classmethod
+    def _take_one_path_as_a_list(cls, value: Any) -> Any:
+        # A folder's name may well have a comma in it.
+        return [value] if isinstance(value, str) else value
 
     @field_validator("synonyms", mode="before")
     @classmethod

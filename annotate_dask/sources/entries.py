@@ -16,6 +16,7 @@ from toolz import partition_all
 
 from annotate_dask.images.files import to_path
 from annotate_dask.sources.details import Details
+from annotate_dask.sources.exclusions import Exclusions
 
 ENTRIES_PER_BLOCK = 256
 
@@ -111,7 +112,8 @@ class Source:
     """The images at `location`, and where the names of their masks' values are, if any.
 
     `passed_over` has the url of each subfolder that could not be listed, and the reason.
-    `reads_metadata` says that keywords come from the photos themselves.
+    `reads_metadata` says that keywords come from the photos themselves. `exclusions` has the files
+    and folders that the user wants left out.
     """
 
     location: str
@@ -119,6 +121,7 @@ class Source:
     classes: str | None = None
     passed_over: dict[str, str] = field(default_factory=dict)
     reads_metadata: bool = False
+    exclusions: Exclusions = field(default_factory=Exclusions, compare=False)
 
     def is_passed_over(self, url: str) -> bool:
         """Whether a file may well be there still, although it has no entry."""

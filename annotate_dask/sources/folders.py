@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from annotate_dask.errors import InputError
 from annotate_dask.images.files import filesystem, is_remote, to_url
+from annotate_dask.sources.exclusions import Exclusions
 from annotate_dask.sources.photos import Photo, group_photos
 
 #: The file that marks a folder of our own pictures, such as regions and overlays.
@@ -47,8 +48,12 @@ class Found(NamedTuple):
     passed_over: dict[str, str]
 
 
-def find_photos(root: str) -> Found:
-    """The photos under `root`, in order, with relative paths that use ``/``."""
+def find_photos(root: str, exclusions: Exclusions | None = None) -> Found:
+    """List the photos under `root`, in order, with relative paths that use ``/``.
+
+    Folders that the `exclusions` cover are not entered, whether by their own name or by a link.
+    """
+    exclusions = exclusions or Exclusions()
     visited: set[str] = set()
     names_in: dict[str, list[str]] = {}
     passed_over: dict[str, str] = {}
@@ -78,6 +83,9 @@ def find_photos(root: str) -> Found:
             names_in[prefix] = []
             for name in _worth_a_look(target, children):
                 if children[name] != "file":
+                    path = posixpath.join(folder, name)
+                    if exclusions and any(map(exclusions.leave_out, (path, _real_path(path)))):
+                        continue
                     # Links go last, so that a folder reached both ways keeps its own name.
                     add = pending.append if children[name] == "link" else pending.appendleft
                     add(listing(f"{prefix}{name}/"))

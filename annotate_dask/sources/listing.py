@@ -4,12 +4,14 @@ import os
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 
 from annotate_dask.errors import InputError
 from annotate_dask.images import files
 from annotate_dask.sources.entries import Entries, Entry, Source
+from annotate_dask.sources.exclusions import Exclusions
 from annotate_dask.sources.folders import find_photos
 from annotate_dask.sources.keywords import distinct
 from annotate_dask.sources.photos import (
@@ -37,6 +39,7 @@ def read_source(
     encoding: str | None = None,
     sheet: str | None = None,
     image_folder: str | None = None,
+    exclude: Collection[str] | None = None,
 ) -> Source:
     """List the images at a path or URL, without opening any image, sidecar or mask.
 
@@ -51,8 +54,9 @@ def read_source(
             is_folder = fs.info(path)["type"] == "directory"
         except (FileNotFoundError, NotADirectoryError):
             raise InputError("no such file or folder") from None
+        exclusions = Exclusions(path if is_folder else folder, exclude or ())
         if is_folder:
-            source = _folder_source(url, path, keywords_from)
+            source = _folder_source(url, path, keywords_from, exclusions)
         elif has_image_suffix(name):
             photo = _lone_photo(folder, name)
             labels = filter(fs.isfile, _label_paths(path))
@@ -66,6 +70,11 @@ def read_source(
                 sheet=sheet,
                 image_folder=image_folder,
             )
+        if exclude:
+            wanted = (e for e in source.entries if not exclusions.leave_out(files.to_path(e.url)))
+            source = replace(source, entries=Entries(wanted), exclusions=exclusions)
+        if not source.entries and exclusions.n_left_out:
+            raise InputError("holds no images but those that the setting `exclude` leaves out")
         if not source.entries:
             unlisted = (
                 f", unless in {files.printable(files.to_path(folder))}: {reason}"
@@ -106,8 +115,10 @@ def _canonical(path: str) -> str:
     return os.path.join(os.path.realpath(folder), name)
 
 
-def _folder_source(url: str, folder: str, keywords_from: Collection[str]) -> Source:
-    photos, passed_over = find_photos(folder)
+def _folder_source(
+    url: str, folder: str, keywords_from: Collection[str], exclusions: Exclusions
+) -> Source:
+    photos, passed_over = find_photos(folder, exclusions)
     names_in = cache(_names_in)
 
     def labels(photo: Photo) -> Iterator[str]:
