@@ -148,6 +148,10 @@ class Request:
 def _settings(asked: Asked, base: Snapshot, feature_set: str) -> Settings:
     manifest, source = base.manifest, base.sources.at(source_location(asked.source))
     values = {**manifest.settings, **(source.settings if source else {}), **(asked.settings or {})}
+    if source and source.forgotten and values.get("exclude"):
+        # A nightly command with a list of its own must not bring a forgotten folder back.
+        own = Settings.parse({"exclude": values["exclude"]}).exclude or ()
+        values["exclude"] = list(dict.fromkeys([*own, *source.forgotten]))
     # None returns a remembered setting to its default.
     unset = {name for name in Settings.model_fields if values.get(name) is None}
     settings = Settings.parse({k: v for k, v in values.items() if k not in unset})

@@ -19,6 +19,21 @@ class SourceFacts(BaseModel):
     location: str
     settings: dict[str, Any] = {}
     learned: bool = False
+    # Those of the patterns in the setting `exclude` that `sources --forget` has added.
+    forgotten: list[str] = []
+
+
+class Publication(BaseModel):
+    """The records that a manifest puts in service. The fields are as in `Manifest`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    features: str = ""
+    likeness: str | None = None
+    vectors: str | None = None
+    catalogue: str | None = None
+    models: dict[str, str] = {}
+    index: str | None = None
 
 
 class Manifest(BaseModel):
@@ -45,6 +60,8 @@ class Manifest(BaseModel):
     last_trained: list[str] = []
     index: str | None = None
     last_run: str | None = None
+    # What the last few manifests had in service, latest first. Readers may still be using it.
+    earlier: list[Publication] = []
     # A person has let pictures go, so the next model may know less.
     expects_loss: bool = False
     # It is an exported model, which has no pictures and never changes.
