@@ -59,7 +59,7 @@ def check_replaceable(path: str, ours: bytes, sources: Iterable[str]) -> None:
 @contextmanager
 def replacing(path: str) -> Iterator[BinaryIO]:
     """An open file that takes the place of `path` whole or not at all."""
-    with replacing_content(path) as draft, draft.open("xb") as file:
+    with replacing_content(path) as draft, draft.open("wb") as file:
         yield file
 
 
