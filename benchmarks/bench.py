@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
+import httpx
 import numpy as np
 import psutil
 
@@ -28,6 +29,13 @@ from annotate_dask.snapshot.state import Snapshot
 
 DATA = Path(os.environ.get("ANNOTATE_DATA", "../shared/data")).resolve()
 WORK = Path(os.environ.get("ANNOTATE_BENCH", "~/.cache/annotate-dask/benchmarks")).expanduser()
+
+
+def api_client(server, timeout):
+    """A client for the API of an `annotate serve` process, with the token that it prints."""
+    url, token = re.search(r"(http://\S+)/\?token=(\S+)", server.stderr.readline()).groups()
+    headers = {"Authorization": f"Bearer {token}"}
+    return httpx.Client(base_url=f"{url}/api", headers=headers, timeout=timeout, trust_env=False)
 
 
 @contextmanager

@@ -17,7 +17,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import httpx
 import numpy as np
 import psutil
 
@@ -183,8 +182,7 @@ def serve(archive, store):
     texts = [f"{n} red boats in the sun" for n in range(N_QUERIES)]
     command = [*ANNOTATE, "serve", "--store", store, "--port", "0"]
     with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        url = re.search(r"http://\S+:\d+", server.stderr.readline())[0]
-        client = httpx.Client(base_url=f"{url}/api", timeout=600, trust_env=False)
+        client = bench.api_client(server, timeout=600)
 
         def get(path, **parameters):
             start = time.perf_counter()

@@ -4,13 +4,11 @@ It needs a clone, which has that release in its history, and an idle machine.
 """
 
 import os
-import re
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-import httpx
 import numpy as np
 
 import bench
@@ -38,9 +36,8 @@ class Version:
     def decide(self):
         command = self._command("serve", "--port", "0")
         with subprocess.Popen(command, stderr=subprocess.PIPE, **self._options) as server:
-            url = re.search(r"http://\S+:\d+", server.stderr.readline())[0]
             try:
-                client = httpx.Client(base_url=f"{url}/api", timeout=60, trust_env=False)
+                client = bench.api_client(server, timeout=60)
                 hit = client.get("questions", params={"word": "cow"}).json()["pictures"][0]
                 decision = {"picture": hit["picture"], "keyword": "cow", "present": True}
                 client.post("decisions", json={"decisions": [decision]}).raise_for_status()

@@ -6,13 +6,11 @@ word from the same server, and `annotate status`.
 """
 
 import os
-import re
 import shutil
 import subprocess
 import sys
 import time
 
-import httpx
 import numpy as np
 from toolz import partition_all
 
@@ -87,8 +85,7 @@ if __name__ == "__main__":
     words = Snapshot.open(STORE).model().card.vocabulary[:20]
     serve = [*ANNOTATE, "serve", "--store", STORE, "--port", "0"]
     with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as server:
-        url = re.search(r"http://\S+:\d+", server.stderr.readline())[0]
-        with httpx.Client(base_url=f"{url}/api", timeout=60, trust_env=False) as client:
+        with bench.api_client(server, timeout=60) as client:
             rows = [
                 ["Served: a known word", served(client, [f'"{word}"' for word in words])],
                 [

@@ -9,6 +9,7 @@ leaves. A copy is not described again, but has its own row in the index, and cos
 
 import http.client
 import json
+import os
 import random
 import re
 import shutil
@@ -22,8 +23,10 @@ from urllib.parse import urlencode
 import numpy as np
 
 import bench
+from annotate_dask.access import new_token
 
 N_IMAGES, CLIENTS, SECONDS = 50_000, 10, 20
+TOKEN = new_token()
 STORE = bench.WORK / "corel5k-classic-copies"
 
 
@@ -39,7 +42,7 @@ def build_store():
 
 
 def get(connection, path):
-    connection.request("GET", path)
+    connection.request("GET", path, headers={"Authorization": f"Bearer {TOKEN}"})
     response = connection.getresponse()
     return response.status, response.read()
 
@@ -82,7 +85,8 @@ if __name__ == "__main__":
     if not STORE.exists():
         build_store()
     command = [sys.executable, "-m", "annotate_app", "serve", "--store", STORE, "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    environment = os.environ | {"ANNOTATE_TOKEN": TOKEN}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
         try:
             measure(int(re.search(r":(\d+)/", server.stderr.readline())[1]))
         finally:

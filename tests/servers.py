@@ -122,9 +122,11 @@ def deployed(state):
 
 
 @contextmanager
-def serving(store, *options, environment=None):
-    """`annotate serve`: its process, with its address in `url`."""
+def serving(store, *options, environment=None, needs_token=False):
+    """`annotate serve`: its process, with its address in `url` and what it printed in `link`."""
+    options += () if needs_token else ("--no-token",)
     arguments = sys.executable, "-m", "annotate_app", "serve", "--store", store, "--port", 0
     with running(*arguments, *options, env=environment, stderr=subprocess.PIPE) as server:
-        server.url = re.search(r"http://[\d.:]+", server.stderr.readline())[0]
+        server.link = re.search(r"http://\S+", server.stderr.readline())[0]
+        server.url = re.match(r"http://[\d.:]+", server.link)[0]
         yield server

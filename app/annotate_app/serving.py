@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import socket
 from typing import Annotated
-from urllib.parse import urlencode
 
 from typer import Option
 
 from annotate_app import options as o
 from annotate_app.launching import check_cluster_options
 from annotate_app.terminal import say
+from annotate_dask.access import new_token, with_token
 from annotate_dask.errors import InputError
 
 _ACCESS = "Access"
@@ -22,22 +22,30 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     host: Annotated[
         str,
-        Option(
-            metavar="ADDRESS",
-            help="Where to listen. Any but loopback needs a token.",
-            rich_help_panel=_ACCESS,
-        ),
+        Option(metavar="ADDRESS", help="Where to listen.", rich_help_panel=_ACCESS),
     ] = "127.0.0.1",
     token: Annotated[
         str | None,
-        Option(envvar="ANNOTATE_TOKEN", help="The secret that lets in.", rich_help_panel=_ACCESS),
+        Option(
+            envvar="ANNOTATE_TOKEN",
+            help="The secret that lets people in. By default, a new one is made at each start.",
+            rich_help_panel=_ACCESS,
+        ),
     ] = None,
+    no_token: Annotated[
+        bool,
+        Option(
+            "--no-token",
+            help="Let in every user of this machine. Only on loopback.",
+            rich_help_panel=_ACCESS,
+        ),
+    ] = False,
     names: Annotated[
         list[str] | None,
         Option(
             "--allow-host",
             metavar="NAME",
-            help="Another name by which browsers reach the server. It needs a token.",
+            help="Another name by which browsers reach the server.",
             rich_help_panel=_ACCESS,
         ),
     ] = None,
@@ -55,21 +63,32 @@ def serve(
     from annotate_storage import Store
 
     check_cluster_options(workers, scheduler)
-    # An empty variable counts as no option, and is mostly a secret that failed to arrive.
-    if not (os.environ.get("ANNOTATE_TOKEN", "unset") if token is None else token).strip():
-        raise InputError("the token is empty: give one, or leave out --token and ANNOTATE_TOKEN")
+    if no_token and (names or not is_loopback(host)):
+        raise InputError(f"other machines could reach {(names or [host])[0]}: leave out --no-token")
+    token = _choose_token(token, no_token)
     opened = Store.open(store)
-    if not token and (names or not is_loopback(host)):
-        name = (names or [host])[0]
-        raise InputError(f"other machines could reach {name}: give --token, or set ANNOTATE_TOKEN")
     access = Access(token, (*(names or ()), host), read_only or opened.manifest().is_model)
     app = create_app(opened, access, workers, scheduler)
     with _listen(host, port) as listener:
         shown = f"[{host}]" if ":" in host else host
-        query = f"?{urlencode({'token': token})}" if token else ""
-        say(f"Open http://{shown}:{listener.getsockname()[1]}/{query}  (Ctrl-C stops the server)")
+        url = f"http://{shown}:{listener.getsockname()[1]}/"
+        say(f"Open {with_token(url, token) if token else url}  (Ctrl-C stops the server)")
         config = uvicorn.Config(app, log_level="warning", ws="none", server_header=False)
         uvicorn.Server(config).run([listener])
+
+
+def _choose_token(given: str | None, no_token: bool) -> str | None:
+    """Return the server's token. `given` comes from --token, or else from ANNOTATE_TOKEN."""
+    variable = os.environ.get("ANNOTATE_TOKEN")
+    if no_token:
+        if given not in (None, variable):
+            raise InputError("give --token or --no-token, not both")
+        return None
+    # Typer reads an empty variable as no option, but it is usually a secret that failed to arrive.
+    token = variable if given is None else given
+    if token is not None and not token.strip():
+        raise InputError("the token is empty: give one, or leave out --token and ANNOTATE_TOKEN")
+    return token or new_token()
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,5 +1,6 @@
 import shutil
 from contextlib import ExitStack
+from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
@@ -20,7 +21,8 @@ PATIENCE_MS = 60_000
 def serve(environment):
     """Starts `annotate serve` for the rest of the test."""
     with ExitStack() as stack:
-        yield lambda *a: stack.enter_context(servers.serving(*a, environment=environment))
+        start = partial(servers.serving, environment=environment)
+        yield lambda *arguments, **options: stack.enter_context(start(*arguments, **options))
 
 
 @pytest.fixture(scope="session")

@@ -21,16 +21,17 @@ from browsing import QUESTIONS, ask, button, link, stored, wait_until
 
 
 @pytest.mark.parametrize(
-    ("option", "cause"),
+    ("options", "cause"),
     [
-        ("--host=0.0.0.0", "give --token"),
-        ("--allow-host=photos.example", "give --token"),
+        ("--no-token --host=0.0.0.0", "leave out --no-token"),
+        ("--no-token --allow-host=photos.example", "leave out --no-token"),
+        ("--no-token --token=secret", "not both"),
         ("--token=", "the token is empty"),
     ],
 )
-def test_other_machines_need_a_token(environment, archive, option, cause):
-    done = servers.command(environment, "annotate", "serve", "--store", archive, option, status=2)
-    assert cause in done.stderr
+def test_unsafe_or_unclear_options_are_refused(environment, archive, options, cause):
+    arguments = "annotate", "serve", "--store", archive, *options.split()
+    assert cause in servers.command(environment, *arguments, status=2).stderr
 
 
 @contextmanager
@@ -61,8 +62,8 @@ def tls_proxy(name, behind):
 @harness.thorough
 def test_two_servers_with_tokens_on_another_address_and_behind_tls(new_page, serve, site, scenes):
     options = site.store, "--host", "127.0.0.2", "--token"
-    first = serve(*options, "one", "--allow-host", "photos.localhost")
-    second = serve(*options, "two", "--read-only")
+    first = serve(*options, "one", "--allow-host", "photos.localhost", needs_token=True)
+    second = serve(*options, "two", "--read-only", needs_token=True)
     with pytest.raises(httpx.ConnectError):
         httpx.get(first.url.replace("127.0.0.2", "127.0.0.1"))
     page = new_page(ignore_https_errors=True)

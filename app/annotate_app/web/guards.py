@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
 import ipaddress
-import secrets
 import socket
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode, urlsplit
@@ -14,6 +12,13 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from annotate_dask.access import (
+    connecting_user,
+    is_from_another_site,
+    is_same_secret,
+    sign_in_cookie,
+)
 
 UPLOAD_PATH = "/api/tag"
 LARGEST_UPLOAD = 100_000_000
@@ -62,8 +67,7 @@ class Guard:
         host = request.headers.get("host", "").lower()
         if not self._is_ours(host):
             return _refusal(403, "this server does not go by that name; --allow-host adds one")
-        origin = request.headers.get("origin")
-        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+        if is_from_another_site(request.headers.get("origin"), host):
             return _refusal(403, "requests from other sites are refused")
         # The page's own files are no secret, and the form that asks for the token needs them.
         token = None if request.scope["path"].startswith("/static/") else self._access.token
@@ -81,25 +85,24 @@ class Guard:
         return is_loopback(name) or (is_known and bool(self._access.token))
 
     def _check_token(self, request: Request, token: str) -> Response | None:
-        expected, offered = _digest(token), request.query_params.get("token")
-        # Browsers share a host's cookies among its ports.
-        cookie = f"annotate-{_digest(request.headers['host'].lower())[:8]}"
+        offered = request.query_params.get("token")
+        cookie = sign_in_cookie(token, request.headers["host"], _user_of(request))
         others = [pair for pair in request.query_params.multi_items() if pair[0] != "token"]
-        if offered and secrets.compare_digest(_digest(offered), expected):
+        if is_same_secret(offered, token):
             # The token leaves the address, and with it the history and any link that is shared.
             path = "/" + quote(request.scope["path"].lstrip("/"))
             response = RedirectResponse(f"{path}?{urlencode(others)}".removesuffix("?"), 303)
             secure = request.url.scheme == "https"
-            response.set_cookie(cookie, expected, httponly=True, samesite="lax", secure=secure)
+            response.set_cookie(*cookie, httponly=True, samesite="lax", secure=secure)
             return response
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        proofs = _digest(bearer), request.cookies.get(cookie, "")
-        if any(secrets.compare_digest(proof.encode(), expected.encode()) for proof in proofs):
+        has_cookie = is_same_secret(request.cookies.get(cookie.name), cookie.value)
+        if has_cookie or is_same_secret(bearer, token):
             return None
         if "text/html" in request.headers.get("accept", ""):
             form = _TEMPLATES.get_template("sign_in.html.jinja")
             return HTMLResponse(form.render(others=others, was_wrong=offered is not None), 401)
-        return _refusal(401, "this server needs its token: reload the page to give it")
+        return _refusal(401, "this server needs its token: open the link that it printed")
 
     def _check_body(self, request: Request) -> Response | None:
         is_upload = request.scope["path"] == UPLOAD_PATH
@@ -120,8 +123,13 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
-def _digest(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+def _user_of(request: Request) -> int | None:
+    """Return the local user who has sent the request, if that can be known."""
+    client, server = request.scope.get("client"), request.scope.get("server")
+    # Uvicorn takes the client's address from this header, which any local user can write.
+    if "x-forwarded-for" in request.headers or not (client and server):
+        return None
+    return connecting_user(client, server)
 
 
 def _refusal(status: int, reason: str) -> Response:
