@@ -16,6 +16,7 @@ from annotate_dask.export.sidecars import require_unmanaged
 from annotate_dask.images import files
 from annotate_dask.images.identity import picture_id
 from annotate_dask.images.isolation import isolated
+from annotate_dask.images.permissions import restrict
 from annotate_dask.sources.keyword_files import KeywordReader
 from annotate_dask.sources.keywords import OUR_BRANCH, levels, names_in, normalise
 from annotate_dask.sources.metadata import xmp_records as records
@@ -72,6 +73,16 @@ def embed(photos: Iterable[tuple[PhotoFiles, Offer]], *, dry_run: bool) -> Itera
                 yield Outcome(files.printable(image), "image", "updated", plan.added, plan.removed)
             except UnreadableImage as error:
                 yield skipped(image, "image", error)
+
+
+def restrict_backups(found: PhotoFiles) -> Iterator[Outcome]:
+    """Close the backups that are more open than their photos, as earlier releases made them."""
+    for image in found.photo.images:
+        try:
+            with files.file_errors():
+                restrict(image + BACKUP_SUFFIX, like=image)
+        except UnreadableImage as error:
+            yield skipped(image + BACKUP_SUFFIX, "image", error)
 
 
 def plan_edit(data: bytes, offer: Offer, reader: KeywordReader) -> Plan | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from annotate_dask.errors import InputError, UnreadableImage
+from annotate_dask.images.permissions import create_private
 from annotate_dask.sources.metadata.xmp import Field
 from annotate_dask.sources.metadata.xmp_records import NAMESPACE, RECORDS
 
@@ -50,7 +51,7 @@ def find_exiftool() -> str:
 
 
 class Edits:
-    """Edits copies of the files, in a temporary folder. No name or keyword is in an argument."""
+    """Edits copies of the files, in a private folder. No name or keyword is in an argument."""
 
     def __init__(self) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="annotate-")
@@ -90,7 +91,9 @@ class Edits:
             config = self._put("config", _CONFIG.encode())
             arguments = self._put("arguments", "\n".join(self._arguments[:-1]).encode())
             command = [find_exiftool(), "-config", config, "-@", arguments]
-            done = subprocess.run(command, cwd=self._root, capture_output=True, check=False)
+            done = subprocess.run(
+                command, cwd=self._root, capture_output=True, check=False, umask=0o077
+            )
             self._messages = done.stderr.decode(errors="replace").split(_DONE)
 
     def original(self, number: int) -> bytes:
@@ -105,6 +108,7 @@ class Edits:
         return path.read_bytes()
 
     def _put(self, name: str, data: bytes) -> str:
+        create_private(self._root / name)
         (self._root / name).write_bytes(data)
         return name
 

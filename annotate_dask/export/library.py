@@ -11,7 +11,7 @@ from typing import NamedTuple
 from toolz import partition_all
 
 from annotate_dask.errors import UnreadableImage
-from annotate_dask.export.embedding import embed
+from annotate_dask.export.embedding import embed, restrict_backups
 from annotate_dask.export.fitting import withdrawal
 from annotate_dask.export.merging import Offer
 from annotate_dask.export.offers import Offers
@@ -19,7 +19,7 @@ from annotate_dask.export.outcomes import Outcome, skipped
 from annotate_dask.export.outputs import relative_names
 from annotate_dask.export.photo_files import PhotoFiles, PhotoFinder
 from annotate_dask.export.results import Result, Results, chosen_files
-from annotate_dask.export.sidecars import Naming, SidecarWriter
+from annotate_dask.export.sidecars import ChangeCheck, Naming, SidecarWriter
 from annotate_dask.images import files
 from annotate_dask.images.identity import shows
 from annotate_dask.images.isolation import isolated
@@ -48,12 +48,13 @@ class LibraryExport:
     forgets_refusals: bool = False
     dry_run: bool = False
     left_out: int = 0
+    check_change: ChangeCheck | None = None
 
     def __post_init__(self) -> None:
         self._chosen = chosen_files(self.snapshot, self.source).set_index("url", drop=False)
         self._finder = PhotoFinder(self.snapshot, self._chosen.url)
         self._names = relative_names(self._chosen.image.unique()) if self.out else {}
-        self._sidecars = SidecarWriter(self.naming, self.dry_run)
+        self._sidecars = SidecarWriter(self.naming, self.dry_run, self.check_change)
 
     def write(self, results: Results) -> Iterator[Outcome]:
         offers = Offers(results, self._finder)
@@ -85,7 +86,10 @@ class LibraryExport:
             for url, (found, offer) in offers.items():
                 found = self._find(url).as_old_as(found) if self.embeds else found
                 yield from self._sidecars.write(found, offer, self._folder_for(url))
-                yield from () if self.embeds else _outdated(found, offer)
+                if not self.embeds:
+                    yield from _outdated(found, offer)
+                if not (self.dry_run or self.out):
+                    yield from restrict_backups(found)
 
     def _find(self, url: str) -> PhotoFiles:
         return self._finder.find(url, self._chosen.source[url])

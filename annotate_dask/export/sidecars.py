@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -20,18 +21,24 @@ from annotate_dask.export.outcomes import Outcome, skipped
 from annotate_dask.export.photo_files import PhotoFiles
 from annotate_dask.images import files
 from annotate_dask.images.isolation import isolated
+from annotate_dask.images.permissions import is_more_open, restrict
 from annotate_dask.sources.folders import managing_library
 from annotate_dask.sources.metadata.photo_keywords import ImageFiles
 from annotate_dask.sources.metadata.reading import sidecar_metadata
+from annotate_dask.sources.metadata.xmp_records import NAMESPACE
 from annotate_dask.sources.photos import XMP_SUFFIX, Photo, has_raw_suffix, stem
 
 Naming = Literal["auto", "short", "long"]
+#: Called with a sidecar's path, and its content before and after a change, where None is no file.
+#: It can raise `UnreadableImage` to have the sidecar skipped.
+ChangeCheck = Callable[[str, bytes | None, bytes | None], None]
 
 
 @dataclass
 class SidecarWriter:
     naming: Naming = "auto"
     dry_run: bool = False
+    check_change: ChangeCheck | None = None
     _written: set[str] = field(default_factory=set)
 
     def write(self, found: PhotoFiles, offer: Offer, folder: str | None) -> Iterator[Outcome]:
@@ -54,13 +61,17 @@ class SidecarWriter:
         if old is None and path != beside and not offer.has_keywords:
             return
         merged = _merged(_read(beside) if old is None else old, image, found, offer)
-        name = files.printable(path)
-        if merged.data == old:
+        name, like = files.printable(path), _most_private_source(found, image, path, beside)
+        is_exposed = old is not None and NAMESPACE.encode() in old and is_more_open(path, like)
+        if merged.data == old and not is_exposed:
             yield from [] if old is None else [Outcome(name, "sidecar", "unchanged")]
             return
         require_unmanaged(path)
+        if self.check_change:
+            self.check_change(name, old, merged.data)
         if not self.dry_run:
-            _save(path, merged.data, image)
+            only_removes = old is not None and merged.data != old and not offer.has_keywords
+            _save(path, merged.data, like, only_removes=only_removes)
         action: Literal["created", "updated", "deleted"]
         action = "created" if old is None else "deleted" if merged.data is None else "updated"
         yield Outcome(name, "sidecar", action, merged.added, merged.removed)
@@ -99,6 +110,16 @@ def _model_sidecar(found: PhotoFiles, image: str, own: ImageFiles) -> str | None
     return next((path for path in paths if found.metadata[path] is own.model_sidecar), None)
 
 
+def _most_private_source(found: PhotoFiles, image: str, path: str, beside: str) -> str:
+    """Of the files whose metadata the sidecar at `path` repeats, the one that fewest can read."""
+    like, is_made_by_us = image, beside not in found.metadata or found.metadata[beside].started_from
+    model = _model_sidecar(found, image, found.of(image)) if is_made_by_us else None
+    for source in (model, beside):
+        if source and source != path and is_more_open(like, source):
+            like = like if is_more_open(source, like) else source
+    return like
+
+
 def _sidecar_paths(photo: Photo, image: str, naming: Naming) -> Iterator[str]:
     """The image's sidecars that exist, and then the one that it lacks."""
     own = photo.sidecars_of(image)
@@ -124,9 +145,14 @@ def _read(path: str) -> bytes | None:
         raise
 
 
-def _save(path: str, data: bytes | None, image: str) -> None:
+def _save(path: str, data: bytes | None, like: str, *, only_removes: bool) -> None:
     if data is None:
         with files.file_errors():
             files.filesystem(path).rm_file(path)
+    elif only_removes:
+        # Our keywords must be able to leave another user's sidecar too, which we cannot close.
+        with suppress(PermissionError):
+            restrict(path, like)
+        files.write_bytes(files.to_url(path), data)
     else:
-        files.write_bytes(files.to_url(path), data, like=files.to_url(image))
+        files.write_bytes(files.to_url(path), data, like=files.to_url(like))

@@ -3,36 +3,42 @@
 import errno
 import os
 import secrets
-import shutil
 import stat
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from annotate_dask.images.permissions import AnyPath, copy_permissions, create_private, restrict
 from annotate_storage.disk import rename, sync_file
-
-AnyPath = str | os.PathLike[str]
 
 
 @contextmanager
 def replacing(path: AnyPath, like: AnyPath | None = None) -> Iterator[Path]:
-    """A draft to create, which then becomes the content of `path`, whole or not at all.
+    """Yield a draft to write, which then becomes the content of `path`, whole or not at all.
 
-    The draft is hidden in the same folder, and has the same suffix. It does not exist yet, since
-    ExifTool writes over nothing.
+    The draft is hidden in the same folder, and has the same suffix. A file that exists keeps its
+    owner, group, mode, extended attributes, access lists and hard links, and a symbolic link is
+    followed.
 
-    The file keeps its owner, group, mode, extended attributes, access lists and hard links, and a
-    symbolic link is followed. What root creates is given to the owner of the file `like`.
+    `like` is the photo that the file describes. Neither the file nor its draft is ever more open
+    than the photo. A new file gets the photo's permissions, and if root creates it, its owner.
     """
     target = Path(os.path.realpath(path))
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(path))
     with _folder(target.parent, like), _spare_name(target) as draft:
+        if like is not None and target.is_file():
+            restrict(target, like)
+        if like is not None or target.is_file():
+            create_private(draft)
         yield draft
         sync_file(draft)
         if not target.is_file():
-            _hand_over(draft, like)
+            if like is not None:
+                _hand_over(draft, like)
+                copy_permissions(draft, like)
+                restrict(draft, like)
             rename(draft, target)
         elif _disguise(draft, target):
             rename(draft, target)
@@ -48,7 +54,12 @@ def _folder(folder: Path, like: AnyPath | None) -> Iterator[None]:
         for path in reversed(missing):
             path.mkdir(exist_ok=True)
             undo.callback(_remove_if_empty, path)
-            _hand_over(path, like)
+            if like is not None:
+                _hand_over(path, like)
+        if like is not None:
+            # The names of the sidecars in a new folder tell those of the photos.
+            for path, model in zip(missing, Path(like).parents, strict=False):
+                restrict(path, model)
         yield
         undo.pop_all()
 
@@ -71,16 +82,13 @@ def _hidden_beside(target: Path) -> Path:
     return target.with_name(f".annotate-{secrets.token_hex(4)}{target.suffix}")
 
 
-def _hand_over(new: Path, like: AnyPath | None) -> None:
+def _hand_over(new: Path, like: AnyPath) -> None:
     """A file of root's would lock the photo's owner out."""
-    if sys.platform != "win32" and like is not None and os.geteuid() == 0:
+    if sys.platform != "win32" and os.geteuid() == 0:
         # A network share may not let root give files away.
         with suppress(OSError):
             model = os.stat(like)
             os.chown(new, model.st_uid, model.st_gid)
-            if new.is_file():
-                # Originals are often kept read-only, but a sidecar is there to be edited.
-                new.chmod(model.st_mode & 0o666 | 0o600)
 
 
 def _disguise(draft: Path, target: Path) -> bool:
@@ -98,8 +106,7 @@ def _disguise(draft: Path, target: Path) -> bool:
                 os.setxattr(draft, name, value)
             draft.chmod(stat.S_IMODE(old.st_mode))
             return old.st_nlink == 1
-    with suppress(OSError):
-        shutil.copymode(target, draft)
+    copy_permissions(draft, target)
     return False
 
 

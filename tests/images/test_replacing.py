@@ -2,14 +2,11 @@
 
 import errno
 import os
-import shutil
 import stat
 import struct
-import subprocess
 import sys
 
 import pytest
-from PIL import Image
 
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images import files
@@ -66,9 +63,11 @@ def set_attribute(path, name, value):
 
 @as_root
 def test_owner_group_and_mode_stay(old, tmp_path_factory):
+    (photo := tmp_path_factory.mktemp("roots") / "a.jpg").touch()
+    photo.parent.chmod(0o755)
     os.chown(old, OWNER, GROUP)
     old.chmod(0o640)
-    write(old, like=tmp_path_factory.mktemp("roots"))
+    write(old, like=photo)
     assert identity(old) == (OWNER, GROUP, 0o640)
     assert contents(old.parent) == {"a.xmp": NEW}
 
@@ -173,16 +172,6 @@ def test_a_read_only_file_is_refused(old, monkeypatch):
     with pytest.raises(PermissionError, match=r"a\.xmp"):
         write(old)
     assert contents(old.parent) == {"a.xmp": OLD}
-
-
-@pytest.mark.skipif(not shutil.which("exiftool"), reason="needs ExifTool")
-def test_exiftool_can_fill_the_draft(tmp_path):
-    photo = tmp_path / "a.jpg"
-    Image.new("RGB", (8, 8)).save(photo)
-    with replacing(photo) as draft:
-        subprocess.run(["exiftool", "-q", "-Subject=Granny", "-o", draft, photo], check=True)
-    assert list(contents(tmp_path)) == ["a.jpg"]
-    assert b"Granny" in photo.read_bytes()
 
 
 def test_a_remote_file_is_written(tmp_path):
