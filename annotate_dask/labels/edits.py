@@ -18,6 +18,7 @@ class Edits:
     merged : the id of the word that it has joined.
     names : its new name.
     ever_renamed : a model may know these by a name that has since been taken back.
+    ever_retired : a model may lack these, as they have been merged away or for search only.
     """
 
     keywords: Mapping[str, str] = field(default_factory=dict)
@@ -26,6 +27,7 @@ class Edits:
     search_only: frozenset[str] = frozenset()
     thresholds: Mapping[str, float] = field(default_factory=dict)
     ever_renamed: frozenset[str] = frozenset()
+    ever_retired: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, rows: pd.DataFrame) -> Edits:
@@ -43,6 +45,7 @@ class Edits:
             frozenset(values("search_only")),
             {word: float(value) for word, value in values("threshold").items()},
             frozenset(rows.key[rows.aspect == "name"]),
+            frozenset(rows.key[rows.aspect.isin(["merged", "search_only"])]),
         )
 
     def heir(self, word: str) -> str:

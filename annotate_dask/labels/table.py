@@ -59,7 +59,7 @@ class LabelTable:
         without_checks: LabelTable | None = None,
     ) -> None:
         self.vocabulary, self._given, self._bare_lists = sources
-        self._answers = answers
+        self._journal_rows, self._answers = answers, _answers(answers, self.vocabulary)
         #: What models learn from. Spot checks stay a fair test of them.
         self.without_checks = without_checks or self
 
@@ -118,6 +118,19 @@ class LabelTable:
     @cached_property
     def _last_answers(self) -> dict[str, int]:
         return dict(self._answers.groupby("word").time.max())
+
+    def answers_behind(self, word: str, pictures: Sequence[str]) -> pd.DataFrame:
+        """The journals' rows that count for a word in some pictures, oldest first.
+
+        A picture has several if people answered on words that have since become this one.
+        """
+        rows = self._journal_rows[among(self._journal_rows.picture, pictures)]
+        own = [
+            key
+            for key, keyword in rows[["key", "keyword"]].drop_duplicates("key").to_numpy()
+            if self.vocabulary.lineage_today(key, keyword)[-1:] == (word,)
+        ]
+        return rows[among(rows.key, own)]
 
     def on_word(self, word: str) -> Verdicts:
         """What a search needs of `where`, without the milliseconds that pandas takes."""
@@ -194,7 +207,7 @@ class LabelReader:
         # An answer rests while no file shows its picture.
         files = self._catalogue.files.picture
         shown = answers[among(answers.picture, files[among(files, answers.picture)])]
-        return LabelTable(sources, _answers(shown, sources.vocabulary), without_checks)
+        return LabelTable(sources, shown, without_checks)
 
     def _read_sources(self, decided: Sequence[tuple[str, str]], edits: Edits) -> _Sources:
         given, known = self._catalogue.keywords, dict(self._catalogue.words.to_numpy().tolist())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from annotate_dask.labels.edits import Edits
 from annotate_dask.labels.thesaurus import Thesaurus
@@ -85,6 +85,12 @@ class Vocabulary:
         """Of today's words."""
         return [word for word in self._names if self.edits.heir(word) == word]
 
+    @property
+    def restored(self) -> list[str]:
+        """The ids of the words that are in use again, after a merge or "search only" was undone."""
+        undone = self.edits.ever_retired - self.edits.search_only
+        return [word for word in self.ids if word in undone]
+
     def has(self, word: str) -> bool:
         return word in self._names or word in self._stored
 
@@ -129,6 +135,21 @@ class Vocabulary:
     def unmerged_id(self, keyword: str) -> str | None:
         return next(reversed(self._unmerged_lineage(keyword)), None)
 
+    def as_typed(self, keyword: str) -> tuple[str, str] | None:
+        """The id and the stored keyword of this very word, not of one that it is now a part of.
+
+        They stay right when its merge is undone, or when it is no longer a synonym.
+        """
+        if (word := self.unmerged_id(keyword)) is None:
+            return None
+        typed, usual = self._before_renaming(keyword), self.keyword_before_renaming(keyword)
+        if last_name(typed) == last_name(usual):
+            return word, self._stored.get(word, usual)
+        for synonym, stored in self._stored.items():
+            if last_name(stored) == last_name(typed) and self.unmerged_id(stored) == word:
+                return synonym, stored
+        return unused_id(levels(typed)[-1], self._stored), LEVEL_MARK.join(levels(typed))
+
     def _unmerged_lineage(self, keyword: str) -> tuple[str, ...]:
         return tuple(map(self._id, self._thesaurus.words(self._before_renaming(keyword))))
 
@@ -143,8 +164,12 @@ class Vocabulary:
 
     def _id(self, name: str) -> str:
         word = self._ids.get(normalise(self._thesaurus.keyword(name)))
-        if word is None:
-            word = normalise(name)
-            while word in self._stored:
-                word += "+"
-        return word
+        return unused_id(name, self._stored) if word is None else word
+
+
+def unused_id(name: str, taken: Container[str]) -> str:
+    """The id for a new word of this name."""
+    word = normalise(name)
+    while word in taken:
+        word += "+"
+    return word

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -46,6 +47,18 @@ class Answers(NamedTuple):
     present: dict[str, bool]
 
 
+class _Target(NamedTuple):
+    """The word that an answer is stored with, and the `name` that finds it again.
+
+    `earlier` has, by picture, the answers that stand on it and on the words that are one with it.
+    """
+
+    key: str
+    keyword: str
+    name: str
+    earlier: dict[str, list[Decision]]
+
+
 def ask(collection: Collection, typed: str, n: int, skip: Sequence[str] = ()) -> Questions:
     """The `n` pictures whose answers would teach most.
 
@@ -75,20 +88,31 @@ def ask(collection: Collection, typed: str, n: int, skip: Sequence[str] = ()) ->
 
 
 def decide(collection: Collection, answers: Sequence[Answer]) -> list[Answer]:
-    """Store all of `answers` or none. Returns the answers that would undo them."""
+    """Store all of `answers` or none. Returns the answers that would undo them.
+
+    An answer is stored with the word that it names, even if that is now a part of another word.
+    A withdrawal takes back the picture's answers on all the parts.
+    """
     snapshot, asked = collection.snapshot, pd.Series([answer.picture for answer in answers])
     for picture in asked[~among(asked, snapshot.catalogue.files.picture)]:
         raise InputError(f"the store has no picture {picture}")
-    labels = snapshot.labels()
-    words = {typed: _find(collection, typed) for typed in {answer.keyword for answer in answers}}
-    earlier = (labels.where("word", word).query("decided") for word, _ in words.values())
-    before = {(row.picture, row.word): row.present for own in earlier for row in own.itertuples()}
-    keyword = labels.vocabulary.keyword_before_renaming
-    DECISIONS.add(
-        snapshot.store,
-        [Decision(p, words[k][0], keyword(words[k][1]), yes) for p, k, yes in answers],
-    )
-    return [Answer(p, words[k][1], before.get((p, words[k][0]))) for p, k, _ in answers]
+    targets = {
+        typed: _target(collection, typed, asked)
+        for typed in dict.fromkeys(answer.keyword for answer in answers)
+    }
+    decisions, undo = [], []
+    for picture, typed, present in answers:
+        key, keyword, name, earlier_by_picture = targets[typed]
+        earlier = earlier_by_picture.get(picture, [])
+        others = [one for one in earlier if one.key != key]
+        if present is None:
+            decisions += [one._replace(present=None) for one in others]
+        decisions.append(Decision(picture, key, keyword, present))
+        if len(others) == len(earlier):
+            undo.append(Answer(picture, name, None))
+        undo += [Answer(picture, name if e.key == key else e.keyword, e.present) for e in earlier]
+    DECISIONS.add(snapshot.store, decisions)
+    return undo
 
 
 def answers_on(collection: Collection, typed: str, pictures: Sequence[str]) -> Answers:
@@ -121,6 +145,21 @@ def check_spelling(typed: str) -> None:
 def _yes_and_no(collection: Collection, said: pd.DataFrame) -> list[NDArray[np.bool_]]:
     """The files that have a word, and those that lack it, by its rows of the labels."""
     return [collection.showing(said.picture[said.present == answer]) for answer in (True, False)]
+
+
+def _target(collection: Collection, typed: str, pictures: Sequence[str]) -> _Target:
+    (word, name), labels = _find(collection, typed), collection.snapshot.labels()
+    earlier: dict[str, list[Decision]] = defaultdict(list)
+    for row in labels.answers_behind(word, pictures).itertuples():
+        if pd.isna(row.present):
+            earlier[row.picture].clear()
+        else:
+            keyword = labels.vocabulary.stored_keyword(row.key)
+            earlier[row.picture].append(Decision(row.picture, row.key, keyword, bool(row.present)))
+    part = labels.vocabulary.as_typed(typed)
+    if part and part[0] != word == labels.vocabulary.id_of(typed):
+        return _Target(*part, typed, earlier)
+    return _Target(word, labels.vocabulary.keyword_before_renaming(name), name, earlier)
 
 
 def _find(collection: Collection, typed: str) -> tuple[str, str]:

@@ -17,7 +17,8 @@ def merge(snapshot: Snapshot, word: str, into: str) -> str:
     (gone, old), (heir, name) = _find(snapshot, word), _find(snapshot, into)
     if gone == heir:
         return f"{word} and {into} are one word already."
-    _edit(snapshot, gone, "merged", heir)
+    # If `into` is itself a part of another word, the two stay together when that is undone.
+    _edit(snapshot, gone, "merged", snapshot.labels().vocabulary.unmerged_id(into) or heir)
     return f"{old} is now part of {name}."
 
 
@@ -53,7 +54,8 @@ def undo(snapshot: Snapshot, word: str) -> str:
     """The latest edit that stands of this word, or else of one that was merged into it."""
     vocabulary, rows = snapshot.labels().vocabulary, WORD_EDITS.latest(snapshot.store).dropna()
     own = vocabulary.unmerged_id(word)
-    rows = rows[(rows.key == own) | ((rows.aspect == "merged") & (rows.value == own))]
+    is_into_it = (rows.value == own) | (rows.value.map(vocabulary.edits.heir) == own)
+    rows = rows[(rows.key == own) | ((rows.aspect == "merged") & is_into_it)]
     if rows.empty:
         raise InputError(f"{_find(snapshot, word)[1]} has no change to undo")
     key, aspect = rows.iloc[-1][["key", "aspect"]]
@@ -65,6 +67,11 @@ def undo(snapshot: Snapshot, word: str) -> str:
         "threshold": "has the usual threshold again",
     }
     return f"{snapshot.labels().vocabulary.name_of(key)} {outcomes[aspect]}."
+
+
+def name_of(snapshot: Snapshot, typed: str) -> str:
+    """The name of the word that a change of `typed` would apply to."""
+    return _find(snapshot, typed)[1]
 
 
 def _find(snapshot: Snapshot, typed: str) -> tuple[str, str]:

@@ -5,6 +5,7 @@ import pandas as pd
 from annotate_dask.snapshot.state import Snapshot
 from annotate_storage.decisions import DECISIONS, WORD_EDITS
 from annotate_storage.runs import latest_runs
+from annotate_storage.tables import among
 
 
 def count_untrained(snapshot: Snapshot) -> int:
@@ -20,5 +21,8 @@ def count_untrained(snapshot: Snapshot) -> int:
     if model and len(withdrawn):
         # Only what the model may have learned has to be unlearned.
         was_seen = model.scores.held_out.has(withdrawn.picture)
-        count += int((was_seen & withdrawn.key.isin(snapshot.words(model).ids)).sum())
+        words = snapshot.words(model)
+        pairs = zip(withdrawn.key, withdrawn.keyword, strict=True)
+        today = ((key, *words.vocabulary.lineage_today(key, keyword))[-1] for key, keyword in pairs)
+        count += int((was_seen & among(list(today), words.ids)).sum())
     return count

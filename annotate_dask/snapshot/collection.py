@@ -154,7 +154,7 @@ class Collection:
         return self._key_index.rows_of(picture_keys(pictures))
 
     def words(self) -> WordList:
-        """The index's words, and then those that people have started since."""
+        """The index's words, and then those that people have started or brought back since."""
         return self._words(self.snapshot.labels())
 
     def searchable_words(self) -> WordList:
@@ -234,7 +234,11 @@ class Collection:
         return self.index.word(number)[self._rows_in_index]
 
     def _list_words(self, labels: LabelTable) -> WordList:
-        return self.snapshot.words(self.model).extended(labels.started)
+        # An exported model has no examples from which to bring a word back.
+        restored = [] if self.snapshot.manifest.is_model else labels.vocabulary.restored
+        if only := set(map(labels.vocabulary.id_of, self.snapshot.settings.vocabulary)):
+            restored = [word for word in restored if word in only]
+        return self.snapshot.words(self.model).extended([*labels.started, *restored])
 
     def _list_searchable(self, labels: LabelTable, with_ignored: LabelTable) -> WordList:
         words, vocabulary = self.words(), with_ignored.vocabulary

@@ -61,9 +61,10 @@ def words(
     if len(changes := [(change, given) for change, given in changes if given is not None]) > 1:
         raise InputError("make one kind of change at a time")
     for change, given in changes:
+        changed = tidying.name_of(snapshot, given[0]) if undo is None else None
         say(change(snapshot, *given))
-        if undo is None:
-            back = command_line("words", "--store", store, "--undo", given[0])
+        if changed:
+            back = command_line("words", "--store", store, "--undo", changed)
             say(f"To take it back: annotate {back}")
         if merge or rename or undo:
             say("The next `annotate run` learns the words as they are now.")

@@ -41,7 +41,7 @@ def decide(site: Here, batch: shapes.Decisions) -> Any:
     with site.deciding:
         teaching.require_current(collection := site.collection(), seen)
         undo = teaching.decide(collection, answers)
-        return {"undo": undo, "now": teaching.standing(collection, answers)}
+        return {"undo": undo, "now": teaching.standing(collection, undo)}
 
 
 @router.get("/checks", response_model=list[shapes.CheckReport])
