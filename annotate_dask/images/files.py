@@ -2,7 +2,8 @@
 
 A url is an absolute path or ``protocol://...``, with ``/`` between its parts on Windows too. It is
 always valid Unicode: a local name that is not becomes a percent-encoded ``file://`` URL. Neither
-``*`` nor ``::`` is special in it.
+``*`` nor ``::`` is special in it. It has no password: `to_url` and `resolve` take that out, and
+`annotate_storage.passwords` keeps it for the login.
 """
 
 import os
@@ -16,9 +17,10 @@ from urllib.parse import quote, unquote_to_bytes
 
 import fsspec
 
-from annotate_dask.errors import InputError, UnreadableImage
+from annotate_dask.errors import InputError, LoginFailed, UnreadableImage
 from annotate_dask.images.replacing import replacing
-from annotate_storage.filesystems import filesystem_of
+from annotate_storage.filesystems import filesystem_of, is_on_a_server
+from annotate_storage.passwords import LoginError, login_of, split_password, take_password
 
 NO_SUCH_FILE = "no such file"
 _PROTOCOL = re.compile(r"([a-z][a-z0-9+]+)://")
@@ -35,11 +37,22 @@ def write_bytes(url: str, data: bytes, like: str | None = None) -> None:
     """Write a file whole or not at all. What root creates is given to the owner of url `like`."""
     path = to_path(url)
     with file_errors(url):
-        if is_remote(path):
+        if is_on_a_server(path):
+            _write_to_server(path, data, like)
+        elif is_remote(path):  # An object store shows an object only once it is whole.
             filesystem(path).pipe_file(path, data)
         else:
             with replacing(path, like and to_path(like)) as draft:
                 draft.write_bytes(data)
+
+
+def _write_to_server(url: str, data: bytes, like: str | None) -> None:
+    server = filesystem(url)
+    try:
+        server.replace_file(url, data, like if like and login_of(like) == login_of(url) else None)
+    except OSError as error:
+        # As on a local disk, it is this one file that is passed over.
+        raise UnreadableImage(f"could not be written: {error.strerror or error}") from error
 
 
 def file_stamp(url: str) -> str:
@@ -72,7 +85,20 @@ def is_named(url: str) -> bool:
 
 
 def filesystem(url: str) -> fsspec.AbstractFileSystem:
-    return filesystem_of(url) if is_remote(to_path(url)) else _LOCAL
+    try:
+        return filesystem_of(url) if is_remote(to_path(url)) else _LOCAL
+    except LoginError as error:
+        raise LoginFailed(str(error)) from None
+
+
+def login_problem(url: str) -> str | None:
+    """If the server of `url` answers but no login is possible, the reason and what to do."""
+    with suppress(OSError, ImportError, ValueError):
+        try:
+            filesystem(url)
+        except LoginFailed as error:
+            return str(error)
+    return None
 
 
 def is_remote(path: str) -> bool:
@@ -90,7 +116,7 @@ def to_path(url: str) -> str:
 
 def to_url(path: str) -> str:
     """The name that can be stored. The inverse of `to_path`."""
-    path = path if is_remote(path) else path.replace(os.sep, "/")
+    path = take_password(path) if is_remote(path) else path.replace(os.sep, "/")
     return path if printable(path) == path else "file://" + quote(os.fsencode(path))
 
 
@@ -105,7 +131,7 @@ def resolve(folder: str, name: str) -> str:
     """The url of `name`, which is absolute or relative to the path `folder`."""
     name = to_path(name)
     if is_remote(name):
-        return name
+        return take_password(name)
     if is_remote(folder) and not os.path.isabs(name):
         protocol, _, folder = folder.partition("://")
         return f"{protocol}://{posixpath.normpath(posixpath.join(folder, name))}"
@@ -122,6 +148,8 @@ def file_errors(url: str = "") -> Iterator[None]:
         yield
     except InputError:
         raise
+    except LoginError as error:
+        raise LoginFailed(str(error)) from None
     except FileNotFoundError as error:
         raise UnreadableImage(NO_SUCH_FILE) from error
     except IsADirectoryError as error:
@@ -144,4 +172,5 @@ def naming(url: str) -> Iterator[None]:
         # Each object store's client has errors of its own.
         if not isinstance(error, InputError) and not is_remote(to_path(url)):
             raise
-        raise InputError(" ".join(f"{printable(to_path(url))}: {error}".splitlines())) from error
+        name = printable(to_path(split_password(url)[0]))
+        raise InputError(" ".join(f"{name}: {error}".splitlines())) from error

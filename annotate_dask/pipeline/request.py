@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from annotate_dask.settings import FIXED_BY_SHARDS, Settings
 from annotate_dask.snapshot.state import Snapshot
 from annotate_dask.sources.listing import Source, source_location
 from annotate_storage import Store
+from annotate_storage.passwords import in_json, take_password
 
 NO_LANGUAGE = (
     "SigLIP 2's weights could not be downloaded, so this store starts with dinov2 alone, and knows "
@@ -64,6 +66,12 @@ class Asked:
     rebuild_codebooks: bool = False
     verify: bool = False
     index: bool = True
+
+    def __post_init__(self) -> None:
+        # The store remembers the settings, of which `image_folder` may be a URL too.
+        object.__setattr__(self, "source", take_password(os.fspath(self.source)))
+        if self.settings:
+            object.__setattr__(self, "settings", in_json(dict(self.settings), take_password))
 
     @property
     def policy(self) -> Policy:

@@ -10,6 +10,7 @@ from typer import Argument, Option
 from annotate_dask.annotators.registry import MODELS
 from annotate_dask.errors import InputError
 from annotate_dask.features.registry import FEATURES
+from annotate_storage.passwords import in_json, take_password
 
 _COMPUTE = "Compute and settings"
 
@@ -83,7 +84,7 @@ def read_settings(config: str | None, assignments: list[str] | None) -> dict[str
         if not equals:
             raise InputError(f"--set {assignment}: write KEY=VALUE")
         settings[key.strip()] = _value(key, value)
-    return settings
+    return dict(in_json(settings, take_password))
 
 
 def read_text(path: str) -> str:

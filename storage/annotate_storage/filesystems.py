@@ -1,48 +1,38 @@
 """The file system behind a URL."""
 
-import re
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+from pkgutil import resolve_name
 
 import fsspec
 
-_ORIGIN = re.compile(r"\A[a-z][a-z0-9+]+://[^/]*")
-#: FTP tells a file's size only by listing its whole folder.
-_FTP_LISTING_SECONDS = 1
+from annotate_storage import passwords
+
+#: Each is imported when it is first needed, since some need an extra.
+_FILE_SERVERS = {
+    "ftp": "annotate_storage.servers.ftp:FtpServer",
+    "sftp": "annotate_storage.servers.sftp:SftpServer",
+    "ssh": "annotate_storage.servers.sftp:SftpServer",
+    "smb": "annotate_storage.servers.smb:SmbServer",
+}
 
 
 def filesystem_of(url: str) -> fsspec.AbstractFileSystem:
-    """It keeps no listings, since other processes change the files."""
-    protocol = url.partition("://")[0]
-    kind = fsspec.get_filesystem_class(protocol)
-    if not is_on_a_server(url):
-        return kind(**kind._get_kwargs_from_urls(url), use_listings_cache=False)
-    login = kind._get_kwargs_from_urls(url.removesuffix(_ORIGIN.sub("", url)))
-    listings = {"listings_expiry_time": _FTP_LISTING_SECONDS} if protocol == "ftp" else {}
-    return _taking_urls(kind)(**login, **listings)
+    """Return the file system that has `url`, logged in with the password for that URL, if any.
+
+    It keeps no listings, since other processes change the files.
+    """
+    url = passwords.take_password(url)
+    protocol, login = url.partition("://")[0], passwords.login_of(url)
+    kind = fsspec.get_filesystem_class(protocol)  # Its error names a package that is missing.
+    if protocol in _FILE_SERVERS:
+        return resolve_name(_FILE_SERVERS[protocol]).log_in(login)
+    if protocol in ("http", "https") and "@" in login:
+        kind = resolve_name("annotate_storage.servers.http:WebServer")
+    elif password := passwords.password_for(login):
+        url = passwords.with_password(login, password) + url.removeprefix(login)
+    return kind(**kind._get_kwargs_from_urls(url), use_listings_cache=False)
 
 
 def is_on_a_server(url: str) -> bool:
-    """As opposed to an object store."""
-    return url.startswith(("ftp://", "sftp://", "ssh://", "smb://"))
-
-
-@cache
-def _taking_urls(kind: Any) -> Any:
-    """These classes want a bare path, and would cut a URL's file name at # or ?."""
-
-    def taking_a_url(method: Callable[..., Any]) -> Callable[..., Any]:
-        def call(self: Any, url: str, *arguments: Any, **options: Any) -> Any:
-            try:
-                return method(self, _ORIGIN.sub("", url), *arguments, **options)
-            except OSError as error:
-                # SMB has one class for all its errors.
-                raise OSError(error.errno, error.strerror) if error.errno else error from None
-
-        return call
-
-    methods = ("info", "ls", "open", "cat_file", "pipe_file", "rm_file", "modified")
-    return type(
-        kind.__name__, (kind,), {name: taking_a_url(getattr(kind, name)) for name in methods}
-    )
+    """Whether the URL is of a file server, as opposed to a disk or an object store."""
+    protocol, separator, _ = url.partition("://")
+    return bool(separator) and protocol in _FILE_SERVERS

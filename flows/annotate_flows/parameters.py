@@ -1,0 +1,24 @@
+"""Flows whose parameters Prefect records without passwords."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from prefect import Flow
+
+from annotate_storage.passwords import hide_passwords, in_json
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _FlowWithoutPasswords(Flow[P, T]):
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Prefect sends the result to its server. The flow's function gets the originals."""
+        return dict(in_json(super().serialize_parameters(parameters), hide_passwords))
+
+
+def flow(**options: Any) -> Callable[[Callable[P, T]], Flow[P, T]]:
+    """Prefect's decorator, for a flow that may be given a URL with a password."""
+    return lambda function: _FlowWithoutPasswords(function, **options)

@@ -1,0 +1,208 @@
+"""What FTP, SFTP and SMB have in common: the login, URLs as paths, and replacing a file whole."""
+
+from __future__ import annotations
+
+import errno
+import posixpath
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, ClassVar, NamedTuple, Self
+
+from fsspec import AbstractFileSystem
+
+from annotate_storage import passwords
+
+
+class Access(NamedTuple):
+    """Who may use a file on a Unix server. FTP may give the group by name, and SFTP by number."""
+
+    mode: int
+    group: Any
+
+    def for_sidecar(self) -> Access:
+        """Originals are often kept read-only, but a sidecar is there to be edited."""
+        return self._replace(mode=self.mode & 0o666 | 0o600)
+
+    def mode_in(self, group: Any) -> int:
+        """The mode with which a file of `group` is open to no more people than this one."""
+        if group == self.group:
+            return self.mode
+        common = self.mode >> 3 & self.mode & 0o7
+        return self.mode & 0o700 | common << 3 | common
+
+
+class FileServer(AbstractFileSystem):
+    """Comes before one of fsspec's classes in a subclass, and lets its methods take whole URLs.
+
+    fsspec's own methods want a bare path, and would cut a URL's file name at # or ?.
+    """
+
+    #: The errors with which the protocol's library reports a wrong or missing password.
+    login_errors: ClassVar[tuple[type[Exception], ...]]
+    #: The library's errors that are not an `OSError`.
+    other_errors: ClassVar[tuple[type[Exception], ...]]
+    #: Further arguments for fsspec's class.
+    options: ClassVar[dict[str, Any]] = {}
+
+    @classmethod
+    def log_in(cls, login: str) -> Self:
+        """Connect to a server such as ``ftp://me@host``, with the password that is known for it."""
+        arguments = cls._get_kwargs_from_urls(login) | cls.options
+        if password := passwords.password_for(login):
+            arguments["password"] = password
+        try:
+            server = cls(**arguments)
+            server._reconnect_if_lost()
+        except cls.login_errors:
+            raise passwords.refusal(login) from None
+        except cls.other_errors as error:
+            raise ConnectionError(f"cannot connect to {login}: {error}") from None
+        passwords.save_password(login)
+        return server
+
+    def info(self, url: str, **options: Any) -> Any:
+        with self._plain_errors():
+            return super().info(_path(url), **options)
+
+    def ls(self, url: str, detail: bool = True, **options: Any) -> Any:
+        with self._plain_errors():
+            return super().ls(_path(url), detail, **options)
+
+    def open(self, url: str, *arguments: Any, **options: Any) -> Any:
+        with self._plain_errors():
+            return super().open(_path(url), *arguments, **options)
+
+    def cat_file(self, url: str, *arguments: Any, **options: Any) -> Any:
+        with self._plain_errors():
+            return super().cat_file(_path(url), *arguments, **options)
+
+    def rm_file(self, url: str) -> None:
+        with self._plain_errors():
+            super().rm_file(_path(url))
+
+    def modified(self, url: str) -> Any:
+        with self._plain_errors():
+            return super().modified(_path(url))
+
+    def replace_file(self, url: str, data: bytes, like: str | None = None) -> None:
+        """Write a file whole or not at all, by writing a hidden draft beside it and renaming that.
+
+        A file that exists keeps its permissions. A new one is no more open than the file `like`.
+        """
+        with self._plain_errors():
+            target = self._real_path(_path(url))
+            is_new = not self._exists(target)
+            if not is_new:
+                self._require_writable(target)
+            model = (like and _path(like)) if is_new else target
+            draft = _hidden_beside(target, "draft")
+            try:
+                # The draft gets its permissions while it is still empty.
+                self._upload(draft, b"")
+                if model:
+                    self._copy_access(model, draft, is_new)
+                self._upload(draft, data)
+                # A server may confirm an upload that was cut short.
+                if self.cat_file(draft) != data:
+                    raise OSError(errno.EIO, "the server did not store all of the file")
+                self._put_in_place(draft, target, is_new)
+            except BaseException:
+                self._discard(draft)
+                raise
+
+    def _put_in_place(self, draft: str, target: str, is_new: bool) -> None:
+        try:
+            self._rename(draft, target)
+        except FileExistsError:
+            if is_new:
+                raise
+            # This server does not rename onto a file, so the old one steps aside first.
+            old = _hidden_beside(target, "old")
+            try:
+                self._rename(target, old)
+                self._rename(draft, target)
+            except BaseException:
+                self._put_back(old, target)
+                raise
+            self._discard(old)
+
+    def _put_back(self, old: str, target: str) -> None:
+        try:
+            self._connect()
+            if self._exists(target):
+                self._discard(old)
+            else:
+                self._rename(old, target)
+        except Exception as error:
+            raise OSError(errno.EIO, f"it could not be replaced, and may now be {old}") from error
+
+    def _discard(self, path: str) -> None:
+        """Remove a file of ours if that is possible. The connection may be what has failed."""
+        try:
+            self.rm_file(path)
+        except Exception:
+            with suppress(Exception):
+                self._connect()
+                self.rm_file(path)
+
+    def _exists(self, path: str) -> bool:
+        """Unlike fsspec's `exists`, this does not take an error for an absent file."""
+        self.invalidate_cache()
+        try:
+            self.info(path)
+        except FileNotFoundError:
+            return False
+        return True
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        """Turn the library's errors into Python's own, such as `FileNotFoundError`."""
+        try:
+            yield
+        except OSError as error:
+            if not error.errno:
+                raise
+            # SMB has one class for all its errors.
+            raise OSError(error.errno, error.strerror) from None
+        except self.other_errors as error:
+            raise OSError(str(error) or "the server closed the connection") from None
+
+    def _reconnect_if_lost(self) -> None:
+        """fsspec reuses its instances, however long ago the server has hung up."""
+
+    def _real_path(self, path: str) -> str:
+        """Where a symbolic link leads, if the protocol can tell."""
+        return path
+
+    def _require_writable(self, path: str) -> None:
+        """Renaming would replace even a file that its owner has made read-only."""
+        self.open(path, "r+b").close()
+
+    def _upload(self, path: str, data: bytes) -> None:
+        with self.open(path, "wb") as file:
+            file.write(data)
+
+    def _copy_access(self, model: str, draft: str, is_new: bool) -> None:
+        """Give the draft the permissions of `model`: the old file, or for a new one its photo."""
+        raise NotImplementedError
+
+    def _rename(self, source: str, target: str) -> None:
+        """Raise `FileExistsError` for a refusal that may be due to `target` being there."""
+        raise NotImplementedError
+
+
+def too_open() -> PermissionError:
+    """The error for a draft whose permissions cannot be narrowed."""
+    return PermissionError(
+        errno.EACCES, "the server does not let its permissions be set, so others could read it"
+    )
+
+
+def _path(url: str) -> str:
+    url = passwords.split_password(url)[0]
+    return url.removeprefix(passwords.login_of(url))
+
+
+def _hidden_beside(path: str, suffix: str) -> str:
+    return posixpath.join(posixpath.dirname(path), f".annotate-{secrets.token_hex(4)}.{suffix}")

@@ -1,0 +1,83 @@
+"""Files on an FTP server."""
+
+from __future__ import annotations
+
+import errno
+import ftplib
+import io
+import re
+from contextlib import suppress
+from typing import Any, ClassVar
+
+from fsspec.implementations.ftp import FTPFileSystem
+
+from annotate_storage.servers.base import Access, FileServer, too_open
+
+#: The start of a line of ``ls -l`` for a plain file, with its permissions and its group.
+_LISTED_FILE = re.compile(r"-([-rwxsStT]{9})\S*\s+\d+\s+\S+\s+(\S+)\s")
+
+
+class FtpServer(FileServer, FTPFileSystem):
+    login_errors = (ftplib.error_perm,)
+    other_errors = (ftplib.Error, EOFError)
+    # FTP tells a file's size only by listing its whole folder.
+    options: ClassVar[dict[str, Any]] = {"listings_expiry_time": 1}
+
+    def cat_file(self, url: str, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().cat_file(url, *arguments, **options)
+        except FileNotFoundError as error:
+            # fsspec says this for every refusal, and a sidecar that seems absent is written anew.
+            if not isinstance(error.__cause__, ftplib.error_perm):
+                raise OSError(f"the server could not send {url}: {error.__cause__}") from None
+            if not self._exists(url):
+                raise
+            raise PermissionError(errno.EACCES, "Permission denied") from None
+
+    def _connect(self) -> None:
+        if hasattr(self, "ftp"):
+            self.ftp.close()
+        super()._connect()
+        if self.tls is True:  # fsspec encrypts the data only on its first connection.
+            self.ftp.prot_p()
+
+    def _require_writable(self, path: str) -> None:
+        if (access := self._access(path)) and not access.mode & 0o222:
+            raise PermissionError(errno.EACCES, "Permission denied")
+
+    def _upload(self, path: str, data: bytes) -> None:
+        self.ftp.storbinary(f"STOR {path}", io.BytesIO(data))
+
+    def _copy_access(self, model: str, draft: str, is_new: bool) -> None:
+        wanted, found = self._access(model), self._access(draft)
+        if not (wanted and found):  # A server on Windows has no modes.
+            return
+        mode = (wanted.for_sidecar() if is_new else wanted).mode_in(found.group)
+        if mode != found.mode:
+            with suppress(ftplib.error_perm):
+                self.ftp.sendcmd(f"SITE CHMOD {mode:03o} {draft}")
+            if (self._access(draft) or found).mode & ~mode & 0o066:
+                raise too_open()
+
+    def _rename(self, source: str, target: str) -> None:
+        try:
+            self.ftp.rename(source, target)
+        except ftplib.error_perm as error:
+            raise FileExistsError(errno.EEXIST, f"the server refused to rename: {error}") from None
+
+    def _access(self, path: str) -> Access | None:
+        """The file's mode and group, if the server tells them in either of the two usual ways."""
+        with suppress(ftplib.error_perm):
+            self.ftp.sendcmd("OPTS MLST type;size;modify;unix.mode;unix.gid;unix.group;")
+            reply = self.ftp.sendcmd(f"MLST {path}").lower()
+            facts = dict(re.findall(r"unix\.(mode|gid|group)=([^;]+);", reply))
+            if "mode" in facts:
+                return Access(int(facts["mode"], 8) & 0o777, facts.get("gid", facts.get("group")))
+        lines: list[str] = []
+        with suppress(ftplib.error_perm):
+            self.ftp.retrlines(f"LIST {path}", lines.append)
+        for line in lines:
+            if line.endswith(path.rpartition("/")[2]) and (match := _LISTED_FILE.match(line)):
+                bits = "".join("0" if letter in "-ST" else "1" for letter in match[1])
+                return Access(int(bits, 2), match[2])
+        return None
