@@ -43,6 +43,12 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_configuration_folder(tmp_path_factory):
+    """Passwords that the tests give must not end up in the developer's own file."""
+    os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("configuration"))
+
+
 @pytest.fixture(scope="session")
 def made_once(tmp_path_factory, worker_id):
     """A folder that the first process to need it fills for all."""
