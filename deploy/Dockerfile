@@ -10,6 +10,8 @@ RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[raw
 
 USER 1000
 WORKDIR /home/annotate
+# compose.yaml mounts a volume here, which takes this folder's owner and mode.
+RUN mkdir -m 700 keys
 ENV NUMBA_CACHE_DIR=/home/annotate/.cache/numba \
     PREFECT_SERVER_ANALYTICS_ENABLED=false \
     DO_NOT_TRACK=1

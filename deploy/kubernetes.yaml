@@ -34,7 +34,6 @@ spec:
           resources:
             requests: { cpu: "1", memory: 2Gi }
     service:
-      # Anyone who reaches the scheduler can run code on the workers.
       type: ClusterIP
       selector:
         dask.org/cluster-name: annotate
@@ -42,3 +41,24 @@ spec:
       ports:
         - { name: tcp-comm, port: 8786, targetPort: tcp-comm, protocol: TCP }
         - { name: http-dashboard, port: 8787, targetPort: http-dashboard, protocol: TCP }
+---
+# Anyone who reaches the scheduler or a worker can run code there. So only the cluster's own pods,
+# the operator, and pods of this namespace that have the label `annotate-dask/client: "true"` may.
+# This takes effect only if the network plugin enforces network policies.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: annotate
+spec:
+  podSelector:
+    matchLabels: { dask.org/cluster-name: annotate }
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: { dask.org/cluster-name: annotate }
+        - podSelector:
+            matchLabels: { annotate-dask/client: "true" }
+        # The namespace in which the operator is installed.
+        - namespaceSelector:
+            matchLabels: { kubernetes.io/metadata.name: dask-operator }

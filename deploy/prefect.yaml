@@ -19,8 +19,8 @@ deployments:
     schedules:
       - cron: 0 2 * * *
         timezone: UTC
-    concurrency_limit:
-      limit: 1
-      collision_strategy: CANCEL_NEW
+    # Set no limit: a killed run would keep its slot for good. A run that comes due while another
+    # works finds the store locked, and is cancelled.
+    concurrency_limit: null
     work_pool:
       name: annotate

@@ -1,20 +1,22 @@
 """Real processes on loopback, for the tests that need them."""
 
-import json
+import base64
 import os
 import random
 import re
+import shlex
 import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
-import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import dask
+import httpx
 import pytest
 
 
@@ -72,6 +74,13 @@ def running(*arguments, **options):
             process.terminate()
 
 
+def ask_prefect(api_url, password, path, **body):
+    """The answer of Prefect's API to a POST request."""
+    headers = {"Authorization": f"Basic {base64.b64encode(password.encode()).decode()}"}
+    response = httpx.post(f"{api_url}/{path}", json=body, headers=headers, timeout=60)
+    return response.raise_for_status().json()
+
+
 @dataclass(frozen=True)
 class Deployment:
     """What `deploy/processes.sh` has started. `variables` lead to its servers."""
@@ -86,32 +95,35 @@ class Deployment:
         return own_environment(self.state / "client") | self.variables
 
     @property
+    def dask_settings(self):
+        """What Dask makes of `variables`, for a process that has imported it without them."""
+        return dask.config.merge(dask.config.config, dask.config.collect_env(self.variables))
+
+    @property
     def s3_pid(self):
         return int((self.state / "s3.pid").read_text())
 
     def listed(self, what, **query):
         """From Prefect's API."""
-        url = f"{self.variables['PREFECT_API_URL']}/{what}/filter"
-        headers = {"Content-Type": "application/json"}
-        request = urllib.request.Request(url, json.dumps(query).encode(), headers)
-        with urllib.request.urlopen(request) as response:
-            return json.load(response)
+        url, password = (self.variables[f"PREFECT_API_{name}"] for name in ("URL", "AUTH_STRING"))
+        return ask_prefect(url, password, f"{what}/filter", **query)
 
 
 @contextmanager
 def deployed(state):
     program("weed")
     names = "SCHEDULER_PORT", "DASHBOARD_PORT", "PREFECT_PORT", "S3_PORT"
-    ports = dict(zip(names, free_ports(len(names) + 8), strict=False))
+    ports = dict(zip(names, free_ports(len(names) + 7), strict=False))
     environment = own_environment(state) | ports
     script = Path(__file__).parents[1] / "deploy/processes.sh"
     with running(script, state, 2, env=environment, stdout=subprocess.PIPE) as processes:
         assert processes.stdout.readline().startswith("Ready")
+        exports = (state / "env").read_text().splitlines()
         deployment = Deployment(
             state,
-            f"tcp://127.0.0.1:{ports['SCHEDULER_PORT']}",
+            f"tls://127.0.0.1:{ports['SCHEDULER_PORT']}",
             f"http://127.0.0.1:{ports['DASHBOARD_PORT']}",
-            dict(re.findall(r"export (\w+)=(.*)", (state / "env").read_text())),
+            dict(shlex.split(line)[1].split("=", 1) for line in exports),
         )
         yield deployment
         processes.terminate()

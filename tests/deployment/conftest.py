@@ -1,3 +1,4 @@
+import dask
 import fsspec
 import pytest
 
@@ -6,7 +7,10 @@ import servers
 
 @pytest.fixture(scope="package")
 def deployment(tmp_path_factory):
-    with servers.deployed(tmp_path_factory.mktemp("deployment")) as deployment:
+    with (
+        servers.deployed(tmp_path_factory.mktemp("deployment")) as deployment,
+        dask.config.set(deployment.dask_settings),
+    ):
         yield deployment
 
 
