@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
+from contextlib import suppress
 from typing import Any
 
-from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.client.schemas.schedules import CronSchedule
+from prefect.exceptions import TerminationSignal
+from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
 from tzlocal import get_localzone_name
 
+from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
 from annotate_flows.flows import run
+from annotate_flows.server import page_link
 from annotate_storage.records import content_name
 
-# A run that comes due while another works is cancelled: the next one takes in all that is new.
-ONE_AT_A_TIME = ConcurrencyLimitConfig(
-    limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
-)
+# One run works. In the other process, each run that comes due meanwhile finds the store locked and
+# is cancelled, so none pile up. The next run takes in all that is new.
+PROCESSES_AT_ONCE = 2
 
 
 def parse_cron(cron: str, timezone: str | None) -> CronSchedule:
@@ -34,10 +38,20 @@ def serve_run(when: CronSchedule, parameters: dict[str, Any], name: str | None =
     """Until interrupted, which pauses the schedule."""
     # Two schedules of one name would replace each other.
     place = re.sub(r"\W+", "-", parameters["store"].rpartition("/")[2]).strip("-")
-    run.serve(
-        name=name or f"{place}-{content_name(parameters['source'], parameters['store'])[:6]}",
+    name = name or f"{place}-{content_name(parameters['source'], parameters['store'])[:6]}"
+    runner = Runner(name=name, pause_on_shutdown=True, limit=PROCESSES_AT_ONCE)
+    deployment = runner.add_flow(
+        run,
+        name=name,
         schedules=[when],
         parameters=parameters,
-        global_limit=ONE_AT_A_TIME,
+        # This also removes a limit that the deployment already has, with any slot stuck in it.
+        concurrency_limit=None,
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
+    say = Progress().say
+    say(f"{run.name}/{name} is scheduled for '{when.cron}' ({when.timezone}). Ctrl-C stops it.")
+    if link := page_link(f"/deployments/deployment/{deployment}"):
+        say(f"Prefect: {link}")
+    with suppress(KeyboardInterrupt, TerminationSignal):
+        asyncio.run(runner.start())

@@ -51,7 +51,7 @@ def test_a_schedule_fires_twice_and_takes_in_what_was_added(deployment, s3, scen
     assert (runs[0].labelled, runs[-1].labelled, sum(run.described for run in runs)) == (12, 20, 20)
 
     (served,) = deployment.listed("deployments")
-    assert served["global_concurrency_limit"]["limit"] == 1
+    assert served["global_concurrency_limit"] is None
     assert served["parameters"]["scheduler"] == deployment.scheduler
     assert "settings" in served["parameter_openapi_schema"]["properties"]
     fired = deployment.listed("flow_runs", flow_runs={"deployment_id": {"any_": [served["id"]]}})
