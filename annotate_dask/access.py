@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import hmac
+import re
 import secrets
 import socket
 import struct
@@ -33,9 +34,14 @@ def with_token(url: str, token: str) -> str:
     return f"{url}{'&' if '?' in url else '?'}{urlencode({'token': token})}"
 
 
+def without_token(link: str) -> str:
+    """Undo `with_token`."""
+    return re.sub(r"[?&]token=[^&]*$", "", link)
+
+
 def is_same_secret(offered: str | None, expected: str) -> bool:
     """Compare two secrets in a time that reveals nothing about the expected one."""
-    return offered is not None and hmac.compare_digest(_digest(offered), _digest(expected))
+    return hmac.compare_digest(_digest(offered), _digest(expected)) if offered else False
 
 
 def is_from_another_site(origin: str | None, host: str) -> bool:

@@ -61,7 +61,7 @@ def test_a_sum_uses_a_worker_that_has_joined_since_the_parts_were_spread(cluster
     assert len(set(parts.sum("where", lambda _: [os.getpid()]))) == 2
 
     async def with_this_process():
-        async with Worker(local, nthreads=1, host="127.0.0.1", dashboard_address=None):
+        async with Worker(local, nthreads=1, host="127.0.0.1", security=cluster.client.security):
             return await asyncio.to_thread(parts.sum, "where", lambda _: [os.getpid()])
 
     assert asyncio.run(with_this_process()).count(os.getpid()) >= 1

@@ -7,16 +7,20 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import dask
 import yaml
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Worker, WorkerPlugin
+from distributed import Client, Nanny, Security, SpecCluster, Worker, WorkerPlugin
 from distributed.system import MEMORY_LIMIT
 
+from annotate_dask.access import new_token, with_token
+from annotate_dask.cluster import guarded
 from annotate_dask.cluster.checks import require_same_build
 from annotate_dask.cluster.memory import collect_garbage_seldom, keep_freed_memory
 from annotate_dask.cluster.progress import Progress
+from annotate_dask.cluster.scratch import private_scratch_folder
 from annotate_dask.cluster.workers import DaskCluster
 from annotate_dask.errors import InputError
 
@@ -26,34 +30,55 @@ BYTES_HELD = 400 << 20
 DASHBOARD_PORT = 8787
 SECONDS_FOR_WORKERS = 300
 
-_our_schedulers: set[str] = set()
+
+class _Secrets(NamedTuple):
+    """The TLS credentials of a cluster that this process has started, and its dashboard's token."""
+
+    security: Security
+    token: str
+
+
+# By the scheduler's address. They are not a flow's parameters, since Prefect stores those.
+_our_schedulers: dict[str, _Secrets] = {}
 
 
 @contextmanager
 def local_scheduler(workers: int | None) -> Iterator[tuple[str, int]]:
-    """A scheduler's address on loopback, and its number of workers, which are still starting."""
+    """Start a cluster on loopback that only this process can use.
+
+    It gives the scheduler's address and the number of workers, which are still starting.
+    """
     n_workers = workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER))
     limit = max(MEMORY_LIMIT // n_workers, BYTES_PER_WORKER)
     # Dask then takes any free port, and every command prints the dashboard's address.
     warnings.filterwarnings("ignore", r"Port \d+ is already in use", module="distributed")
+    security, token = Security.temporary(), new_token()
+    common = {"host": "127.0.0.1", "protocol": "tls", "security": security}
+    scheduler = {"port": 0, "dashboard_address": f"127.0.0.1:{DASHBOARD_PORT}", "token": token}
+    worker = {
+        "nthreads": 1,
+        "memory_limit": limit,
+        "silence_logs": logging.CRITICAL,
+        "preload": [*dask.config.get("distributed.worker.preload"), guarded.__name__],
+    }
     with (
         _our_settings(),
+        private_scratch_folder() as scratch,
+        dask.config.set({"temporary-directory": scratch}),
         dask.config.set({"distributed.worker.memory.target": BYTES_HELD / limit}),
-        LocalCluster(
-            n_workers=0,
-            threads_per_worker=1,
-            memory_limit=limit,
-            host="127.0.0.1",
-            dashboard_address=f"127.0.0.1:{DASHBOARD_PORT}",
+        SpecCluster(
+            scheduler={"cls": guarded.GuardedScheduler, "options": common | scheduler},
+            worker={"cls": Nanny, "options": common | worker},
+            security=security,
             silence_logs=logging.CRITICAL,
         ) as cluster,
     ):
         cluster.scale(n_workers)
-        _our_schedulers.add(cluster.scheduler_address)
+        _our_schedulers[cluster.scheduler_address] = _Secrets(security, token)
         try:
             yield cluster.scheduler_address, n_workers
         finally:
-            _our_schedulers.remove(cluster.scheduler_address)
+            del _our_schedulers[cluster.scheduler_address]
 
 
 @contextmanager
@@ -70,15 +95,24 @@ def connect(
             client.wait_for_workers(workers or 1, timeout=SECONDS_FOR_WORKERS)
         except TimeoutError:
             raise InputError(f"the Dask scheduler at {scheduler} has too few workers") from None
-        if scheduler not in _our_schedulers:
+        dashboard = client.dashboard_link
+        if ours := _our_schedulers.get(scheduler):
+            dashboard = with_token(dashboard, ours.token)
+        else:
             require_same_build(client)
         client.register_plugin(_Tuning())
-        yield DaskCluster(client, progress)
+        yield DaskCluster(client, dashboard, progress)
 
 
 def reach(scheduler: str) -> Client:
+    """Connect to a scheduler. For one that is not ours, Dask's configuration gives any TLS keys."""
+    security = ours.security if (ours := _our_schedulers.get(scheduler)) else None
+    if scheduler.startswith("tls://") and not (security or Security()).tls_client_cert:
+        raise InputError(
+            f"{scheduler} needs a certificate: set distributed.comm.tls in Dask's configuration"
+        )
     try:
-        return Client(scheduler, timeout=10, set_as_default=False)
+        return Client(scheduler, timeout=10, security=security, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {scheduler}: {error}") from None
 

@@ -36,10 +36,10 @@ PARTS_PER_SUM = 16
 
 
 class DaskCluster(Cluster):
-    def __init__(self, client: Client, progress: Progress | None = None) -> None:
+    def __init__(self, client: Client, dashboard: str, progress: Progress | None = None) -> None:
         super().__init__(progress)
         self.client = client
-        self.dashboard = client.dashboard_link
+        self.dashboard = dashboard
         self._slots: list[Slot] = []
         self._behind: list[tuple[str, list[Future]]] = []
 

@@ -2,53 +2,67 @@
 
 Prefect would start one too, but only after importing all of its code here as well, and while
 nothing else gets ready. This one also ends when its owner is killed, shares neither its port nor
-its database with another, and answers no other site's page.
+its database with another, has a password, and answers no other site's page.
 """
 
 from __future__ import annotations
 
 import atexit
+import base64
 import gc
 import os
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from itertools import count
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
 from annotate_app.children import start_child, when_dismissed
+from annotate_dask.access import is_from_another_site, is_same_secret, new_token, with_token
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send
 
 HOST, USUAL_PORT = "127.0.0.1", 4200
 SECONDS_TO_STOP = 10
+_PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
+# This does what Prefect's own login form does. Unlike a cookie, localStorage belongs to one port.
+_SIGN_IN_PAGE = """<!doctype html><title>Prefect</title><script>
+localStorage.setItem("prefect-password", "{encoded_password}");
+location.replace(location.origin + location.pathname);
+</script>"""
 
 
 class OwnServer:
     """A `lasting` one has a page, and keeps schedules. Any other starts sooner."""
 
     def __init__(self, *, lasting: bool) -> None:
+        from prefect.settings import PREFECT_SERVER_API_AUTH_STRING
+
         self._lock, settings = _own_files()
+        chosen = PREFECT_SERVER_API_AUTH_STRING.value()
+        self.password = settings[_PASSWORD] = chosen or new_token()
+        # A password that the user has chosen outlasts this server, so no link may show it.
+        self._links_have_token = not chosen
         self._process = start_child(
             "-m", __name__, *["lasting"] * lasting, variables=settings, stdout=subprocess.PIPE
         )
         self._url, self._has_page = "", lasting
         atexit.register(self._stop)
 
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        from prefect.settings import PREFECT_API_URL, PREFECT_UI_URL, temporary_settings
+    def in_use(self) -> AbstractContextManager[None]:
+        """Wait until the server answers. Within the context, flows report to it."""
+        from annotate_flows.server import using_own_server
 
         url = self.wait_for_url()
-        page = url.removesuffix("/api") if self._has_page else ""
-        with temporary_settings({PREFECT_API_URL: url, PREFECT_UI_URL: page}):
-            yield
+        page = url.removesuffix("api")
+        link = with_token(page, self.password) if self._links_have_token else page
+        return using_own_server(url, self.password, link if self._has_page else "")
 
     def wait_for_url(self) -> str:
         assert self._process.stdout is not None
@@ -86,19 +100,40 @@ def _own_files() -> tuple[FileLock, dict[str, str]]:
     return lock, settings | {"PREFECT_UI_API_URL": "/api"}
 
 
-def _for_this_machine(app: ASGIApp) -> ASGIApp:
-    """Whoever can change a deployment can run code, and so could any page in the user's browser."""
-    from starlette.datastructures import Headers
+def _guarded(app: ASGIApp, password: str) -> ASGIApp:
+    """Refuse other sites' pages, and sign in a browser that opens a link with the token.
+
+    Prefect itself asks for the password, on its API and on its websockets.
+    """
+    from starlette.datastructures import Headers, QueryParams
     from starlette.middleware.trustedhost import TrustedHostMiddleware
-    from starlette.responses import PlainTextResponse
+    from starlette.responses import HTMLResponse, PlainTextResponse
+
+    sign_in = _SIGN_IN_PAGE.format(encoded_password=base64.b64encode(password.encode()).decode())
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Headers(raw=scope.get("headers", []))
-        is_foreign = headers.get("origin") not in (None, f"http://{headers.get('host')}")
-        refusal = PlainTextResponse("requests from other sites are refused", 403)
-        await (refusal if is_foreign else app)(scope, receive, send)
+        headers, answer = Headers(raw=scope.get("headers", [])), app
+        offered = QueryParams(scope.get("query_string", b"")).get("token")
+        if is_from_another_site(headers.get("origin"), headers.get("host", "")):
+            answer = PlainTextResponse("requests from other sites are refused", 403)
+        elif scope["type"] == "http" and is_same_secret(offered, password):
+            answer = HTMLResponse(sign_in, headers={"Cache-Control": "no-store"})
+        await answer(scope, receive, send)
 
     return TrustedHostMiddleware(guarded, [HOST, "localhost"])
+
+
+def _make_database_private() -> None:
+    """The database names photos and holds the dashboard's link, and PREFECT_HOME may be open."""
+    from prefect.settings import PREFECT_API_DATABASE_CONNECTION_URL
+    from sqlalchemy import make_url
+
+    os.umask(0o077)
+    url = make_url(PREFECT_API_DATABASE_CONNECTION_URL.value())
+    if url.get_backend_name() == "sqlite":
+        for suffix in ("", "-wal", "-shm"):
+            with suppress(FileNotFoundError, PermissionError):
+                Path(f"{url.database}{suffix}").chmod(0o600)
 
 
 def _listen(port: int) -> socket.socket:
@@ -118,7 +153,8 @@ def _serve(*, lasting: bool) -> None:
             await super().main_loop()
 
     port = _listen(USUAL_PORT if lasting else 0)
-    app = _for_this_machine(create_app(ephemeral=not lasting, final=True))
+    _make_database_private()
+    app = _guarded(create_app(ephemeral=not lasting, final=True), os.environ[_PASSWORD])
     gc.freeze()
     gc.enable()
     server = Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1))

@@ -15,6 +15,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.runtime import flow_run
 from prefect.settings import get_current_settings
 
+from annotate_dask.access import without_token
 from annotate_dask.cluster.checks import require_sight
 from annotate_dask.cluster.connection import connect
 from annotate_dask.cluster.memory import large_arrays_apart
@@ -23,6 +24,7 @@ from annotate_dask.errors import InputError
 from annotate_dask.images.files import is_there
 from annotate_dask.pipeline.work import Work
 from annotate_dask.sources.entries import Source
+from annotate_flows.server import page_link
 from annotate_storage import StoreError
 from annotate_storage.schema import MANIFEST
 
@@ -83,7 +85,10 @@ def on_engines(
         work.cluster, work.stage = cluster, as_task
         if cluster.dashboard:
             progress.say(f"Dask dashboard: {cluster.dashboard}")
-            create_link_artifact(cluster.dashboard, "Dask dashboard", key="annotate-dashboard")
-        if page := get_current_settings().ui_url:  # A temporary server has none.
-            progress.say(f"Prefect: {page}/runs/flow-run/{flow_run.id}")
+            # Anyone could read the dashboard's token from a Prefect server without a password.
+            has_password = get_current_settings().api.auth_string
+            link = cluster.dashboard if has_password else without_token(cluster.dashboard)
+            create_link_artifact(link, "Dask dashboard", key="annotate-dashboard")
+        if page := page_link(f"/runs/flow-run/{flow_run.id}"):
+            progress.say(f"Prefect: {page}")
         yield

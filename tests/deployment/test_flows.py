@@ -12,7 +12,7 @@ import pytest
 
 import harness
 from annotate_flows.engines import may_pass
-from servers import command, eventually, running
+from servers import ask_prefect, command, eventually, running
 
 SETTINGS = harness.as_options(harness.SMALL | harness.FIXED_RSTM)
 
@@ -32,7 +32,8 @@ def test_the_demo_starts_its_own_cluster_and_server(environment, tmp_path):
 
 OWNER = """
 from annotate_app.launching import start_prefect
-print(start_prefect(lasting=True).wait_for_url(), flush=True)
+server = start_prefect(lasting=True)
+print(server.wait_for_url(), server.password, flush=True)
 input()
 """
 
@@ -47,9 +48,10 @@ def test_own_servers_never_meet_refuse_other_sites_and_end_with_their_owners(env
         owners = [
             stack.enter_context(running(sys.executable, "-c", OWNER, **options)) for _ in range(2)
         ]
-        first, second = (owner.stdout.readline().strip() for owner in owners)
-        httpx.post(f"{first}/flows/", json={"name": "one"})
-        assert [httpx.post(f"{url}/flows/count").json() for url in (first, second)] == [1, 0]
+        passwords = dict(owner.stdout.readline().split() for owner in owners)
+        first, second = passwords
+        ask_prefect(first, passwords[first], "flows/", name="one")
+        assert [ask_prefect(url, passwords[url], "flows/count") for url in passwords] == [1, 0]
         assert status(first, origin=first.removesuffix("/api")) == 200
         assert status(first, origin="http://elsewhere.localhost") == 403
         assert status(first, host="elsewhere.localhost") == 400
