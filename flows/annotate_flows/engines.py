@@ -22,6 +22,7 @@ from annotate_dask.cluster.memory import large_arrays_apart
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
 from annotate_dask.images.files import is_there
+from annotate_dask.pipeline.lending import lending_logins
 from annotate_dask.pipeline.work import Work
 from annotate_dask.sources.entries import Source
 from annotate_flows.server import page_link
@@ -75,7 +76,11 @@ def on_engines(
     work: Work, workers: int | None, scheduler: str | None, source: Source | None = None
 ) -> Iterator[None]:
     progress = Progress()
-    with connect(workers, scheduler, progress) as cluster, large_arrays_apart():
+    with (
+        connect(workers, scheduler, progress) as cluster,
+        lending_logins(cluster.client, work.store, source),
+        large_arrays_apart(),
+    ):
         # The lock tells this store from a copy of it.
         own = work.lock.path if work.lock else MANIFEST
         require_sight(cluster.client, "the store", work.store.url(own))

@@ -21,6 +21,7 @@ from annotate_dask.access import (
 )
 
 UPLOAD_PATH = "/api/tag"
+ANSWERS_PATH = "/api/answers/file"
 LARGEST_UPLOAD = 100_000_000
 LARGEST_BODY = 1_000_000
 HEADERS = {
@@ -110,7 +111,8 @@ class Guard:
             return _refusal(403, "this server is read-only")
         if "transfer-encoding" in request.headers:
             return _refusal(411, "give the request a Content-Length")
-        most = LARGEST_UPLOAD if is_upload else LARGEST_BODY
+        is_file = is_upload or request.scope["path"] == ANSWERS_PATH
+        most = LARGEST_UPLOAD if is_file else LARGEST_BODY
         if int(request.headers.get("content-length", 0)) > most:
             return _refusal(413, f"that is larger than {most // 10**6} MB")
         return None

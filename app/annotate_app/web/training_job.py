@@ -9,6 +9,7 @@ from annotate_app.launching import launch, reporting_to, start_prefect, unless_l
 from annotate_app.web.jobs import Step, tell, work_for_the_page
 from annotate_app.web.messages import for_the_page
 from annotate_dask.errors import InputError
+from annotate_dask.images.files import login_problem
 from annotate_dask.sources.listing import is_within_reach
 from annotate_storage import Store
 from annotate_storage.lock import writing
@@ -21,9 +22,13 @@ def train(location: str, workers: int | None, scheduler: str | None) -> None:
     if not learned:
         raise InputError(f"{location} has no source yet: start with `annotate run SOURCE`")
     if not (sources := list(filter(is_within_reach, learned))):
-        raise InputError(f"{learned[0]} is out of reach: was it moved, or its disk unplugged?")
+        away = f"{learned[0]} is out of reach: was it moved, or its disk unplugged?"
+        raise InputError(login_problem(learned[0]) or away)
     tell(progress=Step(stage="look for changes"))
-    notes = [f"{own} is out of reach, and was left as it was." for own in {*learned} - {*sources}]
+    notes = [
+        f"{own} was left as it was: {login_problem(own) or 'it is out of reach'}."
+        for own in {*learned} - {*sources}
+    ]
     with writing(store, "run"):
         for source in sources:
             run = _run(workers, scheduler, source=source, store=location)
