@@ -10,13 +10,17 @@ from pathlib import Path
 
 from annotate_dask import drawing
 from annotate_dask.errors import InputError
-from annotate_dask.export.outputs import check_output_file, check_replaceable, inert, replacing
+from annotate_dask.export.outputs import check_output_file, inert, replacing
+from annotate_dask.export.written import check_replaceable
+from annotate_dask.images.files import naming
+from annotate_dask.images.output_folders import writing
 from annotate_dask.snapshot.pictures import tiles
 from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.sources.listing import source_location
 from annotate_dask.sources.tables.answers import read_answers
+from annotate_dask.sources.tables.table_sources import read_any_table
 
 COLUMNS = ("number", "keyword", "answer", "image", "question")
-_OURS = rb"\A\W*number\W+keyword\W+answer"
 
 
 def sheet_of(table: str) -> str:
@@ -26,11 +30,28 @@ def sheet_of(table: str) -> str:
 def check_place(snapshot: Snapshot, table: str, stored: Mapping[str, bool]) -> None:
     """Neither someone's file nor answers that the store lacks may be overwritten."""
     check_output_file(table, ".csv")
-    check_replaceable(table, _OURS, snapshot.sources.locations)
-    if not os.path.exists(table) and os.path.exists(sheet_of(table)):
-        raise InputError(f"{sheet_of(table)} would be overwritten: give the table another name")
-    if os.path.exists(table) and not read_answers(table).items() <= stored.items():
-        raise InputError(f"{table} has answers that are not stored yet: give it to --answers first")
+    if source_location(table) in snapshot.sources.locations:
+        raise InputError(f"{table} is a source: write elsewhere")
+    if os.path.exists(table) and os.path.getsize(table):
+        if not _has_only_answers(table):
+            raise InputError(f"{table} would be overwritten: move it away, or write elsewhere")
+        if not read_answers(table).items() <= stored.items():
+            raise InputError(
+                f"{table} has answers that are not stored yet: give it to --answers first"
+            )
+    check_replaceable(sheet_of(table), ".jpg")
+
+
+def _has_only_answers(path: str) -> bool:
+    """Whether it is a spot check's table, to which nobody has added a column or row of notes."""
+    try:
+        with naming(path):
+            table = read_any_table(source_location(path))
+    except InputError:
+        return False
+    width = len(COLUMNS)
+    is_a_question = (row[width - 1] and not any(row[width:]) for row in table.rows.values())
+    return tuple(filter(None, table.header)) == COLUMNS and all(is_a_question)
 
 
 def write_questions(
@@ -42,8 +63,9 @@ def write_questions(
     for number, (code, image, keyword, _, picture) in enumerate(questions, start=1):
         rows.writerow([number, inert(keyword), "", inert(image), code])
         captions.append((picture, [f"{number}. {keyword}?"]))
-    Path(table).parent.mkdir(parents=True, exist_ok=True)
     with replacing(table) as file:
         file.write(text.getvalue().encode("utf-8-sig"))
     title = f"Does the picture show the word? Answer yes or no in {Path(table).name}"
-    drawing.contact_sheet(tiles(snapshot, captions), title).save(sheet_of(table), quality=90)
+    sheet = drawing.contact_sheet(tiles(snapshot, captions), title)
+    with writing(sheet_of(table), photos=[path for *_, path, _ in questions]) as file:
+        sheet.save(file, "JPEG", quality=90)

@@ -4,34 +4,31 @@ from __future__ import annotations
 
 import io
 import json
-import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
 from lxml import etree
 from lxml.builder import E
-from PIL import ExifTags, Image
+from PIL import Image
 
 from annotate_dask import drawing
 from annotate_dask.errors import InputError, UnreadableImage
-from annotate_dask.export.outputs import check_output_folder, replacing_folder
 from annotate_dask.export.results import Region, Result, Results
-from annotate_dask.images.decoding import decode_again
+from annotate_dask.export.written import writing_folder
+from annotate_dask.images.decoding import decode, decode_again
 from annotate_dask.images.files import read_bytes
 from annotate_dask.images.isolation import isolated
-from annotate_dask.sources.folders import OUTPUT_MARK
+from annotate_dask.images.output_folders import create
+from annotate_dask.images.stripping import without_metadata
 from annotate_dask.sources.metadata.xmp import xml_text
-from annotate_dask.sources.turns import stamped_turn
 from annotate_storage.schema import Skipped
 
 Files = Iterator[tuple[str, bytes]]
-#: No reader is surprised by these, if they are upright.
-_PLAIN = {"JPEG": ".jpg", "PNG": ".png"}
 _LONGEST_STEM = 60
-_CACHES = (".cache", ".DS_Store")
 
 
 class _Sample(NamedTuple):
@@ -51,22 +48,21 @@ class _Layout(NamedTuple):
 
 
 def write_dataset(results: Results, layout: str, out: str) -> tuple[int, list[Skipped]]:
-    """Each picture once. Returns their number, and the files that could not be read."""
+    """Write each picture once, without its metadata, with its labels in one of the `LAYOUTS`.
+
+    Returns the number of pictures, and the files that could not be read.
+    """
     results.model.require_regions()
-    check_output_folder(out)
-    _check_replaceable(Path(out))
     words, (of_sample, of_all) = results.words.names, LAYOUTS[layout]
     names: dict[str, str] = {}
     pictures, skipped = set(), []
-    with replacing_folder(out) as folder:
+    with writing_folder(out, "dataset") as folder:
         for result, regions in results.with_regions(by_object=True):
             place = result.place
             if place.picture in pictures:
                 continue
             try:
-                suffix, photo = isolated(
-                    _upright, read_bytes(result.url), place.picture, stamped_turn(result.stamp)
-                )
+                suffix, photo = isolated(_upright_copy, read_bytes(result.url), place.picture)
             except UnreadableImage as error:
                 skipped.append(Skipped(image=result.image, reason=str(error)))
                 continue
@@ -74,11 +70,10 @@ def write_dataset(results: Results, layout: str, out: str) -> tuple[int, list[Sk
             pictures.add(place.picture)
             names[name.casefold()] = name
             sample = _Sample(name, suffix, photo, place.width, place.height, list(regions))
-            _write(folder, of_sample(sample, words))
+            _write(folder, of_sample(sample, words), [result.url])
         if skipped and not names:
             raise InputError(f"no image can be read ({skipped[0].image}: {skipped[0].reason})")
         _write(folder, of_all(sorted(names.values()), words))
-        (folder / OUTPUT_MARK).write_text(json.dumps(_stamps(folder)))
     return len(names), skipped
 
 
@@ -135,14 +130,13 @@ def _voc_all(names: Sequence[str], words: Sequence[str]) -> Files:
 LAYOUTS = {"yolo": _Layout(_yolo_sample, _yolo_all), "voc": _Layout(_voc_sample, _voc_all)}
 
 
-def _upright(data: bytes, picture: str, turn: int | None) -> tuple[str, bytes]:
-    """The file itself if it is a plain one, and otherwise a JPEG of its picture."""
+def _upright_copy(data: bytes, picture: str) -> tuple[str, bytes]:
+    """The suffix and content of a file that shows `picture` upright, and has no metadata."""
     rgb = decode_again(data, picture, None).rgb
-    if data.startswith((b"\xff\xd8", b"\x89PNG")) and not turn:
-        image = Image.open(io.BytesIO(data))
-        is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-        if is_upright and image.format in _PLAIN and image.mode in ("RGB", "L"):
-            return _PLAIN[image.format], data
+    # The stripped file shows other pixels if the photo is turned, by its own tag or a sidecar's.
+    with suppress(UnreadableImage):
+        if (stripped := without_metadata(data)) and np.array_equal(decode(stripped[1]).rgb, rgb):
+            return stripped
     Image.fromarray(rgb).save(file := io.BytesIO(), "JPEG", quality=95)
     return ".jpg", file.getvalue()
 
@@ -157,33 +151,12 @@ def _name(result: Result, taken: dict[str, str]) -> str:
     )
 
 
-def _check_replaceable(folder: Path) -> None:
-    """People correct such datasets by hand."""
-    if folder.exists() and (stamps := _stamps(folder)):
-        mark = folder / OUTPUT_MARK
-        written = json.loads(mark.read_text() or "{}") if mark.exists() else {}
-        for name in (name for name in stamps if stamps[name] != written.get(name)):
-            raise InputError(
-                f"{folder / name} is not as an export left it, and would be lost: "
-                "name a new folder for --out"
-            )
-
-
-def _stamps(folder: Path) -> dict[str, str]:
-    files = (Path(top, name) for top, _, names in os.walk(folder) for name in names)
-    return {
-        file.relative_to(
-            folder
-        ).as_posix(): f"{(facts := file.lstat()).st_size} {facts.st_mtime_ns}"
-        for file in files
-        if not file.name.endswith((OUTPUT_MARK, *_CACHES))
-    }
-
-
-def _write(folder: Path, files: Files) -> None:
+def _write(folder: Path, files: Files, photos: Sequence[str] = ()) -> None:
+    """The files are no more open than the `photos` that they are made from."""
     for name, data in files:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(data)
+        with create(folder / name, photos) as file:
+            file.write(data)
 
 
 def _elements(values: Mapping[str, object]) -> Iterator[etree._Element]:

@@ -12,22 +12,19 @@ from lxml.builder import E
 from numpy.typing import NDArray
 
 from annotate_dask.export.json_lists import write_list
+from annotate_dask.export.label_studio_files import LocalFiles
 from annotate_dask.export.results import Region, Result, Results
-from annotate_dask.images.files import is_remote, to_path
 from annotate_dask.sources.metadata.xmp import xml_text
 
 GENERATOR = "annotate-dask"
-_LOCAL_FILES = "/data/local-files/?d="
 _CHANNELS = 4
 _LENGTH_BITS = 16
 
 
-def write_tasks(results: Results, file: BinaryIO, image_url: str | None = None) -> None:
-    """`image_url` goes before each image's name."""
+def write_tasks(results: Results, file: BinaryIO, images: LocalFiles | str) -> None:
+    """`images` says where Label Studio finds them. A text goes before each image's name."""
     found = results.with_regions() if results.model.has_regions else ((one, ()) for one in results)
-    write_list(
-        (_task(one, regions, results.model.version, image_url) for one, regions in found), file
-    )
+    write_list((_task(one, regions, results.model.version, images) for one, regions in found), file)
     file.write(b"\n")
 
 
@@ -65,7 +62,7 @@ def brush_runs(mask: NDArray[np.bool_]) -> list[int]:
 
 
 def _task(
-    result: Result, regions: Iterable[Region], version: str, image_url: str | None
+    result: Result, regions: Iterable[Region], version: str, images: LocalFiles | str
 ) -> dict[str, Any]:
     parts: list[dict[str, Any]] = [_brush(region) for region in regions]
     if result.keywords:
@@ -75,7 +72,7 @@ def _task(
     score = fmean([keyword.score for keyword in result.keywords] or [0])
     return {
         "meta": {"generator": GENERATOR},
-        "data": {"image": _address(result, image_url), "name": result.image},
+        "data": _data(result, images),
         "predictions": [{"model_version": version, "score": score, "result": parts}],
     }
 
@@ -95,10 +92,8 @@ def _brush(region: Region) -> dict[str, Any]:
     }
 
 
-def _address(result: Result, image_url: str | None) -> str:
-    if image_url is not None:
-        return image_url + quote(result.image.replace("\\", "/"))
-    path = to_path(result.url)
-    if is_remote(path):
-        return path
-    return _LOCAL_FILES + quote(path.lstrip("/"), errors="surrogateescape")
+def _data(result: Result, images: LocalFiles | str) -> dict[str, str]:
+    if isinstance(images, str):
+        return {"image": images + quote(result.image.replace("\\", "/")), "name": result.image}
+    # Label Studio's exports repeat `path`, by which the photo is found when one is read back.
+    return {"image": images.address(result.url), "name": result.image, "path": result.url}

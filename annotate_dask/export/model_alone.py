@@ -5,50 +5,54 @@ from __future__ import annotations
 import math
 import os
 from dataclasses import replace
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 from scipy.special import logit
 
 from annotate_dask.annotators.references import FOLDER as NEIGHBOURS
 from annotate_dask.annotators.references import load_references
-from annotate_dask.errors import InputError
-from annotate_dask.export.outputs import check_output_folder, replacing_folder
+from annotate_dask.export.model_words import ModelWords
+from annotate_dask.export.written import writing_folder
 from annotate_dask.features.describer import features_record, load_features
+from annotate_dask.settings import PER_SOURCE
 from annotate_dask.snapshot import thresholds
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.served import Served
 from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.sources.keywords import normalise
 from annotate_storage import Store, persistence
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.decisions import WORD_EDITS
 from annotate_storage.records import Record
-from annotate_storage.schema import DESCRIPTOR_COLUMNS, MANIFEST, Manifest, ModelCard
+from annotate_storage.schema import DESCRIPTOR_COLUMNS, WORDS, Manifest, ModelCard
 from annotate_storage.shards import Shard
+from annotate_storage.tables import frame
 from annotate_storage.versions import model_record
 
 #: These may name a folder of weights.
 _WEIGHTS = ("dinov2_model", "siglip2_model")
+_PRIVATE_SETTINGS = ("ignore", "synonyms", "vocabulary", "words", *PER_SOURCE)
 
 
 def write_model(snapshot: Snapshot, model: Served, out: str) -> None:
-    check_output_folder(out)
-    if os.path.exists(out) and not _may_be_replaced(out):
-        raise InputError(f"{out} would be overwritten: name a new folder for --out")
+    """Write the folder `out`, which `tag` takes as a store."""
     name, features = model.card.name, snapshot.manifest.features
-    words = snapshot.catalogue.words
-    settings = _without_paths(snapshot.manifest.settings) | {"words": words.keyword.tolist()}
-    with replacing_folder(out) as draft:
+    words = ModelWords.of(snapshot, model)
+    settings = _exported_settings(snapshot.manifest.settings)
+    settings |= {"words": list(words.keywords.values()), "synonyms": words.synonyms}
+    with writing_folder(out, "model") as draft:
         store = Store(draft.absolute().as_posix())
         for part in features.split("+"):
             own: Any = load_features(snapshot.store, part)
             own = replace(own, model=_bare(own.model)) if hasattr(own, "model") else own
             persistence.save(features_record(store, part), own)
-        card = _card(snapshot, model).model_dump()
+        card = _card(snapshot, model, words).model_dump()
         persistence.save(model_record(store, model.version), model.trained, card=card)
         _copy_references(snapshot, model, store)
-        WORD_EDITS.write(store, WORD_EDITS.latest(snapshot.store))
-        Catalogue(store, None, words=words).write("words")
+        if words.edits:
+            WORD_EDITS.add(store, words.edits)
+        Catalogue(store, None, words=frame(WORDS, words.keywords.items())).write("words")
         store.publish(
             Manifest(
                 settings=settings,
@@ -62,28 +66,22 @@ def write_model(snapshot: Snapshot, model: Served, out: str) -> None:
         )
 
 
-def _may_be_replaced(out: str) -> bool:
-    if not os.path.isdir(out):
-        return False
-    is_store = Path(out, MANIFEST).exists()
-    return Store.open(out).manifest().is_model if is_store else not os.listdir(out)
-
-
-def _card(snapshot: Snapshot, model: Served) -> ModelCard:
+def _card(snapshot: Snapshot, model: Served, words: ModelWords) -> ModelCard:
     """With what the spot checks have found. Their answers stay behind."""
     collection, precision = Collection(snapshot), snapshot.settings.precision
     usual = thresholds.usual_thresholds(collection, model, precision)
     margins = logit(thresholds.thresholds(collection, model, precision).clip(max=1)) - logit(usual)
-    words = [
+    qualities = [
         word.model_copy(
-            update={"failed": True}
-            if math.isinf(margin)
-            else {"margin": word.margin + margin, "failed": False}
+            update={"keyword": name, "id": normalise(name), "failed": math.isinf(margin)}
+            | ({} if math.isinf(margin) else {"margin": word.margin + margin})
         )
-        for word, margin in zip(model.card.words, margins.tolist(), strict=False)
+        for word, name, margin in zip(model.card.words, words.names, margins.tolist(), strict=False)
     ]
-    settings = _without_paths(model.card.settings)
-    return model.card.model_copy(update={"words": words, "settings": settings})
+    settings = _exported_settings(model.card.settings)
+    # An objection to the model may name words that it has lost.
+    update = {"words": qualities, "settings": settings, "objection": None}
+    return model.card.model_copy(update=update)
 
 
 def _copy_references(snapshot: Snapshot, model: Served, store: Store) -> None:
@@ -104,8 +102,10 @@ def _copy_references(snapshot: Snapshot, model: Served, store: Store) -> None:
             shard.base.write({}, {"pictures": old_shard.pictures, "lengths": {}, **own})
 
 
-def _without_paths(settings: dict[str, Any]) -> dict[str, Any]:
-    return settings | {name: _bare(settings[name]) for name in _WEIGHTS if name in settings}
+def _exported_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings without those that hold keywords or paths."""
+    kept = {name: value for name, value in settings.items() if name not in _PRIVATE_SETTINGS}
+    return kept | {name: _bare(settings[name]) for name in _WEIGHTS if name in settings}
 
 
 def _bare(weights: str) -> str:

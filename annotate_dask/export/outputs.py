@@ -8,23 +8,17 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from annotate_dask.errors import InputError
 from annotate_dask.images.replacing import replacing as replacing_content
-from annotate_dask.sources.listing import source_location
 from annotate_storage.records import content_name
 
 LONGEST_NAME_BYTES = 200
-#: Patterns that tell the tables which `tag` and `export` write.
-OUR_CSV = rb"\Aimage,keyword,score"
-OUR_JSON_LINES = rb'\A\{"image": "[^\n]*?", "keywords": \[(\{"keyword": |\][,}])'
 # An object store or a table may name an image in ways that Windows allows no file.
 _REFUSED_BY_WINDOWS = re.compile(
     r'[<>"|?*\x00-\x1f]|[. ](?=/)|(?<![^/])(?=(con|prn|aux|nul|com\d|lpt\d)([./]|$))', re.I
 )
-_TELLING_BYTES = 1 << 16
 
 
 def check_output_file(path: str, *suffixes: str) -> None:
@@ -44,36 +38,11 @@ def check_output_folder(given: str) -> None:
         raise InputError(f"{given}: {existing} is not a folder that can be written to")
 
 
-def check_replaceable(path: str, ours: bytes, sources: Iterable[str]) -> None:
-    """A file without the pattern `ours` near one end may be the only copy of someone's keywords."""
-    if os.path.isfile(path) and (size := os.path.getsize(path)):
-        with open(path, "rb") as file:
-            start = file.read(_TELLING_BYTES)
-            file.seek(max(len(start), size - _TELLING_BYTES))
-            if not re.search(ours, start + file.read(), re.DOTALL):
-                raise InputError(f"{path} would be overwritten: name another file for --out")
-    if source_location(path) in sources:
-        raise InputError(f"{path} is a source: name another file for --out")
-
-
 @contextmanager
 def replacing(path: str) -> Iterator[BinaryIO]:
     """An open file that takes the place of `path` whole or not at all."""
     with replacing_content(path) as draft, draft.open("wb") as file:
         yield file
-
-
-@contextmanager
-def replacing_folder(path: str) -> Iterator[Path]:
-    """An empty folder that takes the place of `path` once it has been filled."""
-    target = Path(path).resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".annotate-", dir=target.parent) as scratch:
-        (draft := Path(scratch, "new")).mkdir()
-        yield draft
-        if target.exists():
-            target.rename(Path(scratch, "old"))
-        draft.rename(target)
 
 
 def relative_names(images: Iterable[str]) -> dict[str, str]:

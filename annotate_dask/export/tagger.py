@@ -41,11 +41,12 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class Tagger:
-    """Small enough to pass to every task."""
+    """Small enough to pass to every task. A label map's value n stands for the nth of `classes`."""
 
     model: Served
     options: TagOptions
     names: list[str]
+    classes: list[str]
     choice: Choice
     thresholds: Float64s
 
@@ -53,7 +54,8 @@ class Tagger:
     def of(cls, snapshot: Snapshot, model: Served, options: TagOptions, precision: float) -> Tagger:
         choice = Choice(options.top, options.precision).or_precision(precision)
         least = thresholds(Collection(snapshot), model, choice.precision)
-        return cls(model, options, snapshot.words(model).names, choice, least)
+        names = snapshot.words(model).names
+        return cls(model, options, names, options.classes(names), choice, least)
 
     def answers(
         self,
@@ -85,7 +87,11 @@ class Tagger:
             )
 
     def _label_map(self, located: Located) -> bytes:
-        return drawing.label_map_png(located.labels, self.names)
+        if self.classes == self.names:
+            return drawing.label_map_png(located.labels, self.classes)
+        numbers = {word: number for number, word in enumerate(self.classes, start=1)}
+        renumbered = np.array([0, *(numbers[name] for name in self.names)], np.int32)
+        return drawing.label_map_png(renumbered[located.labels], self.classes)
 
     def _overlay(self, located: Located, rgb: Pixels) -> bytes:
         small = resize_labels(located.labels, (rgb.shape[1], rgb.shape[0]))

@@ -50,8 +50,8 @@ def tag_source(
     tagger, images = Tagger.of(snapshot, model, options, settings.precision), len(source.entries)
     options.check(model, tagger.names, [source.location])
     run = Run(id="", command="tag", source=source.location, started="", images=images)
-    writer = options.picture_writer(
-        (e.image for e in source.entries), tagger.names, run.notes.append
+    writer = options.prepare_pictures(
+        (e.image for e in source.entries), (e.url for e in source.entries), tagger.classes
     )
     tagged: list[Tagged] = []
     with progress.stage("tag"):

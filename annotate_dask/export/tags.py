@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from annotate_dask.errors import InputError
-from annotate_dask.export.outputs import (
-    OUR_CSV,
-    OUR_JSON_LINES,
-    check_output_file,
-    check_output_folder,
-    check_replaceable,
-    inert,
-    relative_names,
-)
+from annotate_dask.export.outputs import check_output_folder, inert, relative_names
+from annotate_dask.export.written import check_replaceable
+from annotate_dask.images.output_folders import LOG_NAME, OutputFolder, writing
 from annotate_dask.models.choice import Choice
 from annotate_dask.snapshot.served import Served
 from annotate_dask.sources.folders import OUTPUT_MARK, OVERLAY_SUFFIX
+
+_CLASSES, _LABEL_MAP_SUFFIX = "classes.txt", ".png"
 
 
 class Tagged(NamedTuple):
@@ -61,67 +59,101 @@ class TagOptions:
     def check(self, model: Served, vocabulary: Sequence[str], sources: Iterable[str]) -> None:
         Choice(self.top, self.precision)
         if self.out:
-            check_output_file(self.out, ".jsonl", ".csv")
-            ours = OUR_CSV if self.out.lower().endswith(".csv") else OUR_JSON_LINES
-            check_replaceable(self.out, ours, sources)
-            if self.boxes and ours == OUR_CSV:
+            check_replaceable(self.out, ".jsonl", ".csv", sources=sources)
+            if self.boxes and self.out.lower().endswith(".csv"):
                 raise InputError("--boxes needs --out FILE.jsonl, or no --out")
         if self.locates:
             model.require_regions()
         for folder in filter(None, (self.regions, self.overlays)):
             check_output_folder(folder)
-        if self.regions:
-            classes = Path(self.regions, "classes.txt")
-            words = _lines(vocabulary)
-            foreign = classes.exists() and not Path(self.regions, OUTPUT_MARK).exists()
-            if foreign and classes.read_bytes() != words:
-                raise InputError(
-                    f"{classes} would be overwritten: name another folder for --regions"
-                )
+        self.classes(vocabulary)
 
-    def picture_writer(
-        self, images: Iterable[str], vocabulary: Sequence[str], note: Callable[[str], None]
+    def classes(self, vocabulary: Sequence[str]) -> list[str]:
+        """The lines of the label maps' `classes.txt`.
+
+        The words that the folder has already keep their numbers, so that its label maps stay true.
+        """
+        file = Path(self.regions or "", _CLASSES)
+        if not self.regions or not file.is_file() or file.read_bytes() == _lines(vocabulary):
+            return list(vocabulary)
+        _picture_folder(self.regions).check_replaceable(_CLASSES)
+        known = file.read_bytes().decode().split("\n")[:-1]
+        return [*known, *filterfalse(set(known).__contains__, vocabulary)]
+
+    def picture_writer(self, images: Iterable[str], words: Sequence[str], _: Any) -> PictureWriter:
+        names = list(images)
+        return self.prepare_pictures(names, [""] * len(names), self.classes(words))
+
+    def prepare_pictures(
+        self, images: Iterable[str], urls: Iterable[str], classes: Sequence[str]
     ) -> PictureWriter:
+        """Prepare the folders for the label maps and overlays of `images`, which are at `urls`.
+
+        Raises `InputError`, before any picture is written, if one would replace a person's file.
+        """
+        if not self.draws:
+            return PictureWriter(None, None, {}, {})
+        urls_by_image = dict(zip(images, urls, strict=True))
         folders = map(Path, filter(None, (self.regions, self.overlays)))
         # The mark keeps later scans out, so a folder with the user's own files must not get it.
         for folder in [folder for folder in folders if not any(folder.glob("*"))]:
             folder.mkdir(parents=True, exist_ok=True)
             (folder / OUTPUT_MARK).touch()
-        if self.regions:
-            classes = Path(self.regions, "classes.txt")
-            if classes.exists() and classes.read_bytes() != _lines(vocabulary):
-                note(f"{classes} has changed: any older label maps beside it no longer fit.")
-            classes.write_bytes(_lines(vocabulary))
-        return PictureWriter(self, relative_names(images) if self.draws else {})
+        regions = _picture_folder(self.regions) if self.regions else None
+        overlays = _picture_folder(self.overlays) if self.overlays else None
+        names = relative_names(urls_by_image)
+        for name in names.values():
+            if regions:
+                regions.check_replaceable(name + _LABEL_MAP_SUFFIX)
+            if overlays:
+                overlays.check_replaceable(name + OVERLAY_SUFFIX)
+        if regions:
+            listed = regions.path / _CLASSES
+            if not listed.is_file() or listed.read_bytes() != _lines(classes):
+                with regions.writing(_CLASSES) as file:
+                    file.write(_lines(classes))
+        return PictureWriter(regions, overlays, names, urls_by_image)
 
     def write_table(self, results: Iterable[Tagged]) -> None:
         if not self.out:
             return
-        Path(self.out).parent.mkdir(parents=True, exist_ok=True)
-        with open(self.out, "w", encoding="utf-8", newline="") as file:
+        with writing(self.out) as file:
             if self.out.lower().endswith(".jsonl"):
-                file.writelines(json.dumps(result.to_json()) + "\n" for result in results)
+                file.writelines(json.dumps(one.to_json()).encode() + b"\n" for one in results)
             else:
-                csv.writer(file).writerows(_csv_rows(results, regions=bool(self.regions)))
+                rows = _csv_rows(results, regions=bool(self.regions))
+                csv.writer(codecs.getwriter("utf-8")(file)).writerows(rows)
 
 
 @dataclass(frozen=True)
 class PictureWriter:
-    options: TagOptions
+    """`names` has each image's path within the two folders, and `urls` where its photo is."""
+
+    regions: OutputFolder | None
+    overlays: OutputFolder | None
     names: dict[str, str]
+    urls: dict[str, str]
 
     def write(self, image: str, label_map: bytes | None, overlay: bytes | None) -> str | None:
         """Write an image's files, and return the path of its label map."""
-        self._write(self.options.overlays, image, OVERLAY_SUFFIX, overlay)
-        return self._write(self.options.regions, image, ".png", label_map)
+        self._write(self.overlays, image, OVERLAY_SUFFIX, overlay)
+        return self._write(self.regions, image, _LABEL_MAP_SUFFIX, label_map)
 
-    def _write(self, folder: str | None, image: str, suffix: str, data: bytes | None) -> str | None:
+    def _write(
+        self, folder: OutputFolder | None, image: str, suffix: str, data: bytes | None
+    ) -> str | None:
         if folder is None or data is None:
             return None
-        path = Path(folder, self.names[image] + suffix)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
-        return str(path)
+        name = self.names[image] + suffix
+        with folder.writing(name, photos=[self.urls[image]]) as file:
+            file.write(data)
+        return str(folder.path / name)
+
+
+def _picture_folder(path: str) -> OutputFolder:
+    """The mark of a folder of our own serves as its log."""
+    is_marked = Path(path, OUTPUT_MARK).exists()
+    return OutputFolder(path, log_name=OUTPUT_MARK if is_marked else LOG_NAME)
 
 
 def _lines(vocabulary: Sequence[str]) -> bytes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 
 from PIL.Image import Image
@@ -26,6 +27,13 @@ def draw_groups(snapshot: Snapshot, groups: Sequence[Group], most: int) -> Image
         for picture, image in zip(group.pictures, group.images, strict=True)
     ]
     return drawing.contact_sheet(tiles(snapshot, captions[:most]), "Duplicates")
+
+
+def photo_of(snapshot: Snapshot, image: str) -> str:
+    """The url of `image`, which is a file, or the name of an image in the store."""
+    readable = snapshot.catalogue.readable
+    urls = readable.url[readable.image == image]
+    return image if urls.empty or os.path.exists(image) else str(urls.iloc[0])
 
 
 def draw_explanation(snapshot: Snapshot, found: Explanation) -> Image:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
@@ -88,7 +87,8 @@ def search(
     if sheet and (hits or as_json):
         from annotate_dask.search.sheets import draw_hits
 
-        _save(draw_hits(collection.snapshot, hits, f"{text} like {like}" if like else text), sheet)
+        drawn = draw_hits(collection.snapshot, hits, f"{text} like {like}" if like else text)
+        _save(drawn, sheet, [hit.path for hit in hits])
 
 
 def explain(
@@ -129,7 +129,8 @@ def explain(
             show("The most similar training images with this word:")
         show_table(([f"{e.likeness:.2f}", e.image] for e in found.examples), "><")
     if out:
-        _save(sheets.draw_explanation(snapshot, found), out)
+        photos = [sheets.photo_of(snapshot, image), *(e.path for e in found.examples)]
+        _save(sheets.draw_explanation(snapshot, found), out, photos)
     elif not as_json:
         say("Add --out why.jpg to see them.")
 
@@ -187,7 +188,8 @@ def duplicates(
         n_images = sum(len(group.images) for group in groups)
         say(f"{count(len(groups), 'group')}, of {count(n_images, 'image')} in all.")
     if sheet and groups:
-        _save(draw_groups(snapshot, groups, MOST_TILES), sheet)
+        photos = [path for group in groups for path in group.paths][:MOST_TILES]
+        _save(draw_groups(snapshot, groups, MOST_TILES), sheet, photos)
 
 
 def status(
@@ -271,12 +273,15 @@ def _basis(word: dict[str, Any]) -> str:
 
 def _check_picture_file(path: str | None) -> None:
     if path:
-        from annotate_dask.export.outputs import check_output_file
+        from annotate_dask.export.written import check_replaceable
 
-        check_output_file(path, *PICTURE_SUFFIXES)
+        check_replaceable(path, *PICTURE_SUFFIXES)
 
 
-def _save(picture: Image, path: str) -> None:
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    picture.save(path, quality=90)
+def _save(picture: Image, path: str, photos: list[str]) -> None:
+    """The file is no more open than the `photos` that the picture shows."""
+    from annotate_dask.images.output_folders import writing
+
+    with writing(path, photos) as file:
+        picture.save(file, "PNG" if path.lower().endswith(".png") else "JPEG", quality=90)
     say(f"The picture is in {path}")

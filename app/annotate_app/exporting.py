@@ -140,10 +140,15 @@ def export(
         if library.left_out:
             say(f"Left out {count(library.left_out, 'suggestion')} that someone had deleted.")
         return
-    found = results()
-    written = formats.export(found, name, out or sys.stdout.buffer, image_url=image_url)
-    if written:
-        say(f"Wrote {count(len(found), 'image')} to {' and '.join(written)}")
+    found, steps = results(), []
+    if name == "label-studio":
+        steps = formats.export_tasks(found, out or sys.stdout.buffer, image_url)
+    else:
+        formats.export(found, name, out or sys.stdout.buffer)
+    if out:
+        say(f"Wrote {count(len(found), 'image')} to {out}")
+    for step in steps:
+        say(step)
 
 
 def _export_to(

@@ -1,5 +1,6 @@
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -120,7 +121,9 @@ def test_coco_and_label_studio_hold_the_regions_of_tag(scenes, store, export, gi
         assert (sum(a["category_id"] * coco.annToMask(a) for a in annotations) == labels).all()
         assert sum(annotation["area"] for annotation in annotations) == labels.size
 
-        assert tasks[image.image]["data"]["image"] == f"/data/local-files/?d={image.image[1:]}"
+        assert tasks[image.image]["data"]["image"] == (
+            f"/data/local-files/?d=images/{Path(image.image).name}"
+        )
         choices, *brushes = tasks[image.image]["predictions"][0]["result"]
         for part in (choices, *brushes):
             (control,) = view.xpath("//*[@name=$name][@toName='image']", name=part["from_name"])

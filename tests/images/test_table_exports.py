@@ -13,9 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+import harness
 from annotate_dask.errors import InputError
-from annotate_dask.sources.listing import read_source
+from annotate_dask.sources.listing import Source, read_source
+from annotate_dask.sources.tables import table_sources
 from annotate_dask.sources.tables.list_cells import list_items
+from annotate_storage.schema import FROM_LIST, FROM_PARTIAL_LIST
 
 BOTH = ("boat", "open sea")
 CATEGORIES = (
@@ -261,11 +264,12 @@ def library(tmp_path_factory):
     "options",
     ["-csv", "-csv -G0:1 -a -f", "-csv -csvDelim ; -sep ;", "-json", "-json -G", "-json -g1 -l"],
 )
-def test_exiftools_listings(read, library, options):
+def test_exiftools_listings(read, library, options, tmp_path):
     command = ["exiftool", "-q", *options.split(), "."]
     listing = subprocess.run(command, cwd=library, check=True, capture_output=True).stdout
     name = "list." + options.split()[0][1:]
     found = read(listing, name, image_folder=str(library))
+    assert read_source(str(tmp_path / name), image_folder=str(library)).reads_metadata
     expected = {
         "iptc.jpg": {"boat", "1.50"},
         "xmp.png": {"dog", "sky"},
@@ -287,6 +291,21 @@ def test_exiftools_fields_add_up(read, image, mark):
     both = mark.join(BOTH)
     rows = [["a.jpg", both, ""], ["b.png", "", both], ["c.jpg", *BOTH]]
     assert set(read(table([image, "Keywords", "Subject"], *rows)).values()) == {BOTH}
+
+
+def test_a_listing_is_partial_like_its_photos(scenes, tmp_path, monkeypatch):
+    rows = harness.read_rows(scenes / "few.csv")[:6]
+    rows = [{"SourceFile": scenes / row["image"], "Subject": row["keywords"]} for row in rows]
+    listing, store = harness.write_rows(tmp_path / "list.csv", rows), tmp_path / "store"
+
+    def origins(**settings):
+        return set(harness.run(listing, store, (), **settings).catalogue.given.origin)
+
+    with monkeypatch.context() as last_release:
+        last_release.setattr(table_sources, "Source", lambda *facts, **_: Source(*facts))
+        assert origins() == {FROM_LIST}
+    assert origins() == {FROM_PARTIAL_LIST}
+    assert origins(keywording="complete") == {FROM_LIST}
 
 
 def test_exiftools_other_rows_and_columns_give_no_keywords(read, caplog):

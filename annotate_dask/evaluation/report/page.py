@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -13,6 +12,7 @@ from annotate_dask import drawing
 from annotate_dask.annotators.base import Inputs
 from annotate_dask.evaluation.report import charts
 from annotate_dask.evaluation.results import Evaluation, ModelResult, as_text
+from annotate_dask.images.output_folders import writing
 from annotate_dask.models.keyword_figures import WORDS_PER_IMAGE, average_precision
 from annotate_dask.snapshot.served import Served
 
@@ -49,8 +49,8 @@ def write_report(evaluation: Evaluation, path: str) -> None:
         curves=charts.mean_curves(with_keywords) if with_keywords else None,
         models=[_model(evaluation, result) for result in evaluation.results],
     )
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Path(path).write_text(page, encoding="utf-8")
+    with writing(path, photos=[entry.url for entry in evaluation.entries]) as file:
+        file.write(page.encode())
 
 
 def _model(evaluation: Evaluation, result: ModelResult) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import logging
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 _SIGNATURE = {"annotationid", "annotator"}
 _BOOKKEEPING = _SIGNATURE | {
     *("", "id", "createdat", "updatedat", "leadtime", "agreement", "history"),
-    *("prediction", "predictions", "name"),
+    *("prediction", "predictions", "name", "path"),
 }
 _LABELS_AS_TEXT = re.compile(rf"""['"](?:{LABEL_KEY.pattern})['"]\s*:""")
 _UPLOAD = re.compile(r"/data/upload/(?:\d+/)?((?:[0-9a-f]{8}-)?([^/]+))")
@@ -46,7 +46,8 @@ def task_record(task: Mapping[str, Any]) -> dict[str, Any]:
         for part in annotation["result"]
         if label_keys(part.get("value", {}))  # Relations, ratings and captions have none.
     ]
-    return {"image": next(iter(images), None), "keywords": values}
+    original = {"path": data["path"]} if "path" in data else {}
+    return {"image": next(iter(images), None), "keywords": values, **original}
 
 
 def with_controls_as_keywords(table: Table) -> Table:
@@ -79,9 +80,25 @@ def with_controls_as_keywords(table: Table) -> Table:
     return Table(header, rows)
 
 
-def file_names(addresses: list[str], folder: str) -> list[str]:
-    """The paths of images that are named by where Label Studio's server shows them."""
-    paths = {address: _file_name(address, folder) for address in addresses}
+def original_paths(table: Table) -> dict[str, str]:
+    """For each address of a local file, the full path that our tasks carry beside it."""
+    if "path" not in table.header:
+        return {}
+    paths = (row[table.header.index("path")] for row in table.rows.values())
+    return {
+        address: path
+        for column in table.columns("image")
+        for address, path in zip((row[column] for row in table.rows.values()), paths, strict=False)
+        if isinstance(address, str) and isinstance(path, str) and _LOCAL_FILE.fullmatch(address)
+    }
+
+
+def file_names(addresses: list[str], folder: str, originals: Mapping[str, str]) -> list[str]:
+    """The paths of images that are named by where Label Studio's server shows them.
+
+    Relative paths start at `folder`. `originals` are the table's `original_paths`.
+    """
+    paths = {address: _file_name(address, folder, originals.get(address)) for address in addresses}
     uploads: dict[str, str] = {}
     for address in filter(_UPLOAD.fullmatch, paths):
         if (other := uploads.setdefault(paths[address], address)) != address:
@@ -92,16 +109,29 @@ def file_names(addresses: list[str], folder: str) -> list[str]:
     return [paths[address] for address in addresses]
 
 
-def _file_name(address: str, folder: str) -> str:
+def _file_name(address: str, folder: str, original: str | None) -> str:
     if upload := _UPLOAD.fullmatch(address):
         places = [address, unquote(upload[1]), unquote(upload[2])]
     elif local := _LOCAL_FILE.fullmatch(address):
-        path = unquote(local[1]).replace("\\", "/")
-        places = [posixpath.join("/", path), path]
+        path = unquote(local[1], errors="surrogateescape").replace("\\", "/")
+        places = [posixpath.join("/", path), path, *_within(folder, path), path]
+        places = [original, *places] if original else places
     else:
         return address
     found = (place for place in places[:-1] if files.is_there(files.resolve(folder, place)))
-    return next(found, places[-1])
+    return files.to_url(next(found, places[-1]))
+
+
+def _within(folder: str, path: str) -> Iterator[str]:
+    """The rest of `path`, for each way in which it begins with the last names of `folder`.
+
+    An address starts at Label Studio's document root, which has to lie above the photos' folder.
+    """
+    folder = folder.replace("\\", "/").rstrip("/")
+    names = path.split("/")
+    for depth in range(1, len(names)):
+        if folder.endswith("/" + "/".join(names[:depth])):
+            yield "/".join(names[depth:])
 
 
 def _holds_labels(cell: Cell) -> bool:

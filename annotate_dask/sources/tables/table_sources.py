@@ -22,6 +22,7 @@ from annotate_dask.sources.tables.table import (
 from annotate_dask.sources.tables.table_details import read_details
 from annotate_dask.sources.tables.table_keywords import read_keywords
 from annotate_dask.sources.tables.workbooks import WORKBOOK_SUFFIXES, read_workbook
+from annotate_storage.passwords import take_password
 
 _PARQUET_SUFFIXES = (".parquet", ".pq")
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -41,7 +42,8 @@ def read_table_source(
     folder = path.removesuffix(name)
     table = read_any_table(url, encoding, sheet)
     details = read_details(table)
-    if exiftool_tables.is_listing(table):
+    originals = label_studio_tables.original_paths(table)
+    if is_listing := exiftool_tables.is_listing(table):
         is_typed = name.lower().endswith(_JSON_SUFFIXES)
         table = exiftool_tables.with_fields_merged(table, keyword_separator, is_typed)
     else:
@@ -50,8 +52,12 @@ def read_table_source(
     if image_folder:
         images = files.to_path(files.resolve(folder, image_folder))
     else:
-        images = _coco_folder(table, path) if name.lower().endswith(".json") else folder
-    return Source(url, _table_entries(table, folder, images, keyword_separator, details), classes)
+        images = _coco_folder(table, path, originals) if name.lower().endswith(".json") else folder
+    addresses = list(map(take_password, table.cells("image")))
+    names = label_studio_tables.file_names(addresses, images, originals)
+    entries = _table_entries(table, names, folder, images, keyword_separator, details)
+    # A listing repeats the photos' own keywords, which leave out as much as they do in a folder.
+    return Source(url, entries, classes, reads_metadata=is_listing)
 
 
 def read_any_table(url: str, encoding: str | None = None, sheet: str | None = None) -> Table:
@@ -70,14 +76,14 @@ def read_any_table(url: str, encoding: str | None = None, sheet: str | None = No
     )
 
 
-def _coco_folder(table: Table, path: str) -> str:
+def _coco_folder(table: Table, path: str, originals: Mapping[str, str]) -> str:
     """COCO files do not say where the images are. These are the usual places."""
     folder, name = posixpath.split(path)
     split = stem(name).rpartition("_")[2]
     some = [image.replace("\\", "/") for image in table.cells("image")[:10]]
     for place in (".", "images", "data", split, f"../{split}", f"../images/{split}", "../images"):
         candidate = files.to_path(files.resolve(folder, place))
-        names = label_studio_tables.file_names(some, candidate)
+        names = label_studio_tables.file_names(some, candidate, originals)
         urls = (files.resolve(candidate, image) for image in names)
         if any(files.filesystem(url).isfile(files.to_path(url)) for url in urls):
             return candidate
@@ -87,12 +93,16 @@ def _coco_folder(table: Table, path: str) -> str:
 
 
 def _table_entries(
-    table: Table, folder: str, images: str, separator: str | None, details: Mapping[int, Details]
+    table: Table,
+    names: list[str],
+    folder: str,
+    images: str,
+    separator: str | None,
+    details: Mapping[int, Details],
 ) -> Entries:
-    """One entry per image: the rows that name the same file merge."""
+    """One entry per image. `names` has each row's path, and the rows of one file merge."""
     entries: dict[str, Entry] = {}
-    names = label_studio_tables.file_names(table.cells("image"), images)
-    cells = names, table.cells("mask"), table.cells("origin")
+    cells = names, map(take_password, table.cells("mask")), table.cells("origin")
     for number, (keywords, zeros, all_ticked), image, mask_cell, origin in zip(
         table.rows, read_keywords(table, separator), *cells, strict=True
     ):
