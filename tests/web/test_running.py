@@ -2,12 +2,15 @@
 
 import re
 
+import httpx
 import numpy as np
 import psutil
 from playwright.sync_api import expect
 
 import harness
+from annotate_app.notebook import Library
 from browsing import QUESTIONS, ask, button, copy_scenes, link, shown, toast
+from photo_files import bag, xmp
 
 A_RUN_MS = 300_000
 
@@ -87,3 +90,39 @@ def test_a_failed_run_gives_its_reason_in_every_tab(new_page, first_visit, tmp_p
     server.terminate()
     expect(page.get_by_role("alert").first).to_contain_text("The server does not answer.")
     expect(page.locator("#run")).to_have_count(0)
+
+
+def test_only_previewed_sidecars_are_written(new_page, serve, scenes, tmp_path):
+    photos, store = copy_scenes(scenes, tmp_path, 12), tmp_path / "store"
+    rows = harness.read_rows(scenes / "photos.csv")[:12]
+    harness.run(harness.write_rows(tmp_path / "photos.csv", rows), store)
+    server = serve(store)
+    page = new_page(base_url=server.url)
+    latest = page.get_by_label("The latest export")
+    write = page.get_by_role("button", name=re.compile(r"Write \d+ sidecars"))
+    page.goto("/export")
+    button(page, "Preview Sidecars").click()
+    expect(write).to_be_visible()
+
+    Library(store).rename_word("sky", "heaven")
+    expect(latest).to_contain_text("The preview is out of date")
+    expect(write).to_have_count(0)
+    # The server refuses too, even an order that does not name the preview.
+    httpx.post(f"{server.url}/api/export", json={"format": "xmp"}).raise_for_status()
+    expect(latest).to_contain_text("Nothing was written")
+    assert not list(photos.glob("*.xmp"))
+
+    # The page cannot know that another program has written a sidecar.
+    button(page, "Preview again").click()
+    expect(write).to_be_visible()
+    (photos / "001.jpg.xmp").write_bytes(theirs := xmp(bag("dc:subject", "Holiday")))
+    write.click()
+    expect(latest).to_contain_text("Nothing was written")
+    assert [file.read_bytes() for file in photos.glob("*.xmp")] == [theirs]
+
+    button(page, "Preview again").click()
+    n_previewed = int(write.inner_text().split()[1])
+    write.click()
+    expect(latest).to_contain_text(f"Sidecars: {n_previewed - 1} made, 1 changed")
+    expect(button(page, "Preview again")).to_have_count(0)
+    assert len(list(photos.glob("*.xmp"))) == n_previewed

@@ -5,12 +5,15 @@ from __future__ import annotations
 import shutil
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from annotate_app import exporting
 from annotate_app.web.jobs import Exported, SidecarChange, tell, work_for_the_page
 from annotate_dask.cluster.progress import Progress
-from annotate_dask.export.library import LibraryExport
+from annotate_dask.errors import InputError
+from annotate_dask.export.outcomes import Outcome
+from annotate_dask.export.previews import SidecarPreview
 from annotate_dask.export.results import Results
 from annotate_dask.models.choice import Choice
 from annotate_dask.snapshot.state import Snapshot
@@ -20,10 +23,10 @@ _FOLDERS = "yolo", "voc", "model"
 _FILES = {"csv": "keywords.csv", "coco-objects": "coco.json", "embeddings": "embeddings.parquet"}
 
 
-def export(location: str, folder: str, name: str, dry_run: bool) -> None:
+def export(location: str, folder: str, name: str, dry_run: bool, preview: str | None) -> None:
     """`folder` is the server's own, and holds only the latest export."""
     if name == "xmp":
-        tell(exported=_write_sidecars(Snapshot.open(location), dry_run))
+        _export_sidecars(Snapshot.open(location), dry_run, preview)
         return
     shutil.rmtree(latest := Path(folder, "latest"), ignore_errors=True)
     latest.mkdir()
@@ -34,14 +37,30 @@ def export(location: str, folder: str, name: str, dry_run: bool) -> None:
     tell(exported=Exported(file=Path(out).name))
 
 
-def _write_sidecars(snapshot: Snapshot, dry_run: bool) -> Exported:
-    results = Results(snapshot, Choice(), progress=Progress(), bare_parents=False)
+def _export_sidecars(snapshot: Snapshot, dry_run: bool, previewed: str | None) -> None:
+    """Nothing is written unless the changes are still those of the preview with this id."""
+    revision = snapshot.revision()
+    preview = SidecarPreview(Results(snapshot, Choice(), progress=Progress(), bare_parents=False))
+    if dry_run:
+        exported = _summary(preview.outcomes)
+        exported.dry_run, exported.preview, exported.revision = True, preview.id, revision
+    elif previewed in (None, preview.id):
+        exported = _summary(preview.write())
+        exported.outdated = preview.was_overtaken
+        exported.preview = previewed if exported.outdated else None
+    else:
+        tell(exported=Exported(preview=previewed, outdated=True))
+        raise InputError("no sidecar was written, because the preview is out of date")
+    tell(exported=exported)
+
+
+def _summary(outcomes: Iterable[Outcome]) -> Exported:
     counts, changes = Counter[str](), list[SidecarChange]()
-    for outcome in LibraryExport(snapshot, dry_run=dry_run).write(results):
+    for outcome in outcomes:
         counts[outcome.action] += 1
         if outcome.action not in ("unchanged", "outdated") and len(changes) < MOST_CHANGES:
             changes.append(SidecarChange(**outcome._asdict()))
-    return Exported(dry_run=dry_run, counts=counts, changes=changes)
+    return Exported(counts=counts, changes=changes)
 
 
 if __name__ == "__main__":

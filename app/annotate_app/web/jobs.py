@@ -44,12 +44,19 @@ class SidecarChange(BaseModel):
 
 
 class Exported(BaseModel):
-    """A `file` to download, or the number of sidecars by action, with the first `changes`."""
+    """A `file` to download, or the number of sidecars by action, with the first `changes`.
+
+    A dry run has the id of its `preview`, and the `revision` of the store that it was made from.
+    A write is `outdated` if it was refused, wholly or in part, because its preview no longer held.
+    """
 
     file: str | None = None
     dry_run: bool = False
     counts: dict[str, int] = {}
     changes: list[SidecarChange] = []
+    preview: str | None = None
+    revision: str | None = None
+    outdated: bool = False
 
 
 class News(BaseModel):

@@ -46,8 +46,11 @@ class Pulse(Shape):
 
 
 class ExportOrder(Shape):
+    """With the `preview` that a dry run gave, sidecars are written only as it showed them."""
+
     format: Literal["xmp", "csv", "coco-objects", "yolo", "voc", "embeddings", "model"]
     dry_run: bool = False
+    preview: str | None = Field(None, max_length=64)
 
 
 class Facets(Shape):

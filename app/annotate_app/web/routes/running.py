@@ -69,11 +69,16 @@ def start_run(site: Here) -> RunState:
 
 @router.post("/export", status_code=202)
 def start_export(site: Here, asked: shapes.ExportOrder) -> RunState:
-    """Start `annotate export`. `/api/pulse` follows it."""
+    """Start `annotate export`. `/api/pulse` follows it.
+
+    Sidecars that follow a dry run are held to it, even if the order names no preview.
+    """
     site.collection().snapshot.model()
-    if asked.dry_run and asked.format != "xmp":
+    if (asked.dry_run or asked.preview) and asked.format != "xmp":
         raise InputError("only sidecars have a dry run")
-    if not site.exporting.start(asked.format, asked.dry_run):
+    latest = site.exporting.state().exported
+    preview = asked.preview or (latest.preview if latest else None)
+    if not site.exporting.start(asked.format, asked.dry_run, preview):
         raise InputError("another export is under way")
     return site.exporting.state()
 

@@ -20,7 +20,13 @@ const FORMATS = {
 };
 const ACTIONS = { created: "made", updated: "changed", deleted: "deleted", unchanged: "left as they are", skipped: "skipped" };
 
-const start = (format, dry_run) => write("export", { format, dry_run });
+const start = (format, dry_run, preview) => write("export", { format, dry_run, preview });
+
+const PreviewAgain = ({ children }) => html`
+  <p class="actions">
+    <span class="warning grow">${children}</span>
+    <${Action} class="primary" onClick=${() => start("xmp", true)}>Preview again<//>
+  </p>`;
 
 export function ExportView() {
   useTitle("Export");
@@ -48,16 +54,21 @@ export function ExportView() {
 
 function Outcome({ state, progress, error, exported }) {
   if (state === "running") return html`<p class="actions"><${Progress} of=${progress} label="Exporting" /></p>`;
+  if (state === "failed" && exported?.outdated)
+    return html`<${PreviewAgain}>Nothing was written: keywords or files have changed since the preview.<//>`;
   if (state === "failed") return html`<p class="warning">The export has failed. ${sentence(error)}</p>`;
-  const { file, dry_run, counts, changes } = exported;
+  const { file, dry_run, counts, changes, preview, revision, outdated } = exported;
   if (file) return html`<p>It is ready: <a href="/api/export/${file}" download>Download ${file}</a></p>`;
+  if (dry_run && revision !== pulse.data.revision)
+    return html`<${PreviewAgain}>The preview is out of date: words, answers or the model have changed since.<//>`;
   const summary = Object.entries(ACTIONS).filter(([action]) => counts[action]).map(([action, done]) => `${counts[action].toLocaleString()} ${dry_run ? "would be " : ""}${done}`);
   const nChanges = ["created", "updated", "deleted"].reduce((n, action) => n + (counts[action] ?? 0), 0);
   return html`
     <p class="actions">
       <strong class="grow">${dry_run && "Nothing is written yet. "}Sidecars: ${summary.join(", ") || "none"}.</strong>
-      ${dry_run && nChanges > 0 && html`<${Action} class="primary" onClick=${() => start("xmp", false)}>Write ${count(nChanges, "sidecar")}<//>`}
+      ${dry_run && nChanges > 0 && html`<${Action} class="primary" onClick=${() => start("xmp", false, preview)}>Write ${count(nChanges, "sidecar")}<//>`}
     </p>
+    ${outdated && html`<${PreviewAgain}>Some files changed during the export, and were left as they are.<//>`}
     ${changes.length > 0 && html`
       <ul class="changes" tabindex="0" aria-label="Changes">
         ${changes.map(({ path, added, removed, reason }) => html`
