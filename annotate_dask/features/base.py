@@ -46,8 +46,8 @@ class FeatureSet(Kinded, ABC):
         """Learn or fetch what describing needs. `sample` holds URLs of the first source."""
 
     @classmethod
-    def check(cls, settings: Settings) -> None:
-        """Raise at once if `prepare` could not succeed."""
+    def check(cls, settings: Settings, *, hurried: bool = False) -> None:
+        """Raise at once if `prepare` could not succeed. If `hurried`, wait less for a network."""
 
     def write_beside(self, record: Record) -> None:
         """Store what belongs to the set, but is not needed for describing."""

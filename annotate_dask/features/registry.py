@@ -62,10 +62,10 @@ def has_codebooks(features: str) -> bool:
     return any(KINDS[kind].has_codebooks for kind in kinds_in(features))
 
 
-def check_settings(kind: str, settings: Settings) -> None:
+def check_settings(kind: str, settings: Settings, *, hurried: bool = False) -> None:
     """Only what needs no codebooks has weights that may be out of reach."""
     if not KINDS[kind].has_codebooks:
-        feature_set(kind).check(settings)
+        feature_set(kind).check(settings, hurried=hurried)
 
 
 def feature_set(kind: str) -> type[FeatureSet]:

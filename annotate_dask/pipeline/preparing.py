@@ -29,6 +29,8 @@ def prepare_features(work: Work, request: Request, snapshot: Snapshot, scan: Sca
     A new store's are published at once. An old one answers as before until the run has ended.
     """
     had = kinds_in(snapshot.manifest.features)
+    if request.policy.learns:
+        snapshot = snapshot.replace(awaits_language=request.awaits_language)
     if not had:
         snapshot = work.move_pointer(snapshot)
     files = scan.with_other_files(snapshot.catalogue)

@@ -10,19 +10,21 @@ from typing import Any, NamedTuple
 from annotate_dask.annotators.registry import MODELS
 from annotate_dask.errors import InputError, WeightsOutOfReach, check_name
 from annotate_dask.features import registry
-from annotate_dask.features.registry import KINDS, given_by, kinds_in
+from annotate_dask.features.registry import KINDS, WITHOUT_LANGUAGE, given_by, kinds_in
 from annotate_dask.pipeline import source_checks
 from annotate_dask.settings import FIXED_BY_SHARDS, Settings
 from annotate_dask.snapshot.state import Snapshot
 from annotate_dask.sources.listing import Source, source_location
 from annotate_storage import Store
 from annotate_storage.passwords import in_json, take_password
+from annotate_storage.runs import latest_runs
 
 NO_LANGUAGE = (
-    "SigLIP 2's weights could not be downloaded, so this store starts with dinov2 alone, and knows "
-    "no language. To add it, run once with a network and `--features dinov2+siglip2`, or also give "
-    "`--set siglip2_model=FOLDER`."
+    "This store knows no language yet, so it suggests less well and cannot search for free text: "
+    "{reason}. Each run tries to add language. To do without it, run once with `--features dinov2`."
 )
+#: How the note began that release 0.2.0 left in the record of such a store's first run.
+_FORMAT_2_NO_LANGUAGE = "SigLIP 2's weights could not be downloaded"
 
 
 class Policy(NamedTuple):
@@ -87,7 +89,8 @@ class Asked:
 class Request:
     """What was `asked`, completed from the `base` that it changes.
 
-    `models` are the names to train, or to use.
+    `models` are the names to train, or to use. A request `awaits_language` if it has to do without
+    the language that it would have had by default.
     """
 
     asked: Asked
@@ -97,13 +100,14 @@ class Request:
     feature_set: str
     models: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    awaits_language: bool = False
 
     @classmethod
     def check(cls, asked: Asked, base: Snapshot | None = None) -> Request:
         for name in asked.models or ():
             check_name("model", name, MODELS)
         base = base or asked.open_store()
-        chosen = asked.features or base.manifest.feature_set
+        chosen = asked.features or _chosen_features(asked, base)
         feature_set = chosen or registry.DEFAULT_FEATURES
         check_name("feature set", feature_set, registry.FEATURES)
         if asked.rebuild_codebooks and not registry.has_codebooks(feature_set):
@@ -117,15 +121,26 @@ class Request:
                 f"words without examples need language, which {feature_set} features lack: add "
                 f"--features {registry.DEFAULT_FEATURES}, or drop them with --set words="
             )
-        for kind in (k for k in kinds_in(feature_set) if k not in kinds_in(base.manifest.features)):
+        return request._with_weights_checked(may_lack_language=not chosen)
+
+    def _with_weights_checked(self, may_lack_language: bool) -> Request:
+        """Fetch the weights that the store lacks. Without SigLIP's, go on without language."""
+        had = kinds_in(self.base.manifest.features)
+        for kind in (kind for kind in kinds_in(self.feature_set) if kind not in had):
+            is_named = any((self.asked.settings or {}).get(name) for name in KINDS[kind].settings)
+            is_needed = self.settings.words or is_named or kind in kinds_in(WITHOUT_LANGUAGE)
+            is_optional = may_lack_language and not is_needed
             try:
-                registry.check_settings(kind, settings)
-            except WeightsOutOfReach:
-                is_needed = settings.words or settings.model_fields_set & set(KINDS[kind].settings)
-                if chosen or is_needed or kind in kinds_in(registry.WITHOUT_LANGUAGE):
+                registry.check_settings(kind, self.settings, hurried=is_optional and bool(had))
+            except (WeightsOutOfReach, OSError) as error:
+                if not is_optional:
                     raise
-                return replace(request, feature_set=registry.WITHOUT_LANGUAGE, notes=(NO_LANGUAGE,))
-        return request
+                reason = error.strerror if isinstance(error, OSError) else error.__cause__ or error
+                notes = (NO_LANGUAGE.format(reason=reason),)
+                return replace(
+                    self, feature_set=WITHOUT_LANGUAGE, notes=notes, awaits_language=True
+                )
+        return self
 
     @property
     def policy(self) -> Policy:
@@ -151,6 +166,23 @@ class Request:
             return []
         words = {name: self.base.model(name).card.vocabulary for name in self.models}
         return source_checks.check_answers(source, self.settings, words)
+
+
+def _chosen_features(asked: Asked, base: Snapshot) -> str | None:
+    """The store's feature set, or None if a command that learns is to try the default one."""
+    return None if asked.policy.learns and _awaits_language(base) else base.manifest.feature_set
+
+
+def _awaits_language(base: Snapshot) -> bool:
+    """Whether the store is without language by accident, and not by someone's choice."""
+    manifest = base.manifest
+    if manifest.awaits_language is not None or manifest.feature_set != WITHOUT_LANGUAGE:
+        return bool(manifest.awaits_language)
+    # A store that has had language since has dropped it on purpose.
+    if any(map(registry.language_part, base.store.children(registry.FOLDER))):
+        return False
+    notes = (note for run in latest_runs(base.store) for note in run.notes)
+    return any(note.startswith(_FORMAT_2_NO_LANGUAGE) for note in notes)
 
 
 def _settings(asked: Asked, base: Snapshot, feature_set: str) -> Settings:

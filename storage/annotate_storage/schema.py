@@ -50,6 +50,9 @@ class Manifest(BaseModel):
     # The name that `--features` takes, and the records of its parts, joined by +.
     feature_set: str | None = None
     features: str = ""
+    # It lacks language only because the weights were out of reach, so each run tries to add it.
+    # Formats 1 and 2 did not record this.
+    awaits_language: bool | None = None
     likeness: str | None = None
     vectors: str | None = None
     catalogue: str | None = None

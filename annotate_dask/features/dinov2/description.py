@@ -61,8 +61,8 @@ class Dinov2Features(FeatureSet, kind="dinov2"):
         )
 
     @classmethod
-    def check(cls, settings: Settings) -> None:
-        DINOV2.locate(settings.dinov2_model)
+    def check(cls, settings: Settings, *, hurried: bool = False) -> None:
+        DINOV2.locate(settings.dinov2_model, hurried=hurried)
 
     @property
     def layouts(self) -> dict[Level, Layout]:

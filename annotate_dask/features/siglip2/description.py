@@ -39,8 +39,8 @@ class Siglip2Features(FeatureSet, kind="siglip2"):
     graph: NDArray[np.uint8]
 
     @classmethod
-    def check(cls, settings: Settings) -> None:
-        SIGLIP2.locate(settings.siglip2_model)
+    def check(cls, settings: Settings, *, hurried: bool = False) -> None:
+        SIGLIP2.locate(settings.siglip2_model, hurried=hurried)
 
     @classmethod
     def prepare(cls, sample: Sharded[list[str]], settings: Settings) -> Self:
