@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from prefect import Flow
 
-from annotate_storage.passwords import hide_passwords, in_json
+from annotate_storage.passwords import in_json, split_password
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -16,7 +16,8 @@ T = TypeVar("T")
 class _FlowWithoutPasswords(Flow[P, T]):
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """Prefect sends the result to its server. The flow's function gets the originals."""
-        return dict(in_json(super().serialize_parameters(parameters), hide_passwords))
+        serialized = super().serialize_parameters(parameters)
+        return dict(in_json(serialized, lambda text: split_password(text)[0]))
 
 
 def flow(**options: Any) -> Callable[[Callable[P, T]], Flow[P, T]]:

@@ -19,13 +19,18 @@ from annotate_storage.disk import rename
 
 _PROTOCOL = r"[a-zA-Z][a-zA-Z0-9+]+://"
 _USER = r"[^/:\[\n]*"
-# People type passwords without percent-encoding, so one may hold any of / # ? : and @.
-_PASSWORD = r"[^@\n]*(?:@[^/\s]*)?"
+_HOST = r"(?:[^/@:#?\s\[]+|\[[^\]]*\])(?::\d*)?"
+# People type passwords without percent-encoding, so one may hold any of / # ? : and @. It ends at
+# the first @ that a host and a path follow, or else at the last @ before a slash or the end.
+_PASSWORD = rf".*?(?=@{_HOST}/)|[^/\n]*(?=@)|.*?(?=@)"
 _LOGIN = re.compile(rf"{_PROTOCOL}[^/]*")
 # Digits and then a slash are a port, even if the path has an @.
-_IN_URL = re.compile(rf"({_PROTOCOL}{_USER}):(?!\d*/)({_PASSWORD})(?=@)")
-# In a sentence, a port may also be followed by punctuation or a space.
-_IN_TEXT = re.compile(rf"(://{_USER}):(?!\d*(?:/|[:,.;'\")]*\s)){_PASSWORD}(?=@)")
+_IN_URL = re.compile(rf"({_PROTOCOL}{_USER}):(?!\d*/)({_PASSWORD})")
+# In a sentence, punctuation or a space may follow a port too. Our own advice spells out PASSWORD.
+_IN_TEXT = re.compile(
+    rf"(://{_USER}):(?!\d*/|PASSWORD@)"
+    rf"(?:[^/\n]*(?=@{_HOST}/)|(?!\d*[:,.;'\")]*\s)(?:[^/\n]*|\S*?)(?=@))"
+)
 _SAVED_LINE = re.compile(rf"({_PROTOCOL}{_USER}):(.*)(@[^/@]*)/?")
 _HEADING = "# The passwords of annotate-dask's sources, one a line: ftp://USER:PASSWORD@HOST\n"
 
@@ -59,7 +64,7 @@ def with_password(login: str, password: str) -> str:
 
 def hide_passwords(text: str) -> str:
     """Remove the password of every URL in a message."""
-    return _IN_TEXT.sub(r"\1", split_password(text)[0]) if "@" in text else text
+    return _IN_TEXT.sub(r"\1", text) if "@" in text else text
 
 
 def in_json(value: Any, change: Callable[[str], str]) -> Any:
