@@ -2,15 +2,9 @@
 
 from collections.abc import Iterable
 
-from annotate_storage.passwords import hide_passwords
-
 
 class InputError(ValueError):
     """Bad input or usage. The message is one line that names the file or setting and the cause."""
-
-    def __init__(self, *arguments: object) -> None:
-        # Messages quote what people typed, and end up in logs and in the records of runs.
-        super().__init__(*(hide_passwords(a) if isinstance(a, str) else a for a in arguments))
 
 
 class LoginFailed(InputError):

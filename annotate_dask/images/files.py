@@ -20,7 +20,13 @@ import fsspec
 from annotate_dask.errors import InputError, LoginFailed, UnreadableImage
 from annotate_dask.images.replacing import replacing
 from annotate_storage.filesystems import filesystem_of, is_on_a_server
-from annotate_storage.passwords import LoginError, login_of, split_password, take_password
+from annotate_storage.passwords import (
+    LoginError,
+    hide_passwords,
+    login_of,
+    split_password,
+    take_password,
+)
 
 NO_SUCH_FILE = "no such file"
 _PROTOCOL = re.compile(r"([a-z][a-z0-9+]+)://")
@@ -172,5 +178,6 @@ def naming(url: str) -> Iterator[None]:
         # Each object store's client has errors of its own.
         if not isinstance(error, InputError) and not is_remote(to_path(url)):
             raise
-        name = printable(to_path(split_password(url)[0]))
-        raise InputError(" ".join(f"{name}: {error}".splitlines())) from error
+        # The reason may quote a URL too, such as a cell of a table.
+        message = f"{printable(to_path(split_password(url)[0]))}: {hide_passwords(str(error))}"
+        raise InputError(" ".join(message.splitlines())) from error

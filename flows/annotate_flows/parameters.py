@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from prefect import Flow
 
-from annotate_storage.passwords import in_json, split_password
+from annotate_storage.passwords import in_json, split_password, take_password
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -15,9 +15,13 @@ T = TypeVar("T")
 
 class _FlowWithoutPasswords(Flow[P, T]):
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """Prefect sends the result to its server. The flow's function gets the originals."""
+        """Prefect sends the result to its server."""
         serialized = super().serialize_parameters(parameters)
         return dict(in_json(serialized, lambda text: split_password(text)[0]))
+
+    def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """The flow's function gets the result, so none of its errors can quote a password."""
+        return super().validate_parameters(in_json(parameters, take_password))
 
 
 def flow(**options: Any) -> Callable[[Callable[P, T]], Flow[P, T]]:

@@ -3,6 +3,7 @@
 import json
 import stat
 import sys
+from functools import partial
 
 import pyarrow.parquet as pq
 import pytest
@@ -100,7 +101,11 @@ def test_a_password_that_cannot_be_saved_serves_this_command(ftp, home, capsys):
 
 def test_no_error_shows_the_password(ftp, tmp_path):
     url = ftp.url("absent", PASSWORD)
-    for attempt in (lambda: harness.run(url, tmp_path / "store"), lambda: Store.at(url)):
+    table = tmp_path / "coco.json"
+    images = [{"id": 1, "file_name": f"{url}.jpg"}]
+    table.write_text(json.dumps({"images": images, "annotations": [], "categories": []}))
+    attempts = [partial(harness.run, source, tmp_path / "store") for source in (url, table)]
+    for attempt in (*attempts, partial(Store.at, url)):
         with pytest.raises((InputError, StoreError), match="/absent") as error:
             attempt()
         assert PASSWORD not in str(error.value)

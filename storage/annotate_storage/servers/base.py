@@ -188,7 +188,7 @@ class FileServer(AbstractFileSystem):
         raise NotImplementedError
 
     def _rename(self, source: str, target: str) -> None:
-        """Raise `FileExistsError` for a refusal that may be due to `target` being there."""
+        """Rename within one folder. A refusal to replace `target` raises `FileExistsError`."""
         raise NotImplementedError
 
 

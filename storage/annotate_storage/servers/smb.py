@@ -2,76 +2,130 @@
 
 from __future__ import annotations
 
+import errno
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import smbclient
 from fsspec.implementations.smb import SMBFileSystem
 from smbprotocol import exceptions
-from smbprotocol.file_info import InfoType
-from smbprotocol.open import (
-    FilePipePrinterAccessMask,
-    SMB2QueryInfoRequest,
-    SMB2QueryInfoResponse,
-    SMB2SetInfoRequest,
-)
+from smbprotocol.file_info import FileRenameInformation, InfoType
+from smbprotocol.header import NtStatus
+from smbprotocol.open import FilePipePrinterAccessMask as Right
+from smbprotocol.open import SMB2QueryInfoRequest, SMB2QueryInfoResponse, SMB2SetInfoRequest
+from smbprotocol.security_descriptor import AccessAllowedAce, AclPacket, SMB2CreateSDBuffer
 
 from annotate_storage.servers.base import FileServer, too_open
 
-_MOST_ACCESS_LIST_BYTES = 65535
-#: The protocol's flag for a file's access list. smbprotocol's name for it varies by version.
-_DACL_SECURITY_INFORMATION = 0x4
+#: The protocol's flags for two parts of a file's security descriptor.
+_OWNER, _ACCESS_LIST = 0x1, 0x4
+_MOST_DESCRIPTOR_BYTES = 65535
+_EDITING = Right.GENERIC_READ | Right.GENERIC_WRITE | Right.DELETE
 
 
 class SmbServer(FileServer, SMBFileSystem):
     login_errors = (exceptions.SMBAuthenticationError, exceptions.LogonFailure)
     other_errors = (exceptions.SMBException,)
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if self.password:
+            # smbclient reuses a user's open session, and so would accept any password.
+            apart: dict[str, Any] = {}
+            try:
+                login = self.host, self.username, self.password, self._port, self.encrypt
+                smbclient.register_session(*login, connection_cache=apart)
+            finally:
+                smbclient.reset_connection_cache(fail_on_error=False, connection_cache=apart)
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        with super()._plain_errors():
+            try:
+                yield
+            except exceptions.SMBOSError as error:
+                # smbclient has no error number for this.
+                if error.ntstatus == NtStatus.STATUS_ACCESS_DENIED:
+                    raise PermissionError(errno.EACCES, "Permission denied") from None
+                raise
+
     def _reconnect_if_lost(self) -> None:
         self._connect()  # It reuses a session that is still open.
 
     def _copy_access(self, model: str, draft: str, is_new: bool) -> None:
-        """Copy the access list. Samba keeps a file's mode in step with that."""
-        wanted = self._access_list(model)
-        if wanted is None or wanted == self._access_list(draft):
+        """Copy the access list, which Samba maps to and from a file's Unix permissions."""
+        wanted = self._security(model, _ACCESS_LIST)
+        if wanted is None or wanted == self._security(draft, _ACCESS_LIST):
             return
-        request = SMB2SetInfoRequest()
-        request["buffer"] = wanted
+        self._set_access_list(draft, wanted)
         try:
-            self._ask_about_access(draft, request, FilePipePrinterAccessMask.WRITE_DAC)
-        except (OSError, exceptions.SMBResponseException):
-            raise too_open() from None
+            self._require_writable(draft)
+        except PermissionError:
+            # Originals are often kept read-only, but a sidecar is there to be edited.
+            self._set_access_list(draft, _editable(wanted, self._security(draft, _OWNER)))
 
     def _rename(self, source: str, target: str) -> None:
-        smbclient.replace(self._unc(source), self._unc(target), port=self._port)
+        """`smbclient.replace` would ask to execute the old file, which Samba refuses."""
+        with self._handle(source, Right.DELETE) as handle:
+            # On a DFS share, the name that the handle has begins with the share's.
+            share = handle.tree_connect.share_name.lstrip("\\")
+            above, separator, _ = handle.file_name.removeprefix(f"{share}\\").rpartition("\\")
+            renaming, request = FileRenameInformation(), SMB2SetInfoRequest()
+            renaming["replace_if_exists"] = True
+            renaming["file_name"] = above + separator + posixpath.basename(target)
+            request["info_type"] = renaming.INFO_TYPE
+            request["file_info_class"] = renaming.INFO_CLASS
+            request["buffer"] = renaming
+            _send(handle, request)
 
-    def _access_list(self, path: str) -> bytes | None:
-        """The file's security descriptor, with its access list alone, if the share has those."""
+    def _security(self, path: str, part: int) -> bytes | None:
+        """One part of the file's security descriptor, if the share has those."""
         request, response = SMB2QueryInfoRequest(), SMB2QueryInfoResponse()
-        request["output_buffer_length"] = _MOST_ACCESS_LIST_BYTES
-        try:
-            response.unpack(
-                self._ask_about_access(path, request, FilePipePrinterAccessMask.READ_CONTROL)
-            )
-        except (exceptions.NotSupported, exceptions.InvalidDeviceRequest):
-            return None
+        request["info_type"] = InfoType.SMB2_0_INFO_SECURITY
+        request["additional_information"] = part
+        request["output_buffer_length"] = _MOST_DESCRIPTOR_BYTES
+        with self._handle(path, Right.READ_CONTROL) as handle:
+            try:
+                response.unpack(_send(handle, request))
+            except (exceptions.NotSupported, exceptions.InvalidDeviceRequest):
+                return None
         return bytes(response["buffer"].get_value())
 
-    def _ask_about_access(self, path: str, request: Any, right: int) -> bytes:
-        """Send a request about a file's access list, for which smbclient has no function."""
-        with smbclient.open_file(
-            self._unc(path),
-            "rb",
-            buffering=0,
-            share_access="rwd",
-            desired_access=right,
-            port=self._port,
-        ) as file:
-            handle, tree = file.fd, file.fd.tree_connect
-            request["info_type"] = InfoType.SMB2_0_INFO_SECURITY
-            request["additional_information"] = _DACL_SECURITY_INFORMATION
-            request["file_id"] = handle.file_id
-            sent = handle.connection.send(request, tree.session.session_id, tree.tree_connect_id)
-            return bytes(handle.connection.receive(sent)["data"].get_value())
+    def _set_access_list(self, path: str, descriptor: bytes) -> None:
+        request = SMB2SetInfoRequest()
+        request["info_type"] = InfoType.SMB2_0_INFO_SECURITY
+        request["additional_information"] = _ACCESS_LIST
+        request["buffer"] = descriptor
+        try:
+            with self._handle(path, Right.WRITE_DAC) as handle:
+                _send(handle, request)
+        except (exceptions.SMBOSError, exceptions.SMBResponseException):
+            raise too_open() from None
 
-    def _unc(self, path: str) -> str:
-        return f"//{self.host}{path}".replace("/", "\\")
+    @contextmanager
+    def _handle(self, path: str, right: int) -> Iterator[Any]:
+        """smbprotocol's handle of a file, for the requests for which smbclient has no function."""
+        name = f"//{self.host}{path}".replace("/", "\\")
+        options = {"share_access": "rwd", "desired_access": right, "port": self._port}
+        with smbclient.open_file(name, "rb", buffering=0, **options) as file:
+            yield file.fd
+
+
+def _send(handle: Any, request: Any) -> bytes:
+    request["file_id"], tree = handle.file_id, handle.tree_connect
+    sent = handle.connection.send(request, tree.session.session_id, tree.tree_connect_id)
+    return bytes(handle.connection.receive(sent)["data"].get_value())
+
+
+def _editable(with_access_list: bytes, with_owner: bytes | None) -> bytes:
+    """The first security descriptor, changed so that the owner in the second may edit the file."""
+    descriptor, owned = SMB2CreateSDBuffer(), SMB2CreateSDBuffer()
+    descriptor.unpack(with_access_list)
+    owned.unpack(with_owner)
+    entry, entries = AccessAllowedAce(), AclPacket()
+    entry["mask"], entry["sid"] = _EDITING, owned.get_owner()
+    entries["aces"] = [entry, *descriptor.get_dacl()["aces"].get_value()]
+    descriptor.set_dacl(entries)
+    return bytes(descriptor.pack())
