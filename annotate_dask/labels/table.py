@@ -20,6 +20,7 @@ from annotate_dask.labels.vocabulary import Vocabulary
 from annotate_dask.models.partial_labels import PartialLabels
 from annotate_dask.settings import Settings
 from annotate_storage.catalogue import Catalogue
+from annotate_storage.journal import arrival_times
 from annotate_storage.keys import picture_keys
 from annotate_storage.schema import FROM_ZERO, LISTS
 from annotate_storage.tables import among, frame, joined, where
@@ -48,8 +49,8 @@ class LabelTable:
     """One row for each picture and word on which anyone has spoken.
 
     `word` is an id. The word is `listed` if a source's keyword list has it, and `decided` if a
-    person answered on this very word, at a `time`. `source` is the first that gave it, if any.
-    What the lack of a row means, `matrix` says.
+    person answered on this very word. `time` is when that answer reached the store. `source` is the
+    first that gave it, if any. What the lack of a row means, `matrix` says.
     """
 
     def __init__(
@@ -191,7 +192,8 @@ class LabelReader:
             return last[2]
         edits = last[1] if last and last[0][2] is word_edits else Edits.of(word_edits)
         standing = decisions.dropna(subset="present").drop_duplicates("key")
-        sources = self._of_sources(tuple(zip(standing.key, standing.keyword, strict=True)), edits)
+        decided = tuple(zip(standing.key, standing.keyword, strict=True))
+        sources = self._of_sources(decided, _loaded_words(journals), edits)
         table = self._table(sources, decisions)
         if len(answered := checks.dropna(subset="present").drop(columns="scope")):
             both = joined(decisions, answered).sort_values("time", kind="stable")
@@ -209,8 +211,12 @@ class LabelReader:
         shown = answers[among(answers.picture, files[among(files, answers.picture)])]
         return LabelTable(sources, shown, without_checks)
 
-    def _read_sources(self, decided: Sequence[tuple[str, str]], edits: Edits) -> _Sources:
+    def _read_sources(
+        self, decided: Sequence[tuple[str, str]], loaded: Sequence[tuple[str, str]], edits: Edits
+    ) -> _Sources:
         given, known = self._catalogue.keywords, dict(self._catalogue.words.to_numpy().tolist())
+        # Answers may be loaded before the photos are taken in. Their words keep their ids then.
+        known |= {word: keyword for word, keyword in loaded if word not in known}
         counts = given.keyword.value_counts().to_dict()
         vocabulary = Vocabulary(counts, dict(decided), known, self._settings, edits)
         rows = _in_words(given, "keyword", {k: vocabulary.lineage(k) for k in counts})
@@ -228,6 +234,12 @@ class LabelReader:
         return _Sources(vocabulary, rows[columns], rest[rest.origin != FROM_ZERO])
 
 
+def _loaded_words(journals: Sequence[pd.DataFrame]) -> tuple[tuple[str, str], ...]:
+    """The id and the keyword of each word that came with saved answers."""
+    loaded = (rows[rows.loaded > 0].drop_duplicates("key") for rows in journals)
+    return tuple(sorted({(row.key, row.keyword) for rows in loaded for row in rows.itertuples()}))
+
+
 def _answers(decisions: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:
     """The decisions that stand, after the parents that they imply."""
     words = decisions[["key", "keyword"]].drop_duplicates("key").to_numpy().tolist()
@@ -238,7 +250,7 @@ def _answers(decisions: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:
     own = own.dropna(subset="present").astype({"present": bool})
     implied = rows[~rows.decided & rows.decision.isin(own.decision[own.present])]
     both = joined(own.iloc[:0], implied.assign(present=True), own)
-    return both.assign(listed=False, source="")[_COLUMNS]
+    return both.assign(listed=False, source="", time=arrival_times(both))[_COLUMNS]
 
 
 def _in_words(rows: pd.DataFrame, by: str, lineages: dict[str, tuple[str, ...]]) -> pd.DataFrame:

@@ -71,7 +71,7 @@ def draw(collection: Collection, size: int = USUAL_SIZE, word: str | None = None
             for picture, key in zip(pairs.pictures[pairs.rows[chosen]], ids, strict=True)
         ]
         if checks:
-            CHECKS.add(snapshot.store, checks)
+            CHECKS.add_placeholders(snapshot.store, checks)
     return open_questions(collection, word)[:size]
 
 

@@ -4,6 +4,7 @@ import pandas as pd
 
 from annotate_dask.snapshot.state import Snapshot
 from annotate_storage.decisions import DECISIONS, WORD_EDITS
+from annotate_storage.journal import arrival_times
 from annotate_storage.runs import latest_runs
 from annotate_storage.tables import among
 
@@ -13,9 +14,8 @@ def count_untrained(snapshot: Snapshot) -> int:
     store, model = snapshot.store, snapshot.default_model
     runs = (run for run in latest_runs(store) if run.command in ("run", "train") and not run.error)
     since = next((pd.Timestamp(run.started).value for run in runs), 0)
-    new, edits = (
-        rows[rows.time > since] for rows in (DECISIONS.latest(store), WORD_EDITS.latest(store))
-    )
+    journals = DECISIONS.latest(store), WORD_EDITS.latest(store)
+    new, edits = (rows[arrival_times(rows) > since] for rows in journals)
     withdrawn = new[new.present.isna()]
     count = len(new) - len(withdrawn) + int(edits.aspect.isin(["merged", "search_only"]).sum())
     if model and len(withdrawn):

@@ -31,6 +31,7 @@ for other in (
     asking.explain,
     curating.words,
     curating.check,
+    curating.answers,
     asking.audit,
     asking.duplicates,
     computing.evaluate,

@@ -15,7 +15,7 @@ from annotate_dask.errors import InputError
 from annotate_dask.export import arrays, tables
 from annotate_dask.export.results import Results
 from annotate_dask.models.choice import Choice
-from annotate_dask.review import checking, tidying
+from annotate_dask.review import checking, loading, saving, setting_aside, tidying
 from annotate_dask.review.proposals import Proposal, propose
 from annotate_dask.review.words import WordReport, list_words
 from annotate_dask.search import auditing
@@ -247,6 +247,21 @@ class Library:
     def check_reports(self) -> list[checking.Report]:
         """The precision and recall by each spot check, `before` its correction and `now`."""
         return checking.reports(self._collection)
+
+    def save_answers(self, file: str | os.PathLike[str]) -> saving.Saved:
+        """Write all decisions, spot checks and changes of words to a file, as a backup.
+
+        The result counts them, and lists what was `unreadable` in a damaged store.
+        """
+        return saving.save_answers(self._location, os.fspath(file))
+
+    def load_answers(self, file: str | os.PathLike[str]) -> loading.Loaded:
+        """Add saved answers to the store, all or none. Of two answers, the later stands."""
+        return loading.load_answers(self._location, os.fspath(file))
+
+    def set_aside_damaged_answers(self) -> list[setting_aside.SetAside]:
+        """Go on without the damaged files of answers. Returns where each is kept, and the loss."""
+        return setting_aside.set_aside_damaged(self._location)
 
     @property
     def _collection(self) -> Collection:

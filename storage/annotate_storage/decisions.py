@@ -8,26 +8,29 @@ from typing import Literal, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from annotate_storage.journal import Journal
+from annotate_storage.journal import TIMES, Journal
 from annotate_storage.store import Store
 
 _WORD = [("key", pa.string()), ("keyword", pa.string())]
 _LABEL = [("picture", pa.string()), *_WORD, ("present", pa.bool_())]
-_TIME = ("time", pa.int64())
 
-DECISIONS = Journal("decisions", pa.schema([*_LABEL, _TIME]), ("picture", "key"))
+DECISIONS = Journal("decisions", pa.schema([*_LABEL, *TIMES]), ("picture", "key"))
 CHECKS = Journal(
-    "checks", pa.schema([*_LABEL, ("scope", pa.string()), _TIME]), ("picture", "key", "scope")
+    "checks", pa.schema([*_LABEL, ("scope", pa.string()), *TIMES]), ("picture", "key", "scope")
 )
 #: The scope of a check that is not of one word, and the answers from which a check counts.
 ALL_WORDS, FEWEST_ANSWERS = "", 20
 WORD_EDITS = Journal(
     "word-edits",
-    pa.schema([*_WORD, ("aspect", pa.string()), ("value", pa.string()), _TIME]),
+    pa.schema([*_WORD, ("aspect", pa.string()), ("value", pa.string()), *TIMES]),
     ("key", "aspect"),
 )
+JOURNALS = (DECISIONS, CHECKS, WORD_EDITS)
 
 Aspect = Literal["merged", "name", "search_only", "threshold"]
+#: The aspect of a row that changes nothing. It gives the keyword of a word that a loaded merge
+#: leads to, and that the store has yet to meet.
+MERGE_TARGET = "merge_target"
 
 
 class Decision(NamedTuple):

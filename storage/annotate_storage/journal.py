@@ -15,18 +15,35 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from annotate_storage.store import Store, StoreError, new_id
+from annotate_storage.store import Damaged, Store, StoreError, new_id
 
 T = TypeVar("T")
 
 MOST_FILES = 32
+#: The folder for damaged files. Nothing reads or removes them.
+SET_ASIDE = "set-aside"
+#: The last columns of every journal, in nanoseconds since 1970. `time` is when a person said it.
+#: `loaded` is when the row came from a file of saved answers, or 0 if it was said in this store.
+TIMES = [("time", pa.int64()), ("loaded", pa.int64())]
+#: A lower `time` is the serial number of a placeholder, which any other row outweighs.
+FIRST_REAL_TIME = 10**12
+
+
+class DamagedJournal(Damaged):
+    """A file of people's answers cannot be read."""
+
+    def __str__(self) -> str:
+        return (
+            f"{super().__str__()}. It holds people's answers. Put back a copy of it, or go on "
+            "without it: `annotate answers --set-aside` keeps the file, and says what may be lost"
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Journal:
-    """The last column of `schema` is `time`, in nanoseconds since 1970."""
+    """A folder of rows, each on a `subject` that some columns name. `schema` ends with `TIMES`."""
 
     folder: str
     schema: pa.Schema
@@ -40,20 +57,49 @@ class Journal:
         return self._read(store)[1]
 
     def add(self, store: Store, rows: Iterable[Sequence[Any]]) -> None:
-        """Store a batch of rows without their time, whole or not at all."""
-        if len(self._list(store)) >= MOST_FILES:
-            self.merge(store)
-        earlier = self.latest(store)
+        """Store a batch of rows without their times, whole or not at all."""
+        times = self._times_before_adding(store)
         # A clock that was set back must not put an undo before what it undoes.
-        now = max(time.time_ns(), int(earlier.time.max()) + 1 if len(earlier) else 0)
-        self.write(store, pd.DataFrame(rows, columns=self.schema.names[:-1]).assign(time=now))
+        self._add_at(store, rows, max(time.time_ns(), times.max(initial=0) + 1, FIRST_REAL_TIME))
+
+    def add_placeholders(self, store: Store, rows: Iterable[Sequence[Any]]) -> None:
+        """Store rows that never replace what a person has said, here or in saved answers."""
+        times = self._times_before_adding(store)
+        self._add_at(store, rows, times[times < FIRST_REAL_TIME].max(initial=0) + 1)
 
     def write(self, store: Store, rows: pd.DataFrame) -> str:
         """Store rows that have their time already. Returns the new file's name."""
-        name = f"{new_id()}.parquet"
-        table = pa.Table.from_pandas(rows, self.schema, preserve_index=False)
+        name, schema = f"{new_id()}.parquet", self.schema
+        if "loaded" not in rows or not rows.loaded.any():
+            schema = schema.remove(schema.get_field_index("loaded"))
+        table = pa.Table.from_pandas(rows, schema, preserve_index=False)
         store.write_table(f"{self.folder}/{name}", table)
         return name
+
+    def salvage(self, store: Store) -> tuple[pd.DataFrame, list[DamagedJournal]]:
+        """Read all files afresh. Returns `latest` of the sound ones, and each other's error."""
+        while True:
+            names, tables, damage = self._list(store), [], []
+            for name in names:
+                try:
+                    tables.append(self._read_file(store, name))
+                except DamagedJournal as error:
+                    damage.append(error)
+            # A file that another writer has merged away is not damaged.
+            if not damage or names == self._list(store):
+                return self._settle(tables), damage
+
+    def set_aside(self, store: Store) -> dict[str, DamagedJournal]:
+        """Move the damaged files out of the journal. Returns their errors, by their new paths."""
+        moved = {}
+        for error in self.salvage(store)[1]:
+            path = f"{SET_ASIDE}/{error.path}"
+            while store.exists(path):
+                path += ".again"
+            store.write_bytes(path, store.fs.cat_file(store.url(error.path)))
+            store.remove(error.path)
+            moved[path] = error
+        return moved
 
     def merge(self, store: Store) -> None:
         """Replace all files by one, which holds the last row on each subject."""
@@ -68,7 +114,7 @@ class Journal:
         """
 
         def remainders(names: Sequence[str]) -> dict[str, pd.DataFrame]:
-            files = {name: _as_frame(_file(store, f"{self.folder}/{name}")) for name in names}
+            files = {name: _as_frame(_file(self, store, name)) for name in names}
             masks = {name: np.asarray(is_dropped(rows), bool) for name, rows in files.items()}
             return {name: files[name][~mask] for name, mask in masks.items() if mask.any()}
 
@@ -101,18 +147,46 @@ class Journal:
     def _list(self, store: Store) -> tuple[str, ...]:
         return tuple(name for name in store.children(self.folder) if name.endswith(".parquet"))
 
+    def _times_before_adding(self, store: Store) -> NDArray[np.int64]:
+        if len(self._list(store)) >= MOST_FILES:
+            self.merge(store)
+        return np.asarray(self.latest(store).time, np.int64)
+
+    def _add_at(self, store: Store, rows: Iterable[Sequence[Any]], now: int) -> None:
+        columns = self.schema.names[: -len(TIMES)]
+        self.write(store, pd.DataFrame(rows, columns=columns).assign(time=now))
+
+    def _read_file(self, store: Store, name: str) -> pa.Table:
+        path = f"{self.folder}/{name}"
+        try:
+            table = store.read_table(path)
+        except Damaged as damage:
+            raise DamagedJournal(store, path, damage.cause.rstrip(". \n")) from None
+        if "loaded" not in table.column_names:
+            table = table.append_column("loaded", pa.array(np.zeros(len(table), np.int64)))
+        if table.schema != self.schema:
+            raise DamagedJournal(store, path, "it has the wrong columns")
+        return table
+
+    def _settle(self, tables: Iterable[pa.Table]) -> pd.DataFrame:
+        table = pa.concat_tables([self.schema.empty_table(), *tables]).sort_by("time")
+        return _as_frame(table).drop_duplicates(list(self.subject), keep="last")
+
+
+def arrival_times(rows: pd.DataFrame) -> pd.Series:
+    """When each row reached this store. A model that is older has not learned from it."""
+    return rows.time.mask(rows.loaded > 0, rows.loaded).astype(np.int64)
+
 
 @lru_cache(maxsize=12)
 def _latest(journal: Journal, store: Store, names: tuple[str, ...]) -> pd.DataFrame:
-    parts = (_file(store, f"{journal.folder}/{name}") for name in names)
-    table = pa.concat_tables([journal.schema.empty_table(), *parts]).sort_by("time")
-    return _as_frame(table).drop_duplicates(list(journal.subject), keep="last")
+    return journal._settle(_file(journal, store, name) for name in names)
+
+
+@lru_cache(maxsize=4 * MOST_FILES)
+def _file(journal: Journal, store: Store, name: str) -> pa.Table:
+    return journal._read_file(store, name)
 
 
 def _as_frame(table: pa.Table) -> pd.DataFrame:
     return table.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get)
-
-
-@lru_cache(maxsize=4 * MOST_FILES)
-def _file(store: Store, path: str) -> pa.Table:
-    return store.read_table(path)

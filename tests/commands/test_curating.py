@@ -164,6 +164,10 @@ def test_a_word_that_fails_is_not_suggested_until_it_gets_a_threshold(store):
         ("check --draw c.csv --size 0", "from 1 to 500"),
         ("check --draw c.csv --word nothing", "unknown word"),
         ("check --answers none.csv", "none.csv: no such file"),
+        ("answers", "give one of --save"),
+        ("answers --save a.json --load b.json", "give one of --save"),
+        ("answers --load none.json", "none.json: no such file"),
+        ("answers --save .", "it is a folder"),
     ],
 )
 def test_bad_input_is_refused_and_changes_nothing(archive, annotate, options, cause):
@@ -220,6 +224,30 @@ def test_a_check_of_one_word_moves_that_word_alone(store):
     assert suggestions(store).keyword.value_counts().equals(before)
 
 
+def test_a_damaged_file_of_answers_is_set_aside_and_restored(store, tmp_path, annotate):
+    picture = rank(harness.collection(store), "grass", 1)[0].picture
+    decide(harness.collection(store), [Answer(picture, "grass", False)])
+    Library(store).rename_word("grass", "lawn")
+    assert "Saved 1 decision," in annotate("answers", "--store", store, "--save", "good.json")[2]
+    damaged = shutil.copytree(store, tmp_path / "damaged")
+    (file,) = (damaged / "decisions").iterdir()
+    file.write_bytes(file.read_bytes()[:-1])
+
+    def answers(*options):
+        status, _, said = annotate("answers", "--store", damaged, *options)
+        assert status == 0, said
+        return said
+
+    assert "annotate answers --set-aside" in annotate("words", "--store", damaged)[2]
+    said = answers("--save", "rest.json")
+    assert "0 decisions, 0 spot check questions and 1 word change" in said
+    assert file.name in said
+    assert "may be lost" in answers("--set-aside")
+    assert annotate("words", "--store", damaged)[0] == 0
+    assert "Loaded 1 decision," in answers("--load", "good.json")
+    assert Library(damaged).keywords().equals(Library(store).keywords())
+
+
 def test_the_api_tidies_and_checks(store):
     with (
         servers.serving(store) as server,
@@ -241,6 +269,15 @@ def test_the_api_tidies_and_checks(store):
         assert api.get("/checks").json() == []
         (report,) = api.post("/checks/answers", json={"answers": answers}).json()
         assert (report["answers"], report["change"]) == (5, 1)
+
+        saved = api.get("/answers/file").content
+        (file,) = (store / "word-edits").iterdir()
+        file.rename(store / "word-edits" / "cut.parquet").write_bytes(b"PAR1")
+        assert api.get("/words").status_code == 503
+        assert api.post("/answers/set-aside").json()[0]["file"] == "word-edits/cut.parquet"
+        assert api.post("/answers/file", content=saved[:-5]).status_code == 400
+        assert api.post("/answers/file", content=saved).json()["word_changes"] == 1
+        assert "2019" not in {word["keyword"] for word in api.get("/words").json()}
 
 
 def test_audit_blames_the_copy_that_gave_the_wrong_word(

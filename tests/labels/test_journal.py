@@ -1,11 +1,13 @@
 """The journals that hold people's answers: dropping rows, and going on without a damaged file."""
 
+import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from annotate_storage import Store
+from annotate_app.notebook import Library
+from annotate_storage import Store, StoreError
 from annotate_storage.decisions import DECISIONS, Decision
 from annotate_storage.journal import Journal
 from annotate_storage.schema import Manifest
@@ -76,3 +78,27 @@ def test_a_merge_that_is_under_way_does_not_bring_dropped_rows_back(store, monke
     before_next_write(monkeypatch, lambda: drop_gone(store))
     DECISIONS.merge(store)
     assert pictures_on_disk(store) == {"kept", "other"}
+
+
+DAMAGES = {
+    "emptied": lambda data: b"",
+    "cut": lambda data: data[:-1],
+    "flipped": lambda data: data[:40] + bytes([data[40] ^ 1]) + data[41:],
+    "another table": lambda data: pd.DataFrame({"picture": ["a"]}).to_parquet(),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_file_is_an_error_until_it_is_set_aside(store, tmp_path, damage):
+    copy = Store.at(shutil.copytree(store.location, tmp_path / "copy"))
+    (file,) = (file for file in files(copy) if "other" in set(pd.read_parquet(file).picture))
+    file.write_bytes(content := DAMAGES[damage](file.read_bytes()))
+    with pytest.raises(StoreError, match=f"(?s){file.name}.*annotate answers --set-aside"):
+        DECISIONS.latest(copy)
+
+    (moved,) = Library(copy.location).set_aside_damaged_answers()
+    assert moved.file == f"decisions/{file.name}"
+    assert "decisions made up to 20" in moved.loss
+    assert Path(copy.url(moved.kept_as)).read_bytes() == content
+    assert set(DECISIONS.latest(copy).picture) == {"gone", "kept"}
+    assert Library(copy.location).set_aside_damaged_answers() == []

@@ -2,12 +2,15 @@
 
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
 from annotate_app.web import shapes
 from annotate_app.web.routes.parameters import Few, Here, Pictures
 from annotate_app.web.shapes import Keyword
-from annotate_dask.review import checking, teaching
+from annotate_dask.review import checking, loading, saving, teaching
+from annotate_dask.review.answers_file import AnswersFile
+from annotate_dask.review.setting_aside import SetAside, set_aside_damaged
 
 router = APIRouter(prefix="/api")
 
@@ -27,6 +30,33 @@ def questions(
 def answers(site: Here, word: Keyword, picture: Pictures = ()) -> Any:
     """What people have said of a word, which may be new."""
     return teaching.answers_on(site.collection(), word, picture)
+
+
+@router.get("/answers/file")
+def save_answers(site: Here) -> Response:
+    """The file of `annotate answers --save`."""
+    content = saving.collect_answers(site.store).to_bytes()
+    headers = {"Content-Disposition": 'attachment; filename="answers.json"'}
+    return Response(content, media_type="application/json", headers=headers)
+
+
+@router.post("/answers/file")
+async def load_answers(site: Here, request: Request) -> dict[str, Any]:
+    """As `annotate answers --load`, with the file as the body."""
+
+    def load(content: bytes) -> loading.Loaded:
+        saved = AnswersFile.from_bytes(content)
+        with site.deciding:
+            return loading.merge_answers(site.collection().snapshot, saved)
+
+    return (await run_in_threadpool(load, await request.body()))._asdict()
+
+
+@router.post("/answers/set-aside")
+def set_aside(site: Here) -> list[dict[str, str]]:
+    """As `annotate answers --set-aside`."""
+    with site.deciding:
+        return list(map(SetAside._asdict, set_aside_damaged(site.store.location)))
 
 
 @router.post("/decisions", response_model=shapes.Stored)

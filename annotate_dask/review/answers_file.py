@@ -1,0 +1,180 @@
+"""The file of saved answers: JSON with one entry a line, and a list for each kind of answer.
+
+It names a picture by the hash of its image data and a word by its keyword, so it fits any store.
+"""
+
+from __future__ import annotations
+
+import json
+import zlib
+from typing import Annotated, Any, Literal
+
+import pandas as pd
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+
+from annotate_dask.errors import InputError
+from annotate_dask.sources.keywords import levels
+from annotate_storage.decisions import Aspect
+
+FORMAT = "annotate-dask answers"
+VERSION = 1
+
+
+def to_nanoseconds(time: str) -> int:
+    """Read a time such as ``2026-05-01T09:30:00Z`` as nanoseconds since 1970."""
+    moment = pd.Timestamp(time)
+    if moment.tzinfo is None or not 1970 <= moment.year < 2200:
+        raise ValueError("a time is written like 2026-05-01T09:30:00Z")
+    return int(moment.as_unit("ns").value)
+
+
+def from_nanoseconds(time: int) -> str:
+    return str(pd.Timestamp(time).isoformat(timespec="nanoseconds")) + "Z"
+
+
+def _checked_time(time: str) -> str:
+    to_nanoseconds(time)
+    return time
+
+
+def _checked_keyword(keyword: str) -> str:
+    if not levels(keyword):
+        raise ValueError("a keyword needs some letters")
+    return keyword
+
+
+Time = Annotated[
+    str, StringConstraints(pattern=r"^\d{4}-\d\d-\d\d[T ]"), AfterValidator(_checked_time)
+]
+Keyword = Annotated[str, StringConstraints(min_length=1), AfterValidator(_checked_keyword)]
+
+
+class _Strict(BaseModel):
+    # A field that we passed over could be someone's work.
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class _OnPicture(_Strict):
+    """`image` is only there for a person who reads the file. `present` is None once withdrawn."""
+
+    image: str | None = None
+    keyword: Keyword
+    present: bool | None
+    picture: Annotated[str, StringConstraints(pattern="^[0-9a-f]{32}$")]
+
+
+class SavedDecision(_OnPicture):
+    """An answer given in review."""
+
+    time: Time
+
+
+class SavedCheck(_OnPicture):
+    """A question of a spot check. It has no `time` if nobody has answered it yet."""
+
+    drawn_for: Literal["all words", "this word"]
+    time: Time | None
+
+
+class SavedChange(_Strict):
+    """A change of a word. `value` is None once undone."""
+
+    keyword: Keyword
+    change: Aspect
+    value: bool | float | Keyword | None
+    time: Time
+
+    @model_validator(mode="after")
+    def _check_value(self) -> SavedChange:
+        value = self.value
+        fits, wanted = {
+            "merged": (isinstance(value, str), "a keyword"),
+            "name": (isinstance(value, str) and len(levels(value)) == 1, "a name without parents"),
+            "search_only": (value is True, "true"),
+            "threshold": (isinstance(value, float) and 0 < value < 1, "a number between 0 and 1"),
+        }[self.change]
+        if value is not None and not fits:
+            raise ValueError(f"the value of the change {self.change} must be {wanted}, or null")
+        return self
+
+
+class AnswersFile(_Strict):
+    """All that people did in one store, oldest first.
+
+    `store` is that store's id, and `unreadable` says what could not be read in it.
+    """
+
+    store: str | None = None
+    unreadable: list[str] = []
+    decisions: list[SavedDecision]
+    checks: list[SavedCheck]
+    word_changes: list[SavedChange]
+
+    def to_bytes(self) -> bytes:
+        content = self.model_dump()
+        fields = {"format": FORMAT, "version": VERSION, "checksum": _checksum(content), **content}
+        lines = (f'  "{name}": {_one_entry_a_line(value)}' for name, value in fields.items())
+        return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> AnswersFile:
+        """Raises `InputError` with the cause, unless `data` is a whole file of saved answers."""
+        content = _parse(data)
+        version, checksum = content.pop("version", None), content.pop("checksum", None)
+        if not isinstance(version, int):
+            raise InputError("the saved answers are damaged: they name no version")
+        if version > VERSION:
+            raise InputError(
+                f"the saved answers have version {version}, but this annotate-dask reads versions "
+                f"up to {VERSION}: upgrade annotate-dask"
+            )
+        try:
+            saved = cls.model_validate(content)
+        except ValidationError as error:
+            raise InputError(f"the saved answers are damaged: {_first_fault(error)}") from None
+        if checksum not in (None, _checksum(content)):
+            raise InputError(
+                "the saved answers are damaged: they fail their checksum. If you have edited them "
+                'yourself, delete the line with "checksum"'
+            )
+        return saved
+
+
+def _parse(data: bytes) -> dict[str, Any]:
+    """The file's fields, without the one that marks it as saved answers."""
+    try:
+        content = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        if FORMAT.encode() in data:
+            raise InputError(f"the saved answers are damaged or cut short: {error}") from None
+        content = None
+    if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
+        raise InputError("it is not a file of saved answers")
+    return content
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    """It covers the values, so that a change of indentation or line endings does no harm."""
+    return f"{zlib.crc32(json.dumps(content, sort_keys=True).encode()):08x}"
+
+
+def _one_entry_a_line(value: Any) -> str:
+    if not (value and isinstance(value, list)):
+        return json.dumps(value)
+    entries = (f"    {json.dumps(entry, ensure_ascii=False)}" for entry in value)
+    return "[\n" + ",\n".join(entries) + "\n  ]"
+
+
+def _first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    place = (f"entry {part + 1}" if isinstance(part, int) else part for part in fault["loc"][:3])
+    is_unknown = fault["type"] == "extra_forbidden"
+    cause = "this annotate-dask does not know that field" if is_unknown else fault["msg"]
+    return f"{', '.join(place)}: {cause.removeprefix('Value error, ')}"
