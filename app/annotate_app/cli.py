@@ -13,6 +13,7 @@ import typer
 
 from annotate_app import asking, computing, curating, exporting, operating, serving
 from annotate_app.terminal import prepare_streams, printable
+from annotate_storage.passwords import take_password
 
 app = typer.Typer(
     name="annotate",
@@ -67,6 +68,8 @@ def _options(
 def main() -> None:
     prepare_streams()
     with reporting_errors():
+        # No command, and no error about its usage, can then show a URL's password.
+        sys.argv[1:] = map(take_password, sys.argv[1:])
         app()
 
 
