@@ -54,7 +54,8 @@ def run(deployment, source, store, networks, fault=None):
 
 
 def _drive(sender, deployment, source, store, networks, fault):
-    from prefect.settings import PREFECT_API_URL, PREFECT_LOGGING_LEVEL, temporary_settings
+    import dask
+    from prefect import settings
 
     import annotate_flows
     from annotate_dask.cluster.progress import Progress
@@ -63,6 +64,7 @@ def _drive(sender, deployment, source, store, networks, fault):
     from annotate_storage import Store
 
     os.environ.update(deployment.variables)
+    dask.config.set(deployment.dask_settings)
     collect_garbage_seldom()
     stages, steps = [], Counter()
 
@@ -91,11 +93,12 @@ def _drive(sender, deployment, source, store, networks, fault):
         return step
 
     prefect = {
-        PREFECT_API_URL: deployment.variables["PREFECT_API_URL"],
-        PREFECT_LOGGING_LEVEL: "WARNING",
+        settings.PREFECT_API_URL: deployment.variables["PREFECT_API_URL"],
+        settings.PREFECT_API_AUTH_STRING: deployment.variables["PREFECT_API_AUTH_STRING"],
+        settings.PREFECT_LOGGING_LEVEL: "WARNING",
     }
     with (
-        temporary_settings(prefect),
+        settings.temporary_settings(prefect),
         patch.object(Progress, "stage", stage),
         patch.object(Work, "publish", within("publish")(Work.publish)),
         patch.object(DaskCluster, "submit", counted(DaskCluster.submit)),

@@ -80,10 +80,6 @@ class TagOptions:
         known = file.read_bytes().decode().split("\n")[:-1]
         return [*known, *filterfalse(set(known).__contains__, vocabulary)]
 
-    def picture_writer(self, images: Iterable[str], words: Sequence[str], _: Any) -> PictureWriter:
-        names = list(images)
-        return self.prepare_pictures(names, [""] * len(names), self.classes(words))
-
     def prepare_pictures(
         self, images: Iterable[str], urls: Iterable[str], classes: Sequence[str]
     ) -> PictureWriter:

@@ -1,84 +1,101 @@
-"""Freeing what no kept model version uses."""
+"""The command `clean`: free all that is unused, and erase the photos that have left the store."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import errno
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 
-from toolz import groupby
-
-from annotate_dask.annotators import references
-from annotate_dask.features import likeness, registry, vector_index
+from annotate_dask.pipeline import erasing, freeing
+from annotate_dask.pipeline.traces import Traces, find_traces
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.state import Snapshot
-from annotate_storage import Store, catalogue, index, scores, shards, versions
-from annotate_storage.catalogue import Catalogue
-from annotate_storage.parts import InParts
-from annotate_storage.records import MARK, Record
-from annotate_storage.schema import ModelCard
-from annotate_storage.tables import among
-
-#: Each of their folders holds several records.
-_NESTED = references.FOLDER, scores.FOLDER, shards.DESCRIPTORS
+from annotate_storage import Store, versions
+from annotate_storage.lock import require_no_reader
+from annotate_storage.schema import FORMAT
 
 
-def clean(store: Store, keep: int, *, dry_run: bool = False) -> dict[str, int]:
-    """Keep each model's `keep` newest versions and the one in service. Returns bytes by path."""
-    Snapshot(store).require_store()
-    with Work(store, "clean").locked() as work:
+@dataclass
+class Cleaned:
+    """What `clean` did, or would do: the bytes that it `freed` by path, and what it `erased`."""
+
+    erased: Traces
+    freed: dict[str, int] = field(default_factory=dict)
+
+
+def clean(
+    store: Store,
+    keep: int,
+    *,
+    dry_run: bool = False,
+    erase: Callable[[Work], object] = erasing.erase,
+) -> Cleaned:
+    """Keep each model's `keep` newest versions and the one in service, and remove the rest.
+
+    If photos have left the store, then so do all versions that knew them, and the models in
+    service are trained again. `erase` does that part, which is the only one that needs free room
+    or much computing.
+    """
+    snapshot = Snapshot(store)
+    snapshot.require_store()
+    if dry_run:
+        traces = find_traces(snapshot)
+        return Cleaned(traces, _sizes(store, _unused(snapshot, 0 if traces.in_models else keep)))
+    with ExitStack() as stack:
+        freed: dict[str, int] = {}
+        work = _lock_making_room(stack, snapshot, keep, freed)
         snapshot = Snapshot(store)
-        snapshot, unused = _unused(snapshot, _kept_versions(snapshot, keep))
-        sizes = {path: int(store.fs.du(store.url(path))) for path in unused}
-        if unused and not dry_run:
-            # The pointer moves first, so that being interrupted leaves only rubbish.
-            parts = Catalogue(store, work.publish(snapshot).manifest.catalogue).stored_parts
-            for path in (own for own in unused if own.rpartition("/")[2] not in parts):
-                is_nested = path.startswith(_NESTED) and path.count("/") == 1
-                for name in store.children(path) if is_nested else ():
-                    store.remove(f"{path}/{name}/{MARK}")
-                Record(store, path).remove()
+        require_no_reader(store)
+        traces = find_traces(snapshot)
+        keep = 0 if traces.in_models else keep
+        freed |= _free(store, _unused(snapshot, keep))
+        # Writing a store anew in today's format also drops what older ones kept needlessly.
+        if work and (traces or snapshot.manifest.format < FORMAT):
+            erase(work)
+            require_no_reader(store)
+            freed |= _free(store, _unused(Snapshot(store), keep))
+        if work:
+            erasing.erase_mentions(Snapshot(store))
+    return Cleaned(traces, freed)
+
+
+def _lock_making_room(
+    stack: ExitStack, snapshot: Snapshot, keep: int, freed: dict[str, int]
+) -> Work | None:
+    """Lock the store until the `stack` closes. Return None if there is no room and nothing to do.
+
+    The lock is a file, so on a full disk something has to go first. No other writer can start
+    before that, either.
+    """
+    store = snapshot.store
+    while True:
+        try:
+            return stack.enter_context(Work(store, "clean").locked())
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            require_no_reader(store)
+            if unused := _unused(snapshot := Snapshot(store), keep):
+                freed |= _free(store, unused[:1])
+            elif find_traces(snapshot):
+                raise
+            else:
+                return None
+
+
+def _unused(snapshot: Snapshot, keep: int) -> list[str]:
+    store = snapshot.store
+    kept = freeing.kept_versions(snapshot, versions.all_cards(store), keep)
+    return freeing.unused_records(snapshot, kept, keep_spare_shards=False)
+
+
+def _sizes(store: Store, paths: list[str]) -> dict[str, int]:
+    return {path: int(store.fs.du(store.url(path))) for path in paths}
+
+
+def _free(store: Store, paths: list[str]) -> dict[str, int]:
+    sizes = _sizes(store, paths)
+    for path in paths:
+        freeing.remove(store, path)
     return sizes
-
-
-def _kept_versions(snapshot: Snapshot, keep: int) -> list[ModelCard]:
-    manifest, cards = snapshot.manifest, versions.all_cards(snapshot.store)
-    named = {*manifest.models.values(), *manifest.newest.values()}
-    by_name = groupby(lambda card: card.name, (c for c in cards if c.features == manifest.features))
-    newest = [card for own in by_name.values() for card in own[-keep:]]
-    return [*newest, *(snapshot.version(version).card for version in named)]
-
-
-def _unused(snapshot: Snapshot, cards: list[ModelCard]) -> tuple[Snapshot, list[str]]:
-    """With the snapshot that no longer lists the pictures which no file shows."""
-    store, manifest, listed = snapshot.store, snapshot.manifest, snapshot.catalogue
-    names = {name for card in cards for name in card.references.values()}
-    everyone = listed.with_finished_shards(manifest.features).pictures
-    # What an interrupted run has described is not yet known to be of no use.
-    unlisted = (shards.Shard(store, n) for n in set(everyone.shard) - set(listed.pictures.shard))
-    shown = listed.pictures[among(listed.pictures.picture, listed.files.picture)]
-    used_shards = set(shown.shard).union(
-        (shard.name for shard in unlisted if not shard.lacks(manifest.features)),
-        *(references.load_references(store, name).shards(store) for name in names),
-    )
-    kept, features = {card.version for card in cards}, manifest.features.split("+")
-    used: dict[str, Collection[str | None]] = {
-        versions.FOLDER: kept,
-        scores.FOLDER: kept,
-        index.FOLDER: _with_parts(index.Index(store, manifest.index) if manifest.index else None),
-        vector_index.FOLDER: _with_parts(snapshot.vector_index),
-        references.FOLDER: names,
-        likeness.FOLDER: {manifest.likeness},
-        shards.FOLDER: used_shards,
-        shards.DESCRIPTORS: features,
-        **{f"{shards.DESCRIPTORS}/{name}": used_shards for name in features if name},
-        registry.FOLDER: features,
-        catalogue.FOLDER: {manifest.catalogue, "parts"},
-        catalogue.PARTS: listed.stored_parts,
-    }
-    unused = [
-        f"{top}/{n}" for top, own in used.items() for n in store.children(top) if n not in own
-    ]
-    return snapshot.replace(listed.replace(pictures=shown)), unused
-
-
-def _with_parts(whole: InParts | None) -> set[str]:
-    return {whole.name, *whole.parts} if whole else set()

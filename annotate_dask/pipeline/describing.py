@@ -34,13 +34,13 @@ from annotate_storage.tables import among, as_table, rows_of, where
 
 def describe(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> tuple[Snapshot, Scan]:
     """Give all pictures the snapshot's descriptors, and name the files that cannot be decoded."""
-    features, listed = snapshot.manifest.features, set(snapshot.catalogue.pictures.shard.unique())
+    features, listed = snapshot.manifest.features, snapshot.catalogue.shard_names
     # This is cheap enough for every run, unlike reading them all.
     for name in listed - set(work.store.children(FOLDER)):
         raise Damaged(work.store, f"{FOLDER}/{name}", "it is missing")
-    catalogue = snapshot.catalogue.with_finished_shards(features)
+    catalogue = snapshot.catalogue.with_finished_shards(features, work.shard_prefix)
     sure = listed if features == request.base.manifest.features else set()
-    unsure = (Shard(work.store, name) for name in set(catalogue.pictures.shard.unique()) - sure)
+    unsure = (Shard(work.store, name) for name in catalogue.shard_names - sure)
     lacking = catalogue.pictures[
         among(catalogue.pictures.shard, [s.name for s in unsure if s.lacks(features)])
     ]
@@ -51,9 +51,9 @@ def describe(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> tu
     new = scan.files[["picture", "url"]].iloc[in_turn(scan, catalogue)]
     with work.cluster.progress.stage("describe"):
         add_descriptors(work, features, wanted, everyone)
-        problems = describe_new(work, features, new, request.settings.shard_size)
+        problems = describe_new(work, features, new, request.settings.shard_size, work.shard_prefix)
     del new
-    pictures = catalogue.with_finished_shards(features).pictures
+    pictures = catalogue.with_finished_shards(features, work.shard_prefix).pictures
     pictures = where(pictures, ~among(pictures.shard, useless))
 
     files = scan.files
@@ -78,7 +78,7 @@ def in_turn(scan: Scan, catalogue: Catalogue) -> NDArray[np.intp]:
 
 
 def describe_new(
-    work: Work, features: str, files: pd.DataFrame, shard_size: int | None = None
+    work: Work, features: str, files: pd.DataFrame, shard_size: int | None = None, prefix: str = ""
 ) -> dict[str, str]:
     """Into shards of at most `shard_size`, or into one. Returns why some could not be read."""
     table = as_table(files[["picture", "url"]])
@@ -86,7 +86,7 @@ def describe_new(
     parts = Cut(cuts, lambda rows: list(rows_of(table[rows])), lambda rows: rows.stop - rows.start)
     problems: dict[str, str] = {}
     for failed in work.cluster.stream(
-        "describe", _describe, parts, Describer(work.store, features)
+        "describe", _describe, parts, Describer(work.store, features), prefix
     ):
         problems |= failed
     work.run.described += len(table) - len(problems)
@@ -118,7 +118,7 @@ class _Addition:
         return len(self.urls)
 
 
-def _describe(todo: Sequence[tuple[str, str]], describer: Describer) -> dict[str, str]:
+def _describe(todo: Sequence[tuple[str, str]], describer: Describer, prefix: str) -> dict[str, str]:
     problems = {}
 
     def decoded() -> Iterator[tuple[str, Picture]]:
@@ -129,7 +129,8 @@ def _describe(todo: Sequence[tuple[str, str]], describer: Describer) -> dict[str
                 problems[picture] = str(error)
 
     if pictures := list(describer.describe(decoded())):
-        describer.write(Shard.of(describer.store, [p.sized.picture for p in pictures]), pictures)
+        ids = [one.sized.picture for one in pictures]
+        describer.write(Shard.of(describer.store, ids, prefix), pictures)
     return problems
 
 

@@ -28,6 +28,7 @@ from annotate_dask.pipeline.advising import note_oddities
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.vetting import find_objection
 from annotate_dask.pipeline.work import Work
+from annotate_dask.settings import Settings
 from annotate_dask.snapshot.served import Served
 from annotate_dask.snapshot.state import Snapshot
 from annotate_storage import persistence
@@ -58,9 +59,7 @@ NO_KEYWORDS = (
 
 def start_learning(work: Work, request: Request, snapshot: Snapshot) -> Learner | None:
     """None, with a note on what to do, if there is nothing to learn from."""
-    labels, only, named = snapshot.labels(), request.settings.vocabulary, request.settings.words
-    examples = TrainingSet.of(snapshot.catalogue, labels, only)
-    with_names = TrainingSet.of(snapshot.catalogue, labels, only, named) if named else examples
+    examples, with_names = _training_sets(snapshot, request.settings)
     if with_names is None:
         if request.policy.insists:
             raise InputError(
@@ -70,38 +69,65 @@ def start_learning(work: Work, request: Request, snapshot: Snapshot) -> Learner 
         return None
     if examples:
         note_oddities(work, examples)
-    return Learner(work, request, snapshot, examples, with_names)
+    # New features or damage may have taken some models out of service.
+    lost = (name for name in request.base.manifest.models if name not in snapshot.manifest.models)
+    names = list(dict.fromkeys([*request.models, *lost]))
+    if needy := [name for name in names if not examples and not _reads_names(snapshot, name)]:
+        raise InputError(f"{needy[0]} needs images with keywords: only auto can do without")
+    return Learner(
+        work, snapshot, request.settings, names, examples, with_names, request.policy.insists
+    )
+
+
+def train_again(work: Work, snapshot: Snapshot, names: list[str]) -> Snapshot:
+    """Train and serve those of the named models for which the store has something to learn."""
+    examples, with_names = _training_sets(snapshot, snapshot.settings)
+    names = [name for name in names if examples or _reads_names(snapshot, name)]
+    if with_names is None or not names:
+        return snapshot
+    return Learner(work, snapshot, snapshot.settings, names, examples, with_names, True).train_due()
+
+
+def _training_sets(
+    snapshot: Snapshot, settings: Settings
+) -> tuple[TrainingSet | None, TrainingSet | None]:
+    """That of the words with examples, and that which also has the words known by name alone."""
+    labels, only, named = snapshot.labels(), settings.vocabulary, settings.words
+    examples = TrainingSet.of(snapshot.catalogue, labels, only)
+    return examples, TrainingSet.of(snapshot.catalogue, labels, only, named) if named else examples
+
+
+def _reads_names(snapshot: Snapshot, model: str) -> bool:
+    return "language" in registry.recipe_for(model, snapshot.manifest.features).needs
 
 
 class Learner:
-    """Trains models that share one training set and its neighbour tables.
+    """Trains the models in `names`, which share one training set and its neighbour tables.
 
-    `names` are those asked for, and any that new features or damage have taken out of service.
+    If it `insists`, it trains all of them from scratch, and serves them however good they are.
     """
 
     def __init__(
         self,
         work: Work,
-        request: Request,
         snapshot: Snapshot,
+        settings: Settings,
+        names: list[str],
         examples: TrainingSet | None,
         with_names: TrainingSet,
+        insists: bool,
     ) -> None:
-        self._work, self._snapshot = work, snapshot
+        self._work, self._snapshot, self._settings = work, snapshot, settings
         self._examples, self._with_names = examples, with_names
-        self._settings, self._insists = request.settings, request.policy.insists
-        lost = (
-            name for name in request.base.manifest.models if name not in snapshot.manifest.models
-        )
-        self.names = list(dict.fromkeys([*request.models, *lost]))
-        if needy := [name for name in self.names if not examples and not self._reads_names(name)]:
-            raise InputError(f"{needy[0]} needs images with keywords: only auto can do without")
+        self.names, self._insists = names, insists
         # A retry starts afresh, since the failed try's data on the workers has failed with it.
         self._trainings: dict[TrainingSet, Training] = {}
         self._with_background = cache(lambda own: own.with_background(self._unlabelled))
 
-    def due(self) -> list[str]:
-        return [name for name in self.names if self._insists or not self._is_current(name)]
+    def train_due(self) -> Snapshot:
+        """Train the models that are out of date, and return the snapshot with their versions."""
+        due = [name for name in self.names if self._insists or not self._is_current(name)]
+        return self._serve([self._work.stage(f"train {name}", self.train, name) for name in due])
 
     def train(self, name: str) -> ModelCard:
         """Write a new version with its out-of-fold scores."""
@@ -133,7 +159,7 @@ class Learner:
         self._trainings[examples] = training
         return card
 
-    def serve(self, cards: list[ModelCard]) -> Snapshot:
+    def _serve(self, cards: list[ModelCard]) -> Snapshot:
         """With the new versions, of which those without an objection are in service."""
         manifest, run = self._snapshot.manifest, self._work.run
         run.trained = [card.version for card in cards]
@@ -188,11 +214,12 @@ class Learner:
     def _recipe(self, name: str) -> registry.Recipe:
         return registry.recipe_for(name, self._snapshot.manifest.features)
 
-    def _reads_names(self, name: str) -> bool:
-        return "language" in self._recipe(name).needs
-
     def _examples_of(self, name: str) -> TrainingSet:
-        own = self._with_names if self._reads_names(name) or not self._examples else self._examples
+        own = (
+            self._with_names
+            if _reads_names(self._snapshot, name) or not self._examples
+            else self._examples
+        )
         # Pictures without keywords would only crowd out the voters of a model that has some.
         takes_background = own.is_partial and "segment" not in self._recipe(name).needs
         return self._with_background(own) if takes_background else own
@@ -253,7 +280,7 @@ class Learner:
     def _fingerprint(self, name: str, examples: TrainingSet) -> str:
         words = (
             [examples.words.names, examples.texts]
-            if self._reads_names(name)
+            if _reads_names(self._snapshot, name)
             else examples.words.names
         )
         digest = examples.digest(as_stated=not self._recipe(name).of_papers)

@@ -29,7 +29,7 @@ def verify(work: Work, snapshot: Snapshot) -> None:
     records = [features_record(store, name) for name in features]
     language = language_part(manifest.features)
     records += [text_record(store, language)] if language else []
-    for shard in (shards.Shard(store, name) for name in snapshot.catalogue.pictures.shard.unique()):
+    for shard in (shards.Shard(store, name) for name in sorted(snapshot.catalogue.shard_names)):
         records += [shard.base, *map(shard.descriptors, features)]
     if manifest.likeness:
         records.append(likeness.Likeness(store, manifest.likeness).axes)
@@ -99,7 +99,8 @@ def _describe_again(
     files = own.merge(scan.with_other_files(snapshot.catalogue).drop_duplicates("picture"))
     base.remove()
     with work.cluster.progress.stage("mend"):
-        describe_new(work, snapshot.manifest.features, files)
+        prefix = name[: name.rfind("-") + 1]
+        describe_new(work, snapshot.manifest.features, files, prefix=prefix)
     if base.is_complete():
         return snapshot
     snapshot = snapshot.replace(

@@ -32,6 +32,9 @@ def with_kept_files(
     """The source and the files that were `found`, with those that the store knows there."""
     readable = catalogue.readable
     own = where(readable, readable.source == source_id)
+    if source.exclusions:
+        absent = own.url[~among(own.url, found.url)]
+        own = own.drop(absent.index[[bool(source.exclusions.covering(to_path(u))) for u in absent]])
     elsewhere = readable.picture[readable.source != source_id]
     emptied = dict.fromkeys(_emptied_folders(source, own, found, elsewhere), EMPTIED)
     source = replace(source, passed_over=emptied | source.passed_over)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from annotate_dask.images.files import to_path
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scanning import Scan
 from annotate_dask.pipeline.work import Work
@@ -24,22 +25,25 @@ def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) 
     files = scan.files.assign(indexed=request.policy.indexes or bool(old.indexed.any()))
     before, now = (picture_keys(own.picture.dropna()) for own in (old, files))
     work.run.removed = len(set(before[~is_among(before, now)]))
-    sources = {source: SourceFacts(location=location), **snapshot.sources}
+    facts = _facts(request, snapshot.sources.get(source) or SourceFacts(location=location))
+    sources = snapshot.sources | {source: facts}
+    # Photos that someone has just excluded are no loss for which a new model is held back.
+    expects_loss = snapshot.manifest.expects_loss or (
+        bool(exclusions := scan.source.exclusions)
+        and any(exclusions.covering(to_path(url)) for url in old.url[~among(old.url, files.url)])
+    )
     catalogue = catalogue.with_source(source, files=files)
     del old
     for replaced in (request.base, snapshot):
         replaced.catalogue.let_go()
     work.cluster.release_memory()
     catalogue = catalogue.with_keyword_files(source, map(from_parquet, scan.packed_keyword_files))
-    snapshot = snapshot.replace(catalogue, sources=sources, last_run=work.run.id)
+    snapshot = snapshot.replace(
+        catalogue, sources=sources, last_run=work.run.id, expects_loss=expects_loss
+    )
     if request.policy.learns:
-        own = request.settings.model_dump(
-            mode="json", include=set(PER_SOURCE), exclude_defaults=True
-        )
         snapshot = snapshot.replace(
             catalogue.with_source(source, given=frame(GIVEN, _given(request, scan))),
-            sources=snapshot.sources
-            | {source: SourceFacts(location=location, settings=own, learned=True)},
             settings=request.remembered,
         )
         words = frame(WORDS, snapshot.labels().vocabulary.rows())
@@ -52,6 +56,20 @@ def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) 
         among(files.picture, given.picture[in_words & (given.source == source)]).sum()
     )
     return snapshot
+
+
+def _facts(request: Request, known: SourceFacts) -> SourceFacts:
+    """Any command remembers what to exclude, but only one that learns how keywords are read."""
+    learns, exclude = request.policy.learns, request.settings.exclude or ()
+    names = set(PER_SOURCE) if learns else {"exclude"}
+    given = request.settings.model_dump(mode="json", include=names, exclude_defaults=True)
+    return SourceFacts(
+        location=known.location,
+        settings={name: value for name, value in known.settings.items() if name not in names}
+        | given,
+        learned=known.learned or learns,
+        forgotten=[pattern for pattern in known.forgotten if pattern in exclude],
+    )
 
 
 def _given(request: Request, scan: Scan) -> Iterator[tuple[str, ...]]:

@@ -18,6 +18,7 @@ from annotate_dask.pipeline.out_of_reach import with_kept_files
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.work import Work
 from annotate_dask.sources.entries import Entries, Source
+from annotate_dask.sources.exclusions import Exclusions
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader, files_to_read
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.schema import FILES
@@ -59,6 +60,7 @@ def scan(work: Work, request: Request) -> Scan:
         found = sorted(_look(work, request, source.entries), key=lambda own: own.start)
     work.cluster.release_memory()
     _require_same_view(url for own in found for url in own.unreached)
+    _note_excluded(work, source.exclusions)
     _note_damaged(work, list({f.url: f for own in found for f in own.damaged}.values()))
     files = as_frame(FILES, (from_parquet(own.files) for own in found))
     if not source.passed_over:
@@ -114,6 +116,14 @@ def _require_readable(source: Source, files: pd.DataFrame) -> None:
         raise InputError(
             f"{source.location}: no image can be read ({first.image}: {first.problem})"
         )
+
+
+def _note_excluded(work: Work, exclusions: Exclusions) -> None:
+    if n := exclusions.n_left_out:
+        what = "file or folder" if n == 1 else "files or folders"
+        work.note(f"Left out {n:,} {what}, by the setting `exclude`.")
+    for pattern in exclusions.unused[:MOST_NOTES]:
+        work.note(f"Nothing in this source matches {pattern!r} of the setting `exclude`.")
 
 
 def _note_damaged(work: Work, damaged: Sequence[KeywordFile]) -> None:

@@ -111,9 +111,8 @@ def publish(work: Work, before: Snapshot, snapshot: Snapshot) -> Snapshot:
 
 
 def _train(work: Work, request: Request, snapshot: Snapshot) -> Snapshot:
-    if not (learner := learning.start_learning(work, request, snapshot)):
-        return snapshot
-    return learner.serve([work.stage(f"train {n}", learner.train, n) for n in learner.due()])
+    learner = learning.start_learning(work, request, snapshot)
+    return learner.train_due() if learner else snapshot
 
 
 def _publish_sample(work: Work, request: Request) -> tuple[Request, pd.DataFrame | None]:

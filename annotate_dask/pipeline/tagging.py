@@ -101,10 +101,8 @@ def tag(work: Work, request: Request, snapshot: Snapshot, scan: Scan, options: T
 
     most = PICTURES_PER_DRAWING_TASK if options.locates else PICTURES_PER_TASK
     tasks = work.cluster.parts(len(pictures), rows_at_once(most, len(model.card.words)), task)
-    writer, packed = (
-        options.picture_writer(files.image, tagger.names, work.note),
-        [b""] * len(files),
-    )
+    writer = options.prepare_pictures(files.image, files.url, tagger.classes)
+    packed = [b""] * len(files)
     with work.cluster.progress.stage("tag"):
         for start, answers in work.cluster.stream("tag", _tag, tasks, tagger):
             own = by_picture[edges[start] : edges[start + len(answers)]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import ParamSpec, TypeVar
@@ -15,9 +15,10 @@ from annotate_dask.snapshot.state import Snapshot
 from annotate_dask.sources.listing import is_within_reach, source_location
 from annotate_storage import Store, StoreError
 from annotate_storage.decisions import DECISIONS
-from annotate_storage.lock import Lock, writing
+from annotate_storage.lock import Lock, reading, writing
 from annotate_storage.runs import write_run
 from annotate_storage.schema import FORMAT, MANIFEST, Run
+from annotate_storage.shards import EVALUATED, TEMPORARY, remove_shards
 from annotate_storage.store import new_id
 
 P = ParamSpec("P")
@@ -34,19 +35,36 @@ class Work:
     def __init__(self, store: Store, command: str, source: str = "") -> None:
         self.store, self.cluster, self.stage = store, Cluster(), _directly
         self.lock: Lock | None = None
-        self.needs_engines = self._is_published = False
+        self.needs_engines = False
+        #: It begins the name of each shard that this command writes.
+        self.shard_prefix = ""
+        self._published: Snapshot | None = None
         started = datetime.now(UTC).isoformat(timespec="milliseconds")
         self.run = Run(id=new_id(), command=command, source=source, started=started)
 
     @contextmanager
     def locked(self) -> Iterator[Work]:
-        """Be the store's only writer, and leave a record even of a failure."""
+        """Be the store's only writer. Record a failure, or free what a publication has outdated."""
         with writing(self.store, self.run.command) as self.lock:
             try:
                 yield self
             except BaseException as error:
                 self.record_failure(error)
                 raise
+            if self._published and self.run.command != "clean":
+                self._free_old_versions(self._published)
+
+    @contextmanager
+    def unlocked(self) -> Iterator[Work]:
+        """Read beside any writer, and keep this command's pictures apart from the store's own."""
+        is_kept = self.run.command == "evaluate"
+        self.shard_prefix = EVALUATED if is_kept else f"{TEMPORARY}{self.run.id}-"
+        with reading(self.store, self.run.command):
+            try:
+                yield self
+            finally:
+                if not is_kept:
+                    remove_shards(self.store, self.shard_prefix)
 
     def beside(self) -> Work:
         """With the same engines and lock, and a record of its own."""
@@ -67,7 +85,7 @@ class Work:
         reason = reason if isinstance(error, Exception) else "it was interrupted"
         self.record_seconds()
         with suppress(Exception):  # The store itself may be what has failed.
-            if self.store.exists(MANIFEST) and not self._is_published:
+            if self.store.exists(MANIFEST) and not self._published:
                 failed = self.run.model_copy(update={"error": reason, "trained": [], "notes": []})
                 write_run(self.store, failed)
 
@@ -79,13 +97,21 @@ class Work:
         snapshot.catalogue.write(self.run.id)
         write_run(self.store, self.run)
         named = snapshot.replace(catalogue=self.run.id, sources=dict(snapshot.sources))
-        published, self._is_published = self.move_pointer(named), True
-        return published
+        self._published = self.move_pointer(named)
+        return self._published
 
     def move_pointer(self, snapshot: Snapshot) -> Snapshot:
         if self.lock:
             self.lock.confirm()
         return Snapshot(self.store, self.store.publish(snapshot.manifest), snapshot.catalogue)
+
+    def _free_old_versions(self, published: Snapshot) -> None:
+        from annotate_dask.pipeline.freeing import free_old_versions
+
+        try:
+            free_old_versions(Snapshot(self.store, published.manifest))
+        except (StoreError, OSError) as error:  # The run itself has succeeded.
+            self.note(f"Old versions could not be freed: {error}")
 
 
 _begun: ContextVar[tuple[Work, Request] | None] = ContextVar("begun", default=None)
@@ -113,7 +139,7 @@ def begin(
         raise
     if check:
         check(request)
-    with work.locked() if asked.policy.publishes else nullcontext():
+    with work.locked() if asked.policy.publishes else work.unlocked():
         request = request if base.is_current() else Request.check(asked)
         work.run.notes += request.notes
         before = _begun.set((work, request))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,8 @@ from annotate_dask.sources.register import Register
 from annotate_storage import Store
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
+from annotate_storage.lock import reading
+from annotate_storage.old_passwords import catalogue_without_passwords
 from annotate_storage.records import content_name
 from annotate_storage.schema import Manifest
 
@@ -38,13 +41,23 @@ class Snapshot:
         self, store: Store, manifest: Manifest | None = None, catalogue: Catalogue | None = None
     ) -> None:
         self.store, self.manifest = store, manifest or store.manifest()
-        self.catalogue = catalogue or Catalogue(store, self.manifest.catalogue)
+        self.catalogue = catalogue or catalogue_without_passwords(
+            Catalogue(store, self.manifest.catalogue), self.manifest
+        )
         self.version = cache(partial(Served, store))
         self._words = lru_cache(4)(lambda model, words: WordList.of(model and model.card, words))
 
     @classmethod
     def open(cls, location: str | os.PathLike[str]) -> Snapshot:
         return cls(Store.open(location))
+
+    @classmethod
+    @contextmanager
+    def reading(cls, location: str | os.PathLike[str], command: str) -> Iterator[Snapshot]:
+        """Open a store for a long read. No run frees any of its records until the block ends."""
+        store = Store.open(location)
+        with reading(store, command):
+            yield cls(store)
 
     def replace(self, catalogue: Catalogue | None = None, /, **manifest: Any) -> Snapshot:
         changed = self.manifest.model_copy(update=manifest)
@@ -62,7 +75,7 @@ class Snapshot:
 
     def revision(self) -> str:
         """It differs after any answer, edit or publication."""
-        times = (f"{len(rows)} {rows.time.max()}" for rows in self._journals())
+        times = (f"{len(rows)} {rows.time.sum()}" for rows in self._journals())
         return content_name(self.manifest.model_dump_json(), *times)
 
     @cached_property

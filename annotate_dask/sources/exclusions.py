@@ -46,6 +46,7 @@ class Exclusions:
 
     def _compile(self, pattern: str) -> re.Pattern[str]:
         text = _comparable(os.path.expanduser(pattern))
+        text = posixpath.normpath(self._root + text) if text.startswith("../") else text
         text = text.removeprefix(self._root).removeprefix("./").rstrip("/")
         # A folder may really be called "Trip [2019]", and in other programs "**/x" covers "x" too.
         readings = {text, glob.escape(text), text.removeprefix("**/")}

@@ -6,6 +6,7 @@ from annotate_dask.errors import InputError
 from annotate_dask.images.files import printable, to_path
 from annotate_dask.sources.listing import source_location
 from annotate_storage.catalogue import Catalogue
+from annotate_storage.passwords import split_password
 from annotate_storage.schema import Manifest, SourceFacts
 
 
@@ -39,4 +40,4 @@ class Register(dict[str, SourceFacts]):
 
     def unknown(self, typed: str) -> InputError:
         known = ", ".join(printable(to_path(location)) for location in self.locations)
-        return InputError(f"{typed} is not one of the store's sources: {known}")
+        return InputError(f"{split_password(typed)[0]} is not one of the store's sources: {known}")

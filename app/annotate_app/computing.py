@@ -148,13 +148,13 @@ def evaluate(
     assignments: o.Assignments = None,
 ) -> None:
     """Measure models against a table's keywords, and its masks if it has a `mask` column."""
-    from annotate_dask.export.outputs import check_output_file
+    from annotate_dask.export.written import check_replaceable
     from annotate_dask.pipeline.request import Asked
     from annotate_dask.pipeline.work import begin
 
     settings = o.read_settings(config, assignments)
     if report:
-        check_output_file(report, ".html")
+        check_replaceable(report, ".html")
     parameters = {"source": source, "store": store, "models": models, "settings": settings}
     with begin(Asked("evaluate", source, store, models, None, settings)):
         evaluation = launch("evaluate", workers, scheduler, **parameters, report_file=report)

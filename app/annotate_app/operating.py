@@ -18,6 +18,8 @@ from annotate_app.launching import (
 )
 from annotate_app.terminal import say, show, show_json, show_table
 from annotate_dask.errors import InputError
+from annotate_dask.pipeline.shell import command_line
+from annotate_dask.pipeline.wording import count
 
 
 def models(
@@ -89,6 +91,8 @@ def sources(
         moving.forget(Snapshot.open(store), forget)
         _amend("forget_source", "sources", store, workers, scheduler, source=forget)
         say(f"{forget} is forgotten. The next `annotate run` learns without its keywords.")
+        erase = command_line("clean", "--store", store)
+        say(f"To erase its previews and all else that the store has of it: annotate {erase}")
     listed = list_sources(Snapshot.open(store))
     if as_json:
         show_json(listed)
@@ -114,20 +118,41 @@ def clean(
         Option(min=1, help="The newest versions to keep of each model, besides that in service."),
     ] = 3,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
 ) -> None:
-    """Remove old model versions, and free all that no kept version uses."""
+    """Erase every trace of the photos that have left the store, and free all that is unused."""
     from rich.filesize import decimal
 
-    from annotate_dask.pipeline import cleaning
+    from annotate_dask.cluster.base import Cluster
+    from annotate_dask.cluster.progress import Progress
+    from annotate_dask.pipeline import cleaning, erasing
+    from annotate_dask.pipeline.idling import MOST_TO_TRAIN_ON
+    from annotate_dask.pipeline.work import Work
+    from annotate_dask.snapshot.state import Snapshot
     from annotate_storage import Store
 
-    sizes = cleaning.clean(Store.open(store), keep, dry_run=dry_run)
+    def erase(work: Work) -> None:
+        if scheduler or len(Snapshot(work.store).catalogue.pictures) > MOST_TO_TRAIN_ON:
+            launch("erase", workers, scheduler, store=store)
+        else:
+            work.cluster = Cluster(Progress())
+            erasing.erase(work)
+
+    check_cluster_options(workers, scheduler)
+    done = cleaning.clean(Store.open(store), keep, dry_run=dry_run, erase=erase)
     folders, totals = Counter[str](), Counter[str]()
-    for path, size in sizes.items():
+    for path, size in done.freed.items():
         folders[path.partition("/")[0]] += 1
         totals[path.partition("/")[0]] += size
     show_table(([name, f"{n:,}", decimal(totals[name])] for name, n in folders.items()), "<>>")
     show(f"{'Would free' if dry_run else 'Freed'} {decimal(totals.total())}.")
+    if traces := done.erased:
+        left = f"{count(len(traces.pictures), 'photo')} and {count(len(traces.words), 'word')}"
+        show(f"{'Would erase' if dry_run else 'Erased'} {left} that no source has any more.")
+    if traces.in_models:
+        were = "would be" if dry_run else "were"
+        show(f"The models {were} trained again without them, in place of all earlier versions.")
 
 
 def schedule(

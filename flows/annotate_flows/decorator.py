@@ -12,16 +12,18 @@ from prefect.states import Cancelled
 
 from annotate_flows.server import temporary_server_if_needed
 from annotate_storage.lock import StoreBusy
+from annotate_storage.passwords import in_json, split_password, take_password
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
 def flow(name: str) -> Callable[[Callable[P, T]], Flow[P, T]]:
-    """Like `prefect.flow`, with two differences.
+    """Like `prefect.flow`, with three differences.
 
     Called without a Prefect server, the flow starts one that has a password. Started by a
-    deployment while another writer has the store, it is cancelled and does not fail.
+    deployment while another writer has the store, it is cancelled and does not fail. And Prefect
+    never records a password that is in one of its URLs.
     """
     return lambda function: _Flow(_cancelled_if_busy(function), name=name, persist_result=False)
 
@@ -30,6 +32,15 @@ class _Flow(Flow[P, T]):
     def __call__(self, *args: Any, **options: Any) -> Any:
         with temporary_server_if_needed():
             return super().__call__(*args, **options)
+
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Prefect sends the result to its server."""
+        serialized = super().serialize_parameters(parameters)
+        return dict(in_json(serialized, lambda text: split_password(text)[0]))
+
+    def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """The flow's function gets the result, so none of its errors can quote a password."""
+        return super().validate_parameters(in_json(parameters, take_password))
 
 
 def _cancelled_if_busy(function: Callable[P, T]) -> Callable[P, Any]:

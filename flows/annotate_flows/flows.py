@@ -8,24 +8,23 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
-from prefect import flow
-
 from annotate_dask.evaluation.results import Evaluation
-from annotate_dask.export.outputs import check_output_file
 from annotate_dask.export.tags import TagOptions
-from annotate_dask.pipeline import moving, restoring, stages, tagging
+from annotate_dask.export.written import check_replaceable
+from annotate_dask.pipeline import erasing, moving, restoring, stages, tagging
 from annotate_dask.pipeline.idling import finish_if_idle
 from annotate_dask.pipeline.request import Asked
 from annotate_dask.pipeline.work import Work, begin
 from annotate_dask.snapshot.state import Snapshot
 from annotate_flows.artifacts import report
+from annotate_flows.decorator import flow
 from annotate_flows.engines import on_engines
 from annotate_storage import Store
 from annotate_storage.lock import writing
 from annotate_storage.schema import Run
 
 
-@flow(name="annotate-run", persist_result=False)
+@flow("annotate-run")
 def run(
     source: str,
     store: str,
@@ -42,7 +41,7 @@ def run(
     return _learn(asked, workers, scheduler)
 
 
-@flow(name="annotate-train", persist_result=False)
+@flow("annotate-train")
 def train(
     source: str,
     store: str,
@@ -56,7 +55,7 @@ def train(
     return _learn(Asked("train", source, store, models, features, settings), workers, scheduler)
 
 
-@flow(name="annotate-tag", persist_result=False)
+@flow("annotate-tag")
 def tag(
     source: str,
     store: str,
@@ -84,7 +83,7 @@ def tag(
     return tags
 
 
-@flow(name="annotate-evaluate", persist_result=False)
+@flow("annotate-evaluate")
 def evaluate(
     source: str,
     store: str,
@@ -96,19 +95,20 @@ def evaluate(
 ) -> Evaluation:
     """Score `models` against the keywords and masks of `source`. Nothing is published."""
     if report_file:
-        check_output_file(report_file, ".html")
+        check_replaceable(report_file, ".html")
     asked = Asked("evaluate", source, store, models, None, settings)
-    with begin(asked) as (work, request), on_engines(work, workers, scheduler, request.source):
-        evaluation = stages.take_in(work, request, stages.evaluate)
-    if report_file:
-        from annotate_dask.evaluation.report import write_report
+    with begin(asked) as (work, request):
+        with on_engines(work, workers, scheduler, request.source):
+            evaluation = stages.take_in(work, request, stages.evaluate)
+        if report_file:
+            from annotate_dask.evaluation.report import write_report
 
-        work.stage("report", write_report, evaluation, report_file)
+            work.stage("report", write_report, evaluation, report_file)
     report(work, evaluation)
     return evaluation
 
 
-@flow(name="annotate-restore", persist_result=False)
+@flow("annotate-restore")
 def restore(
     store: str, version: str, workers: int | None = None, scheduler: str | None = None
 ) -> Run:
@@ -116,7 +116,7 @@ def restore(
     return _amend("restore", store, partial(restoring.restore, version=version), workers, scheduler)
 
 
-@flow(name="annotate-move-source", persist_result=False)
+@flow("annotate-move-source")
 def move_source(
     store: str, old: str, new: str, workers: int | None = None, scheduler: str | None = None
 ) -> Run:
@@ -124,12 +124,20 @@ def move_source(
     return _amend("sources", store, partial(moving.move, old=old, new=new), workers, scheduler)
 
 
-@flow(name="annotate-forget-source", persist_result=False)
+@flow("annotate-forget-source")
 def forget_source(
     store: str, source: str, workers: int | None = None, scheduler: str | None = None
 ) -> Run:
     """Take a source, or a folder within one, out of the store. No photo is touched."""
     return _amend("sources", store, partial(moving.forget, typed=source), workers, scheduler)
+
+
+@flow("annotate-erase")
+def erase(store: str, workers: int | None = None, scheduler: str | None = None) -> Run:
+    """Rebuild what holds traces of photos that have left the store. It is a part of `clean`."""
+    with Work(Store.open(store), "clean").locked() as work, on_engines(work, workers, scheduler):
+        erasing.erase(work)
+    return work.run
 
 
 def _learn(asked: Asked, workers: int | None, scheduler: str | None) -> Run:

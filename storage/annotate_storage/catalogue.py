@@ -122,10 +122,25 @@ class Catalogue:
         for name in ("readable", "distinct", "keywords", "key_index", "_places"):
             vars(self).pop(name, None)
 
-    def with_finished_shards(self, features: str) -> Catalogue:
-        """Take in every complete shard not yet listed, those of an interrupted run too."""
-        listed = set(self.pictures.shard.unique())
-        unlisted = (name for name in self._store.children(shards.FOLDER) if name not in listed)
+    @property
+    def shard_names(self) -> set[str]:
+        return set(self.pictures.shard.unique())
+
+    def with_finished_shards(self, features: str, own_prefix: str = "") -> Catalogue:
+        """Take in every complete shard not yet listed, those of an interrupted run too.
+
+        Of the temporary shards, only those whose names begin with `own_prefix` are taken.
+        """
+        listed = self.shard_names
+        unlisted = (
+            name
+            for name in self._store.children(shards.FOLDER)
+            if name not in listed
+            and (
+                not name.startswith(shards.TEMPORARY)
+                or (own_prefix and name.startswith(own_prefix))
+            )
+        )
         found = (shards.Shard(self._store, name) for name in unlisted)
         rows = (row for one in found if one.is_usable(features) for row in one.catalogue_rows())
         if (new := frame(PICTURES, rows)).empty:

@@ -1,4 +1,4 @@
-"""One writer at a time.
+"""One writer at a time, and the claims by which long readers keep old records from being freed.
 
 A writer puts down a claim and then looks for others. Of two that start together at least one sees
 the other, so this needs nothing of a file system but that a listing shows what was written.
@@ -9,10 +9,11 @@ from __future__ import annotations
 import os
 import random
 import socket
+import stat
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -27,6 +28,7 @@ FOLDER = ".locks"
 LEASE_SECONDS = 180.0
 RENEWALS_PER_LEASE = 9
 ATTEMPTS = 4
+_WRITER, _READER = ".json", ".reader"
 
 
 class StoreBusy(StoreError):
@@ -93,26 +95,49 @@ def writing(store: Store, command: str) -> Iterator[Lock]:
     if (held := _held.get()) and held.store == store:
         yield held
         return
-    lock, done = _acquire(store, command), threading.Event()
-
-    def renew() -> None:
-        while not done.wait(LEASE_SECONDS / RENEWALS_PER_LEASE):
-            # The store may be away for a moment. The lease outlasts several such failures.
-            with suppress(Exception):
-                lock.confirm()
-                store.write_json(lock.path, Claim.of_this_process(command).model_dump())
-
-    renewing = threading.Thread(target=renew, daemon=True)
-    renewing.start()
+    lock = _acquire(store, command)
     before = _held.set(lock)
     try:
-        yield lock
+        with _renewed(lock, command):
+            yield lock
     finally:
         _held.reset(before)
-        done.set()
-        renewing.join()
-        with suppress(Exception):  # It then lapses, and must not hide the error that is under way.
-            store.remove(lock.path)
+
+
+@contextmanager
+def reading(store: Store, command: str) -> Iterator[None]:
+    """Keep writers from freeing any record, so that a snapshot opened within stays whole.
+
+    It blocks no run. Someone who may not write to the store reads without a claim.
+    """
+    claim = Lock(store, _path(new_id(), _READER))
+    try:
+        if is_claimed := _takes_claims(store):
+            store.write_json(claim.path, Claim.of_this_process(command).model_dump())
+    except OSError:
+        is_claimed = False
+    with _renewed(claim, command) if is_claimed else nullcontext():
+        yield
+
+
+def readers(store: Store) -> list[Claim]:
+    """Return the claims of the long readers that are under way, and remove those of dead ones."""
+    live = []
+    for name, claim in _claims(store, _READER).items():
+        if claim.is_live():
+            live.append(claim)
+        else:
+            store.remove(_path(name, _READER))
+    return live
+
+
+def require_no_reader(store: Store) -> None:
+    """Raise `StoreBusy` if a long reader is under way."""
+    for claim in readers(store):
+        raise StoreBusy(
+            f"{store.location} is being read by `annotate {claim.command}` (process {claim.pid} "
+            f"on {claim.host}). Try again when that has finished"
+        )
 
 
 def require_free(store: Store, but: str | None = None) -> None:
@@ -133,16 +158,45 @@ def dead_claims(store: Store) -> dict[str, Claim]:
     return {name: claim for name, claim in _claims(store).items() if not claim.is_live()}
 
 
-def _claims(store: Store) -> dict[str, Claim]:
+def _claims(store: Store, kind: str = _WRITER) -> dict[str, Claim]:
     claims = {}
-    for name in (file.removesuffix(".json") for file in store.children(FOLDER)):
+    for name in (file.removesuffix(kind) for file in store.children(FOLDER) if file.endswith(kind)):
         with suppress(ValueError):  # withdrawn since the listing
-            claims[name] = Claim.model_validate(store.read_json(_path(name)))
+            claims[name] = Claim.model_validate(store.read_json(_path(name, kind)))
     return claims
 
 
-def _path(name: str) -> str:
-    return f"{FOLDER}/{name}.json"
+def _path(name: str, kind: str = _WRITER) -> str:
+    return f"{FOLDER}/{name}{kind}"
+
+
+def _takes_claims(store: Store) -> bool:
+    """An exported model never changes. Nor should a read-only store, even for the superuser."""
+    is_writable = not store.is_local or store.fs.info(store.location)["mode"] & stat.S_IWUSR
+    return bool(is_writable) and not store.manifest().is_model
+
+
+@contextmanager
+def _renewed(claim: Lock, command: str) -> Iterator[None]:
+    """Renew the claim's lease in the background, and withdraw the claim at the end."""
+    done = threading.Event()
+
+    def renew() -> None:
+        while not done.wait(LEASE_SECONDS / RENEWALS_PER_LEASE):
+            # The store may be away for a moment. The lease outlasts several such failures.
+            with suppress(Exception):
+                claim.confirm()
+                claim.store.write_json(claim.path, Claim.of_this_process(command).model_dump())
+
+    renewing = threading.Thread(target=renew, daemon=True)
+    renewing.start()
+    try:
+        yield
+    finally:
+        done.set()
+        renewing.join()
+        with suppress(Exception):  # It then lapses, and must not hide the error that is under way.
+            claim.store.remove(claim.path)
 
 
 def _acquire(store: Store, command: str) -> Lock:
@@ -159,9 +213,10 @@ def _acquire(store: Store, command: str) -> Lock:
                 raise
             time.sleep(random.uniform(0, 0.5))
     for name, claim in dead_claims(store).items():
-        if store.exists(MANIFEST):
-            write_run(store, claim.as_run(name))
-        store.remove(_path(name))
+        with suppress(OSError):  # On a full disk, this is left to the next writer.
+            if store.exists(MANIFEST):
+                write_run(store, claim.as_run(name))
+            store.remove(_path(name))
     return lock
 
 

@@ -9,10 +9,12 @@ from itertools import groupby
 
 from pydantic import ValidationError
 
+from annotate_storage.old_passwords import run_without_passwords
 from annotate_storage.schema import Run
 from annotate_storage.store import Damaged, Store
 
 FOLDER = "runs"
+RUNS_KEPT = 1000
 
 
 def write_run(store: Store, run: Run) -> None:
@@ -23,7 +25,7 @@ def read_run(store: Store, run_id: str) -> Run:
     """A record that cannot be read comes back as a run whose `error` says so."""
     path = f"{FOLDER}/{run_id}.json"
     try:
-        return Run.model_validate(store.read_json(path))
+        return Run.model_validate(run_without_passwords(store.read_json(path)))
     except (Damaged, ValidationError):
         return run_known_by_id(run_id, "unknown", f"its record, {store.url(path)}, is damaged")
 
@@ -35,6 +37,12 @@ def latest_runs(store: Store) -> Iterator[Run]:
     for _, own in groupby(names, key=lambda name: name.rpartition("-")[0]):
         runs = (read_run(store, name) for name in own)
         yield from sorted(runs, key=lambda run: run.started, reverse=True)
+
+
+def forget_old_runs(store: Store) -> None:
+    """Remove the records of all but the latest `RUNS_KEPT` runs."""
+    for name in store.children(FOLDER)[:-RUNS_KEPT]:
+        store.remove(f"{FOLDER}/{name}")
 
 
 def run_known_by_id(run_id: str, command: str, error: str) -> Run:

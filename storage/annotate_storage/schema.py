@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "annotate-store.json"
 
 

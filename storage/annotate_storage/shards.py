@@ -17,6 +17,9 @@ from annotate_storage.store import Store
 
 FOLDER = "shards"
 DESCRIPTORS = "descriptors"
+#: These begin the names of shards with pictures that are not the store's own. What `evaluate` has
+#: described serves later commands too. What `tag --no-index` has described serves it alone.
+EVALUATED, TEMPORARY = "evaluated-", "temporary-"
 SMALL_CHUNK_BYTES = 1 << 20
 _KINDS = BASE_COLUMNS | DESCRIPTOR_COLUMNS
 #: One picture's part of some columns.
@@ -81,8 +84,8 @@ class Shard:
     name: str
 
     @classmethod
-    def of(cls, store: Store, pictures: Sequence[str]) -> Shard:
-        return cls(store, content_name(pictures))
+    def of(cls, store: Store, pictures: Sequence[str], prefix: str = "") -> Shard:
+        return cls(store, prefix + content_name(pictures))
 
     @cached_property
     def base(self) -> ColumnRecord:
@@ -114,6 +117,22 @@ class Shard:
         usable = (None, *features.split("+"))
         return self.base.is_complete() and self.base.facts.get("features") in usable
 
+    def mark_as_erased(self) -> None:
+        """Tell it from a shard that an interrupted run has left, once no catalogue lists it."""
+        self.store.write_bytes(f"{self.base.path}/erased", b"")
+
+    def is_spare(self) -> bool:
+        """Whether `clean` may remove it although no other shard has its pictures."""
+        return self.name.startswith(EVALUATED) or self.store.exists(f"{self.base.path}/erased")
+
     def catalogue_rows(self) -> list[tuple[Any, ...]]:
         """This shard's rows of the table `schema.PICTURES`."""
         return [(one.picture, self.name, i, *one[1:], None) for i, one in enumerate(self.pictures)]
+
+
+def remove_shards(store: Store, prefix: str) -> None:
+    """Remove the shards whose names begin with `prefix`, complete or not, with all descriptors."""
+    for folder in (FOLDER, *(f"{DESCRIPTORS}/{name}" for name in store.children(DESCRIPTORS))):
+        for name in store.children(folder):
+            if name.startswith(prefix):
+                Record(store, f"{folder}/{name}").remove()

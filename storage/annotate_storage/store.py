@@ -17,11 +17,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
-from annotate_storage import checksums
+from annotate_storage import checksums, old_passwords
 from annotate_storage.disk import patiently, rename, sync_file
 from annotate_storage.filesystems import filesystem_of, is_on_a_server
-from annotate_storage.schema import FORMAT, MANIFEST, Manifest
+from annotate_storage.passwords import hide_passwords
+from annotate_storage.permissions import Permissions
+from annotate_storage.schema import FORMAT, MANIFEST, Manifest, Publication
 
+#: A search or a request that is under way survives this many publications, without a claim.
+EARLIER_PUBLICATIONS = 2
 _DISK = LocalFileSystem()
 _REMADE = (
     *("shards", "descriptors", "likeness", "vectors"),
@@ -72,7 +76,9 @@ class Store:
         """The store at a path or URL. It need not exist yet, but nothing else may be there."""
         text = os.fspath(location)
         if is_on_a_server(text):
-            raise StoreError(f"{text}: a store needs a disk or an object store: mount the share")
+            raise StoreError(
+                f"{hide_passwords(text)}: a store needs a disk or an object store: mount the share"
+            )
         if "://" in text:
             store = cls(text.rstrip("/"))
         else:
@@ -154,9 +160,10 @@ class Store:
             return
         target = Path(self.fs._strip_protocol(self.url(path)))
         draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
-        target.parent.mkdir(parents=True, exist_ok=True)
+        permissions = Permissions.of_store(Path(self.fs._strip_protocol(self.url(MANIFEST))))
+        permissions.make_folder(target.parent)
         try:
-            draft.write_bytes(data)
+            permissions.write_file(draft, data)
             sync_file(draft)
             rename(draft, target)
         except OSError as error:
@@ -203,11 +210,21 @@ class Store:
                 f"the store {self.location} has format {found}, but this annotate-dask reads "
                 f"formats up to {FORMAT}: upgrade annotate-dask"
             )
-        return Manifest.model_validate(_from_format_1(stored) if found == 1 else stored)
+        manifest = Manifest.model_validate(_from_format_1(stored) if found == 1 else stored)
+        return old_passwords.manifest_without_passwords(manifest)
 
     def publish(self, manifest: Manifest) -> Manifest:
         """Move the pointer. All that `manifest` names must have been written."""
-        manifest = manifest.model_copy(update={"format": FORMAT, "id": manifest.id or new_id()})
+        old_passwords.erase_passwords_from_runs(self, manifest)
+        replaced = (
+            [Publication(**dict(old := self.manifest())), *old.earlier]
+            if self.exists(MANIFEST)
+            else []
+        )
+        earlier = replaced[:EARLIER_PUBLICATIONS]
+        manifest = manifest.model_copy(
+            update={"format": FORMAT, "id": manifest.id or new_id(), "earlier": earlier}
+        )
         self.write_json(MANIFEST, manifest.model_dump(mode="json"), indent=2)
         return manifest
 

@@ -143,7 +143,7 @@ def test_small_shards_are_merged_and_cleaning_frees_the_old_ones(rows, run, scen
     expected = harness.probabilities(job, "tagprop")
     would = cleaning.clean(store, 1, dry_run=True)
     assert len(store.children("shards")) == 9
-    assert cleaning.clean(store, 1) == would
+    assert cleaning.clean(store, 1).freed == would.freed
     # The first shard stays for the model that was trained on it.
     index = harness.collection(store).index
     assert len(store.children("shards")) == 2
@@ -154,7 +154,7 @@ def test_small_shards_are_merged_and_cleaning_frees_the_old_ones(rows, run, scen
 
 
 def test_cleaning_keeps_the_newest_versions_and_the_one_in_service(rows, run):
-    jobs = [run(rows[:n]) for n in (10, 11, 12, 13)]
+    jobs = [run(rows[:n], keep_versions=4) for n in (10, 11, 12, 13)]
     versions, store = [job.run.trained[0] for job in jobs], jobs[0].store
     restore(store, versions[0])
     cleaning.clean(store, 2)

@@ -1,0 +1,111 @@
+"""Finding what a store still holds of photos that none of its sources has any more."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pandas as pd
+
+from annotate_dask.annotators.references import load_references
+from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.sources.keywords import last_name, names_in
+from annotate_storage import versions
+from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
+from annotate_storage.keys import is_among, picture_keys
+from annotate_storage.shards import Shard
+from annotate_storage.tables import among, joined
+
+
+@dataclass(frozen=True)
+class Traces:
+    """What is left of photos that were deleted, excluded, forgotten or only evaluated.
+
+    Attributes
+    ----------
+    pictures : the ids of those whose previews and descriptors are still in some shard.
+    shards : the names of those shards.
+    in_models : whether the models may have learned from them, or have scored them.
+    words : the normalised names of the words that no remaining photo, answer or setting has.
+    """
+
+    pictures: frozenset[str]
+    shards: frozenset[str]
+    in_models: bool
+    words: frozenset[str]
+
+    def __bool__(self) -> bool:
+        return bool(self.pictures or self.in_models or self.words)
+
+
+def find_traces(snapshot: Snapshot) -> Traces:
+    """Look through the shards that the catalogue and the models in service use."""
+    store, manifest, catalogue = snapshot.store, snapshot.manifest, snapshot.catalogue
+    cards = [
+        snapshot.version(v).card for v in {*manifest.models.values(), *manifest.newest.values()}
+    ]
+    neighbours = {name for card in cards for name in card.references.values()}
+    of_models = {s for name in neighbours for s in load_references(store, name).shards(store)}
+    gone = _pictures_without_a_file(snapshot, catalogue.shard_names | of_models)
+    shards = frozenset(name for name, own in gone.items() if own)
+    pictures = frozenset(picture for own in gone.values() for picture in own)
+
+    shown = picture_keys(catalogue.readable.picture)
+    # A picture that was only evaluated has never been put into a group of near-duplicates.
+    was_taken_in = catalogue.pictures.group.notna()
+    in_models = bool(
+        manifest.expects_loss
+        or shards & of_models
+        or (was_taken_in & ~is_among(catalogue.keys, shown)).any()
+        or any(not is_among(snapshot.version(c.version).scores.keys, shown).all() for c in cards)
+    )
+    return Traces(pictures, shards, in_models, _words_without_use(snapshot, pictures, in_models))
+
+
+def _pictures_without_a_file(snapshot: Snapshot, shards: Iterable[str]) -> dict[str, list[str]]:
+    """By shard. A shard may hold pictures that the catalogue no longer lists."""
+    catalogue = snapshot.catalogue
+    is_shown = among(catalogue.pictures.picture, catalogue.readable.picture)
+    n_shown = catalogue.pictures.shard[is_shown].value_counts()
+    doubtful = [
+        (name, one.picture)
+        for name in shards
+        if len(held := Shard(snapshot.store, name).pictures) > n_shown.get(name, 0)
+        for one in held
+    ]
+    rows = pd.DataFrame(doubtful, columns=["shard", "picture"], dtype=str)
+    gone = rows[~among(rows.picture, catalogue.readable.picture)]
+    return {name: own.tolist() for name, own in gone.groupby("shard").picture}
+
+
+def _words_without_use(snapshot: Snapshot, gone: frozenset[str], models_go: bool) -> frozenset[str]:
+    """The names that only the `gone` pictures and the table of all past words account for."""
+    store, settings, catalogue = snapshot.store, snapshot.settings, snapshot.catalogue
+    answers = joined(DECISIONS.latest(store), CHECKS.latest(store))
+    edits = WORD_EDITS.latest(store).dropna(subset="value")
+    in_use = names_in(
+        [
+            *catalogue.given.keyword[
+                among(catalogue.given.picture, catalogue.readable.picture)
+            ].unique(),
+            *answers.keyword[~among(answers.picture, list(gone))].unique(),
+            *settings.words,
+            *(name for group in settings.synonyms for name in group),
+        ]
+    )
+    if not models_go:
+        in_use |= names_in(word for card in versions.all_cards(store) for word in card.vocabulary)
+        in_use |= names_in(edits.keyword)
+    keywords = dict(catalogue.words.to_numpy().tolist())
+    new_names = edits[edits.aspect == "name"]
+    merges = edits[edits.aspect == "merged"]
+    # A word that is in use needs its parents, its other name, and the word that it has joined.
+    needs = [
+        *((keyword, keyword) for keyword in keywords.values()),
+        *zip(new_names.value, new_names.keyword, strict=True),
+        *zip(merges.keyword, (keywords.get(word, word) for word in merges.value), strict=True),
+    ]
+    while more := names_in(needed for name, needed in needs if last_name(name) in in_use) - in_use:
+        in_use |= more
+    known = [*keywords.values(), *answers.keyword.unique()]
+    return frozenset(set(map(last_name, known)) - in_use)
