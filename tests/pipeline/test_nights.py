@@ -142,7 +142,8 @@ def test_small_shards_are_merged_and_cleaning_frees_the_old_ones(rows, run, scen
     assert job.run.trained == []
     expected = harness.probabilities(job, "tagprop")
     would = cleaning.clean(store, 1, dry_run=True)
-    assert len(store.children("shards")) == 9
+    # The last night's own shard was never published, and has been freed already.
+    assert len(store.children("shards")) == 8
     assert cleaning.clean(store, 1).freed == would.freed
     # The first shard stays for the model that was trained on it.
     index = harness.collection(store).index
