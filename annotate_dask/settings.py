@@ -17,18 +17,6 @@ FIXED_BY_SHARDS = ("working_size", "segment_scale")
 # These say how to read one source, so the store remembers them for that source alone.
 FOR_LISTING = ("keywords_from", "keyword_separator", "encoding", "sheet", "image_folder", "exclude")
 PER_SOURCE = (*FOR_LISTING, "keywording", "blank_keywords")
-# These cannot change a trained model, unless they change its labels.
-NOT_FOR_TRAINING: tuple[str, ...] = (
-    *PER_SOURCE,
-    "synonyms",
-    "ignore",
-    "words",
-    "shard_size",
-    "precision",
-    "keep_versions",
-)
-# Other values would come with other features, and so with new models anyway.
-NOT_FOR_TRAINING += ("siglip2_model", "siglip2_precision")
 
 
 class Settings(BaseModel):
@@ -175,6 +163,3 @@ class Settings(BaseModel):
         """What a store keeps: the user's choices, and the `fixed` ones of its descriptors."""
         names = (self.model_fields_set | set(fixed)) - set(PER_SOURCE)
         return self.model_dump(mode="json", include=names)
-
-    def for_training(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude=set(NOT_FOR_TRAINING))

@@ -13,10 +13,17 @@ if TYPE_CHECKING:
 
 
 class Recipe(NamedTuple):
-    """A function of `annotate_dask.annotators`, its argument, and whether it gives regions.
+    """How to train one named model.
 
-    It `needs` some of what feature sets give. Where they give less, it has a way `otherwise`.
-    One that is `of_papers` takes every list as complete, and has no lessons.
+    Attributes
+    ----------
+    function, argument : the training function within `annotate_dask.annotators`, and its argument.
+    regions : whether the model can say where a word is.
+    needs : the kinds of descriptor that it reads.
+    otherwise : the recipe to use where the store's features lack one of those.
+    of_papers : a paper's model takes every keyword list as complete, and ignores single answers.
+    settings : the settings that its training reads, besides those in `READ_BY_EVERY_MODEL`. Only
+        a change to one of these makes a stored version out of date.
     """
 
     function: str
@@ -25,7 +32,16 @@ class Recipe(NamedTuple):
     needs: frozenset[str] = frozenset({"image", "segment"})
     otherwise: Recipe | None = None
     of_papers: bool = True
+    settings: frozenset[str] = frozenset()
 
+
+READ_BY_EVERY_MODEL = frozenset({"seed", "vocabulary"})
+_TRANSLATION = frozenset({"blobs", "rstm_lambda", "em_iterations"})
+_TAGPROP = frozenset({"image_neighbours", "local_scaling"})
+# These models learn from labels for segments, which any of three methods may make.
+_TOKEN = frozenset({"segment_labels", "tokens", "segment_neighbours"})
+_SEGPROP = _TOKEN | {"local_scaling"}
+_GLOBAL_SEGPROP = _SEGPROP | {"largest_segments", "neighbours_per_segment"}
 
 MODELS = {
     "auto": Recipe(
@@ -35,23 +51,35 @@ MODELS = {
         otherwise=Recipe(
             "auto:fit_with_patches",
             needs=frozenset({"image", "patches"}),
-            otherwise=Recipe("auto:fit_with_segments", of_papers=False),
+            otherwise=Recipe(
+                "auto:fit_with_segments", of_papers=False, settings=_TAGPROP | _SEGPROP
+            ),
             of_papers=False,
         ),
         of_papers=False,
     ),
-    "translation": Recipe("blobs:fit_translation", "forward", regions=True),
-    "translation-backward": Recipe("blobs:fit_translation", "backward", regions=True),
-    "rstm": Recipe("blobs:fit_translation", "symmetric", regions=True),
-    "relevance": Recipe("blobs:fit_relevance"),
-    "tagprop": Recipe("propagation:fit_tagprop"),
-    "token": Recipe("tokens:fit_token_model", regions=True),
-    "segprop": Recipe("propagation:fit_segprop", regions=True),
-    "global-segprop": Recipe("propagation:fit_global_segprop"),
-    "tagprop-token": Recipe("products:fit_product", "token", regions=True),
-    "tagprop-segprop": Recipe("products:fit_product", "segprop", regions=True),
-    "tagprop-times-global-segprop": Recipe("products:fit_product", "global-segprop"),
-    "tagprop-global-segprop": Recipe("propagation:fit_joint_neighbourhood"),
+    "translation": Recipe("blobs:fit_translation", "forward", regions=True, settings=_TRANSLATION),
+    "translation-backward": Recipe(
+        "blobs:fit_translation", "backward", regions=True, settings=_TRANSLATION
+    ),
+    "rstm": Recipe("blobs:fit_translation", "symmetric", regions=True, settings=_TRANSLATION),
+    "relevance": Recipe("blobs:fit_relevance", settings=frozenset({"blobs"})),
+    "tagprop": Recipe("propagation:fit_tagprop", settings=_TAGPROP),
+    "token": Recipe("tokens:fit_token_model", regions=True, settings=_TOKEN),
+    "segprop": Recipe("propagation:fit_segprop", regions=True, settings=_SEGPROP),
+    "global-segprop": Recipe("propagation:fit_global_segprop", settings=_GLOBAL_SEGPROP),
+    "tagprop-token": Recipe(
+        "products:fit_product", "token", regions=True, settings=_TAGPROP | _TOKEN
+    ),
+    "tagprop-segprop": Recipe(
+        "products:fit_product", "segprop", regions=True, settings=_TAGPROP | _SEGPROP
+    ),
+    "tagprop-times-global-segprop": Recipe(
+        "products:fit_product", "global-segprop", settings=_TAGPROP | _GLOBAL_SEGPROP
+    ),
+    "tagprop-global-segprop": Recipe(
+        "propagation:fit_joint_neighbourhood", settings=_TAGPROP | _GLOBAL_SEGPROP
+    ),
 }
 
 

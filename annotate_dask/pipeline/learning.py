@@ -6,6 +6,7 @@ import math
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -187,10 +188,24 @@ class Learner:
             if (seen := model.card.unlabelled) is None
             or len(self._unlabelled) <= 2 * seen + NEW_UNLABELLED
         ]
-        fingerprint = self._fingerprint(name, self._examples_of(name))
-        return any(m.card.fingerprint == fingerprint for m in models) or any(
+        examples = self._examples_of(name)
+        return any(self._was_trained_on(model.card, examples) for model in models) or any(
             map(self._can_wait, models)
         )
+
+    def _was_trained_on(self, card: ModelCard, examples: TrainingSet) -> bool:
+        # The fingerprint covers all settings on the card, also any that the model does not read.
+        fingerprint = self._fingerprint(card.name, examples, card.settings)
+        return self._has_todays_settings(card) and card.fingerprint == fingerprint
+
+    def _has_todays_settings(self, card: ModelCard) -> bool:
+        """A setting that is newer than the version counts as having had its default."""
+        defaults, today = Settings.parse({}).model_dump(mode="json"), self._read_by(card.name)
+        return all(card.settings.get(name, defaults[name]) == today[name] for name in today)
+
+    def _read_by(self, model: str) -> dict[str, Any]:
+        names = registry.READ_BY_EVERY_MODEL | self._recipe(model).settings
+        return self._settings.model_dump(mode="json", include=set(names))
 
     def _can_wait(self, model: Served) -> bool:
         """Whether all that it lacks is a few more pictures' lists."""
@@ -204,7 +219,7 @@ class Learner:
         had, has = (own.labels.counts()[0] for own in (before, examples))
         if np.any(has > (1 + WORTH_TRAINING_A_WORD) * had):
             return False
-        if can_wait := card.fingerprint == self._fingerprint(card.name, before):
+        if can_wait := self._was_trained_on(card, before):
             self._work.note(
                 f"{card.name} has yet to learn from {n_new:,} images with keywords. In a store of "
                 "this size it waits for more; `annotate train` does not."
@@ -261,7 +276,7 @@ class Learner:
         if self._insists or name not in self._snapshot.manifest.models:
             return None
         model = self._snapshot.model(name)
-        return model if model.card.settings == self._settings.for_training() else None
+        return model if self._has_todays_settings(model.card) else None
 
     @cached_property
     def _ancestors(self) -> list[tuple[Served, float]]:
@@ -277,7 +292,7 @@ class Learner:
         words = len(set(card.vocabulary) ^ set(examples.words.names)) / len(card.words)
         return card.drift + max(pictures, words)
 
-    def _fingerprint(self, name: str, examples: TrainingSet) -> str:
+    def _fingerprint(self, name: str, examples: TrainingSet, settings: dict[str, Any]) -> str:
         words = (
             [examples.words.names, examples.texts]
             if _reads_names(self._snapshot, name)
@@ -286,7 +301,7 @@ class Learner:
         digest = examples.digest(as_stated=not self._recipe(name).of_papers)
         # A model of format 1 knows no background, and is trained again to get one.
         method = ["background"] * ("patches" in self._recipe(name).needs)
-        return content_name(digest, words, self._settings.for_training(), *method)
+        return content_name(digest, words, settings, *method)
 
     def _card(self, name: str, model: TrainedModel, warm: WarmStart) -> ModelCard:
         examples = self._examples_of(name)
@@ -295,8 +310,8 @@ class Learner:
             name=name,
             version=f"{name}-{new_id()}",
             created=datetime.now(UTC).isoformat(timespec="milliseconds"),
-            fingerprint=self._fingerprint(name, examples),
-            settings=self._settings.for_training(),
+            fingerprint=self._fingerprint(name, examples, self._read_by(name)),
+            settings=self._read_by(name),
             features=self._snapshot.manifest.features,
             images=examples.is_labelled.sum(),
             unlabelled=len(self._unlabelled) if has_background else None,
