@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+import pyarrow as pa
 
 from annotate_storage import passwords
 from annotate_storage.schema import Manifest
@@ -53,12 +54,19 @@ def catalogue_without_passwords(catalogue: Catalogue, manifest: Manifest) -> Cat
         return catalogue
     tables = {}
     for name, (columns, identity) in _COLUMNS.items():
-        table: pd.DataFrame = getattr(catalogue, name).copy()
-        for column in columns:
-            if changes := _changes(table[column]):
-                table[column] = table[column].map(changes).fillna(table[column])
+        table = _without_passwords(getattr(catalogue, name), columns)
         tables[name] = table.drop_duplicates(identity, keep="last", ignore_index=True)
     return catalogue.replace(**tables)
+
+
+def index_files_without_passwords(files: pa.Table) -> pa.Table:
+    """An index of format 1 has its own list of files, which search shows."""
+    for name in ("image", "url"):
+        cleaned = _without_passwords(files.select([name]).to_pandas(), [name])[name]
+        field = files.schema.field(name)
+        column = pa.array(cleaned).cast(field.type)
+        files = files.set_column(files.schema.get_field_index(name), field, column)
+    return files
 
 
 def run_without_passwords(stored: Any) -> Any:
@@ -87,6 +95,13 @@ def _move_password(text: str) -> str:
     if password and not passwords.password_for(passwords.login_of(url)):
         passwords.take_password(text)
     return url if password else passwords.hide_passwords(text)
+
+
+def _without_passwords(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    for name in columns:
+        if changes := _changes(table[name]):
+            table = table.assign(**{name: table[name].map(changes).fillna(table[name])})
+    return table
 
 
 def _changes(column: pd.Series) -> dict[str, str]:

@@ -63,6 +63,14 @@ class SftpServer(FileServer, SFTPFileSystem):
                 return str(self.ftp.normalize(path))
         return path
 
+    def _upload(self, path: str, data: bytes) -> None:
+        try:
+            super()._upload(path, data)
+        except OSError as error:
+            if str(error) != "Failure":  # OpenSSH says no more than that of a full disk.
+                raise
+            raise OSError("the server reports a failure; its disk may be full") from None
+
     def _copy_access(self, model: str, draft: str, is_new: bool) -> None:
         original, found = self.ftp.stat(model), self.ftp.stat(draft)
         if original.st_mode is None or found.st_mode is None:
