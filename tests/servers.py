@@ -77,7 +77,11 @@ def running(*arguments, **options):
 def ask_prefect(api_url, password, path, **body):
     """The answer of Prefect's API to a POST request."""
     headers = {"Authorization": f"Basic {base64.b64encode(password.encode()).decode()}"}
-    response = httpx.post(f"{api_url}/{path}", json=body, headers=headers, timeout=60)
+    for _ in range(10):
+        response = httpx.post(f"{api_url}/{path}", json=body, headers=headers, timeout=60)
+        if response.status_code != 503:  # Its database was busy. Prefect's client retries too.
+            break
+        time.sleep(0.5)
     return response.raise_for_status().json()
 
 
@@ -105,8 +109,11 @@ class Deployment:
 
     def listed(self, what, **query):
         """From Prefect's API."""
+        return self.ask(f"{what}/filter", **query)
+
+    def ask(self, path, **body):
         url, password = (self.variables[f"PREFECT_API_{name}"] for name in ("URL", "AUTH_STRING"))
-        return ask_prefect(url, password, f"{what}/filter", **query)
+        return ask_prefect(url, password, path, **body)
 
 
 @contextmanager

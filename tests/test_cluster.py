@@ -1,13 +1,17 @@
 import asyncio
 import os
+import stat
 import time
 
+import dask
 import numpy as np
 import pytest
 from distributed import Worker
 
+import servers
 from annotate_dask.cluster.base import Cluster
-from annotate_dask.cluster.connection import connect
+from annotate_dask.cluster.connection import connect, reach
+from annotate_dask.cluster.scratch import private_scratch_folder
 from annotate_dask.errors import InputError
 
 
@@ -88,3 +92,25 @@ def test_cuts_cover_all_items_within_the_limit(n_items):
     parts = [range(n_items)[rows] for rows in Cluster().cut(n_items, 256)]
     assert [item for part in parts for item in part] == list(range(n_items))
     assert all(0 < len(part) <= 256 for part in parts)
+
+
+@pytest.mark.parametrize("trap", ["open folder", "link"])
+def test_a_scratch_folder_that_others_could_change_is_not_used(tmp_path, trap):
+    with dask.config.set({"temporary-directory": str(tmp_path)}):
+        with private_scratch_folder() as usual:
+            pass
+        if trap == "link":
+            os.rename(usual, tmp_path / "elsewhere")
+            os.symlink(tmp_path / "elsewhere", usual)
+        else:
+            os.chmod(usual, 0o777)
+        with private_scratch_folder() as substitute:
+            assert substitute != usual
+            assert os.lstat(substitute).st_mode == stat.S_IFDIR | 0o700
+
+
+def test_a_scheduler_with_tls_needs_a_certificate():
+    (port,) = servers.free_ports(1)
+    no_certificate = dask.config.set({"distributed.comm.tls.client.cert": None})
+    with no_certificate, pytest.raises(InputError, match="needs a certificate"):
+        reach(f"tls://127.0.0.1:{port}")

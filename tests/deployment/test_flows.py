@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 import sys
 from contextlib import ExitStack, suppress
 from subprocess import PIPE
@@ -11,15 +12,20 @@ import numpy as np
 import pytest
 
 import harness
+import other_user
 from annotate_flows.engines import may_pass
 from servers import ask_prefect, command, eventually, running
 
 SETTINGS = harness.as_options(harness.SMALL | harness.FIXED_RSTM)
+SERVERS = "prefect", "scheduler", "workers"
 
 
 def test_the_demo_starts_its_own_cluster_and_server(environment, tmp_path):
     done = command(environment, "annotate", "demo", tmp_path, *SETTINGS)
     assert "Dask dashboard: http://127.0.0.1:" in done.stderr
+    token = re.search(rb"token=(\w+)", done.stderr.encode())[1]
+    written = (path for path in tmp_path.rglob("*") if path.is_file())
+    assert [path for path in written if token in path.read_bytes()] == []
     assert "annotate tag" in done.stderr
     assert done.stdout.splitlines()[1].startswith("$ annotate search boat sun")
     assert "Prefect: " not in done.stderr
@@ -28,6 +34,38 @@ def test_the_demo_starts_its_own_cluster_and_server(environment, tmp_path):
     hits = [line.split()[1] for line in done.stdout.splitlines() if line.endswith(".jpg")]
     assert len(hits) == 8
     assert sum({"boat", "sun"} <= set(truth[image]) for image in hits) >= 6
+
+
+CALLER = """
+import sys
+import annotate_flows
+from annotate_storage import StoreError
+try:
+    annotate_flows.restore(sys.argv[1], "any")
+except StoreError:
+    print("The flow has run.", flush=True)
+sys.stdin.read()
+"""
+
+
+def test_a_flow_called_from_python_starts_a_server_with_a_password(environment, tmp_path):
+    options = {"env": environment, "stdin": PIPE, "stdout": PIPE}
+    with running(sys.executable, "-c", CALLER, tmp_path / "no store", **options) as caller:
+        assert caller.stdout.readline() == "The flow has run.\n"
+        (port,) = other_user.listening_ports(caller.pid)
+        status = other_user.status_of(port, "/api/admin/settings")
+        caller.communicate()
+    assert status == 401
+
+
+def test_the_servers_of_a_deployment_keep_another_user_out(deployment):
+    pids = [int((deployment.state / f"{name}.pid").read_text()) for name in SERVERS]
+    ports = [port for pid in pids for port in other_user.listening_ports(pid)]
+    assert other_user.ways_in(ports) == []
+    for port in other_user.listening_ports(deployment.s3_pid):
+        assert other_user.status_of(port, "/buckets/annotate/.ready") != 200
+    for name in ("env", "keys/key.pem", "s3", "prefect", "scheduler.log"):
+        assert not other_user.can_read(deployment.state / name, deployment.state), name
 
 
 OWNER = """

@@ -16,6 +16,15 @@ from annotate_storage.runs import latest_runs
 SETTINGS = harness.as_options(harness.SMALL)
 
 
+def register_with_a_stuck_slot(deployment, name):
+    """Version 0.2.0 gave its deployments a limit, whose only slot a killed run kept."""
+    flow = deployment.ask("flows/", name="annotate-run")
+    limit = {"concurrency_limit": 1, "concurrency_options": {"collision_strategy": "CANCEL_NEW"}}
+    registered = deployment.ask("deployments/", name=name, flow_id=flow["id"], **limit)
+    names = [registered["global_concurrency_limit"]["name"]]
+    deployment.ask("v2/concurrency_limits/increment", names=names, slots=1)
+
+
 def test_a_schedule_fires_twice_and_takes_in_what_was_added(deployment, s3, scenes, tmp_path):
     def upload(rows):
         for row in rows:
@@ -30,11 +39,13 @@ def test_a_schedule_fires_twice_and_takes_in_what_was_added(deployment, s3, scen
 
     rows, location = harness.read_rows(scenes / "few.csv"), "s3://annotate/nightly"
     upload(rows[:12])
+    register_with_a_stuck_slot(deployment, "nightly")
     with (
         servers.running(
             *(sys.executable, "-m", "annotate_app", "schedule", "s3://annotate/photos"),
             *("--store", location, "--cron", "* * * * * */8", "--scheduler", deployment.scheduler),
             *("--features=classic", "--model=tagprop", "--set=keywords_from=txt", *SETTINGS),
+            "--name=nightly",
             env=deployment.environment | {"PREFECT_RUNNER_POLL_FREQUENCY": "2"},
             stderr=(log := (tmp_path / "log").open("w")),
         ),
@@ -67,7 +78,7 @@ def test_workers_that_cannot_see_the_store_are_reported(deployment):
     with connect(2, deployment.scheduler) as cluster:
         checks.require_sight(cluster.client, "the source", "s3://annotate/.ready")
         with pytest.raises(
-            InputError, match=r"worker tcp://.* \(and 1 more\) cannot see the store"
+            InputError, match=r"worker tls://.* \(and 1 more\) cannot see the store"
         ):
             checks.require_sight(cluster.client, "the store", "memory://mine/file")
 
