@@ -90,7 +90,7 @@ def test_without_its_weights_a_new_store_starts_with_dinov2(scenes, tiny, tmp_pa
                 start(**asked)
         done = start()
     assert done.manifest.feature_set == "dinov2"
-    assert "--features dinov2+siglip2" in done.run.notes[0]
+    assert "no network. Each run tries to add language" in done.run.notes[0]
 
 
 def test_words_alone_and_then_with_examples(run, bare, scenes):
