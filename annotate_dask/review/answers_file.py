@@ -105,6 +105,9 @@ class SavedChange(_Strict):
         return self
 
 
+Entry = SavedDecision | SavedCheck | SavedChange
+
+
 class AnswersFile(_Strict):
     """All that people did in one store, oldest first.
 

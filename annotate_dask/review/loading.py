@@ -11,7 +11,7 @@ import pandas as pd
 
 from annotate_dask.images import files
 from annotate_dask.labels.vocabulary import unused_id
-from annotate_dask.review.answers_file import AnswersFile, SavedChange, to_nanoseconds
+from annotate_dask.review.answers_file import AnswersFile, Entry, SavedChange, to_nanoseconds
 from annotate_dask.snapshot.state import Snapshot
 from annotate_dask.sources.keywords import LEVEL_MARK, last_name, levels, normalise
 from annotate_storage import Store
@@ -76,7 +76,7 @@ def _as_rows(snapshot: Snapshot, saved: AnswersFile) -> list[list[tuple[Any, ...
     """The entries as rows of the three journals, with this store's ids of their words."""
     merges = [c for c in saved.word_changes if c.change == "merged" and c.value is not None]
     targets = list(dict.fromkeys(str(merge.value) for merge in merges))
-    entries = *saved.decisions, *saved.checks, *saved.word_changes
+    entries: list[Entry] = [*saved.decisions, *saved.checks, *saved.word_changes]
     ids = _word_ids(snapshot, [*(entry.keyword for entry in entries), *targets])
     decisions = [
         (d.picture, ids[d.keyword], d.keyword, d.present, to_nanoseconds(d.time))
@@ -90,7 +90,7 @@ def _as_rows(snapshot: Snapshot, saved: AnswersFile) -> list[list[tuple[Any, ...
         )
         for serial_number, check in enumerate(saved.checks, 1)
     ]
-    edits = [
+    edits: list[tuple[Any, ...]] = [
         (ids[c.keyword], c.keyword, c.change, _stored_value(c, ids), to_nanoseconds(c.time))
         for c in saved.word_changes
     ]

@@ -15,6 +15,7 @@ from annotate_dask.images.permissions import create_private
 from annotate_dask.images.replacing import replacing
 from annotate_dask.review.answers_file import (
     AnswersFile,
+    Entry,
     SavedChange,
     SavedCheck,
     SavedDecision,
@@ -28,8 +29,6 @@ from annotate_storage.decisions import ALL_WORDS, JOURNALS, MERGE_TARGET
 from annotate_storage.journal import FIRST_REAL_TIME, SET_ASIDE
 from annotate_storage.schema import MANIFEST
 from annotate_storage.store import Damaged
-
-_Entry = SavedDecision | SavedCheck | SavedChange
 
 
 class Saved(NamedTuple):
@@ -177,7 +176,7 @@ def _require_replaceable(target: Path, saved: AnswersFile, store: Store) -> None
         )
 
 
-def _statements(saved: AnswersFile) -> Iterator[tuple[_Entry, tuple[str, ...], int]]:
+def _statements(saved: AnswersFile) -> Iterator[tuple[Entry, tuple[str, ...], int]]:
     """Each entry that a person made, with its subject and its time. Parents may change."""
     for decision in saved.decisions:
         subject = decision.picture, last_name(decision.keyword)
@@ -190,13 +189,13 @@ def _statements(saved: AnswersFile) -> Iterator[tuple[_Entry, tuple[str, ...], i
         yield change, (change.change, last_name(change.keyword)), to_nanoseconds(change.time)
 
 
-def _without_cleaned(snapshot: Snapshot, entries: list[_Entry]) -> list[_Entry]:
+def _without_cleaned(snapshot: Snapshot, entries: list[Entry]) -> list[Entry]:
     """Leave out the entries on photos and words that have left the store, as they do in `clean`."""
     pictures = pd.Series([e.picture for e in entries if not isinstance(e, SavedChange)], dtype=str)
     staying = set(snapshot.catalogue.files_showing(pictures).picture)
     names = set(map(last_name, snapshot.catalogue.words.keyword))
 
-    def is_staying(entry: _Entry) -> bool:
+    def is_staying(entry: Entry) -> bool:
         if isinstance(entry, SavedChange):
             return last_name(entry.keyword) in names
         return entry.picture in staying

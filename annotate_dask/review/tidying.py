@@ -10,7 +10,8 @@ from annotate_dask.labels.word_list import WordList
 from annotate_dask.review.teaching import check_spelling
 from annotate_dask.snapshot.state import Snapshot
 from annotate_dask.sources.keywords import OUR_BRANCH, levels, normalise
-from annotate_storage.decisions import WORD_EDITS, Aspect, WordEdit
+from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS, Aspect, WordEdit
+from annotate_storage.tables import joined
 
 
 def merge(snapshot: Snapshot, word: str, into: str) -> str:
@@ -58,7 +59,7 @@ def undo(snapshot: Snapshot, word: str) -> str:
     rows = rows[(rows.key == own) | ((rows.aspect == "merged") & is_into_it)]
     if rows.empty:
         raise InputError(f"{_find(snapshot, word)[1]} has no change to undo")
-    key, aspect = rows.iloc[-1][["key", "aspect"]]
+    key, aspect, value, since = rows.iloc[-1][["key", "aspect", "value", "time"]]
     _edit(snapshot, key, aspect, None)
     outcomes = {
         "merged": "is a word of its own again",
@@ -66,12 +67,22 @@ def undo(snapshot: Snapshot, word: str) -> str:
         "search_only": "may be suggested again",
         "threshold": "has the usual threshold again",
     }
-    return f"{snapshot.labels().vocabulary.name_of(key)} {outcomes[aspect]}."
+    name_now = snapshot.labels().vocabulary.name_of
+    outcome = f"{name_now(key)} {outcomes[aspect]}."
+    if aspect == "merged" and (n := _count_yes_answers(snapshot, value, since)):
+        answers = "1 yes that was" if n == 1 else f"{n:,} yeses that were"
+        outcome += f" {name_now(value)} keeps {answers} given under its name during the merge."
+    return outcome
 
 
 def name_of(snapshot: Snapshot, typed: str) -> str:
     """The name of the word that a change of `typed` would apply to."""
     return _find(snapshot, typed)[1]
+
+
+def _count_yes_answers(snapshot: Snapshot, word: str, since: int) -> int:
+    answers = joined(DECISIONS.latest(snapshot.store), CHECKS.latest(snapshot.store))
+    return int(answers.present[(answers.key == word) & (answers.time > since)].sum())
 
 
 def _find(snapshot: Snapshot, typed: str) -> tuple[str, str]:

@@ -86,6 +86,7 @@ def test_a_fresh_store_with_the_photos_elsewhere_gives_the_same_export(
         harness.run(folder / "photos.csv", store, (), features="dinov2", **tiny)
 
     run(after_run := tmp_path / "after")
+    assert set(export(copy).origin) >= {"human", "confirmed", "suggested"}
     assert not export(after_run).equals(export(copy))
     Library(after_run).load_answers(saved)
     assert_same_export(after_run, copy)

@@ -4,6 +4,7 @@ import pytest
 
 import harness
 from annotate_app.notebook import Library
+from annotate_dask.review import tidying
 from annotate_dask.review.teaching import Answer, decide
 
 
@@ -52,6 +53,12 @@ def test_an_answer_stays_with_the_word_that_was_typed(library, answer, labels, t
     assert labels() == {"tree": present}
     library.undo_word("boat")
     assert labels() == {typed: present}
+
+
+def test_undoing_a_merge_tells_of_the_answers_that_stay_behind(small_store, library, answer):
+    library.merge_word("boat", "tree")
+    answer("tree", True)
+    assert "tree keeps 1 yes" in tidying.undo(harness.collection(small_store).snapshot, "boat")
 
 
 def test_an_answer_stays_with_the_synonym_that_was_typed(answer, labels, run_again):
