@@ -29,7 +29,7 @@ class Settings(BaseModel):
     keywording: Literal["partial", "complete"] | None = Field(
         None,
         description="Whether a word that a list leaves out is unknown (`partial`) or absent "
-        "(`complete`). Unset, photos' metadata is partial and all else complete.",
+        "(`complete`). Unset, photos' metadata and ExifTool's listings are partial.",
     )
     blank_keywords: Literal["unknown", "none"] = Field(
         "unknown", description="What an empty list means: nothing is known, or `none` of the words."

@@ -171,7 +171,8 @@ def duplicates(
     from annotate_dask.snapshot.state import Snapshot
 
     _check_picture_file(sheet)
-    groups = find_duplicates(snapshot := Snapshot.open(store))
+    with Snapshot.reading(store, "duplicates") as snapshot:
+        groups = find_duplicates(snapshot)
     if as_json:
         show_json([group._asdict() for group in groups])
     else:

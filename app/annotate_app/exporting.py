@@ -112,43 +112,44 @@ def export(
     from annotate_dask.models.choice import Choice
     from annotate_dask.snapshot.state import Snapshot
 
-    opened, choice = Snapshot.open(store), Choice.parse(top, precision)
+    choice = Choice.parse(top, precision)
+    with Snapshot.reading(store, "export") as opened:
 
-    def results() -> Results:
-        if opened.default_model and not (top or model):
-            qualify_precision(opened)
-        return Results(
-            opened,
-            choice,
-            model=model,
-            source=source,
-            progress=Progress(),
-            bare_parents=name != "xmp",
-        )
+        def results() -> Results:
+            if opened.default_model and not (top or model):
+                qualify_precision(opened)
+            return Results(
+                opened,
+                choice,
+                model=model,
+                source=source,
+                progress=Progress(),
+                bare_parents=name != "xmp",
+            )
 
-    if out and name in NEEDING_OUT:
-        _export_to(out, name, opened, model, source, results)
-        return
-    if name == "xmp":
+        if out and name in NEEDING_OUT:
+            _export_to(out, name, opened, model, source, results)
+            return
+        if name == "xmp":
+            if out:
+                check_output_folder(out)
+            if embed:
+                find_exiftool()
+            naming, folder = cast("Naming", sidecar_names), os.path.abspath(out) if out else None
+            library = LibraryExport(opened, source, naming, folder, embed, forget_refusals, dry_run)
+            _report(library.remove() if remove else library.write(results()), dry_run=dry_run)
+            if library.left_out:
+                say(f"Left out {count(library.left_out, 'suggestion')} that someone had deleted.")
+            return
+        found, steps = results(), []
+        if name == "label-studio":
+            steps = formats.export_tasks(found, out or sys.stdout.buffer, image_url)
+        else:
+            formats.export(found, name, out or sys.stdout.buffer)
         if out:
-            check_output_folder(out)
-        if embed:
-            find_exiftool()
-        naming, folder = cast("Naming", sidecar_names), os.path.abspath(out) if out else None
-        library = LibraryExport(opened, source, naming, folder, embed, forget_refusals, dry_run)
-        _report(library.remove() if remove else library.write(results()), dry_run=dry_run)
-        if library.left_out:
-            say(f"Left out {count(library.left_out, 'suggestion')} that someone had deleted.")
-        return
-    found, steps = results(), []
-    if name == "label-studio":
-        steps = formats.export_tasks(found, out or sys.stdout.buffer, image_url)
-    else:
-        formats.export(found, name, out or sys.stdout.buffer)
-    if out:
-        say(f"Wrote {count(len(found), 'image')} to {out}")
-    for step in steps:
-        say(step)
+            say(f"Wrote {count(len(found), 'image')} to {out}")
+        for step in steps:
+            say(step)
 
 
 def _export_to(

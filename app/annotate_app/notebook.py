@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from contextlib import nullcontext
+from functools import wraps
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -25,10 +27,24 @@ from annotate_dask.search.ranking import Ranking, likeness_to
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.state import Snapshot
 from annotate_storage import Store
+from annotate_storage.lock import reading
 from annotate_storage.schema import Run
 from annotate_storage.tables import frame
 
 __all__ = ["Library", "Regions"]
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _long_read(method: Method) -> Method:
+    """Keep runs from freeing any record while a method goes through the whole store."""
+
+    @wraps(method)
+    def claimed(library: Library, *args: Any, **options: Any) -> Any:
+        with reading(Store.open(library._location), "export"):
+            return method(library, *args, **options)
+
+    return cast(Method, claimed)
 
 
 class Library:
@@ -107,8 +123,10 @@ class Library:
         """As `tag`, on all cores. The first column has each image's `number`, from 0."""
         if isinstance(images, str | os.PathLike):
             raise InputError(f"{images}: give a list of images, or one image to `tag`")
-        rows = keywords_of(self._collection, images, Choice(top, precision), model)
-        table = pd.DataFrame(rows, columns=["number", "keyword", "score"])
+        is_short = isinstance(images, Sized) and len(images) == 1
+        with nullcontext() if is_short else reading(Store.open(self._location), "tag"):
+            rows = keywords_of(self._collection, images, Choice(top, precision), model)
+            table = pd.DataFrame(rows, columns=["number", "keyword", "score"])
         return table.astype({"number": int, "keyword": str, "score": float})
 
     def regions(
@@ -160,6 +178,7 @@ class Library:
         }
         return table
 
+    @_long_read
     def keywords(
         self,
         *,
@@ -174,11 +193,13 @@ class Library:
         results = Results(self._snapshot, Choice(top, precision), model=model)
         return frame(tables.SCHEMA, tables.rows(results))
 
+    @_long_read
     def scores(self, *, model: str | None = None) -> pd.DataFrame:
         """The model's probability of each word in each image, indexed by path."""
         words, read = arrays.score_reader(self._snapshot, model)
         return arrays.as_frame(self._snapshot, read, words)
 
+    @_long_read
     def embeddings(self, kind: arrays.Kind = "embedding") -> pd.DataFrame:
         """A vector for each image, indexed by path: a column of `export --format embeddings`."""
         readers = arrays.vector_readers(self._snapshot)
@@ -193,6 +214,7 @@ class Library:
         table.attrs = {"unchecked": auditing.unchecked_words(self._snapshot, model=model)}
         return table
 
+    @_long_read
     def duplicates(self) -> pd.DataFrame:
         """A row for each group of `annotate duplicates --json`."""
         return pd.DataFrame(find_duplicates(self._snapshot), columns=Group._fields)

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from annotate_storage.old_passwords import index_files_without_passwords
 from annotate_storage.parts import InParts
 from annotate_storage.records import Record
 from annotate_storage.schema import INDEX_WORDS
@@ -52,7 +53,8 @@ class Index(InParts):
 
     @cached_property
     def files(self) -> pa.Table:
-        return self.store.read_table(f"{self.record.path}/files.parquet").combine_chunks()
+        stored = self.store.read_table(f"{self.record.path}/files.parquet")
+        return index_files_without_passwords(stored).combine_chunks()
 
     def verify(self) -> None:
         """Read all of it, so that any damage is raised. A run replaces one of format 1 anyway."""

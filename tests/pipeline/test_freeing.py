@@ -8,13 +8,16 @@ from contextlib import suppress
 from unittest.mock import patch
 
 import pytest
+from typer.testing import CliRunner
 
 import harness
+from annotate_app.cli import app
+from annotate_dask.export import formats
 from annotate_dask.pipeline import cleaning, indexing
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.state import Snapshot
 from annotate_storage import Store
-from annotate_storage.lock import Claim, StoreBusy
+from annotate_storage.lock import Claim, StoreBusy, readers
 from annotate_storage.permissions import Permissions
 from annotate_storage.versions import all_cards
 from store_contents import size_of
@@ -67,6 +70,14 @@ def test_nothing_is_freed_under_a_long_reader(night):
     store.write_json(".locks/killed.reader", killed)
     night()
     assert len(all_cards(store)) == 3
+
+
+def test_an_export_is_a_long_reader(night):
+    store, seen = night().store, []
+    with patch.object(formats, "export", lambda *_, **__: seen.extend(readers(store))):
+        CliRunner().invoke(app, ["export", "--store", store.location, "--format", "csv"])
+    assert [claim.command for claim in seen] == ["export"]
+    assert readers(store) == []
 
 
 def test_an_interrupted_change_of_features_is_kept_for_its_next_try(night, tiny):

@@ -26,7 +26,8 @@ _FILES = {"csv": "keywords.csv", "coco-objects": "coco.json", "embeddings": "emb
 def export(location: str, folder: str, name: str, dry_run: bool, preview: str | None) -> None:
     """`folder` is the server's own, and holds only the latest export."""
     if name == "xmp":
-        _export_sidecars(Snapshot.open(location), dry_run, preview)
+        with Snapshot.reading(location, "export") as snapshot:
+            _export_sidecars(snapshot, dry_run, preview)
         return
     shutil.rmtree(latest := Path(folder, "latest"), ignore_errors=True)
     latest.mkdir()
