@@ -26,14 +26,26 @@ def fitted(wanted: Offer, found: PhotoFiles, rejected: Iterable[str] = ()) -> Of
     new = [k for k in _without(wanted.suggested, known) if names_in([k]).isdisjoint(refused)]
     # A child implies its parents.
     suggested = [k for k in new if not any(other.startswith(k + LEVEL_MARK) for other in new)]
-    return Offer(suggested, confirmed, listed, declined, found.store, wanted.heeds_refusals)
+    return wanted._replace(
+        suggested=suggested,
+        confirmed=confirmed,
+        listed=listed,
+        declined=declined,
+        store=found.store,
+    )
 
 
 def withdrawal(found: PhotoFiles, *, heed_refusals: bool = True) -> Offer:
     """What stays when all else of ours goes: a person's answers."""
     declined = declined_in(found.images)
     confirmed = _without(_marks(found), declined)
-    return Offer((), confirmed, (), declined if heed_refusals else (), found.store, heed_refusals)
+    return Offer(
+        confirmed=confirmed,
+        declined=declined if heed_refusals else (),
+        store=found.store,
+        heeds_refusals=heed_refusals,
+        is_removal=True,
+    )
 
 
 def _marks(found: PhotoFiles) -> list[str]:

@@ -109,5 +109,8 @@ def _require_same_picture(result: Result) -> None:
 
 def _outdated(found: PhotoFiles, offer: Offer) -> Iterator[Outcome]:
     for image in found.photo.images:
-        if set(found.metadata[image].suggested) - set(map(last_name, offer.suggested)):
+        own = found.of(image)
+        copied = set(own.image.keywords) - set(own.in_image)
+        ours = {*own.image.suggested, *map(last_name, copied)}
+        if ours - set(map(last_name, [*offer.suggested, *offer.listed])):
             yield Outcome(files.printable(image), "image", "outdated")

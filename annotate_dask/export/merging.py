@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from annotate_dask.export.repeated_details import TrueDetails, correct_details
 from annotate_dask.sources.keywords import (
     LEVEL_MARK,
     LOOKALIKES,
@@ -42,7 +43,9 @@ class Offer(NamedTuple):
     """What an export has for a photo, as keywords with their parents.
 
     `listed` ones come from a table or a folder's name. Each `confirmed` one starts with its store.
-    `declined` has the keys of the suggestions that a person has deleted.
+    `declined` has the keys of the suggestions that a person has deleted, and `of_other_copies`
+    those of the names that only other files of the same picture are given. An offer that
+    `is_removal` leaves none of our records but those of a person's answers and deletions.
     """
 
     suggested: Sequence[str] = ()
@@ -51,6 +54,8 @@ class Offer(NamedTuple):
     declined: Collection[str] = ()
     store: str = "elsewhere"
     heeds_refusals: bool = True
+    of_other_copies: Collection[str] = ()
+    is_removal: bool = False
 
     @property
     def has_keywords(self) -> bool:
@@ -80,6 +85,10 @@ class Origin(NamedTuple):
     If the image `has_tags` in digiKam's list, Immich reads those unless the sidecar has some.
     The same holds for Lightroom's field, which an image has if it `has_suggestions`.
     It `has_tag_list` also if that holds nothing but suggestions.
+
+    Of the names that exports repeated in the sidecar, the `stale` ones are to go. The `adopted`
+    ones stay as a person's, since the sidecar now has the only copy. Both are keys. A sidecar
+    `is_turned` if a person has given it an orientation.
     """
 
     keywords: Sequence[str] = ()
@@ -88,6 +97,10 @@ class Origin(NamedTuple):
     has_tags: bool = False
     has_suggestions: bool = False
     has_tag_list: bool = False
+    stale: Collection[str] = ()
+    adopted: Collection[str] = ()
+    details: TrueDetails = TrueDetails()
+    is_turned: bool = False
     start: bytes | None = None
 
 
@@ -123,11 +136,13 @@ def merge_sidecar(data: bytes | None, offer: Offer, origin: Origin, take_back: b
     packet, is_first_form = old.copy(), records.is_first_form(old)
     records.upgrade(packet, "sidecar")
     shown, created, has_ours = shown_in(packet), packet[records.CREATED], _has_ours(packet)
+    inherited = records.inherited_in(packet)
     if data is None or (created and take_back):
         if not _has_news(offer, has_ours):
             return Merged(None, [], sorted(shown))
-        if set(created) != set(origin.digests):
+        if set(created) != set(origin.digests) or not packet[records.IMAGE_ORIENTATION]:
             packet, take_back = _start(origin), True
+            inherited = names_in(keywords_in(packet))
         created = list(origin.digests)
     elif created and is_first_form:
         # It began with keywords alone, and so hides the rest.
@@ -137,7 +152,15 @@ def merge_sidecar(data: bytes | None, offer: Offer, origin: Origin, take_back: b
         start.update(packet)
         packet, created = start, list(origin.digests)
     had_tags = _has_own_tags(packet, take_back)
-    rewrite(packet, offer, "sidecar", take_back, origin=origin, created=created, had_ours=has_ours)
+    if not take_back:
+        _follow_deletions(packet, origin)
+        inherited = (inherited - {*origin.stale, *origin.adopted}) & names_in(shown_in(packet))
+    marks = {records.CREATED: created, records.INHERITED: sorted(inherited)}
+    if created:
+        marks |= correct_details(
+            packet, origin.details, is_wholly_ours=take_back, is_turned=origin.is_turned
+        )
+    rewrite(packet, offer, "sidecar", take_back, origin=origin, marks=marks, had_ours=has_ours)
     uses_digikam = had_tags or (has_ours and origin.has_tag_list)
     if uses_digikam and origin.has_suggestions and not (packet[FLAT] or nested_keywords(packet)):
         # Finding no keyword here, digiKam would take our echoes in the image's IPTC for a person's.
@@ -157,46 +180,57 @@ def rewrite(
     *,
     origin: Origin | None = None,
     older: Sequence[str] = (),
-    created: Sequence[str] = (),
+    marks: Mapping[Field, Sequence[str]] | None = None,
     had_ours: bool = False,
 ) -> None:
-    """Change an upgraded packet. An image has its `older` keywords, and a sidecar its `origin`."""
+    """Change an upgraded packet.
+
+    An image has its `older` keywords. A sidecar has its `origin`, and the `marks` of how it began.
+    """
     had_records, had_tags = records.has_records(packet), _has_own_tags(packet, take_back)
     had_ours = had_ours or _has_ours(packet)
     needs_tags = hides_lightrooms(packet) or bool(origin and origin.has_tags)
     fragments = records.fragments_in(packet)
     copied = {f: [] if take_back else packet[record] for f, record in records.COPIED.items()}
+    echoes = packet[records.ADDED[FLAT]]
     records.take_ours_out(packet, copies=take_back)
+    copied[FLAT] += _echoes_of_accepted(packet, echoes)
     kept, had_tags = origin.kept if origin else (), had_tags or DIGIKAM in packet
     if origin and had_tags and DIGIKAM not in packet and (origin.keywords or keywords_in(packet)):
         # Without the list, Immich would show again the words that were deleted from it.
         packet[DIGIKAM] = [""]
     # Beside a sidecar without keywords, digiKam reads the image's IPTC: flat, and with our echoes.
     stands_in = had_ours and origin and origin.has_suggestions and kept and not keywords_in(packet)
-    if not (_has_news(offer, had_ours) or fragments or stands_in):
+    # In a sidecar that someone has edited, only the records tell a deleted word from a new one.
+    has_deletions = origin is not None and len(kept) < len(origin.keywords)
+    needs_records = origin and had_records and not take_back
+    needs_records = needs_records and (has_deletions or not offer.is_removal)
+    if not (_has_news(offer, had_ours) or fragments or stands_in or needs_records):
         if had_ours and origin:
             _leave(packet, origin)
         return
 
     own = keywords_in(packet, older=older)
-    marks = {mark.partition(LEVEL_MARK)[2]: mark for mark in reversed(offer.confirmed)}
-    confirmed = _new(sorted(marks), beside=[*own, *kept])
+    answers = {mark.partition(LEVEL_MARK)[2]: mark for mark in reversed(offer.confirmed)}
+    confirmed = _new(sorted(answers), beside=[*own, *kept])
     listed = _new(offer.listed, beside=[*own, *confirmed])
     suggested = _new(offer.suggested, beside=[*own, *confirmed, *listed])
     fields = (FLAT, LIGHTROOM, DIGIKAM) if needs_tags else (FLAT, LIGHTROOM)
     repeated = _repeat(packet, fields, [*kept, *listed], older, has_tags=had_tags)
     for field, texts in repeated.items():
-        packet[records.COPIED[field]] = [*(k for k in copied[field] if k in packet[field]), *texts]
+        still_there = (text for text in copied[field] if text in packet[field])
+        packet[records.COPIED[field]] = list(dict.fromkeys([*still_there, *texts]))
     disguised = [keyword.translate(_DISGUISE) for keyword in suggested]
     nested = [*confirmed, *(_BRANCH + keyword for keyword in disguised)]
     for field in fields:
         ours = [*confirmed, *disguised] if field == FLAT else nested
         packet[records.ADDED[field]] = _add(packet, field, ours)
-    packet[records.CONFIRMED] = [marks[keyword] for keyword in confirmed]
+    packet[records.CONFIRMED] = [answers[keyword] for keyword in confirmed]
     packet[records.DECLINED] = sorted(offer.declined)
     packet[records.FRAGMENTS] = sorted(fragments)
     packet[records.IN_IMAGE] = list(map(xml_text, origin.keywords)) if origin else []
-    packet[records.CREATED] = created
+    for record, values in (marks or {}).items():
+        packet[record] = values
     packet[records.STORE] = [offer.store]
     if take_back or not had_records:
         records.seal(packet, holder)
@@ -218,6 +252,28 @@ def shown_in(packet: Packet, older: Sequence[str] = ()) -> set[str]:
     suggested = (k.removeprefix(_BRANCH) for k in records.suggestions_in(packet) if k != OUR_BRANCH)
     own = keywords_in(theirs, older=older)
     return {*own, *confirmed, *(keyword.translate(_UNDISGUISE) for keyword in suggested)}
+
+
+def _echoes_of_accepted(packet: Packet, echoes: Sequence[str]) -> list[str]:
+    """Our flat echoes of the words that a person has since accepted in digiKam's list alone.
+
+    Immich writes no other field, so they are now our copies of the person's keywords.
+    """
+    names = names_in(nested_keywords(packet, [DIGIKAM])) - names_in(packet[LIGHTROOM])
+    return [echo for echo in echoes if last_name(echo) in names]
+
+
+def _follow_deletions(packet: Packet, origin: Origin) -> None:
+    """In a sidecar that someone has edited, delete our copies of words that are gone elsewhere."""
+    if origin.stale:
+        records.take_names_out(packet, origin.stale)
+    for field, record in records.COPIED.items() if origin.adopted else ():
+        packet[record] = [
+            text
+            for text in packet[record]
+            if last_name(text.replace("/", LEVEL_MARK) if field == DIGIKAM else text)
+            not in origin.adopted
+        ]
 
 
 def _has_own_tags(packet: Packet, take_back: bool) -> bool:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from annotate_dask.errors import UnreadableImage
@@ -29,11 +30,18 @@ class PhotoFiles(NamedTuple):
         return ImageFiles(self.metadata[image], sidecars, self.store)
 
     def as_old_as(self, earlier: PhotoFiles) -> PhotoFiles:
-        """Our own writing must not make an image seem newer than a person's sidecar."""
-        metadata = {
-            path: file._replace(modified=earlier.metadata.get(path, file).modified)
-            for path, file in self.metadata.items()
-        }
+        """These files, judged as they were before we wrote into the images.
+
+        Our own writing must not make an image seem newer than a person's sidecar, or stripped, or
+        to have lost keywords of its own where we have only taken ours back.
+        """
+        metadata = dict(self.metadata)
+        for path in set(self.photo.images) & set(earlier.metadata):
+            now, then = metadata[path], earlier.metadata[path]
+            copies = (*(now.copies or ()), *then.copies) if then.copies else now.copies
+            metadata[path] = now._replace(
+                modified=then.modified, is_bare=then.is_bare, copies=copies
+            )
         return self._replace(metadata=metadata)
 
     @property
@@ -46,7 +54,7 @@ class PhotoFinder:
 
     def __init__(self, snapshot: Snapshot, urls: Iterable[str]) -> None:
         self.store = str(snapshot.manifest.id)
-        self._sources = snapshot.sources
+        self._sources, self._files = snapshot.sources, snapshot.catalogue.readable
         self._chosen = set(map(files.to_path, urls))
         self._last_run = stored_keyword_files(snapshot.catalogue)
         self._photos = lru_cache(maxsize=64)(_photos_in)
@@ -67,6 +75,22 @@ class PhotoFinder:
         paths = (*photo.images, *photo.sidecars)
         metadata = {path: reader.refresh(self.at_last_run(path)).metadata for path in paths}
         return PhotoFiles(photo, metadata, self.store, reader)
+
+    def reads_only_metadata(self, url: str) -> bool:
+        """Whether no table, folder name or text file can have given this file a keyword."""
+        sources = (self._sources[source] for source in self._sources_of[url])
+        return all(
+            url.startswith(source.location)
+            and set(source.settings.get("keywords_from", ())) <= {"metadata"}
+            for source in sources
+        )
+
+    @cached_property
+    def _sources_of(self) -> dict[str, list[str]]:
+        sources = defaultdict(list)
+        for url, source in self._files[["url", "source"]].itertuples(index=False):
+            sources[url].append(source)
+        return sources
 
     def at_last_run(self, path: str) -> KeywordFile:
         url = files.to_url(path)

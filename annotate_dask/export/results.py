@@ -7,7 +7,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from toolz import partition_all
 from annotate_dask.annotators.base import Inputs
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.cluster.progress import Progress
+from annotate_dask.export.own_keywords import OwnKeywords
 from annotate_dask.features.batch import Batch, Place, places
 from annotate_dask.models.choice import Choice
 from annotate_dask.models.located import Located
@@ -93,6 +94,9 @@ def chosen_files(snapshot: Snapshot, source: str | None) -> pd.DataFrame:
 class Results:
     """One `Result` for each readable file, in the sources' order.
 
+    A file has as a person's only the keywords that a source gives that very file, and the answers
+    on its picture. The keywords that only another copy has are not even suggested for it.
+
     Without `bare_parents`, a word that people use only to group others is not suggested.
     """
 
@@ -114,12 +118,15 @@ class Results:
         self._choice = choice.or_precision(snapshot.settings.precision)
         self._progress = progress or Progress(quiet=True)
         self._unwanted = [] if bare_parents else self._grouping_words()
-        #: By picture and word: the origin of a keyword that people gave, and the rejected words.
-        self._human: dict[str, dict[str, str]] = defaultdict(dict)
+        self.own_keywords = OwnKeywords(snapshot.catalogue)
+        self._lineage = cache(snapshot.labels().vocabulary.lineage)
+        #: By picture and word: whether a word that is present was confirmed by an answer here.
+        self._present: dict[str, dict[str, bool]] = defaultdict(dict)
         self._rejected: dict[str, list[str]] = defaultdict(list)
-        for picture, word, present, listed in self.labels.iloc[:, :4].to_numpy().tolist():
+        labels = self.labels[["picture", "word", "present", "time"]]
+        for picture, word, present, answered_at in labels.to_numpy().tolist():
             if present:
-                self._human[picture][word] = HUMAN if listed else CONFIRMED
+                self._present[picture][word] = answered_at > 0
             else:
                 self._rejected[picture].append(word)
 
@@ -131,11 +138,15 @@ class Results:
             yield from self._results(self.files.iloc[start : start + ROWS_AT_ONCE])
 
     def with_regions(self, *, by_object: bool = False) -> Iterator[tuple[Result, Iterator[Region]]]:
-        """The results shard by shard, each with a region for each keyword or separate object."""
+        """The results shard by shard, each with a region for each keyword or separate object.
+
+        Among the copies of a picture, the one with the most keywords of its own comes first.
+        """
         words, keys = self.snapshot.words(self.model), self._suggestions.keys
         labels = self.snapshot.labels().matrix(self._located.picture, words.ids)
         rows = keys.get_indexer(picture_keys(self.files.picture))
-        order, start = np.argsort(rows, kind="stable"), 0
+        n_keywords = np.array([len(self.own_keywords.of(url)) for url in self.files.url], int)
+        order, start = np.lexsort((-n_keywords, rows)), 0
         edges = rows[order].searchsorted(np.arange(len(keys) + 1))
         for batch, probabilities in self._scored("find regions"):
             stop = start + len(batch)
@@ -155,15 +166,25 @@ class Results:
         rows = keys.get_indexer(picture_keys(files.picture))
         named = files[["image", "url", "stamp"]].to_numpy().tolist()
         for file, row, place in zip(named, rows, places(self._located.iloc[rows]), strict=True):
-            human, own = self._human.get(place.picture, {}), slice(*suggested.indptr[row : row + 2])
-            keywords = [Keyword(words.name_of(word), 1.0, origin) for word, origin in human.items()]
+            present = self._present.get(place.picture, {})
+            own = slice(*suggested.indptr[row : row + 2])
+            keywords = list(self._stated_by_people(file[1], present))
             keywords += [
                 Keyword(words.names[number], float(score), SUGGESTED)
                 for number, score in zip(suggested.indices[own], suggested.data[own], strict=True)
-                if words.ids[number] not in human
+                if words.ids[number] not in present
             ]
             rejected = list(map(words.name_of, self._rejected.get(place.picture, ())))
             yield Result(file[0], file[1], file[2], place, keywords, rejected)
+
+    def _stated_by_people(self, url: str, present: dict[str, bool]) -> Iterator[Keyword]:
+        """Those of the words `present` in its picture that are this file's own."""
+        given = self.own_keywords.of(url)
+        own = {word for keyword, _ in given for word in self._lineage(keyword)}
+        listed = {w for keyword, is_listed in given if is_listed for w in self._lineage(keyword)}
+        for word, is_answered in present.items():
+            if word in own or is_answered:
+                yield Keyword(self.words.name_of(word), 1.0, HUMAN if word in listed else CONFIRMED)
 
     def _locate(self, batch: Batch, known: Float64s) -> Iterator[Located]:
         """On all cores, unless the model has to find its neighbours anew for each few pictures."""
@@ -212,18 +233,23 @@ class Results:
         for number, name in enumerate(self.words.names):
             for word in {self.words.ids[number], *self.words.vocabulary.lineage(name)}:
                 under[word].append(number)
+        # A model that was trained before a word was ignored still knows it.
+        ignored = [n for n, word in enumerate(self.words.ids) if self._is_ignored(word, n)]
         everyone, started, done = self._located, time.monotonic(), 0
         most = rows_at_once(PICTURES_PER_BATCH, len(self.words))
         with self._progress.stage(stage):
             for batch in self.snapshot.batches(everyone.picture, Cluster(), most):
                 probabilities = expit(self._collection.log_odds(self.model, batch))
-                probabilities[:, [*self._unwanted, *self.words.retired]] = -1
+                probabilities[:, [*self._unwanted, *self.words.retired, *ignored]] = -1
                 for row, picture in enumerate(batch.pictures):
                     for word in self._rejected.get(picture, ()):
                         probabilities[row, under[word]] = -1
                 yield batch, probabilities
                 done += len(batch)
                 self._progress.update(stage, done, len(everyone), time.monotonic() - started)
+
+    def _is_ignored(self, word: str, number: int) -> bool:
+        return not self.words.vocabulary.lineage_today(word, self.words.names[number])
 
     def _grouping_words(self) -> list[int]:
         uses, alone = Counter[str](), Counter[str]()

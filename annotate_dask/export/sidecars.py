@@ -19,12 +19,13 @@ from annotate_dask.export.merging import (
 )
 from annotate_dask.export.outcomes import Outcome, skipped
 from annotate_dask.export.photo_files import PhotoFiles
+from annotate_dask.export.repeated_details import TrueDetails
 from annotate_dask.images import files
 from annotate_dask.images.isolation import isolated
 from annotate_dask.images.permissions import is_more_open, restrict
 from annotate_dask.sources.folders import managing_library
 from annotate_dask.sources.metadata.photo_keywords import ImageFiles
-from annotate_dask.sources.metadata.reading import sidecar_metadata
+from annotate_dask.sources.metadata.reading import Metadata, sidecar_metadata
 from annotate_dask.sources.metadata.xmp_records import NAMESPACE
 from annotate_dask.sources.photos import XMP_SUFFIX, Photo, has_raw_suffix, stem
 
@@ -60,7 +61,7 @@ class SidecarWriter:
         old = _read(path)
         if old is None and path != beside and not offer.has_keywords:
             return
-        merged = _merged(_read(beside) if old is None else old, image, found, offer)
+        merged = _merged(_read(beside) if old is None else old, beside, image, found, offer)
         name, like = files.printable(path), _most_private_source(found, image, path, beside)
         is_exposed = old is not None and NAMESPACE.encode() in old and is_more_open(path, like)
         if merged.data == old and not is_exposed:
@@ -84,7 +85,7 @@ def require_unmanaged(path: str) -> None:
         )
 
 
-def _merged(data: bytes | None, image: str, found: PhotoFiles, offer: Offer) -> Merged:
+def _merged(data: bytes | None, beside: str, image: str, found: PhotoFiles, offer: Offer) -> Merged:
     own = found.of(image)
     # Read again, since the decision to take words back must rest on these very bytes.
     metadata = None if data is None else isolated(sidecar_metadata, data, found.reader.separator)
@@ -97,12 +98,28 @@ def _merged(data: bytes | None, image: str, found: PhotoFiles, offer: Offer) -> 
     digests = [f"image:{own.image.digest}"]
     digests += [f"sidecar:{found.metadata[model].digest}"] if model else []
     has = bool(own.image.tags), bool(own.image.suggested), own.image.tags is not None
-    origin = Origin(own.image.keywords, own.kept, digests, *has)
+    origin = Origin(own.in_image, own.kept, digests, *has, details=_true_details(own))
+    if metadata is not None and not take_back:
+        others = [found.metadata[path] for path in found.photo.sidecars_of(image) if path != beside]
+        origin = _with_edits(origin, own._replace(sidecars=[metadata, *others]), metadata, offer)
     try:
         return isolated(merge_sidecar, data, offer, origin, take_back)
     except StartNeededError:
         start = isolated(start_of, files.read_bytes(files.to_url(image)), model and _read(model))
         return isolated(merge_sidecar, data, offer, origin._replace(start=start), take_back)
+
+
+def _true_details(own: ImageFiles) -> TrueDetails:
+    orientation = own.image.orientation or 1
+    return TrueDetails(own.taken_at, own.turn or orientation, own.image.taken_at, orientation)
+
+
+def _with_edits(origin: Origin, own: ImageFiles, sidecar: Metadata, offer: Offer) -> Origin:
+    """`origin`, for a sidecar that cannot simply be written anew, since it is not all ours."""
+    # Earlier releases gave a file the keywords of every other copy of its picture.
+    stale = own.stale_in(sidecar) | own.foreign_in(sidecar).intersection(offer.of_other_copies)
+    adopted = own.unsupported_in(sidecar) - stale
+    return origin._replace(stale=stale, adopted=adopted, is_turned=own.is_turned(sidecar))
 
 
 def _model_sidecar(found: PhotoFiles, image: str, own: ImageFiles) -> str | None:

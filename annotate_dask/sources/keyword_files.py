@@ -14,7 +14,7 @@ from annotate_dask.images.isolation import isolated
 from annotate_dask.sources.details import Details
 from annotate_dask.sources.entries import Entry
 from annotate_dask.sources.keywords import LEVEL_MARK, distinct, human_keywords, last_name, names_in
-from annotate_dask.sources.metadata.photo_keywords import ImageFiles
+from annotate_dask.sources.metadata.photo_keywords import ImageFiles, merged_details
 from annotate_dask.sources.metadata.reading import Metadata, image_metadata, sidecar_metadata
 from annotate_dask.sources.photos import TEXT_SUFFIX, XMP_SUFFIX, has_image_suffix
 from annotate_dask.sources.text_keywords import text_keywords, text_stamp
@@ -22,7 +22,7 @@ from annotate_storage.catalogue import Catalogue
 from annotate_storage.tables import as_table, rows_of
 
 #: Raise it when files are read in another way, so that each is read once more.
-_READING = 3
+_READING = 4
 _UNREAD, _NO_DETAILS = Metadata(), Details()
 
 
@@ -104,12 +104,15 @@ def files_to_read(entry: Entry) -> tuple[str, ...]:
 
 
 def with_details(entry: Entry, files: Mapping[str, Metadata]) -> Entry:
-    """A table's come first, and those of a RAW file beside the image last."""
+    """`entry`, with its files' details after any that a table gave.
+
+    Those of a RAW file beside the image come last, but its date taken beats a date of digitising.
+    """
     if len(files) == 1 and entry.details == _NO_DETAILS:
         return entry._replace(details=Details(*files[entry.url].details))
     own = ImageFiles(files[entry.url], [files[url] for url in entry.sidecars])
-    others = (Details(*file.details) for file in reversed(list(files.values())))
-    return entry._replace(details=Details.merge(entry.details, own.details, *others))
+    in_files = merged_details([*own.by_precedence, *reversed(list(files.values()))])
+    return entry._replace(details=Details.merge(entry.details, in_files))
 
 
 def with_keywords(entry: Entry, files: Mapping[str, Metadata], store: str | None = None) -> Entry:

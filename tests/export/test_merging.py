@@ -1,9 +1,7 @@
 """One photo's files through exports, also after other programs have rewritten them."""
 
-import os
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,75 +13,17 @@ from PIL import Image
 
 import harness
 from annotate_dask.export.embedding import embed
-from annotate_dask.export.fitting import fitted, withdrawal
 from annotate_dask.export.merging import Offer
-from annotate_dask.export.photo_files import PhotoFiles
-from annotate_dask.export.sidecars import SidecarWriter
 from annotate_dask.images.identity import picture_id
-from annotate_dask.sources.entries import Entry
-from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader, with_keywords
 from annotate_dask.sources.keywords import last_name, levels, names_in
 from annotate_dask.sources.metadata.embedded import embedded_metadata
 from annotate_dask.sources.metadata.xmp import Packet
 from annotate_dask.sources.metadata.xmp_keywords import CATEGORIES, DIGIKAM, FLAT, LIGHTROOM
-from annotate_dask.sources.photos import group_photos
+from one_photo import OnePhoto
 from photo_files import acdsee, bag, dng, exiftool, read_tags, write_tags, xmp
 
 DOG = {"suggested": ["Animals", "Animals|Dog", "sky"]}
 TITLE = "<dc:title><rdf:Alt><rdf:li xml:lang='x-default'>Home</rdf:li></rdf:Alt></dc:title>"
-FIELDS = {"flat": FLAT, "nested": LIGHTROOM, "tags": DIGIKAM}
-
-
-class OnePhoto:
-    def __init__(self, folder, *fields, name="a.jpg"):
-        self.image, self.sidecar = folder / name, folder / f"{name}.xmp"
-        self.store = "s"
-        self.save(xmp(*fields) if fields else b"")
-
-    def save(self, packet):
-        Image.new("RGB", (64, 64), "teal").save(self.image, xmp=packet)
-
-    @property
-    def files(self):
-        photo = next(group_photos(map(str, self.image.parent.iterdir())))
-        paths, reader = (*photo.images, *photo.sidecars), KeywordReader()
-        stated = {path: reader.refresh(KeywordFile(path)).metadata for path in paths}
-        return PhotoFiles(photo, stated, self.store, reader)
-
-    @property
-    def entry(self):
-        photo, stated, store, _ = self.files
-        entry = Entry("", photo.images[0], keyword_files=tuple(stated), sidecars=photo.sidecars)
-        return with_keywords(entry, stated, store)
-
-    @property
-    def learned(self):
-        return set(self.entry.keywords)
-
-    @property
-    def packet(self):
-        return Packet(self.sidecar.read_bytes())
-
-    def export(self, *, embeds=False, naming="auto", **wanted):
-        return self._write(fitted(Offer(**wanted), self.files), embeds, naming)
-
-    def remove(self, *, embeds=False, **options):
-        return self._write(withdrawal(self.files, **options), embeds, "auto")
-
-    def edit(self, **changes):
-        packet = self.packet
-        for name, change in changes.items():
-            packet[FIELDS[name]] = change(packet[FIELDS[name]])
-        self.sidecar.write_bytes(packet.to_bytes())
-
-    def age_sidecar(self):
-        os.utime(self.sidecar, (time.time() - 60,) * 2)
-
-    def _write(self, offer, embeds, naming):
-        outcomes = list(embed([(self.files, offer)], dry_run=False)) if embeds else []
-        outcomes += SidecarWriter(naming).write(self.files, offer, None)
-        assert [outcome.reason for outcome in outcomes if outcome.reason] == []
-        return outcomes
 
 
 def without(*texts):
@@ -477,3 +417,84 @@ def test_an_emptied_sidecar_still_hides_the_echoes_that_digikam_left_in_the_phot
         assert (photo.packet[DIGIKAM], photo.learned) == (["annotate-dask"], set())
     photo.remove(embeds=True)
     assert (photo.packet[DIGIKAM], photo.learned) == ([], set())
+
+
+def rate(path):
+    """Another program's edit, after which the packet is no longer as we left it."""
+    write_tags({path: ["-xmp:rating=1"]})
+
+
+@pytest.mark.parametrize("other_sidecar", [None, xmp()], ids=["ours", "another program's"])
+def test_a_keyword_replaced_in_the_photo_leaves_an_edited_sidecar(tmp_path, other_sidecar):
+    photo = OnePhoto(tmp_path, bag("lr:hierarchicalSubject", "Vehicles|car", "lake"))
+    if other_sidecar:
+        photo.sidecar.write_bytes(other_sidecar)
+    photo.export(**DOG)
+    rate(photo.sidecar)
+    photo.export()
+    photo.save(xmp(bag("lr:hierarchicalSubject", "van", "lake")))
+    for step in (lambda: photo.export(**DOG), photo.remove):
+        assert photo.learned == {"van", "lake"}
+        step()
+        assert not {"car", "vehicles"} & names_in([*photo.packet[FLAT], *photo.packet[LIGHTROOM]])
+
+
+def test_a_keyword_deleted_in_the_first_sidecar_leaves_our_edited_second_one(tmp_path):
+    photo = OnePhoto(tmp_path)
+    (short := tmp_path / "a.xmp").write_bytes(xmp(bag("dc:subject", "car", "lake")))
+    photo.export(naming="long", **DOG)
+    rate(photo.sidecar)
+    write_tags({short: ["-subject-=car", "-hierarchicalsubject-=car"]})
+    photo.export(**DOG)
+    assert photo.learned == {"lake"}
+    short.unlink()
+    photo.export(**DOG)
+    assert photo.learned == {"lake"}
+
+
+def test_an_edited_sidecar_keeps_what_a_stripped_photo_has_lost(tmp_path):
+    photo = OnePhoto(tmp_path, bag("dc:subject", "Granny"))
+    photo.export(**DOG)
+    rate(photo.sidecar)
+    photo.save(b"")
+    photo.export(embeds=True, **DOG)
+    rate(photo.image)
+    photo.export(of_other_copies={"granny"}, **DOG)
+    assert photo.learned == {"Granny"}
+
+
+def test_what_a_person_wrote_in_a_sidecar_outlasts_the_same_word_in_the_photo(tmp_path):
+    photo = OnePhoto(tmp_path, bag("dc:subject", "car"))
+    photo.sidecar.write_bytes(xmp(bag("dc:subject", "car")))
+    photo.export(**DOG)
+    rate(photo.sidecar)
+    photo.save(xmp(bag("dc:subject", "van")))
+    photo.export(**DOG)
+    assert "car" in photo.packet[FLAT]
+
+
+def test_removal_keeps_the_evidence_that_the_last_keyword_was_deleted(tmp_path):
+    photo = OnePhoto(tmp_path, bag("dc:subject", "car"), bag("lr:hierarchicalSubject", "car"))
+    photo.export(**DOG)
+    photo.edit(flat=without("car"), nested=without("car"))
+    photo.remove()
+    photo.export(**DOG)
+    assert photo.learned == set()
+
+
+def test_our_copies_leave_with_a_keyword_that_immich_deletes(tmp_path):
+    photo = OnePhoto(tmp_path)
+    photo.sidecar.write_bytes(xmp(bag("digiKam:TagsList", "Vehicles/car", "lake")))
+    photo.export(suggested=["sky"])
+    photo.edit(tags=without("Vehicles/car"))
+    assert photo.learned == {"lake"}
+    photo.export(suggested=["sky"])
+    assert photo.packet[FLAT] == ["lake", "sky"]
+
+
+def test_a_keyword_that_lightroom_deletes_is_not_read_from_digikams_other_fields(tmp_path):
+    stale = bag("digiKam:TagsList", "car", "lake"), bag("mediapro:CatalogSets", "car", "lake")
+    photo = OnePhoto(tmp_path, *stale, bag("dc:subject", "lake"))
+    for _ in range(2):
+        assert photo.learned == {"lake"}
+        photo.export(embeds=True, suggested=["car"])

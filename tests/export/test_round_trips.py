@@ -1,7 +1,9 @@
 """Up to 1,000 photos, each with its own random sequence of people's edits between our commands."""
 
+import csv
+import io
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
@@ -27,6 +29,25 @@ def commands(rng):
     return ["run", rng.choice(["export", "embed"]), *middle, rng.choice(["export", "embed"]), "run"]
 
 
+def start_lives(folder, seed, now, ignored):
+    """About a quarter of the photos are copies of the one before."""
+    lives = []
+    for number in range(PHOTOS_PER_FOLDER):
+        rng = random.Random(f"{seed} {number}")
+        original = lives[-1] if lives and not lives[-1].is_raw and rng.random() < 0.3 else None
+        lives.append(Life(folder / f"{number:03}", rng, now, original, ignored))
+    return lives
+
+
+def peoples_keywords(table):
+    """Each image's words in a CSV export, without the suggestions."""
+    keywords = defaultdict(set)
+    for row in csv.DictReader(io.StringIO(table)):
+        if row["origin"] in ("human", "confirmed"):
+            keywords[row["image"]].add(row["keyword"])
+    return keywords
+
+
 def report(faults):
     """The shortest history for each kind of fault."""
     shortest = dict(sorted(faults, key=lambda fault: -fault[1].count("\n")))
@@ -35,16 +56,14 @@ def report(faults):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_nothing_is_lost_no_suggestion_turns_human_and_no_refusal_returns(seed, export, tmp_path):
+def test_nothing_is_lost_nothing_leaks_and_nothing_deleted_returns(seed, export, tmp_path):
     program("exiftool")
     rng, folder, store = random.Random(seed), tmp_path / "photos", tmp_path / "store"
     folder.mkdir()
     clock = (datetime(2020, 1, 1, tzinfo=UTC) + timedelta(hours=hour) for hour in count())
     now = next(clock)
-    lives = [
-        Life(folder / f"{number:03}", random.Random(f"{seed} {number}"), now)
-        for number in range(PHOTOS_PER_FOLDER)
-    ]
+    ignore = ["People|*"] if seed in (2, 3) else []
+    lives = start_lives(folder, seed, now, {"People", "Granny"} if ignore else set())
     naming = ["--sidecar-names", ("auto", "long")[seed % 2]]
 
     for command in commands(rng):
@@ -53,9 +72,12 @@ def test_nothing_is_lost_no_suggestion_turns_human_and_no_refusal_returns(seed, 
             life.act(now)
         now = next(clock)
         if command == "run":
-            labels = harness.learned(harness.run(folder, store, sift_words=4, hue_words=4))
+            done = harness.run(folder, store, sift_words=4, hue_words=4, ignore=ignore)
+            files = done.files.set_index("image")
+            labels = peoples_keywords(export(store, "csv").stdout)
             for life in lives:
-                life.check_learned(labels.get(life.path.name, set()))
+                life.check_learned(labels[life.path.name])
+                life.check_catalogued(*files.loc[life.path.name, ["taken", "picture"]])
         else:
             top = [] if "remove" in command else ["--top", rng.randint(2, 4)]
             messages = export(store, "xmp", *OPTIONS[command], *naming, *top).stderr
@@ -68,5 +90,8 @@ def test_nothing_is_lost_no_suggestion_turns_human_and_no_refusal_returns(seed, 
     assert all(counts["refused", type(editor)] >= PHOTOS_PER_FOLDER / 40 for editor in EDITORS), (
         counts
     )
-    # Where a photo's files disagree and nothing shows which is right, the person's word is kept.
-    assert counts["deleted keyword returned"] <= 0.015 * PHOTOS_PER_FOLDER
+    print({kind: n for kind, n in counts.items() if isinstance(kind, str)})
+    for kind in ("copy", "stripped copy", "deletions"):
+        assert counts[kind] >= PHOTOS_PER_FOLDER / 20, kind
+    # The excuse for deletions that leave no evidence must stay an exception.
+    assert counts["deletions without evidence"] <= 0.15 * counts["deletions"]

@@ -14,6 +14,7 @@ WINDOWS, MEDIA_PRO = "MicrosoftPhoto:LastKeywordXMP", "mediapro:CatalogSets"
 ACDSEE, IPTC = "acdsee:categories", "IPTC"
 KEYWORD_FIELDS = (FLAT, LIGHTROOM, DIGIKAM, WINDOWS, MEDIA_PRO, ACDSEE, IPTC)
 RATING, TITLE, FACES, DATE = "xmp:Rating", "dc:title", "mwg-rs:Regions", "xmp:MetadataDate"
+TAKEN, DIGITISED, ORIENTATION = "exif:DateTimeOriginal", "xmp:CreateDate", "tiff:Orientation"
 
 _RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 # Reading adds to these, so that unknown fields are written back under the prefix that they had.
@@ -26,6 +27,8 @@ _PREFIXES = {
     "http://ns.microsoft.com/photo/1.0/": "MicrosoftPhoto",
     "http://ns.iview-multimedia.com/mediapro/1.0/": "mediapro",
     "http://ns.acdsee.com/iptc/1.0/": "acdsee",
+    "http://ns.adobe.com/exif/1.0/": "exif",
+    "http://ns.adobe.com/tiff/1.0/": "tiff",
     "http://darktable.sf.net/": "darktable",
     "http://www.metadataworkinggroup.com/schemas/regions/": "mwg-rs",
 }

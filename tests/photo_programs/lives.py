@@ -11,18 +11,21 @@ from collections import Counter
 from copy import deepcopy
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from photo_files import dng
 from photo_programs.files import (
     DATE,
     DIGIKAM,
+    DIGITISED,
     FACES,
     FLAT,
     IPTC,
     KEYWORD_FIELDS,
     LIGHTROOM,
+    ORIENTATION,
     RATING,
+    TAKEN,
     TITLE,
     read_jpeg,
     read_packet,
@@ -43,6 +46,8 @@ from photo_programs.programs import (
 
 OURS = "annotate-dask"
 KEYWORDS = ["Sea", "Café", "Paris, France", "AC/DC", "Animals|Dog", "Animals|Cat", "People|Granny"]
+LABEL = "xmp:Label"
+MODES = [0o644, 0o664, 0o640, 0o600]
 EDITORS = [
     *(Darktable(), Immich(), Lightroom()) * 2,
     DigiKam(),
@@ -59,32 +64,49 @@ VIEWERS = [
 
 
 class Life:
-    """`faults` has what went wrong, as (kind, description). `counts` has what was done."""
+    """`faults` has what went wrong, as (kind, description). `counts` has what was done.
 
-    def __init__(self, stem, rng, now):
+    A photo may start as a copy of the `original`, whole or stripped of its metadata, and then has a
+    life of its own. The store is told not to learn the `ignored` words.
+    """
+
+    def __init__(self, stem, rng, now, original=None, ignored=frozenset()):
         self.rng, self.history, self.faults, self.counts = rng, [], [], Counter()
-        self.is_raw = rng.random() < 0.15
+        self.is_raw, self.ignored = original is None and rng.random() < 0.15, ignored
+        is_stripped = original is not None and rng.random() < 0.5
+        self.counts["stripped copy" if is_stripped else "copy"] += original is not None
         self.path = stem.with_suffix(".nef" if self.is_raw else ".jpg")
         self._paths = {LONG: stem.with_name(f"{self.path.name}.xmp")}
         self._paths[SHORT] = stem.with_suffix(".xmp")
-        self._picture = _picture(rng, self.is_raw)
+        self.pixels = original.pixels if original else _pixels(rng)
+        self.exif = {} if self.is_raw or is_stripped else original.exif if original else _exif(rng)
+        self._picture = dng(self.pixels) if self.is_raw else _jpeg(self.pixels, self.exif)
         self.path.write_bytes(self._picture)
+        self.path.chmod(rng.choice(MODES))
         os.utime(self.path, (now.timestamp(),) * 2)
         if not self.is_raw:
             self._paths[JPEG] = self.path
         # The words that the person ever gave, those since deleted, and the newest details.
         self.given, self.deleted, self.details = set(), set(), {}
-        # Deleted words that the photo still has, beside a sidecar that now states no keywords.
+        # Deleted words of whose deletion the files hold no evidence: see `_note_traceless`.
         self.traceless = set()
+        # The year in which it was taken, and its id in the store, which follows its orientation.
+        self.year, self.picture_id = self.exif.get(TAKEN, "")[:4], None
         # Words that the person's program has saved over in a sidecar, as if they were deleted.
         self.overwritten = set()
         # Suggestions that our last export left for the program to see, and those refused.
         self.offered, self.refused = set(), set()
         self.last = "start"
-        self.files = self._first_files(now)
+        if is_stripped:
+            self.files = {JPEG: {}}
+        elif original:
+            self.files, self.details = deepcopy(original.files), dict(original.details)
+            self.given = set(original.given)
+        else:
+            self.files = self._first_files(now)
         self.twin = deepcopy(self.files)
         self._store({}, now)
-        self.history.append(f"start: {self.files}")
+        self.history.append(f"start: {self.files} {self.exif}{' (a copy)' * bool(original)}")
         self._take_up_a_program()
 
     def act(self, now):
@@ -99,15 +121,29 @@ class Life:
         edits = [self._add, self._delete, self._accept, self._describe, self._save]
         for edit in self.rng.choices([*edits, *[self._refuse] * 3], k=self.rng.randrange(3)):
             edit(now)
+        if self.rng.random() < 0.25:
+            self.rng.choice([*[self._label_sidecar] * 3, self._correct_date, self._hide])(now)
         self._store(before, now)
 
+    def check_catalogued(self, taken, picture_id):
+        """`taken` and `picture_id` are from the store's row for this file."""
+        self._expect_none("the date is changed", self.year and not str(taken).startswith(self.year))
+        self.picture_id = self.picture_id or picture_id
+        self._expect_none("the picture is turned", picture_id != self.picture_id)
+
     def check_learned(self, labels):
+        """`labels` are the words that an export gives this file as a person's."""
         self.history.append(f"RUN learns {sorted(labels)}")
         learned = words(*labels)
         parents = words(*(keyword for keyword in KEYWORDS if _last_word(keyword) in self.given))
         self._expect_none("a suggestion is learned", learned - self.given - parents)
         kept = words(*self._alive(self.twins_program.view(self.twin)[0]))
-        self._expect_none("a keyword is not learned", kept - learned)
+        # A sidecar that another program saved without a word looks as if it had been deleted.
+        dropped = self.overwritten - _words_in({LONG: self.twin.get(LONG, {})})
+        self._expect_none("a keyword is not learned", kept - learned - self.ignored - dropped)
+        implied = {k.partition("|")[0] for k in KEYWORDS if "|" in k and _last_word(k) in learned}
+        back = learned & self.deleted - self.traceless - implied - _words_in(self.twin)
+        self._expect_none("a deleted keyword is learned", back)
 
     def check_written(self, command, messages, now):
         self.history.append(command.upper())
@@ -115,18 +151,24 @@ class Life:
         skips = re.findall(rf"Skipped .*\b{self.path.stem}\..*", messages)
         self._expect_none("a file is skipped", skips)
         self._check_files(before, may_write_photo="embed" in command)
-        if "remove" in command:
-            self._note_traceless()
+        self._check_modes()
+        self._check_date_and_orientation()
         # With our sidecar gone, programs see the photo as the person's last edit left it.
         for viewer in VIEWERS * (self.files.keys() >= before.keys() or "embed" in command):
             self._check_still_shown(viewer, viewer.view(before), "is hidden")
-        self._check_still_shown(self.program, self.twins_program.view(self.twin), "stays hidden")
+        keywords, details = self.twins_program.view(self.twin)
+        # Once edited, our sidecar hides the photo's later ratings and titles, as anyone's would.
+        details = {} if LABEL in self.files.get(LONG, {}) and LONG not in self.twin else details
+        self._check_still_shown(self.program, (keywords, details), "stays hidden")
 
         shown = self.program.view(self.files)[0]
         own = words(*(keyword for keyword in shown if not is_suggestion(keyword)))
         self._expect_none("a suggestion is shown as a keyword", own - self.given)
         back = own & self.deleted - self.traceless - words(*self.twins_program.view(self.twin)[0])
-        self.counts["deleted keyword returned"] |= bool(back)
+        self._expect_none("a deleted keyword returns", back)
+        self._expect_none(
+            "an ignored word leaks", _words_in(self.files) & self.ignored - self.given
+        )
 
         self.offered = set() if "remove" in command else suggested(shown)
         self.counts["offered", type(self.program)] += len(self.offered)
@@ -151,6 +193,22 @@ class Life:
                 kept = self._alive(k for k in old.get(field, ()) if k in theirs.get(field, ()))
                 lost = set(kept) - set(new.get(field, ()))
                 self._expect_none("a keyword is erased", lost, f"{field} of {name}")
+
+    def _check_modes(self):
+        """All these files have one owner and group, so their modes tell who can read them."""
+        ours = [self._paths[name] for name, fields in self.files.items() if _has_records(fields)]
+        for path in filter(os.path.exists, [*ours, f"{self.path}_original"]):
+            more = os.stat(path).st_mode & ~self.path.stat().st_mode & 0o044
+            self._expect_none("a file is more open than its photo", more and oct(more), path)
+
+    def _check_date_and_orientation(self):
+        """Immich must show the truth, unless another program's sidecar misleads it anyway."""
+        shown, twins = (
+            Immich().year_and_orientation(f, self.exif) for f in (self.files, self.twin)
+        )
+        true = self.year or twins[0], self.exif.get(ORIENTATION, "1")
+        for name, value, *allowed in zip(("date", "orientation"), shown, true, twins, strict=True):
+            self._expect_none(f"the {name} shown is changed", value not in allowed and [value])
 
     def _check_still_shown(self, viewer, expected, fault):
         (keywords, details), (shown, shown_details) = expected, viewer.view(self.files)
@@ -206,12 +264,43 @@ class Life:
         if both := [keyword for keyword in whole if keyword in self.twins_program.keywords]:
             keyword = self.rng.choice(both)
             self.deleted |= words(keyword) - words(*(other for other in own if other != keyword))
+            before, excused = deepcopy(self.files), set(self.traceless)
             self._edit(f"deletes {keyword}", now, remove=[keyword])
-            self._note_traceless()
+            self._note_traceless(before)
+            self.counts["deletions"] += 1
+            self.counts["deletions without evidence"] += self.traceless != excused
 
-    def _note_traceless(self):
-        if LONG in self.files and not self.files[LONG].keys() & set(KEYWORD_FIELDS):
-            self.traceless |= self.deleted
+    def _note_traceless(self, before):
+        """Excuse a deletion only if the files could look just the same without any deletion."""
+        left = self.deleted & _words_in(self.files)
+        for name, fields in self.files.items():
+            is_unmarked_sidecar = name != JPEG and not _has_records(fields)
+            if fields == before.get(name):
+                # `--remove` has left our copy of the word here, and taken the record of it.
+                if is_unmarked_sidecar:
+                    self.traceless |= left & _words_in({name: fields}) - _words_in(self.twin)
+            elif name == JPEG and not fields:
+                # The photo looks as if it had been stripped, so that its sidecar has the only copy.
+                self.traceless |= left
+            elif is_unmarked_sidecar and fields.keys().isdisjoint(KEYWORD_FIELDS):
+                # The sidecar looks like one from a program that only rates photos.
+                self.traceless |= left
+
+    def _label_sidecar(self, _):
+        """With ExifTool, whichever program the person uses otherwise."""
+        if LONG in self.files:
+            for files in filter(lambda files: LONG in files, (self.files, self.twin)):
+                files[LONG] = files[LONG] | {LABEL: f"Label {len(self.history)}"}
+            self.history.append("labels the sidecar")
+
+    def _correct_date(self, now):
+        if isinstance(self.program, Immich):
+            self.year = str(1950 + len(self.history))
+            self._edit(f"dates it {self.year}", now, details={TAKEN: f"{self.year}-01-02T10:00:00"})
+
+    def _hide(self, _):
+        self.path.chmod(0o600)
+        self.history.append("makes the photo private")
 
     def _refuse(self, now):
         if suggestions := list(filter(is_suggestion, self.program.keywords)):
@@ -233,13 +322,13 @@ class Life:
         self._edit("saves", now)
 
     def _edit(self, description, now, add=(), remove=(), details=None):
-        before = self.files.get(LONG, {})
+        before, had = self.files.get(LONG, {}), words(*self.program.keywords)
         in_photo = self.program.view({JPEG: self.files.get(JPEG, {})})[0]
         self.program.edit(self.files, now, add, remove, details)
         if self.files.get(LONG, {}) != before:
             saved = words(*self.program.view(self.files)[0], *self.files[LONG].get(FLAT, ()))
             self.overwritten |= words(*before.get(FLAT, ()), *in_photo) - saved
-        self.overwritten -= words(*add)
+        self.overwritten -= words(*add) - had
         self.twins_program.edit(self.twin, now, add, remove, details)
         self.history.append(description)
         self.last = "edit"
@@ -277,6 +366,10 @@ class Life:
         if set(files) == {JPEG} and rng.random() < 0.25:
             self.details[RATING] = "2"
             files[rng.choice([LONG, LONG, SHORT])] = {RATING: "2"}
+        if JPEG in files and rng.random() < 0.5:
+            # A scanner or an editor wrote these, and the EXIF was put right afterwards.
+            files[JPEG] = files[JPEG] | {DIGITISED: "2019-05-09T10:00:00"}
+            files[JPEG] |= {ORIENTATION: "1"} if ORIENTATION in self.exif else {}
         self.given = words(*keywords)
         return files
 
@@ -323,15 +416,38 @@ def _suggested_in(fields):
     return suggested([*fields.get(LIGHTROOM, ()), *fields.get(DIGIKAM, ())])
 
 
+def _has_records(fields):
+    return any(name.startswith("annotate:") for name in fields)
+
+
+def _words_in(files):
+    lists = (
+        own.get(name, ()) for own in files.values() for name in (FLAT, LIGHTROOM, DIGIKAM, IPTC)
+    )
+    return words(*(keyword for keywords in lists for keyword in keywords))
+
+
 def _last_word(keyword):
     """The same for a keyword and its suggestion, whatever stands in for a comma or slash."""
     return re.findall(r"\w+", keyword)[-1]
 
 
-def _picture(rng, is_raw):
+def _pixels(rng):
     blocks = np.frombuffer(rng.randbytes(48), np.uint8).reshape(4, 4, 3)
-    rgb = blocks.repeat(8, axis=0).repeat(8, axis=1)
-    if is_raw:
-        return dng(rgb)
-    Image.fromarray(rgb).save(file := io.BytesIO(), "JPEG")
+    return blocks.repeat(8, axis=0).repeat(8, axis=1)
+
+
+def _exif(rng):
+    """A photo's EXIF, under the names that the same facts have in XMP."""
+    facts = [(TAKEN, "1985:06:02 12:00:00", 0.7), (ORIENTATION, "6", 0.3)]
+    return {name: value for name, value, chance in facts if rng.random() < chance}
+
+
+def _jpeg(pixels, facts):
+    exif = Image.Exif()
+    if TAKEN in facts:
+        exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: facts[TAKEN]}
+    if ORIENTATION in facts:
+        exif[ExifTags.Base.Orientation] = int(facts[ORIENTATION])
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", exif=exif if facts else b"")
     return file.getvalue()

@@ -12,12 +12,15 @@ from photo_programs.files import (
     ACDSEE,
     DATE,
     DIGIKAM,
+    DIGITISED,
     FACES,
     FLAT,
     IPTC,
     LIGHTROOM,
     MEDIA_PRO,
+    ORIENTATION,
     RATING,
+    TAKEN,
     TITLE,
     WINDOWS,
 )
@@ -120,6 +123,12 @@ class Immich(Program):
         tags = [keyword.translate(_SWAP_MARKS) for keyword in self.keywords] or [""]
         name = self._sidecar(files)
         files[name] = _with(files.get(name, {}), details or {DIGIKAM: tags})
+
+    def year_and_orientation(self, files, exif):
+        """Any date in the sidecar replaces all of the photo's. Within the photo, EXIF counts."""
+        own, sidecar = files.get(JPEG, {}) | exif, files.get(self._sidecar(files), {})
+        date = _first(sidecar, TAKEN, DIGITISED) or _first(own, TAKEN, DIGITISED)
+        return date[:4] or None, (own | sidecar).get(ORIENTATION, "1")
 
     def _sidecar(self, files):
         return SHORT if SHORT in files and LONG not in files else LONG

@@ -1,15 +1,18 @@
-"""A file's date, camera, rating, title and caption: from its XMP, or else its EXIF and IPTC."""
+"""A file's date, camera, rating, title, caption and orientation, from its XMP, EXIF and IPTC."""
 
 import warnings
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from PIL import ExifTags, Image
 from PIL.ExifTags import Base as Tag
 
+from annotate_dask.images.orientations import TURNS
 from annotate_dask.sources.details import Details
+from annotate_dask.sources.metadata.dates import is_same_time, time_taken
 from annotate_dask.sources.metadata.embedded import Embedded
 from annotate_dask.sources.metadata.xmp import Field, Packet
+from annotate_dask.sources.metadata.xmp_records import COPIED_DATE
 
 _NAMESPACES = {
     "dc": "http://purl.org/dc/elements/1.1/",
@@ -20,11 +23,25 @@ _NAMESPACES = {
 }
 _IPTC_TITLE, _IPTC_DATE, _IPTC_HEADLINE, _IPTC_CAPTION = 5, 55, 105, 120
 _WINDOWS_TAGS = (Tag.XPTitle, Tag.XPComment)
+ORIENTATION = Field("tiff", _NAMESPACES["tiff"], "Orientation", "text")
+
+
+class StatedDetails(NamedTuple):
+    """What one file states.
+
+    The date in `details` may be one of digitising, or one that an export repeated here. `taken_at`
+    is neither, and has the time of day too.
+    """
+
+    details: Details
+    taken_at: str | None
+    exif_orientation: int | None
 
 
 def details_in(
     packet: Packet, embedded: Embedded | None = None, encoding: str | None = None
-) -> Details:
+) -> StatedDetails:
+    """Read a sidecar's packet, or an image's with the rest of its `embedded` metadata."""
     tags, datasets = (_exif_tags(embedded.exif), embedded.iptc_others) if embedded else ({}, {})
 
     def xmp(name: str) -> str:
@@ -44,12 +61,16 @@ def details_in(
     def iptc(dataset: int) -> str:
         return _decoded(datasets.get(dataset, b""), encoding)
 
-    return Details.parse(
-        taken=(
-            *map(xmp, ("exif:DateTimeOriginal", "photoshop:DateCreated")),
-            *(exif(Tag.DateTimeOriginal), iptc(_IPTC_DATE)),
-            *(xmp("xmp:CreateDate"), exif(Tag.DateTimeDigitized)),
-        ),
+    in_xmp = xmp("exif:DateTimeOriginal")
+    is_repeated = embedded is None and is_same_time(in_xmp, "".join(packet[COPIED_DATE]))
+    in_exif, fraction, zone = (
+        exif(tag).strip("\0 ")
+        for tag in (Tag.DateTimeOriginal, Tag.SubsecTimeOriginal, Tag.OffsetTimeOriginal)
+    )
+    in_exif += (f".{fraction}" if fraction.isdigit() else "") + zone
+    dates = ["" if is_repeated else in_xmp, xmp("photoshop:DateCreated"), in_exif, iptc(_IPTC_DATE)]
+    details = Details.parse(
+        taken=(*dates, in_xmp, xmp("xmp:CreateDate"), exif(Tag.DateTimeDigitized)),
         camera=(
             camera_name(xmp("tiff:Make"), xmp("tiff:Model")),
             camera_name(exif(Tag.Make), exif(Tag.Model)),
@@ -68,6 +89,10 @@ def details_in(
             exif(Tag.XPComment),
             exif(Tag.ImageDescription),
         ),
+    )
+    orientation = tags.get(Tag.Orientation)
+    return StatedDetails(
+        details, time_taken(dates), next((turn for turn in TURNS if turn == orientation), None)
     )
 
 

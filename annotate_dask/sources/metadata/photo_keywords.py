@@ -1,12 +1,15 @@
 """What an image and its sidecars come to together, where they differ."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import permutations
 from typing import NamedTuple
 
 from annotate_dask.sources.details import Details
 from annotate_dask.sources.keywords import human_keywords, last_name, names_in
+from annotate_dask.sources.metadata.dates import time_taken
 from annotate_dask.sources.metadata.reading import Metadata
+from annotate_dask.sources.metadata.xmp_keywords import is_among
 
 #: FAT keeps times to two seconds, and a program saves a photo's files one after the other.
 _SAME_SAVE_SECONDS = 2
@@ -25,7 +28,7 @@ class ImageFiles(NamedTuple):
             keyword
             for sidecar in self.sidecars
             for keyword in self._own(sidecar)
-            if last_name(keyword) not in self._deleted_in(sidecar)
+            if last_name(keyword) not in self._deleted_in(sidecar) | self.stale_in(sidecar)
         )
         return human_keywords([*self.kept, *own])
 
@@ -33,7 +36,12 @@ class ImageFiles(NamedTuple):
     def kept(self) -> tuple[str, ...]:
         """The image's keywords that no one has deleted in a sidecar."""
         deleted = self.deleted
-        return tuple(k for k in self._own(self.image) if last_name(k) not in deleted)
+        return tuple(k for k in self.in_image if last_name(k) not in deleted)
+
+    @property
+    def in_image(self) -> list[str]:
+        """The image's keywords, without those that an export put there and can take back."""
+        return self._own(self.image)
 
     @property
     def deleted(self) -> set[str]:
@@ -43,22 +51,33 @@ class ImageFiles(NamedTuple):
     @property
     def turn(self) -> int | None:
         """The orientation to which a photo manager has turned the image by its sidecar."""
-        for sidecar in self.sidecars:
-            is_copy = sidecar.turn == self.image.turn or self._only_repeats(sidecar)
-            is_outdated = _is_later(self.image.dated, sidecar.dated)
-            if sidecar.turn and not is_copy and not is_outdated:
+        for sidecar in filter(self.is_turned, self.sidecars):
+            if not _is_later(self.image.dated, sidecar.dated):
                 return sidecar.turn
         return None
 
+    def is_turned(self, sidecar: Metadata) -> bool:
+        """Whether the sidecar states an orientation that is more than a copy of the image's."""
+        copied = sidecar.orientation or self.image.turn
+        return sidecar.turn not in (None, copied) and not self._only_repeats(sidecar)
+
     @property
-    def details(self) -> Details:
-        """A sidecar's come first, unless it is the older by its own account, or only a copy."""
+    def taken_at(self) -> str | None:
+        """The time at which the photo was taken, if any of the files states one."""
+        return time_taken(file.taken_at or "" for file in self.by_precedence)
+
+    @property
+    def by_precedence(self) -> list[Metadata]:
+        """The files in the order in which their details count.
+
+        A sidecar comes first, unless it is the older by its own account, or only a copy.
+        """
         first = [
             one
             for one in self.sidecars
             if not self._only_repeats(one) and not _is_later(self.image.dated, one.dated)
         ]
-        return Details.merge(*(Details(*f.details) for f in (*first, self.image, *self.sidecars)))
+        return [*first, self.image, *self.sidecars]
 
     @property
     def model_sidecar(self) -> Metadata | None:
@@ -73,10 +92,51 @@ class ImageFiles(NamedTuple):
         # A sidecar has the only copy once its image is stripped, or its model is deleted.
         if file.started_from == "sidecar" and self.model_sidecar is None:
             return False
-        is_bare = not (self.image.digest or self.image.keywords)
-        if file is not self.image and is_bare and (from_image or file.has_inherited):
+        has_only_copy = self._taken_from_image(file) or file.has_inherited
+        if file is not self.image and self.image.is_bare and has_only_copy:
             return False
         return file.store in (None, self.store) or from_image >= set(map(last_name, file.copies))
+
+    def stale_in(self, sidecar: Metadata) -> set[str]:
+        """The keys of the names that an export repeated here, and a person then deleted elsewhere.
+
+        A file that has lost all its metadata, or has gone, is not taken to have deleted them.
+        """
+        stale = self.unsupported_in(sidecar)
+        if self.image.is_bare or self.image.problem:
+            stale -= names_in(sidecar.in_image or ())
+        others = self._written_by_others(sidecar)
+        if sidecar.started_from == "sidecar" and (not others or any(f.problem for f in others)):
+            stale -= set(sidecar.inherited)
+        return stale
+
+    def unsupported_in(self, sidecar: Metadata) -> set[str]:
+        """The keys of the names that an export repeated here, and that no other file still has."""
+        from_image = names_in(sidecar.in_image or ()) & set(sidecar.only_copied)
+        if not (repeated := from_image | set(sidecar.inherited)):
+            return set()
+        deleted = self.deleted
+        standing = names_in(k for k in self.image.keywords if last_name(k) not in deleted)
+        for other in self._written_by_others(sidecar):
+            own = names_in(k for k in other.keywords if last_name(k) not in self._deleted_in(other))
+            standing |= own - {*other.only_copied, *other.inherited}
+        gone = {name for name in repeated if not is_among(name, standing)}
+        # A program may have cut a name at its commas or slashes since.
+        cut = gone - names_in(sidecar.keywords)
+        return gone | (names_in(p for name in cut for p in re.split("[,/]", name)) - standing)
+
+    def foreign_in(self, sidecar: Metadata) -> set[str]:
+        """The keys of the names that this store's exports copied here, but not from the image."""
+        is_ours = sidecar.store == self.store
+        return set(sidecar.only_copied) - self._taken_from_image(sidecar) if is_ours else set()
+
+    def _taken_from_image(self, sidecar: Metadata) -> set[str]:
+        """The keys of the names that were the image's own at the last export."""
+        return names_in(k for k in sidecar.in_image or () if k not in (self.image.copies or ()))
+
+    def _written_by_others(self, sidecar: Metadata) -> list[Metadata]:
+        """The other sidecars, unless only exports have written to them."""
+        return [one for one in self.sidecars if one is not sidecar and not _is_wholly_ours(one)]
 
     def _own(self, file: Metadata) -> list[str]:
         spare = file.copies if self.may_take_back(file) else None
@@ -99,7 +159,13 @@ class ImageFiles(NamedTuple):
         else:
             return set()
         standing = names_in(sidecar.keywords) if sidecar.tags is None else set(sidecar.tags)
-        return {last_name(keyword) for keyword in known if not _is_among(keyword, standing)}
+        return {last_name(keyword) for keyword in known if not is_among(keyword, standing)}
+
+
+def merged_details(files: Sequence[Metadata]) -> Details:
+    """Each detail from the first file that has it, but a date taken before any of digitising."""
+    taken = (Details(taken=Details(*file.details).taken) for file in files if file.taken_at)
+    return Details.merge(*taken, *(Details(*file.details) for file in files))
 
 
 def declined_in(images: Iterable[ImageFiles]) -> set[str]:
@@ -117,12 +183,6 @@ def declined_in(images: Iterable[ImageFiles]) -> set[str]:
 
 def _is_wholly_ours(sidecar: Metadata) -> bool:
     return sidecar.started_from is not None and sidecar.copies is not None
-
-
-def _is_among(keyword: str, names: set[str]) -> bool:
-    """darktable ends a name at a comma, and digiKam's list splits it at slashes."""
-    name = last_name(keyword)
-    return name in names or name.partition(",")[0] in names or names >= names_in(name.split("/"))
 
 
 def _is_newer(one: Metadata, other: Metadata) -> bool:

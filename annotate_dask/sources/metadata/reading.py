@@ -6,11 +6,13 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from annotate_dask.errors import UnreadableImage
+from annotate_dask.images import raw
+from annotate_dask.images.heif import Heif
 from annotate_dask.sources.details import Details
 from annotate_dask.sources.keywords import human_keywords, last_name, names_in, normalise
 from annotate_dask.sources.metadata import xmp_records as records
 from annotate_dask.sources.metadata.embedded import Embedded, embedded_metadata
-from annotate_dask.sources.metadata.file_details import details_in
+from annotate_dask.sources.metadata.file_details import ORIENTATION, details_in
 from annotate_dask.sources.metadata.older_keywords import older_keywords
 from annotate_dask.sources.metadata.xmp import Field, Packet
 from annotate_dask.sources.metadata.xmp_keywords import (
@@ -23,7 +25,6 @@ from annotate_dask.sources.metadata.xmp_keywords import (
 )
 
 _DATE = Field("xmp", "http://ns.adobe.com/xap/1.0/", "MetadataDate", "text")
-_ORIENTATION = Field("tiff", "http://ns.adobe.com/tiff/1.0/", "Orientation", "text")
 _EXTENSION_NOTE = "http://ns.adobe.com/xmp/note/"
 
 
@@ -40,12 +41,18 @@ class Metadata(NamedTuple):
     suggested, offered, declined : the words under our branch; those that the records say were put
         there; and those that someone has deleted. All are keys of last names.
     copies : the keywords that only an export put here, if no other program has written since.
+    only_copied : the keys of the names that are only where the records say an export copied them.
+    inherited : the keys of the names that came with the packet from which an export started it.
     in_image : the image's keywords at the last export, if there was one.
     store : of the last export.
     started_from : what an export copied, if one made this sidecar.
     has_inherited : whether that brought more than keywords from the image.
+    is_bare : whether it has no XMP or keywords but an export's, as after its metadata was stripped.
     dated, modified : when the metadata was changed, by its own account and by the file system's.
     turn : the orientation in the XMP, 1 to 8.
+    orientation : the one with which an image is shown without a sidecar. In a sidecar that an
+        export made, that of its image then.
+    taken_at : the time taken, as XMP writes it, unless an export only repeated it here.
     digest : of the XMP without what is ours.
     details : the fields of `Details`.
     """
@@ -59,20 +66,30 @@ class Metadata(NamedTuple):
     offered: tuple[str, ...] = ()
     declined: tuple[str, ...] = ()
     copies: tuple[str, ...] | None = None
+    only_copied: tuple[str, ...] = ()
+    inherited: tuple[str, ...] = ()
     in_image: tuple[str, ...] | None = None
     store: str | None = None
     started_from: records.Holder | None = None
     has_inherited: bool = False
+    is_bare: bool = True
     dated: float | None = None
     modified: float | None = None
     turn: int | None = None
+    orientation: int | None = None
+    taken_at: str | None = None
     digest: str = ""
     details: tuple[Any, ...] = Details()
 
 
 def sidecar_metadata(data: bytes, separator: str | None = None) -> Metadata:
     packet = Packet(data)
-    return _metadata(packet, "sidecar", separator)._replace(details=details_in(packet))
+    metadata, stated = _metadata(packet, "sidecar", separator), details_in(packet)
+    return metadata._replace(
+        details=stated.details,
+        taken_at=stated.taken_at,
+        orientation=_turn(packet[records.IMAGE_ORIENTATION]),
+    )
 
 
 def image_metadata(
@@ -92,7 +109,11 @@ def image_metadata(
         metadata = _metadata(packet, "image", separator, older)._replace(problem=problem)
     except UnreadableImage as error:
         metadata = Metadata(human_keywords(older), problem=str(error))
-    return metadata._replace(details=details_in(packet, embedded, encoding))
+    stated = details_in(packet, embedded, encoding)
+    orientation = _heif_turn(data) or stated.exif_orientation or metadata.turn
+    return metadata._replace(
+        details=stated.details, taken_at=stated.taken_at, orientation=orientation
+    )
 
 
 def image_packet(embedded: Embedded) -> Packet:
@@ -106,7 +127,10 @@ def image_packet(embedded: Embedded) -> Packet:
 
 def judged_in(packet: Packet) -> set[str]:
     """The flat words that the older fields may repeat, our present and past echoes included."""
-    copies = packet[records.COPIED[FLAT]]
+    # A person may have deleted a word that we had copied, and left its suggestion.
+    others = names_in(k for k in nested_keywords(packet) if not is_suggestion(k))
+    echoes = names_in(records.suggestions_in(packet)) - others
+    copies = [text for text in packet[records.COPIED[FLAT]] if normalise(text) not in echoes]
     flat = [text for text in packet[FLAT] if text not in copies] + packet[records.ADDED[FLAT]]
     return {*flat, *(part for text in flat for part in split_joined(text))}
 
@@ -129,16 +153,20 @@ def _metadata(
     records.take_ours_out(theirs)
     keywords, tags = keywords_in(theirs, separator, older), nested_keywords(theirs, [DIGIKAM])
     copies, started_from = None, records.started_from(packet) if holder == "sidecar" else None
+    without_copies, own = theirs, keywords
+    if has_records:
+        without_copies = packet.copy()
+        records.take_ours_out(without_copies, copies=True)
+        own = keywords_in(without_copies, separator, older)
+    only_copied = names_in(keywords) - names_in(own)
     if records.is_untouched(packet, holder):
-        theirs = packet.copy()
-        records.take_ours_out(theirs, copies=True)
-        own = () if started_from else keywords_in(theirs, separator, older)
+        theirs, own = without_copies, () if started_from else own
         copies = tuple(keyword for keyword in keywords if keyword not in own)
         # A word of their own may look like the flat repeat of a copy's parent.
         keywords = (*keywords, *(keyword for keyword in own if keyword not in keywords))
     nested = set(nested_keywords(theirs, [LIGHTROOM, DIGIKAM]))
     listed = names_in(nested - set(packet[records.COPIED[LIGHTROOM]]))
-    turn, digest = "".join(packet[_ORIENTATION][:1]), records.digest(theirs)
+    digest = records.digest(theirs)
     return Metadata(
         tuple(keyword for keyword in keywords if normalise(keyword) not in fragments),
         records.confirmations_in(packet),
@@ -148,14 +176,30 @@ def _metadata(
         offered=_last_names(filter(is_suggestion, packet[records.ADDED[LIGHTROOM]])),
         declined=tuple(sorted(records.declined_in(packet))),
         copies=copies,
+        only_copied=tuple(sorted(only_copied)),
+        inherited=tuple(sorted(records.inherited_in(packet))),
         in_image=tuple(packet[records.IN_IMAGE]) if has_records else None,
         store=next(iter(packet[records.STORE]), None),
         started_from=started_from,
         has_inherited=bool(started_from and digest) and "image:" not in packet[records.CREATED],
+        is_bare=not (digest or own or (has_records and copies is None)),
         dated=_date(packet),
-        turn=int(turn) if turn in set("12345678") else None,
+        turn=_turn(packet[ORIENTATION]),
         digest=digest,
     )
+
+
+def _turn(texts: Sequence[str]) -> int | None:
+    return int(texts[0]) if texts and texts[0] in set("12345678") else None
+
+
+def _heif_turn(data: bytes) -> int | None:
+    """HEIC and AVIF files state their orientation in boxes, which count before EXIF."""
+    if data.startswith(b"ftyp", 4) and not raw.is_raw(data):
+        # A file whose boxes are damaged is named when its picture is read.
+        with suppress(Exception):
+            return Heif(data).turn()
+    return None
 
 
 def _last_names(keywords: Iterable[str]) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import filterfalse
 
 from lxml import etree
 
@@ -40,7 +41,10 @@ _JOINTS = re.compile(r";|,(?=\S)(?!(?<=\d,)\d)")
 
 
 def nested_keywords(packet: Packet, fields: Iterable[Field] = KEYWORD_FIELDS) -> list[str]:
-    """What the hierarchical ones among `fields` hold, as in ``Animals|Dog``."""
+    """What the hierarchical ones among `fields` hold, as in ``Animals|Dog``.
+
+    A person's keywords that are only `left_behind` do not count.
+    """
     found = {field: packet[field] for field in _NESTED}
     barred = [text for field, texts in found.items() if _NESTED[field] != "/" for text in texts]
     # Only the other fields tell a slash within a name, as in AC/DC, from one between levels.
@@ -55,7 +59,8 @@ def nested_keywords(packet: Packet, fields: Iterable[Field] = KEYWORD_FIELDS) ->
             keywords += (known.get(text, text.replace("/", LEVEL_MARK)) for text in found[field])
         else:
             keywords += found.get(field, ())
-    return keywords
+    deleted = left_behind(packet) if found[_MEDIA_PRO] else set()
+    return [k for k in keywords if last_name(k) not in deleted or is_suggestion(k)]
 
 
 def remove_nested(packet: Packet, is_unwanted: Callable[[str], bool]) -> None:
@@ -80,8 +85,20 @@ def left_behind(packet: Packet) -> set[str]:
 
     Lightroom, for one, changes only the flat field and its own.
     """
-    tags, current = set(packet[DIGIKAM]), names_in([*packet[FLAT], *packet[LIGHTROOM]])
-    return {last_name(text) for text in packet[_MEDIA_PRO] if slashed(text) in tags} - current
+    tags, nested = set(packet[DIGIKAM]), packet[LIGHTROOM]
+    echoes = names_in(filter(is_suggestion, nested))
+    current = (names_in(packet[FLAT]) - echoes) | names_in(filterfalse(is_suggestion, nested))
+    everywhere = (k for k in packet[_MEDIA_PRO] if slashed(k) in tags and not is_suggestion(k))
+    return {last_name(keyword) for keyword in everywhere if not is_among(keyword, current)}
+
+
+def is_among(keyword: str, names: set[str]) -> bool:
+    """Whether the keyword's last name is one of `names`, however a program has cut it.
+
+    darktable ends a name at a comma, and digiKam's list splits it at slashes.
+    """
+    name = last_name(keyword)
+    return name in names or name.partition(",")[0] in names or names >= names_in(name.split("/"))
 
 
 def split_joined(text: str, separator: str | None = None) -> list[str]:

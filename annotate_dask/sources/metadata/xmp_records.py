@@ -2,13 +2,13 @@
 
 Programs copy fields between a photo and its sidecars, our records included. So a record never
 makes a person's word ours. Ours are the branch `annotate-dask`, its flat echoes, and confirmed
-words. A person's words that we repeated are taken back only while the packet is exactly as we
-left it.
+words. A person's words that we repeated are taken back while the packet is exactly as we left it,
+and otherwise only if the person has deleted them where they came from.
 """
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal
 
 from annotate_dask.sources.keywords import last_name, levels, names_in, normalise
@@ -18,6 +18,7 @@ from annotate_dask.sources.metadata.xmp_keywords import (
     FLAT,
     KEYWORD_FIELDS,
     LIGHTROOM,
+    is_among,
     is_suggestion,
     nested_keywords,
     path_key,
@@ -47,6 +48,12 @@ DECLINED = _ours("Declined")
 FRAGMENTS = _ours("Fragments")
 #: The image's own keywords at the last export. One that the sidecar lacks was deleted from it.
 IN_IMAGE = _ours("InImage")
+#: In a sidecar that an export made, the keys of the names that came with its first packet.
+INHERITED = _ours("Inherited")
+#: In such a sidecar, the date taken, if it only repeats another file's.
+COPIED_DATE = _ours("CopiedDate", "text")
+#: In such a sidecar, the image's orientation at the last export. Any other is a person's turn.
+IMAGE_ORIENTATION = _ours("ImageOrientation", "text")
 #: Set if an export made the file: the digests of the image and any sidecar that it started from.
 CREATED = _ours("Created")
 #: The store of the last export. Packets of the first form have none.
@@ -56,6 +63,7 @@ SEAL = _ours("Seal", "text")
 RECORDS = (
     *(*ADDED.values(), *COPIED.values()),
     *(CONFIRMED, DECLINED, FRAGMENTS, IN_IMAGE, CREATED, STORE, SEAL),
+    *(INHERITED, COPIED_DATE, IMAGE_ORIENTATION),
 )
 
 
@@ -71,6 +79,14 @@ def started_from(packet: Packet) -> Holder | None:
     if not packet[CREATED]:
         return None
     return "sidecar" if any(text.startswith("sidecar:") for text in packet[CREATED]) else "image"
+
+
+def inherited_in(packet: Packet) -> set[str]:
+    """The keys of the names that a sidecar has only because an export started it from a packet."""
+    if started_from(packet) == "image" and not packet[IMAGE_ORIENTATION]:
+        # Sidecars of formats 1 and 2 have no record of them.
+        return names_in(packet[IN_IMAGE])
+    return set(packet[INHERITED])
 
 
 def digest(packet: Packet, *salt: str) -> str:
@@ -145,6 +161,7 @@ def declined_in(packet: Packet) -> set[str]:
         or lost_echo(keyword)
     ]
     gone += [keyword for keyword in packet[COPIED[LIGHTROOM]] if not is_in(LIGHTROOM, keyword)]
+    gone += _deleted_from_tag_list(packet)
     return set(map(last_name, [*packet[DECLINED], *gone]))
 
 
@@ -183,6 +200,15 @@ def take_ours_out(packet: Packet, *, copies: bool = False) -> None:
     packet.drop_namespace(NAMESPACE)
 
 
+def take_names_out(packet: Packet, names: Collection[str]) -> None:
+    """Delete from every field the keywords whose last name has one of these keys."""
+    remove_nested(packet, lambda k: last_name(k) in names and not is_suggestion(k))
+    parents = names_in(k for k in nested_keywords(packet) if not is_suggestion(k))
+    # What `take_ours_out` would take for the echo of a suggestion is left to it.
+    spared = parents | names_in([*packet[ADDED[FLAT]], *suggestions_in(packet)])
+    packet[FLAT] = [text for text in packet[FLAT] if normalise(text) not in set(names) - spared]
+
+
 def _echo_key(name: str) -> tuple[str, bool]:
     """Our echoes have a lookalike where a person's word has a comma."""
     return normalise(name), "," in name
@@ -192,8 +218,25 @@ def _echo_keys(keywords: Iterable[str]) -> set[tuple[str, bool]]:
     return {_echo_key(name) for keyword in keywords for name in levels(keyword)}
 
 
+def _deleted_from_tag_list(packet: Packet) -> list[str]:
+    """The keywords that are left only as our copies, since Immich edits digiKam's list alone."""
+    copies = [keyword for keyword in packet[COPIED[LIGHTROOM]] if keyword in packet[LIGHTROOM]]
+    if not copies or DIGIKAM not in packet:
+        return []
+    nested = nested_keywords(packet, (field for field in KEYWORD_FIELDS if field != LIGHTROOM))
+    flat = [text for text in packet[FLAT] if text not in packet[COPIED[FLAT]]]
+    standing = names_in(k for k in nested if not is_suggestion(k))
+    standing |= names_in(part for text in flat for part in (text, *split_joined(text)))
+    return [k for k in copies if not is_among(k, standing)]
+
+
 def _drop_orphaned_copies(packet: Packet) -> None:
     """A program deletes a keyword from the fields that it knows, and leaves our other copies."""
+    if deleted := _deleted_from_tag_list(packet):
+        packet[LIGHTROOM] = [keyword for keyword in packet[LIGHTROOM] if keyword not in deleted]
+        others = names_in(k for k in nested_keywords(packet) if not is_suggestion(k))
+        unused = [text for text in packet[COPIED[FLAT]] if normalise(text) in names_in(deleted)]
+        packet[FLAT] = [t for t in packet[FLAT] if t not in unused or normalise(t) in others]
     standing = names_in(
         part for k in (*packet[FLAT], *packet[LIGHTROOM]) for part in (k, *k.split("/"))
     )
