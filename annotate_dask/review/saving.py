@@ -168,7 +168,9 @@ def _require_replaceable(target: Path, saved: AnswersFile, store: Store) -> None
     lost = [entry for entry, subject, time in _statements(earlier) if times.get(subject, -1) < time]
     is_whole = not saved.unreadable and not store.children(SET_ASIDE)
     if lost and is_whole and earlier.store == saved.store:
-        lost = _without_cleaned(Snapshot(store), lost)
+        # `clean` erases the words that only departed photos had, with the answers on them.
+        names = set(map(last_name, Snapshot(store).catalogue.words.keyword))
+        lost = [entry for entry in lost if last_name(entry.keyword) in names]
     if lost:
         raise InputError(
             f"it was not overwritten, because the store lacks {len(lost):,} of its answers. Name a "
@@ -187,17 +189,3 @@ def _statements(saved: AnswersFile) -> Iterator[tuple[Entry, tuple[str, ...], in
             yield check, question, to_nanoseconds(check.time)
     for change in saved.word_changes:
         yield change, (change.change, last_name(change.keyword)), to_nanoseconds(change.time)
-
-
-def _without_cleaned(snapshot: Snapshot, entries: list[Entry]) -> list[Entry]:
-    """Leave out the entries on photos and words that have left the store, as they do in `clean`."""
-    pictures = pd.Series([e.picture for e in entries if not isinstance(e, SavedChange)], dtype=str)
-    staying = set(snapshot.catalogue.files_showing(pictures).picture)
-    names = set(map(last_name, snapshot.catalogue.words.keyword))
-
-    def is_staying(entry: Entry) -> bool:
-        if isinstance(entry, SavedChange):
-            return last_name(entry.keyword) in names
-        return entry.picture in staying
-
-    return list(filter(is_staying, entries))

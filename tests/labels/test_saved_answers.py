@@ -12,11 +12,12 @@ import pytest
 import harness
 from annotate_app.notebook import Library
 from annotate_dask.errors import InputError
+from annotate_dask.pipeline import cleaning, moving
 from annotate_dask.review.teaching import Answer, decide
 from annotate_dask.review.untrained import count_untrained
 from annotate_storage import Store
 from annotate_storage.catalogue import Catalogue
-from annotate_storage.decisions import DECISIONS, JOURNALS, WORD_EDITS
+from annotate_storage.decisions import JOURNALS, WORD_EDITS
 from annotate_storage.schema import GIVEN, MANIFEST, WORDS
 from annotate_storage.tables import frame
 
@@ -247,15 +248,15 @@ def test_saving_overwrites_no_answers_that_the_store_lacks(small_store, copy, sa
     assert saved.read_bytes() == before
 
 
-def test_saving_replaces_answers_on_photos_that_were_cleaned_away(copy, saved):
-    collection = harness.collection(copy)
-    snapshot, gone = collection.snapshot, collection.picture_named("0.jpg")
-    files = snapshot.catalogue.files
-    snapshot.catalogue.replace(files=files[files.picture != gone]).write("cleaned")
-    snapshot.store.publish(snapshot.manifest.model_copy(update={"catalogue": "cleaned"}))
-    DECISIONS.drop(snapshot.store, lambda rows: rows.picture == gone)
-    Library(copy).save_answers(saved)
-    assert gone not in {entry["picture"] for entry in json.loads(saved.read_bytes())["decisions"]}
+def test_saving_replaces_the_answers_that_clean_has_erased(scenes, small_store, tmp_path):
+    shutil.copy(scenes / harness.read_rows(scenes / "answers.csv")[0]["image"], tmp_path / "32.jpg")
+    family = harness.write_rows(tmp_path / "t.csv", [{"image": "32.jpg", "keywords": "sky"}])
+    harness.run(family, small_store, (), features=None)
+    answer(small_store, (32, "Granny", True), (0, "sky", False))
+    assert Library(small_store).save_answers(tmp_path / "answers.json").decisions == 2
+    harness.amend(small_store, moving.forget, str(family))
+    cleaning.clean(Store.open(small_store), 1)
+    assert Library(small_store).save_answers(tmp_path / "answers.json").decisions == 1
 
 
 @pytest.mark.parametrize("damaged", ["catalogue/parts/words-*", "catalogue/*/*.json", MANIFEST])
