@@ -14,13 +14,13 @@ from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.utils import ClassifierTags, Tags, check_array, check_consistent_length, check_scalar
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
-from annotate_dask.models.keyword_figures import KeywordFigures, top_words
+from annotate_dask.models.keyword_metrics import KeywordFigures, top_words
 from annotate_dask.models.labels import Examples, Labels
-from annotate_dask.models.metric_learning import fit_voting
-from annotate_dask.models.relevance import fit_relevance
-from annotate_dask.models.translation import Corpus
-from annotate_dask.models.translation_training import choose_schedule, fit_translation
-from annotate_dask.models.voting import Neighbourhood, Voting
+from annotate_dask.models.papers.metric_learning import fit_voting
+from annotate_dask.models.papers.relevance import fit_relevance
+from annotate_dask.models.papers.translation import Corpus
+from annotate_dask.models.papers.translation_training import choose_schedule, fit_translation
+from annotate_dask.models.papers.voting import Neighbourhood, Voting
 from annotate_dask.neighbours.descriptors import Descriptor, Descriptors
 from annotate_dask.neighbours.duplicates import link_groups, near_duplicates, shuffle_groups
 from annotate_dask.neighbours.index import NeighbourIndex, fit_cells

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from annotate_dask.errors import InputError
-from annotate_dask.sources.keywords import levels, normalise
+from annotate_dask.keywords import levels, normalise
 
 # All feature sets share the previews and segments that these shape.
 FIXED_BY_SHARDS = ("working_size", "segment_scale")

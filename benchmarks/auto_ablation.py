@@ -8,10 +8,10 @@ from scipy.special import expit
 
 import bench
 from annotate_dask.annotators.auto import image_vectors
-from annotate_dask.models.calibration import fit_calibration
-from annotate_dask.models.keyword_figures import KeywordFigures
-from annotate_dask.models.keyword_ridge import fit_keyword_ridge
-from annotate_dask.models.word_order import word_order
+from annotate_dask.models.auto.keyword_ridge import fit_keyword_ridge
+from annotate_dask.models.auto.word_order import word_order
+from annotate_dask.models.calibration.probabilities import fit_calibration
+from annotate_dask.models.keyword_metrics import KeywordFigures
 from annotate_dask.numerics.sharded import Sharded
 
 # N+ and BEP depend on the number of images, so they are means over subsets of a test set's size.

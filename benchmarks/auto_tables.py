@@ -15,9 +15,9 @@ import bench
 from annotate_dask.annotators.auto import image_vectors
 from annotate_dask.annotators.registry import MODELS
 from annotate_dask.features.registry import DEFAULT_FEATURES
-from annotate_dask.models.keyword_figures import KeywordFigures
+from annotate_dask.models.keyword_metrics import KeywordFigures
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.snapshot.thresholds import thresholds
 from bench import DATA, print_table
 

@@ -25,7 +25,7 @@ from annotate_dask.labels.training_set import TrainingSet
 from annotate_dask.models.labels import Examples
 from annotate_dask.neighbours.duplicates import shuffle_groups
 from annotate_dask.numerics.sharded import uniform
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 
 DATA = Path(os.environ.get("ANNOTATE_DATA", "../shared/data")).resolve()
 WORK = Path(os.environ.get("ANNOTATE_BENCH", "~/.cache/annotate-dask/benchmarks")).expanduser()

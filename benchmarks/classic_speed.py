@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 import bench
 from annotate_dask import Settings
 from annotate_dask.features.classic.description import ClassicFeatures
-from annotate_dask.images.decoding import decode
-from annotate_dask.models.keyword_figures import KeywordFigures
+from annotate_dask.images.decode import decode
+from annotate_dask.models.keyword_metrics import KeywordFigures
 from annotate_dask.numerics.sharded import Sharded
 from bench import DATA, print_table
 

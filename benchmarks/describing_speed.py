@@ -24,8 +24,8 @@ import bench
 from annotate_dask.features.dinov2.graph import PIXEL_DEVIATION, PIXEL_MEAN
 from annotate_dask.features.dinov2.network import patch_grid, resize_to_patches
 from annotate_dask.features.dinov2.weights import DINOV2
-from annotate_dask.features.networks.graph import Affine, Graph
-from annotate_dask.features.networks.session import open_session
+from annotate_dask.features.onnx.graph import Affine, Graph
+from annotate_dask.features.onnx.session import open_session
 from annotate_dask.features.registry import feature_set
 from annotate_dask.features.siglip2.weights import SIGLIP2
 from annotate_dask.numerics.sharded import Sharded

@@ -16,7 +16,7 @@ from skimage import data
 from threadpoolctl import threadpool_limits
 
 from annotate_dask.features.describer import PICTURES_PER_BATCH
-from annotate_dask.features.networks import runner
+from annotate_dask.features.onnx import runner
 from annotate_dask.features.registry import feature_set
 from annotate_dask.numerics.arrays import unit_rows
 from annotate_dask.numerics.sharded import Sharded

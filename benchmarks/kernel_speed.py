@@ -10,7 +10,7 @@ import bench
 from annotate_dask.features.classic.local import GRID_STEP
 from annotate_dask.features.classic.sift import CELL, root_sift
 from annotate_dask.features.segmentation import felzenszwalb
-from annotate_dask.images.decoding import decode
+from annotate_dask.images.decode import decode
 from annotate_dask.neighbours.descriptors import Descriptor, Descriptors
 
 

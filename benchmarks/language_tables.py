@@ -13,13 +13,13 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 import bench
-from annotate_dask.annotators.language import joint_vectors, matches_of
+from annotate_dask.annotators.auto_with_language import joint_vectors, matches_of
 from annotate_dask.features.registry import DEFAULT_FEATURES, language_part
 from annotate_dask.features.siglip2.texts import load_encoder
-from annotate_dask.models.fusion import Fusion, fit_fusion
-from annotate_dask.models.keyword_figures import KeywordFigures
-from annotate_dask.models.keyword_ridge import fit_keyword_ridge
-from annotate_dask.models.matches import UNIT
+from annotate_dask.models.auto.fusion import Fusion, fit_fusion
+from annotate_dask.models.auto.keyword_ridge import fit_keyword_ridge
+from annotate_dask.models.auto.text_matches import UNIT
+from annotate_dask.models.keyword_metrics import KeywordFigures
 from annotate_dask.numerics.sharded import Sharded
 from annotate_dask.search.ranking import rank
 from auto_tables import KEYWORD_FIGURES, at_precision

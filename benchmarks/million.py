@@ -23,14 +23,14 @@ import psutil
 import bench
 from annotate_dask.annotators.base import Inputs
 from annotate_dask.cluster.base import Cluster
-from annotate_dask.features.likeness import Likeness
 from annotate_dask.features.registry import language_part
 from annotate_dask.features.siglip2.texts import load_encoder
-from annotate_dask.models.fusion import Fusion
-from annotate_dask.models.sigmoids import Sigmoids
-from annotate_dask.review.teaching import Answer, decide
+from annotate_dask.features.similarity import Likeness
+from annotate_dask.models.auto.fusion import Fusion
+from annotate_dask.models.calibration.sigmoids import Sigmoids
+from annotate_dask.review.teach import Answer, decide
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
 from annotate_storage.runs import latest_runs
 from bench import WORK

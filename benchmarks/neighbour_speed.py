@@ -5,25 +5,25 @@ import shutil
 import bench
 from annotate_dask.annotators.training import Training
 from annotate_dask.cluster.connection import connect
-from annotate_dask.pipeline import stages
+from annotate_dask.pipeline import run
 from annotate_dask.pipeline.request import Asked
 from annotate_dask.pipeline.work import begin
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 from bench import WORK
 from scaling import SIZES, table, write_tables
 
 
 def described(cluster, size):
     def record(work, request, snapshot, scan):
-        snapshot = stages.recording.record_source(work, request, snapshot, scan)
-        work.publish(stages.comparing.compare_pictures(work, snapshot))
+        snapshot = run.recording.record_source(work, request, snapshot, scan)
+        work.publish(run.comparing.compare_pictures(work, snapshot))
 
     store = f"neighbours-{size}"
     if not (WORK / store / "catalogue").exists():
         asked = Asked("train", str(table(size)), str(WORK / store), ["tagprop"], "classic")
         with begin(asked) as (work, request):
             work.cluster = cluster
-            stages.take_in(work, request, record)
+            run.take_in(work, request, record)
     return store
 
 

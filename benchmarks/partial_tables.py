@@ -15,11 +15,11 @@ import numpy as np
 from scipy.special import expit
 
 import bench
-from annotate_dask.models import spot_check
-from annotate_dask.models.keyword_figures import KeywordFigures, average_precision
-from annotate_dask.review.proposals import propose
-from annotate_dask.review.teaching import Answer, decide
-from annotate_dask.search.auditing import audit as find_doubts
+from annotate_dask.models.calibration import spot_check_posterior
+from annotate_dask.models.keyword_metrics import KeywordFigures, average_precision
+from annotate_dask.review.audit import audit as find_doubts
+from annotate_dask.review.teach import Answer, decide
+from annotate_dask.review.word_proposals import propose
 from annotate_dask.snapshot import thresholds
 from bench import WORK, print_table
 from trials import FOLDERS, NAMINGS, STUFF, Trial
@@ -64,10 +64,10 @@ def spot_checks(trial):
     floor = collection.model.trained.calibration.floor(PRECISION)
     n_true, rows = sum(len(trial.truth[urls[picture]]) for picture in pairs.pictures), []
     for seed in range(N_CHECKS):
-        asked = spot_check.draw_questions(pairs.margins, 100, np.random.default_rng(seed))
+        asked = spot_check_posterior.draw_questions(pairs.margins, 100, np.random.default_rng(seed))
         answers = np.zeros(len(truth), np.int8)
         answers[asked] = np.where(truth[asked], 1, -1)
-        now = spot_check.Posterior(pairs.margins, answers, pairs.threshold).corrected(
+        now = spot_check_posterior.Posterior(pairs.margins, answers, pairs.threshold).corrected(
             PRECISION, floor
         )
         right = truth[pairs.margins >= now.margin]

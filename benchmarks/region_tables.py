@@ -17,10 +17,10 @@ from PIL import Image
 import bench
 from annotate_dask import drawing
 from annotate_dask.annotators.base import Inputs, resize_labels
-from annotate_dask.evaluation.pixels import confusion, pixel_figures
+from annotate_dask.evaluation.region_metrics import confusion, pixel_figures
 from annotate_dask.images.identity import picture_id
-from annotate_dask.models import located, locator
-from annotate_dask.review.teaching import Answer, decide
+from annotate_dask.models.regions import locator, masks_and_boxes
+from annotate_dask.review.teach import Answer, decide
 from annotate_dask.snapshot.thresholds import thresholds
 from bench import WORK, print_table
 from trials import NAMINGS, STUFF, Trial
@@ -82,7 +82,9 @@ class Masks:
         for mask, truth, own in zip(self.masks, self.truth, found, strict=True):
             parts = [part for word in own.among(np.flatnonzero(truth)) for part in own.parts(word)]
             if best := max(parts, key=lambda part: part.score, default=None):
-                true = located.Located(mask.astype(np.uint16), own.probabilities).whole(best.word)
+                true = masks_and_boxes.Located(mask.astype(np.uint16), own.probabilities).whole(
+                    best.word
+                )
                 hits.append(box_iou(best.box, true.box) > 0.5)
         return sum(hits) / self.truth.any(axis=1).sum()
 
@@ -199,8 +201,8 @@ def ablation(flows):
 
     variants = {"auto": without()}
     variants |= {f"without `{cue}`": without(cue) for cue in locator.Cues._fields[1:]}
-    variants["without colours"] = patch.object(located, "COLOUR_WEIGHT", 0)
-    variants["without the guided filter"] = patch.object(located, "EDGE_RADIUS", 0)
+    variants["without colours"] = patch.object(masks_and_boxes, "COLOUR_WEIGHT", 0)
+    variants["without the guided filter"] = patch.object(masks_and_boxes, "EDGE_RADIUS", 0)
     columns = []
     for collection, naming in itertools.product(("coco", "msrc21"), NAMINGS.values()):
         trial = Trial(flows, collection)

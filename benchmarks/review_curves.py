@@ -13,11 +13,11 @@ from unittest.mock import patch
 import numpy as np
 
 import bench
-from annotate_dask.features.likeness import SAMPLE_SIZE, Likeness, fit_axes
 from annotate_dask.features.registry import DEFAULT_FEATURES
+from annotate_dask.features.similarity import SAMPLE_SIZE, Likeness, fit_axes
 from annotate_dask.images.identity import picture_id
-from annotate_dask.models import one_word
-from annotate_dask.models.keyword_figures import average_precision
+from annotate_dask.models.auto import single_word
+from annotate_dask.models.keyword_metrics import average_precision
 from annotate_dask.numerics.sharded import Sharded
 
 COLLECTIONS = {"MSRC-21": "msrc21", "SIFT-Flow": "siftflow"}
@@ -47,7 +47,7 @@ class Split:
 
 
 def ours(vectors, log_odds, unsettled, rng):
-    return one_word.choose_questions(vectors, log_odds, unsettled, BATCH)
+    return single_word.choose_questions(vectors, log_odds, unsettled, BATCH)
 
 
 def at_random(vectors, log_odds, unsettled, rng):
@@ -66,7 +66,7 @@ def replay(choose, pool, truth, test, test_truth, seed):
         own[rng.choice(np.flatnonzero(truth[:, word]), FIRST_EXAMPLES, replace=False)] = 1
         curves.append([])
         for batches_left in reversed(range(BATCHES + 1)):
-            lesson = one_word.learn_word(pool, own, None)
+            lesson = single_word.learn_word(pool, own, None)
             curves[-1].append(average_precision(lesson.log_odds(test), test_truth[:, word]))
             if batches_left:
                 asked = choose(pool, lesson.log_odds(pool), own == 0, rng)
@@ -108,10 +108,10 @@ def tune():
         "BACKGROUND_WEIGHT": [1, 3, 10, 30],
         "REPETITION_COST": [0, 1, 3, 10],
     }
-    trials = [(choose, "PENALTY", one_word.PENALTY) for choose in (at_random, likeliest)]
+    trials = [(choose, "PENALTY", single_word.PENALTY) for choose in (at_random, likeliest)]
     trials += [(ours, name, value) for name, values in changes.items() for value in values]
     for choose, name, value in trials:
-        with patch.object(one_word, name, value):
+        with patch.object(single_word, name, value):
             runs = itertools.product(splits, range(2))
             finals = [replay(choose, *split, seed)[-1] for split, seed in runs]
         yield [choose.__name__, f"{name}={value}", *np.reshape(finals, (len(splits), -1)).mean(1)]

@@ -19,9 +19,9 @@ from annotate_dask.features.registry import DEFAULT_FEATURES
 from annotate_dask.features.vector_index import PICTURES_PER_PART, VectorIndex
 from annotate_dask.neighbours.codes import Codes
 from annotate_dask.numerics.arrays import unit_rows
-from annotate_dask.pipeline.indexing import build_index
+from annotate_dask.pipeline.index import build_index
 from annotate_dask.pipeline.work import Work
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.keys import picture_keys

@@ -9,9 +9,9 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import StandardScaler
 
 import bench
-from annotate_dask.annotators.quantiser import FEWEST_SEGMENTS_PER_CLUSTER
+from annotate_dask.annotators.papers.quantiser import FEWEST_SEGMENTS_PER_CLUSTER
 from annotate_dask.images.identity import picture_id
-from annotate_dask.sources.masks import read_classes, read_mask
+from annotate_dask.sources.datasets.masks import read_classes, read_mask
 
 FOLDER = bench.DATA / "msrc21"
 

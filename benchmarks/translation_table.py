@@ -5,7 +5,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 import bench
 from annotate_dask import RSTM, RelevanceModel, TranslationModel
-from annotate_dask.models.keyword_figures import count_top_words
+from annotate_dask.models.keyword_metrics import count_top_words
 from bench import DATA
 
 PAPER = {"translation": (63, 21.1, 18.4), "relevance": (76, 26.6, 23.0), "rstm": (86, 33.7, 21.4)}

@@ -7,13 +7,16 @@ import pytest
 from filelock import FileLock
 from PIL import Image
 from threadpoolctl import threadpool_limits
+from typer.testing import CliRunner
 
 import harness
 import servers
 import tiny_networks
+from annotate_app.cli import app
 from annotate_dask.cluster import connection
 from annotate_dask.cluster.memory import collect_garbage_seldom
 from annotate_dask.demo import draw_collection
+from photo_files import bag, xmp
 
 # Tests run side by side, where idle threads that spin would take most of the time.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
@@ -27,14 +30,14 @@ connection.DASHBOARD_PORT = 0
 def pytest_collection_modifyitems(items):
     """Tests that share costly fixtures go to one process: those of a file, or of a folder."""
     # With the slow ones first, the processes finish together.
-    items.sort(key=lambda item: item.path.parent.name not in ("deployment", "pipeline", "web"))
+    items.sort(key=lambda item: item.path.parent.name not in ("flows", "pipeline", "web"))
     # One compiles the kernels for all, while the other runs tests that need none.
     items.sort(key=lambda item: item.path.parent.name != "images")
     items.sort(key=lambda item: item.path.stem not in ("test_dinov2", "test_siglip2"))
     items.sort(key=lambda item: item.path.stem != "test_contract")
     for item in items:
         folder = item.path.parent.name
-        group = folder if folder in ("deployment", "web") else item.path.stem
+        group = folder if folder in ("flows", "web") else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
 
 
@@ -100,3 +103,26 @@ def tiny(tmp_path_factory):
 @pytest.fixture(scope="session")
 def environment(tmp_path_factory):
     return servers.own_environment(tmp_path_factory.mktemp("prefect"))
+
+
+@pytest.fixture
+def served_folder(scenes, tmp_path):
+    """Its folder `photos` has a.jpg, b.jpg and c.jpg. The first two have keywords in sidecars."""
+    photos = tmp_path / "served/photos"
+    photos.mkdir(parents=True)
+    for name, image in zip("abc", sorted((scenes / "images").iterdir()), strict=False):
+        shutil.copyfile(image, photos / f"{name}.jpg")
+    for name, word in (("a", "sea"), ("b", "cow")):
+        (photos / f"{name}.jpg.xmp").write_bytes(xmp(bag("dc:subject", word)))
+    return photos.parent
+
+
+@pytest.fixture
+def export():
+    def export(store, name, *options):
+        arguments = ["export", "--store", store, "--format", name, *options]
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result
+
+    return export

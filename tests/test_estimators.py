@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MultiLabelBinarizer
 
 from annotate_dask import RSTM, RelevanceModel, TagProp, TranslationModel
-from annotate_dask.models.keyword_figures import count_top_words
+from annotate_dask.models.keyword_metrics import count_top_words
 from harness import blob_images, read_rows, shared_data
 
 X, Y = blob_images()

@@ -19,10 +19,10 @@ from annotate_app.web.guards import Access
 from annotate_app.web.jobs import Job
 from annotate_app.web.server import create_app
 from annotate_dask.errors import UnreadableImage
-from annotate_dask.export import outputs
-from annotate_dask.images import files, isolation
+from annotate_dask.export import output_paths
+from annotate_dask.io import files, isolation
 from annotate_dask.pipeline import shell
-from annotate_dask.review.teaching import Answer, decide
+from annotate_dask.review.teach import Answer, decide
 from annotate_storage import Store, disk, lock
 from servers import command, eventually
 
@@ -82,8 +82,8 @@ def test_a_url_on_windows_has_its_drive_and_forward_slashes(name, url, monkeypat
 
 
 def test_outputs_get_names_that_windows_allows(monkeypatch):
-    monkeypatch.setattr(outputs, "sys", WINDOWS)
-    names = outputs.relative_names(["etc./why?.jpg", "aux/con.jpg", "console/a.jpg"])
+    monkeypatch.setattr(output_paths, "sys", WINDOWS)
+    names = output_paths.relative_names(["etc./why?.jpg", "aux/con.jpg", "console/a.jpg"])
     assert list(names.values()) == ["etc_/why_.jpg", "_aux/_con.jpg", "console/a.jpg"]
 
 

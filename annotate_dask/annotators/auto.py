@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from annotate_dask.annotators.auto_regions import LocatingAnnotator, fit_regions, patches_of
 from annotate_dask.annotators.base import (
     Annotator,
     Fitted,
@@ -16,17 +17,16 @@ from annotate_dask.annotators.base import (
     SegmentAnnotator,
     Size,
 )
-from annotate_dask.annotators.locating import LocatingAnnotator, fit_regions, patches_of
-from annotate_dask.annotators.propagation import fit_segprop, fit_tagprop
+from annotate_dask.annotators.papers.propagation import fit_segprop, fit_tagprop
 from annotate_dask.annotators.training import Training
 from annotate_dask.annotators.voted_ridge import VotedRidge
 from annotate_dask.features.batch import Batch
-from annotate_dask.models.calibration import Calibration
-from annotate_dask.models.keyword_ridge import KeywordRidge, fit_keyword_ridge
-from annotate_dask.models.located import Located
-from annotate_dask.models.locator import Locator
+from annotate_dask.models.auto.keyword_ridge import KeywordRidge, fit_keyword_ridge
+from annotate_dask.models.auto.word_order import word_order
+from annotate_dask.models.calibration.probabilities import Calibration
 from annotate_dask.models.patch_softmax import RegionMapper
-from annotate_dask.models.word_order import word_order
+from annotate_dask.models.regions.locator import Locator
+from annotate_dask.models.regions.masks_and_boxes import Located
 from annotate_dask.neighbours.projection import Projection
 from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.numerics.sharded import Sharded

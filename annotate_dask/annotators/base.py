@@ -10,11 +10,11 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from annotate_dask.annotators.own_tables import read_own_table
-from annotate_dask.annotators.references import References
+from annotate_dask.annotators.papers.neighbour_tables import read_own_table
+from annotate_dask.annotators.papers.references import References
 from annotate_dask.features.batch import Batch
-from annotate_dask.models.calibration import Calibration
-from annotate_dask.models.located import Located
+from annotate_dask.models.calibration.probabilities import Calibration
+from annotate_dask.models.regions.masks_and_boxes import Located
 from annotate_dask.neighbours.table import Neighbours
 from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.numerics.sharded import Sharded

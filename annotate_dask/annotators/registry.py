@@ -45,7 +45,7 @@ _GLOBAL_SEGPROP = _SEGPROP | {"largest_segments", "neighbours_per_segment"}
 
 MODELS = {
     "auto": Recipe(
-        "language:fit_with_language",
+        "auto_with_language:fit_with_language",
         regions=True,
         needs=frozenset({"image", "patches", "language"}),
         otherwise=Recipe(
@@ -58,27 +58,31 @@ MODELS = {
         ),
         of_papers=False,
     ),
-    "translation": Recipe("blobs:fit_translation", "forward", regions=True, settings=_TRANSLATION),
-    "translation-backward": Recipe(
-        "blobs:fit_translation", "backward", regions=True, settings=_TRANSLATION
+    "translation": Recipe(
+        "papers.blobs:fit_translation", "forward", regions=True, settings=_TRANSLATION
     ),
-    "rstm": Recipe("blobs:fit_translation", "symmetric", regions=True, settings=_TRANSLATION),
-    "relevance": Recipe("blobs:fit_relevance", settings=frozenset({"blobs"})),
-    "tagprop": Recipe("propagation:fit_tagprop", settings=_TAGPROP),
-    "token": Recipe("tokens:fit_token_model", regions=True, settings=_TOKEN),
-    "segprop": Recipe("propagation:fit_segprop", regions=True, settings=_SEGPROP),
-    "global-segprop": Recipe("propagation:fit_global_segprop", settings=_GLOBAL_SEGPROP),
+    "translation-backward": Recipe(
+        "papers.blobs:fit_translation", "backward", regions=True, settings=_TRANSLATION
+    ),
+    "rstm": Recipe(
+        "papers.blobs:fit_translation", "symmetric", regions=True, settings=_TRANSLATION
+    ),
+    "relevance": Recipe("papers.blobs:fit_relevance", settings=frozenset({"blobs"})),
+    "tagprop": Recipe("papers.propagation:fit_tagprop", settings=_TAGPROP),
+    "token": Recipe("papers.tokens:fit_token_model", regions=True, settings=_TOKEN),
+    "segprop": Recipe("papers.propagation:fit_segprop", regions=True, settings=_SEGPROP),
+    "global-segprop": Recipe("papers.propagation:fit_global_segprop", settings=_GLOBAL_SEGPROP),
     "tagprop-token": Recipe(
-        "products:fit_product", "token", regions=True, settings=_TAGPROP | _TOKEN
+        "papers.products:fit_product", "token", regions=True, settings=_TAGPROP | _TOKEN
     ),
     "tagprop-segprop": Recipe(
-        "products:fit_product", "segprop", regions=True, settings=_TAGPROP | _SEGPROP
+        "papers.products:fit_product", "segprop", regions=True, settings=_TAGPROP | _SEGPROP
     ),
     "tagprop-times-global-segprop": Recipe(
-        "products:fit_product", "global-segprop", settings=_TAGPROP | _GLOBAL_SEGPROP
+        "papers.products:fit_product", "global-segprop", settings=_TAGPROP | _GLOBAL_SEGPROP
     ),
     "tagprop-global-segprop": Recipe(
-        "propagation:fit_joint_neighbourhood", settings=_TAGPROP | _GLOBAL_SEGPROP
+        "papers.propagation:fit_joint_neighbourhood", settings=_TAGPROP | _GLOBAL_SEGPROP
     ),
 }
 

@@ -9,9 +9,9 @@ from scipy.special import expit
 
 from annotate_dask.annotators import registry
 from annotate_dask.annotators.base import Annotator, Inputs
-from annotate_dask.annotators.lessons import Lessons
+from annotate_dask.annotators.taught_words import Lessons
 from annotate_dask.cluster.cache import kept
-from annotate_dask.models.calibration import Calibration
+from annotate_dask.models.calibration.probabilities import Calibration
 from annotate_dask.neighbours.projection import Projection
 from annotate_dask.numerics.arrays import Float64s
 from annotate_storage import Store, persistence

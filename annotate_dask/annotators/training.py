@@ -9,15 +9,15 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from annotate_dask.annotators.own_tables import write_own_tables
-from annotate_dask.annotators.references import References, build_references
+from annotate_dask.annotators.papers.neighbour_tables import write_own_tables
+from annotate_dask.annotators.papers.references import References, build_references
 from annotate_dask.annotators.warm_start import WarmStart
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.features.base import Level
 from annotate_dask.features.batch import Batch
-from annotate_dask.models.calibration import Calibration, fit_calibration
+from annotate_dask.models.calibration.partial_lists import fit_partial_calibration
+from annotate_dask.models.calibration.probabilities import Calibration, fit_calibration
 from annotate_dask.models.labels import Examples, Labels
-from annotate_dask.models.partial_calibration import fit_partial_calibration
 from annotate_dask.models.partial_labels import PartialLabels
 from annotate_dask.neighbours.duplicates import shuffle_groups
 from annotate_dask.numerics.arrays import Float64s, rows_at_once

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from annotate_dask.models.kernel_ridge import kernel
-from annotate_dask.models.keyword_ridge import KeywordRidge
+from annotate_dask.models.auto.kernel_ridge import kernel
+from annotate_dask.models.auto.keyword_ridge import KeywordRidge
 from annotate_dask.numerics.arrays import Float32s, unit_rows
 
 

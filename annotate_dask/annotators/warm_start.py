@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from annotate_dask.annotators.references import References, load_references
+from annotate_dask.annotators.papers.references import References, load_references
 from annotate_storage import Store, persistence
 from annotate_storage.records import Record
 from annotate_storage.schema import ModelCard

@@ -11,7 +11,7 @@ from distributed import Client
 
 import annotate_storage
 from annotate_dask.errors import InputError
-from annotate_dask.images import files
+from annotate_dask.io import files
 
 
 def build() -> str:

@@ -9,7 +9,7 @@ from PIL import Image
 from annotate_dask.demo.canvas import WORDS
 from annotate_dask.demo.scenes import draw_scene
 from annotate_dask.drawing.label_maps import label_map_png
-from annotate_dask.sources.folders import OUTPUT_MARK
+from annotate_dask.sources.folder_walk import OUTPUT_MARK
 
 N_IMAGES = 96
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from annotate_dask.evaluation.pixels import pixel_figures
-from annotate_dask.models.keyword_figures import KeywordFigures
+from annotate_dask.evaluation.region_metrics import pixel_figures
+from annotate_dask.models.keyword_metrics import KeywordFigures
 
 if TYPE_CHECKING:
     from annotate_dask.features.batch import Batch

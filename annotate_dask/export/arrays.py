@@ -20,8 +20,8 @@ from annotate_dask.features.batch import Batch
 from annotate_dask.features.registry import language_part
 from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.likeness import likeness_of
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.similarity import likeness_of
+from annotate_dask.snapshot.snapshot import Snapshot
 
 PICTURES_PER_BATCH = 2048
 Kind = Literal["embedding", "descriptor", "language"]

@@ -10,7 +10,7 @@ from pycocotools import mask as coco_mask
 
 from annotate_dask.export.json_lists import write_list
 from annotate_dask.export.results import Results
-from annotate_dask.sources.keywords import levels
+from annotate_dask.keywords import levels
 from annotate_dask.sources.tables.table import SUGGESTED
 
 

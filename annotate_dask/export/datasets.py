@@ -17,14 +17,14 @@ from PIL import Image
 
 from annotate_dask import drawing
 from annotate_dask.errors import InputError, UnreadableImage
+from annotate_dask.export.overwrite_guard import writing_folder
 from annotate_dask.export.results import Region, Result, Results
-from annotate_dask.export.written import writing_folder
-from annotate_dask.images.decoding import decode, decode_again
-from annotate_dask.images.files import read_bytes
-from annotate_dask.images.isolation import isolated
-from annotate_dask.images.output_folders import create
-from annotate_dask.images.stripping import without_metadata
-from annotate_dask.sources.metadata.xmp import xml_text
+from annotate_dask.images.decode import decode, decode_again
+from annotate_dask.images.strip_metadata import without_metadata
+from annotate_dask.io.files import read_bytes
+from annotate_dask.io.isolation import isolated
+from annotate_dask.io.output_folders import create
+from annotate_dask.metadata.xmp import xml_text
 from annotate_storage.schema import Skipped
 
 Files = Iterator[tuple[str, bytes]]

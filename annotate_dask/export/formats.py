@@ -10,10 +10,10 @@ from typing import BinaryIO, NamedTuple
 from annotate_dask.errors import InputError
 from annotate_dask.export import arrays, coco, label_studio, tables
 from annotate_dask.export.label_studio_files import LocalFiles
+from annotate_dask.export.overwrite_guard import check_replaceable
 from annotate_dask.export.results import Results
-from annotate_dask.export.written import check_replaceable
-from annotate_dask.images.output_folders import writing
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.io.output_folders import writing
+from annotate_dask.snapshot.snapshot import Snapshot
 
 
 class Format(NamedTuple):

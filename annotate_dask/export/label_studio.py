@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from annotate_dask.export.json_lists import write_list
 from annotate_dask.export.label_studio_files import LocalFiles
 from annotate_dask.export.results import Region, Result, Results
-from annotate_dask.sources.metadata.xmp import xml_text
+from annotate_dask.metadata.xmp import xml_text
 
 GENERATOR = "annotate-dask"
 _CHANNELS = 4

@@ -18,7 +18,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from annotate_dask.images.files import is_remote, to_path
+from annotate_dask.io.files import is_remote, to_path
 
 _LOCAL_FILES = "/data/local-files/?d="
 #: With sign-up closed, this makes the first account, and asks for its password.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from annotate_dask.snapshot.served import Served
-from annotate_dask.snapshot.state import Snapshot
-from annotate_dask.sources.keywords import LEVEL_MARK, last_name, levels, normalise
+from annotate_dask.keywords import LEVEL_MARK, last_name, levels, normalise
+from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.decisions import WordEdit
 
 

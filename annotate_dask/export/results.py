@@ -24,11 +24,11 @@ from annotate_dask.cluster.base import Cluster
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.export.own_keywords import OwnKeywords
 from annotate_dask.features.batch import Batch, Place, places
-from annotate_dask.models.choice import Choice
-from annotate_dask.models.located import Located
+from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.regions.masks_and_boxes import Located
 from annotate_dask.numerics.arrays import Float64s, rows_at_once
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.snapshot.thresholds import thresholds
 from annotate_dask.sources.tables.table import CONFIRMED, HUMAN, SUGGESTED
 from annotate_storage.keys import picture_keys

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from annotate_dask.export.outputs import inert
+from annotate_dask.export.output_paths import inert
 from annotate_dask.export.results import Result
 
 ROWS_PER_GROUP = 100_000

@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 from annotate_dask import drawing
 from annotate_dask.annotators.base import Inputs, resize_labels
 from annotate_dask.annotators.trained import Prediction
-from annotate_dask.export.tags import PictureWriter, Tagged, TagOptions
-from annotate_dask.models.choice import Choice
-from annotate_dask.models.located import Located
+from annotate_dask.export.tag_outputs import PictureWriter, Tagged, TagOptions
+from annotate_dask.models.calibration.word_choice import Choice
 from annotate_dask.models.partial_labels import PRESENT
+from annotate_dask.models.regions.masks_and_boxes import Located
 from annotate_dask.numerics.arrays import Float64s, Pixels
 from annotate_dask.snapshot.collection import Collection
+from annotate_dask.snapshot.model_version import Served
 from annotate_dask.snapshot.regions import boxes
-from annotate_dask.snapshot.served import Served
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.snapshot.thresholds import thresholds
 
 

@@ -12,19 +12,19 @@ from annotate_dask import drawing
 from annotate_dask.annotators.base import Inputs
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError, UnreadableImage
+from annotate_dask.export.tag_outputs import PictureWriter, Tagged, TagOptions
 from annotate_dask.export.tagger import Tagger
-from annotate_dask.export.tags import PictureWriter, Tagged, TagOptions
-from annotate_dask.images.decoding import Picture, decode
-from annotate_dask.images.files import read_bytes
-from annotate_dask.images.isolation import isolated
+from annotate_dask.images.decode import Picture, decode
+from annotate_dask.io.files import read_bytes
+from annotate_dask.io.isolation import isolated
+from annotate_dask.metadata.sidecar_orientation import turn_of
 from annotate_dask.numerics.arrays import Pixels
 from annotate_dask.settings import FOR_LISTING, Settings
+from annotate_dask.snapshot.model_version import Served
 from annotate_dask.snapshot.pictures import PICTURES_AT_ONCE, decode_for, unstored_batch
-from annotate_dask.snapshot.served import Served
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader
 from annotate_dask.sources.listing import Entry, read_source
-from annotate_dask.sources.turns import turn_of
 from annotate_storage.schema import Run, Skipped
 
 

@@ -15,7 +15,7 @@ from toolz import partition_all
 from annotate_dask.cluster.cache import kept
 from annotate_dask.features.base import FeatureSet, Segmented
 from annotate_dask.features.registry import FOLDER, feature_set, kinds_in
-from annotate_dask.images.decoding import Picture
+from annotate_dask.images.decode import Picture
 from annotate_dask.numerics.arrays import Pixels
 from annotate_storage import Store, persistence
 from annotate_storage.records import Record

@@ -21,7 +21,7 @@ from annotate_storage.records import Record
 
 if TYPE_CHECKING:
     from annotate_dask.features.batch import Batch
-    from annotate_dask.features.likeness import Likeness
+    from annotate_dask.features.similarity import Likeness
 
 FOLDER = "vectors"
 PICTURES_PER_PART = 1 << 15

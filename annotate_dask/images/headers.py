@@ -13,8 +13,8 @@ from PIL import ExifTags, Image, PngImagePlugin, TiffImagePlugin, UnidentifiedIm
 from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.images import heif
 from annotate_dask.images.containers import png_chunks
-from annotate_dask.images.deep_tiff import DeepTiff
-from annotate_dask.images.orientations import TURNS, turned_size
+from annotate_dask.images.float_tiff import DeepTiff
+from annotate_dask.images.orientation import TURNS, turned_size
 
 MAX_PIXELS = 500_000_000
 TOO_MANY_PIXELS = f"over the limit of {MAX_PIXELS // 10**6} megapixels"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import reduce
 
 from annotate_dask.images.containers import Parts
-from annotate_dask.images.orientations import combined
+from annotate_dask.images.orientation import combined
 
 FORMATS = ("AVIF", "HEIF")
 #: The properties that decide the stored pixels. Others hold turns, titles or dates.

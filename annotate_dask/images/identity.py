@@ -8,7 +8,7 @@ from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
 
 from annotate_dask.images import heif, raw
-from annotate_dask.images.colours import named_space
+from annotate_dask.images.colour import named_space
 from annotate_dask.images.containers import (
     JPEG_METADATA,
     gif_blocks,
@@ -23,7 +23,7 @@ from annotate_dask.images.headers import (
     orientation,
     stored_size,
 )
-from annotate_dask.images.orientations import TURNS, combined, turned_size
+from annotate_dask.images.orientation import TURNS, combined, turned_size
 
 _PNG_PICTURE = frozenset({b"IHDR", b"PLTE", b"tRNS", b"IDAT"})
 _WEBP_PICTURE = frozenset({b"VP8 ", b"VP8L", b"ALPH", b"ANMF"})

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from annotate_dask.labels.edits import Edits
-from annotate_dask.labels.silences import silences
+from annotate_dask.labels.unlisted_words import silences
 from annotate_dask.labels.vocabulary import Vocabulary
 from annotate_dask.models.partial_labels import PartialLabels
 from annotate_dask.settings import Settings

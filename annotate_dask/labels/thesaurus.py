@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from annotate_dask.sources.keywords import LEVEL_MARK, distinct, last_name, levels, normalise
+from annotate_dask.keywords import LEVEL_MARK, distinct, last_name, levels, normalise
 
 Path = tuple[str, ...]
 

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from annotate_dask.keywords import normalise
 from annotate_dask.labels.table import LabelTable
 from annotate_dask.labels.word_list import WordList
 from annotate_dask.models.labels import Labels
 from annotate_dask.models.partial_labels import PartialLabels
-from annotate_dask.sources.keywords import normalise
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.keys import picture_keys, sample_of
 from annotate_storage.tables import among

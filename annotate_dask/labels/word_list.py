@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from annotate_dask.errors import InputError
+from annotate_dask.keywords import normalise
 from annotate_dask.labels.vocabulary import Vocabulary
 from annotate_dask.settings import Settings
-from annotate_dask.sources.keywords import normalise
 from annotate_storage.schema import ModelCard
 
 #: Two swapped letters in four.

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from annotate_dask.models.guided_filter import GuidedFilter
-from annotate_dask.models.located import EDGE_RIDGE, likeliest
-from annotate_dask.models.patch_views import Patches, resize
+from annotate_dask.models.regions.guided_filter import GuidedFilter
+from annotate_dask.models.regions.masks_and_boxes import EDGE_RIDGE, likeliest
+from annotate_dask.models.regions.patch_grid import Patches, resize
 from annotate_dask.numerics.arrays import Float32s, Float64s, Pixels, unit_rows
 
 # Bounds the work of a label map, whatever the vocabulary.

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from annotate_dask.features.registry import has_codebooks
-from annotate_dask.pipeline.describing import in_turn
+from annotate_dask.pipeline.describe import in_turn
 from annotate_dask.pipeline.request import Request
-from annotate_dask.pipeline.scanning import Scan
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.pipeline.scan import Scan
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.keys import is_among, picture_keys
 from annotate_storage.tables import among
 

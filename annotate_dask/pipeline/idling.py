@@ -20,7 +20,7 @@ from annotate_dask.pipeline.work import Work
 from annotate_storage.tables import among
 
 if TYPE_CHECKING:
-    from annotate_dask.pipeline.looking import Findings
+    from annotate_dask.pipeline.scan_files import Findings
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -48,13 +48,13 @@ def finish_if_idle(work: Work, request: Request) -> bool:
     if len(entries) > len(files) or not among((e.url for e in entries), files.url).all():
         return False
     # Only now, so that a run with new files imports this while its engines start.
-    from annotate_dask.pipeline import stages
+    from annotate_dask.pipeline import run
 
     before = work.cluster, work.stage
     onlooker = _Onlooker(int(files.picture.isna().sum()), _is_small(request))
     work.cluster, work.stage = onlooker, onlooker.stage
     try:
-        stages.take_in(work, request, stages.learn)
+        run.take_in(work, request, run.learn)
     except _HasWork:
         (work.cluster, work.stage), work.needs_engines = before, True
         return False

@@ -13,7 +13,7 @@ from annotate_dask.features import registry
 from annotate_dask.features.registry import KINDS, WITHOUT_LANGUAGE, given_by, kinds_in
 from annotate_dask.pipeline import source_checks
 from annotate_dask.settings import FIXED_BY_SHARDS, Settings
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.listing import Source, source_location
 from annotate_storage import Store
 from annotate_storage.passwords import in_json, take_password

@@ -9,13 +9,13 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from annotate_dask.errors import InputError
-from annotate_dask.images.files import is_remote
+from annotate_dask.io.files import is_remote
+from annotate_dask.keywords import normalise
 from annotate_dask.labels.thesaurus import Thesaurus
 from annotate_dask.settings import FOR_LISTING, Settings
+from annotate_dask.sources.datasets.masks import read_classes
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader
-from annotate_dask.sources.keywords import normalise
 from annotate_dask.sources.listing import Source, read_source
-from annotate_dask.sources.masks import read_classes
 
 #: A folder of no more files than this is looked through at once for a first keyword.
 FEW_FILES = 200

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from annotate_dask.annotators.references import load_references
-from annotate_dask.snapshot.state import Snapshot
-from annotate_dask.sources.keywords import last_name, names_in
+from annotate_dask.annotators.papers.references import load_references
+from annotate_dask.keywords import last_name, names_in
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import versions
 from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
 from annotate_storage.keys import is_among, picture_keys

@@ -11,7 +11,7 @@ from typing import ParamSpec, TypeVar
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.request import Asked, Request
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.listing import is_within_reach, source_location
 from annotate_storage import Store, StoreError
 from annotate_storage.decisions import DECISIONS
@@ -106,7 +106,7 @@ class Work:
         return Snapshot(self.store, self.store.publish(snapshot.manifest), snapshot.catalogue)
 
     def _free_old_versions(self, published: Snapshot) -> None:
-        from annotate_dask.pipeline.freeing import free_old_versions
+        from annotate_dask.pipeline.free_unused import free_old_versions
 
         try:
             free_old_versions(Snapshot(self.store, published.manifest))

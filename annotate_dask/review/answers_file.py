@@ -20,7 +20,7 @@ from pydantic import (
 )
 
 from annotate_dask.errors import InputError
-from annotate_dask.sources.keywords import levels
+from annotate_dask.keywords import levels
 from annotate_storage.decisions import Aspect
 
 FORMAT = "annotate-dask answers"

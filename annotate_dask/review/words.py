@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from annotate_dask.keywords import normalise
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.sources.keywords import normalise
 
 ENOUGH_EXAMPLES = 10
 ENOUGH_QUALITY = 0.6

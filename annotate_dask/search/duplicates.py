@@ -19,8 +19,8 @@ from annotate_dask.neighbours.same_shots import BURST_DISTANCE, COPY_DISTANCE, L
 from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.numerics.sharded import Sharded
 from annotate_dask.snapshot.collection import Hit
-from annotate_dask.snapshot.likeness import embeddings
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.similarity import embeddings
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.keys import picture_keys
 from annotate_storage.tables import among
 

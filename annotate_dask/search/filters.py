@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from annotate_dask.errors import InputError
+from annotate_dask.metadata.details import parse_date
 from annotate_dask.snapshot.details import FileDetails
-from annotate_dask.sources.details import parse_date
 
 FILTERS = ("date", "folder", "camera", "rating", "text")
 _EXAMPLES = {

@@ -9,10 +9,10 @@ from PIL.Image import Image
 
 from annotate_dask import drawing
 from annotate_dask.search.duplicates import Group
-from annotate_dask.search.explaining import Explanation
+from annotate_dask.search.explain import Explanation
 from annotate_dask.snapshot.collection import Hit
 from annotate_dask.snapshot.pictures import tiles
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 
 
 def draw_hits(snapshot: Snapshot, hits: Sequence[Hit], title: str) -> Image:

@@ -23,9 +23,9 @@ from annotate_dask.labels.word_list import WordList
 from annotate_dask.neighbours.codes import CodedVectors
 from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.snapshot.details import FileDetails
-from annotate_dask.snapshot.language import Language
-from annotate_dask.snapshot.served import Served
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.free_text import Language
+from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.catalogue import once_each
 from annotate_storage.index import Index
 from annotate_storage.keys import KeyIndex, Keys, is_among, picture_keys
@@ -34,7 +34,7 @@ from annotate_storage.thinning import LARGEST_LOG_ODDS
 
 if TYPE_CHECKING:
     from annotate_dask.features.batch import Batch
-    from annotate_dask.features.likeness import Likeness
+    from annotate_dask.features.similarity import Likeness
 
 CACHE_BYTES = 32 << 20
 _ID = re.compile("[0-9a-f]{32}")
@@ -119,7 +119,7 @@ class Collection:
             return 0
         number = self.snapshot.words(self.model).numbers.get(word)
         if self.model is None or number is None:
-            from annotate_dask.models.one_word import trust_in_name
+            from annotate_dask.models.auto.single_word import trust_in_name
 
             answers = self._signs(self.snapshot.labels().without_checks, word)
             return trust_in_name(self._by_name(self._text(word)), answers)
@@ -202,7 +202,7 @@ class Collection:
         return self._spaces(None if has_own else self.model)
 
     def _space(self, model: Served | None) -> tuple[Likeness, CodedVectors]:
-        from annotate_dask.snapshot.likeness import directions, likeness_of
+        from annotate_dask.snapshot.similarity import directions, likeness_of
 
         pictures = self.files["picture"].to_pandas()
         likeness = likeness_of(self.snapshot, model, pictures)
@@ -274,7 +274,7 @@ class Collection:
 
     def _revise(self, start: int | str, answers: NDArray[np.int8]) -> Float32s:
         """A word of the index by its number, or a new one by its text."""
-        from annotate_dask.models.one_word import correct_word, learn_word
+        from annotate_dask.models.auto.single_word import correct_word, learn_word
 
         if isinstance(start, str):
             vectors, by_name = self.likeness(for_new_words=True)[1], self._by_name(start)

@@ -13,11 +13,11 @@ from annotate_dask.drawing import Tile
 from annotate_dask.errors import InputError
 from annotate_dask.features.batch import Batch
 from annotate_dask.features.describer import Describer
-from annotate_dask.images import files
-from annotate_dask.images.decoding import Picture, decode
+from annotate_dask.images.decode import Picture, decode
 from annotate_dask.images.identity import picture_id, shows
-from annotate_dask.images.isolation import isolated
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.io import files
+from annotate_dask.io.isolation import isolated
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.listing import source_location
 from annotate_storage import Store
 from annotate_storage.catalogue import Catalogue

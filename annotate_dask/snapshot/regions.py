@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from annotate_dask.annotators.auto_regions import LocatingAnnotator
 from annotate_dask.annotators.base import Inputs
-from annotate_dask.annotators.locating import LocatingAnnotator
 from annotate_dask.features.registry import language_part
-from annotate_dask.models.located import Located
-from annotate_dask.models.matches import BY_PICTURE, UNIT
+from annotate_dask.models.auto.text_matches import BY_PICTURE, UNIT
+from annotate_dask.models.regions.masks_and_boxes import Located
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.served import Served
+from annotate_dask.snapshot.model_version import Served
 from annotate_dask.snapshot.thresholds import thresholds
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import islice
 from typing import Any, Literal
 
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.listing import is_within_reach
 from annotate_storage import Store
 from annotate_storage.catalogue import once_each

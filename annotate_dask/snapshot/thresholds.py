@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from annotate_dask.labels.table import LabelTable
-from annotate_dask.models.calibration import unproven_threshold
+from annotate_dask.models.calibration.probabilities import unproven_threshold
+from annotate_dask.models.calibration.spot_check_posterior import Outcome, Posterior
 from annotate_dask.models.partial_labels import DENIED
-from annotate_dask.models.spot_check import Outcome, Posterior
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.served import Served
+from annotate_dask.snapshot.model_version import Served
 from annotate_storage.decisions import ALL_WORDS, CHECKS, FEWEST_ANSWERS
 from annotate_storage.keys import picture_keys, sample_of
 

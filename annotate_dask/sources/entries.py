@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from toolz import partition_all
 
-from annotate_dask.images.files import to_path
-from annotate_dask.sources.details import Details
+from annotate_dask.io.files import to_path
+from annotate_dask.metadata.details import Details
 from annotate_dask.sources.exclusions import Exclusions
 
 ENTRIES_PER_BLOCK = 256

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from annotate_dask.errors import InputError
-from annotate_dask.images.files import file_errors, file_stamp, filesystem, read_bytes, to_path
-from annotate_dask.images.isolation import isolated
-from annotate_dask.sources.details import Details
+from annotate_dask.io.files import file_errors, file_stamp, filesystem, read_bytes, to_path
+from annotate_dask.io.isolation import isolated
+from annotate_dask.keywords import LEVEL_MARK, distinct, human_keywords, last_name, names_in
+from annotate_dask.metadata.details import Details
+from annotate_dask.metadata.read import Metadata, image_metadata, sidecar_metadata
+from annotate_dask.metadata.reconcile import ImageFiles, merged_details
 from annotate_dask.sources.entries import Entry
-from annotate_dask.sources.keywords import LEVEL_MARK, distinct, human_keywords, last_name, names_in
-from annotate_dask.sources.metadata.photo_keywords import ImageFiles, merged_details
-from annotate_dask.sources.metadata.reading import Metadata, image_metadata, sidecar_metadata
-from annotate_dask.sources.photos import TEXT_SUFFIX, XMP_SUFFIX, has_image_suffix
+from annotate_dask.sources.photo_groups import TEXT_SUFFIX, XMP_SUFFIX, has_image_suffix
 from annotate_dask.sources.text_keywords import text_keywords, text_stamp
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.tables import as_table, rows_of

@@ -9,12 +9,12 @@ from functools import cache
 from itertools import chain
 
 from annotate_dask.errors import InputError
-from annotate_dask.images import files
+from annotate_dask.io import files
+from annotate_dask.keywords import distinct
 from annotate_dask.sources.entries import Entries, Entry, Source
 from annotate_dask.sources.exclusions import Exclusions
-from annotate_dask.sources.folders import find_photos
-from annotate_dask.sources.keywords import distinct
-from annotate_dask.sources.photos import (
+from annotate_dask.sources.folder_walk import find_photos
+from annotate_dask.sources.photo_groups import (
     TEXT_SUFFIX,
     XMP_SUFFIX,
     Photo,
@@ -23,7 +23,7 @@ from annotate_dask.sources.photos import (
     stem,
     version_sidecar,
 )
-from annotate_dask.sources.tables.table_sources import read_table_source
+from annotate_dask.sources.tables.source import read_table_source
 
 __all__ = ["Entry", "Source", "is_within_reach", "read_source", "source_location"]
 

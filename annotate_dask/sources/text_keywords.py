@@ -4,11 +4,15 @@ import hashlib
 import re
 
 from annotate_dask.errors import InputError
-from annotate_dask.images.files import printable
-from annotate_dask.sources.class_lists import ClassList, class_list_stamps, find_class_list
-from annotate_dask.sources.keywords import distinct
+from annotate_dask.io.files import printable
+from annotate_dask.keywords import distinct
+from annotate_dask.sources.datasets.yolo_classes import (
+    ClassList,
+    class_list_stamps,
+    find_class_list,
+)
+from annotate_dask.sources.tables.keyword_columns import split_keywords
 from annotate_dask.sources.tables.table import decode_text
-from annotate_dask.sources.tables.table_keywords import split_keywords
 
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _BOX_NUMBERS = 4

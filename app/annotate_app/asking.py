@@ -10,7 +10,7 @@ from annotate_app import options as o
 from annotate_app import summaries
 from annotate_app.terminal import say, show, show_json, show_table
 from annotate_dask.errors import InputError
-from annotate_dask.pipeline.wording import FAILED, count
+from annotate_dask.pipeline.summary import FAILED, count
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -57,7 +57,7 @@ def search(
     """Find images by your own words, by any text, by their metadata, or by likeness."""
     from annotate_dask.search import ranking
     from annotate_dask.snapshot.collection import Collection
-    from annotate_dask.snapshot.state import Snapshot
+    from annotate_dask.snapshot.snapshot import Snapshot
 
     for term in query or ():
         if term.startswith("--"):
@@ -103,8 +103,9 @@ def explain(
     as_json: o.Json = False,
 ) -> None:
     """Show where a word is in a picture, and the training images that speak for it."""
-    from annotate_dask.search import explaining, sheets
-    from annotate_dask.snapshot.state import Snapshot
+    from annotate_dask.search import explain as explaining
+    from annotate_dask.search import sheets
+    from annotate_dask.snapshot.snapshot import Snapshot
 
     _check_picture_file(out)
     snapshot = Snapshot.open(store)
@@ -139,8 +140,8 @@ def audit(
     store: o.StoreLocation, model: o.Model = None, limit: Limit = 50, as_json: o.Json = False
 ) -> None:
     """List training keywords that are probably wrong or missing."""
-    from annotate_dask.search import auditing
-    from annotate_dask.snapshot.state import Snapshot
+    from annotate_dask.review import audit as auditing
+    from annotate_dask.snapshot.snapshot import Snapshot
 
     snapshot = Snapshot.open(store)
     doubts = auditing.audit(snapshot, model=model, limit=limit)
@@ -168,7 +169,7 @@ def duplicates(
     """List exact copies, resized copies and bursts, with the keywords on which they differ."""
     from annotate_dask.search.duplicates import find_duplicates
     from annotate_dask.search.sheets import draw_groups
-    from annotate_dask.snapshot.state import Snapshot
+    from annotate_dask.snapshot.snapshot import Snapshot
 
     _check_picture_file(sheet)
     with Snapshot.reading(store, "duplicates") as snapshot:
@@ -199,7 +200,7 @@ def status(
     as_json: o.Json = False,
 ) -> None:
     """Show what the store holds, each word's quality, the last run, and the skipped files."""
-    from annotate_dask.snapshot.state import Snapshot
+    from annotate_dask.snapshot.snapshot import Snapshot
     from annotate_dask.snapshot.status import status as read_status
 
     facts = read_status(Snapshot.open(store))
@@ -274,14 +275,14 @@ def _basis(word: dict[str, Any]) -> str:
 
 def _check_picture_file(path: str | None) -> None:
     if path:
-        from annotate_dask.export.written import check_replaceable
+        from annotate_dask.export.overwrite_guard import check_replaceable
 
         check_replaceable(path, *PICTURE_SUFFIXES)
 
 
 def _save(picture: Image, path: str, photos: list[str]) -> None:
     """The file is no more open than the `photos` that the picture shows."""
-    from annotate_dask.images.output_folders import writing
+    from annotate_dask.io.output_folders import writing
 
     with writing(path, photos) as file:
         picture.save(file, "PNG" if path.lower().endswith(".png") else "JPEG", quality=90)

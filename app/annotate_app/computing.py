@@ -93,9 +93,9 @@ def tag(
 
     `--store` may be an exported model, which needs no cluster.
     """
-    from annotate_dask.export.tags import TagOptions
-    from annotate_dask.models.choice import Choice
-    from annotate_dask.snapshot.state import Snapshot
+    from annotate_dask.export.tag_outputs import TagOptions
+    from annotate_dask.models.calibration.word_choice import Choice
+    from annotate_dask.snapshot.snapshot import Snapshot
 
     settings = o.read_settings(config, assignments)
     options = TagOptions(Choice.parse(top, precision).top, precision, out, regions, overlays, boxes)
@@ -111,7 +111,7 @@ def tag(
         images, run = tag_source(snapshot, snapshot.model(model), source, options, own, Progress())
     else:
         from annotate_dask.pipeline.request import Asked
-        from annotate_dask.pipeline.tagging import check_options
+        from annotate_dask.pipeline.tag import check_options
         from annotate_dask.pipeline.work import begin
 
         asked = Asked("tag", source, store, [model] if model else None, None, settings, index=index)
@@ -148,7 +148,7 @@ def evaluate(
     assignments: o.Assignments = None,
 ) -> None:
     """Measure models against a table's keywords, and its masks if it has a `mask` column."""
-    from annotate_dask.export.written import check_replaceable
+    from annotate_dask.export.overwrite_guard import check_replaceable
     from annotate_dask.pipeline.request import Asked
     from annotate_dask.pipeline.work import begin
 
@@ -180,7 +180,7 @@ def demo(
     """Draw a small collection and do the whole job on it, without a network."""
     from annotate_app.asking import search
     from annotate_dask.demo import draw_collection
-    from annotate_dask.export.outputs import check_output_folder
+    from annotate_dask.export.output_paths import check_output_folder
     from annotate_dask.settings import Settings
 
     settings, store = o.read_settings(config, assignments), str(folder / "store")

@@ -15,15 +15,15 @@ from annotate_app import summaries
 from annotate_app.terminal import say, show, show_json, show_table
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.shell import command_line
-from annotate_dask.pipeline.wording import FAILED, count
+from annotate_dask.pipeline.summary import FAILED, count
 
 if TYPE_CHECKING:
-    from annotate_dask.models.spot_check import Estimate
-    from annotate_dask.review.checking import Report
-    from annotate_dask.review.loading import Loaded
-    from annotate_dask.review.proposals import Proposal
-    from annotate_dask.review.saving import Saved
-    from annotate_dask.review.setting_aside import SetAside
+    from annotate_dask.models.calibration.spot_check_posterior import Estimate
+    from annotate_dask.review.answers_damaged import SetAside
+    from annotate_dask.review.answers_load import Loaded
+    from annotate_dask.review.answers_save import Saved
+    from annotate_dask.review.spot_check import Report
+    from annotate_dask.review.word_proposals import Proposal
     from annotate_dask.review.words import WordReport
 
 Pair = tuple[str, str] | None
@@ -47,24 +47,24 @@ def words(
     as_json: o.Json = False,
 ) -> None:
     """List the words, with proposals for tidying them; or change one. No photo changes."""
-    from annotate_dask.review import tidying
-    from annotate_dask.review.proposals import propose
+    from annotate_dask.review import edit_words
+    from annotate_dask.review.word_proposals import propose
     from annotate_dask.review.words import list_words
     from annotate_dask.snapshot.collection import Collection
-    from annotate_dask.snapshot.state import Snapshot
+    from annotate_dask.snapshot.snapshot import Snapshot
 
     snapshot = Snapshot.open(store)
     changes: list[tuple[Any, Any]] = [
-        (tidying.merge, merge),
-        (tidying.rename, rename),
-        (tidying.make_search_only, search_only or None),
-        (tidying.set_threshold, threshold),
-        (tidying.undo, None if undo is None else [undo]),
+        (edit_words.merge, merge),
+        (edit_words.rename, rename),
+        (edit_words.make_search_only, search_only or None),
+        (edit_words.set_threshold, threshold),
+        (edit_words.undo, None if undo is None else [undo]),
     ]
     if len(changes := [(change, given) for change, given in changes if given is not None]) > 1:
         raise InputError("make one kind of change at a time")
     for change, given in changes:
-        changed = tidying.name_of(snapshot, given[0]) if undo is None else None
+        changed = edit_words.name_of(snapshot, given[0]) if undo is None else None
         say(change(snapshot, *given))
         if changed:
             back = command_line("words", "--store", store, "--undo", changed)
@@ -100,12 +100,12 @@ def check(
     as_json: o.Json = False,
 ) -> None:
     """Spot-check the suggestions: measure precision and recall, and correct the thresholds."""
-    from annotate_dask.export import check_sheet
-    from annotate_dask.images.files import naming
-    from annotate_dask.review import checking
+    from annotate_dask.export import spot_check_sheet
+    from annotate_dask.io.files import naming
+    from annotate_dask.review import spot_check
     from annotate_dask.snapshot.collection import Collection
-    from annotate_dask.snapshot.state import Snapshot
-    from annotate_dask.sources.tables.answers import read_answers
+    from annotate_dask.snapshot.snapshot import Snapshot
+    from annotate_dask.sources.tables.spot_check_answers import read_answers
 
     collection = Collection(Snapshot.open(store))
     if word is not None and not draw:
@@ -114,17 +114,20 @@ def check(
         if not (given := read_answers(answers)):
             raise InputError(f"{answers} has no answer yet: write yes or no in its column `answer`")
         with naming(answers):
-            checking.answer(collection, given)
+            spot_check.answer(collection, given)
         say(f"Stored {count(len(given), 'answer')}.")
     if draw:
-        check_sheet.check_place(collection.snapshot, draw, checking.stored_answers(collection))
-        if not (questions := checking.draw(collection, size, word)):
+        spot_check_sheet.check_place(
+            collection.snapshot, draw, spot_check.stored_answers(collection)
+        )
+        if not (questions := spot_check.draw(collection, size, word)):
             raise InputError("there is nothing left to ask: people have settled every word")
-        check_sheet.write_questions(collection.snapshot, questions, draw)
+        spot_check_sheet.write_questions(collection.snapshot, questions, draw)
         say(f"{count(len(questions), 'question')} are in {draw}.")
-        say(f"Look at {check_sheet.sheet_of(draw)}, and write yes or no in the column `answer`.")
+        sheet = spot_check_sheet.sheet_of(draw)
+        say(f"Look at {sheet}, and write yes or no in the column `answer`.")
         summaries.suggest(["check", "--store", store, "--answers", draw])
-    reports = checking.reports(collection) if as_json or answers or not draw else []
+    reports = spot_check.reports(collection) if as_json or answers or not draw else []
     if as_json:
         show_json(_plain(reports))
     elif not (reports or draw):
@@ -151,18 +154,18 @@ def answers(
     as_json: o.Json = False,
 ) -> None:
     """Save all that people did in a store as one readable file, or load such a file."""
-    from annotate_dask.review import loading, saving
-    from annotate_dask.review.setting_aside import set_aside_damaged
+    from annotate_dask.review import answers_load, answers_save
+    from annotate_dask.review.answers_damaged import set_aside_damaged
 
     if (save is not None) + (load is not None) + set_aside != 1:
         raise InputError("give one of --save FILE, --load FILE and --set-aside")
     outcome: Any
     if save is not None:
-        outcome = saving.save_answers(store, save)
+        outcome = answers_save.save_answers(store, save)
         say(f"Saved {_amounts(outcome)} in {save}.")
         _say_unreadable(outcome.unreadable)
     elif load is not None:
-        outcome = loading.load_answers(store, load)
+        outcome = answers_load.load_answers(store, load)
         _say_loaded(outcome, store)
     else:
         outcome = set_aside_damaged(store)

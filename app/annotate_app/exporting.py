@@ -14,13 +14,13 @@ from annotate_app import options as o
 from annotate_app.summaries import qualify_precision, suggest
 from annotate_app.terminal import say, show
 from annotate_dask.errors import InputError
-from annotate_dask.pipeline.wording import count
+from annotate_dask.pipeline.summary import count
 
 if TYPE_CHECKING:
-    from annotate_dask.export.outcomes import Outcome
     from annotate_dask.export.results import Results
-    from annotate_dask.export.sidecars import Naming
-    from annotate_dask.snapshot.state import Snapshot
+    from annotate_dask.metadata.outcomes import Outcome
+    from annotate_dask.metadata.sidecars import Naming
+    from annotate_dask.snapshot.snapshot import Snapshot
 
 #: These cannot go to standard output.
 NEEDING_OUT = {
@@ -105,12 +105,12 @@ def export(
 
     from annotate_dask.cluster.progress import Progress
     from annotate_dask.export import formats
-    from annotate_dask.export.exiftool import find_exiftool
-    from annotate_dask.export.library import LibraryExport
-    from annotate_dask.export.outputs import check_output_folder
+    from annotate_dask.export.output_paths import check_output_folder
     from annotate_dask.export.results import Results
-    from annotate_dask.models.choice import Choice
-    from annotate_dask.snapshot.state import Snapshot
+    from annotate_dask.export.xmp.library import LibraryExport
+    from annotate_dask.metadata.exiftool import find_exiftool
+    from annotate_dask.models.calibration.word_choice import Choice
+    from annotate_dask.snapshot.snapshot import Snapshot
 
     choice = Choice.parse(top, precision)
     with Snapshot.reading(store, "export") as opened:
@@ -160,7 +160,8 @@ def _export_to(
     source: str | None,
     results: Callable[[], Results],
 ) -> None:
-    from annotate_dask.export import datasets, formats, model_alone
+    from annotate_dask.export import datasets, formats
+    from annotate_dask.export import model as model_alone
 
     if name == "model":
         model_alone.write_model(snapshot, snapshot.model(model), out)

@@ -16,16 +16,16 @@ from annotate_app.launching import learn
 from annotate_dask.errors import InputError
 from annotate_dask.export import arrays, tables
 from annotate_dask.export.results import Results
-from annotate_dask.models.choice import Choice
-from annotate_dask.review import checking, loading, saving, setting_aside, tidying
-from annotate_dask.review.proposals import Proposal, propose
+from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.review import answers_damaged, answers_load, answers_save, edit_words, spot_check
+from annotate_dask.review import audit as auditing
+from annotate_dask.review.word_proposals import Proposal, propose
 from annotate_dask.review.words import WordReport, list_words
-from annotate_dask.search import auditing
 from annotate_dask.search.duplicates import Group, find_duplicates
-from annotate_dask.search.inspection import ImageLike, Regions, heat_of, keywords_of, regions_of
 from annotate_dask.search.ranking import Ranking, likeness_to
+from annotate_dask.search.single_images import ImageLike, Regions, heat_of, keywords_of, regions_of
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
 from annotate_storage.lock import reading
 from annotate_storage.schema import Run
@@ -230,60 +230,62 @@ class Library:
 
     def merge_word(self, word: str, into: str) -> None:
         """Make one word a part of another. Like all such changes, it touches no photo."""
-        tidying.merge(self._snapshot, word, into)
+        edit_words.merge(self._snapshot, word, into)
 
     def rename_word(self, word: str, name: str) -> None:
         """Give a word a name that no other has. The old one still finds it."""
-        tidying.rename(self._snapshot, word, name)
+        edit_words.rename(self._snapshot, word, name)
 
     def make_search_only(self, *words: str) -> None:
         """These then find the images that have them, and are never suggested."""
-        tidying.make_search_only(self._snapshot, *words)
+        edit_words.make_search_only(self._snapshot, *words)
 
     def set_threshold(self, word: str, threshold: float) -> None:
         """Suggest a word from this probability on, whatever the precision."""
-        tidying.set_threshold(self._snapshot, word, threshold)
+        edit_words.set_threshold(self._snapshot, word, threshold)
 
     def undo_word(self, word: str) -> None:
         """Take back the word's latest change."""
-        tidying.undo(self._snapshot, word)
+        edit_words.undo(self._snapshot, word)
 
     def draw_check(self, size: int = 100, *, word: str | None = None) -> pd.DataFrame:
         """Random questions for a spot check of all words or of one: has the `image` the `keyword`?
 
         The index names the questions. Those that are still open from an earlier draw come first.
         """
-        questions = checking.draw(self._collection, size, word)
-        return pd.DataFrame(questions, columns=checking.Question._fields).set_index("question")
+        questions = spot_check.draw(self._collection, size, word)
+        return pd.DataFrame(questions, columns=spot_check.Question._fields).set_index("question")
 
-    def answer_check(self, answers: Mapping[str, bool | None] | pd.Series) -> list[checking.Report]:
+    def answer_check(
+        self, answers: Mapping[str, bool | None] | pd.Series
+    ) -> list[spot_check.Report]:
         """Store True or False by question, or None to withdraw that. Returns `check_reports`."""
         given = {question: None if pd.isna(said) else said for question, said in answers.items()}
         for question in (q for q, said in given.items() if said not in (True, False, None)):
             raise InputError(f"{question} has the answer {given[question]!r}: give True or False")
-        checking.answer(
+        spot_check.answer(
             self._collection, {q: a if a is None else bool(a) for q, a in given.items()}
         )
         return self.check_reports()
 
-    def check_reports(self) -> list[checking.Report]:
+    def check_reports(self) -> list[spot_check.Report]:
         """The precision and recall by each spot check, `before` its correction and `now`."""
-        return checking.reports(self._collection)
+        return spot_check.reports(self._collection)
 
-    def save_answers(self, file: str | os.PathLike[str]) -> saving.Saved:
+    def save_answers(self, file: str | os.PathLike[str]) -> answers_save.Saved:
         """Write all decisions, spot checks and changes of words to a file, as a backup.
 
         The result counts them, and lists what was `unreadable` in a damaged store.
         """
-        return saving.save_answers(self._location, os.fspath(file))
+        return answers_save.save_answers(self._location, os.fspath(file))
 
-    def load_answers(self, file: str | os.PathLike[str]) -> loading.Loaded:
+    def load_answers(self, file: str | os.PathLike[str]) -> answers_load.Loaded:
         """Add saved answers to the store, all or none. Of two answers, the later stands."""
-        return loading.load_answers(self._location, os.fspath(file))
+        return answers_load.load_answers(self._location, os.fspath(file))
 
-    def set_aside_damaged_answers(self) -> list[setting_aside.SetAside]:
+    def set_aside_damaged_answers(self) -> list[answers_damaged.SetAside]:
         """Go on without the damaged files of answers. Returns where each is kept, and the loss."""
-        return setting_aside.set_aside_damaged(self._location)
+        return answers_damaged.set_aside_damaged(self._location)
 
     @property
     def _collection(self) -> Collection:

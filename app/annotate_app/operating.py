@@ -19,7 +19,7 @@ from annotate_app.launching import (
 from annotate_app.terminal import say, show, show_json, show_table
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.shell import command_line
-from annotate_dask.pipeline.wording import count
+from annotate_dask.pipeline.summary import count
 
 
 def models(
@@ -32,8 +32,8 @@ def models(
     scheduler: o.Scheduler = None,
 ) -> None:
     """List the model versions with their figures, or put one of them in service."""
-    from annotate_dask.pipeline import restoring
-    from annotate_dask.snapshot.state import Snapshot
+    from annotate_dask.pipeline import restore as restoring
+    from annotate_dask.snapshot.snapshot import Snapshot
     from annotate_dask.snapshot.status import list_versions
 
     if restore:
@@ -77,18 +77,18 @@ def sources(
     scheduler: o.Scheduler = None,
 ) -> None:
     """List the folders and tables that the store has taken in, or move or forget one."""
-    from annotate_dask.pipeline import moving
-    from annotate_dask.snapshot.state import Snapshot
+    from annotate_dask.pipeline import relocate
+    from annotate_dask.snapshot.snapshot import Snapshot
     from annotate_dask.snapshot.status import list_sources
 
     if move and forget:
         raise InputError("give --move or --forget, not both")
     if move:
-        moving.move(Snapshot.open(store), *move)
+        relocate.move(Snapshot.open(store), *move)
         _amend("move_source", "sources", store, workers, scheduler, old=move[0], new=move[1])
         say(f"{move[0]} is now at {move[1]}.")
     if forget:
-        moving.forget(Snapshot.open(store), forget)
+        relocate.forget(Snapshot.open(store), forget)
         _amend("forget_source", "sources", store, workers, scheduler, source=forget)
         say(f"{forget} is forgotten. The next `annotate run` learns without its keywords.")
         erase = command_line("clean", "--store", store)
@@ -126,10 +126,11 @@ def clean(
 
     from annotate_dask.cluster.base import Cluster
     from annotate_dask.cluster.progress import Progress
-    from annotate_dask.pipeline import cleaning, erasing
+    from annotate_dask.pipeline import clean as cleaning
+    from annotate_dask.pipeline import erase as erasing
     from annotate_dask.pipeline.idling import MOST_TO_TRAIN_ON
     from annotate_dask.pipeline.work import Work
-    from annotate_dask.snapshot.state import Snapshot
+    from annotate_dask.snapshot.snapshot import Snapshot
     from annotate_storage import Store
 
     def erase(work: Work) -> None:

@@ -88,7 +88,7 @@ def read_settings(config: str | None, assignments: list[str] | None) -> dict[str
 
 
 def read_text(path: str) -> str:
-    from annotate_dask.images.files import naming, read_bytes
+    from annotate_dask.io.files import naming, read_bytes
     from annotate_dask.sources.tables.table import decode_text
 
     with naming(path):

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from annotate_app.terminal import say
 from annotate_dask.pipeline.shell import command_line
-from annotate_dask.pipeline.wording import summary_lines
+from annotate_dask.pipeline.summary import summary_lines
 
 if TYPE_CHECKING:
-    from annotate_dask.export.tags import Tagged
-    from annotate_dask.snapshot.state import Snapshot
+    from annotate_dask.export.tag_outputs import Tagged
+    from annotate_dask.snapshot.snapshot import Snapshot
     from annotate_storage.schema import Run
 
 PRECISION_BASES = {

@@ -11,7 +11,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from annotate_dask.pipeline.wording import printable
+from annotate_dask.pipeline.summary import printable
 
 
 def prepare_streams() -> None:

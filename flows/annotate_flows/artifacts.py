@@ -9,7 +9,7 @@ from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
 from annotate_dask.evaluation.results import Evaluation, as_text
-from annotate_dask.pipeline.wording import printable, summary_lines
+from annotate_dask.pipeline.summary import printable, summary_lines
 from annotate_dask.pipeline.work import Work
 from annotate_storage.versions import read_card
 

@@ -21,7 +21,7 @@ from annotate_dask.cluster.connection import connect
 from annotate_dask.cluster.memory import large_arrays_apart
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
-from annotate_dask.images.files import is_there
+from annotate_dask.io.files import is_there
 from annotate_dask.pipeline.lending import lending_logins
 from annotate_dask.pipeline.work import Work
 from annotate_dask.sources.entries import Source

@@ -9,13 +9,17 @@ from functools import partial
 from typing import Any, Literal
 
 from annotate_dask.evaluation.results import Evaluation
-from annotate_dask.export.tags import TagOptions
-from annotate_dask.export.written import check_replaceable
-from annotate_dask.pipeline import erasing, moving, restoring, stages, tagging
+from annotate_dask.export.overwrite_guard import check_replaceable
+from annotate_dask.export.tag_outputs import TagOptions
+from annotate_dask.pipeline import erase as erasing
+from annotate_dask.pipeline import relocate
+from annotate_dask.pipeline import restore as restoring
+from annotate_dask.pipeline import run as stages
+from annotate_dask.pipeline import tag as tagging
 from annotate_dask.pipeline.idling import finish_if_idle
 from annotate_dask.pipeline.request import Asked
 from annotate_dask.pipeline.work import Work, begin
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_flows.artifacts import report
 from annotate_flows.decorator import flow
 from annotate_flows.engines import on_engines
@@ -121,7 +125,7 @@ def move_source(
     store: str, old: str, new: str, workers: int | None = None, scheduler: str | None = None
 ) -> Run:
     """Tell the store that a source, or a folder with several, has moved."""
-    return _amend("sources", store, partial(moving.move, old=old, new=new), workers, scheduler)
+    return _amend("sources", store, partial(relocate.move, old=old, new=new), workers, scheduler)
 
 
 @flow("annotate-forget-source")
@@ -129,7 +133,7 @@ def forget_source(
     store: str, source: str, workers: int | None = None, scheduler: str | None = None
 ) -> Run:
     """Take a source, or a folder within one, out of the store. No photo is touched."""
-    return _amend("sources", store, partial(moving.forget, typed=source), workers, scheduler)
+    return _amend("sources", store, partial(relocate.forget, typed=source), workers, scheduler)
 
 
 @flow("annotate-erase")

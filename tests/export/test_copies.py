@@ -7,13 +7,13 @@ import pytest
 from PIL import Image
 
 import harness
-from annotate_dask.export.embedding import embed
-from annotate_dask.export.merging import Offer
-from annotate_dask.export.photo_files import PhotoFinder
 from annotate_dask.export.results import Results
-from annotate_dask.export.sidecars import SidecarWriter
-from annotate_dask.models.choice import Choice
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.export.xmp.photo_files import PhotoFinder
+from annotate_dask.metadata.merge import Offer
+from annotate_dask.metadata.sidecars import SidecarWriter
+from annotate_dask.metadata.write_into_photo import embed
+from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.snapshot.snapshot import Snapshot
 from photo_files import bag, write_tags, xmp
 
 KEYWORDS = {"a.jpg": ["People|Granny", "car"], "b.jpg": ["Smiths|boat"], "c.jpg": ["sea"]}

@@ -12,7 +12,7 @@ from pycocotools.coco import COCO
 import harness
 from annotate_dask.errors import InputError
 from annotate_dask.export.label_studio import brush_runs
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.listing import read_source
 
 # pycocotools decodes through a NumPy interface that is on its way out.

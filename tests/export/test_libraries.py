@@ -11,15 +11,15 @@ from PIL import Image
 
 import harness
 from annotate_dask.errors import InputError
-from annotate_dask.pipeline import evaluating, looking, scanning
-from annotate_dask.pipeline.recording import record_source
+from annotate_dask.metadata.keyword_fields import FLAT, LIGHTROOM
+from annotate_dask.metadata.xmp import Packet
+from annotate_dask.pipeline import evaluate, scan, scan_files
+from annotate_dask.pipeline.record_source import record_source
 from annotate_dask.pipeline.request import Asked, Request
 from annotate_dask.pipeline.work import Work
-from annotate_dask.search.viewing import Viewer
+from annotate_dask.search.picture_view import Viewer
 from annotate_dask.snapshot.status import status
 from annotate_dask.sources import keyword_files
-from annotate_dask.sources.metadata.xmp import Packet
-from annotate_dask.sources.metadata.xmp_keywords import FLAT, LIGHTROOM
 from annotate_storage import Store
 from annotate_storage.schema import Manifest
 from harness import learned as words
@@ -115,7 +115,7 @@ def test_copying_sidecars_into_jpegs_teaches_nothing(photos, run, take, export, 
 def test_only_changed_files_are_read_again(photos, take, monkeypatch):
     assert words(take()) == {"a.jpg": {"Sea"}, "b.jpg": {"Animals", "Cow"}}
     read, real = [], keyword_files.read_bytes
-    for module in (keyword_files, looking):
+    for module in (keyword_files, scan_files):
         monkeypatch.setattr(module, "read_bytes", lambda url: read.append(url) or real(url))
     (photos / "a.jpg.xmp").write_bytes(xmp(bag("dc:subject", "COW", "ocean", "to print")))
     job = take(synonyms=[["Sea", "ocean"]], ignore="to print")
@@ -232,7 +232,7 @@ def test_a_library_on_another_file_system(photos, run, take, export, store, tmp_
 
 def test_a_folder_is_evaluated_against_its_own_keywords(photos, run, store):
     run()
-    evaluation = evaluating.evaluate(*harness.taken_in("evaluate", photos, store))
+    evaluation = evaluate.evaluate(*harness.taken_in("evaluate", photos, store))
     assert {word for entry in evaluation.entries for word in entry.keywords} == {
         "Animals",
         "Cow",
@@ -246,12 +246,12 @@ def test_train_refuses_a_large_folder_without_keywords_after_the_scan(photos, st
     monkeypatch.setattr("annotate_dask.pipeline.source_checks.FEW_FILES", 1)
     request = Request.check(Asked("train", str(photos), str(store)))
     with pytest.raises(InputError, match="has no keywords to learn from"):
-        scanning.scan(Work(request.base.store, "train"), request)
+        scan.scan(Work(request.base.store, "train"), request)
 
 
 def test_a_worker_without_the_source_stops_the_run(photos, take, monkeypatch):
-    real = looking.file_stamp
-    monkeypatch.setattr(looking, "file_stamp", lambda url: real(url.replace("c.jpg", "none")))
+    real = scan_files.file_stamp
+    monkeypatch.setattr(scan_files, "file_stamp", lambda url: real(url.replace("c.jpg", "none")))
     with pytest.raises(InputError, match=r"a worker cannot see the source.*c\.jpg"):
         take()
 

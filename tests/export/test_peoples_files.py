@@ -15,8 +15,8 @@ from annotate_app.cli import app
 from annotate_app.notebook import Library
 from annotate_dask.errors import InputError
 from annotate_dask.evaluation.report import write_report
-from annotate_dask.export import model_alone
-from annotate_dask.pipeline import evaluating
+from annotate_dask.export import model
+from annotate_dask.pipeline import evaluate
 
 MINE = b"A person's only copy"
 
@@ -57,7 +57,7 @@ def write(few):
         if kind in ("out", "regions", "overlays"):
             harness.tag(source, store, **{kind: str(out)})
         elif kind == "report":
-            write_report(evaluating.evaluate(*harness.taken_in("evaluate", source, store)), out)
+            write_report(evaluate.evaluate(*harness.taken_in("evaluate", source, store)), out)
         else:
             export = ["export", "--format", kind, "--source", source, "--out"]
             annotate(*commands.get(kind, export), out, "--store", store)
@@ -139,7 +139,7 @@ def test_a_folder_is_replaced_only_as_we_left_it(kind, write, tmp_path):
 
 def test_a_file_that_is_added_during_an_export_stays(write, tmp_path, monkeypatch):
     (out := tmp_path / "out").mkdir()
-    monkeypatch.setattr(model_alone, "_copy_references", lambda *_: (out / "a").write_bytes(MINE))
+    monkeypatch.setattr(model, "_copy_references", lambda *_: (out / "a").write_bytes(MINE))
     with pytest.raises(InputError, match="would be overwritten"):
         write("model", out)
     assert contents(tmp_path) == {out: False, out / "a": MINE}

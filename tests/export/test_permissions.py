@@ -13,8 +13,8 @@ from PIL import Image
 
 import harness
 from annotate_dask.errors import UnreadableImage
-from annotate_dask.images import files
-from annotate_dask.images.replacing import replacing
+from annotate_dask.io import files
+from annotate_dask.io.atomic_write import replacing
 from photo_files import bag, xmp
 from servers import program
 

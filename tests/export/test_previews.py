@@ -4,10 +4,10 @@ import shutil
 
 import harness
 from annotate_app.notebook import Library
-from annotate_dask.export.previews import SidecarPreview
 from annotate_dask.export.results import Results
-from annotate_dask.models.choice import Choice
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.export.xmp.previews import SidecarPreview
+from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.snapshot.snapshot import Snapshot
 from photo_files import bag, xmp
 
 

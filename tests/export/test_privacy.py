@@ -18,8 +18,8 @@ import harness
 from annotate_app.cli import app
 from annotate_app.notebook import Library
 from annotate_dask.evaluation.report import write_report
-from annotate_dask.pipeline import evaluating
-from annotate_dask.search.viewing import Viewer
+from annotate_dask.pipeline import evaluate
+from annotate_dask.search.picture_view import Viewer
 from photo_files import exiftool, write_tags
 
 SECRET = "Quince Lane"
@@ -102,7 +102,7 @@ def test_a_picture_of_several_photos_follows_the_most_private(family, tmp_path):
         assert SECRET.encode() not in out.read_bytes()
     rows = [{"image": photos / name, "keywords": "sky"} for name in ("open.jpg", "group.jpg")]
     source = harness.write_rows(tmp_path / "t.csv", rows)
-    evaluation = evaluating.evaluate(*harness.taken_in("evaluate", source, store))
+    evaluation = evaluate.evaluate(*harness.taken_in("evaluate", source, store))
     write_report(evaluation, str(tmp_path / "report.html"))
     assert mode(tmp_path / "report.html") == 0o640
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from annotate_dask.features.networks.graph import in_float32
-from annotate_dask.features.networks.runner import Runner
-from annotate_dask.features.networks.session import has_cuda
+from annotate_dask.features.onnx.graph import in_float32
+from annotate_dask.features.onnx.runner import Runner
+from annotate_dask.features.onnx.session import has_cuda
 from annotate_dask.features.registry import feature_set
 from annotate_dask.numerics.arrays import unit_rows
 from annotate_dask.numerics.sharded import Sharded

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from annotate_dask.images.decoding import decode
+from annotate_dask.images.decode import decode
 from annotate_dask.images.identity import picture_id, shows
 from quarters import (
     COLOURS,

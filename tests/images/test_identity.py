@@ -11,7 +11,7 @@ from PIL import Image, ImageFile, PngImagePlugin
 
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images import identity
-from annotate_dask.images.decoding import decode, decode_again
+from annotate_dask.images.decode import decode, decode_again
 from annotate_dask.images.identity import picture_id, shows, turn_showing
 from quarters import (
     COLOURS,

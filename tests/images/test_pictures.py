@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, PngImagePlugin
 
 from annotate_dask.errors import UnreadableImage
-from annotate_dask.images.decoding import decode
+from annotate_dask.images.decode import decode
 from annotate_dask.images.identity import picture_id
 from quarters import (
     COLOURS,
@@ -180,7 +180,7 @@ def test_refused_from_the_header(function, data, reason):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 def test_ten_gigapixels_are_refused_under_a_memory_cap():
     program = (
-        "import psutil, resource, sys; from annotate_dask.images.decoding import decode;"
+        "import psutil, resource, sys; from annotate_dask.images.decode import decode;"
         "cap = psutil.Process().memory_info().vms + (100 << 20);"
         "resource.setrlimit(resource.RLIMIT_AS, (cap, cap)); decode(sys.stdin.buffer.read())"
     )

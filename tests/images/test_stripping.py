@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
-from annotate_dask.images.decoding import decode
-from annotate_dask.images.stripping import without_metadata
+from annotate_dask.images.decode import decode
+from annotate_dask.images.strip_metadata import without_metadata
 from quarters import png_chunk
 
 SECRET = b"Quince Lane 7"

@@ -6,9 +6,9 @@ import pytest
 
 import harness
 from annotate_dask.models.partial_labels import ABSENT, DENIED, PRESENT, UNKNOWN, UNLISTED
-from annotate_dask.pipeline.recording import record_source
+from annotate_dask.pipeline.record_source import record_source
 from annotate_dask.pipeline.request import Asked
-from annotate_dask.review.teaching import Answer, decide
+from annotate_dask.review.teach import Answer, decide
 from annotate_dask.snapshot.collection import Collection
 
 SIGNS = {PRESENT: "1", DENIED: "0", ABSENT: "-", UNLISTED: "?", UNKNOWN: " "}

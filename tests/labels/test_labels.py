@@ -5,7 +5,7 @@ import pytest
 import harness
 from annotate_dask.labels.table import LabelReader
 from annotate_dask.labels.word_list import WordList
-from annotate_dask.review.teaching import Answer, decide
+from annotate_dask.review.teach import Answer, decide
 from annotate_dask.search.ranking import rank
 from annotate_dask.settings import Settings
 from annotate_storage.catalogue import Catalogue

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, log_expit
 from sklearn.metrics import average_precision_score
 
-from annotate_dask.models.calibration import fit_calibration
+from annotate_dask.models.calibration.probabilities import fit_calibration
 from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.numerics.sharded import Sharded
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import log_expit
 
-from annotate_dask.models.fusion import NO_OPINION, Fusion, fit_fusion
-from annotate_dask.models.matches import BY_NAME
+from annotate_dask.models.auto.fusion import NO_OPINION, Fusion, fit_fusion
+from annotate_dask.models.auto.text_matches import BY_NAME
 from harness import examples_of, in_parts
 
 RNG = np.random.default_rng(0)

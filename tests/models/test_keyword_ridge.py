@@ -3,10 +3,10 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.kernel_ridge import KernelRidge
 
-from annotate_dask.models import kernel_ridge
-from annotate_dask.models.calibration import fit_calibration
-from annotate_dask.models.keyword_figures import KeywordFigures
-from annotate_dask.models.keyword_ridge import fit_keyword_ridge
+from annotate_dask.models.auto import kernel_ridge
+from annotate_dask.models.auto.keyword_ridge import fit_keyword_ridge
+from annotate_dask.models.calibration.probabilities import fit_calibration
+from annotate_dask.models.keyword_metrics import KeywordFigures
 from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.numerics.sharded import Sharded
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from annotate_dask.models.guided_filter import GuidedFilter
 from annotate_dask.models.labels import Examples, Labels
-from annotate_dask.models.located import Located, likeliest, on_edges
-from annotate_dask.models.locator_training import N_PICTURES, _quota, fit_locator
-from annotate_dask.models.patch_views import Patches, View
+from annotate_dask.models.regions.guided_filter import GuidedFilter
+from annotate_dask.models.regions.locator_training import N_PICTURES, _quota, fit_locator
+from annotate_dask.models.regions.masks_and_boxes import Located, likeliest, on_edges
+from annotate_dask.models.regions.patch_grid import Patches, View
 from annotate_dask.numerics.sharded import Sharded
 from harness import examples_of
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from annotate_dask.models.one_word import correct_word, learn_word, trust_in_name
+from annotate_dask.models.auto.single_word import correct_word, learn_word, trust_in_name
 from annotate_dask.numerics.arrays import unit_rows
 
 RNG = np.random.default_rng(0)

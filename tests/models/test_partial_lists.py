@@ -7,10 +7,10 @@ from scipy import sparse
 from scipy.special import expit, log_expit
 from sklearn.metrics import average_precision_score
 
-from annotate_dask.models.calibration import RULED_OUT, fit_calibration
-from annotate_dask.models.keyword_ridge import fit_keyword_ridge
+from annotate_dask.models.auto.keyword_ridge import fit_keyword_ridge
+from annotate_dask.models.calibration.partial_lists import fit_partial_calibration
+from annotate_dask.models.calibration.probabilities import RULED_OUT, fit_calibration
 from annotate_dask.models.labels import Examples
-from annotate_dask.models.partial_calibration import fit_partial_calibration
 from annotate_dask.models.partial_labels import DENIED, UNKNOWN, UNLISTED, PartialLabels
 from annotate_dask.numerics.sharded import Sharded
 from harness import in_parts

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from annotate_dask.models.label_to_region import assign_by_codes, sparse_codes
-from annotate_dask.models.segment_labels import label_copy, with_one_word
-from annotate_dask.models.token_model import (
+from annotate_dask.models.papers.label_to_region import assign_by_codes, sparse_codes
+from annotate_dask.models.papers.segment_labels import label_copy, with_one_word
+from annotate_dask.models.papers.token_model import (
     assign_by_tokens,
     count_labels,
     held_out_probabilities,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from annotate_dask.models.spot_check import Posterior, draw_questions
+from annotate_dask.models.calibration.spot_check_posterior import Posterior, draw_questions
 
 
 def checks(bias, n_draws):

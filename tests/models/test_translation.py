@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from annotate_dask.models import translation, translation_training
-from annotate_dask.models.relevance import Relevance, fit_relevance
-from annotate_dask.models.translation import Corpus, Tables
-from annotate_dask.models.translation_training import Schedule, choose_schedule, fit_and_hold_out
+from annotate_dask.models.papers import translation, translation_training
+from annotate_dask.models.papers.relevance import Relevance, fit_relevance
+from annotate_dask.models.papers.translation import Corpus, Tables
+from annotate_dask.models.papers.translation_training import (
+    Schedule,
+    choose_schedule,
+    fit_and_hold_out,
+)
 from annotate_dask.numerics.sharded import Sharded
 from harness import blob_images, examples_of, in_parts
 

@@ -3,10 +3,15 @@ import pytest
 from scipy.optimize import approx_fprime
 from scipy.special import softmax
 
+from annotate_dask.models.calibration.sigmoids import Sigmoids
 from annotate_dask.models.labels import Labels
-from annotate_dask.models.metric_learning import fit_voting
-from annotate_dask.models.sigmoids import Sigmoids
-from annotate_dask.models.voting import EPSILON, Neighbourhood, Voting, negative_log_likelihood
+from annotate_dask.models.papers.metric_learning import fit_voting
+from annotate_dask.models.papers.voting import (
+    EPSILON,
+    Neighbourhood,
+    Voting,
+    negative_log_likelihood,
+)
 from annotate_dask.neighbours.table import Neighbours
 from harness import examples_of, in_parts
 

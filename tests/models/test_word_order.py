@@ -1,6 +1,6 @@
 import numpy as np
 
-from annotate_dask.models.word_order import word_order
+from annotate_dask.models.auto.word_order import word_order
 
 
 def ranking(probabilities, frequencies, average_precisions):

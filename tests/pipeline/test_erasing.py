@@ -9,10 +9,10 @@ from typer.testing import CliRunner
 import harness
 from annotate_app.cli import app
 from annotate_dask.errors import InputError
-from annotate_dask.pipeline import cleaning, moving
-from annotate_dask.review import tidying
-from annotate_dask.review.teaching import Answer, decide
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.pipeline import clean, relocate
+from annotate_dask.review import edit_words
+from annotate_dask.review.teach import Answer, decide
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.exclusions import Exclusions
 from annotate_storage import Store
 from annotate_storage.keys import picture_keys
@@ -70,7 +70,7 @@ def delete(library, store):
 
 
 def forget(library, store):
-    harness.amend(store, moving.forget, str(library / PRIVATE))
+    harness.amend(store, relocate.forget, str(library / PRIVATE))
 
 
 def exclude(library, store):
@@ -91,7 +91,7 @@ def test_cleaning_leaves_no_trace_of_photos_that_have_left(
     done = harness.run(library, store, models, features=features, **tiny)
     private = done.files.picture[done.files.image.str.startswith(PRIVATE)].dropna().tolist()
     decide(harness.collection(store), [Answer(private[0], "Quentin", True)])
-    tidying.set_threshold(Snapshot.open(store), "Zebedee", 0.9)
+    edit_words.set_threshold(Snapshot.open(store), "Zebedee", 0.9)
     traces = traces_of(done.snapshot, private)
     traces.names = [b"hush"]
     traces.words = [b"Zebedee", b"zebedee", b"Quentin", b"quentin"]
@@ -102,7 +102,7 @@ def test_cleaning_leaves_no_trace_of_photos_that_have_left(
     assert "Erased 6 photos and" in said
     assert kinds_found(store, traces) == set()
     assert len(harness.indexed_scores(store)) == 10
-    assert not cleaning.clean(done.store, 3).erased
+    assert not clean.clean(done.store, 3).erased
 
     again = harness.run(library, store, [], features=None, verify=True)
     assert images(again) == ORDINARY
@@ -117,7 +117,7 @@ def test_answers_on_words_that_stay_wait_for_their_photo(library, store, tmp_pat
     decide(harness.collection(store), [Answer(picture, "Zebedee", True)])
     (library / "0.jpg").rename(tmp_path / "aside.jpg")
     harness.run(library, store)
-    cleaning.clean(done.store, 1)
+    clean.clean(done.store, 1)
     (tmp_path / "aside.jpg").rename(library / "0.jpg")
     assert "Zebedee" in harness.learned(harness.run(library, store))["0.jpg"]
 
@@ -126,8 +126,8 @@ def test_a_store_whose_only_source_is_forgotten_is_emptied_and_can_be_used_again
     done = harness.run(library, store)
     traces = traces_of(done.snapshot, done.files.picture.dropna().tolist())
     traces.names = [b"hush", b"Pictures", b"Zebedee"]
-    harness.amend(store, moving.forget, str(library))
-    cleaning.clean(done.store, 1)
+    harness.amend(store, relocate.forget, str(library))
+    clean.clean(done.store, 1)
     assert kinds_found(store, traces) == set()
     assert len(harness.run(library, store).run.trained) == 1
 
@@ -146,7 +146,7 @@ def test_cleaning_erases_what_was_only_evaluated_and_keeps_the_model(library, st
     traces = traces_of(job.snapshot, job.files.picture.dropna().tolist())
     if is_run_again:
         harness.run(library, store)
-    cleaning.clean(before.store, 1)
+    clean.clean(before.store, 1)
     assert kinds_found(store, traces) == set()
     assert before.store.manifest().models == before.manifest.models
 

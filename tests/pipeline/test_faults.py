@@ -14,9 +14,10 @@ import pytest
 
 import harness
 from annotate_dask.errors import InputError
-from annotate_dask.pipeline import cleaning, indexing
-from annotate_dask.search.auditing import audit
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.pipeline import clean
+from annotate_dask.pipeline import index as indexing
+from annotate_dask.review.audit import audit
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.snapshot.status import list_runs, status
 from annotate_storage import Store, StoreError, journal
 from annotate_storage.catalogue import Catalogue
@@ -134,7 +135,7 @@ def test_a_failing_disk_is_not_an_empty_one(store, monkeypatch, code, name):
     with monkeypatch.context() as failing:
         failing.setattr(disk, "info", info)
         with pytest.raises(OSError, match=os.strerror(code)):
-            status(Snapshot(opened)) if name == "decisions" else cleaning.clean(opened, 1)
+            status(Snapshot(opened)) if name == "decisions" else clean.clean(opened, 1)
     assert set(before) <= set(store.rglob("*"))
 
 
@@ -144,7 +145,7 @@ def test_cleaning_does_not_act_on_what_is_missing(store, pattern):
     next(store.glob(pattern)).unlink()
     before = set(store.rglob("*"))
     with pytest.raises(StoreError, match="it is missing"):
-        cleaning.clean(opened, 1)
+        clean.clean(opened, 1)
     assert before <= set(store.rglob("*"))
 
 

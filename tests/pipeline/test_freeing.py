@@ -13,9 +13,9 @@ from typer.testing import CliRunner
 import harness
 from annotate_app.cli import app
 from annotate_dask.export import formats
-from annotate_dask.pipeline import cleaning, indexing
+from annotate_dask.pipeline import clean, index
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
 from annotate_storage.lock import Claim, StoreBusy, readers
 from annotate_storage.permissions import Permissions
@@ -64,7 +64,7 @@ def test_nothing_is_freed_under_a_long_reader(night):
         for _ in range(3):
             night()
         with pytest.raises(StoreBusy, match="is being read by `annotate export`"):
-            cleaning.clean(store, 1)
+            clean.clean(store, 1)
         assert scores_in(unread) == expected
     killed = Claim.of_this_process("export").model_dump() | {"born": -99}
     store.write_json(".locks/killed.reader", killed)
@@ -84,7 +84,7 @@ def test_an_interrupted_change_of_features_is_kept_for_its_next_try(night, tiny)
     night()
     change = {"features": "dinov2", "models": ["auto"], **tiny}
     with (
-        patch("annotate_dask.pipeline.learning.start_learning", side_effect=KeyboardInterrupt),
+        patch("annotate_dask.pipeline.train.start_learning", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
     ):
         night(**change)
@@ -95,11 +95,11 @@ def test_an_interrupted_change_of_features_is_kept_for_its_next_try(night, tiny)
 def test_cleaning_keeps_what_an_interrupted_run_has_described(night, scenes):
     store = night().store
     with (
-        patch.object(indexing, "score", side_effect=KeyboardInterrupt),
+        patch.object(index, "score", side_effect=KeyboardInterrupt),
         suppress(KeyboardInterrupt),
     ):
         harness.run(scenes / "few.csv", store.location)
-    cleaning.clean(store, 1)
+    clean.clean(store, 1)
     assert harness.run(scenes / "few.csv", store.location).run.described == 0
 
 
@@ -142,8 +142,8 @@ def test_a_full_disk_can_be_cleaned(night, small_disk):
     fill()
     with pytest.raises(OSError, match="No space left"):
         night(disk / "store")
-    assert cleaning.clean(store, 1).freed
+    assert clean.clean(store, 1).freed
     assert len(all_cards(store)) == 1
     assert scores_in(Snapshot(store)) == expected
     fill()
-    assert cleaning.clean(store, 1).freed == {}
+    assert clean.clean(store, 1).freed == {}

@@ -8,13 +8,13 @@ from unittest.mock import patch
 import pytest
 
 import harness
-from annotate_dask.pipeline import scanning
+from annotate_dask.pipeline import scan as scanning
 from annotate_dask.pipeline.idling import finish_if_idle
 from annotate_dask.pipeline.request import Asked
 from annotate_dask.pipeline.work import begin
-from annotate_dask.review.teaching import Answer, decide
+from annotate_dask.review.teach import Answer, decide
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
 from servers import command
 

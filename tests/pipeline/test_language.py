@@ -16,12 +16,12 @@ from annotate_app.notebook import Library
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.errors import InputError, WeightsOutOfReach
 from annotate_dask.features.dinov2.network import Network
-from annotate_dask.features.networks.weights import Family
 from annotate_dask.features.siglip2 import texts
 from annotate_dask.features.siglip2.weights import SIGLIP2
-from annotate_dask.pipeline import cleaning
-from annotate_dask.review.teaching import Answer, ask, decide
-from annotate_dask.search.auditing import audit
+from annotate_dask.features.weights import Family
+from annotate_dask.pipeline import clean
+from annotate_dask.review.audit import audit
+from annotate_dask.review.teach import Answer, ask, decide
 from annotate_dask.snapshot.status import status
 from photo_files import exiftool
 
@@ -73,7 +73,7 @@ def test_a_store_gains_language_in_place_and_may_drop_it_again(run):
         assert after.manifest.features.startswith(f"{before.manifest.features}+")
         assert len(library.search("coat", limit=99)) == 20
         assert run(features="dinov2").run.described == 0
-    cleaning.clean(before.store, 1)
+    clean.clean(before.store, 1)
     assert before.store.children("descriptors") == [before.manifest.features]
 
 

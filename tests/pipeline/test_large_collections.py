@@ -10,12 +10,15 @@ from PIL import Image
 from scipy.special import expit
 
 import harness
-from annotate_dask.models import calibration, keyword_ridge
+from annotate_dask.models.auto import keyword_ridge
+from annotate_dask.models.calibration import probabilities
 from annotate_dask.neighbours import codes
 from annotate_dask.neighbours.codes import CodedVectors, Codes
-from annotate_dask.pipeline import comparing, early_results, learning, scanning, stages
-from annotate_dask.pipeline.cleaning import clean
-from annotate_dask.search.auditing import audit
+from annotate_dask.pipeline import compare, early_results, train
+from annotate_dask.pipeline import run as stages
+from annotate_dask.pipeline import scan as scanning
+from annotate_dask.pipeline.clean import clean
+from annotate_dask.review.audit import audit
 from annotate_dask.search.ranking import rank
 from annotate_dask.sources.entries import Entries, Entry
 from annotate_storage import Store, catalogue, thinning
@@ -79,7 +82,7 @@ def test_a_large_store_waits_for_enough_new_lists_and_for_nothing_else(rows, run
     lists = [row | {"keywords": f"{row['keywords']};photo"} for row in rows if row["keywords"]]
     lists[0]["keywords"] += ";rare"
     old, new = lists[:50], [row | {"keywords": "photo"} for row in lists[50:]]
-    monkeypatch.setattr(learning, "WORTH_TRAINING", 0.05)
+    monkeypatch.setattr(train, "WORTH_TRAINING", 0.05)
     first = run(old).store.location
 
     def after(rows):
@@ -87,7 +90,7 @@ def test_a_large_store_waits_for_enough_new_lists_and_for_nothing_else(rows, run
 
     numbers = count()
     assert after(old + new[:2]).run.trained
-    monkeypatch.setattr(learning, "LARGE_STORE", len(old))
+    monkeypatch.setattr(train, "LARGE_STORE", len(old))
     waiting = after(old + new[:2])
     assert not waiting.run.trained
     assert any("yet to learn from 2 images" in note for note in waiting.run.notes)
@@ -105,8 +108,8 @@ def test_near_duplicates_are_found_across_turns_and_nights(rows, run, tmp_path, 
             photo.save(file := io.BytesIO(), "JPEG", quality=95)
         (path := tmp_path / f"copy {number}.jpg").write_bytes(file.getvalue())
         copies.append({"image": path, "keywords": ""})
-    monkeypatch.setattr(comparing, "NEW_AT_ONCE", 17)
-    monkeypatch.setattr(comparing, "READ_AT_LEAST", 16)
+    monkeypatch.setattr(compare, "NEW_AT_ONCE", 17)
+    monkeypatch.setattr(compare, "READ_AT_LEAST", 16)
     monkeypatch.setattr("annotate_dask.features.vector_index.PICTURES_PER_PART", 20)
     run(rows[:60] + copies[:3])
     done = run(rows[:60] + copies)
@@ -201,7 +204,7 @@ def test_a_large_vocabulary_is_searched_and_audited_as_a_small_one(
 
 def test_fewer_landmarks_and_wider_bins_change_the_scores_little(rows, run, tmp_path, monkeypatch):
     expected = harness.indexed_scores(run(rows, "exact").store)
-    monkeypatch.setattr(calibration, "MOST_COUNTS", 1290)
+    monkeypatch.setattr(probabilities, "MOST_COUNTS", 1290)
     monkeypatch.setattr(keyword_ridge, "MOST_COEFFICIENTS", 560)
     monkeypatch.setattr(keyword_ridge, "FEWEST_LANDMARKS", 8)
     done = run(rows)

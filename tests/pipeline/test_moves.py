@@ -13,9 +13,9 @@ import harness
 from annotate_app.cli import app
 from annotate_app.notebook import Library
 from annotate_dask.errors import InputError
-from annotate_dask.pipeline import moving
-from annotate_dask.review.teaching import Answer, decide
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.pipeline import relocate
+from annotate_dask.review.teach import Answer, decide
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.snapshot.status import status
 from annotate_storage.decisions import DECISIONS, Decision
 from photo_files import bag, exiftool, xmp
@@ -106,13 +106,13 @@ def test_moving_and_forgetting_by_hand(library, store, tmp_path):
     harness.run(library / "home", store)
     harness.run(library / "farm", store)
     with pytest.raises(InputError, match="cannot be reached"):
-        moving.move(Snapshot.open(store), str(library), str(tmp_path / "nowhere"))
+        relocate.move(Snapshot.open(store), str(library), str(tmp_path / "nowhere"))
     with pytest.raises(InputError, match="not one of the store's sources"):
-        moving.forget(Snapshot.open(store), str(tmp_path / "nowhere"))
+        relocate.forget(Snapshot.open(store), str(tmp_path / "nowhere"))
     moved = library.rename(tmp_path / "Fotos")
-    harness.amend(store, moving.move, str(library), str(moved))
+    harness.amend(store, relocate.move, str(library), str(moved))
     assert paths(store) == photos(moved)
-    harness.amend(store, moving.forget, str(moved / "farm"))
+    harness.amend(store, relocate.forget, str(moved / "farm"))
     assert paths(store) == photos(moved / "home")
     done = harness.run(moved / "home", store)
     assert (done.run.held_back, "cow" in status(done.snapshot)["vocabulary"]) == ([], False)
@@ -134,7 +134,7 @@ def test_a_subfolder_that_is_unmounted_keeps_its_photos(library, store, tmp_path
         assert harness.learned(done) == harness.learned(before)
         assert done.run.notes[0].startswith(f"Passed over {library / 'farm'}: all its photos")
         assert done.run.notes[1].endswith(f"--forget {library / 'farm'}")
-    harness.amend(store, moving.forget, str(library / "farm"))
+    harness.amend(store, relocate.forget, str(library / "farm"))
     done = harness.run(source, store)
     assert (done.run.images, done.run.held_back, len(paths(store))) == (12, [], 12)
     disk.rename(library / "back")

@@ -7,10 +7,11 @@ from PIL import Image
 
 import harness
 from annotate_dask.errors import InputError
-from annotate_dask.pipeline import indexing, stages
+from annotate_dask.pipeline import index
+from annotate_dask.pipeline import run as stages
 from annotate_dask.pipeline.request import Asked
 from annotate_dask.search.ranking import rank
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.snapshot.status import status
 from annotate_storage import Store
 from annotate_storage.decisions import DECISIONS, Decision
@@ -110,7 +111,7 @@ def test_a_failed_run_leaves_the_last_in_service_and_its_shards_for_the_next(
 ):
     before = run(rows[:4])
     with monkeypatch.context() as patch:
-        patch.setattr(indexing, "build_index", lambda *_: 1 / 0)
+        patch.setattr(index, "build_index", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             run(rows)
     assert before.store.manifest() == before.manifest

@@ -9,8 +9,8 @@ from PIL import Image
 import harness
 from annotate_dask.errors import InputError
 from annotate_dask.evaluation.report import write_report
-from annotate_dask.pipeline.evaluating import evaluate
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.pipeline.evaluate import evaluate
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.snapshot.status import status
 
 

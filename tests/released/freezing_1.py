@@ -16,9 +16,9 @@ from safetensors.numpy import save_file
 
 import harness
 from annotate_dask import persistence, registry
-from annotate_dask.annotators.propagation import _Metrics
-from annotate_dask.annotators.quantiser import Quantiser
-from annotate_dask.models.translation import Translation
+from annotate_dask.annotators.papers.propagation import _Metrics
+from annotate_dask.annotators.papers.quantiser import Quantiser
+from annotate_dask.models.papers.translation import Translation
 from photo_files import bag, xmp
 from released import estimators, questions
 from released.archive import STORES, unpack

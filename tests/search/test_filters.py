@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import harness
 from annotate_app.cli import app
 from annotate_app.notebook import Library
-from annotate_dask.sources.details import parse_date
+from annotate_dask.metadata.details import parse_date
 from photo_files import exiftool, xmp
 
 TAGS = {

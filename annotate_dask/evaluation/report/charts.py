@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from annotate_dask.evaluation.results import ModelResult
-from annotate_dask.models.keyword_figures import precision_recall_curve
+from annotate_dask.models.keyword_metrics import precision_recall_curve
 
 RECALLS = np.linspace(0, 1, 51)
 

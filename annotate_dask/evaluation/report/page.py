@@ -12,9 +12,9 @@ from annotate_dask import drawing
 from annotate_dask.annotators.base import Inputs
 from annotate_dask.evaluation.report import charts
 from annotate_dask.evaluation.results import Evaluation, ModelResult, as_text
-from annotate_dask.images.output_folders import writing
-from annotate_dask.models.keyword_figures import WORDS_PER_IMAGE, average_precision
-from annotate_dask.snapshot.served import Served
+from annotate_dask.io.output_folders import writing
+from annotate_dask.models.keyword_metrics import WORDS_PER_IMAGE, average_precision
+from annotate_dask.snapshot.model_version import Served
 
 EXAMPLES = 4
 # More classes than this make a confusion matrix unreadable, so it keeps the largest.

@@ -15,9 +15,9 @@ from annotate_dask.features.base import to_working_size
 from annotate_dask.features.classic.hue import HUE_BINS
 from annotate_dask.features.classic.local import local_descriptors
 from annotate_dask.features.classic.sift import SIFT_SIZE
-from annotate_dask.images.decoding import decode
-from annotate_dask.images.files import read_bytes
-from annotate_dask.images.isolation import isolated
+from annotate_dask.images.decode import decode
+from annotate_dask.io.files import read_bytes
+from annotate_dask.io.isolation import isolated
 from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.numerics.kmeans import Points, fit_kmeans, nearest_centres, nearness, with_ones
 from annotate_dask.numerics.principal_axes import principal_axes

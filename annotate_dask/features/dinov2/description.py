@@ -14,7 +14,7 @@ from annotate_dask.features.base import FeatureSet, Level, Segmented
 from annotate_dask.features.dinov2.network import Network, Tokens
 from annotate_dask.features.dinov2.pooling import image_descriptors
 from annotate_dask.features.dinov2.weights import DINOV2, PATCH_SIDE
-from annotate_dask.features.networks.session import precision_for
+from annotate_dask.features.onnx.session import precision_for
 from annotate_dask.features.segment_vectors import segment_vectors
 from annotate_dask.neighbours.descriptors import Descriptor, Layout
 from annotate_dask.numerics.arrays import Pixels, coarse_directions, directions_in_bytes

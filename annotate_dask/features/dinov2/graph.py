@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
 from annotate_dask.features.dinov2.weights import PATCH_SIDE, Architecture
-from annotate_dask.features.networks.graph import FUSED, Affine, Graph, Tensors
-from annotate_dask.features.networks.session import Precision
-from annotate_dask.features.networks.weights import Weights
+from annotate_dask.features.onnx.graph import FUSED, Affine, Graph, Tensors
+from annotate_dask.features.onnx.session import Precision
+from annotate_dask.features.weights import Weights
 
 N_CLASS_TOKENS = 4
 PIXEL_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from annotate_dask.features.dinov2.weights import PATCH_SIDE
-from annotate_dask.features.networks.runner import Runner
+from annotate_dask.features.onnx.runner import Runner
 
 N_PATCHES = 320
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from annotate_dask.errors import InputError
-from annotate_dask.features.networks.weights import Family
+from annotate_dask.features.weights import Family
 
 PATCH_SIDE = 14
 

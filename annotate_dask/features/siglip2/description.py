@@ -13,8 +13,8 @@ from PIL import Image
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from annotate_dask.features.base import FeatureSet, Level, Segmented
-from annotate_dask.features.networks.runner import Runner
-from annotate_dask.features.networks.session import precision_for
+from annotate_dask.features.onnx.runner import Runner
+from annotate_dask.features.onnx.session import precision_for
 from annotate_dask.features.siglip2.weights import SIGLIP2
 from annotate_dask.neighbours.descriptors import Layout
 from annotate_dask.numerics.arrays import Float32s, Pixels, coarse_directions, unit_rows
@@ -45,7 +45,7 @@ class Siglip2Features(FeatureSet, kind="siglip2"):
     @classmethod
     def prepare(cls, sample: Sharded[list[str]], settings: Settings) -> Self:
         # ONNX takes a second to import, and only building a graph needs it.
-        from annotate_dask.features.networks.graph import Tensors
+        from annotate_dask.features.onnx.graph import Tensors
         from annotate_dask.features.siglip2.graphs import PictureTower
 
         weights, precision = (

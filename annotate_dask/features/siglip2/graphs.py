@@ -15,8 +15,8 @@ import numpy as np
 from onnx import TensorProto
 from onnx.helper import make_tensor_value_info as declare
 
-from annotate_dask.features.networks.graph import FUSED, Affine, Graph, Tensors
-from annotate_dask.features.networks.session import Precision
+from annotate_dask.features.onnx.graph import FUSED, Affine, Graph, Tensors
+from annotate_dask.features.onnx.session import Precision
 from annotate_dask.features.siglip2.weights import Tower
 
 #: GELU is nowhere under the negative of this.

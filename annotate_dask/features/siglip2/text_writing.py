@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from annotate_dask.features.networks.graph import Tensors
-from annotate_dask.features.networks.weights import Weights
+from annotate_dask.features.onnx.graph import Tensors
 from annotate_dask.features.siglip2.graphs import TextTower
 from annotate_dask.features.siglip2.texts import TextEncoder, text_record
 from annotate_dask.features.siglip2.weights import TOKENIZER, Architecture
+from annotate_dask.features.weights import Weights
 from annotate_dask.numerics.arrays import directions_in_bytes
 from annotate_storage.records import Record
 

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from sentencepiece import SentencePieceProcessor
 
-from annotate_dask.features.networks.session import open_session
+from annotate_dask.features.onnx.session import open_session
 from annotate_dask.features.registry import FOLDER as FEATURES_FOLDER
 from annotate_dask.numerics.arrays import Float32s, unit_rows
 from annotate_storage import Store

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from annotate_dask.errors import InputError
-from annotate_dask.features.networks.weights import CONFIG, TENSORS, Family
+from annotate_dask.features.weights import CONFIG, TENSORS, Family
 
 TOKENIZER = "tokenizer.model"
 # A configuration names only what differs from the base model's.

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from annotate_dask.errors import InputError
-from annotate_dask.sources.keywords import LEVEL_MARK
+from annotate_dask.keywords import LEVEL_MARK
 from annotate_dask.sources.tables.table import BLANKS, CONFIRMED, HUMAN, SUGGESTED, Cell, as_text
 
 #: Where Label Studio's objects hold keywords. Each shape has its own, such as `rectanglelabels`.

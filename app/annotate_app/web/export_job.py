@@ -12,11 +12,11 @@ from annotate_app import exporting
 from annotate_app.web.jobs import Exported, SidecarChange, tell, work_for_the_page
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
-from annotate_dask.export.outcomes import Outcome
-from annotate_dask.export.previews import SidecarPreview
 from annotate_dask.export.results import Results
-from annotate_dask.models.choice import Choice
-from annotate_dask.snapshot.state import Snapshot
+from annotate_dask.export.xmp.previews import SidecarPreview
+from annotate_dask.metadata.outcomes import Outcome
+from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.snapshot.snapshot import Snapshot
 
 MOST_CHANGES = 200
 _FOLDERS = "yolo", "voc", "model"

@@ -9,7 +9,7 @@ from annotate_app.launching import launch, reporting_to, start_prefect, unless_l
 from annotate_app.web.jobs import Step, tell, work_for_the_page
 from annotate_app.web.messages import for_the_page
 from annotate_dask.errors import InputError
-from annotate_dask.images.files import login_problem
+from annotate_dask.io.files import login_problem
 from annotate_dask.sources.listing import is_within_reach
 from annotate_storage import Store
 from annotate_storage.lock import writing

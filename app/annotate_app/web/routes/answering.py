@@ -8,9 +8,9 @@ from fastapi.concurrency import run_in_threadpool
 from annotate_app.web import shapes
 from annotate_app.web.routes.parameters import Few, Here, Pictures
 from annotate_app.web.shapes import Keyword
-from annotate_dask.review import checking, loading, saving, teaching
+from annotate_dask.review import answers_load, answers_save, spot_check, teach
+from annotate_dask.review.answers_damaged import SetAside, set_aside_damaged
 from annotate_dask.review.answers_file import AnswersFile
-from annotate_dask.review.setting_aside import SetAside, set_aside_damaged
 
 router = APIRouter(prefix="/api")
 
@@ -23,19 +23,19 @@ def questions(
     skip: Pictures = (),
 ) -> Any:
     """The pictures whose answers would teach the word most. The word may be new."""
-    return teaching.ask(site.collection(), word, limit, skip)
+    return teach.ask(site.collection(), word, limit, skip)
 
 
 @router.get("/answers", response_model=shapes.Answers)
 def answers(site: Here, word: Keyword, picture: Pictures = ()) -> Any:
     """What people have said of a word, which may be new."""
-    return teaching.answers_on(site.collection(), word, picture)
+    return teach.answers_on(site.collection(), word, picture)
 
 
 @router.get("/answers/file")
 def save_answers(site: Here) -> Response:
     """The file of `annotate answers --save`."""
-    content = saving.collect_answers(site.store).to_bytes()
+    content = answers_save.collect_answers(site.store).to_bytes()
     headers = {"Content-Disposition": 'attachment; filename="answers.json"'}
     return Response(content, media_type="application/json", headers=headers)
 
@@ -44,10 +44,10 @@ def save_answers(site: Here) -> Response:
 async def load_answers(site: Here, request: Request) -> dict[str, Any]:
     """As `annotate answers --load`, with the file as the body."""
 
-    def load(content: bytes) -> loading.Loaded:
+    def load(content: bytes) -> answers_load.Loaded:
         saved = AnswersFile.from_bytes(content)
         with site.deciding:
-            return loading.merge_answers(site.collection().snapshot, saved)
+            return answers_load.merge_answers(site.collection().snapshot, saved)
 
     return (await run_in_threadpool(load, await request.body()))._asdict()
 
@@ -62,39 +62,39 @@ def set_aside(site: Here) -> list[dict[str, str]]:
 @router.post("/decisions", response_model=shapes.Stored)
 def decide(site: Here, batch: shapes.Decisions) -> Any:
     """All are stored, durably, before the answer is sent; or none."""
-    answers = [teaching.Answer(d.picture, d.keyword, d.present) for d in batch.decisions]
+    answers = [teach.Answer(d.picture, d.keyword, d.present) for d in batch.decisions]
     seen = [
-        teaching.Answer(d.picture, d.keyword, d.saw)
+        teach.Answer(d.picture, d.keyword, d.saw)
         for d in batch.decisions
         if "saw" in d.model_fields_set
     ]
     with site.deciding:
-        teaching.require_current(collection := site.collection(), seen)
-        undo = teaching.decide(collection, answers)
-        return {"undo": undo, "now": teaching.standing(collection, undo)}
+        teach.require_current(collection := site.collection(), seen)
+        undo = teach.decide(collection, answers)
+        return {"undo": undo, "now": teach.standing(collection, undo)}
 
 
 @router.get("/checks", response_model=list[shapes.CheckReport])
 def check_reports(site: Here) -> Any:
     """As `annotate check`."""
-    return checking.reports(site.collection())
+    return spot_check.reports(site.collection())
 
 
 @router.get("/checks/questions", response_model=list[shapes.CheckQuestion])
 def open_questions(site: Here, word: Keyword | None = None) -> Any:
     """Those that have been drawn, and have no answer."""
-    return checking.open_questions(site.collection(), word)
+    return spot_check.open_questions(site.collection(), word)
 
 
 @router.post("/checks/questions", response_model=list[shapes.CheckQuestion])
 def draw_check(site: Here, asked: shapes.CheckDraw) -> Any:
     """Random questions. Asking again gives the same, until they are answered."""
     with site.deciding:
-        return checking.draw(site.collection(), asked.size, asked.word)
+        return spot_check.draw(site.collection(), asked.size, asked.word)
 
 
 @router.post("/checks/answers", response_model=list[shapes.CheckReport])
 def answer_check(site: Here, batch: shapes.CheckAnswers) -> Any:
     with site.deciding:
-        checking.answer(site.collection(), batch.answers, batch.saw)
-    return checking.reports(site.collection())
+        spot_check.answer(site.collection(), batch.answers, batch.saw)
+    return spot_check.reports(site.collection())

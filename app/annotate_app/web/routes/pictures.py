@@ -9,7 +9,7 @@ from annotate_app.web import shapes
 from annotate_app.web.routes.parameters import Few, Here
 from annotate_app.web.shapes import Keyword, PictureId
 from annotate_dask.errors import InputError, UnreadableImage
-from annotate_dask.search.viewing import Layout, Viewer
+from annotate_dask.search.picture_view import Layout, Viewer
 
 # An id names the pixels, so these never change.
 FOR_EVER = {"Cache-Control": "private, max-age=31536000, immutable"}

@@ -8,7 +8,7 @@ from annotate_app.web.jobs import RunState
 from annotate_app.web.messages import for_the_page
 from annotate_app.web.routes.parameters import Few, Here
 from annotate_dask.errors import InputError
-from annotate_dask.review.untrained import count_untrained
+from annotate_dask.review.pending_answers import count_untrained
 from annotate_dask.snapshot.status import last_failure, list_runs
 from annotate_storage.lock import require_free
 from annotate_storage.schema import Run

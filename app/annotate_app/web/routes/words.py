@@ -9,9 +9,9 @@ from annotate_app.web import shapes
 from annotate_app.web.routes.parameters import Here, Limit
 from annotate_app.web.site import Site
 from annotate_dask.errors import InputError
-from annotate_dask.review import tidying
+from annotate_dask.review import edit_words
+from annotate_dask.review.audit import audit, count_doubts, unchecked_words
 from annotate_dask.review.words import list_words
-from annotate_dask.search.auditing import audit, count_doubts, unchecked_words
 
 router = APIRouter(prefix="/api")
 
@@ -31,11 +31,11 @@ def proposals(site: Here) -> Any:
 def change_word(site: Here, change: shapes.WordChange) -> shapes.Done:
     """As `annotate words` with an option."""
     edits: dict[str, tuple[Callable[..., str], list[Any]]] = {
-        "merge": (tidying.merge, [change.to]),
-        "rename": (tidying.rename, [change.to]),
-        "search_only": (tidying.make_search_only, []),
-        "threshold": (tidying.set_threshold, [change.threshold]),
-        "undo": (tidying.undo, []),
+        "merge": (edit_words.merge, [change.to]),
+        "rename": (edit_words.rename, [change.to]),
+        "search_only": (edit_words.make_search_only, []),
+        "threshold": (edit_words.set_threshold, [change.threshold]),
+        "undo": (edit_words.undo, []),
     }
     edit, arguments = edits[change.action]
     if None in arguments:

@@ -1,0 +1,1 @@
+"""The papers' models, joined to a store's descriptors."""

@@ -1,0 +1,104 @@
+"""What review has taught a model, kept in the very form that it had in review.
+
+So training cannot undo it. A taught word is learned from its answers alone, and any other word
+with answers is corrected by them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from toolz import identity
+
+from annotate_dask.annotators.base import Annotator, Inputs
+from annotate_dask.cluster.base import Cluster
+from annotate_dask.features.batch import Batch
+from annotate_dask.labels.training_set import TrainingSet
+from annotate_dask.models.auto.single_word import Lesson, correct_word, learn_word
+from annotate_dask.models.auto.text_matches import BY_NAME, matches
+from annotate_dask.models.calibration.probabilities import Calibration
+from annotate_dask.neighbours.projection import Projection
+from annotate_dask.numerics.arrays import Float32s, Float64s, rows_at_once, unit_rows
+
+PICTURES_PER_TASK = 512
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """
+    Attributes
+    ----------
+    projection : to the space in which pictures are alike.
+    words, taught : (n,)
+    names : (n_taught, width), or None without language.
+    shares, planes : (n,) and (n, n_axes + 1), as in a `Lesson`.
+    """
+
+    projection: Projection
+    words: NDArray[np.intp]
+    taught: NDArray[np.bool_]
+    names: Float32s | None
+    shares: Float64s
+    planes: Float64s
+
+    def applied(self, batch: Batch, log_odds: Float64s) -> Float64s:
+        (directions, earlier), log_odds = self.evidence(batch, log_odds), log_odds.copy()
+        lessons = map(Lesson, self.shares, self.planes)
+        for word, lesson, own in zip(self.words, lessons, earlier.T, strict=True):
+            log_odds[:, word] = lesson.log_odds(directions, own)
+        return log_odds
+
+    def evidence(self, batch: Batch, log_odds: Float64s) -> tuple[Float32s, Float32s]:
+        """The pictures' directions, and the log-odds that each lesson starts from."""
+        earlier = log_odds[:, self.words].astype(np.float32)
+        earlier[:, self.taught] = 0
+        if self.names is not None and self.taught.any():
+            found = matches(batch.language_vectors(), batch.column("language_regions"), self.names)
+            earlier[:, self.taught] = BY_NAME(found)
+        return unit_rows(self.projection.embed(batch.descriptors("image"))[:, :-1]), earlier
+
+
+def fit_lessons(
+    cluster: Cluster,
+    examples: TrainingSet,
+    batch: Batch,
+    projection: Projection,
+    annotator: Annotator,
+    calibration: Calibration,
+) -> Lessons:
+    """`batch` has the pictures with answers, and a sample of all others."""
+    by_word = dict(list(examples.answers.groupby("word")))
+    words = np.array(sorted(examples.words.numbers[word] for word in by_word))
+    taught, names = examples.taught[words], annotator.names_as_vectors()
+    names = None if names is None else names[words[taught]]
+    blank = Lessons(projection, words, taught, names, np.empty(0), np.empty(0))
+
+    batches = cluster.spread(
+        batch.cut(cluster, rows_at_once(PICTURES_PER_TASK, len(examples.words)))
+    )
+    model = batches.beside("lessons-share", identity, (annotator, calibration, blank))
+    parts = batches.collect("lessons", _evidence, model)
+    # In the order of their names, so that the shards have no say in the sample.
+    order = np.argsort(batch.pictures)
+    directions, earlier = (np.concatenate(own)[order] for own in zip(*parts, strict=True))
+    pictures, lessons = pd.Index(batch.pictures)[order], []
+    for word, is_taught, own in zip(words, taught, earlier.T, strict=True):
+        said, answers = by_word[examples.words.ids[word]], np.zeros(len(batch), np.int8)
+        answers[pictures.get_indexer(said.picture)] = np.where(said.present, 1, -1)
+        lessons.append(
+            learn_word(directions, answers, None if names is None else own)
+            if is_taught
+            else correct_word(directions, answers, own)
+        )
+    shares, planes = (np.array(own, float) for own in zip(*lessons, strict=True))
+    return replace(blank, shares=shares, planes=planes)
+
+
+def _evidence(
+    batch: Batch, model: tuple[Annotator, Calibration, Lessons]
+) -> tuple[Float32s, Float32s]:
+    annotator, calibration, lessons = model
+    return lessons.evidence(batch, calibration.log_odds(annotator.log_scores(Inputs(batch))))

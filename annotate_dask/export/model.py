@@ -1,0 +1,113 @@
+"""A model as a folder of its own: a store without sources, pictures, labels or paths."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import replace
+from pathlib import PurePath
+from typing import Any
+
+from scipy.special import logit
+
+from annotate_dask.annotators.papers.references import FOLDER as NEIGHBOURS
+from annotate_dask.annotators.papers.references import load_references
+from annotate_dask.export.model_words import ModelWords
+from annotate_dask.export.overwrite_guard import writing_folder
+from annotate_dask.features.describer import features_record, load_features
+from annotate_dask.keywords import normalise
+from annotate_dask.settings import PER_SOURCE
+from annotate_dask.snapshot import thresholds
+from annotate_dask.snapshot.collection import Collection
+from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage import Store, persistence
+from annotate_storage.catalogue import Catalogue
+from annotate_storage.decisions import WORD_EDITS
+from annotate_storage.records import Record
+from annotate_storage.schema import DESCRIPTOR_COLUMNS, WORDS, Manifest, ModelCard
+from annotate_storage.shards import Shard
+from annotate_storage.tables import frame
+from annotate_storage.versions import model_record
+
+#: These may name a folder of weights.
+_WEIGHTS = ("dinov2_model", "siglip2_model")
+_PRIVATE_SETTINGS = ("ignore", "synonyms", "vocabulary", "words", *PER_SOURCE)
+
+
+def write_model(snapshot: Snapshot, model: Served, out: str) -> None:
+    """Write the folder `out`, which `tag` takes as a store."""
+    name, features = model.card.name, snapshot.manifest.features
+    words = ModelWords.of(snapshot, model)
+    settings = _exported_settings(snapshot.manifest.settings)
+    settings |= {"words": list(words.keywords.values()), "synonyms": words.synonyms}
+    with writing_folder(out, "model") as draft:
+        store = Store(draft.absolute().as_posix())
+        for part in features.split("+"):
+            own: Any = load_features(snapshot.store, part)
+            own = replace(own, model=_bare(own.model)) if hasattr(own, "model") else own
+            persistence.save(features_record(store, part), own)
+        card = _card(snapshot, model, words).model_dump()
+        persistence.save(model_record(store, model.version), model.trained, card=card)
+        _copy_references(snapshot, model, store)
+        if words.edits:
+            WORD_EDITS.add(store, words.edits)
+        Catalogue(store, None, words=frame(WORDS, words.keywords.items())).write("words")
+        store.publish(
+            Manifest(
+                settings=settings,
+                feature_set=snapshot.manifest.feature_set,
+                features=features,
+                catalogue="words",
+                models={name: model.version},
+                last_trained=[name],
+                is_model=True,
+            )
+        )
+
+
+def _card(snapshot: Snapshot, model: Served, words: ModelWords) -> ModelCard:
+    """With what the spot checks have found. Their answers stay behind."""
+    collection, precision = Collection(snapshot), snapshot.settings.precision
+    usual = thresholds.usual_thresholds(collection, model, precision)
+    margins = logit(thresholds.thresholds(collection, model, precision).clip(max=1)) - logit(usual)
+    qualities = [
+        word.model_copy(
+            update={"keyword": name, "id": normalise(name), "failed": math.isinf(margin)}
+            | ({} if math.isinf(margin) else {"margin": word.margin + margin})
+        )
+        for word, name, margin in zip(model.card.words, words.names, margins.tolist(), strict=False)
+    ]
+    settings = _exported_settings(model.card.settings)
+    # An objection to the model may name words that it has lost.
+    update = {"words": qualities, "settings": settings, "objection": None}
+    return model.card.model_copy(update=update)
+
+
+def _copy_references(snapshot: Snapshot, model: Served, store: Store) -> None:
+    """A model that compares a picture with the training images needs their descriptors."""
+    source, features = snapshot.store, snapshot.manifest.features.split("+")
+    for references in (load_references(source, name) for name in model.card.references.values()):
+        for name in ("references", *references.parts):
+            old = Record(source, f"{NEIGHBOURS}/{references.name}/{name}")
+            Record(store, old.path).write({a: old.read(a) for a in old.facts["arrays"]}, old.facts)
+        for name in references.shards(source):
+            old_shard, shard = Shard(source, name), Shard(store, name)
+            for part in features:
+                record = old_shard.descriptors(part)
+                rows = record.read_rows(DESCRIPTOR_COLUMNS)
+                shard.new_descriptors(part).write_rows(rows, layouts=record.facts["layouts"])
+            # A model of format 1 finds its descriptors through the shard's own record.
+            own = {} if references.features else {"descriptors": features[0]}
+            shard.base.write({}, {"pictures": old_shard.pictures, "lengths": {}, **own})
+
+
+def _exported_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings without those that hold keywords or paths."""
+    kept = {name: value for name, value in settings.items() if name not in _PRIVATE_SETTINGS}
+    return kept | {name: _bare(settings[name]) for name in _WEIGHTS if name in settings}
+
+
+def _bare(weights: str) -> str:
+    is_hub_name = weights.count("/") == 1 and weights[0].isalnum() and not os.path.exists(weights)
+    return weights if is_hub_name else PurePath(weights).name

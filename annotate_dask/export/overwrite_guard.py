@@ -1,0 +1,101 @@
+"""Making sure that a result replaces nothing of a person's, be it one file or a whole folder."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from annotate_dask.errors import InputError
+from annotate_dask.export.output_paths import check_output_file, check_output_folder
+from annotate_dask.io.output_folders import OutputFolder
+from annotate_dask.sources.folder_walk import OUTPUT_MARK
+from annotate_dask.sources.listing import source_location
+
+#: What Ultralytics, Finder and Explorer leave in a folder, and make again when they need it.
+_CACHES = ("labels.cache", ".DS_Store", "Thumbs.db")
+
+
+def check_replaceable(path: str, *suffixes: str, sources: Iterable[str] = ()) -> None:
+    """Raise `InputError` unless a result may be written to the file `path`.
+
+    Its name must end in one of the `suffixes`, and it must be none of the `sources`' locations.
+    """
+    check_output_file(path, *suffixes)
+    OutputFolder(Path(path).parent).check_replaceable(Path(path).name)
+    if source_location(path) in sources:
+        raise InputError(f"{path} is a source: write elsewhere")
+
+
+@contextmanager
+def writing_folder(path: str, kind: str) -> Iterator[Path]:
+    """An empty folder that takes the place of `path` once it has been filled.
+
+    A folder that is there already must hold nothing but an unchanged export of the same `kind`.
+    """
+    check_output_folder(path)
+    _check_folder_replaceable(path, kind)
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".annotate-", dir=target.parent) as scratch:
+        (draft := Path(scratch, "new")).mkdir()
+        if target.exists():
+            _copy_permissions(target, draft)
+        yield draft
+        written = OutputFolder(draft, kind, OUTPUT_MARK)
+        for name in list(_contents(draft)):
+            if (draft / name).is_file():
+                written.record(name, draft / name)
+            else:
+                (draft / name).rmdir()
+        # Filling it may have taken a long time.
+        _check_folder_replaceable(path, kind)
+        if target.exists():
+            target.rename(Path(scratch, "old"))
+        draft.rename(target)
+
+
+def _check_folder_replaceable(path: str, kind: str) -> None:
+    folder = OutputFolder(path, kind, OUTPUT_MARK)
+    stamps = _logged_stamps(folder.path) if kind == "dataset" else {}
+    for name in _contents(folder.path) if folder.path.exists() else ():
+        file = folder.path / name
+        facts = file.lstat()
+        has_its_stamp = stamps.get(name) == f"{facts.st_size} {facts.st_mtime_ns}"
+        if file.is_symlink() or not (has_its_stamp or folder.is_as_written(name)):
+            raise InputError(
+                f"{path} would be overwritten, but {file} is not as an export left it: "
+                "move that away, or name a new folder for --out"
+            )
+
+
+def _logged_stamps(folder: Path) -> dict[str, str]:
+    """The size and time of each file, which release 0.2.0 logged in a dataset."""
+    try:
+        return dict(json.loads((folder / OUTPUT_MARK).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _contents(folder: Path, prefix: str = "") -> Iterator[str]:
+    """The relative path of each file, link and empty folder, without the log and caches."""
+    for child in sorted(folder.iterdir()):
+        name = prefix + child.name
+        if child.is_dir() and not child.is_symlink() and any(child.iterdir()):
+            yield from _contents(child, f"{name}/")
+        elif name != OUTPUT_MARK and not (child.name in _CACHES and child.is_file()):
+            yield name
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    """A folder that a person has closed, or opened to a group, stays so."""
+    if sys.platform != "win32":
+        with suppress(PermissionError):
+            os.chown(new, -1, old.stat().st_gid)
+    with suppress(PermissionError):
+        shutil.copystat(old, new)

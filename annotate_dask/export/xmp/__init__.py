@@ -1,0 +1,1 @@
+"""The export that writes a store's keywords into a photo library's sidecars and photos."""

@@ -1,0 +1,57 @@
+"""Fitting an offer to what a photo's files say, and to what people have done to them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from annotate_dask.export.xmp.photo_files import PhotoFiles
+from annotate_dask.keywords import LEVEL_MARK, last_name, levels, names_in
+from annotate_dask.metadata.merge import Offer
+from annotate_dask.metadata.reconcile import declined_in
+from annotate_dask.metadata.xmp import xml_text
+
+
+def fitted(wanted: Offer, found: PhotoFiles, rejected: Iterable[str] = ()) -> Offer:
+    """`wanted`, without what the photo has or a person has deleted, and with others' answers."""
+    declined = declined_in(found.images) if wanted.heeds_refusals else set()
+    unwanted = declined | set(map(last_name, rejected))
+    theirs = names_in(k for one in found.images for k in (*one.keywords, *one.deleted))
+    elsewhere = [mark for mark in _marks(found) if levels(mark)[0] != found.store]
+    confirmed = _without([*elsewhere, *wanted.confirmed], unwanted)
+    listed = _without(wanted.listed, unwanted | theirs)
+    answers = _without((mark.partition(LEVEL_MARK)[2] for mark in confirmed), theirs)
+    known = theirs | names_in([*listed, *answers])
+    # To refuse a word is to refuse all under it, unless the person has it as their own.
+    refused = declined - known
+    new = [k for k in _without(wanted.suggested, known) if names_in([k]).isdisjoint(refused)]
+    # A child implies its parents.
+    suggested = [k for k in new if not any(other.startswith(k + LEVEL_MARK) for other in new)]
+    return wanted._replace(
+        suggested=suggested,
+        confirmed=confirmed,
+        listed=listed,
+        declined=declined,
+        store=found.store,
+    )
+
+
+def withdrawal(found: PhotoFiles, *, heed_refusals: bool = True) -> Offer:
+    """What stays when all else of ours goes: a person's answers."""
+    declined = declined_in(found.images)
+    confirmed = _without(_marks(found), declined)
+    return Offer(
+        confirmed=confirmed,
+        declined=declined if heed_refusals else (),
+        store=found.store,
+        heeds_refusals=heed_refusals,
+        is_removal=True,
+    )
+
+
+def _marks(found: PhotoFiles) -> list[str]:
+    return list(dict.fromkeys(mark for file in found.metadata.values() for mark in file.confirmed))
+
+
+def _without(keywords: Iterable[str], names: set[str]) -> list[str]:
+    texts = (LEVEL_MARK.join(levels(xml_text(keyword))) for keyword in keywords)
+    return [text for text in texts if text and last_name(text) not in names]

@@ -1,0 +1,116 @@
+"""Writing results into a photo library, and taking them out again."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from toolz import partition_all
+
+from annotate_dask.errors import UnreadableImage
+from annotate_dask.export.output_paths import relative_names
+from annotate_dask.export.results import Result, Results, chosen_files
+from annotate_dask.export.xmp.fit_offers import withdrawal
+from annotate_dask.export.xmp.offers import Offers
+from annotate_dask.export.xmp.photo_files import PhotoFiles, PhotoFinder
+from annotate_dask.images.identity import shows
+from annotate_dask.io import files
+from annotate_dask.io.isolation import isolated
+from annotate_dask.keywords import last_name
+from annotate_dask.metadata.merge import Offer
+from annotate_dask.metadata.outcomes import Outcome, skipped
+from annotate_dask.metadata.sidecar_orientation import is_same_file
+from annotate_dask.metadata.sidecars import ChangeCheck, Naming, SidecarWriter
+from annotate_dask.metadata.write_into_photo import embed, restrict_backups
+from annotate_dask.snapshot.snapshot import Snapshot
+
+#: ExifTool takes longer to start than to edit a photo, and a batch is copied to a temporary folder.
+PHOTOS_PER_BATCH = 32
+
+
+class _Task(NamedTuple):
+    url: str
+    offer_for: Callable[[PhotoFiles], Offer]
+
+
+@dataclass
+class LibraryExport:
+    """With `out`, sidecars go into a tree of their own. `left_out` counts refused suggestions."""
+
+    snapshot: Snapshot
+    source: str | None = None
+    naming: Naming = "auto"
+    out: str | None = None
+    embeds: bool = False
+    forgets_refusals: bool = False
+    dry_run: bool = False
+    left_out: int = 0
+    check_change: ChangeCheck | None = None
+
+    def __post_init__(self) -> None:
+        self._chosen = chosen_files(self.snapshot, self.source).set_index("url", drop=False)
+        self._finder = PhotoFinder(self.snapshot, self._chosen.url)
+        self._names = relative_names(self._chosen.image.unique()) if self.out else {}
+        self._sidecars = SidecarWriter(self.naming, self.dry_run, self.check_change)
+
+    def write(self, results: Results) -> Iterator[Outcome]:
+        offers = Offers(results, self._finder)
+
+        def offer_for(result: Result, found: PhotoFiles) -> Offer:
+            _require_same_picture(result)
+            return offers.make(result, found, heed_refusals=not self.forgets_refusals)
+
+        yield from self._carry_out([_Task(one.url, partial(offer_for, one)) for one in results])
+        self.left_out = sum(offers.left_out.values())
+
+    def remove(self) -> Iterator[Outcome]:
+        offer_for = partial(withdrawal, heed_refusals=not self.forgets_refusals)
+        return self._carry_out([_Task(url, offer_for) for url in self._chosen.url])
+
+    def _carry_out(self, tasks: list[_Task]) -> Iterator[Outcome]:
+        by_folder = sorted(tasks, key=lambda task: posixpath.dirname(task.url))
+        for batch in partition_all(PHOTOS_PER_BATCH if self.embeds else 1, by_folder):
+            offers = {}
+            for url, offer_for in batch:
+                try:
+                    found = self._find(url)
+                    offers[url] = found, offer_for(found)
+                except UnreadableImage as error:
+                    yield skipped(files.to_path(url), "sidecar", error)
+            # Images go first, so that a sidecar is never the older of the two through our doing.
+            if self.embeds:
+                yield from embed(offers.values(), dry_run=self.dry_run)
+            for url, (found, offer) in offers.items():
+                found = self._find(url).as_old_as(found) if self.embeds else found
+                yield from self._sidecars.write(found, offer, self._folder_for(url))
+                if not self.embeds:
+                    yield from _outdated(found, offer)
+                if not (self.dry_run or self.out):
+                    yield from restrict_backups(found)
+
+    def _find(self, url: str) -> PhotoFiles:
+        return self._finder.find(url, self._chosen.source[url])
+
+    def _folder_for(self, url: str) -> str | None:
+        if self.out is None:
+            return None
+        return posixpath.join(self.out, posixpath.dirname(self._names[self._chosen.image[url]]))
+
+
+def _require_same_picture(result: Result) -> None:
+    if is_same_file(result.stamp, files.file_stamp(result.url)):
+        return
+    if not isolated(shows, files.read_bytes(result.url), result.place.picture):
+        raise UnreadableImage("has changed since the last run")
+
+
+def _outdated(found: PhotoFiles, offer: Offer) -> Iterator[Outcome]:
+    for image in found.photo.images:
+        own = found.of(image)
+        copied = set(own.image.keywords) - set(own.in_image)
+        ours = {*own.image.suggested, *map(last_name, copied)}
+        if ours - set(map(last_name, [*offer.suggested, *offer.listed])):
+            yield Outcome(files.printable(image), "image", "outdated")

@@ -1,0 +1,68 @@
+"""What a photo's files should get, given the store's results."""
+
+from __future__ import annotations
+
+from annotate_dask.export.results import Result, Results
+from annotate_dask.export.xmp.fit_offers import fitted
+from annotate_dask.export.xmp.photo_files import PhotoFiles, PhotoFinder
+from annotate_dask.keywords import LEVEL_MARK, last_name, levels, names_in, normalise
+from annotate_dask.metadata.merge import Offer
+from annotate_dask.sources.tables.table import CONFIRMED, SUGGESTED
+
+
+class Offers:
+    """`left_out` counts the suggestions that someone had deleted."""
+
+    def __init__(self, results: Results, finder: PhotoFinder) -> None:
+        self.left_out: dict[str, int] = {}
+        self._vocabulary, self._finder = results.words.vocabulary, finder
+        self._own_keywords, answers = results.own_keywords, results.labels.query("time > 0")
+        names = map(results.words.name_of, answers.word)
+        #: False for a parent that an answer only implies.
+        self._decided = dict(
+            zip(zip(answers.picture, names, strict=True), answers.decided, strict=True)
+        )
+
+    def make(self, result: Result, found: PhotoFiles, *, heed_refusals: bool = True) -> Offer:
+        picture, store = result.place.picture, found.store
+
+        def words(origin: str) -> list[str]:
+            return [keyword.keyword for keyword in result.keywords if keyword.origin == origin]
+
+        def mark(word: str) -> str:
+            where = store if (picture, word) in self._decided else "elsewhere"
+            return where + LEVEL_MARK + self._keyword(word)
+
+        wanted = Offer(
+            suggested=list(map(self._keyword, words(SUGGESTED))),
+            confirmed=[mark(w) for w in words(CONFIRMED) if self._decided.get((picture, w), True)],
+            listed=self._listed(result.url, found),
+            of_other_copies=self._of_other_copies(result),
+            heeds_refusals=heed_refusals,
+        )
+        offer = fitted(wanted, found, result.rejected)
+        refused = set(map(last_name, wanted.suggested)) & set(offer.declined)
+        self.left_out[result.url] = len(refused)
+        return offer
+
+    def _keyword(self, word: str) -> str:
+        """The word under its parents, but without ignored ones, unless its name needs them."""
+        path = levels(self._vocabulary.keyword(word))
+        n_parents = len(path) - len(levels(word))
+        return LEVEL_MARK.join(
+            name
+            for depth, name in enumerate(path)
+            if depth >= n_parents or self._vocabulary.lineage(LEVEL_MARK.join(path[: depth + 1]))
+        )
+
+    def _of_other_copies(self, result: Result) -> set[str]:
+        """The keys of the names that only other copies of the picture can have given this file."""
+        others = self._own_keywords.of_other_copies(result.url, result.place.picture)
+        is_clear = others and self._finder.reads_only_metadata(result.url)
+        return names_in(others if is_clear else ())
+
+    def _listed(self, url: str, found: PhotoFiles) -> list[str]:
+        """What the last run found in the files themselves may have been deleted from them since."""
+        then = (self._finder.at_last_run(path).metadata for path in found.metadata)
+        in_files = {normalise(k) for f in then for k in f.keywords if k not in (f.copies or ())}
+        return [k for k in self._own_keywords.listed(url) if normalise(k) not in in_files]

@@ -1,0 +1,1 @@
+"""Building transformers as ONNX graphs, and running them."""

@@ -1,0 +1,125 @@
+"""Writing a transformer as an ONNX graph, straight from its safetensors file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from onnx import TensorProto, ValueInfoProto, helper, load_from_string, numpy_helper
+from safetensors import SafetensorError, safe_open
+
+from annotate_dask.errors import InputError
+from annotate_dask.features.onnx.session import Precision
+from annotate_dask.numerics.arrays import Float32s
+
+#: The domain of ONNX Runtime's fused operators.
+FUSED = "com.microsoft"
+# Without VNNI, x86 adds pairs of uint8 × int8 products in 16 bits, and 2 × 255 × 64 just fits.
+_WEIGHT_LIMIT = 64
+
+
+class Affine(NamedTuple):
+    weight: Float32s
+    bias: Float32s
+
+
+@dataclass(frozen=True)
+class Tensors:
+    """A safetensors file. It is mapped anew for each read, or all that was read would stay."""
+
+    path: Path
+
+    def shape(self, name: str) -> list[int]:
+        with self._slice(name) as tensor:
+            return list(tensor.get_shape())
+
+    def read(self, name: str, rows: slice = slice(None)) -> Float32s:
+        with self._slice(name) as tensor:
+            return np.asarray(tensor[rows], np.float32)
+
+    @contextmanager
+    def _slice(self, name: str) -> Iterator[Any]:
+        try:
+            with safe_open(self.path, "np") as file:
+                if name not in file.keys():  # noqa: SIM118
+                    raise InputError(f"{self.path}: has no tensor {name!r}")
+                yield file.get_slice(name)
+        except (SafetensorError, TypeError) as error:
+            raise InputError(f"{self.path}: cannot be read ({error})") from error
+
+
+def in_float32(graph: bytes) -> bytes:
+    """For CUDA, which lacks the int8 product. The weights keep their rounding."""
+    model = load_from_string(graph)
+    constants, nodes = {own.name: own for own in model.graph.initializer}, []
+    for node in model.graph.node:
+        if node.op_type != "DynamicQuantizeMatMul":
+            nodes.append(node)
+            continue
+        (tokens, levels, steps, _, bias), product = node.input, f"{node.output[0]}_product"
+        weight = numpy_helper.to_array(constants[levels]) * numpy_helper.to_array(
+            constants.pop(steps)
+        )
+        constants[levels] = numpy_helper.from_array(weight, levels)
+        nodes.append(helper.make_node("MatMul", [tokens, levels], [product]))
+        nodes.append(helper.make_node("Add", [product, bias], node.output))
+    old = model.graph
+    new = helper.make_graph(nodes, old.name, old.input, old.output, list(constants.values()))
+    return helper.make_model(
+        new, ir_version=8, opset_imports=model.opset_import
+    ).SerializeToString()
+
+
+class Graph:
+    """A list of ONNX nodes. Values go by name, and arrays become constants."""
+
+    def __init__(self, tensors: Tensors, precision: Precision, epsilon: float) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[TensorProto] = []
+        self.tensors, self.precision, self.epsilon = tensors, precision, epsilon
+
+    def to_bytes(
+        self, inputs: Sequence[ValueInfoProto], outputs: Sequence[ValueInfoProto]
+    ) -> bytes:
+        graph = helper.make_graph(self.nodes, type(self).__name__, inputs, outputs)
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(FUSED, 1)]
+        model = helper.make_model(graph, ir_version=8, opset_imports=opsets)
+        # Each of the helpers would copy them.
+        model.graph.initializer.extend(self.constants)
+        return model.SerializeToString()
+
+    def node(self, operator: str, *inputs: ArrayLike, output: str = "", **attributes: Any) -> str:
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        output = output or f"{operator}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def constant(self, value: ArrayLike) -> str:
+        name = f"constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
+        return name
+
+    def linear(self, tokens: str, layer: Affine) -> str:
+        if self.precision == "float32":
+            return self.node("Add", self.node("MatMul", tokens, layer.weight.T), layer.bias)
+        steps = np.maximum(np.abs(layer.weight).max(axis=1), 1e-20) / _WEIGHT_LIMIT
+        levels = np.rint(layer.weight.T / steps).astype(np.int8)
+        return self.node(
+            "DynamicQuantizeMatMul", tokens, levels, steps, "", layer.bias, domain=FUSED
+        )
+
+    def for_each(self, token: Float32s, *, like: str) -> str:
+        """One token, (1, 1, width), for each picture of a batch."""
+        shape = self.node("Concat", self.node("Shape", like, end=1), [1, 1], axis=0)
+        return self.node("Expand", token, shape)
+
+    def layer_norm(self, tokens: str, layer: Affine, output: str = "") -> str:
+        return self.node("LayerNormalization", tokens, *layer, epsilon=self.epsilon, output=output)
+
+    def affine(self, name: str) -> Affine:
+        return Affine(self.tensors.read(f"{name}.weight"), self.tensors.read(f"{name}.bias"))

@@ -1,0 +1,97 @@
+"""From the bytes of an image file to upright sRGB pixels."""
+
+import io
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+from PIL import Image
+
+from annotate_dask.errors import UnreadableImage
+from annotate_dask.images import raw
+from annotate_dask.images.colour import named_space, to_srgb
+from annotate_dask.images.float_tiff import fractions_of_white, to_bytes
+from annotate_dask.images.headers import decoders_turn, open_image, orientation
+from annotate_dask.images.identity import turn_showing
+from annotate_dask.images.jpeg_end_marker import with_end_marker
+from annotate_dask.images.orientation import combined, turned, turned_size, undoing
+
+#: libjpeg's words for lost picture data. It also warns of harmless quirks, like a few spare bytes.
+_JPEG_DAMAGE = re.compile(
+    r"premature end|bad \w+ code|instead of RST|\d{4} extraneous bytes before marker 0xd", re.I
+)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Upright sRGB pixels, (h, w, 3), and the size of the upright image before any scaling."""
+
+    rgb: NDArray[np.uint8]
+    width: int
+    height: int
+
+
+def decode(data: bytes, max_side: int | None = None, turn: int | None = None) -> Picture:
+    """Decode the first page or frame, scaled down until its long side is at most `max_side`.
+
+    `turn` is a sidecar's orientation, 1 to 8, which replaces the file's own. What is transparent
+    becomes white. Raises `UnreadableImage` unless the whole picture is there.
+    """
+    data, cameras_turn = raw.preview(data) if raw.is_raw(data) else (data, None)
+    with open_image(data) as image:
+        turn = turn or cameras_turn or orientation(image, data)
+        turn = combined(undoing(decoders_turn(image, data)), turn)
+        space = named_space(image, data)
+        if image.format == "TIFF":  # Loading may turn it, and use up its profile.
+            image.load()
+        profile = image.info.get("icc_profile")
+        width, height = image.size
+        scale = min(1, max_side / max(width, height)) if max_side else 1
+        size = max(1, round(width * scale)), max(1, round(height * scale))
+        if image.format in ("JPEG", "MPO"):
+            image = _decode_jpeg(image, data, size)
+        # Scaling comes first, to spare the other steps most of the pixels.
+        image = _to_8_bits(image).resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
+        image = turned(to_srgb(image, space or profile), turn)
+        return Picture(np.array(image), *turned_size((width, height), turn))
+
+
+def decode_again(data: bytes, picture: str, max_side: int | None) -> Picture:
+    """`decode`, for a file that showed `picture` when it was scanned, turned as it was then."""
+    if (turn := turn_showing(data, picture)) is None:
+        raise UnreadableImage("changed during the run")
+    return decode(data, max_side, turn)
+
+
+def _decode_jpeg(image: Image.Image, data: bytes, size: tuple[int, int]) -> Image.Image:
+    """Decode at 1/1 to 1/8 of the full size, and no smaller than `size`."""
+    if closed := with_end_marker(data):
+        image, data = Image.open(io.BytesIO(closed), formats=["JPEG"]), closed
+    image.draft(None, size)
+    space = {"L": "GRAY"}.get(image.mode, image.mode)
+    try:
+        # Pillow paints a broken scan grey and says nothing.
+        pixels = simplejpeg.decode_jpeg(
+            data, space, min_width=image.width, min_height=image.height, strict=True
+        )
+    except ValueError as error:
+        if _JPEG_DAMAGE.search(str(error)):
+            raise
+        return image
+    if image.mode == "CMYK":  # its inks need Pillow's reading of Adobe's conventions
+        return image
+    return Image.fromarray(pixels[..., 0] if image.mode == "L" else pixels)
+
+
+def _to_8_bits(image: Image.Image) -> Image.Image:
+    """The image with 8 bits a channel, no palette, and any transparency as an alpha channel."""
+    if image.mode.startswith("I;16"):
+        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode in ("I", "F"):
+        return Image.fromarray(to_bytes(fractions_of_white(np.asarray(image))))
+    mode = "L" if image.mode in ("1", "L", "LA") else "CMYK" if image.mode == "CMYK" else "RGB"
+    if image.has_transparency_data:
+        mode += "A"
+    return image if image.mode == mode else image.convert(mode)

@@ -1,0 +1,183 @@
+"""Naming, reading and writing files, on local disk or wherever fsspec reaches.
+
+A url is an absolute path or ``protocol://...``, with ``/`` between its parts on Windows too. It is
+always valid Unicode: a local name that is not becomes a percent-encoded ``file://`` URL. Neither
+``*`` nor ``::`` is special in it. It has no password: `to_url` and `resolve` take that out, and
+`annotate_storage.passwords` keeps it for the login.
+"""
+
+import os
+import posixpath
+import re
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from urllib.parse import quote, unquote_to_bytes
+
+import fsspec
+
+from annotate_dask.errors import InputError, LoginFailed, UnreadableImage
+from annotate_dask.io.atomic_write import replacing
+from annotate_storage.filesystems import filesystem_of, is_on_a_server
+from annotate_storage.passwords import (
+    LoginError,
+    hide_passwords,
+    login_of,
+    split_password,
+    take_password,
+)
+
+NO_SUCH_FILE = "no such file"
+_PROTOCOL = re.compile(r"([a-z][a-z0-9+]+)://")
+_LOCAL = fsspec.filesystem("file")
+
+
+def read_bytes(url: str) -> bytes:
+    """The content of a file."""
+    with file_errors(url):
+        return bytes(filesystem(url).cat_file(to_path(url)))
+
+
+def write_bytes(url: str, data: bytes, like: str | None = None) -> None:
+    """Write a file whole or not at all. What root creates is given to the owner of url `like`."""
+    path = to_path(url)
+    with file_errors(url):
+        if is_on_a_server(path):
+            _write_to_server(path, data, like)
+        elif is_remote(path):  # An object store shows an object only once it is whole.
+            filesystem(path).pipe_file(path, data)
+        else:
+            with replacing(path, like and to_path(like)) as draft:
+                draft.write_bytes(data)
+
+
+def _write_to_server(url: str, data: bytes, like: str | None) -> None:
+    server = filesystem(url)
+    try:
+        server.replace_file(url, data, like if like and login_of(like) == login_of(url) else None)
+    except OSError as error:
+        # As on a local disk, it is this one file that is passed over.
+        raise UnreadableImage(f"could not be written: {error.strerror or error}") from error
+
+
+def file_stamp(url: str) -> str:
+    """Size and modification time: while they stay the same, the file need not be read again."""
+    if "://" not in url:
+        # As below, without fsspec's overhead, which a night would pay for every file.
+        with suppress(OSError, ValueError):
+            if stat.S_ISREG((own := os.stat(url)).st_mode):
+                return f"{own.st_size}:{own.st_mtime}"
+    with file_errors(url):
+        info = filesystem(url).info(to_path(url))
+    if info["type"] != "file":
+        raise UnreadableImage("is a folder" if info["type"] == "directory" else "is not a file")
+    # Each file system has its own name for the time. S3 gives it to the second, but has a tag.
+    names = ("ETag", "mtime", "last_modified", "updated", "modify", "created")
+    return f"{info['size']}:{next((info[name] for name in names if name in info), '')}"
+
+
+def is_there(url: str) -> bool:
+    try:
+        return bool(file_stamp(url))
+    except UnreadableImage:
+        return False
+
+
+def is_named(url: str) -> bool:
+    """Whether a file or folder is there, or a link to where one was."""
+    path = to_path(url)
+    return bool(filesystem(url).exists(path)) if is_remote(path) else os.path.lexists(path)
+
+
+def filesystem(url: str) -> fsspec.AbstractFileSystem:
+    try:
+        return filesystem_of(url) if is_remote(to_path(url)) else _LOCAL
+    except LoginError as error:
+        raise LoginFailed(str(error)) from None
+
+
+def login_problem(url: str) -> str | None:
+    """If the server of `url` answers but no login is possible, the reason and what to do."""
+    with suppress(OSError, ImportError, ValueError):
+        try:
+            filesystem(url)
+        except LoginFailed as error:
+            return str(error)
+    return None
+
+
+def is_remote(path: str) -> bool:
+    return bool(_PROTOCOL.match(path))
+
+
+def to_path(url: str) -> str:
+    """The name that the file system knows."""
+    if url.startswith("file://"):
+        path = os.fsdecode(unquote_to_bytes(url.removeprefix("file://")))
+        # In file:///C:/Photos, the path starts at the drive.
+        return path[1:] if path.startswith("/") and os.path.splitdrive(path[1:])[0] else path
+    return url
+
+
+def to_url(path: str) -> str:
+    """The name that can be stored. The inverse of `to_path`."""
+    path = take_password(path) if is_remote(path) else path.replace(os.sep, "/")
+    return path if printable(path) == path else "file://" + quote(os.fsencode(path))
+
+
+def printable(path: str) -> str:
+    r"""`path`, with each byte that is not UTF-8 written as ``\xNN``."""
+    if path.isascii():
+        return path
+    return path.encode(errors=sys.getfilesystemencodeerrors()).decode(errors="backslashreplace")
+
+
+def resolve(folder: str, name: str) -> str:
+    """The url of `name`, which is absolute or relative to the path `folder`."""
+    name = to_path(name)
+    if is_remote(name):
+        return take_password(name)
+    if is_remote(folder) and not os.path.isabs(name):
+        protocol, _, folder = folder.partition("://")
+        return f"{protocol}://{posixpath.normpath(posixpath.join(folder, name))}"
+    return to_url(os.path.normpath(os.path.join(folder, name)))
+
+
+@contextmanager
+def file_errors(url: str = "") -> Iterator[None]:
+    """Turn a file system's refusal into a plain reason.
+
+    A server in trouble is no fault of the file at `url`, which must not be dropped for it.
+    """
+    try:
+        yield
+    except InputError:
+        raise
+    except LoginError as error:
+        raise LoginFailed(str(error)) from None
+    except FileNotFoundError as error:
+        raise UnreadableImage(NO_SUCH_FILE) from error
+    except IsADirectoryError as error:
+        raise UnreadableImage("is a folder") from error
+    except OSError as error:
+        if is_remote(to_path(url)) and not isinstance(error, PermissionError):
+            raise
+        raise UnreadableImage(error.strerror.lower() if error.strerror else str(error)) from error
+    except (ValueError, ImportError) as error:  # a protocol that is unknown or not installed
+        raise UnreadableImage(str(error)) from error
+
+
+@contextmanager
+def naming(url: str) -> Iterator[None]:
+    """Put the file's name before the reason of any error about it."""
+    try:
+        with file_errors():
+            yield
+    except Exception as error:
+        # Each object store's client has errors of its own.
+        if not isinstance(error, InputError) and not is_remote(to_path(url)):
+            raise
+        # The reason may quote a URL too, such as a cell of a table.
+        message = f"{printable(to_path(split_password(url)[0]))}: {hide_passwords(str(error))}"
+        raise InputError(" ".join(message.splitlines())) from error

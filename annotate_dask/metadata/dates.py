@@ -1,0 +1,33 @@
+"""The time at which a photo was taken, as XMP writes it: ``1985-06-02T12:00:00+02:00``."""
+
+import re
+from collections.abc import Iterable
+
+from annotate_dask.metadata.details import parse_date
+from annotate_dask.metadata.xmp import Field
+
+TAKEN = Field("exif", "http://ns.adobe.com/exif/1.0/", "DateTimeOriginal", "text")
+DIGITISED = Field("xmp", "http://ns.adobe.com/xap/1.0/", "CreateDate", "text")
+
+_TIME = re.compile(r"[T ]((?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d+)?)?)(Z|[-+]\d\d:\d\d)?")
+_DAY_LENGTH = len("1985-06-02")
+_DIGITS_TO_THE_SECOND = len("19850602120000")
+
+
+def time_taken(texts: Iterable[str]) -> str | None:
+    """The first of `texts` that is a sensible date, or a later one that says it more precisely."""
+    times = list(filter(None, map(_as_xmp, texts)))
+    return max((time for time in times if time.startswith(times[0])), key=len, default=None)
+
+
+def is_same_time(one: str, other: str) -> bool:
+    """Whether two texts name the same second. Programs respell a date when they save a file."""
+    first, second = (re.sub(r"\D", "", text)[:_DIGITS_TO_THE_SECOND] for text in (one, other))
+    return bool(first) and first == second
+
+
+def _as_xmp(text: str) -> str | None:
+    day = parse_date(text)
+    if day and len(day) == _DAY_LENGTH and (time := _TIME.search(text)):
+        return f"{day}T{time[1]}{time[2] or ''}"
+    return day

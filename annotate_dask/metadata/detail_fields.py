@@ -1,0 +1,121 @@
+"""A file's date, camera, rating, title, caption and orientation, from its XMP, EXIF and IPTC."""
+
+import warnings
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from PIL import ExifTags, Image
+from PIL.ExifTags import Base as Tag
+
+from annotate_dask.images.orientation import TURNS
+from annotate_dask.metadata.dates import is_same_time, time_taken
+from annotate_dask.metadata.details import Details
+from annotate_dask.metadata.embedded import Embedded
+from annotate_dask.metadata.provenance import COPIED_DATE
+from annotate_dask.metadata.xmp import Field, Packet
+
+_NAMESPACES = {
+    "dc": "http://purl.org/dc/elements/1.1/",
+    "exif": "http://ns.adobe.com/exif/1.0/",
+    "photoshop": "http://ns.adobe.com/photoshop/1.0/",
+    "tiff": "http://ns.adobe.com/tiff/1.0/",
+    "xmp": "http://ns.adobe.com/xap/1.0/",
+}
+_IPTC_TITLE, _IPTC_DATE, _IPTC_HEADLINE, _IPTC_CAPTION = 5, 55, 105, 120
+_WINDOWS_TAGS = (Tag.XPTitle, Tag.XPComment)
+ORIENTATION = Field("tiff", _NAMESPACES["tiff"], "Orientation", "text")
+
+
+class StatedDetails(NamedTuple):
+    """What one file states.
+
+    The date in `details` may be one of digitising, or one that an export repeated here. `taken_at`
+    is neither, and has the time of day too.
+    """
+
+    details: Details
+    taken_at: str | None
+    exif_orientation: int | None
+
+
+def details_in(
+    packet: Packet, embedded: Embedded | None = None, encoding: str | None = None
+) -> StatedDetails:
+    """Read a sidecar's packet, or an image's with the rest of its `embedded` metadata."""
+    tags, datasets = (_exif_tags(embedded.exif), embedded.iptc_others) if embedded else ({}, {})
+
+    def xmp(name: str) -> str:
+        """Titles and captions may be there in several languages."""
+        prefix, _, own = name.partition(":")
+        return " / ".join(dict.fromkeys(packet[Field(prefix, _NAMESPACES[prefix], own)]))
+
+    def exif(tag: int) -> str:
+        value = tags.get(tag, "")
+        if tag in _WINDOWS_TAGS and isinstance(value, bytes | tuple):
+            return bytes(byte & 0xFF for byte in value).decode("utf-16-le", "ignore")
+        # Pillow reads text as Latin-1.
+        return _decoded(
+            value if isinstance(value, bytes) else str(value).encode("latin-1", "replace"), encoding
+        )
+
+    def iptc(dataset: int) -> str:
+        return _decoded(datasets.get(dataset, b""), encoding)
+
+    in_xmp = xmp("exif:DateTimeOriginal")
+    is_repeated = embedded is None and is_same_time(in_xmp, "".join(packet[COPIED_DATE]))
+    in_exif, fraction, zone = (
+        exif(tag).strip("\0 ")
+        for tag in (Tag.DateTimeOriginal, Tag.SubsecTimeOriginal, Tag.OffsetTimeOriginal)
+    )
+    in_exif += (f".{fraction}" if fraction.isdigit() else "") + zone
+    dates = ["" if is_repeated else in_xmp, xmp("photoshop:DateCreated"), in_exif, iptc(_IPTC_DATE)]
+    details = Details.parse(
+        taken=(*dates, in_xmp, xmp("xmp:CreateDate"), exif(Tag.DateTimeDigitized)),
+        camera=(
+            camera_name(xmp("tiff:Make"), xmp("tiff:Model")),
+            camera_name(exif(Tag.Make), exif(Tag.Model)),
+        ),
+        rating=(xmp("xmp:Rating"), exif(Tag.Rating)),
+        title=(
+            xmp("dc:title"),
+            iptc(_IPTC_TITLE),
+            exif(Tag.XPTitle),
+            xmp("photoshop:Headline"),
+            iptc(_IPTC_HEADLINE),
+        ),
+        caption=(
+            xmp("dc:description"),
+            iptc(_IPTC_CAPTION),
+            exif(Tag.XPComment),
+            exif(Tag.ImageDescription),
+        ),
+    )
+    orientation = tags.get(Tag.Orientation)
+    return StatedDetails(
+        details, time_taken(dates), next((turn for turn in TURNS if turn == orientation), None)
+    )
+
+
+def camera_name(make: str, model: str) -> str:
+    """Many a model's name starts with its make."""
+    brand = "".join(make.lower().split()[:1]).strip("\0")
+    return model if model.lower().startswith(brand) and model else f"{make} {model}"
+
+
+def _exif_tags(tiff: bytes) -> dict[int, Any]:
+    """What is damaged is passed over."""
+    tags: dict[int, Any] = {}
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        # Some RAW files differ from TIFF in their signature alone.
+        is_standard = tiff[2:4] in (b"*\0", b"\0*", b"+\0", b"\0+")
+        exif = Image.Exif()
+        exif.load(tiff if is_standard or not tiff else b"II*\0" + tiff[4:])
+        tags |= exif
+        tags |= exif.get_ifd(ExifTags.IFD.Exif)
+    return tags
+
+
+def _decoded(text: bytes, encoding: str | None) -> str:
+    with suppress(UnicodeDecodeError):
+        return text.decode()
+    return text.decode(encoding or "cp1252", "replace")

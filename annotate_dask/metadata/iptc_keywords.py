@@ -1,0 +1,66 @@
+"""IPTC's and Windows' keywords, which often repeat those of the XMP, cut short or garbled."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from annotate_dask.errors import UnreadableImage
+from annotate_dask.keywords import OUR_BRANCH, normalise
+from annotate_dask.metadata.embedded import Embedded
+from annotate_dask.metadata.keyword_fields import split_joined
+
+_IPTC_BYTES = 64
+_WESTERN = "cp1252"
+#: What programs wrote IPTC in, without saying so, on systems of each language.
+_CODE_PAGES = (
+    *("utf-8", "cp1250", "cp1251", _WESTERN, "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
+    *("cp1258", "cp874", "cp932", "cp936", "cp949", "cp950", "koi8-r", "mac-roman"),
+)
+
+
+def iptc_repeats(items: Iterable[bytes], keywords: Iterable[str]) -> list[bytes]:
+    """Those of IPTC's `items` that are what it has left of one of `keywords`."""
+    forms = {
+        keyword.encode(page, "replace")[:_IPTC_BYTES].lower()
+        for keyword in keywords
+        for page in (_CODE_PAGES if not keyword.isascii() else _CODE_PAGES[:1])
+    }
+    return [item for item in items if item.strip(b"\0 ").lower() in forms]
+
+
+def older_keywords(
+    embedded: Embedded, known: Iterable[str], separator: str | None, encoding: str | None
+) -> list[str]:
+    """Those that are not among the `known` ones of the XMP, and so are not judged there."""
+    known = [*known, OUR_BRANCH]
+    keys, repeats = set(map(normalise, known)), iptc_repeats(embedded.iptc, known)
+    lists = [[text] for text in embedded.windows.split(";")]
+    for item in embedded.iptc:
+        if item not in repeats and not _is_joined_repeat(item, known):
+            text = _decoded(item.strip(b"\0"), "utf-8" if embedded.iptc_is_utf8 else encoding)
+            parts = [text] if normalise(text) in keys else split_joined(text, separator)
+            # The last of several is cut short where the field is full.
+            lists.append(parts[:-1] if len(item) == _IPTC_BYTES and len(parts) > 1 else parts)
+    return [keyword for parts in lists for keyword in parts if normalise(keyword) not in keys]
+
+
+def _is_joined_repeat(item: bytes, known: list[str]) -> bool:
+    parts = item.replace(b";", b",").split(b",")
+    whole = parts[:-1] if len(item) == _IPTC_BYTES else parts
+    return len(parts) > 1 and iptc_repeats(whole, known) == whole
+
+
+def _decoded(item: bytes, encoding: str | None) -> str:
+    with suppress(UnicodeDecodeError):
+        return item.decode()
+    if encoding == "utf-8" and len(item) == _IPTC_BYTES:
+        return item.decode(errors="ignore")
+    with suppress(UnicodeDecodeError):
+        text = item.decode(encoding or _WESTERN)
+        letters = list(filter(str.isalpha, text))
+        # No Western word consists almost wholly of accented letters.
+        if encoding or len(letters) < 2 or 4 * sum(map(str.isascii, letters)) > len(letters):
+            return text
+    raise UnreadableImage(
+        f"its IPTC keywords are not in {encoding or 'UTF-8 or a Western encoding'}: "
+        "name theirs, as in --set encoding=cp1251"
+    )

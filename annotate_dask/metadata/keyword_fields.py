@@ -1,0 +1,164 @@
+"""The fields in which photo programs keep keywords, each in a form of its own."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import filterfalse
+
+from lxml import etree
+
+from annotate_dask.errors import UnreadableImage
+from annotate_dask.keywords import (
+    LEVEL_MARK,
+    OUR_BRANCH,
+    last_name,
+    levels,
+    names_in,
+    normalise,
+)
+from annotate_dask.metadata.xmp import Field, Packet
+
+_ACDSEE = "http://ns.acdsee.com/iptc/1.0/"
+_MICROSOFT = "http://ns.microsoft.com/photo/1.0"
+
+FLAT = Field("dc", "http://purl.org/dc/elements/1.1/", "subject")
+LIGHTROOM = Field("lr", "http://ns.adobe.com/lightroom/1.0/", "hierarchicalSubject")
+DIGIKAM = Field("digiKam", "http://www.digikam.org/ns/1.0/", "TagsList", "Seq")
+_MEDIA_PRO = Field("mediapro", "http://ns.iview-multimedia.com/mediapro/1.0/", "CatalogSets")
+#: A tree, written as XML within the text.
+CATEGORIES = Field("acdsee", _ACDSEE, "categories", "text")
+#: The lists of paths, each with what it puts between levels. digiKam fills most of them.
+_NESTED = {
+    LIGHTROOM: "|",
+    _MEDIA_PRO: "|",
+    Field("acdsee", _ACDSEE, "keywords"): "|",
+    DIGIKAM: "/",
+    Field("MicrosoftPhoto", _MICROSOFT, "LastKeywordXMP"): "/",
+    Field("MicrosoftPhoto", f"{_MICROSOFT}/", "LastKeywordXMP"): "/",
+}
+KEYWORD_FIELDS = (FLAT, *_NESTED, CATEGORIES)
+# A comma that joins two keywords has no space after it, and does not group digits.
+_JOINTS = re.compile(r";|,(?=\S)(?!(?<=\d,)\d)")
+
+
+def nested_keywords(packet: Packet, fields: Iterable[Field] = KEYWORD_FIELDS) -> list[str]:
+    """What the hierarchical ones among `fields` hold, as in ``Animals|Dog``.
+
+    A person's keywords that are only `left_behind` do not count.
+    """
+    found = {field: packet[field] for field in _NESTED}
+    barred = [text for field, texts in found.items() if _NESTED[field] != "/" for text in texts]
+    # Only the other fields tell a slash within a name, as in AC/DC, from one between levels.
+    known = {slashed(text): text for text in (*packet[FLAT], *barred)}
+    keywords: list[str] = []
+    for field in fields:
+        if field == CATEGORIES:
+            keywords += (
+                path for tree in _trees(packet) for path in _assigned(tree, packet).values()
+            )
+        elif _NESTED.get(field) == "/":
+            keywords += (known.get(text, text.replace("/", LEVEL_MARK)) for text in found[field])
+        else:
+            keywords += found.get(field, ())
+    deleted = left_behind(packet) if found[_MEDIA_PRO] else set()
+    return [k for k in keywords if last_name(k) not in deleted or is_suggestion(k)]
+
+
+def remove_nested(packet: Packet, is_unwanted: Callable[[str], bool]) -> None:
+    """Take keywords out of every hierarchical field."""
+    for tree in _trees(packet):
+        assigned = _assigned(tree, packet)
+        if any(map(is_unwanted, [*assigned.values(), *packet[_MEDIA_PRO]])):
+            _prune(tree, assigned, is_unwanted)
+            packet[CATEGORIES] = [etree.tostring(tree, encoding="unicode")] if len(tree) else []
+    for field, mark in _NESTED.items():
+        kept = [text for text in packet[field] if not is_unwanted(text.replace(mark, LEVEL_MARK))]
+        packet[field] = kept
+
+
+def hides_lightrooms(packet: Packet) -> bool:
+    """Whether it has a field that digiKam reads in place of Lightroom's."""
+    return any(field in packet for field, mark in _NESTED.items() if mark == "/")
+
+
+def left_behind(packet: Packet) -> set[str]:
+    """The keys of words that digiKam wrote everywhere, and that another program has since deleted.
+
+    Lightroom, for one, changes only the flat field and its own.
+    """
+    tags, nested = set(packet[DIGIKAM]), packet[LIGHTROOM]
+    echoes = names_in(filter(is_suggestion, nested))
+    current = (names_in(packet[FLAT]) - echoes) | names_in(filterfalse(is_suggestion, nested))
+    everywhere = (k for k in packet[_MEDIA_PRO] if slashed(k) in tags and not is_suggestion(k))
+    return {last_name(keyword) for keyword in everywhere if not is_among(keyword, current)}
+
+
+def is_among(keyword: str, names: set[str]) -> bool:
+    """Whether the keyword's last name is one of `names`, however a program has cut it.
+
+    darktable ends a name at a comma, and digiKam's list splits it at slashes.
+    """
+    name = last_name(keyword)
+    return name in names or name.partition(",")[0] in names or names >= names_in(name.split("/"))
+
+
+def split_joined(text: str, separator: str | None = None) -> list[str]:
+    """The keywords that a program or a person has put in one item. `Paris, France` is one."""
+    joints = re.compile(f"[{re.escape(separator)}]") if separator else _JOINTS
+    return joints.split(text)
+
+
+def is_suggestion(keyword: str) -> bool:
+    return names_in(levels(keyword)[:1]) == {OUR_BRANCH}
+
+
+def slashed(keyword: str) -> str:
+    return keyword.replace(LEVEL_MARK, "/")
+
+
+def path_key(keyword: str) -> str:
+    """Equal for a keyword's forms in all fields."""
+    return normalise("/".join(levels(keyword.replace("/", LEVEL_MARK))))
+
+
+def _trees(packet: Packet) -> Iterator[etree._Element]:
+    for text in packet[CATEGORIES][:1]:
+        # ACDSee leaves the ampersands in names as they are.
+        escaped = re.sub(r"&(?!#?\w+;)", "&amp;", text)
+        try:
+            yield etree.fromstring(escaped.encode(), etree.XMLParser(resolve_entities=False))
+        except etree.XMLSyntaxError as error:
+            raise UnreadableImage(f"its ACDSee categories are damaged ({error.msg})") from None
+
+
+def _path(category: etree._Element) -> str:
+    lineage = [category, *category.iterancestors("Category")]
+    return LEVEL_MARK.join(one.text or "" for one in reversed(lineage))
+
+
+def _assigned(tree: etree._Element, packet: Packet) -> dict[etree._Element, str]:
+    """The keyword for which each assigned category stands.
+
+    digiKam hangs a level under the first category of its parent's name, in whichever branch. The
+    list that it writes for Media Pro at the same time has the true paths.
+    """
+    true_paths, keywords = packet[_MEDIA_PRO], {}
+    for category in tree.iterfind(".//Category[@Assigned='1']"):
+        path = _path(category)
+        namesakes = [text for text in true_paths if last_name(text) == last_name(path)]
+        keywords[category] = min(
+            namesakes, key=lambda text: (is_suggestion(text), text != path), default=path
+        )
+    return keywords
+
+
+def _prune(
+    tree: etree._Element, assigned: dict[etree._Element, str], is_unwanted: Callable[[str], bool]
+) -> None:
+    for category, keyword in assigned.items():
+        if is_unwanted(keyword):
+            category.set("Assigned", "0")
+        elif is_suggestion(_path(category)) and not is_suggestion(keyword):
+            tree.append(category)
+    for category in reversed(tree.findall(".//Category")):
+        if category.get("Assigned") != "1" and not len(category):
+            category.getparent().remove(category)

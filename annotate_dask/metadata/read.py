@@ -1,0 +1,214 @@
+"""What one image or sidecar states. Call these through `isolated`."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from annotate_dask.errors import UnreadableImage
+from annotate_dask.images import raw
+from annotate_dask.images.heif import Heif
+from annotate_dask.keywords import human_keywords, last_name, names_in, normalise
+from annotate_dask.metadata import provenance as records
+from annotate_dask.metadata.detail_fields import ORIENTATION, details_in
+from annotate_dask.metadata.details import Details
+from annotate_dask.metadata.embedded import Embedded, embedded_metadata
+from annotate_dask.metadata.iptc_keywords import older_keywords
+from annotate_dask.metadata.keyword_fields import (
+    DIGIKAM,
+    FLAT,
+    LIGHTROOM,
+    is_suggestion,
+    nested_keywords,
+    split_joined,
+)
+from annotate_dask.metadata.xmp import Field, Packet
+
+_DATE = Field("xmp", "http://ns.adobe.com/xap/1.0/", "MetadataDate", "text")
+_EXTENSION_NOTE = "http://ns.adobe.com/xmp/note/"
+
+
+class Metadata(NamedTuple):
+    """One file's metadata. `photo_keywords` weighs an image's against its sidecars'.
+
+    Attributes
+    ----------
+    keywords : a person's, with those that an export repeated here.
+    confirmed : the marks of words confirmed one by one, as ``store|keyword``.
+    problem : why some of the file could not be read.
+    tags : the names in digiKam's list, which Immich alone edits; None without that list.
+    only_flat : the keys of the keywords that its hierarchical lists lack, if it has such a list.
+    suggested, offered, declined : the words under our branch; those that the records say were put
+        there; and those that someone has deleted. All are keys of last names.
+    copies : the keywords that only an export put here, if no other program has written since.
+    only_copied : the keys of the names that are only where the records say an export copied them.
+    inherited : the keys of the names that came with the packet from which an export started it.
+    in_image : the image's keywords at the last export, if there was one.
+    store : of the last export.
+    started_from : what an export copied, if one made this sidecar.
+    has_inherited : whether that brought more than keywords from the image.
+    is_bare : whether it has no XMP or keywords but an export's, as after its metadata was stripped.
+    dated, modified : when the metadata was changed, by its own account and by the file system's.
+    turn : the orientation in the XMP, 1 to 8.
+    orientation : the one with which an image is shown without a sidecar. In a sidecar that an
+        export made, that of its image then.
+    taken_at : the time taken, as XMP writes it, unless an export only repeated it here.
+    digest : of the XMP without what is ours.
+    details : the fields of `Details`.
+    """
+
+    keywords: tuple[str, ...] = ()
+    confirmed: tuple[str, ...] = ()
+    problem: str | None = None
+    tags: tuple[str, ...] | None = None
+    only_flat: tuple[str, ...] = ()
+    suggested: tuple[str, ...] = ()
+    offered: tuple[str, ...] = ()
+    declined: tuple[str, ...] = ()
+    copies: tuple[str, ...] | None = None
+    only_copied: tuple[str, ...] = ()
+    inherited: tuple[str, ...] = ()
+    in_image: tuple[str, ...] | None = None
+    store: str | None = None
+    started_from: records.Holder | None = None
+    has_inherited: bool = False
+    is_bare: bool = True
+    dated: float | None = None
+    modified: float | None = None
+    turn: int | None = None
+    orientation: int | None = None
+    taken_at: str | None = None
+    digest: str = ""
+    details: tuple[Any, ...] = Details()
+
+
+def sidecar_metadata(data: bytes, separator: str | None = None) -> Metadata:
+    packet = Packet(data)
+    metadata, stated = _metadata(packet, "sidecar", separator), details_in(packet)
+    return metadata._replace(
+        details=stated.details,
+        taken_at=stated.taken_at,
+        orientation=_turn(packet[records.IMAGE_ORIENTATION]),
+    )
+
+
+def image_metadata(
+    data: bytes, separator: str | None = None, encoding: str | None = None
+) -> Metadata:
+    """Programs disagree on where keywords go, so those of XMP, IPTC and EXIF all count."""
+    embedded, problem, older = embedded_metadata(data), None, []
+    try:
+        packet = image_packet(embedded)
+    except UnreadableImage as error:
+        packet, problem = Packet(), str(error)
+    try:
+        older = older_keywords(embedded, judged_in(packet), separator, encoding)
+    except UnreadableImage as error:
+        problem = str(error)
+    try:
+        metadata = _metadata(packet, "image", separator, older)._replace(problem=problem)
+    except UnreadableImage as error:
+        metadata = Metadata(human_keywords(older), problem=str(error))
+    stated = details_in(packet, embedded, encoding)
+    orientation = _heif_turn(data) or stated.exif_orientation or metadata.turn
+    return metadata._replace(
+        details=stated.details, taken_at=stated.taken_at, orientation=orientation
+    )
+
+
+def image_packet(embedded: Embedded) -> Packet:
+    """A JPEG's long packet comes in parts."""
+    packet = Packet()
+    for part in reversed(embedded.xmp):
+        packet.update(Packet(part))
+    packet.drop_namespace(_EXTENSION_NOTE)
+    return packet
+
+
+def judged_in(packet: Packet) -> set[str]:
+    """The flat words that the older fields may repeat, our present and past echoes included."""
+    # A person may have deleted a word that we had copied, and left its suggestion.
+    others = names_in(k for k in nested_keywords(packet) if not is_suggestion(k))
+    echoes = names_in(records.suggestions_in(packet)) - others
+    copies = [text for text in packet[records.COPIED[FLAT]] if normalise(text) not in echoes]
+    flat = [text for text in packet[FLAT] if text not in copies] + packet[records.ADDED[FLAT]]
+    return {*flat, *(part for text in flat for part in split_joined(text))}
+
+
+def keywords_in(
+    packet: Packet, separator: str | None = None, older: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """A person's keywords, once `take_ours_out` has been called."""
+    texts = [*nested_keywords(packet), *packet[FLAT]]
+    return human_keywords([*(k for text in texts for k in split_joined(text, separator)), *older])
+
+
+def _metadata(
+    packet: Packet, holder: records.Holder, separator: str | None, older: Sequence[str] = ()
+) -> Metadata:
+    has_records = records.has_records(packet)
+    records.upgrade(packet, holder)
+    fragments = records.fragments_in(packet)
+    theirs = packet.copy()
+    records.take_ours_out(theirs)
+    keywords, tags = keywords_in(theirs, separator, older), nested_keywords(theirs, [DIGIKAM])
+    copies, started_from = None, records.started_from(packet) if holder == "sidecar" else None
+    without_copies, own = theirs, keywords
+    if has_records:
+        without_copies = packet.copy()
+        records.take_ours_out(without_copies, copies=True)
+        own = keywords_in(without_copies, separator, older)
+    only_copied = names_in(keywords) - names_in(own)
+    if records.is_untouched(packet, holder):
+        theirs, own = without_copies, () if started_from else own
+        copies = tuple(keyword for keyword in keywords if keyword not in own)
+        # A word of their own may look like the flat repeat of a copy's parent.
+        keywords = (*keywords, *(keyword for keyword in own if keyword not in keywords))
+    nested = set(nested_keywords(theirs, [LIGHTROOM, DIGIKAM]))
+    listed = names_in(nested - set(packet[records.COPIED[LIGHTROOM]]))
+    digest = records.digest(theirs)
+    return Metadata(
+        tuple(keyword for keyword in keywords if normalise(keyword) not in fragments),
+        records.confirmations_in(packet),
+        tags=tuple(sorted(names_in(tags))) if DIGIKAM in packet else None,
+        only_flat=_last_names(k for k in keywords if listed and last_name(k) not in listed),
+        suggested=_last_names(records.suggestions_in(packet)),
+        offered=_last_names(filter(is_suggestion, packet[records.ADDED[LIGHTROOM]])),
+        declined=tuple(sorted(records.declined_in(packet))),
+        copies=copies,
+        only_copied=tuple(sorted(only_copied)),
+        inherited=tuple(sorted(records.inherited_in(packet))),
+        in_image=tuple(packet[records.IN_IMAGE]) if has_records else None,
+        store=next(iter(packet[records.STORE]), None),
+        started_from=started_from,
+        has_inherited=bool(started_from and digest) and "image:" not in packet[records.CREATED],
+        is_bare=not (digest or own or (has_records and copies is None)),
+        dated=_date(packet),
+        turn=_turn(packet[ORIENTATION]),
+        digest=digest,
+    )
+
+
+def _turn(texts: Sequence[str]) -> int | None:
+    return int(texts[0]) if texts and texts[0] in set("12345678") else None
+
+
+def _heif_turn(data: bytes) -> int | None:
+    """HEIC and AVIF files state their orientation in boxes, which count before EXIF."""
+    if data.startswith(b"ftyp", 4) and not raw.is_raw(data):
+        # A file whose boxes are damaged is named when its picture is read.
+        with suppress(Exception):
+            return Heif(data).turn()
+    return None
+
+
+def _last_names(keywords: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(map(last_name, keywords))))
+
+
+def _date(packet: Packet) -> float | None:
+    for text in packet[_DATE]:
+        with suppress(ValueError):
+            date = datetime.fromisoformat(text)
+            return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+    return None

@@ -1,0 +1,160 @@
+"""Writing our keywords into image files. Nothing else here ever changes a photo."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from annotate_dask.errors import UnreadableImage
+from annotate_dask.export.xmp.photo_files import PhotoFiles
+from annotate_dask.images.identity import picture_id
+from annotate_dask.io import files
+from annotate_dask.io.isolation import isolated
+from annotate_dask.io.permissions import restrict
+from annotate_dask.keywords import OUR_BRANCH, levels, names_in, normalise
+from annotate_dask.metadata import provenance as records
+from annotate_dask.metadata.embedded import embedded_metadata
+from annotate_dask.metadata.exiftool import Edit, Edits
+from annotate_dask.metadata.iptc_keywords import iptc_repeats, older_keywords
+from annotate_dask.metadata.keyword_fields import FLAT, KEYWORD_FIELDS
+from annotate_dask.metadata.merge import Offer, changes, rewrite, shown_in
+from annotate_dask.metadata.outcomes import Outcome, skipped
+from annotate_dask.metadata.read import Metadata, image_metadata, image_packet, judged_in
+from annotate_dask.metadata.sidecars import require_unmanaged
+from annotate_dask.metadata.xmp import Packet
+from annotate_dask.sources.keyword_files import KeywordReader
+from annotate_dask.sources.photo_groups import has_raw_suffix
+
+BACKUP_SUFFIX = "_original"
+_WITHOUT_METADATA = (".bmp",)
+
+
+class Plan(NamedTuple):
+    edit: Edit
+    added: list[str]
+    removed: list[str]
+
+
+def takes_keywords(image: str) -> bool:
+    """Programs keep a camera's own RAW files as they are, and read their sidecars."""
+    name = image.lower()
+    return name.endswith(".dng") or not (has_raw_suffix(name) or name.endswith(_WITHOUT_METADATA))
+
+
+def embed(photos: Iterable[tuple[PhotoFiles, Offer]], *, dry_run: bool) -> Iterator[Outcome]:
+    planned: list[tuple[str, Plan, KeywordReader]] = []
+    with Edits() as batch:
+        for found, offer in photos:
+            for image in filter(takes_keywords, found.photo.images):
+                if not offer.has_keywords and not _has_ours(found.metadata[image]):
+                    continue
+                try:
+                    data = files.read_bytes(files.to_url(image))
+                    plan = isolated(plan_edit, data, offer, found.reader)
+                    if plan is None:
+                        yield Outcome(files.printable(image), "image", "unchanged")
+                        continue
+                    _require_writable(image)
+                except UnreadableImage as error:
+                    yield skipped(image, "image", error)
+                    continue
+                planned.append((image, plan, found.reader))
+                if not dry_run:
+                    batch.add(data, plan.edit)
+        batch.run()
+        for number, (image, plan, reader) in enumerate(planned):
+            try:
+                if not dry_run:
+                    before, after = batch.original(number), batch.edited(number)
+                    isolated(check_edit, before, after, plan.edit, reader)
+                    _replace(image, before, after)
+                yield Outcome(files.printable(image), "image", "updated", plan.added, plan.removed)
+            except UnreadableImage as error:
+                yield skipped(image, "image", error)
+
+
+def restrict_backups(found: PhotoFiles) -> Iterator[Outcome]:
+    """Close the backups that are more open than their photos, as earlier releases made them."""
+    for image in found.photo.images:
+        try:
+            with files.file_errors():
+                restrict(image + BACKUP_SUFFIX, like=image)
+        except UnreadableImage as error:
+            yield skipped(image + BACKUP_SUFFIX, "image", error)
+
+
+def plan_edit(data: bytes, offer: Offer, reader: KeywordReader) -> Plan | None:
+    """None if the file is as it should be."""
+    metadata = image_metadata(data, reader.separator, reader.encoding)
+    if metadata.problem:
+        raise UnreadableImage(metadata.problem)
+    embedded = embedded_metadata(data)
+    old = image_packet(embedded)
+    older = older_keywords(embedded, judged_in(old), reader.separator, reader.encoding)
+    packet = old.copy()
+    records.upgrade(packet, "image")
+    shown = shown_in(packet, older)
+    echoes = [OUR_BRANCH, *old[FLAT], *old[records.ADDED[FLAT]]]
+    echoes += (name for keyword in records.suggestions_in(old) for name in levels(keyword))
+    take_back = metadata.copies is not None and (
+        metadata.store == offer.store or not metadata.copies
+    )
+    rewrite(packet, offer, "image", take_back, older=older)
+
+    # Lightroom and digiKam repeat our echoes in the older fields, where no record would cover them.
+    staying = names_in([*older, *packet[FLAT]]) | names_in([OUR_BRANCH] * bool(offer.suggested))
+    gone = [echo for echo in echoes if normalise(echo) not in staying]
+    kept = iptc_repeats(embedded.iptc, [*older, *packet[FLAT]])
+    iptc = [item for item in iptc_repeats(embedded.iptc, gone) if item not in kept]
+    in_windows = embedded.windows.split(";")
+    windows = [text for text in in_windows if normalise(text) not in names_in(gone)]
+    fields = (*KEYWORD_FIELDS, *records.RECORDS)
+    changed = [field for field in fields if sorted(packet[field]) != sorted(old[field])]
+    if not changed and not iptc and windows == in_windows:
+        return None
+    new_windows = None if windows == in_windows else ";".join(windows)
+    return Plan(Edit(packet.to_bytes(), changed, iptc, new_windows), *changes(shown, packet, older))
+
+
+def check_edit(before: bytes, after: bytes, edit: Edit, reader: KeywordReader) -> None:
+    """Refuse a result in which anything but the planned keywords has changed."""
+    if picture_id(before) != picture_id(after):
+        raise UnreadableImage("ExifTool would have changed its picture")
+    old, new, planned = embedded_metadata(before), embedded_metadata(after), Packet(edit.packet)
+    # By content, since ExifTool respells some namespaces.
+    wanted, written = Counter(planned.content()), Counter(image_packet(new).content())
+    if lost := wanted - written:
+        raise UnreadableImage(f"ExifTool would have lost its field {min(lost)[0].lstrip('/')}")
+    if {path for path, _ in written - wanted} & {f"/{field.name}" for field in edit.fields}:
+        raise UnreadableImage("ExifTool could not take our keywords out of it")
+    if set(new.iptc) != set(old.iptc) - set(edit.iptc):
+        raise UnreadableImage("ExifTool would have changed its IPTC keywords")
+    if image_metadata(after, reader.separator, reader.encoding).problem:
+        raise UnreadableImage("ExifTool would have damaged its metadata")
+
+
+def _has_ours(metadata: Metadata) -> bool:
+    return bool(metadata.suggested) or metadata.in_image is not None
+
+
+def _require_writable(image: str) -> None:
+    if files.is_remote(image):
+        raise UnreadableImage("--embed writes to local files alone")
+    require_unmanaged(image)
+    if not os.access(image, os.W_OK):
+        raise UnreadableImage("is read-only")
+
+
+def _replace(image: str, before: bytes, after: bytes) -> None:
+    url, backup = files.to_url(image), files.to_url(image + BACKUP_SUFFIX)
+    if files.read_bytes(url) != before:
+        raise UnreadableImage("another program is changing it")
+    # An earlier backup is nearer to the original.
+    if not files.is_there(backup):
+        files.write_bytes(backup, before, like=url)
+        with files.file_errors():
+            times = os.stat(image)
+            os.utime(image + BACKUP_SUFFIX, ns=(times.st_atime_ns, times.st_mtime_ns))
+    files.write_bytes(url, after)

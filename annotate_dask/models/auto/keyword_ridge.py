@@ -1,0 +1,109 @@
+"""Keyword scores from one vector an image, by kernel ridge regression.
+
+What varies between collections and words is left to `annotate_dask.models.calibration`, which
+learns it from the out-of-fold scores.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_expit
+from toolz import identity
+
+from annotate_dask.models.auto.kernel_ridge import KernelRidge, kernel
+from annotate_dask.models.auto.landmarks import Landmarks, choose_landmarks
+from annotate_dask.models.labels import Examples
+from annotate_dask.numerics.arrays import Float32s, Float64s
+from annotate_dask.numerics.sharded import Sharded
+
+N_LANDMARKS = 4500
+#: Each landmark has a coefficient for each word, so a very large vocabulary gets fewer.
+MOST_COEFFICIENTS, FEWEST_LANDMARKS = 3 << 23, 512
+ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class KeywordRidge:
+    """
+    Attributes
+    ----------
+    landmarks : Landmarks
+    coefficients : (n_landmarks, n_words)
+    frequencies : (n_words,)
+        How many training images have each word.
+    penalty : float, or None if it was not chosen
+    """
+
+    landmarks: Landmarks
+    coefficients: Float32s
+    frequencies: Float64s
+    penalty: float | None = field(default=None, kw_only=True)
+
+    def chosen(self) -> dict[str, float]:
+        return {} if self.penalty is None else {"penalty": self.penalty}
+
+    def log_scores(self, vectors: NDArray[Any]) -> Float64s:
+        """(n_rows, n_words) logarithms of scores in (0, 1). A row's depend on that row alone."""
+        log_odds = np.empty((len(vectors), self.coefficients.shape[1]))
+        for start in range(0, len(vectors), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            log_odds[rows] = self._log_odds(self.landmarks.cosines(vectors[rows]))
+        return log_expit(log_odds)
+
+    def _log_odds(self, cosines: Float32s) -> NDArray[np.floating]:
+        """Under 0.05 a guess is mostly noise, and at about 0.4 the odds are even."""
+        guesses = kernel(cosines) @ self.coefficients
+        return 5 * guesses + 1.75 * np.arcsinh(guesses / 0.05) - 6.7
+
+
+def fit_keyword_ridge(
+    vectors: Sharded[Float32s],
+    examples: Sharded[Examples],
+    *,
+    seed: int,
+    n_landmarks: int = N_LANDMARKS,
+    is_partial: bool = False,
+) -> tuple[KeywordRidge, Sharded[Float64s]]:
+    """The model, and each part's out-of-fold log scores, (n_rows, n_words).
+
+    `vectors` are (n_rows, n_features), of any scale. If the lists are partial, the rows without
+    any label count a little too.
+    """
+    frequencies = examples.sum("count-words", _frequencies)
+    n_landmarks = min(n_landmarks, max(MOST_COEFFICIENTS // len(frequencies), FEWEST_LANDMARKS))
+    landmarks = choose_landmarks(vectors, examples, frequencies, n_landmarks, seed, is_partial)
+    shared = vectors.beside("ridge-share", identity, landmarks)
+    ridge, by_fold = KernelRidge(vectors, examples, shared, is_partial), []
+    for fold in range(ridge.n_folds):
+        without = shared, ridge.coefficients(without=fold), fold, ridge.n_folds
+        by_fold.append(vectors.map("ridge-hold-out", _scores_of_fold, examples, *without))
+    held_out = examples.map("ridge-hold-out", _joined, *by_fold)
+    (coefficients,), penalty = ridge.coefficients().gather(), ridge.penalty if is_partial else None
+    return KeywordRidge(landmarks, coefficients, frequencies, penalty=penalty), held_out
+
+
+def _frequencies(examples: Examples) -> Float64s:
+    return examples.labels.counts()[0]
+
+
+def _scores_of_fold(
+    vectors: Float32s,
+    examples: Examples,
+    landmarks: Landmarks,
+    coefficients: Float32s,
+    fold: int,
+    n_folds: int,
+) -> Float32s:
+    without = KeywordRidge(landmarks, coefficients, np.empty(0))
+    return without.log_scores(vectors[examples.folds(n_folds) == fold]).astype(np.float32)
+
+
+def _joined(examples: Examples, *by_fold: Float32s) -> Float64s:
+    log_scores = np.empty((len(examples), examples.labels.n_words))
+    for fold, own in enumerate(by_fold):
+        log_scores[examples.folds(len(by_fold)) == fold] = own
+    return log_scores

@@ -1,0 +1,1 @@
+"""Turning scores into probabilities, and probabilities into suggested words."""

@@ -1,0 +1,193 @@
+"""Calibration from partial lists, where a word that is left out is absent or merely not listed.
+
+A picture has a word with probability p = σ(slope × score + intercept), and then lists it at the
+word's own rate c. So a picture is an example with probability c p, and where the scores are highest
+the share of examples levels off at c. A word whose scores never get there is hard to see, and takes
+the rate of the others: all three numbers have Gaussian priors about means that all words share.
+
+Elkan and Noto, "Learning classifiers from only positive and unlabeled data", KDD 2008.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, log_expit, logit
+
+from annotate_dask.models.calibration.probabilities import (
+    Calibration,
+    average_precisions,
+    bins_for,
+    can_be_judged,
+    evidence,
+    fail,
+    precisions,
+)
+from annotate_dask.models.calibration.sigmoids import Sigmoids, Tally, tally_masks
+from annotate_dask.models.partial_labels import ABSENT, PRESENT, UNKNOWN, PartialLabels
+from annotate_dask.numerics.arrays import Float64s
+from annotate_dask.numerics.sharded import Sharded
+
+#: Of one word's log slope, intercept and logit of the rate, about their means.
+DEVIATIONS = np.array([0.25, 0.7, 0.6])
+#: Of those three means, and of how the first two change with the logarithm of frequency.
+POOLED_DEVIATIONS = np.array([0.1, 0.7, 1.5, 0.05, 0.3])
+USUAL_RATE = 0.6
+#: A word that is hard to see passes for one that is seldom listed. So a promise of precision counts
+#: each open label at this much lower log-odds.
+CAUTION = 0.65
+#: More than for complete lists: an easy word's rate comes out high, and its probabilities low.
+LEEWAY = 6.0
+_MOST_STEPS, _WORDS_AT_ONCE = 100, 512
+
+
+class _Counts(NamedTuple):
+    """Each (n_words, n_bins). An example is `sure` if a complete list has it, or else `listed`."""
+
+    sure: Float64s
+    absent: Float64s
+    listed: Float64s
+    unlisted: Float64s
+    unknown: Float64s
+
+    @property
+    def examples(self) -> Float64s:
+        return self.sure + self.listed
+
+    @property
+    def open(self) -> Float64s:
+        return self.unlisted + self.unknown
+
+    def filled_in(self, log_odds: Float64s) -> Tally:
+        """With each open label shared out by its `log_odds`."""
+        return Tally(
+            self.examples + self.open * expit(log_odds), self.absent + self.open * expit(-log_odds)
+        )
+
+    def of_words(self, chosen: NDArray[np.bool_]) -> _Counts:
+        return _Counts(*(side * chosen[:, None] for side in self))
+
+
+def fit_partial_calibration(
+    held_out: Sharded[Float64s],
+    labels: Sharded[PartialLabels],
+    passed_over: NDArray[np.bool_] | None = None,
+) -> Calibration:
+    """As `fit_calibration`. Its precisions count each open label by its probability."""
+    return held_out.total("calibrate", _count, labels).collect("calibrate", _from, passed_over)[0]
+
+
+def _from(counts: _Counts, passed_over: NDArray[np.bool_] | None) -> Calibration:
+    counts = counts if passed_over is None else counts.of_words(~passed_over)
+    is_learned = counts.examples.sum(axis=1) > 0
+    counts = counts.of_words(is_learned)
+    n_examples, bins = counts.examples.sum(axis=1), bins_for(len(is_learned))
+    commonness = np.log(np.maximum(n_examples, 2))
+    commonness -= commonness[is_learned].mean()
+    with_lists = counts.listed.sum() + counts.unlisted.sum() + 1
+    usual_rate = USUAL_RATE * with_lists / (with_lists + counts.unknown.sum())
+    # Out of fold, the only example of a word meets a model that has never seen that word.
+    fitted, rates = _fit(counts.of_words(n_examples > 1.5), commonness, usual_rate)
+    as_given = Tally(counts.examples, counts.absent + counts.open)
+    # A word that fails is taken to be no commoner than it is listed.
+    failed, (n_present, n_absent) = fail(as_given), (side.sum(axis=1) + 1 for side in as_given)
+    as_listed = np.log(n_present / n_absent) - fitted.slopes * (as_given.absent @ bins) / n_absent
+    intercepts = np.where(failed, as_listed, fitted.intercepts)
+    sigmoids = Sigmoids(np.where(is_learned, fitted.slopes, 1), intercepts * is_learned)
+
+    hidden = (sigmoids.log_odds(bins[:, None]) + np.log1p(-rates)).T
+    n_listed, n_missed = counts.listed.sum(axis=1), (counts.unlisted * expit(hidden)).sum(axis=1)
+    qualities = average_precisions(counts.filled_in(hidden))
+    return Calibration(
+        sigmoids,
+        precisions(counts.of_words(~failed).filled_in(hidden - CAUTION), sigmoids),
+        np.where(can_be_judged(as_given) & ~failed, qualities, np.nan),
+        n_listed / (n_listed + n_missed + 1),
+        failed,
+        LEEWAY,
+    )
+
+
+def _count(log_scores: Float64s, labels: PartialLabels) -> _Counts:
+    scores, states = evidence(log_scores), labels.states()
+    present, bins = states == PRESENT, bins_for(states.shape[1])
+    is_sure = np.where(present, labels.silences[labels.kinds], states) >= ABSENT
+    return _Counts(
+        *tally_masks(scores, present, is_sure, bins),
+        *tally_masks(scores, present, ~is_sure & (states != UNKNOWN), bins),
+        tally_masks(scores, present, states == UNKNOWN, bins).absent,
+    )
+
+
+def _fit(counts: _Counts, commonness: Float64s, usual_rate: float) -> tuple[Sigmoids, Float64s]:
+    """Fisher scoring, in which the words are coupled only through the five shared numbers."""
+    bins = bins_for(len(commonness))
+    # Slopes turn about the scores that matter, those of the examples, not about zero.
+    pivot = (counts.examples @ bins).sum() / max(counts.examples.sum(), 1)
+    used = np.any([side.any(axis=0) for side in counts], axis=0)
+    counts, scores = _Counts(*(side[:, used] for side in counts)), bins[used] - pivot
+    design = np.tile(np.eye(3, 5), (len(commonness), 1, 1))
+    design[:, [0, 1], [3, 4]] = commonness[:, None]
+    centre = np.array([0, pivot, logit(usual_rate)])
+    own_precision, pooled_precision = DEVIATIONS**-2, POOLED_DEVIATIONS**-2
+    runs = [slice(at, at + _WORDS_AT_ONCE) for at in range(0, len(design), _WORDS_AT_ONCE)]
+
+    def objective(pooled: Float64s, own: Float64s) -> tuple[float, Float64s, Float64s]:
+        theta = centre + design @ pooled + own
+        misfits, gradients, curvatures = zip(
+            *(_misfit(theta[w], _Counts(*(side[w] for side in counts)), scores) for w in runs),
+            strict=True,
+        )
+        prior = np.sum(own**2 @ own_precision) + pooled**2 @ pooled_precision
+        return sum(misfits) + prior / 2, np.concatenate(gradients), np.concatenate(curvatures)
+
+    pooled, own, length = np.zeros(5), np.zeros((len(design), 3)), 1.0
+    value, gradients, curvatures = objective(pooled, own)
+    for _ in range(_MOST_STEPS):
+        inverses, coupling = np.linalg.inv(curvatures + np.diag(own_precision)), curvatures @ design
+        alone = (inverses @ (gradients + own_precision * own)[..., None])[..., 0]
+        following = inverses @ coupling
+        shared = np.linalg.solve(
+            np.einsum("wai,waj->ij", design - following, coupling) + np.diag(pooled_precision),
+            np.einsum("wai,wa->i", design, gradients)
+            - np.einsum("wai,wa->i", coupling, alone)
+            + pooled_precision * pooled,
+        )
+        steps = length * shared, length * (alone - following @ shared)
+        if max(np.abs(step).max() for step in steps) < 1e-6:
+            break
+        tried = objective(pooled - steps[0], own - steps[1])
+        if tried[0] <= value:
+            pooled, own, length = pooled - steps[0], own - steps[1], min(2 * length, 1)
+            value, gradients, curvatures = tried
+        else:
+            length /= 4
+    log_slopes, intercepts, rates = (centre + design @ pooled + own).T
+    return Sigmoids(np.exp(log_slopes), intercepts - np.exp(log_slopes) * pivot), expit(rates)
+
+
+def _misfit(theta: Float64s, counts: _Counts, scores: Float64s) -> tuple[float, Float64s, Float64s]:
+    """The negative log-likelihood, with each word's gradient (3,) and Fisher information (3, 3)."""
+    log_slopes, intercepts, rate_logits = np.clip(theta, -20, 20).T[..., None]
+    turned, rates = np.exp(log_slopes) * scores, expit(rate_logits)
+    log_p, log_not = log_expit(turned + intercepts), log_expit(-turned - intercepts)
+    p, q = np.exp(log_p), np.exp(log_not)
+    unseen = expit(-rate_logits) + rates * q
+    misfit = -np.sum(
+        counts.examples * log_p
+        + counts.absent * log_not
+        + counts.listed * log_expit(rate_logits)
+        + counts.open * np.log(unseen)
+    )
+    by_log_odds = np.stack([turned, np.ones_like(p), np.zeros_like(p)], axis=1)
+    by_log_chance = np.stack([turned * q, q, np.broadcast_to(1 - rates, p.shape)], axis=1)
+    odds = rates * p / unseen
+    terms = (
+        (by_log_odds, counts.absent * p - counts.sure * q, (counts.sure + counts.absent) * p * q),
+        (by_log_chance, counts.open * odds - counts.listed, (counts.listed + counts.open) * odds),
+    )
+    gradients = np.sum([(by * slope[:, None]).sum(axis=2) for by, slope, _ in terms], axis=0)
+    curvatures = np.sum([(by * bend[:, None]) @ by.swapaxes(1, 2) for by, _, bend in terms], axis=0)
+    return float(misfit), gradients, curvatures

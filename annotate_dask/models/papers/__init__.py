@@ -1,0 +1,1 @@
+"""The models of the two papers, on plain arrays."""

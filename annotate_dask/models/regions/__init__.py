@@ -1,0 +1,1 @@
+"""The parts of the default model that say where in a picture a word is."""

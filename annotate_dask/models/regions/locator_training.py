@@ -1,0 +1,240 @@
+"""Learning how words look, from the keywords of whole pictures.
+
+A first guess at each word's patches comes from its name, or else from its examples' mean patch.
+Then, in turns, a word's look becomes the discriminant between its patches and the rest of the same
+pictures, and the `Locator` shares out the patches anew. Every token knows what its whole picture
+shows, so only that contrast within pictures tells a cow from the grass beside it. No absence is
+needed, and so a few yes answers are enough.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+
+from annotate_dask.models.labels import Examples
+from annotate_dask.models.regions.locator import (
+    USUAL_BACKDROP,
+    Locator,
+    Words,
+    share_of_peak,
+    with_background,
+)
+from annotate_dask.models.regions.patch_grid import Patches, View
+from annotate_dask.numerics.arrays import Float32s, Float64s, unit_rows
+from annotate_dask.numerics.sharded import Sharded, uniform
+
+Reader = Callable[[Sequence[int]], list[Patches]]
+
+N_ROUNDS = 3
+#: About this many pictures are sampled, unless more are needed for a few of every word.
+N_PICTURES, FEWEST_EXAMPLES = 1200, 6
+#: The sample stays in memory. A word that it leaves out is found by its name alone.
+MOST_PICTURES = 4000
+#: In units of the mean variance of a token.
+SHRINKAGE = 3.0
+#: What a word is told from: the rest of its own pictures, and for the remainder the usual patch.
+OWN_CONTRAST = 0.85
+#: A word is the subject of its pictures if what sets their middle apart from their border is this
+#: much stronger in them than in others. Sky and grass are not.
+SUBJECT_GAPS, PEAK_SHARE = (0.05, 0.13), 0.05
+#: The cues' weights were fitted down to this. Under it, the background would eat into objects.
+LEAST_COVERAGE = -1.0
+
+
+class _Example(NamedTuple):
+    patches: Patches
+    words: NDArray[np.intp]
+
+
+class _Shares(NamedTuple):
+    """Sums over the examples. The first five have a row for each word."""
+
+    inside: Float64s
+    outside: Float64s
+    weight: Float64s
+    area: Float64s
+    border: Float64s
+    subject: Float64s
+    coverages: Float64s
+
+
+def fit_locator(
+    readers: Sharded[Reader],
+    examples: Sharded[Examples],
+    usual: Sharded[list[Patches]],
+    names: Float32s,
+    trusts: Float32s,
+    backdrops: Float32s,
+    *,
+    seed: int = 0,
+    n_rounds: int = N_ROUNDS,
+) -> Locator:
+    """A reader gives the patches of some rows of its part. `usual` are any pictures at all."""
+    n_usual, centre, within, between = usual.sum("patch-moments", _moments)
+    centre, within = np.asarray(centre / n_usual, np.float32), within / n_usual
+    variance = max(np.trace(within) + between / n_usual - centre @ centre, 1e-6) / len(centre)
+    whitening = linalg.inv(within + SHRINKAGE * variance * np.eye(len(centre)))
+    words = Words.unseen(names, np.asarray(trusts, np.float32), len(centre))
+    locator = Locator.unseen(words, centre, backdrops).without_backdrops_like(names)
+    if not len(examples) or not (frequencies := examples.sum("count-words", _frequencies)).any():
+        return locator
+
+    sample = readers.map(
+        "read-patches", _draw, examples, frequencies, _quota(examples, frequencies), seed
+    )
+    counts, first_looks = _first_looks(sample, usual, n_usual, centre, len(names))
+    locator = replace(locator, words=replace(words, looks=first_looks))
+    for turn in range(n_rounds + 1):
+        shares = sample.sum("share-patches", _shares, locator, turn == 0)
+        if turn == 0:
+            coverages = (4 * shares.coverages[:2] / shares.coverages[2] - 2).clip(LEAST_COVERAGE)
+            locator = replace(locator, coverages=coverages.astype(np.float32))
+        locator = _refitted(locator, shares, counts, whitening, within)
+    return locator
+
+
+def _refitted(
+    locator: Locator, shares: _Shares, counts: Float64s, whitening: Float64s, within: Float64s
+) -> Locator:
+    inside, outside = (side / np.maximum(shares.weight, 1e-9)[:, None] for side in shares[:2])
+    outside = OWN_CONTRAST * outside + (1 - OWN_CONTRAST) * locator.centre
+    looks = (inside - outside) @ whitening
+    looks /= np.maximum(np.vecdot(inside - outside, looks), 1e-9)[:, None]
+    subject = shares.subject @ whitening
+    subject /= np.sqrt(subject @ within @ subject + 1e-18)
+    is_seen = counts > 0
+    reaches = is_seen * ((shares.border + 0.05) / (shares.area + 0.1) - 0.7)
+    words = replace(
+        locator.words,
+        looks=_planes(looks, outside) * is_seen[:, None],
+        reaches=reaches.astype(np.float32),
+    )
+    return replace(locator, words=words, subject=_planes(subject[None], locator.centre[None])[0])
+
+
+def _first_looks(
+    sample: Sharded[list[_Example]],
+    usual: Sharded[list[Patches]],
+    n_usual: int,
+    centre: Float32s,
+    n_words: int,
+) -> tuple[Float64s, Float32s]:
+    """With each word's number of examples in the sample."""
+    counts, *sums = sample.sum("mean-patches", _means, n_words, len(centre))
+    whole, border = (own / np.maximum(counts, 1)[:, None] for own in sums)
+    middle = unit_rows(whole - border)
+    in_examples = sample.sum("subjects", _own_peaks, middle) / np.maximum(counts, 1)
+    gaps = in_examples - usual.sum("subjects", _usual_peaks, middle) / n_usual
+    is_subject = np.interp(gaps, SUBJECT_GAPS, (0, 1))[:, None]
+    looks = is_subject * middle + (1 - is_subject) * unit_rows(whole - centre)
+    return counts, _planes(looks, is_subject * border + (1 - is_subject) * centre)
+
+
+def _shares(part: list[_Example], locator: Locator, is_first: bool) -> _Shares:
+    n_words, width = len(locator.words.trusts), len(locator.centre)
+    shapes = [(n_words, width)] * 2 + [(n_words,)] * 3 + [(width,), (3,)]
+    sums = _Shares(*map(np.zeros, shapes))
+    for patches, own in part:
+        view, words, border = View(patches, locator.centre), locator.words[own], patches.on_border
+        if is_first:
+            chances, is_named = _first_guess(locator, view, words)
+            sums.coverages[:] += is_named[border].mean(), 1 - chances[border, 0].mean(), 1
+        else:
+            chances = locator.chances(view, words, np.ones(len(own)))
+        inside, directions = chances[:, 1:] + 1e-6, view.directions
+        # Between giving each picture one vote, and each patch.
+        weight = np.sqrt(inside.sum(axis=0))
+        for total, share in ((sums.inside, inside), (sums.outside, 1.00001 - inside)):
+            total[own] += (share * weight / share.sum(axis=0)).T @ directions
+        sums.weight[own] += weight
+        sums.area[own] += inside.mean(axis=0)
+        sums.border[own] += inside[border].mean(axis=0)
+        centred = directions - directions.mean(axis=0)
+        sums.subject[:] += inside.sum(axis=1) @ centred / np.sqrt(inside.sum() + 1)
+    return sums
+
+
+def _first_guess(locator: Locator, view: View, words: Words) -> tuple[Float32s, NDArray[np.bool_]]:
+    """The chances, and the patches that match some name better than they do the backdrops."""
+    match, backdrop = locator.match_and_backdrop(view, words)
+    look = view.among_alike(view.directions @ words.looks[:, :-1].T + words.looks[:, -1])
+    look, trusts = share_of_peak(look, 1e-9), words.trusts
+    by_name, by_look = 2 * (match + look) - 0.7 * match.max(axis=0) - 2.5, 10 * (look - 0.45)
+    is_named = (trusts * match - backdrop).max(axis=1) > USUAL_BACKDROP
+    return with_background(trusts * by_name + (1 - trusts) * by_look), is_named
+
+
+def _planes(directions: NDArray[Any], zeros: NDArray[Any]) -> Float32s:
+    return np.column_stack([directions, -np.vecdot(directions, zeros)]).astype(np.float32)
+
+
+def _moments(part: list[Patches]) -> tuple[int, Any, Any, float]:
+    """Sums of the pictures' mean patches, of the covariances about those, and of their squares."""
+    means, within = [], 0
+    for directions in (patches.directions for patches in part):
+        means.append(directions.mean(axis=0, dtype=np.float64))
+        centred = directions - means[-1].astype(np.float32)
+        within += (centred.T @ centred).astype(np.float64) / len(centred)
+    return len(part), sum(means), within, float(np.square(means).sum())
+
+
+def _means(part: list[_Example], n_words: int, width: int) -> tuple[Float64s, Float64s, Float64s]:
+    counts, (whole, border) = np.zeros(n_words), np.zeros((2, n_words, width))
+    for patches, words in part:
+        directions = patches.directions
+        counts[words] += 1
+        whole[words] += directions.mean(axis=0)
+        border[words] += directions[patches.on_border].mean(axis=0)
+    return counts, whole, border
+
+
+def _peaks(patches: Patches, directions: Float32s) -> Float32s:
+    return np.quantile(patches.directions @ directions.T, 1 - PEAK_SHARE, axis=0)
+
+
+def _own_peaks(part: list[_Example], directions: Float32s) -> Float64s:
+    sums = np.zeros(len(directions))
+    for patches, words in part:
+        sums[words] += _peaks(patches, directions[words])
+    return sums
+
+
+def _usual_peaks(part: list[Patches], directions: Float32s) -> Float64s:
+    return np.sum([_peaks(patches, directions) for patches in part], axis=0, dtype=np.float64)
+
+
+def _frequencies(examples: Examples) -> Float64s:
+    return examples.labels.counts()[0]
+
+
+def _rarities(examples: Examples, frequencies: Float64s) -> Float64s:
+    """One over the number of examples of each picture's rarest word, or 0 if it has none."""
+    rarities, (rows, words) = np.zeros(len(examples)), examples.labels.present.nonzero()
+    np.maximum.at(rarities, rows, 1 / frequencies[words])
+    return rarities
+
+
+def _quota(examples: Sharded[Examples], frequencies: Float64s) -> float:
+    """A picture is sampled with the chance of this times its rarity."""
+    quotas = np.geomspace([1e-3, FEWEST_EXAMPLES], [FEWEST_EXAMPLES, N_PICTURES], 60).ravel()
+    sizes = examples.sum("size-sample", _sample_sizes, frequencies, quotas)
+    allowed = np.where(quotas <= FEWEST_EXAMPLES, MOST_PICTURES, N_PICTURES)
+    return float(quotas[sizes <= allowed].max(initial=quotas[0]))
+
+
+def _sample_sizes(examples: Examples, frequencies: Float64s, quotas: Float64s) -> Float64s:
+    return np.minimum(np.outer(quotas, _rarities(examples, frequencies)), 1).sum(axis=1)
+
+
+def _draw(
+    read: Reader, examples: Examples, frequencies: Float64s, quota: float, seed: int
+) -> list[_Example]:
+    rows = np.flatnonzero(uniform(examples.keys, seed) < quota * _rarities(examples, frequencies))
+    words = (np.flatnonzero(own) for own in examples.labels[rows].dense()[0])
+    return list(map(_Example, read(rows.tolist()), words))

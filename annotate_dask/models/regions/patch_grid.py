@@ -1,0 +1,89 @@
+"""One picture as a grid of patches, and the ways in which its patches support each other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from annotate_dask.models.auto.text_matches import UNIT
+from annotate_dask.numerics.arrays import Float32s, unit_rows
+
+#: Patches whose cosine is lower by this much count e times less: for a look, for a match with a
+#: text, and for neighbours, which also count less with their distance in patches.
+LOOK_SPREAD, MATCH_SPREAD, NEIGHBOUR_SPREAD, NEIGHBOURHOOD = 0.08, 0.104, 0.2, 2.5
+
+
+@dataclass(frozen=True)
+class Patches:
+    """
+    Attributes
+    ----------
+    tokens : (rows * columns, width) int8
+    grid : (rows, columns)
+    regions, region_map : (n_regions, width) and (side * side,), or None without language
+    """
+
+    tokens: NDArray[np.int8]
+    grid: tuple[int, int]
+    regions: NDArray[np.int8] | None = None
+    region_map: NDArray[np.uint8] | None = None
+
+    @property
+    def directions(self) -> Float32s:
+        return unit_rows(self.tokens)
+
+    @property
+    def on_border(self) -> NDArray[np.bool_]:
+        border = np.ones(self.grid, bool)
+        border[1:-1, 1:-1] = False
+        return border.ravel()
+
+
+class View:
+    """All maps are (n_patches, n). `centre` is the direction of the usual patch."""
+
+    def __init__(self, patches: Patches, centre: Float32s) -> None:
+        self.patches, self.directions = patches, patches.directions
+        centred = unit_rows(self.directions - centre)
+        self._cosines = centred @ centred.T
+
+    def among_alike(self, values: Float32s) -> Float32s:
+        return self._alike @ values
+
+    def among_neighbours(self, values: Float32s) -> Float32s:
+        return self._neighbours @ values
+
+    def matches(self, texts: Float32s) -> Float32s:
+        """The text network's regions are coarse, and get their shape from the patches."""
+        regions, places = self.patches.regions, self.patches.region_map
+        if regions is None or places is None or not len(texts):
+            return np.zeros((len(self.directions), len(texts)), np.float32)
+        squares = (texts @ unit_rows(regions).T / UNIT)[:, places]
+        side = round(len(places) ** 0.5)
+        on_grid = [resize(own.reshape(side, side), self.patches.grid).ravel() for own in squares]
+        return softmax(self._cosines / MATCH_SPREAD, axis=1) @ np.transpose(on_grid)
+
+    def likeness_to_best(self, merits: Float32s) -> Float32s:
+        """Each patch's cosine to the best ones, without what all of the picture's share."""
+        own = unit_rows(self.directions - self.directions.mean(axis=0))
+        return own @ unit_rows(softmax(merits, axis=0).T @ own).T
+
+    @cached_property
+    def _alike(self) -> Float32s:
+        return softmax(self._cosines / LOOK_SPREAD, axis=1)
+
+    @cached_property
+    def _neighbours(self) -> Float32s:
+        places = np.indices(self.patches.grid, np.float32).reshape(2, -1) / NEIGHBOURHOOD
+        squares = sum(np.square(np.subtract.outer(axis, axis)) for axis in places)
+        return softmax(self._cosines / NEIGHBOUR_SPREAD - squares / 2, axis=1)
+
+
+def resize(values: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    return cv2.resize(values, (shape[1], shape[0]), interpolation=cv2.INTER_LINEAR)

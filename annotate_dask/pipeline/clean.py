@@ -1,0 +1,102 @@
+"""The command `clean`: free all that is unused, and erase the photos that have left the store."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from annotate_dask.pipeline import erase as erasing
+from annotate_dask.pipeline import free_unused
+from annotate_dask.pipeline.traces import Traces, find_traces
+from annotate_dask.pipeline.work import Work
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage import Store, versions
+from annotate_storage.lock import require_no_reader
+from annotate_storage.schema import FORMAT
+
+
+@dataclass
+class Cleaned:
+    """What `clean` did, or would do: the bytes that it `freed` by path, and what it `erased`."""
+
+    erased: Traces
+    freed: dict[str, int] = field(default_factory=dict)
+
+
+def clean(
+    store: Store,
+    keep: int,
+    *,
+    dry_run: bool = False,
+    erase: Callable[[Work], object] = erasing.erase,
+) -> Cleaned:
+    """Keep each model's `keep` newest versions and the one in service, and remove the rest.
+
+    If photos have left the store, then so do all versions that knew them, and the models in
+    service are trained again. `erase` does that part, which is the only one that needs free room
+    or much computing.
+    """
+    snapshot = Snapshot(store)
+    snapshot.require_store()
+    if dry_run:
+        traces = find_traces(snapshot)
+        return Cleaned(traces, _sizes(store, _unused(snapshot, 0 if traces.in_models else keep)))
+    with ExitStack() as stack:
+        freed: dict[str, int] = {}
+        work = _lock_making_room(stack, snapshot, keep, freed)
+        snapshot = Snapshot(store)
+        require_no_reader(store)
+        traces = find_traces(snapshot)
+        keep = 0 if traces.in_models else keep
+        freed |= _free(store, _unused(snapshot, keep))
+        # Writing a store anew in today's format also drops what older ones kept needlessly.
+        if work and (traces or snapshot.manifest.format < FORMAT):
+            erase(work)
+            require_no_reader(store)
+            freed |= _free(store, _unused(Snapshot(store), keep))
+        if work:
+            erasing.erase_mentions(Snapshot(store))
+    return Cleaned(traces, freed)
+
+
+def _lock_making_room(
+    stack: ExitStack, snapshot: Snapshot, keep: int, freed: dict[str, int]
+) -> Work | None:
+    """Lock the store until the `stack` closes. Return None if there is no room and nothing to do.
+
+    The lock is a file, so on a full disk something has to go first. No other writer can start
+    before that, either.
+    """
+    store = snapshot.store
+    while True:
+        try:
+            return stack.enter_context(Work(store, "clean").locked())
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            require_no_reader(store)
+            if unused := _unused(snapshot := Snapshot(store), keep):
+                freed |= _free(store, unused[:1])
+            elif find_traces(snapshot):
+                raise
+            else:
+                return None
+
+
+def _unused(snapshot: Snapshot, keep: int) -> list[str]:
+    store = snapshot.store
+    kept = free_unused.kept_versions(snapshot, versions.all_cards(store), keep)
+    return free_unused.unused_records(snapshot, kept, keep_spare_shards=False)
+
+
+def _sizes(store: Store, paths: list[str]) -> dict[str, int]:
+    return {path: int(store.fs.du(store.url(path))) for path in paths}
+
+
+def _free(store: Store, paths: list[str]) -> dict[str, int]:
+    sizes = _sizes(store, paths)
+    for path in paths:
+        free_unused.remove(store, path)
+    return sizes

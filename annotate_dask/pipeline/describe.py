@@ -1,0 +1,163 @@
+"""Describing the pictures that the store does not have yet, one shard a task."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from annotate_dask.cluster.base import Cut
+from annotate_dask.errors import UnreadableImage
+from annotate_dask.features.batch import Batch
+from annotate_dask.features.describer import Describer
+from annotate_dask.images.decode import Picture, decode_again
+from annotate_dask.io.files import read_bytes
+from annotate_dask.io.isolation import isolated
+from annotate_dask.numerics.arrays import Pixels
+from annotate_dask.pipeline.prepare_features import distinct_pictures
+from annotate_dask.pipeline.request import Request
+from annotate_dask.pipeline.scan import Scan
+from annotate_dask.pipeline.work import Work
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage.catalogue import Catalogue
+from annotate_storage.keys import picture_keys
+from annotate_storage.schema import Skipped
+from annotate_storage.shards import FOLDER, Shard
+from annotate_storage.store import Damaged
+from annotate_storage.tables import among, as_table, rows_of, where
+
+
+def describe(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> tuple[Snapshot, Scan]:
+    """Give all pictures the snapshot's descriptors, and name the files that cannot be decoded."""
+    features, listed = snapshot.manifest.features, snapshot.catalogue.shard_names
+    # This is cheap enough for every run, unlike reading them all.
+    for name in listed - set(work.store.children(FOLDER)):
+        raise Damaged(work.store, f"{FOLDER}/{name}", "it is missing")
+    catalogue = snapshot.catalogue.with_finished_shards(features, work.shard_prefix)
+    sure = listed if features == request.base.manifest.features else set()
+    unsure = (Shard(work.store, name) for name in catalogue.shard_names - sure)
+    lacking = catalogue.pictures[
+        among(catalogue.pictures.shard, [s.name for s in unsure if s.lacks(features)])
+    ]
+    everyone = scan.with_other_files(catalogue)
+    wanted = set(lacking.shard[among(lacking.picture, everyone.picture)] if len(lacking) else ())
+    useless = list(set(lacking.shard) - wanted)
+
+    new = scan.files[["picture", "url"]].iloc[in_turn(scan, catalogue)]
+    with work.cluster.progress.stage("describe"):
+        add_descriptors(work, features, wanted, everyone)
+        problems = describe_new(work, features, new, request.settings.shard_size, work.shard_prefix)
+    del new
+    pictures = catalogue.with_finished_shards(features, work.shard_prefix).pictures
+    pictures = where(pictures, ~among(pictures.shard, useless))
+
+    files = scan.files
+    if (failed := among(files.picture, list(problems))).any():
+        problem = files.problem.mask(failed, files.picture[failed].map(problems))
+        files = files.assign(problem=problem, picture=files.picture.mask(failed))
+    unreadable = files[files.picture.isna()]
+    work.run.images = len(files) - len(unreadable)
+    work.run.skipped = [Skipped(image=f.image, reason=f.problem) for f in unreadable.itertuples()]
+    return snapshot.replace(catalogue.replace(pictures=pictures)), replace(scan, files=files)
+
+
+def in_turn(scan: Scan, catalogue: Catalogue) -> NDArray[np.intp]:
+    """A file of each picture that has no shard: those with keywords first, and then by id."""
+    rows = np.flatnonzero(scan.files.picture.notna())
+    keys = picture_keys(scan.files.picture.dropna())
+    if not (is_new := ~catalogue.is_described(keys)).any():
+        return rows[:0]
+    rows, keys = rows[is_new], keys[is_new]
+    order = np.lexsort((keys, ~scan.source.has_keywords()[rows]))
+    return rows[order[~pd.Index(keys[order]).duplicated()]]
+
+
+def describe_new(
+    work: Work, features: str, files: pd.DataFrame, shard_size: int | None = None, prefix: str = ""
+) -> dict[str, str]:
+    """Into shards of at most `shard_size`, or into one. Returns why some could not be read."""
+    table = as_table(files[["picture", "url"]])
+    cuts = work.cluster.cut(len(table), shard_size) if shard_size else [slice(0, len(table))]
+    parts = Cut(cuts, lambda rows: list(rows_of(table[rows])), lambda rows: rows.stop - rows.start)
+    problems: dict[str, str] = {}
+    for failed in work.cluster.stream(
+        "describe", _describe, parts, Describer(work.store, features), prefix
+    ):
+        problems |= failed
+    work.run.described += len(table) - len(problems)
+    return problems
+
+
+def add_descriptors(
+    work: Work, features: str, shards: Collection[str], files: pd.DataFrame
+) -> None:
+    """Those that stored shards lack."""
+    urls = dict(distinct_pictures(files)[["picture", "url"]].to_numpy().tolist()) if shards else {}
+    tasks = []
+    for shard in (Shard(work.store, name) for name in sorted(shards)):
+        own = {one.picture: urls.get(one.picture) for one in shard.pictures}
+        tasks.append(_Addition(shard.name, Describer(work.store, shard.lacks(features)), own))
+    unread = sum(work.cluster.stream("describe", _add, tasks))
+    work.run.described += sum(map(len, tasks))
+    if unread:
+        work.note(f"{unread:,} images were out of reach, and were described from their previews.")
+
+
+@dataclass(frozen=True)
+class _Addition:
+    shard: str
+    describer: Describer
+    urls: Mapping[str, str | None]
+
+    def __len__(self) -> int:
+        return len(self.urls)
+
+
+def _describe(todo: Sequence[tuple[str, str]], describer: Describer, prefix: str) -> dict[str, str]:
+    problems = {}
+
+    def decoded() -> Iterator[tuple[str, Picture]]:
+        for (picture, _), data in zip(todo, _read_ahead([url for _, url in todo]), strict=True):
+            try:
+                yield picture, _decode(picture, data.result(), describer)
+            except UnreadableImage as error:
+                problems[picture] = str(error)
+
+    if pictures := list(describer.describe(decoded())):
+        ids = [one.sized.picture for one in pictures]
+        describer.write(Shard.of(describer.store, ids, prefix), pictures)
+    return problems
+
+
+def _add(task: _Addition) -> int:
+    """Returns for how many files the preview had to stand in."""
+    describer, shard = task.describer, Shard(task.describer.store, task.shard)
+    batch, unread = Batch.of_shard(shard, describer.features), []
+
+    def pixels(picture: str, url: str | None, preview: Pixels) -> Pixels:
+        try:
+            return _decode(picture, read_bytes(url), describer).rgb if url else preview
+        except UnreadableImage:
+            unread.append(url)
+            return preview
+
+    photos = map(pixels, task.urls, task.urls.values(), batch.previews())
+    rows = describer.describe_again(zip(photos, batch.segment_maps(), strict=True))
+    describer.write_descriptors(shard, list(rows))
+    return len(unread)
+
+
+def _read_ahead(urls: Sequence[str]) -> Iterator[Future[bytes]]:
+    """The next file comes from its disk or server while this one is worked on."""
+    with ThreadPoolExecutor(1) as thread:
+        reads = chain((thread.submit(read_bytes, url) for url in urls), [Future[bytes]()])
+        yield from (read for read, _ in pairwise(reads))
+
+
+def _decode(picture: str, data: bytes, describer: Describer) -> Picture:
+    return isolated(decode_again, data, picture, describer.decode_size)

@@ -1,0 +1,99 @@
+"""Rebuilding the parts of a store that hold traces of photos which have left it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from annotate_dask.keywords import last_name
+from annotate_dask.pipeline import compare, index, rewrite_shards, train
+from annotate_dask.pipeline.traces import Traces, find_traces
+from annotate_dask.pipeline.work import Work
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage import catalogue, runs
+from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
+from annotate_storage.schema import WORDS, Run
+from annotate_storage.shards import Shard
+from annotate_storage.tables import among, frame
+
+
+def erase(work: Work) -> None:
+    """Publish the store without its `Traces`. What held them is then unused, and can be freed."""
+    snapshot = Snapshot(work.store)
+    traces = find_traces(snapshot)
+    _drop_answers(snapshot, traces)
+    snapshot = work.stage("erase", _without_traces, work, snapshot, traces)
+    if traces.in_models:
+        snapshot = _learn_again(work, snapshot)
+    for name in traces.shards:
+        Shard(work.store, name).mark_as_erased()
+    work.run.removed = len(traces.pictures)
+    work.publish(snapshot)
+
+
+def erase_mentions(snapshot: Snapshot) -> None:
+    """Take the names of files that have left out of past runs' records, and remove old drafts."""
+    store, files = snapshot.store, snapshot.catalogue.files
+    still_skipped, sources = set(files.image[files.picture.isna()]), snapshot.sources.locations
+    for run in list(runs.latest_runs(store)):
+        # Notes and errors are free text. The reason of a failure that still stands is of use.
+        is_over = run.id < (snapshot.manifest.last_run or "") or run.source not in sources
+        anonymous = {
+            "source": run.source if run.source in sources else "",
+            "skipped": [one for one in run.skipped if one.image in still_skipped],
+            "notes": [],
+            "error": run.error and ("its reason has been erased" if is_over else run.error),
+        }
+        if (erased := Run.model_validate(run.model_dump() | anonymous)) != run:
+            runs.write_run(store, erased)
+    # A writer that was killed leaves the hidden draft of the file that it was writing.
+    for folder in (catalogue.PARTS, runs.FOLDER) if store.is_local else ():
+        for draft in Path(store.url(folder)).glob(".*"):
+            draft.unlink()
+
+
+def _drop_answers(snapshot: Snapshot, traces: Traces) -> None:
+    """Drop what people said of the words that go.
+
+    Their answers on other words stay, in case the pictures come back. Those hold only a hash.
+    """
+    for journal in (DECISIONS, CHECKS, WORD_EDITS):
+        journal.drop(snapshot.store, lambda rows: _is_of_an_erased_word(rows, traces))
+
+
+def _is_of_an_erased_word(rows: pd.DataFrame, traces: Traces) -> NDArray[np.bool_]:
+    return np.array([last_name(keyword) in traces.words for keyword in rows.keyword], bool)
+
+
+def _without_traces(work: Work, snapshot: Snapshot, traces: Traces) -> Snapshot:
+    old = snapshot.catalogue
+    staying = old.replace(
+        pictures=old.pictures[~among(old.pictures.picture, list(traces.pictures))],
+        given=old.given[among(old.given.picture, old.readable.picture)],
+        words=old.words[~_is_of_an_erased_word(old.words, traces)],
+    )
+    snapshot = snapshot.replace(staying)
+    # This gives the remaining words today's parents, since their old ones may have gone.
+    words = frame(WORDS, snapshot.labels().vocabulary.rows())
+    snapshot = snapshot.replace(staying.replace(words=words))
+    return rewrite_shards.rewrite_shards(
+        work, snapshot, traces.shards, snapshot.settings.shard_size
+    )
+
+
+def _learn_again(work: Work, snapshot: Snapshot) -> Snapshot:
+    """From scratch, since a warm start would carry over what the last version had learned."""
+    names, last_trained = list(snapshot.manifest.models), snapshot.manifest.last_trained
+    snapshot = snapshot.replace(
+        likeness=None, vectors=None, index=None, models={}, newest={}, expects_loss=False
+    )
+    if len(snapshot.catalogue.readable):
+        snapshot = work.stage("compare pictures", compare.compare_pictures, work, snapshot)
+        snapshot = train.train_again(work, snapshot, names)
+    trained = [name for name in last_trained if name in snapshot.manifest.models]
+    snapshot = snapshot.replace(last_trained=trained)
+    work.stage("score", index.score, work, snapshot)
+    return work.stage("index", index.build_index, work, snapshot)

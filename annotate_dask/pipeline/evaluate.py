@@ -1,0 +1,155 @@
+"""Scoring models against a source's keywords and masks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annotate_dask.annotators.base import Inputs
+from annotate_dask.evaluation.region_metrics import confusion
+from annotate_dask.evaluation.results import Evaluation, ModelResult
+from annotate_dask.features.batch import Batch, places
+from annotate_dask.keywords import distinct, human_keywords, normalise
+from annotate_dask.labels.word_list import WordList
+from annotate_dask.numerics.arrays import Float64s
+from annotate_dask.pipeline.request import Request
+from annotate_dask.pipeline.scan import Scan
+from annotate_dask.pipeline.work import Work
+from annotate_dask.snapshot.collection import Collection
+from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.snapshot.thresholds import thresholds
+from annotate_dask.sources.datasets.masks import read_mask
+from annotate_dask.sources.listing import Entry
+
+PICTURES_PER_TASK = 256
+BACKGROUND = "background"
+
+
+@dataclass(frozen=True)
+class _Task:
+    number: int
+    batch: Batch
+    masks: list[str | None]
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+
+class _Scored(NamedTuple):
+    probabilities: Float64s
+    order: Float64s
+    confusion: NDArray[np.int64]
+
+
+def evaluate(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Evaluation:
+    classes, snapshot = (
+        request.check_keywords(scan.source),
+        snapshot.replace(settings=request.remembered),
+    )
+    files = scan.files.assign(entry=list(scan.source.entries)).dropna(subset="picture")
+    files = files.merge(snapshot.catalogue.pictures, on="picture").sort_values(["shard", "row"])
+    names = snapshot.labels().vocabulary.names
+    entries = [
+        entry._replace(
+            keywords=distinct(n for k in human_keywords(entry.keywords) for n in names(k))
+        )
+        for entry in files.entry
+    ]
+    everyone = Batch(work.store, snapshot.manifest.features, places(files))
+    tasks = [
+        _Task(i, everyone.of(everyone.places[rows]), [entry.mask for entry in entries[rows]])
+        for i, rows in enumerate(work.cluster.cut(len(entries), PICTURES_PER_TASK))
+    ]
+    models = {model: snapshot.words(model) for model in map(snapshot.model, request.models)}
+    collection, precision = Collection(snapshot), request.settings.precision
+    least = {model: thresholds(collection, model, precision) for model in models}
+    as_classes = {model: _as_classes(words, classes) for model, words in models.items()}
+    with work.cluster.progress.stage("evaluate"):
+        done = dict(
+            work.cluster.stream("evaluate", _evaluate, tasks, as_classes, least, len(classes))
+        )
+
+    results, was_trained_on = [], np.zeros(len(files), bool)
+    given = distinct(word for entry in entries for word in entry.keywords)
+    blank_is_none = request.settings.blank_keywords == "none"
+    listed = np.array([bool(e.keywords) or e.all_ticked or blank_is_none for e in entries])
+    for i, (model, words) in enumerate(models.items()):
+        *scores, confusions = zip(*(done[task.number][i] for task in tasks), strict=True)
+        probabilities, order = map(np.concatenate, scores)
+        truth, counts = _truth(entries, words), np.sum(confusions, axis=0)
+        results.append(
+            ModelResult(
+                model.card,
+                truth,
+                listed,
+                probabilities,
+                order,
+                counts,
+                least[model],
+                _background(words, classes),
+            )
+        )
+        if unknown := sorted(normalise(word) for word in given if not words.has(word)):
+            work.note(
+                f"{len(unknown)} of this source's words were never learned, and count in no "
+                f"keyword figure: {_some(unknown)}"
+            )
+        was_trained_on |= model.scores.held_out.has(files.picture)
+    if seen := sorted(files.image[was_trained_on]):
+        work.note(
+            f"Warning: {len(seen)} of these {len(entries)} images were also trained on, which "
+            f"flatters the figures: {_some(seen)}"
+        )
+    work.record_seconds()
+    return Evaluation(scan.source.location, entries, everyone, classes, results, seen, work.run)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + ", …" * (len(names) > 3)
+
+
+def _truth(entries: Sequence[Entry], words: WordList) -> NDArray[np.bool_]:
+    truth = np.zeros((len(entries), len(words)), bool)
+    for row, entry in enumerate(entries):
+        truth[row, [n for n in map(words.number, entry.keywords) if n is not None]] = True
+    return truth
+
+
+def _background(words: WordList, classes: Sequence[str]) -> int:
+    """The masks' value for what no word names, or 0."""
+    names = list(map(normalise, classes))
+    return names.index(BACKGROUND) + 1 if BACKGROUND in names and not words.has(BACKGROUND) else 0
+
+
+def _as_classes(words: WordList, classes: Sequence[str]) -> NDArray[np.uint16]:
+    """For each value of a label map, that of the masks."""
+    numbers = {words.number(name): value for value, name in enumerate(classes, start=1)}
+    return np.array(
+        [_background(words, classes), *(numbers.get(word, 0) for word in range(len(words)))],
+        np.uint16,
+    )
+
+
+def _evaluate(
+    task: _Task,
+    as_classes: dict[Served, NDArray[np.uint16]],
+    least: dict[Served, Float64s],
+    n_classes: int,
+) -> tuple[int, list[_Scored]]:
+    inputs, scored = Inputs(task.batch), []
+    for model, as_class in as_classes.items():
+        _, probabilities, order = model.predict(inputs)
+        counts = np.zeros((n_classes + 1,) * 2, np.int64)
+        if any(task.masks) and model.has_regions:
+            found = model.locate(inputs, model.for_regions(probabilities, least[model]))
+            for labels, url in zip((one.labels for one in found), task.masks, strict=True):
+                if url:
+                    mask = read_mask(url, size=labels.shape[::-1], n_classes=n_classes)
+                    counts += confusion(mask, as_class[labels], n_classes)
+        scored.append(_Scored(probabilities, order, counts))
+    return task.number, scored

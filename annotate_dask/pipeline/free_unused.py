@@ -1,0 +1,133 @@
+"""Finding and removing the records of a store that nothing uses any more."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+
+from toolz import groupby
+
+from annotate_dask.annotators.papers import references
+from annotate_dask.features import registry, similarity, vector_index
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage import Store, catalogue, index, scores, shards, versions
+from annotate_storage.catalogue import Catalogue
+from annotate_storage.lock import readers
+from annotate_storage.parts import InParts
+from annotate_storage.records import MARK, Record
+from annotate_storage.runs import forget_old_runs
+from annotate_storage.schema import ModelCard, Publication
+
+#: Each folder within these holds several records.
+_NESTED = references.FOLDER, scores.FOLDER, shards.DESCRIPTORS
+
+
+def free_old_versions(snapshot: Snapshot) -> None:
+    """Remove what the store has outgrown. Its writer calls this after publishing `snapshot`.
+
+    A long reader, such as an export, announces itself, and nothing is removed while there is one.
+    Short readers need not, since all that the last few manifests named is kept.
+    """
+    store = snapshot.store
+    if readers(store):
+        return
+    cards, earlier = versions.all_cards(store), snapshot.manifest.earlier
+    kept = kept_versions(snapshot, cards, snapshot.settings.keep_versions, earlier)
+    # Features with which no version was ever trained are those of a change that was interrupted.
+    unfinished = set(store.children(registry.FOLDER)) - _feature_sets(cards)
+    for path in unused_records(snapshot, kept, earlier, unfinished):
+        remove(store, path)
+    forget_old_runs(store)
+
+
+def kept_versions(
+    snapshot: Snapshot, cards: Sequence[ModelCard], keep: int, earlier: Sequence[Publication] = ()
+) -> list[ModelCard]:
+    """Choose each model's `keep` newest `cards`, and those in service, now or `earlier`."""
+    manifest = snapshot.manifest
+    by_name = groupby(lambda card: card.name, (c for c in cards if c.features == manifest.features))
+    lately_served = {version for one in earlier for version in one.models.values()}
+    # Reading these by name makes a missing one an error, and not a reason to remove its scores.
+    named = {*manifest.models.values(), *manifest.newest.values()}
+    return [
+        *(card for own in by_name.values() for card in own[::-1][:keep]),
+        *(card for card in cards if card.version in lately_served),
+        *(snapshot.version(version).card for version in named),
+    ]
+
+
+def unused_records(
+    snapshot: Snapshot,
+    kept: Sequence[ModelCard],
+    earlier: Sequence[Publication] = (),
+    other_features: Collection[str] = (),
+    *,
+    keep_spare_shards: bool = True,
+) -> list[str]:
+    """List the paths that neither the snapshot, the `kept` versions nor `earlier` manifests use."""
+    store = snapshot.store
+    in_use = [Publication(**dict(snapshot.manifest)), *earlier]
+    present = store.children(catalogue.FOLDER)
+    catalogues = [snapshot.catalogue]
+    catalogues += [Catalogue(store, one.catalogue) for one in earlier if one.catalogue in present]
+    features = _feature_sets(in_use).union(other_features)
+    kept_names = {card.version for card in kept}
+    neighbours = {name for card in kept for name in card.references.values()}
+    used_shards = _used_shards(snapshot, catalogues[1:], neighbours, keep_spare_shards)
+    indexes = (index.Index(store, one.index) for one in in_use if one.index)
+    vectors = (vector_index.VectorIndex(store, one.vectors) for one in in_use if one.vectors)
+    # A version goes after its features, since it is the sign that those were once in service.
+    used: dict[str, Collection[str | None]] = {
+        shards.DESCRIPTORS: features,
+        registry.FOLDER: features,
+        versions.FOLDER: kept_names,
+        scores.FOLDER: kept_names,
+        index.FOLDER: _with_parts(indexes, snapshot.manifest.index),
+        vector_index.FOLDER: _with_parts(vectors, snapshot.manifest.vectors),
+        references.FOLDER: neighbours,
+        similarity.FOLDER: {one.likeness for one in in_use},
+        shards.FOLDER: used_shards,
+        **{f"{shards.DESCRIPTORS}/{name}": used_shards for name in features},
+        catalogue.FOLDER: {"parts", *(one.catalogue for one in in_use)},
+        catalogue.PARTS: {part for one in catalogues for part in one.stored_parts},
+    }
+    return [
+        f"{folder}/{name}"
+        for folder, names in used.items()
+        for name in store.children(folder)
+        if name not in names
+    ]
+
+
+def remove(store: Store, path: str) -> None:
+    """Remove one of the `unused_records`, so that no half of a record can pass for a whole one."""
+    if path.startswith(_NESTED) and path.count("/") == 1:
+        for name in store.children(path):
+            store.remove(f"{path}/{name}/{MARK}")
+    Record(store, path).remove()
+
+
+def _feature_sets(users: Iterable[Publication | ModelCard]) -> set[str]:
+    return {name for one in users for name in one.features.split("+") if name}
+
+
+def _used_shards(
+    snapshot: Snapshot, earlier: Sequence[Catalogue], neighbours: Collection[str], keep_spare: bool
+) -> set[str]:
+    store = snapshot.store
+    # What an interrupted run has described is of use to the next one.
+    used = snapshot.catalogue.with_finished_shards(snapshot.manifest.features).shard_names
+    if not keep_spare:
+        unlisted = used - snapshot.catalogue.shard_names
+        used -= {name for name in unlisted if shards.Shard(store, name).is_spare()}
+    if not used.issuperset(store.children(shards.FOLDER)):  # The rest is slow to find out.
+        used = used.union(
+            *(one.shard_names for one in earlier),
+            *(references.load_references(store, name).shards(store) for name in neighbours),
+        )
+    return used
+
+
+def _with_parts(indexes: Iterable[InParts], in_service: str | None) -> set[str]:
+    """An earlier index may have been removed by `clean` or by a repair."""
+    present = (one for one in indexes if one.name == in_service or one.record.is_complete())
+    return {name for one in present for name in (one.name, *one.parts)}

@@ -1,0 +1,95 @@
+"""A store's features: the codebooks or the network, which all of its descriptors share."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from annotate_dask.errors import InputError, UnreadableImage
+from annotate_dask.features.describer import features_record
+from annotate_dask.features.registry import KINDS, feature_set, has_codebooks, kinds_in
+from annotate_dask.pipeline.request import Request
+from annotate_dask.pipeline.scan import Scan
+from annotate_dask.pipeline.work import Work
+from annotate_dask.settings import FIXED_BY_SHARDS
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage import persistence
+from annotate_storage.keys import first_of_each
+from annotate_storage.records import content_name
+from annotate_storage.tables import where
+
+CODEBOOK_IMAGES = 600
+# Not one for each worker: k-means would round differently, and soon find other codebooks.
+CODEBOOK_PARTS = 8
+OUTGROWN_AT = 4
+
+
+def prepare_features(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Snapshot:
+    """Those that are asked for. All that was made with any others is dropped.
+
+    A new store's are published at once. An old one answers as before until the run has ended.
+    """
+    had = kinds_in(snapshot.manifest.features)
+    if request.policy.learns:
+        snapshot = snapshot.replace(awaits_language=request.awaits_language)
+    if not had:
+        snapshot = work.move_pointer(snapshot)
+    files = scan.with_other_files(snapshot.catalogue)
+    features = "+".join(
+        had[kind]
+        if kind in had and not (request.asked.rebuild_codebooks and KINDS[kind].has_codebooks)
+        else _prepare(work, request, kind, files)
+        for kind in kinds_in(request.feature_set)
+    )
+    if features == snapshot.manifest.features:
+        return snapshot
+    snapshot = snapshot.replace(
+        feature_set=request.feature_set,
+        features=features,
+        settings=request.remembered,
+        likeness=None,
+        vectors=None,
+        models={},
+        newest={},
+    )
+    return snapshot if had else work.move_pointer(snapshot)
+
+
+def note_outgrown_codebooks(work: Work, snapshot: Snapshot) -> None:
+    if not has_codebooks(snapshot.manifest.features):
+        return
+    now = snapshot.catalogue.files.picture.nunique()
+    for kind, name in kinds_in(snapshot.manifest.features).items():
+        then = features_record(work.store, name).facts["collection"]
+        if KINDS[kind].has_codebooks and now >= OUTGROWN_AT * then:
+            work.note(
+                f"The collection has outgrown its codebooks' sample: it has {now:,} pictures, and "
+                f"had {then:,}. `annotate run --rebuild-codebooks` learns new ones and describes "
+                "all again."
+            )
+
+
+def distinct_pictures(files: pd.DataFrame) -> pd.DataFrame:
+    """One file of each picture. Pictures are named by a hash, so their order is a random one."""
+    readable = where(files[["picture", "url"]], files.picture.notna())
+    return readable.iloc[first_of_each(readable.picture)]
+
+
+def _prepare(work: Work, request: Request, kind: str, files: pd.DataFrame) -> str:
+    """The name says what they were made from, so that an interrupted run finds them again."""
+    everyone, settings = distinct_pictures(files), request.settings
+    sample = everyone.head(CODEBOOK_IMAGES)
+    fixed = settings.model_dump(mode="json", include={*FIXED_BY_SHARDS, *KINDS[kind].settings})
+    drawn = settings.seed, sample.picture.tolist(), len(everyone)
+    name = f"{kind}-{content_name(fixed, KINDS[kind].has_codebooks and drawn)}"
+    record = features_record(work.store, name)
+    if not record.is_complete():
+        urls = sample.url.tolist()
+        parts = [urls[i::CODEBOOK_PARTS] for i in range(min(CODEBOOK_PARTS, len(urls)))]
+        with work.cluster.progress.stage(f"prepare {kind}"):
+            try:
+                features = feature_set(kind).prepare(work.cluster.spread(parts), settings)
+            except UnreadableImage as error:
+                raise InputError(f"{request.source.location}: {error}") from None
+            features.write_beside(record)
+            persistence.save(record, features, collection=len(everyone))
+    return name

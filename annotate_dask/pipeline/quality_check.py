@@ -1,0 +1,115 @@
+"""Whether a retrained model is fit to replace the one in service."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+import numpy as np
+
+from annotate_dask.cluster.base import Cluster
+from annotate_dask.labels.word_list import WordList
+from annotate_dask.models.calibration.probabilities import average_precisions, bins_for
+from annotate_dask.models.calibration.sigmoids import Tally, tally
+from annotate_dask.models.labels import Labels
+from annotate_dask.numerics.sharded import add
+from annotate_dask.pipeline.shell import command_line
+from annotate_dask.pipeline.work import Work
+from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage.schema import ModelCard
+from annotate_storage.scores import Scores
+from annotate_storage.tables import among
+
+LARGEST_FALL = 0.1
+# Between two trainings, a word's average precision has about this variance over its examples.
+VARIANCE_PER_EXAMPLE = 0.1
+# A word with fewer examples may well be a slip that someone has corrected.
+ESTABLISHED_AT = 5
+LARGEST_LOSS_OF_WORDS = 0.25
+
+
+def find_objection(cluster: Cluster, snapshot: Snapshot, old: Served, new: ModelCard) -> str | None:
+    """Why `new` should not be served, if it should not.
+
+    Each is measured against its own labels: if those have been spoiled, the old model would seem
+    just as bad by the new ones.
+    """
+    vocabulary = snapshot.labels().vocabulary
+    old_words, new_words = (WordList.of(card, vocabulary) for card in (old.card, new))
+    had, has = (sum(word.examples for word in card.words) for card in (old.card, new))
+    had -= sum(old.card.words[number].examples for number in old_words.retired)
+    if has < had / 2:
+        return f"it has lost most of its labels ({has:,} keywords, down from {had:,})"
+    if lost := _lost_words(snapshot, old, old_words, new_words):
+        some = ", ".join(lost[:5]) + ", …" * (len(lost) > 5)
+        return f"it has lost {len(lost):,} of its words ({some})"
+
+    scores = [old.scores.held_out, Scores.of(snapshot.store, new).held_out]
+    pictures = scores[0].pictures[scores[1].has(scores[0].pictures)]
+    if pictures.empty:
+        return None
+    cards, lists = (old.card, new), (old_words, new_words)
+    learned = (
+        {w for w, n in own.numbers.items() if not card.words[n].taught}
+        for card, own in zip(cards, lists, strict=True)
+    )
+    shared = sorted(set.intersection(*learned))
+    words = [[own.numbers[word] for word in shared] for own in lists]
+    parts = (list(own[pictures].by_record()) for own in scores)
+    tallies = [reduce(add, cluster.stream("compare-versions", _tally, own)) for own in parts]
+    examples = np.minimum(*(t.present.sum(axis=1)[w] for t, w in zip(tallies, words, strict=True)))
+    if not (judged := examples > 1.5).any():
+        return None
+    before, after = (
+        average_precisions(_with_unlisted(t, card))[w][judged].mean()
+        for t, w, card in zip(tallies, words, cards, strict=True)
+    )
+    noise = np.sqrt(np.sum(VARIANCE_PER_EXAMPLE / examples[judged])) / judged.sum()
+    if before - after > max(LARGEST_FALL * before, 2 * noise):
+        return (
+            f"it is clearly worse (mAP {100 * after:.1f}, down from {100 * before:.1f}, on the "
+            f"{len(pictures):,} images and {judged.sum():,} words that both know)"
+        )
+    return None
+
+
+def note_unserved(work: Work, snapshot: Snapshot) -> None:
+    """Every run repeats this, so that a model held back on one night is not forgotten."""
+    for name, newest in snapshot.manifest.newest.items():
+        served = snapshot.manifest.models.get(name)
+        if served != newest:
+            reason = snapshot.version(newest).card.objection or "an earlier one was restored"
+            accept = command_line("models", "--store", work.store.location, "--restore", newest)
+            work.note(
+                f"{newest} is kept but not served, because {reason}. {served} stays in service. "
+                f"To accept the new version: annotate {accept}"
+            )
+
+
+def _lost_words(snapshot: Snapshot, old: Served, had: WordList, has: WordList) -> list[str]:
+    """Established words that have gone with their photos, or so many that it cannot be tidying."""
+    examples = np.array([word.examples for word in old.card.words])
+    is_wanted = np.array([bool(had.vocabulary.lineage(name)) for name in had.names])
+    is_wanted[had.retired] = False
+    established = (examples >= ESTABLISHED_AT) & is_wanted
+    lost = established & ~among(had.ids, has.ids)
+    n_renamed = len(set(has.ids) - set(had.ids))
+    if lost.any() and lost.sum() - n_renamed <= max(1, LARGEST_LOSS_OF_WORDS * established.sum()):
+        trained = old.scores.held_out
+        gone = trained[trained.pictures[~among(trained.pictures, snapshot.catalogue.files.picture)]]
+        lost &= (
+            2 * sum((part.read("labels") > 0).sum(axis=0) for part in gone.by_record()) > examples
+        )
+    return [had.names[number] for number in np.flatnonzero(lost)]
+
+
+def _with_unlisted(counts: Tally, card: ModelCard) -> Tally:
+    """Or a model would seem worse because people have begun to list fewer of the words."""
+    rates = np.array([1 if w.listing_rate is None else w.listing_rate for w in card.words])
+    odds = np.outer(1 - rates, np.exp(bins_for(len(rates))))
+    return Tally(counts.present + counts.absent * odds / (1 + odds), counts.absent / (1 + odds))
+
+
+def _tally(scores: Scores) -> Tally:
+    labels = Labels.from_indicators(scores.read("labels"))
+    return tally(scores.read("blind"), labels, bins_for(labels.n_words))

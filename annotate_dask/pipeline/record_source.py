@@ -1,0 +1,94 @@
+"""What a scan has found, into the catalogue."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from annotate_dask.io.files import to_path
+from annotate_dask.keywords import human_keywords
+from annotate_dask.pipeline.request import Request
+from annotate_dask.pipeline.scan import Scan
+from annotate_dask.pipeline.work import Work
+from annotate_dask.settings import PER_SOURCE
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage import schema
+from annotate_storage.keys import is_among, picture_keys
+from annotate_storage.schema import GIVEN, WORDS, SourceFacts
+from annotate_storage.store import from_parquet
+from annotate_storage.tables import among, as_table, each_of, frame
+
+
+def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Snapshot:
+    """Only a command that learns takes the keywords. Any other leaves the training set alone."""
+    source, catalogue, location = request.source_id, snapshot.catalogue, scan.source.location
+    old = catalogue.of_source(source)
+    files = scan.files.assign(indexed=request.policy.indexes or bool(old.indexed.any()))
+    before, now = (picture_keys(own.picture.dropna()) for own in (old, files))
+    work.run.removed = len(set(before[~is_among(before, now)]))
+    facts = _facts(request, snapshot.sources.get(source) or SourceFacts(location=location))
+    sources = snapshot.sources | {source: facts}
+    # Photos that someone has just excluded are no loss for which a new model is held back.
+    expects_loss = snapshot.manifest.expects_loss or (
+        bool(exclusions := scan.source.exclusions)
+        and any(exclusions.covering(to_path(url)) for url in old.url[~among(old.url, files.url)])
+    )
+    catalogue = catalogue.with_source(source, files=files)
+    del old
+    for replaced in (request.base, snapshot):
+        replaced.catalogue.let_go()
+    work.cluster.release_memory()
+    catalogue = catalogue.with_keyword_files(source, map(from_parquet, scan.packed_keyword_files))
+    snapshot = snapshot.replace(
+        catalogue, sources=sources, last_run=work.run.id, expects_loss=expects_loss
+    )
+    if request.policy.learns:
+        snapshot = snapshot.replace(
+            catalogue.with_source(source, given=frame(GIVEN, _given(request, scan))),
+            settings=request.remembered,
+        )
+        words = frame(WORDS, snapshot.labels().vocabulary.rows())
+        snapshot = snapshot.replace(snapshot.catalogue.replace(words=words))
+    given, lineage = snapshot.catalogue.keywords, snapshot.labels().vocabulary.lineage
+    in_words = among(
+        given.keyword, [keyword for keyword in given.keyword.unique() if lineage(keyword)]
+    )
+    work.run.labelled = int(
+        among(files.picture, given.picture[in_words & (given.source == source)]).sum()
+    )
+    return snapshot
+
+
+def _facts(request: Request, known: SourceFacts) -> SourceFacts:
+    """Any command remembers what to exclude, but only one that learns how keywords are read."""
+    learns, exclude = request.policy.learns, request.settings.exclude or ()
+    names = set(PER_SOURCE) if learns else {"exclude"}
+    given = request.settings.model_dump(mode="json", include=names, exclude_defaults=True)
+    return SourceFacts(
+        location=known.location,
+        settings={name: value for name, value in known.settings.items() if name not in names}
+        | given,
+        learned=known.learned or learns,
+        forgotten=[pattern for pattern in known.forgotten if pattern in exclude],
+    )
+
+
+def _given(request: Request, scan: Scan) -> Iterator[tuple[str, ...]]:
+    settings, source = request.settings, request.source_id
+    usual = "partial" if scan.source.reads_metadata else "complete"
+    is_partial = (settings.keywording or usual) == "partial"
+    pictures, blank_is_empty = as_table(scan.files)["picture"], settings.blank_keywords == "none"
+    for entry, picture in zip(scan.source.entries, each_of(pictures), strict=True):
+        says_something = entry.keywords or entry.confirmed or entry.zeros or entry.all_ticked
+        if picture is None or not (says_something or blank_is_empty):
+            continue
+        listed, confirmed = human_keywords(entry.keywords), human_keywords(entry.confirmed)
+        is_empty = blank_is_empty and not listed and not confirmed
+        said = {
+            schema.FROM_PARTIAL_LIST if is_partial else schema.FROM_LIST: listed,
+            schema.FROM_REVIEW: confirmed,
+            schema.FROM_ZERO: entry.zeros,
+            schema.EMPTY_LIST: [""] * is_empty,
+            schema.ALL_TICKED: [""] * entry.all_ticked,
+        }
+        for origin, keywords in said.items():
+            yield from ((source, picture, keyword, origin, entry.image) for keyword in keywords)

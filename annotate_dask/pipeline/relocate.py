@@ -1,0 +1,193 @@
+"""Following sources to where they have moved, and letting them go."""
+
+from __future__ import annotations
+
+import glob
+import os
+import posixpath
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from annotate_dask.errors import InputError
+from annotate_dask.io.files import is_there, printable, to_path, to_url
+from annotate_dask.pipeline.request import Request
+from annotate_dask.pipeline.scan import Scan
+from annotate_dask.pipeline.work import Work
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.sources.exclusions import pattern_for
+from annotate_dask.sources.listing import is_within_reach, source_location
+from annotate_storage.catalogue import BY_SOURCE
+from annotate_storage.schema import SourceFacts
+from annotate_storage.tables import among
+
+
+def follow_moves(work: Work, request: Request, scan: Scan) -> Snapshot:
+    """Where the pictures of a source that is out of reach have turned up, they count only here."""
+    snapshot, here = request.base, scan.source.location
+    readable = snapshot.catalogue.readable
+    if (others := readable[readable.source != request.source_id]).empty:
+        return snapshot
+    turned_up = others.assign(is_here=among(others.picture, scan.files.picture))
+    for source, files in turned_up.groupby("source"):
+        there = snapshot.sources[source]
+        # A table's keywords do not travel with its images, and only learning reads any.
+        is_alike = _is_folder(there.location, files) == _is_folder(here, scan.files)
+        may_follow = is_alike and (request.policy.learns or not there.learned)
+        if not (files.is_here.any() and may_follow) or is_within_reach(there.location):
+            continue
+        n, old = int(files.is_here.sum()), printable(to_path(there.location))
+        if 2 * n <= len(files):
+            snapshot = _without(snapshot, source, files.url[files.is_here])
+            work.note(f"{old} is out of reach. {n:,} of its {len(files):,} images are now here.")
+            continue
+        known = snapshot.sources.at(here)
+        if known and known.learned:
+            snapshot = _without(snapshot, source)
+        else:
+            snapshot = _without(snapshot, snapshot.sources.id_at(here))
+            facts = _with_exclusions_moved(there, files, scan.files)
+            snapshot = _moved(
+                snapshot.replace(sources=snapshot.sources | {source: facts}), source, here
+            )
+        work.note(f"{old} has moved here, with {n:,} of its {len(files):,} images.")
+    return snapshot
+
+
+def move(snapshot: Snapshot, old: str, new: str) -> Snapshot:
+    """The source `old`, or all sources within that folder."""
+    start, target = (to_path(source_location(typed)) for typed in (old, new))
+    paths = {source: to_path(facts.location) for source, facts in snapshot.sources.items()}
+    moving = {source: path for source, path in paths.items() if f"{path}/".startswith(f"{start}/")}
+    if not moving:
+        raise snapshot.sources.unknown(old)
+    for source, path in moving.items():
+        location = to_url(target + path.removeprefix(start))
+        if not is_within_reach(location):
+            raise InputError(f"{printable(to_path(location))} cannot be reached, or is empty")
+        if snapshot.sources.at(location):
+            raise InputError(f"{new} is a source already: let the old one go with --forget {old}")
+        snapshot = _moved(snapshot, source, location)
+    return snapshot
+
+
+def forget(snapshot: Snapshot, typed: str) -> Snapshot:
+    """Take a source out of the store, or all files in a folder, which later runs then leave out.
+
+    People's answers stay, in case the pictures come back.
+    """
+    before, location = snapshot, source_location(typed)
+    if snapshot.sources.at(location):
+        snapshot = _without(snapshot, snapshot.sources.id_at(location))
+    # A source names the files under a link by that link, and not by where it leads.
+    above, name = posixpath.split(to_path(typed).replace(os.sep, "/").rstrip("/"))
+    spellings = [to_path(location), posixpath.join(to_path(source_location(above or ".")), name)]
+    for folder in dict.fromkeys(spellings):
+        files = snapshot.catalogue.files
+        for source, own in files[_is_within(files.url, folder)].groupby("source"):
+            snapshot = _without_folder(snapshot, source, folder, own.url)
+    if snapshot is before:
+        raise snapshot.sources.unknown(typed)
+    # An interrupted run may have described some of them. Once listed, `clean` erases those too.
+    everyone = snapshot.catalogue.with_finished_shards(snapshot.manifest.features)
+    return snapshot.replace(everyone, expects_loss=True)
+
+
+def _is_within(urls: pd.Series, folder: str) -> NDArray[np.bool_]:
+    return np.array([to_path(url).startswith(f"{folder}/") for url in urls], bool)
+
+
+def _without_folder(snapshot: Snapshot, source: str, folder: str, urls: pd.Series) -> Snapshot:
+    facts, files = snapshot.sources[source], snapshot.catalogue.of_source(source)
+    root = to_path(facts.location)
+    if root.startswith(f"{folder}/") and len(urls) == len(files):
+        return _without(snapshot, source)
+    pattern = pattern_for(
+        folder, root if _is_folder(facts.location, files) else posixpath.dirname(root)
+    )
+    exclude = [*facts.settings.get("exclude", ()), pattern]
+    facts = facts.model_copy(
+        update={
+            "settings": facts.settings | {"exclude": exclude},
+            "forgotten": [*facts.forgotten, pattern],
+        }
+    )
+    snapshot = _without(snapshot, source, urls)
+    held = snapshot.catalogue.keyword_files
+    held = held[(held.source == source) & ~_is_within(held.url, folder)]
+    return snapshot.replace(
+        snapshot.catalogue.with_source(source, keyword_files=held),
+        sources=snapshot.sources | {source: facts},
+    )
+
+
+def _with_exclusions_moved(
+    facts: SourceFacts, before: pd.DataFrame, now: pd.DataFrame
+) -> SourceFacts:
+    """Paths are relative to the source, which may now be a folder above the old one, or within."""
+    pairs = before.drop_duplicates("picture").merge(now.dropna(subset="picture"), on="picture")
+    starts = Counter(map(_differing_starts, pairs.image_x, pairs.image_y))
+    old, new = (glob.escape(start) for start in starts.most_common(1)[0][0])
+    if old == new or not facts.settings.get("exclude"):
+        return facts
+
+    def moved(patterns: list[str]) -> list[str]:
+        return [
+            new + own.removeprefix(old) if own.startswith(old) and own[:1] not in "*/~" else own
+            for own in patterns
+        ]
+
+    settings = facts.settings | {"exclude": moved(facts.settings["exclude"])}
+    return facts.model_copy(update={"settings": settings, "forgotten": moved(facts.forgotten)})
+
+
+def _differing_starts(old: str, new: str) -> tuple[str, str]:
+    """What is left of two paths without the folders and the name at their ends that agree."""
+    first, second = old.split("/"), new.split("/")
+    while first and second and first[-1] == second[-1]:
+        del first[-1], second[-1]
+    return posixpath.join("", *first, ""), posixpath.join("", *second, "")
+
+
+def _is_folder(location: str, files: pd.DataFrame) -> bool:
+    return to_path(files.url.iloc[0]).startswith(f"{to_path(location)}/")
+
+
+def _moved(snapshot: Snapshot, source: str, location: str) -> Snapshot:
+    catalogue, facts = snapshot.catalogue, snapshot.sources[source]
+    files, held = (t[t.source == source] for t in (catalogue.files, catalogue.keyword_files))
+    old, new = to_path(facts.location), to_path(location)
+    if len(files) and not _is_folder(facts.location, files):
+        old, new = posixpath.dirname(old), posixpath.dirname(new)
+
+    def follow(url: str) -> str:
+        rest = to_path(url).removeprefix(f"{old}/")
+        return url if rest == to_path(url) else to_url(f"{new}/{rest}")
+
+    # A table may have moved without its images.
+    if any(is_there(follow(url)) for url in files.url.head(100)):
+        files, held = (table.assign(url=table.url.map(follow)) for table in (files, held))
+    sources = snapshot.sources | {source: facts.model_copy(update={"location": location})}
+    return snapshot.replace(
+        catalogue.with_source(source, files=files, keyword_files=held), sources=sources
+    )
+
+
+def _without(snapshot: Snapshot, source: str, urls: pd.Series | None = None) -> Snapshot:
+    """Without some of a source's files, or without the source."""
+    catalogue, sources = snapshot.catalogue, dict(snapshot.sources)
+    own = {name: (t := getattr(catalogue, name))[t.source == source] for name in BY_SOURCE}
+    files = own["files"].head(0) if urls is None else own["files"][~among(own["files"].url, urls)]
+    if files.empty:
+        sources.pop(source, None)
+    # A copy that stays must not keep the name and the keywords of a file that goes.
+    given = own["given"]
+    is_of_a_staying_file = among(given.image, files.image) | given.image.isna()
+    rest = {
+        "files": files,
+        "given": given[among(given.picture, files.picture) & is_of_a_staying_file],
+        "keyword_files": own["keyword_files"].head(len(own["keyword_files"]) * bool(len(files))),
+    }
+    return snapshot.replace(catalogue.with_source(source, **rest), sources=sources)

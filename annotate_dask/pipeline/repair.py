@@ -1,0 +1,133 @@
+"""Finding damage in a store, and making again what it has spoiled."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from annotate_dask.annotators.papers.references import FOLDER as NEIGHBOURS
+from annotate_dask.annotators.papers.references import load_references
+from annotate_dask.features import similarity, vector_index
+from annotate_dask.features.describer import features_record
+from annotate_dask.features.registry import language_part
+from annotate_dask.features.siglip2.texts import text_record
+from annotate_dask.pipeline.describe import add_descriptors, describe_new
+from annotate_dask.pipeline.request import Request
+from annotate_dask.pipeline.scan import Scan
+from annotate_dask.pipeline.work import Work
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage import index, scores, shards, versions
+from annotate_storage.index import Index
+from annotate_storage.records import Record, complete_records, records_in
+from annotate_storage.store import Damaged
+
+RECORDS_PER_TASK = 16
+
+
+def verify(work: Work, snapshot: Snapshot) -> None:
+    """Read all that the models in service rest on, so that any damage is raised."""
+    store, manifest, features = work.store, snapshot.manifest, snapshot.manifest.features.split("+")
+    records = [features_record(store, name) for name in features]
+    language = language_part(manifest.features)
+    records += [text_record(store, language)] if language else []
+    for shard in (shards.Shard(store, name) for name in sorted(snapshot.catalogue.shard_names)):
+        records += [shard.base, *map(shard.descriptors, features)]
+    if manifest.likeness:
+        records.append(similarity.Likeness(store, manifest.likeness).axes)
+    if vectors := snapshot.vector_index:
+        records += vectors.parts.values()
+    for model in map(snapshot.model, manifest.models):
+        record = versions.model_record(store, model.version)
+        records += [record, *(r for r in records_in(store, record.path) if "/start-" in r.path)]
+        records += records_in(store, f"{scores.FOLDER}/{model.version}")
+        for name in model.card.references.values():
+            records += complete_records(store, f"{NEIGHBOURS}/{name}")
+    everything: list[Record | Index] = [
+        Record(store, p) for p in dict.fromkeys(r.path for r in records)
+    ]
+    everything += [Index(store, manifest.index)] if manifest.index else []
+    parts = [everything[rows] for rows in work.cluster.cut(len(everything), RECORDS_PER_TASK)]
+    with work.cluster.progress.stage("verify"):
+        work.cluster.each("verify", _verify, parts)
+    for name in manifest.models:
+        scores.Scores.of(store, snapshot.model(name).card)
+
+
+def damaged_record(damage: Damaged) -> str:
+    folder, *_ = parts = damage.path.split("/")
+    return "/".join(parts[: 3 if folder in (shards.DESCRIPTORS, scores.FOLDER) else 2])
+
+
+def mend(work: Work, request: Request, snapshot: Snapshot, scan: Scan, damage: Damaged) -> Snapshot:
+    """The snapshot from which to try the stages again. Raises `damage` if that cannot help."""
+    record, learns = Record(work.store, damaged_record(damage)), request.policy.learns
+    match record.path.split("/"):
+        case [shards.FOLDER, name]:
+            snapshot = _describe_again(work, snapshot, scan, name, learns)
+        case [shards.DESCRIPTORS, features, name]:
+            record.remove()
+            add_descriptors(work, features, [name], scan.with_other_files(snapshot.catalogue))
+        case [scores.FOLDER, _, _] if learns:
+            record.remove()
+        case [similarity.FOLDER, _] if learns:
+            snapshot = snapshot.replace(likeness=None)
+            record.remove()
+        case [vector_index.FOLDER | index.FOLDER as folder, _] if learns:
+            # Any other part would be taken over unread.
+            snapshot = snapshot.replace(**{"index" if folder == index.FOLDER else "vectors": None})
+            for part in records_in(work.store, folder):
+                part.remove()
+        case [versions.FOLDER | scores.FOLDER, version] if learns:
+            snapshot = _without_models(snapshot, [version])
+            versions.model_record(work.store, version).remove()
+        case [folder, name] if learns and folder == NEIGHBOURS:
+            snapshot = _without_models(snapshot, _versions_on(snapshot, {name}))
+            record.remove()
+        case _:
+            raise damage
+    work.note(
+        f"{work.store.url(damage.path)} was damaged ({damage.cause}), and has been made again."
+    )
+    return snapshot
+
+
+def _describe_again(
+    work: Work, snapshot: Snapshot, scan: Scan, name: str, learns: bool
+) -> Snapshot:
+    """If all its pictures can still be read, the shard comes back as it was, under its name."""
+    base, pictures = shards.Shard(work.store, name).base, snapshot.catalogue.pictures
+    own = pictures[pictures.shard == name].sort_values("row")[["picture"]]
+    files = own.merge(scan.with_other_files(snapshot.catalogue).drop_duplicates("picture"))
+    base.remove()
+    with work.cluster.progress.stage("mend"):
+        prefix = name[: name.rfind("-") + 1]
+        describe_new(work, snapshot.manifest.features, files, prefix=prefix)
+    if base.is_complete():
+        return snapshot
+    snapshot = snapshot.replace(
+        snapshot.catalogue.replace(pictures=pictures[pictures.shard != name])
+    )
+    cards = (snapshot.model(model).card for model in snapshot.manifest.models)
+    references = {one for card in cards for one in card.references.values()} if learns else set()
+    spoiled = {r for r in references if name in load_references(work.store, r).shards(work.store)}
+    return _without_models(snapshot, _versions_on(snapshot, spoiled))
+
+
+def _versions_on(snapshot: Snapshot, references: set[str]) -> list[str]:
+    cards = (snapshot.model(name).card for name in snapshot.manifest.models)
+    return [card.version for card in cards if references.intersection(card.references.values())]
+
+
+def _without_models(snapshot: Snapshot, spoiled: Collection[str]) -> Snapshot:
+    """They are then trained again from scratch."""
+    models, newest = snapshot.manifest.models, snapshot.manifest.newest
+    names = {name for name, version in (*models.items(), *newest.items()) if version in spoiled}
+    return snapshot.replace(
+        models={name: version for name, version in models.items() if name not in names},
+        newest={name: version for name, version in newest.items() if name not in names},
+        index=None if names else snapshot.manifest.index,
+    )
+
+
+def _verify(records: Sequence[Record | Index]) -> None:
+    for record in records:
+        record.verify()

@@ -1,0 +1,155 @@
+"""The order of the stages."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+import pandas as pd
+
+from annotate_dask.errors import InputError
+from annotate_dask.evaluation.results import Evaluation
+from annotate_dask.export.tag_outputs import TagOptions
+from annotate_dask.pipeline import (
+    carry_answers,
+    compare,
+    describe,
+    early_results,
+    index,
+    prepare_features,
+    quality_check,
+    record_source,
+    relocate,
+    repair,
+    rewrite_shards,
+    train,
+    word_advice,
+)
+from annotate_dask.pipeline import evaluate as evaluating
+from annotate_dask.pipeline import scan as scanning
+from annotate_dask.pipeline import tag as tagging
+from annotate_dask.pipeline.request import Request
+from annotate_dask.pipeline.scan import Scan
+from annotate_dask.pipeline.work import Work
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage.store import Damaged
+
+T = TypeVar("T")
+
+
+def take_in(work: Work, request: Request, then: Callable[[Work, Request, Snapshot, Scan], T]) -> T:
+    """Scan and describe the source, and `then` go on.
+
+    After each damaged record, go through the stages again. What is stored is not made twice.
+    """
+    request, of_sample = _publish_sample(work, request)
+    request, scan = _scan(work, request)
+    snapshot, mended = request.base, set()
+    while True:
+        try:
+            snapshot = work.stage(
+                "prepare", prepare_features.prepare_features, work, request, snapshot, scan
+            )
+            for part in early_results.first_parts(request, snapshot, scan, of_sample):
+                _publish_early(work, request, snapshot, part, len(scan.files))
+            snapshot, scan = work.stage(
+                "describe", describe.describe, work, request, snapshot, scan
+            )
+            return then(work, request, snapshot, scan)
+        except Damaged as damage:
+            if (record := repair.damaged_record(damage)) in mended:
+                raise
+            mended.add(record)
+            snapshot = work.stage("mend", repair.mend, work, request, snapshot, scan, damage)
+
+
+def learn(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Snapshot:
+    if request.asked.verify:
+        work.stage("verify", repair.verify, work, snapshot)
+    snapshot = record_source.record_source(work, request, snapshot, scan)
+    work.stage("follow decisions", carry_answers.carry_decisions, request.base, snapshot)
+    size = request.settings.shard_size
+    snapshot = work.stage("merge shards", rewrite_shards.merge_small_shards, work, snapshot, size)
+    snapshot = work.stage("compare pictures", compare.compare_pictures, work, snapshot)
+    snapshot = _train(work, request, snapshot)
+    if work.run.trained:
+        gc.collect()  # The workers keep a training's data until nothing here refers to it.
+        work.cluster.release_memory()
+        word_advice.note_untidy_words(work, snapshot)
+        work.cluster.empty_caches()
+        work.cluster.release_memory()
+    prepare_features.note_outgrown_codebooks(work, snapshot)
+    quality_check.note_unserved(work, snapshot)
+    return publish(work, request.base, snapshot)
+
+
+def tag(
+    work: Work, request: Request, snapshot: Snapshot, scan: Scan, *, options: TagOptions
+) -> tagging.Tags:
+    tags = work.stage("tag", tagging.tag, work, request, snapshot, scan, options)
+    if request.policy.publishes:
+        snapshot = record_source.record_source(work, request, snapshot, scan)
+        snapshot = work.stage("compare pictures", compare.compare_pictures, work, snapshot)
+        publish(work, request.base, snapshot)
+    return tags
+
+
+def evaluate(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Evaluation:
+    return work.stage("evaluate", evaluating.evaluate, work, request, snapshot, scan)
+
+
+def publish(work: Work, before: Snapshot, snapshot: Snapshot) -> Snapshot:
+    """With an index that is up to date."""
+    work.stage("score", index.score, work, snapshot)
+    snapshot = work.stage("index", index.build_index, work, snapshot)
+    # People have gone on deciding on the pictures that they could see.
+    carry_answers.carry_decisions(before, snapshot)
+    return work.stage("publish", work.publish, snapshot)
+
+
+def _train(work: Work, request: Request, snapshot: Snapshot) -> Snapshot:
+    learner = train.start_learning(work, request, snapshot)
+    return learner.train_due() if learner else snapshot
+
+
+def _publish_sample(work: Work, request: Request) -> tuple[Request, pd.DataFrame | None]:
+    """The request on the store with its features, and the files that can now be searched."""
+    if sample := early_results.sample_of(request):
+        with suppress(InputError, Damaged):  # The whole run will mend it, or tell of it.
+            scan = work.stage("scan", scanning.scan, work.beside(), sample)
+            base = work.stage(
+                "prepare", prepare_features.prepare_features, work, sample, sample.base, scan
+            )
+            request = replace(request, base=base)
+            part = next(early_results.first_parts(request, base, scan), scan)
+            _publish_early(work, request, base, part, len(request.source.entries))
+            return request, part.files
+    return request, None
+
+
+def _publish_early(work: Work, request: Request, snapshot: Snapshot, part: Scan, of: int) -> None:
+    """As a run of its own. Nothing of it but the shards goes into the final result."""
+    early = work.beside()
+    early.note(note := f"Early results: {len(part.files):,} of {of:,} images can be searched.")
+    with suppress(InputError):  # The whole may well have what a part lacks.
+        described = work.stage("describe", describe.describe, early, request, snapshot, part)
+        learn(early, request, *described)
+        work.cluster.progress.say(note)
+    work.run.described += early.run.described
+
+
+def _scan(work: Work, request: Request) -> tuple[Request, Scan]:
+    scan = work.stage("scan", scanning.scan, work, request)
+    if not request.policy.publishes:
+        return request, scan
+    moved = relocate.follow_moves(work, request, scan)
+    if moved is request.base:
+        return request, scan
+    # A source that has moved here brings its id and its settings.
+    followed = Request.check(request.asked, moved)
+    if followed.settings != request.settings:
+        return followed, work.stage("scan", scanning.scan, work, followed)
+    return followed, replace(scan, files=scan.files.assign(source=followed.source_id))

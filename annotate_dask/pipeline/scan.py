@@ -1,0 +1,143 @@
+"""From a source's files to the pictures that they show, and the keywords that they hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from annotate_dask.errors import InputError
+from annotate_dask.io.files import filesystem, to_path
+from annotate_dask.pipeline.request import Request
+from annotate_dask.pipeline.scan_files import Findings, Lookout, look_at
+from annotate_dask.pipeline.unreachable_folders import with_kept_files
+from annotate_dask.pipeline.work import Work
+from annotate_dask.sources.entries import Entries, Source
+from annotate_dask.sources.exclusions import Exclusions
+from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader, files_to_read
+from annotate_storage.catalogue import Catalogue
+from annotate_storage.schema import FILES
+from annotate_storage.store import from_parquet, to_parquet
+from annotate_storage.tables import as_frame, as_table, each_of, joined, where
+
+#: Looking at a known file is quick, so a large source that is known has larger tasks.
+FILES_PER_TASK, MOST_FILES_PER_TASK = 512, 4096
+MOST_NOTES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """The source with its files' keywords, and its rows of the catalogue: one file an entry."""
+
+    source: Source
+    files: pd.DataFrame
+    packed_keyword_files: Sequence[bytes]
+
+    def __post_init__(self) -> None:
+        _require_readable(self.source, self.files)
+
+    def only(self, chosen: NDArray[np.bool_]) -> Scan:
+        files = self.files[chosen].reset_index(drop=True)
+        return replace(self, source=self.source.only(chosen), files=files)
+
+    def with_other_files(self, catalogue: Catalogue) -> pd.DataFrame:
+        """These files, and then those of all other sources."""
+        files = catalogue.files
+        return joined(self.files, where(files, files.source != self.files.source.iloc[0]))
+
+
+def scan(work: Work, request: Request) -> Scan:
+    source, catalogue = request.source, request.base.catalogue
+    if source.passed_over:
+        listed = (entry for entry in source.entries if not source.is_passed_over(entry.url))
+        source = replace(source, entries=Entries(listed))
+    with work.cluster.progress.stage("scan"):
+        found = sorted(_look(work, request, source.entries), key=lambda own: own.start)
+    work.cluster.release_memory()
+    _require_same_view(url for own in found for url in own.unreached)
+    _note_excluded(work, source.exclusions)
+    _note_damaged(work, list({f.url: f for own in found for f in own.damaged}.values()))
+    files = as_frame(FILES, (from_parquet(own.files) for own in found))
+    if not source.passed_over:
+        _require_readable(source, files)
+
+    is_table, held = not source.has_unread_keywords, [own.keyword_files for own in found]
+    source = replace(source, entries=Entries.concatenate(own.entries for own in found))
+    source, files = with_kept_files(work, source, request.source_id, files, catalogue, is_table)
+    if source.passed_over:
+        old = catalogue.keyword_files.drop_duplicates("url", keep="last")
+        held.insert(0, to_parquet(as_table(old[old.url.map(source.is_passed_over).astype(bool)])))
+    done = Scan(source, files, held)
+    if not is_table:
+        request.check_keywords(source)
+    return done
+
+
+class _ByUrl:
+    """Finds a table's rows by the hashes of their urls, without a Python object for each."""
+
+    def __init__(self, rows: pd.DataFrame) -> None:
+        self._table = as_table(rows).combine_chunks()
+        hashes = pd.Index(np.fromiter(map(hash, each_of(self._table["url"])), np.int64))
+        self._rows = np.flatnonzero(~hashes.duplicated(keep="last"))
+        self._hashes = hashes[self._rows]
+
+    def __getitem__(self, urls: Iterable[str]) -> pa.Table:
+        at = self._hashes.get_indexer(np.fromiter(map(hash, urls if len(self._rows) else ()), int))
+        return self._table.take(self._rows[at[at >= 0]])
+
+
+def _look(work: Work, request: Request, entries: Entries) -> Iterable[Findings]:
+    catalogue, settings = request.base.catalogue, request.settings
+    files = _ByUrl(catalogue.readable[["url", "stamp", "picture"]])
+    keyword_files = _ByUrl(catalogue.keyword_files.drop(columns="source"))
+
+    def lookout(rows: slice) -> Lookout:
+        own = entries[rows]
+        urls = [url for entry in own for url in files_to_read(entry)]
+        return Lookout(rows.start, own, files[urls], keyword_files[urls])
+
+    most = int(np.clip(len(catalogue.readable) // 256, FILES_PER_TASK, MOST_FILES_PER_TASK))
+    parts = work.cluster.parts(len(entries), most, lookout)
+    reader = KeywordReader(settings.keyword_separator, settings.encoding)
+    known_as = request.source_id, request.base.manifest.id
+    return work.cluster.stream("scan", look_at, parts, reader, *known_as)
+
+
+def _require_readable(source: Source, files: pd.DataFrame) -> None:
+    """A source with nothing readable is more likely an unmounted disk than an empty collection."""
+    if files.picture.isna().all():
+        first = files.iloc[0]
+        raise InputError(
+            f"{source.location}: no image can be read ({first.image}: {first.problem})"
+        )
+
+
+def _note_excluded(work: Work, exclusions: Exclusions) -> None:
+    if n := exclusions.n_left_out:
+        what = "file or folder" if n == 1 else "files or folders"
+        work.note(f"Left out {n:,} {what}, by the setting `exclude`.")
+    for pattern in exclusions.unused[:MOST_NOTES]:
+        work.note(f"Nothing in this source matches {pattern!r} of the setting `exclude`.")
+
+
+def _note_damaged(work: Work, damaged: Sequence[KeywordFile]) -> None:
+    for file in damaged[:MOST_NOTES]:
+        work.note(f"Keywords could not be read from {file.url}: {file.metadata.problem}")
+    if len(damaged) > MOST_NOTES:
+        work.note(f"… nor from {len(damaged) - MOST_NOTES:,} more files.")
+
+
+def _require_same_view(unreached: Iterable[str]) -> None:
+    """Skipping a file that only a worker lacks would remove it from the store."""
+    for url in unreached:
+        with suppress(OSError), filesystem(url).open(to_path(url), "rb"):
+            raise InputError(
+                f"a worker cannot see the source: it cannot open {url}, which this machine can; "
+                "give every worker the same paths and permissions"
+            )

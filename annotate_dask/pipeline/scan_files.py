@@ -1,0 +1,113 @@
+"""A worker's share of a scan: some entries, and what the catalogue knows of their files."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from annotate_dask.errors import UnreadableImage
+from annotate_dask.images.identity import picture_id
+from annotate_dask.io.files import file_stamp, read_bytes
+from annotate_dask.io.isolation import isolated
+from annotate_dask.metadata.sidecar_orientation import is_same_file, turn_of, turned_stamp
+from annotate_dask.sources.entries import Entries, Entry
+from annotate_dask.sources.keyword_files import (
+    KeywordFile,
+    KeywordReader,
+    files_to_read,
+    with_details,
+    with_keywords,
+)
+from annotate_storage.schema import FILES, KEYWORD_FILES
+from annotate_storage.store import to_parquet
+from annotate_storage.tables import rows_of, table_of
+
+
+@dataclass(frozen=True)
+class Lookout:
+    """The entries from `start` on. `files` has the known ones' `url`, `stamp` and `picture`."""
+
+    start: int
+    entries: Entries
+    files: pa.Table
+    keyword_files: pa.Table
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+
+class Findings(NamedTuple):
+    """The entries with their keywords, and their rows of the catalogue as Parquet.
+
+    The `unreached` images were missing, or the worker was not allowed to open them.
+    """
+
+    start: int
+    entries: Entries
+    files: bytes
+    keyword_files: bytes
+    n_changed: int
+    unreached: list[str]
+    damaged: list[KeywordFile]
+
+
+class _Seen(NamedTuple):
+    url: str
+    stamp: str | None = None
+    picture: str | None = None
+    problem: str | None = None
+
+
+def look_at(lookout: Lookout, reader: KeywordReader, source: str, store: str | None) -> Findings:
+    """A file whose size and time are unchanged is not read again."""
+    known = {row[0]: _Seen(*row) for row in rows_of(lookout.files)}
+    stored = {row[0]: row for row in rows_of(lookout.keyword_files)}
+    read, held = {url: KeywordFile.from_row(*row) for url, row in stored.items()}, {}
+    entries, rows, unreached, damaged, n_changed = [], [], [], [], 0
+    for entry in lookout.entries:
+        seen = known.get(entry.url) or _Seen(entry.url)
+        files = [read.get(url) or KeywordFile(url) for url in files_to_read(entry)]
+        before = seen, files
+        try:
+            seen, files = _look(entry, seen, files, reader)
+        except UnreadableImage as error:
+            seen, files = _Seen(entry.url, problem=str(error)), []
+            if isinstance(error.__cause__, FileNotFoundError | PermissionError):
+                unreached.append(entry.url)
+        n_changed += (seen, files) != before
+        for file in files:
+            held[file.url] = stored[file.url] if file is read.get(file.url) else file.to_row()
+            if file.metadata.problem and file.url in entry.keyword_files:
+                damaged.append(file)
+        entries.append(entry := _with_metadata(entry, files, store))
+        rows.append((source, entry.image, *seen, False, *entry.details))
+    tables = (
+        table_of(FILES, rows),
+        table_of(KEYWORD_FILES, ((source, *row) for row in held.values())),
+    )
+    new_files, new_held = map(to_parquet, tables)
+    return Findings(
+        lookout.start, Entries(entries), new_files, new_held, n_changed, unreached, damaged
+    )
+
+
+def _look(
+    entry: Entry, seen: _Seen, old: list[KeywordFile], reader: KeywordReader
+) -> tuple[_Seen, list[KeywordFile]]:
+    url, stamp = entry.url, file_stamp(entry.url)
+    data = None if is_same_file(seen.stamp, stamp) else read_bytes(url)
+    files = [reader.refresh(f, stamp, data) if f.url == url else reader.refresh(f) for f in old]
+    turn = turn_of(url, entry.sidecars, {f.url: f.metadata for f in files if entry.sidecars})
+    if (stamp := turned_stamp(stamp, turn)) != seen.stamp:
+        seen = _Seen(url, stamp, isolated(picture_id, data or read_bytes(url), turn))
+    return seen, files
+
+
+def _with_metadata(entry: Entry, files: list[KeywordFile], store: str | None) -> Entry:
+    metadata = {file.url: file.metadata for file in files}
+    if not metadata:
+        return entry._replace(keyword_files=())
+    entry = with_details(entry, metadata)
+    return with_keywords(entry, metadata, store) if entry.keyword_files else entry

@@ -1,0 +1,375 @@
+"""Training a request's models on every labelled picture of the store."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from annotate_dask.annotators import registry
+from annotate_dask.annotators.taught_words import Lessons, fit_lessons
+from annotate_dask.annotators.trained import TrainedModel
+from annotate_dask.annotators.training import Training
+from annotate_dask.annotators.warm_start import WarmStart
+from annotate_dask.errors import InputError
+from annotate_dask.features.batch import Batch
+from annotate_dask.features.similarity import Likeness
+from annotate_dask.labels.training_set import TrainingSet
+from annotate_dask.models.auto.single_word import BACKGROUND_ROWS, WITH_NAME
+from annotate_dask.models.calibration.probabilities import Calibration, fit_calibration
+from annotate_dask.models.partial_labels import PartialLabels
+from annotate_dask.numerics.arrays import Float64s
+from annotate_dask.pipeline.quality_check import find_objection
+from annotate_dask.pipeline.request import Request
+from annotate_dask.pipeline.word_advice import note_oddities
+from annotate_dask.pipeline.work import Work
+from annotate_dask.settings import Settings
+from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage import persistence
+from annotate_storage.keys import is_among, picture_keys, sample_of
+from annotate_storage.records import content_name
+from annotate_storage.schema import ModelCard, WordQuality
+from annotate_storage.scores import write_scores
+from annotate_storage.store import new_id
+from annotate_storage.tables import among
+from annotate_storage.versions import model_record
+
+# Once this share of the pictures or words has changed, what a warm start keeps is learned anew.
+MOST_DRIFT = 0.25
+# Pictures without keywords call for a training once they have doubled, and grown by this many more.
+NEW_UNLABELLED = 100
+# A new version scores every picture anew. So in a large store it waits for this share of further
+# examples, in all or of one word, unless something else has changed.
+LARGE_STORE, WORTH_TRAINING, WORTH_TRAINING_A_WORD = 20_000, 0.01, 0.1
+# The pictures that show regions what is usual.
+N_USUAL = 256
+NO_KEYWORDS_LEFT = "No image has keywords any more. The last models stay in service."
+NO_KEYWORDS = (
+    "No image has keywords yet, so nothing was learned. Name some words in a file for --words; or "
+    "teach some in `annotate serve`; or add keywords in your photo program; or list some images in "
+    "a CSV file with the columns image and keywords (separated by ;), and run that."
+)
+
+
+def start_learning(work: Work, request: Request, snapshot: Snapshot) -> Learner | None:
+    """None, with a note on what to do, if there is nothing to learn from."""
+    examples, with_names = _training_sets(snapshot, request.settings)
+    if with_names is None:
+        if request.policy.insists:
+            raise InputError(
+                f"{request.source.location}: no image with a keyword to learn can be read"
+            )
+        work.note(NO_KEYWORDS_LEFT if snapshot.manifest.models else NO_KEYWORDS)
+        return None
+    if examples:
+        note_oddities(work, examples)
+    # New features or damage may have taken some models out of service.
+    lost = (name for name in request.base.manifest.models if name not in snapshot.manifest.models)
+    names = list(dict.fromkeys([*request.models, *lost]))
+    if needy := [name for name in names if not examples and not _reads_names(snapshot, name)]:
+        raise InputError(f"{needy[0]} needs images with keywords: only auto can do without")
+    return Learner(
+        work, snapshot, request.settings, names, examples, with_names, request.policy.insists
+    )
+
+
+def train_again(work: Work, snapshot: Snapshot, names: list[str]) -> Snapshot:
+    """Train and serve those of the named models for which the store has something to learn."""
+    examples, with_names = _training_sets(snapshot, snapshot.settings)
+    names = [name for name in names if examples or _reads_names(snapshot, name)]
+    if with_names is None or not names:
+        return snapshot
+    return Learner(work, snapshot, snapshot.settings, names, examples, with_names, True).train_due()
+
+
+def _training_sets(
+    snapshot: Snapshot, settings: Settings
+) -> tuple[TrainingSet | None, TrainingSet | None]:
+    """That of the words with examples, and that which also has the words known by name alone."""
+    labels, only, named = snapshot.labels(), settings.vocabulary, settings.words
+    examples = TrainingSet.of(snapshot.catalogue, labels, only)
+    return examples, TrainingSet.of(snapshot.catalogue, labels, only, named) if named else examples
+
+
+def _reads_names(snapshot: Snapshot, model: str) -> bool:
+    return "language" in registry.recipe_for(model, snapshot.manifest.features).needs
+
+
+class Learner:
+    """Trains the models in `names`, which share one training set and its neighbour tables.
+
+    If it `insists`, it trains all of them from scratch, and serves them however good they are.
+    """
+
+    def __init__(
+        self,
+        work: Work,
+        snapshot: Snapshot,
+        settings: Settings,
+        names: list[str],
+        examples: TrainingSet | None,
+        with_names: TrainingSet,
+        insists: bool,
+    ) -> None:
+        self._work, self._snapshot, self._settings = work, snapshot, settings
+        self._examples, self._with_names = examples, with_names
+        self.names, self._insists = names, insists
+        # A retry starts afresh, since the failed try's data on the workers has failed with it.
+        self._trainings: dict[TrainingSet, Training] = {}
+        self._with_background = cache(lambda own: own.with_background(self._unlabelled))
+
+    def train_due(self) -> Snapshot:
+        """Train the models that are out of date, and return the snapshot with their versions."""
+        due = [name for name in self.names if self._insists or not self._is_current(name)]
+        return self._serve([self._work.stage(f"train {name}", self.train, name) for name in due])
+
+    def train(self, name: str) -> ModelCard:
+        """Write a new version with its out-of-fold scores."""
+        examples, cluster = self._examples_of(name), self._work.cluster
+        training = self._trainings.pop(examples, None) or self._start(examples)
+        with training.stage(f"train {name}"):
+            fitted, of_papers = registry.fit_model(training, name), self._recipe(name).of_papers
+            model = TrainedModel(fitted.annotator, Calibration.at_face_value(len(examples.words)))
+            if len(examples.labels) and of_papers:
+                model = replace(
+                    model, calibration=fit_calibration(fitted.held_out, training.examples)
+                )
+            elif len(examples.labels):
+                model = replace(model, calibration=training.calibrate(fitted.held_out))
+                model = replace(model, lessons=self._lessons(examples, model))
+            card = self._card(name, model, training.warm)
+            if len(examples.labels):
+                by_row = (training.spread(own) for own in (examples.stated, examples.is_labelled))
+                scoring = card.version, model.calibration, model.lessons, of_papers
+                training.batches.collect(
+                    "write-scores", _write_held_out, fitted.held_out, *by_row, *scoring
+                )
+            if (served := self._comparable(name)) and not self._snapshot.manifest.expects_loss:
+                card.objection = find_objection(cluster, self._snapshot, served, card)
+            training.warm.save(card.version)
+            persistence.save(
+                model_record(training.store, card.version), model, card=card.model_dump()
+            )
+        self._trainings[examples] = training
+        return card
+
+    def _serve(self, cards: list[ModelCard]) -> Snapshot:
+        """With the new versions, of which those without an objection are in service."""
+        manifest, run = self._snapshot.manifest, self._work.run
+        run.trained = [card.version for card in cards]
+        run.held_back = [card.version for card in cards if card.objection]
+        snapshot = self._snapshot.replace(
+            newest=manifest.newest | {card.name: card.version for card in cards},
+            models=manifest.models | {c.name: c.version for c in cards if not c.objection},
+            last_trained=self.names,
+            expects_loss=False,
+        )
+        default = str(snapshot.manifest.default_model)
+        if default not in self.names and not self._is_current(default):
+            self._work.note(
+                f"The default model, {default}, is out of date. `run` without --model trains it."
+            )
+        return snapshot
+
+    def _is_current(self, name: str) -> bool:
+        """Whether the version in service, or the newest, was trained on this or nearly this."""
+        manifest = self._snapshot.manifest
+        versions = filter(None, (manifest.models.get(name), manifest.newest.get(name)))
+        models = [
+            model
+            for model in map(self._snapshot.version, dict.fromkeys(versions))
+            if (seen := model.card.unlabelled) is None
+            or len(self._unlabelled) <= 2 * seen + NEW_UNLABELLED
+        ]
+        examples = self._examples_of(name)
+        return any(self._was_trained_on(model.card, examples) for model in models) or any(
+            map(self._can_wait, models)
+        )
+
+    def _was_trained_on(self, card: ModelCard, examples: TrainingSet) -> bool:
+        # The fingerprint covers all settings on the card, also any that the model does not read.
+        fingerprint = self._fingerprint(card.name, examples, card.settings)
+        return self._has_todays_settings(card) and card.fingerprint == fingerprint
+
+    def _has_todays_settings(self, card: ModelCard) -> bool:
+        """A setting that is newer than the version counts as having had its default."""
+        defaults, today = Settings.parse({}).model_dump(mode="json"), self._read_by(card.name)
+        return all(card.settings.get(name, defaults[name]) == today[name] for name in today)
+
+    def _read_by(self, model: str) -> dict[str, Any]:
+        names = registry.READ_BY_EVERY_MODEL | self._recipe(model).settings
+        return self._settings.model_dump(mode="json", include=set(names))
+
+    def _can_wait(self, model: Served) -> bool:
+        """Whether all that it lacks is a few more pictures' lists."""
+        card, examples = model.card, self._examples_of(model.card.name)
+        n_new = examples.is_labelled.sum() - card.images
+        is_large = len(self._snapshot.catalogue.pictures) >= LARGE_STORE
+        if not (is_large and 0 < n_new < WORTH_TRAINING * card.images):
+            return False
+        is_known = model.scores.held_out.has(examples.pictures.picture)
+        before = replace(examples, pictures=examples.pictures[is_known])
+        had, has = (own.labels.counts()[0] for own in (before, examples))
+        if np.any(has > (1 + WORTH_TRAINING_A_WORD) * had):
+            return False
+        if can_wait := self._was_trained_on(card, before):
+            self._work.note(
+                f"{card.name} has yet to learn from {n_new:,} images with keywords. In a store of "
+                "this size it waits for more; `annotate train` does not."
+            )
+        return can_wait
+
+    def _recipe(self, name: str) -> registry.Recipe:
+        return registry.recipe_for(name, self._snapshot.manifest.features)
+
+    def _examples_of(self, name: str) -> TrainingSet:
+        own = (
+            self._with_names
+            if _reads_names(self._snapshot, name) or not self._examples
+            else self._examples
+        )
+        # Pictures without keywords would only crowd out the voters of a model that has some.
+        takes_background = own.is_partial and "segment" not in self._recipe(name).needs
+        return self._with_background(own) if takes_background else own
+
+    @cached_property
+    def _unlabelled(self) -> pd.Series:
+        files, sources = self._snapshot.catalogue.readable, self._snapshot.sources
+        keys = picture_keys(files.picture)
+        is_learned = among(files.source, [s for s in sources if sources[s].learned])
+        is_labelled = is_among(keys, picture_keys(self._with_names.table.labelled))
+        rows = np.flatnonzero(is_learned & ~is_labelled)
+        return files.picture.iloc[rows[~pd.Index(keys[rows]).duplicated()]]
+
+    def _start(self, examples: TrainingSet) -> Training:
+        pictures, cluster = examples.pictures, self._work.cluster
+        warm = WarmStart(self._work.store, [model.card for model, _ in self._ancestors])
+        data = self._snapshot.batch(pictures.picture), examples.labels, picture_keys(pictures.group)
+        stated = examples.stated if examples.is_partial else None
+        usual = self._snapshot.batch(self._sample(N_USUAL))
+        return Training(
+            cluster, self._settings, *data, warm, examples.texts, stated, examples.taught, usual
+        )
+
+    def _sample(self, size: int) -> pd.Series:
+        return sample_of(self._snapshot.catalogue.readable.picture, size)
+
+    def _lessons(self, examples: TrainingSet, model: TrainedModel) -> Lessons | None:
+        if examples.answers.empty:
+            return None
+        snapshot = self._snapshot
+        batch = snapshot.batch([*examples.answers.picture, *self._sample(BACKGROUND_ROWS)])
+        projection = Likeness(snapshot.store, snapshot.manifest.likeness).projection
+        return fit_lessons(
+            self._work.cluster, examples, batch, projection, model.annotator, model.calibration
+        )
+
+    def _comparable(self, name: str) -> Served | None:
+        """The version in service, if it had the same settings and the run may build on it."""
+        if self._insists or name not in self._snapshot.manifest.models:
+            return None
+        model = self._snapshot.model(name)
+        return model if self._has_todays_settings(model.card) else None
+
+    @cached_property
+    def _ancestors(self) -> list[tuple[Served, float]]:
+        """The versions to start from, each with its drift from this training set."""
+        models = filter(None, map(self._comparable, self.names))
+        return [(model, drift) for model in models if (drift := self._drift(model)) <= MOST_DRIFT]
+
+    def _drift(self, model: Served) -> float:
+        card, known = model.card, model.scores.held_out.keys
+        examples = self._examples_of(card.name)
+        labelled = examples.pictures.picture[examples.is_labelled]
+        pictures = len(np.setxor1d(known, picture_keys(labelled))) / max(card.images, 1)
+        words = len(set(card.vocabulary) ^ set(examples.words.names)) / len(card.words)
+        return card.drift + max(pictures, words)
+
+    def _fingerprint(self, name: str, examples: TrainingSet, settings: dict[str, Any]) -> str:
+        words = (
+            [examples.words.names, examples.texts]
+            if _reads_names(self._snapshot, name)
+            else examples.words.names
+        )
+        digest = examples.digest(as_stated=not self._recipe(name).of_papers)
+        # A model of format 1 knows no background, and is trained again to get one.
+        method = ["background"] * ("patches" in self._recipe(name).needs)
+        return content_name(digest, words, settings, *method)
+
+    def _card(self, name: str, model: TrainedModel, warm: WarmStart) -> ModelCard:
+        examples = self._examples_of(name)
+        has_background = model.lessons or model.calibration.listing_rates is not None
+        return ModelCard(
+            name=name,
+            version=f"{name}-{new_id()}",
+            created=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            fingerprint=self._fingerprint(name, examples, self._read_by(name)),
+            settings=self._read_by(name),
+            features=self._snapshot.manifest.features,
+            images=examples.is_labelled.sum(),
+            unlabelled=len(self._unlabelled) if has_background else None,
+            words=_qualities(examples, model),
+            chosen=model.annotator.chosen(),
+            references=warm.references,
+            drift=max((drift for _, drift in self._ancestors), default=0),
+        )
+
+
+def _qualities(examples: TrainingSet, model: TrainedModel) -> list[WordQuality]:
+    calibration, counts = model.calibration, examples.labels.counts()[0]
+    trusts, rates, failed = model.annotator.trusts(), calibration.listing_rates, calibration.failed
+    words = [
+        WordQuality(
+            id=examples.words.ids[n],
+            keyword=examples.words.names[n],
+            examples=counts[n],
+            average_precision=None if math.isnan(quality) else quality,
+            trust=None if trusts is None else round(trusts[n], 3),
+            listing_rate=None if rates is None else rates[n],
+            failed=failed is not None and failed[n],
+        )
+        for n, quality in enumerate(calibration.average_precisions)
+    ]
+    if lessons := model.lessons:
+        for n, share in zip(
+            *(a[lessons.taught] for a in (lessons.words, lessons.shares)), strict=True
+        ):
+            trust = None if trusts is None else round(min(share / WITH_NAME.name, 1), 3)
+            words[n] = words[n].model_copy(
+                update={"taught": True, "trust": trust, "listing_rate": None}
+            )
+    return words
+
+
+def _write_held_out(
+    batch: Batch,
+    log_scores: Float64s,
+    stated: PartialLabels,
+    is_labelled: NDArray[np.bool_],
+    version: str,
+    calibration: Calibration,
+    lessons: Lessons | None,
+    of_papers: bool,
+) -> None:
+    """The background gets its scores later, like any other picture without keywords."""
+    if not is_labelled.any():
+        return
+    rows = np.flatnonzero(is_labelled)
+    batch, stated, blind = (
+        batch[rows.tolist()],
+        stated[rows],
+        calibration.log_odds(log_scores[rows]),
+    )
+    log_odds = lessons.applied(batch, blind) if lessons else blind
+    log_odds = log_odds if of_papers else calibration.given_silence(log_odds, stated)
+    present, known = stated.as_complete().dense()
+    write_scores(
+        batch.store, version, batch.pictures, log_odds, np.where(known, present, -1), blind
+    )

@@ -1,0 +1,127 @@
+"""Folders whose photos have more likely gone with a disk than been deleted."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import pandas as pd
+
+from annotate_dask.io.files import NO_SUCH_FILE, is_named, is_there, printable, to_path
+from annotate_dask.metadata.details import Details
+from annotate_dask.pipeline.shell import command_line
+from annotate_dask.pipeline.work import Work
+from annotate_dask.sources.entries import Entries, Entry, Source
+from annotate_storage.catalogue import Catalogue
+from annotate_storage.schema import LISTS
+from annotate_storage.tables import among, as_table, joined, rows_of, where
+
+MOST_NOTES = 10
+EMPTIED = "all its photos have gone at once, as with a disk that is away"
+
+
+def with_kept_files(
+    work: Work,
+    source: Source,
+    source_id: str,
+    found: pd.DataFrame,
+    catalogue: Catalogue,
+    is_table: bool,
+) -> tuple[Source, pd.DataFrame]:
+    """The source and the files that were `found`, with those that the store knows there."""
+    readable = catalogue.readable
+    own = where(readable, readable.source == source_id)
+    if source.exclusions:
+        absent = own.url[~among(own.url, found.url)]
+        own = own.drop(absent.index[[bool(source.exclusions.covering(to_path(u))) for u in absent]])
+    elsewhere = readable.picture[readable.source != source_id]
+    emptied = dict.fromkeys(_emptied_folders(source, own, found, elsewhere), EMPTIED)
+    source = replace(source, passed_over=emptied | source.passed_over)
+    if not source.passed_over:
+        return source, found
+    away = own[own.url.map(source.is_passed_over).astype(bool)]
+    for folder, reason in list(source.passed_over.items())[:MOST_NOTES]:
+        work.note(f"Passed over {printable(to_path(folder))}: {reason}")
+    if len(source.passed_over) > MOST_NOTES:
+        work.note(f"… and {len(source.passed_over) - MOST_NOTES:,} more folders.")
+    if len(away):
+        folder = to_path(next(iter(source.passed_over)))
+        forget = command_line(
+            "sources", "--store", work.store.location, "--forget", printable(folder)
+        )
+        work.note(
+            f"The store keeps the images that it knows from there: {len(away):,}. "
+            f"To let a folder's go: annotate {forget}"
+        )
+
+    is_inside = away.url.map(lambda url: _is_inside(url, source)).to_numpy(bool)
+    away = away[among(away.url, found.url) | is_inside].assign(indexed=False)
+    given = catalogue.keywords[catalogue.keywords.source == source_id]
+    words = given.groupby([given.picture, given.origin.isin(LISTS)]).keyword.agg(tuple)
+    rows = rows_of(as_table(away[["image", "url", "picture", *Details._fields]]))
+    kept = {
+        url: Entry(
+            image,
+            url,
+            keywords=words.get((picture, True), ()),
+            confirmed=words.get((picture, False), ()),
+            details=Details(*details),
+        )
+        for image, url, picture, *details in rows
+    }
+
+    def entries() -> Iterator[Entry]:
+        for entry in source.entries:
+            known = kept.pop(entry.url, entry)
+            yield entry._replace(details=known.details) if is_table else known
+        yield from kept.values()
+
+    # A file that the source lists keeps its place.
+    files = joined(found, away)
+    places = pd.Series(range(len(files))).groupby(files.url, sort=False).last()
+    return replace(source, entries=Entries(entries())), files.iloc[places].reset_index(drop=True)
+
+
+def _emptied_folders(
+    source: Source, old: pd.DataFrame, found: pd.DataFrame, elsewhere: pd.Series
+) -> Iterator[str]:
+    """Those that are still there, unless most of their pictures have turned up in another."""
+    if old.empty:
+        return
+    present = where(found[["url"]], found.problem != NO_SUCH_FILE)
+    gone = old[~among(old.url, present.url)]
+    if gone.empty:
+        return
+    # A row that was taken out of a table is gone on purpose.
+    is_inside = gone.url.map(lambda url: _is_inside(url, source)).to_numpy(bool)
+    gone = gone[among(gone.url, found.url) | is_inside]
+    if gone.empty:
+        return
+    folders = set(map(posixpath.dirname, present.url))
+    in_use = {source.location, *(above for folder in folders for above in _lineage(folder))}
+    tops = [_highest(_lineage(posixpath.dirname(url)), in_use) for url in gone.url]
+    turned_up = among(gone.picture, found.picture) | among(gone.picture, elsewhere)
+    for folder, own in gone.assign(top=tops, turned_up=turned_up).groupby("top"):
+        if own.turned_up.mean() <= 0.5 and is_named(folder) and not is_there(own.url.iloc[0]):
+            yield folder
+
+
+def _is_inside(url: str, source: Source) -> bool:
+    return to_path(url).startswith(f"{to_path(source.location)}/")
+
+
+def _lineage(folder: str) -> Iterator[str]:
+    while folder != (above := posixpath.dirname(folder)):
+        yield folder
+        folder = above
+
+
+def _highest(lineage: Iterable[str], in_use: set[str]) -> str | None:
+    """The last folder before one that still has photos."""
+    top = None
+    for folder in lineage:
+        if folder in in_use:
+            break
+        top = folder
+    return top

@@ -1,0 +1,39 @@
+"""What a run has to say about the words."""
+
+from __future__ import annotations
+
+from itertools import compress
+
+from annotate_dask.labels.training_set import TrainingSet
+from annotate_dask.pipeline.shell import command_line
+from annotate_dask.pipeline.work import Work
+from annotate_dask.review.word_proposals import propose
+from annotate_dask.snapshot.snapshot import Snapshot
+
+#: Comparing all words with one another is then left to `annotate words`.
+MOST_WORDS = 5000
+
+
+def note_oddities(work: Work, examples: TrainingSet) -> None:
+    rows = examples.table.learned_rows
+    if (left_out := rows.word[rows.present].nunique() - len(examples.words)) > 0:
+        work.note(
+            f"{left_out} keywords are not in the store's vocabulary setting and were not learned; "
+            "`--set vocabulary=` lifts that."
+        )
+    is_everywhere = (examples.labels.counts()[1] == 0) & ~examples.taught
+    if is_everywhere.any() and not examples.is_partial:
+        some = ", ".join(list(compress(examples.words.names, is_everywhere))[:5])
+        work.note(
+            f"Every image with keywords has {some}, so all others will too. "
+            "Give keywords to some images that show something else."
+        )
+
+
+def note_untidy_words(work: Work, snapshot: Snapshot) -> None:
+    if len(snapshot.catalogue.words) <= MOST_WORDS and (proposals := propose(snapshot, quick=True)):
+        some = [f"{p.keyword} and {p.into}" if p.into else p.keyword for p in proposals[:3]]
+        work.note(
+            f"Some words seem to be one word, or not to be seen in pictures ({'; '.join(some)}). "
+            f"To tidy them: annotate {command_line('words', '--store', work.store.location)}"
+        )

@@ -1,0 +1,152 @@
+"""Merging a file of saved answers into a store."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from annotate_dask.io import files
+from annotate_dask.keywords import LEVEL_MARK, last_name, levels, normalise
+from annotate_dask.labels.vocabulary import unused_id
+from annotate_dask.review.answers_file import AnswersFile, Entry, SavedChange, to_nanoseconds
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage import Store
+from annotate_storage.decisions import ALL_WORDS, JOURNALS, MERGE_TARGET
+from annotate_storage.journal import FIRST_REAL_TIME, Journal
+from annotate_storage.lock import writing
+from annotate_storage.schema import MANIFEST, Manifest
+
+
+class Loaded(NamedTuple):
+    """How many decisions, spot check questions and changes of words were new to the store.
+
+    Attributes
+    ----------
+    already_there : the entries that the store had, or on whose subject it had a later one.
+    missing_pictures : the pictures that the file names and the store lacks. Their answers are kept.
+    unreadable : what could not be read in the store from which the file was saved.
+    """
+
+    decisions: int
+    checks: int
+    word_changes: int
+    already_there: int
+    missing_pictures: int
+    unreadable: list[str]
+
+
+def load_answers(location: str, path: str) -> Loaded:
+    """Merge a file into a store, which is made if it does not exist yet."""
+    with files.naming(path):
+        saved = AnswersFile.from_bytes(files.read_bytes(path))
+    store = Store.at(location)
+    if not store.exists(MANIFEST):
+        with writing(store, "answers"):
+            if not store.exists(MANIFEST):  # A run may have made it before we got the lock.
+                store.publish(Manifest())
+    return merge_answers(Snapshot(store), saved)
+
+
+def merge_answers(snapshot: Snapshot, saved: AnswersFile) -> Loaded:
+    """Store all that is new in `saved`, or nothing. Of two entries, the later stands."""
+    snapshot.require_store()
+    store, now = snapshot.store, time.time_ns()
+    new = [
+        _new_rows(store, journal, rows, now)
+        for journal, rows in zip(JOURNALS, _as_rows(snapshot, saved), strict=True)
+    ]
+    pictures = pd.Series([entry.picture for entry in (*saved.decisions, *saved.checks)], dtype=str)
+    missing = set(pictures) - set(snapshot.catalogue.files_showing(pictures).picture)
+    with ExitStack() as undo:
+        for journal, rows in zip(JOURNALS, new, strict=True):
+            if len(rows):
+                undo.callback(store.remove, f"{journal.folder}/{journal.write(store, rows)}")
+        undo.pop_all()
+    decisions, checks, edits = new
+    counts = len(decisions), len(checks), int((edits.aspect != MERGE_TARGET).sum())
+    n_saved = len(saved.decisions) + len(saved.checks) + len(saved.word_changes)
+    return Loaded(*counts, n_saved - sum(counts), len(missing), saved.unreadable)
+
+
+def _as_rows(snapshot: Snapshot, saved: AnswersFile) -> list[list[tuple[Any, ...]]]:
+    """The entries as rows of the three journals, with this store's ids of their words."""
+    merges = [c for c in saved.word_changes if c.change == "merged" and c.value is not None]
+    targets = list(dict.fromkeys(str(merge.value) for merge in merges))
+    entries: list[Entry] = [*saved.decisions, *saved.checks, *saved.word_changes]
+    ids = _word_ids(snapshot, [*(entry.keyword for entry in entries), *targets])
+    decisions = [
+        (d.picture, ids[d.keyword], d.keyword, d.present, to_nanoseconds(d.time))
+        for d in saved.decisions
+    ]
+    checks = [
+        (
+            *(check.picture, ids[check.keyword], check.keyword, check.present),
+            ALL_WORDS if check.drawn_for == "all words" else ids[check.keyword],
+            to_nanoseconds(check.time) if check.time else serial_number,
+        )
+        for serial_number, check in enumerate(saved.checks, 1)
+    ]
+    edits: list[tuple[Any, ...]] = [
+        (ids[c.keyword], c.keyword, c.change, _stored_value(c, ids), to_nanoseconds(c.time))
+        for c in saved.word_changes
+    ]
+    known = set(snapshot.catalogue.words["id"])
+    edits += [(ids[k], k, MERGE_TARGET, None, 1) for k in targets if ids[k] not in known]
+    return [decisions, checks, edits]
+
+
+def _stored_value(change: SavedChange, ids: Mapping[str, str]) -> str | None:
+    if change.value is None:
+        return None
+    if change.change == "search_only":
+        return "yes"
+    return ids[str(change.value)] if change.change == "merged" else str(change.value)
+
+
+def _word_ids(snapshot: Snapshot, keywords: Iterable[str]) -> dict[str, str]:
+    """This store's id for each keyword, or a new one. Two words never get the same id."""
+    vocabulary = snapshot.labels_with_ignored().vocabulary
+    stored = vocabulary.rows()
+    for journal in JOURNALS:
+        rows = journal.latest(snapshot.store)[["key", "keyword"]].drop_duplicates()
+        stored += rows.itertuples(index=False, name=None)
+    exact = {_spelling(keyword): word for word, keyword in reversed(stored)}
+    spellings = {keyword: _spelling(keyword) for keyword in keywords}
+    ids = {spelling: exact[spelling] for spelling in spellings.values() if spelling in exact}
+    given, taken = set(ids.values()), {word for word, _ in stored}
+    for spelling in (s for s in spellings.values() if s not in ids):
+        # The store may have the word under other parents, or by another name.
+        found, name = vocabulary.as_typed(spelling), last_name(spelling)
+        if found and found[0] in taken and found[0] not in given:
+            word = found[0]
+        else:
+            word = unused_id(spelling if name in taken else name, taken)
+        ids[spelling] = word
+        given.add(word)
+        taken.add(word)
+    return {keyword: ids[spelling] for keyword, spelling in spellings.items()}
+
+
+def _spelling(keyword: str) -> str:
+    return normalise(LEVEL_MARK.join(levels(keyword)))
+
+
+def _new_rows(
+    store: Store, journal: Journal, saved: list[tuple[Any, ...]], now: int
+) -> pd.DataFrame:
+    """The rows that are later than the store's on their subject, marked as loaded `now`."""
+    subject, stored = list(journal.subject), journal.latest(store)
+    rows = pd.DataFrame(saved, columns=journal.schema.names[:-1])
+    rows = rows.sort_values("time", kind="stable").drop_duplicates(subject, keep="last")
+    times = dict(zip(stored[subject].itertuples(index=False), stored.time, strict=True))
+    is_new = [
+        own not in times or (said > times[own] and said >= FIRST_REAL_TIME)
+        for own, said in zip(rows[subject].itertuples(index=False), rows.time, strict=True)
+    ]
+    rows = rows.loc[is_new]
+    # The rows arrive in the order in which they were said.
+    return rows.assign(loaded=now + pd.factorize(rows.time)[0])

@@ -1,0 +1,191 @@
+"""Saving all that people did in a store to one file, even if the store is damaged."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from annotate_dask.errors import InputError
+from annotate_dask.io import files
+from annotate_dask.io.atomic_write import replacing
+from annotate_dask.io.permissions import create_private
+from annotate_dask.keywords import last_name, normalise
+from annotate_dask.review.answers_file import (
+    AnswersFile,
+    Entry,
+    SavedChange,
+    SavedCheck,
+    SavedDecision,
+    from_nanoseconds,
+    to_nanoseconds,
+)
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage import Store, StoreError
+from annotate_storage.decisions import ALL_WORDS, JOURNALS, MERGE_TARGET
+from annotate_storage.journal import FIRST_REAL_TIME, SET_ASIDE
+from annotate_storage.schema import MANIFEST
+from annotate_storage.store import Damaged
+
+
+class Saved(NamedTuple):
+    """How many entries the file has, and what could not be read in the store."""
+
+    decisions: int
+    checks: int
+    word_changes: int
+    unreadable: list[str]
+
+
+def save_answers(location: str, path: str) -> Saved:
+    """Write a store's answers to a file that only its owner can read.
+
+    An existing file is replaced only if it has saved answers, and none of them would be lost.
+    """
+    store = _open_even_if_damaged(location)
+    if not path or files.is_remote(path):
+        raise InputError(f"answers are saved on a disk: name a file there, not {path!r}")
+    saved, target = collect_answers(store), Path(path).expanduser()
+    with files.naming(path):
+        if target.exists():
+            _require_replaceable(target, saved, store)
+            target.chmod(0o600)
+        with replacing(target) as draft:
+            if not draft.exists():
+                create_private(draft)
+            draft.write_bytes(saved.to_bytes())
+    return Saved(len(saved.decisions), len(saved.checks), len(saved.word_changes), saved.unreadable)
+
+
+def collect_answers(store: Store) -> AnswersFile:
+    """All of a store's answers that can still be read, withdrawn and undone ones too."""
+    journals, errors = zip(*(journal.salvage(store) for journal in JOURNALS), strict=True)
+    decisions, checks, edits = journals
+    unreadable = [
+        f"{error.path}: {error.cause}. The answers in it are missing."
+        for damage in errors
+        for error in damage
+    ]
+    store_id, known, images = None, {}, {}
+    try:
+        snapshot = Snapshot(store)
+        snapshot.require_store()
+        store_id = snapshot.manifest.id
+        known = dict(snapshot.catalogue.words.to_numpy().tolist())
+        shown = snapshot.catalogue.files_showing(pd.concat([decisions.picture, checks.picture]))
+        images = dict(zip(shown.picture, map(_without_server, shown.image), strict=True))
+    except Damaged as error:
+        unreadable.append(f"{error.path}: {error.cause}. Only the photos' names are missing.")
+    keywords = {row.key: row.keyword for rows in journals for row in rows.itertuples()} | known
+
+    def keyword_of(row: Any) -> str:
+        # The word may have other parents than when the answer was given.
+        today = keywords[row.key]
+        return str(row.keyword if normalise(row.keyword) == normalise(today) else today)
+
+    def on_picture(row: Any) -> dict[str, Any]:
+        return {
+            "image": images.get(row.picture),
+            "keyword": keyword_of(row),
+            "present": None if pd.isna(row.present) else bool(row.present),
+            "picture": row.picture,
+        }
+
+    return AnswersFile(
+        store=store_id,
+        unreadable=unreadable,
+        decisions=[
+            SavedDecision(**on_picture(row), time=from_nanoseconds(row.time))
+            for row in decisions.itertuples()
+        ],
+        checks=[
+            SavedCheck(
+                **on_picture(row),
+                drawn_for="all words" if row.scope == ALL_WORDS else "this word",
+                time=from_nanoseconds(row.time) if row.time >= FIRST_REAL_TIME else None,
+            )
+            for row in checks.itertuples()
+        ],
+        word_changes=[
+            SavedChange(
+                keyword=keyword_of(row),
+                change=row.aspect,
+                value=_value_of(row, keywords),
+                time=from_nanoseconds(row.time),
+            )
+            for row in edits[edits.aspect != MERGE_TARGET].itertuples()
+        ],
+    )
+
+
+def _open_even_if_damaged(location: str) -> Store:
+    try:
+        return Store.open(location)
+    except Damaged as damage:
+        return damage.store
+    except StoreError:
+        store = Store(files.resolve(os.getcwd(), os.path.expanduser(location)))
+        is_local_store = not files.is_remote(location) and any(
+            os.path.isdir(store.url(journal.folder)) for journal in JOURNALS
+        )
+        if is_local_store and not store.exists(MANIFEST):
+            return store
+        raise
+
+
+def _without_server(image: str) -> str:
+    """A URL may hold a password or a signature, so only the file's own name is kept of it."""
+    return image.partition("?")[0].rpartition("/")[2] if files.is_remote(image) else image
+
+
+def _value_of(edit: Any, keywords: dict[str, str]) -> bool | float | str | None:
+    if pd.isna(edit.value):
+        return None
+    match edit.aspect:
+        case "merged":
+            # Without the catalogue we have only the id, which is the word's first name.
+            return keywords.get(edit.value) or str(edit.value)
+        case "threshold":
+            return float(edit.value)
+        case "search_only":
+            return True
+    return str(edit.value)
+
+
+def _require_replaceable(target: Path, saved: AnswersFile, store: Store) -> None:
+    if not target.is_file():
+        raise InputError("it is a folder" if target.is_dir() else "it is not a file")
+    if not (data := target.read_bytes()):
+        return
+    try:
+        earlier = AnswersFile.from_bytes(data)
+    except InputError as error:
+        raise InputError(f"it was not overwritten, so name a new file ({error})") from None
+    times = dict(sorted((subject, time) for _, subject, time in _statements(saved)))
+    lost = [entry for entry, subject, time in _statements(earlier) if times.get(subject, -1) < time]
+    is_whole = not saved.unreadable and not store.children(SET_ASIDE)
+    if lost and is_whole and earlier.store == saved.store:
+        # `clean` erases the words that only departed photos had, with the answers on them.
+        names = set(map(last_name, Snapshot(store).catalogue.words.keyword))
+        lost = [entry for entry in lost if last_name(entry.keyword) in names]
+    if lost:
+        raise InputError(
+            f"it was not overwritten, because the store lacks {len(lost):,} of its answers. Name a "
+            "new file, or first load this one with `annotate answers --load`"
+        )
+
+
+def _statements(saved: AnswersFile) -> Iterator[tuple[Entry, tuple[str, ...], int]]:
+    """Each entry that a person made, with its subject and its time. Parents may change."""
+    for decision in saved.decisions:
+        subject = decision.picture, last_name(decision.keyword)
+        yield decision, subject, to_nanoseconds(decision.time)
+    for check in saved.checks:
+        if check.time:
+            question = check.picture, last_name(check.keyword), check.drawn_for
+            yield check, question, to_nanoseconds(check.time)
+    for change in saved.word_changes:
+        yield change, (change.change, last_name(change.keyword)), to_nanoseconds(change.time)

@@ -1,0 +1,101 @@
+"""Changing the vocabulary. No photo and no decision changes, so each edit can be undone.
+
+Each function returns a line that says what it did.
+"""
+
+from __future__ import annotations
+
+from annotate_dask.errors import InputError
+from annotate_dask.keywords import OUR_BRANCH, levels, normalise
+from annotate_dask.labels.word_list import WordList
+from annotate_dask.review.teach import check_spelling
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS, Aspect, WordEdit
+from annotate_storage.tables import joined
+
+
+def merge(snapshot: Snapshot, word: str, into: str) -> str:
+    (gone, old), (heir, name) = _find(snapshot, word), _find(snapshot, into)
+    if gone == heir:
+        return f"{word} and {into} are one word already."
+    # If `into` is itself a part of another word, the two stay together when that is undone.
+    _edit(snapshot, gone, "merged", snapshot.labels().vocabulary.unmerged_id(into) or heir)
+    return f"{old} is now part of {name}."
+
+
+def rename(snapshot: Snapshot, word: str, name: str) -> str:
+    vocabulary = snapshot.labels_with_ignored().vocabulary
+    check_spelling(name)
+    if len(levels(name)) > 1 or normalise(name) == OUR_BRANCH:
+        raise InputError(f"{name!r} cannot be a word's name: give one name, without parents")
+    (own, old), (name,) = _find(snapshot, word), levels(name)
+    if vocabulary.has_name(name) and vocabulary.unmerged_id(name) != own:
+        raise InputError(f"{name} is a word already: merge the two, or choose another name")
+    is_as_at_first = name == levels(vocabulary.stored_keyword(own))[-1]
+    _edit(snapshot, own, "name", None if is_as_at_first else name)
+    return f"{old} is now called {name}."
+
+
+def make_search_only(snapshot: Snapshot, *words: str) -> str:
+    found = dict(_find(snapshot, word) for word in words)
+    for own in found:
+        _edit(snapshot, own, "search_only", "yes")
+    return f"For search only, and no longer suggested: {', '.join(found.values())}."
+
+
+def set_threshold(snapshot: Snapshot, word: str, threshold: float) -> str:
+    if not 0 < threshold < 1:
+        raise InputError(f"a threshold is a probability between 0 and 1, not {threshold}")
+    own, name = _find(snapshot, word)
+    _edit(snapshot, own, "threshold", str(float(threshold)))
+    return f"{name} is suggested from a probability of {threshold:g} on."
+
+
+def undo(snapshot: Snapshot, word: str) -> str:
+    """The latest edit that stands of this word, or else of one that was merged into it."""
+    vocabulary, rows = snapshot.labels().vocabulary, WORD_EDITS.latest(snapshot.store).dropna()
+    own = vocabulary.unmerged_id(word)
+    is_into_it = (rows.value == own) | (rows.value.map(vocabulary.edits.heir) == own)
+    rows = rows[(rows.key == own) | ((rows.aspect == "merged") & is_into_it)]
+    if rows.empty:
+        raise InputError(f"{_find(snapshot, word)[1]} has no change to undo")
+    key, aspect, value, since = rows.iloc[-1][["key", "aspect", "value", "time"]]
+    _edit(snapshot, key, aspect, None)
+    outcomes = {
+        "merged": "is a word of its own again",
+        "name": "has its name back",
+        "search_only": "may be suggested again",
+        "threshold": "has the usual threshold again",
+    }
+    name_now = snapshot.labels().vocabulary.name_of
+    outcome = f"{name_now(key)} {outcomes[aspect]}."
+    if aspect == "merged" and (n := _count_yes_answers(snapshot, value, since)):
+        answers = "1 yes that was" if n == 1 else f"{n:,} yeses that were"
+        outcome += f" {name_now(value)} keeps {answers} given under its name during the merge."
+    return outcome
+
+
+def name_of(snapshot: Snapshot, typed: str) -> str:
+    """The name of the word that a change of `typed` would apply to."""
+    return _find(snapshot, typed)[1]
+
+
+def _count_yes_answers(snapshot: Snapshot, word: str, since: int) -> int:
+    answers = joined(DECISIONS.latest(snapshot.store), CHECKS.latest(snapshot.store))
+    return int(answers.present[(answers.key == word) & (answers.time > since)].sum())
+
+
+def _find(snapshot: Snapshot, typed: str) -> tuple[str, str]:
+    """The id and the name of any word that the store has, in a model or not."""
+    vocabulary = snapshot.labels().vocabulary
+    if levels(typed) and vocabulary.id_of(typed) is None:
+        raise InputError(f"{typed!r} is left out by the store's `ignore` setting")
+    words = WordList([], [], vocabulary).extended(vocabulary.ids)
+    number = words.find(typed)
+    return words.ids[number], words.names[number]
+
+
+def _edit(snapshot: Snapshot, word: str, aspect: Aspect, value: str | None) -> None:
+    snapshot.require_store()
+    keyword = snapshot.labels().vocabulary.stored_keyword(word)
+    WORD_EDITS.add(snapshot.store, [WordEdit(word, keyword, aspect, value)])

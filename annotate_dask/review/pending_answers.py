@@ -1,0 +1,28 @@
+"""The decisions that the next run would change the model by."""
+
+import pandas as pd
+
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage.decisions import DECISIONS, WORD_EDITS
+from annotate_storage.journal import arrival_times
+from annotate_storage.runs import latest_runs
+from annotate_storage.tables import among
+
+
+def count_untrained(snapshot: Snapshot) -> int:
+    """Of those since the last good run started, changes of words too."""
+    store, model = snapshot.store, snapshot.default_model
+    runs = (run for run in latest_runs(store) if run.command in ("run", "train") and not run.error)
+    since = next((pd.Timestamp(run.started).value for run in runs), 0)
+    journals = DECISIONS.latest(store), WORD_EDITS.latest(store)
+    new, edits = (rows[arrival_times(rows) > since] for rows in journals)
+    withdrawn = new[new.present.isna()]
+    count = len(new) - len(withdrawn) + int(edits.aspect.isin(["merged", "search_only"]).sum())
+    if model and len(withdrawn):
+        # Only what the model may have learned has to be unlearned.
+        was_seen = model.scores.held_out.has(withdrawn.picture)
+        words = snapshot.words(model)
+        pairs = zip(withdrawn.key, withdrawn.keyword, strict=True)
+        today = ((key, *words.vocabulary.lineage_today(key, keyword))[-1] for key, keyword in pairs)
+        count += int((was_seen & among(list(today), words.ids)).sum())
+    return count

@@ -1,0 +1,173 @@
+"""The questions to ask a person about a word, and storing the answers."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from annotate_dask.errors import InputError, StaleView
+from annotate_dask.keywords import levels
+from annotate_dask.models.auto.single_word import choose_questions
+from annotate_dask.numerics.arrays import smallest
+from annotate_dask.snapshot.collection import Collection, Hit
+from annotate_storage.decisions import DECISIONS, Decision
+from annotate_storage.tables import among
+
+
+class Questions(NamedTuple):
+    """`examples` and `rejected` count the files for which people have settled the word."""
+
+    keyword: str
+    examples: int
+    rejected: int
+    pictures: list[Hit]
+
+
+class Answer(NamedTuple):
+    """`present` is None to withdraw a decision."""
+
+    picture: str
+    keyword: str
+    present: bool | None
+
+
+class Answers(NamedTuple):
+    """As in `Questions`, with what people have said of some pictures."""
+
+    keyword: str
+    examples: int
+    rejected: int
+    present: dict[str, bool]
+
+
+class _Target(NamedTuple):
+    """The word that an answer is stored with, and the `name` that finds it again.
+
+    `earlier` has, by picture, the answers that stand on it and on the words that are one with it.
+    """
+
+    key: str
+    keyword: str
+    name: str
+    earlier: dict[str, list[Decision]]
+
+
+def ask(collection: Collection, typed: str, n: int, skip: Sequence[str] = ()) -> Questions:
+    """The `n` pictures whose answers would teach most.
+
+    Until the word has an example, those that best match its name, or without language any `n`.
+    """
+    (word, name), labels = _find(collection, typed), collection.snapshot.labels()
+    said = labels.where("word", word)
+    yes, no = _yes_and_no(collection, said)
+    is_open = collection.firsts & ~(yes | no | collection.showing(skip))
+    if said.listed.any():
+        # A keyword list without the word has answered already, if less surely.
+        unlisted = is_open & ~collection.showing(labels.with_lists)
+        is_open = unlisted if unlisted.any() else is_open
+    if word in collection.words().numbers:
+        log_odds = collection.standing(word).log_odds
+        rows = choose_questions(collection.likeness(for_new_words=True)[1], log_odds, is_open, n)
+        scores = expit(log_odds[rows])
+    elif collection.language:
+        log_odds = collection.language.log_odds(labels.vocabulary.texts(name)[0])
+        rows = np.flatnonzero(is_open)[smallest(-log_odds[is_open], n)]
+        scores = expit(log_odds[rows])
+    else:
+        # Pictures are named by a hash, so their order is a random one.
+        rows = np.flatnonzero(is_open)[smallest(collection.keys[is_open], n)]
+        scores = np.zeros(len(rows))
+    return Questions(name, int(yes.sum()), int(no.sum()), collection.hits(rows, scores, False))
+
+
+def decide(collection: Collection, answers: Sequence[Answer]) -> list[Answer]:
+    """Store all of `answers` or none. Returns the answers that would undo them.
+
+    An answer is stored with the word that it names, even if that is now a part of another word.
+    A withdrawal takes back the picture's answers on all the parts.
+    """
+    snapshot, asked = collection.snapshot, pd.Series([answer.picture for answer in answers])
+    for picture in asked[~among(asked, snapshot.catalogue.files.picture)]:
+        raise InputError(f"the store has no picture {picture}")
+    targets = {
+        typed: _target(collection, typed, asked)
+        for typed in dict.fromkeys(answer.keyword for answer in answers)
+    }
+    decisions, undo = [], []
+    for picture, typed, present in answers:
+        key, keyword, name, earlier_by_picture = targets[typed]
+        earlier = earlier_by_picture.get(picture, [])
+        others = [one for one in earlier if one.key != key]
+        if present is None:
+            decisions += [one._replace(present=None) for one in others]
+        decisions.append(Decision(picture, key, keyword, present))
+        if len(others) == len(earlier):
+            undo.append(Answer(picture, name, None))
+        undo += [Answer(picture, name if e.key == key else e.keyword, e.present) for e in earlier]
+    DECISIONS.add(snapshot.store, decisions)
+    return undo
+
+
+def answers_on(collection: Collection, typed: str, pictures: Sequence[str]) -> Answers:
+    word, name = _find(collection, typed)
+    said = collection.snapshot.labels().where("word", word)
+    yes, no = _yes_and_no(collection, said)
+    own = said[among(said.picture, list(pictures))]
+    present = dict(zip(own.picture, own.present.tolist(), strict=True))
+    return Answers(name, int(yes.sum()), int(no.sum()), present)
+
+
+def standing(collection: Collection, answers: Sequence[Answer]) -> list[bool | None]:
+    """For the picture and word of each, what stands now, whoever said it."""
+    pictures = [answer.picture for answer in answers]
+    words = {answer.keyword for answer in answers}
+    said = {typed: answers_on(collection, typed, pictures).present for typed in words}
+    return [said[answer.keyword].get(answer.picture) for answer in answers]
+
+
+def require_current(collection: Collection, seen: Sequence[Answer]) -> None:
+    if standing(collection, seen) != [answer.present for answer in seen]:
+        raise StaleView
+
+
+def check_spelling(typed: str) -> None:
+    if not levels(typed) or any(unicodedata.category(c) == "Cc" for c in "".join(typed.split())):
+        raise InputError("a keyword needs some letters, and no control characters")
+
+
+def _yes_and_no(collection: Collection, said: pd.DataFrame) -> list[NDArray[np.bool_]]:
+    """The files that have a word, and those that lack it, by its rows of the labels."""
+    return [collection.showing(said.picture[said.present == answer]) for answer in (True, False)]
+
+
+def _target(collection: Collection, typed: str, pictures: Sequence[str]) -> _Target:
+    (word, name), labels = _find(collection, typed), collection.snapshot.labels()
+    earlier: dict[str, list[Decision]] = defaultdict(list)
+    for row in labels.answers_behind(word, pictures).itertuples():
+        if pd.isna(row.present):
+            earlier[row.picture].clear()
+        else:
+            keyword = labels.vocabulary.stored_keyword(row.key)
+            earlier[row.picture].append(Decision(row.picture, row.key, keyword, bool(row.present)))
+    part = labels.vocabulary.as_typed(typed)
+    if part and part[0] != word == labels.vocabulary.id_of(typed):
+        return _Target(*part, typed, earlier)
+    return _Target(word, labels.vocabulary.keyword_before_renaming(name), name, earlier)
+
+
+def _find(collection: Collection, typed: str) -> tuple[str, str]:
+    """The id and the name of the word that `typed` stands for. A new one keeps its parents."""
+    words, vocabulary = collection.words(), collection.snapshot.labels().vocabulary
+    if (number := words.number(typed)) is not None:
+        return words.ids[number], words.names[number]
+    check_spelling(typed)
+    if (word := vocabulary.id_of(typed)) is None:
+        raise InputError(f"{typed!r} is left out by the store's `ignore` setting")
+    return word, words.name_of(word) if vocabulary.has(word) else vocabulary.keyword(typed)

@@ -1,0 +1,125 @@
+"""Which words to merge, and which to keep for search only. A person decides."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from annotate_dask.features.registry import language_part
+from annotate_dask.keywords import levels, normalise
+from annotate_dask.labels.word_list import WordList
+from annotate_dask.models.synonym_detection import same_words
+from annotate_dask.numerics.arrays import Float32s, unit_rows
+from annotate_dask.snapshot.similarity import embeddings
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage.keys import sample_of
+
+MOST_PICTURES = 20_000
+_DATE = re.compile(r"(?<![\w.])(18|19|20)\d\d(s|er)?(?![^\W_])")
+_BRANCHES_OF_PEOPLE = {
+    "people",
+    "persons",
+    "person",
+    "family",
+    "friends",
+    "who",
+    "personen",
+    "personnes",
+}
+#: A name is of a kind if it is this near to the mean of the kind's examples.
+FIRST_NAMES = ("John", "Sarah", "Ahmed", "Elena", "Carlos", "Emma", "Uncle David", "Granny Hannah")
+WORKFLOW = ("selected", "rejected", "archived", "imported", "published", "pending", "to do", "keep")
+NEAR_TO_NAMES, NEAR_TO_WORKFLOW = 0.42, 0.45
+FAILS = "its pictures have nothing in common"
+_MERGE_REASONS = {
+    "spelling": "spelled alike",
+    "meaning": "alike in meaning and in their pictures",
+    "pictures": "on the same kind of pictures, but never together",
+}
+
+
+class Proposal(NamedTuple):
+    """Only a merge has a word to go `into`."""
+
+    action: Literal["merge", "search_only"]
+    keyword: str
+    into: str | None
+    reason: str
+
+
+def propose(snapshot: Snapshot, *, quick: bool = False) -> list[Proposal]:
+    """A `quick` look does without the text tower, and so misses most people's names."""
+    labels = snapshot.labels()
+    rows = labels.learned_rows[labels.learned_rows.present]
+    words = WordList([], [], labels.vocabulary).extended(sorted(rows.word.unique()))
+    if not words:
+        return []
+    meanings = _meanings(snapshot, words)
+    kept = labels.vocabulary.edits.thresholds
+    unseen = dict(_unseen(snapshot, words, None if quick else meanings))
+    seen = [number for number in range(len(words)) if unseen.get(number, FAILS) == FAILS]
+
+    batch = snapshot.batch(sample_of(rows.picture, MOST_PICTURES))
+    present = sparse.csr_array(labels.matrix(batch.pictures, [words.ids[n] for n in seen]).present)
+    vectors = unit_rows(embeddings(snapshot, batch)[:, :-1])
+    names = [levels(words.names[number])[-1] for number in seen]
+    pairs = same_words(names, None if meanings is None else meanings[seen], present, vectors)
+    # A word may fail just because it is split in two.
+    in_pairs = {seen[word] for a, b, _ in pairs for word in (a, b)}
+    merges = (
+        Proposal("merge", words.names[seen[a]], words.names[seen[b]], _MERGE_REASONS[evidence])
+        for a, b, evidence in pairs
+        if words.ids[seen[b]] not in labels.vocabulary.lineage(words.names[seen[a]])
+    )
+    hidden = (
+        Proposal("search_only", words.names[number], None, reason)
+        for number, reason in unseen.items()
+        if words.ids[number] not in kept and number not in in_pairs
+    )
+    return [*merges, *hidden]
+
+
+def _meanings(snapshot: Snapshot, words: WordList) -> Float32s | None:
+    """As the model has read the names. A word that it lacks has zeros."""
+    model = snapshot.default_model
+    if not model or (vectors := model.trained.annotator.names_as_vectors()) is None:
+        return None
+    numbers = [snapshot.words(model).numbers.get(word, -1) for word in words.ids]
+    return np.pad(unit_rows(vectors), ((0, 1), (0, 0)))[numbers]
+
+
+def _unseen(
+    snapshot: Snapshot, words: WordList, meanings: Float32s | None
+) -> Iterator[tuple[int, str]]:
+    """The numbers of the words that a picture cannot show, each with the reason."""
+    model, like_names, like_workflow = snapshot.default_model, *np.zeros((2, len(words)))
+    if meanings is not None:
+        from annotate_dask.features.siglip2.texts import load_encoder
+
+        encoder = load_encoder(snapshot.store, str(language_part(snapshot.manifest.features)))
+        kinds = [unit_rows(encoder.vectors(own)).mean(axis=0) for own in (FIRST_NAMES, WORKFLOW)]
+        like_names, like_workflow = unit_rows(np.array(kinds)) @ meanings.T
+    facts = (
+        {w: model.card.words[n] for w, n in snapshot.words(model).numbers.items()} if model else {}
+    )
+    for number, (word, name) in enumerate(zip(words.ids, words.names, strict=True)):
+        *parents, own = levels(words.vocabulary.keyword(name))
+        fact = facts.get(word)
+        is_idle = fact is not None and (fact.trust or 0) < 0.5
+        is_listed_person = own.istitle() and bool(
+            _BRANCHES_OF_PEOPLE & set(map(normalise, parents))
+        )
+        if _DATE.search(own):
+            yield number, "a date"
+        elif like_names[number] >= max(NEAR_TO_NAMES, like_workflow[number]) or (
+            is_listed_person and is_idle
+        ):
+            yield number, "someone's name, which strangers would get too"
+        elif is_idle and like_workflow[number] >= NEAR_TO_WORKFLOW:
+            yield number, "a step of the workflow"
+        elif is_idle and fact and fact.failed:
+            yield number, FAILS

@@ -1,0 +1,100 @@
+"""Why a picture gets a word: where it is, and the training images that speak for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from annotate_dask.annotators.base import Inputs
+from annotate_dask.features.batch import Batch
+from annotate_dask.snapshot.collection import Collection
+from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.pictures import picture_batch
+from annotate_dask.snapshot.regions import spotlight
+from annotate_dask.snapshot.similarity import directions, likeness_of
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage.tables import among
+
+
+class Precedent(NamedTuple):
+    """A training image with the word. `likeness` is the cosine between the two embeddings."""
+
+    image: str
+    likeness: float
+    path: str
+    picture: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`heat` lies over `preview`, from 0 to 1, and is None for a model without regions."""
+
+    keyword: str
+    score: float
+    model: str
+    preview: NDArray[np.uint8]
+    heat: NDArray[np.floating] | None
+    examples: list[Precedent]
+
+    def region(self) -> dict[str, float] | None:
+        """The word's share of the picture, and the box around it in shares of the sides."""
+        if self.heat is None or not (inside := self.heat > 0.5).any():
+            return None
+        (top, bottom), (left, right) = (
+            (places[0] / side, (places[-1] + 1) / side)
+            for places, side in zip(map(np.sort, inside.nonzero()), inside.shape, strict=True)
+        )
+        box = {"area": inside.mean(), "left": left, "top": top, "right": right, "bottom": bottom}
+        return {name: float(value) for name, value in box.items()}
+
+
+def explain(
+    snapshot: Snapshot, image: str, word: str, *, model: str | None = None, limit: int = 6
+) -> Explanation:
+    snapshot.require_store()
+    served = snapshot.model(model)
+    with picture_batch(snapshot, image) as batch:
+        found, (preview,) = (
+            spotlight(Collection(snapshot), served, Inputs(batch), word),
+            batch.previews(),
+        )
+        examples = precedents(snapshot, served, found.word, batch, limit) if found.word else []
+    return Explanation(found.keyword, found.score, served.card.name, preview, found.heat, examples)
+
+
+def precedents(
+    snapshot: Snapshot, model: Served, word: str, picture: Batch, limit: int
+) -> list[Precedent]:
+    """The other training images with `word` that are most like a picture."""
+    labels = snapshot.labels().where("word", word)
+    is_other = (labels.picture != picture.pictures[0]) & model.scores.held_out.has(labels.picture)
+    examples = labels[labels.present & is_other]
+    if examples.empty:
+        return []
+    likeness = likeness_of(snapshot, model, examples.picture)
+    own = likeness.directions(picture)[0]
+    cosines = directions(snapshot, likeness, examples.picture)[:] @ own
+    examples = examples.assign(likeness=cosines.astype(float).clip(-1, 1))
+    examples = examples.nlargest(limit, "likeness")
+    files = named_files(files_of(snapshot, examples.picture), examples)
+    nearest = examples[["picture", "likeness"]].merge(files)
+    rows = nearest[["image", "likeness", "url", "picture"]].to_numpy(object).tolist()
+    return list(map(Precedent._make, rows))
+
+
+def files_of(snapshot: Snapshot, pictures: Iterable[str]) -> pd.DataFrame:
+    files = snapshot.catalogue.readable
+    return files[among(files.picture, pictures)]
+
+
+def named_files(files: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
+    """One of the `files` for each picture: as far as `labels` tell, the one that gave them."""
+    clues = (labels.filter(own) for own in (["source", "picture", "image"], ["source", "picture"]))
+    return pd.concat([*(files.merge(own.dropna()) for own in clues), files]).drop_duplicates(
+        "picture"
+    )

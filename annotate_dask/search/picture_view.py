@@ -1,0 +1,234 @@
+"""One picture at a time, by its id: its pixels, its words, their regions and their reasons."""
+
+from __future__ import annotations
+
+import io
+import threading
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from cachetools import cached
+from numpy.typing import NDArray
+from PIL import Image
+from scipy.special import expit
+
+from annotate_dask.annotators.base import Inputs
+from annotate_dask.errors import UnreadableImage
+from annotate_dask.features.batch import Batch
+from annotate_dask.images.decode import decode
+from annotate_dask.io.files import file_stamp, read_bytes
+from annotate_dask.io.isolation import isolated
+from annotate_dask.metadata.details import Details
+from annotate_dask.metadata.sidecar_orientation import is_same_file, stamped_turn
+from annotate_dask.numerics.arrays import Float64s
+from annotate_dask.search.duplicates import Group, alike_files, as_groups
+from annotate_dask.search.explain import Precedent, precedents
+from annotate_dask.snapshot.collection import Collection, UnknownPicture
+from annotate_dask.snapshot.pictures import decode_for, unstored_batch
+from annotate_dask.snapshot.regions import boxes, spotlight
+from annotate_dask.snapshot.thresholds import thresholds
+from annotate_storage.keys import KeyIndex, picture_keys
+
+LARGE_SIDE = 1600
+THUMBNAILS_KEPT = 4096
+MOST_FACETS, MASK_SIDE = 200, 800
+FEWEST_SUGGESTIONS, MOST_SUGGESTIONS, LEAST_PROBABILITY = 3, 10, 0.1
+
+
+class HumanKeyword(NamedTuple):
+    """A `decided` keyword was settled on its own, and may be withdrawn; others are a source's."""
+
+    keyword: str
+    decided: bool
+    has_region: bool
+
+
+class Suggestion(NamedTuple):
+    keyword: str
+    score: float
+    has_region: bool
+
+
+class Facts(NamedTuple):
+    picture: str
+    image: str
+    path: str
+    width: int
+    height: int
+    human: list[HumanKeyword]
+    rejected: list[str]
+    suggested: list[Suggestion]
+    taken: str | None
+    camera: str | None
+    rating: float | None
+    title: str | None
+    caption: str | None
+
+
+class Layout(NamedTuple):
+    """Where all of a picture's words are. `masks` has a PNG for each."""
+
+    masks: dict[str, bytes]
+    boxes: list[dict[str, Any]]
+
+
+class Guest(NamedTuple):
+    """A picture that is not stored: its JPEG, its upright size, and its words' heat maps."""
+
+    jpeg: bytes
+    width: int
+    height: int
+    suggested: list[Suggestion]
+    regions: dict[str, bytes]
+    layout: Layout
+
+
+class Viewer:
+    def __init__(self, collection: Collection) -> None:
+        self.collection, self.snapshot = collection, collection.snapshot
+        self.thumbnail = lru_cache(THUMBNAILS_KEPT)(self._thumbnail)
+        # Inputs keep their neighbour tables, which the regions of all words share.
+        self._inputs = lru_cache(8)(lambda picture: Inputs(self._batch(picture)))
+        self._alike = cached({}, condition=threading.Condition())(
+            lambda: alike_files(self.snapshot)
+        )
+
+    def duplicates(self) -> list[Group]:
+        return as_groups(self.snapshot, self._alike())
+
+    @cached_property
+    def facets(self) -> dict[str, list[str]]:
+        found = {}
+        for facet, column in (("date", "taken"), ("folder", "folder"), ("camera", "camera")):
+            values, n_files = self.collection.details.counts(column)
+            values = values.str[:4] if facet == "date" else values
+            values = values.str.extract("([^/]+)/$", expand=False) if facet == "folder" else values
+            found[facet] = sorted(n_files.groupby(values).sum().nlargest(MOST_FACETS).index)
+        return found
+
+    def large(self, picture: str) -> bytes:
+        """A JPEG from the original, or the thumbnail if that is out of reach or has changed."""
+        file = self._file(picture)
+        with suppress(UnreadableImage):
+            if is_same_file(file.stamp, file_stamp(file.url)):
+                return _jpeg(read_bytes(file.url), stamped_turn(file.stamp))
+        return self.thumbnail(picture)
+
+    def facts(self, picture: str) -> Facts:
+        file, model, name_of = (
+            self._file(picture),
+            self.snapshot.default_model,
+            self.collection.words().name_of,
+        )
+        labels = self.snapshot.labels().where("picture", picture).sort_values("time", kind="stable")
+        with_regions = self.snapshot.words(model).numbers if model and model.has_regions else {}
+        human = [
+            HumanKeyword(name_of(row.word), row.decided, row.word in with_regions)
+            for row in labels[labels.present].itertuples()
+        ]
+        rejected = list(map(name_of, labels.word[~labels.present]))
+        batch = self._batch(picture)
+        probabilities = expit(self.collection.log_odds(model, batch))[0]
+        suggested = self._suggest(probabilities, set(labels.word))
+        size = batch.places[0].width, batch.places[0].height
+        details = (None if pd.isna(file[name]) else file[name] for name in Details._fields)
+        return Facts(picture, file.image, file.url, *size, human, rejected, suggested, *details)
+
+    def layout(self, picture: str) -> Layout:
+        model, inputs = self.snapshot.model(), self._inputs(picture)
+        model.require_regions()
+        states = self.snapshot.labels().matrix([picture], self.snapshot.words(model).ids).states()
+        probabilities = expit(self.collection.log_odds(model, inputs.batch))[:, : states.shape[1]]
+        return self._layout(inputs, probabilities, states)
+
+    def region(self, picture: str, word: str) -> bytes:
+        """A PNG over the picture, as opaque at each pixel as the word is likely there."""
+        model = self.snapshot.model()
+        model.require_regions()
+        heat = spotlight(self.collection, model, self._inputs(picture), word).heat
+        assert heat is not None
+        return _png(heat)
+
+    def why(self, picture: str, word: str, limit: int) -> list[Precedent]:
+        model, batch = self.snapshot.model(), self._batch(picture)
+        words = self.snapshot.words(model)
+        return precedents(self.snapshot, model, words.ids[words.find(word)], batch, limit)
+
+    def guest(self, data: bytes) -> Guest:
+        model = self.snapshot.model()
+        with unstored_batch(self.snapshot, decode_for(self.snapshot, data)) as batch:
+            inputs = Inputs(batch)
+            probabilities = model.predict(inputs).probabilities
+            suggested = self._suggest(probabilities[0], but=set())
+            (place,), regions, layout = batch.places, {}, Layout({}, [])
+            if model.has_regions:
+                words = self.snapshot.words(model)
+                known = model.for_regions(probabilities, thresholds(self.collection, model, None))
+                regions = {
+                    one.keyword: _png(model.heat_map(inputs, known, words.find(one.keyword)))
+                    for one in suggested
+                }
+                layout = self._layout(inputs, probabilities, None)
+        return Guest(_jpeg(data), place.width, place.height, suggested, regions, layout)
+
+    def _layout(
+        self, inputs: Inputs, probabilities: Float64s, states: NDArray[np.int8] | None
+    ) -> Layout:
+        model = self.snapshot.model()
+        names = self.snapshot.words(model).names
+        least = thresholds(self.collection, model, self.snapshot.settings.precision)[: len(names)]
+        known = model.for_regions(probabilities, least, states)
+        (located,) = model.locate(inputs, known)
+        given = located.among(np.flatnonzero(known[0] >= np.minimum(least, 1)))
+        step = -(-max(located.labels.shape) // MASK_SIDE)
+        masks = {names[w]: _png(located.labels[::step, ::step] == w + 1) for w in given}
+        return Layout(masks, boxes(located, given, names))
+
+    @cached_property
+    def _readable(self) -> KeyIndex:
+        return KeyIndex(picture_keys(self.snapshot.catalogue.readable.picture))
+
+    def _file(self, picture: str) -> Any:
+        (row,) = self._readable.rows_of(picture_keys([picture]))
+        file = None if row < 0 else self.snapshot.catalogue.readable.iloc[row]
+        if file is None or file.picture != picture:
+            raise UnknownPicture(f"the store has no picture {picture}")
+        return file
+
+    def _batch(self, picture: str) -> Batch:
+        return self.snapshot.batch([self._file(picture).picture])
+
+    def _thumbnail(self, picture: str) -> bytes:
+        return self._batch(picture).column("preview")[0].tobytes()
+
+    def _suggest(self, probabilities: Float64s, but: set[str]) -> list[Suggestion]:
+        """`probabilities` are of the model's words, and perhaps of those started since."""
+        model = self.snapshot.default_model
+        words, trained = self.collection.words_of(model), model.card.words if model else []
+        barred = {*words.retired, *(n for n, word in enumerate(trained) if word.failed)}
+        ranked = [
+            n for n in np.argsort(-probabilities) if n not in barred and words.ids[n] not in but
+        ]
+        n_with_regions = len(trained) if model and model.has_regions else 0
+        return [
+            Suggestion(
+                words.names[number], float(probabilities[number]), bool(number < n_with_regions)
+            )
+            for rank, number in enumerate(ranked[:MOST_SUGGESTIONS])
+            if probabilities[number] >= LEAST_PROBABILITY or rank + len(but) < FEWEST_SUGGESTIONS
+        ]
+
+
+def _jpeg(data: bytes, turn: int | None = None) -> bytes:
+    rgb = isolated(decode, data, LARGE_SIDE, turn).rgb
+    Image.fromarray(rgb).save(file := io.BytesIO(), "JPEG", quality=88)
+    return file.getvalue()
+
+
+def _png(heat: NDArray[Any]) -> bytes:
+    alpha = np.rint(255 * heat.clip(0, 1)).astype(np.uint8)
+    Image.fromarray(np.dstack([np.full_like(alpha, 255), alpha])).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()

@@ -1,0 +1,155 @@
+"""A store as one manifest shows it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from annotate_dask.annotators.registry import MODELS
+from annotate_dask.errors import InputError, check_name
+from annotate_dask.features.vector_index import VectorIndex
+from annotate_dask.labels.table import LabelReader, LabelTable
+from annotate_dask.labels.word_list import WordList
+from annotate_dask.settings import Settings
+from annotate_dask.snapshot.model_version import Served
+from annotate_dask.sources.known_sources import Register
+from annotate_storage import Store
+from annotate_storage.catalogue import Catalogue
+from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
+from annotate_storage.lock import reading
+from annotate_storage.old_passwords import catalogue_without_passwords
+from annotate_storage.records import content_name
+from annotate_storage.schema import Manifest
+
+if TYPE_CHECKING:
+    from annotate_dask.cluster.base import Cluster, Cut
+    from annotate_dask.features.batch import Batch
+
+
+class Snapshot:
+    """What the manifest names is read once, when first needed. Decisions are always the latest.
+
+    A run makes new snapshots by `replace`, which no one else sees until the last is published.
+    """
+
+    def __init__(
+        self, store: Store, manifest: Manifest | None = None, catalogue: Catalogue | None = None
+    ) -> None:
+        self.store, self.manifest = store, manifest or store.manifest()
+        self.catalogue = catalogue or catalogue_without_passwords(
+            Catalogue(store, self.manifest.catalogue), self.manifest
+        )
+        self.version = cache(partial(Served, store))
+        self._words = lru_cache(4)(lambda model, words: WordList.of(model and model.card, words))
+
+    @classmethod
+    def open(cls, location: str | os.PathLike[str]) -> Snapshot:
+        return cls(Store.open(location))
+
+    @classmethod
+    @contextmanager
+    def reading(cls, location: str | os.PathLike[str], command: str) -> Iterator[Snapshot]:
+        """Open a store for a long read. No run frees any of its records until the block ends."""
+        store = Store.open(location)
+        with reading(store, command):
+            yield cls(store)
+
+    def replace(self, catalogue: Catalogue | None = None, /, **manifest: Any) -> Snapshot:
+        changed = self.manifest.model_copy(update=manifest)
+        return Snapshot(self.store, changed, catalogue or self.catalogue)
+
+    def require_store(self) -> None:
+        if self.manifest.is_model:
+            raise InputError(
+                f"{self.store.location} is an exported model, which has no images and never "
+                "changes: `annotate tag`, `Library.tag` and `POST /api/tag` work with it"
+            )
+
+    def is_current(self) -> bool:
+        return self.store.manifest() == self.manifest
+
+    def revision(self) -> str:
+        """It differs after any answer, edit or publication."""
+        times = (f"{len(rows)} {rows.time.sum()}" for rows in self._journals())
+        return content_name(self.manifest.model_dump_json(), *times)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings.parse(self.manifest.settings)
+
+    @cached_property
+    def sources(self) -> Register:
+        return Register.of(self.manifest, self.catalogue)
+
+    def labels(self) -> LabelTable:
+        return self._labels.under(*self._journals())
+
+    def labels_with_ignored(self) -> LabelTable:
+        """As if no keyword were in the setting `ignore`."""
+        return self._all_labels.under(*self._journals())
+
+    def words(self, model: Served | None) -> WordList:
+        return self._words(model, self.labels().vocabulary)
+
+    def model(self, name: str | None = None) -> Served:
+        """The version in service of the model asked for, or of the default one."""
+        name, location = name or self.manifest.default_model, self.store.location
+        if name is None:
+            raise InputError(
+                f"{location} has no model yet: give `annotate run` some images with keywords"
+            )
+        check_name("model", name, MODELS)
+        if name not in self.manifest.models:
+            has = ", ".join(self.manifest.models) or "none"
+            raise InputError(
+                f"{location} has no {name} model (it has {has}): "
+                f"train one with `annotate train SOURCE --model {name}`"
+            )
+        return self.version(self.manifest.models[name])
+
+    @property
+    def default_model(self) -> Served | None:
+        version = self.manifest.models.get(self.manifest.default_model or "")
+        return self.version(version) if version else None
+
+    def batch(self, pictures: Iterable[str]) -> Batch:
+        """The `pictures` once each, shard by shard."""
+        # Descriptors take a second to import, which a search of stored scores should not pay.
+        from annotate_dask.features.batch import Batch, places
+
+        return Batch(self.store, self.manifest.features, places(self.catalogue.places(pictures)))
+
+    def batches(self, pictures: Iterable[str], cluster: Cluster, most: int) -> Cut[Batch]:
+        """`batch`, in parts for a stream of tasks."""
+        from annotate_dask.features.batch import Batch, places
+
+        rows, table = self.catalogue.rows_of(pictures), self.catalogue.pictures
+
+        def batch(own: slice) -> Batch:
+            return Batch(self.store, self.manifest.features, places(table.iloc[rows[own]]))
+
+        return cluster.parts(len(rows), most, batch)
+
+    @cached_property
+    def vector_index(self) -> VectorIndex | None:
+        """A store of format 1 has none until its next run."""
+        name = self.manifest.likeness and self.manifest.vectors
+        return VectorIndex(self.store, name) if name else None
+
+    @cached_property
+    def _labels(self) -> LabelReader:
+        return LabelReader(self.catalogue, self.settings)
+
+    @cached_property
+    def _all_labels(self) -> LabelReader:
+        if not self.settings.ignore:
+            return self._labels
+        return LabelReader(self.catalogue, self.settings.model_copy(update={"ignore": ()}))
+
+    def _journals(self) -> list[pd.DataFrame]:
+        return [journal.latest(self.store) for journal in (DECISIONS, CHECKS, WORD_EDITS)]

@@ -1,0 +1,1 @@
+"""Labels in the forms that detection and segmentation datasets have."""

@@ -1,0 +1,38 @@
+"""Human labels for each pixel, which are for scoring only."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annotate_dask.errors import InputError
+from annotate_dask.images.headers import open_image
+from annotate_dask.io.files import naming, read_bytes
+from annotate_dask.sources.tables.table import decode_text
+
+
+def read_classes(url: str) -> list[str]:
+    """The lines of a ``classes.txt``: line n names the value n of a mask."""
+    with naming(url):
+        classes = [line.strip() for line in decode_text(read_bytes(url)).rstrip().splitlines()]
+        if not classes:
+            raise InputError("names no classes")
+        if "" in classes:
+            raise InputError(f"line {classes.index('') + 1} is blank: line n names mask value n")
+    return classes
+
+
+def read_mask(url: str, *, size: tuple[int, int], n_classes: int) -> NDArray[np.uint16]:
+    """A mask, (height, width), for an upright image of `size` (width, height). 0 is unlabelled."""
+    with naming(url), open_image(read_bytes(url)) as image:
+        if image.size != tuple(size):
+            raise InputError(
+                f"the mask is {image.width}×{image.height} and its image {size[0]}×{size[1]}"
+            )
+        mask = np.array(image.convert("RGB") if len(image.getbands()) > 1 else image)
+        if mask.ndim == 3:
+            if (mask != mask[..., :1]).any():
+                raise InputError("the mask holds colours: save class numbers, as grey or a palette")
+            mask = mask[..., 0]
+        unknown = mask[~np.isin(mask, np.arange(n_classes + 1))]
+        if unknown.size:
+            raise InputError(f"the mask has the value {unknown[0]}, with only {n_classes} classes")
+    return mask.astype(np.uint16)

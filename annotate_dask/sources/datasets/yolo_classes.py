@@ -1,0 +1,151 @@
+"""The names of a YOLO dataset's numbered classes, from a file beside or above its labels."""
+
+import os
+import posixpath
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import pairwise
+from threading import Lock
+from typing import NamedTuple
+
+import yaml
+from cachetools import TLRUCache, cached
+
+from annotate_dask.errors import InputError
+from annotate_dask.io import files
+from annotate_dask.sources.tables.table import decode_text
+
+#: First the names that labelling tools and trainers give a list, then those that one may have.
+_RANKS = (
+    re.compile(r"_?classes\.(txt|names)|obj\.names|_darknet\.labels|data(set)?\.ya?ml"),
+    re.compile(r"((.*_)?class(es|_?list|_?names)|labels|names)\.txt|.*\.(names|labels|ya?ml)"),
+)
+_YAML_SUFFIXES = (".yaml", ".yml")
+#: Some photo programs keep a YAML file for each photo.
+_MOST_CANDIDATES = 16
+_NUMBERED_NAME = re.compile(r"(\d{1,9})(?:\s*[:,]\s*|\s+)(.+)")
+_CLOCK_TICK = 0.05
+
+
+class ClassList(NamedTuple):
+    path: str
+    names: dict[int, str]
+
+
+class _Listing(NamedTuple):
+    size: int
+    candidates: list[list[str]]
+
+
+def find_class_list(label_url: str, encoding: str | None = None) -> ClassList | None:
+    """The nearest to a label file."""
+    for paths in _candidates(label_url):
+        found = [ClassList(path, _names(path, _stamp(path), encoding)) for path in paths]
+        found = [listed for listed in found if listed.names]
+        for first, other in pairwise(found):
+            if other.names != first.names:
+                raise InputError(
+                    f"{files.printable(first.path)} and {files.printable(other.path)} "
+                    "name different classes: remove the one that is not of these labels"
+                )
+        if found:
+            return found[0]
+    return None
+
+
+def class_list_stamps(label_url: str) -> list[tuple[str, str]]:
+    """Those of all the files that `find_class_list` may look into."""
+    return [(path, _stamp(path)) for paths in _candidates(label_url) for path in paths]
+
+
+def _candidates(label_url: str) -> Iterator[list[str]]:
+    """Files that may be the list, best first, in groups that have an equal claim."""
+    folder = posixpath.dirname(files.to_path(label_url).replace(os.sep, "/"))
+    # The dataset's root is two above ``train/labels``, however deep the files lie in that.
+    parts = folder.lower().split("/")[::-1]
+    depth = next((n for n, part in enumerate(parts) if part in ("labels", "images")), 0)
+    for _ in range(depth + 3):
+        yield from _listing(folder, _last_change(folder)).candidates
+        folder, below = posixpath.dirname(folder), folder
+        if folder == below or files.is_remote(folder) != files.is_remote(below):
+            return
+
+
+def _last_change(folder: str) -> float | None:
+    if not files.is_remote(folder):
+        with suppress(OSError):
+            changed, now = os.stat(folder).st_mtime, time.time()
+            # A second change within one tick of the clock would leave that time as it is.
+            return now if abs(now - changed) < _CLOCK_TICK else changed
+    return None
+
+
+def _expiry(key: object, listing: _Listing, now: float) -> float:
+    """An object store has no time for a folder. The longer a listing takes, the longer it lasts."""
+    return now + 5 + listing.size / 100
+
+
+@cached(TLRUCache(64, _expiry), lock=Lock())
+def _listing(folder: str, last_change: float | None) -> _Listing:
+    """One serves all the label files of a folder."""
+    try:
+        with files.file_errors(folder):
+            children = files.filesystem(folder).ls(folder, detail=False)
+    except InputError:
+        children = []
+    ranked: list[list[str]] = [[] for _ in _RANKS]
+    for name in sorted(map(posixpath.basename, children)):
+        for paths, rank in zip(ranked, _RANKS, strict=True):
+            if rank.fullmatch(name.lower()) and not name.startswith("."):
+                paths.append(posixpath.join(folder, name))
+                break
+    return _Listing(len(children), [paths[:_MOST_CANDIDATES] for paths in ranked])
+
+
+def _stamp(path: str) -> str:
+    with suppress(InputError):
+        return files.file_stamp(files.to_url(path))
+    return ""
+
+
+@lru_cache(maxsize=64)
+def _names(path: str, stamp: str, encoding: str | None) -> dict[int, str]:
+    """Empty if the file is something else than a class list."""
+    if not stamp:
+        return {}
+    url = files.to_url(path)
+    with files.naming(url):
+        data = files.read_bytes(url)
+        if path.lower().endswith(_YAML_SUFFIXES):
+            return _yaml_names(decode_text(data, encoding)) if b"names" in data else {}
+        return _line_names(decode_text(data, encoding))
+
+
+def _yaml_names(text: str) -> dict[int, str]:
+    try:
+        # This loader leaves names such as `no` and `007` as text.
+        document = yaml.load(text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"not valid YAML ({' '.join(str(error).split())})") from error
+    names = document.get("names") if isinstance(document, dict) else None
+    if isinstance(names, list):
+        names = {str(number): name for number, name in enumerate(names)}
+    if not isinstance(names, dict):
+        return {}
+    return {
+        int(number): name.strip()
+        for number, name in names.items()
+        if number.isdecimal() and isinstance(name, str) and name.strip()
+    }
+
+
+def _line_names(text: str) -> dict[int, str]:
+    """A name on each line, which may start with the number of its class."""
+    names = {n: line.strip() for n, line in enumerate(text.splitlines()) if line.strip()}
+    numbered = [match for name in names.values() if (match := _NUMBERED_NAME.fullmatch(name))]
+    if [int(match[1]) for match in numbered] == list(range(len(names))):
+        return {number: match[2] for number, match in enumerate(numbered)}
+    return names

@@ -1,0 +1,177 @@
+"""Finding the photos in a folder, by name alone."""
+
+import os
+import posixpath
+import re
+from collections import deque
+from collections.abc import Collection, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Literal, NamedTuple
+
+from annotate_dask.errors import InputError
+from annotate_dask.io.files import filesystem, is_remote, to_url
+from annotate_dask.sources.exclusions import Exclusions
+from annotate_dask.sources.photo_groups import Photo, group_photos
+
+#: The file that marks a folder of our own pictures, such as regions and overlays.
+OUTPUT_MARK = ".annotate-output"
+OVERLAY_SUFFIX = ".overlay.jpg"
+OWN_FOLDER_MARKS = frozenset({"annotate-store.json", OUTPUT_MARK})
+
+#: With these, caches in general and PhotoPrism's storage ask to be left out.
+_NO_PHOTOS_MARKS = OWN_FOLDER_MARKS | {"CACHEDIR.TAG", ".ppstorage"}
+_SYSTEM_FOLDERS = frozenset(
+    {"@recycle", "#recycle", "#snapshot", "@recently-snapshot", "@sharebin", "__macosx"}
+    | {"$recycle.bin", "recycler", "system volume information", "lost+found"}
+)
+#: The previews of Lightroom, Synology, QNAP and Nextcloud.
+_PREVIEWS = re.compile(r".*\.(lrdata|lrcat-data)|@eadir|@__thumb|appdata_oc\w{10}")
+#: The libraries of Photos, iPhoto, Aperture, Capture One and Lightroom.
+_LIBRARY = re.compile(
+    r".*\.(photoslibrary|(migrated)?(photo|ap)library|apvault|cocatalog|lrlibrary)|iphoto library"
+)
+_ORIGINALS = frozenset({"originals", "masters"})
+_LIGHTROOM_LIBRARY, _CAPTURE_ONE_DATABASE = ".lrlibrary", ".cocatalogdb"
+_CAPTURE_ONE_OWN = re.compile(r"Cache|Adjustments|Settings\d*")
+_IMMICH_MARK, _IMMICH_PREVIEWS = ".immich", ("thumbs", "encoded-video", "profile")
+#: On a share or an object store, a listing is mostly waiting.
+LISTINGS_AT_ONCE = 8
+
+#: A "link" leads to a folder.
+_Kind = Literal["file", "folder", "link"]
+
+
+class Found(NamedTuple):
+    """`passed_over` has the url of each subfolder that could not be listed, and the reason."""
+
+    photos: Iterator[Photo]
+    passed_over: dict[str, str]
+
+
+def find_photos(root: str, exclusions: Exclusions | None = None) -> Found:
+    """List the photos under `root`, in order, with relative paths that use ``/``.
+
+    Folders that the `exclusions` cover are not entered, whether by their own name or by a link.
+    """
+    exclusions = exclusions or Exclusions()
+    visited: set[str] = set()
+    names_in: dict[str, list[str]] = {}
+    passed_over: dict[str, str] = {}
+    with ThreadPoolExecutor(LISTINGS_AT_ONCE) as threads:
+
+        def listing(prefix: str) -> tuple[str, Future[dict[str, _Kind]]]:
+            return prefix, threads.submit(_list, posixpath.join(root, prefix))
+
+        pending = deque([listing("")])
+        while pending:
+            prefix, listed = pending.popleft()
+            folder = posixpath.join(root, prefix)
+            target = _real_path(folder)
+            if target in visited or (prefix and root.startswith(os.path.join(target, ""))):
+                continue
+            visited.add(target)
+            try:
+                children = listed.result()
+            except OSError as error:
+                reason = f"cannot list it: {error.strerror or error}"
+                if not prefix or (is_remote(root) and not isinstance(error, PermissionError)):
+                    raise InputError(reason) from error
+                passed_over[to_url(folder.removesuffix("/"))] = reason
+                continue
+            if prefix and _holds_no_photos(target, children):
+                continue
+            names_in[prefix] = []
+            for name in _worth_a_look(target, children):
+                if children[name] != "file":
+                    path = posixpath.join(folder, name)
+                    if exclusions and any(map(exclusions.leave_out, (path, _real_path(path)))):
+                        continue
+                    # Links go last, so that a folder reached both ways keeps its own name.
+                    add = pending.append if children[name] == "link" else pending.appendleft
+                    add(listing(f"{prefix}{name}/"))
+                    names_in[prefix].append(f"{name}/")
+                elif not name.endswith(OVERLAY_SUFFIX):
+                    names_in[prefix].append(name)
+    return Found(_in_order("", names_in), passed_over)
+
+
+def _list(folder: str) -> dict[str, _Kind]:
+    if is_remote(folder):
+        listing = filesystem(folder).ls(folder, detail=True)
+        kinds: dict[str, _Kind] = {"directory": "folder"}
+        return {posixpath.basename(own["name"]): kinds.get(own["type"], "file") for own in listing}
+    # Unlike fsspec, this asks nothing about each file.
+    with os.scandir(folder) as entries:
+        return {entry.name: _kind_of(entry) for entry in entries}
+
+
+def _kind_of(entry: os.DirEntry[str]) -> _Kind:
+    if entry.is_symlink():
+        return "link" if os.path.isdir(entry) else "file"
+    return "folder" if entry.is_dir() else "file"
+
+
+def _in_order(prefix: str, names_in: dict[str, list[str]]) -> Iterator[Photo]:
+    """Only the photos of one folder, and of those above it, exist at a time."""
+    paths = [prefix + name for name in names_in.pop(prefix, ())]
+    photos = {p.images[0]: p for p in group_photos(p for p in paths if not p.endswith("/"))}
+    for path in sorted([*photos, *(path for path in paths if path.endswith("/"))]):
+        if path in photos:
+            yield photos[path]
+        else:
+            yield from _in_order(path, names_in)
+
+
+def managing_library(path: str) -> str | None:
+    """The folder at or above `path` whose files are another program's to arrange, if any."""
+    for spelling in dict.fromkeys([path, _real_path(path)]):
+        parts = spelling.replace(os.sep, "/").split("/")
+        for depth, name in enumerate(map(str.lower, parts)):
+            if _LIBRARY.fullmatch(name) or _PREVIEWS.fullmatch(name):
+                return "/".join(parts[: depth + 1])
+            if name in _ORIGINALS and _is_capture_one_catalogue(above := "/".join(parts[:depth])):
+                return above
+    return None
+
+
+def _real_path(path: str) -> str:
+    return path.rstrip("/") if is_remote(path) else os.path.realpath(path)
+
+
+def _holds_no_photos(folder: str, names: Collection[str]) -> bool:
+    if _IMMICH_MARK in names and os.path.basename(folder) in _IMMICH_PREVIEWS:
+        return True
+    return not _NO_PHOTOS_MARKS.isdisjoint(names)
+
+
+def _worth_a_look(folder: str, names: Collection[str]) -> list[str]:
+    """The files and subfolders of `folder` that may be photos, or hold some."""
+    kept = [name for name in sorted(names) if name and not _is_left_out(name.lower())]
+    if _is_library_root(folder):
+        return [name for name in kept if name.lower() in _ORIGINALS]
+    if _has_capture_one_database(names) or os.path.basename(folder) == "CaptureOne":
+        return [name for name in kept if not _CAPTURE_ONE_OWN.fullmatch(name)]
+    return kept
+
+
+def _is_left_out(name: str) -> bool:
+    return name.startswith(".") or name in _SYSTEM_FOLDERS or bool(_PREVIEWS.fullmatch(name))
+
+
+def _is_library_root(folder: str) -> bool:
+    above, name = os.path.split(folder.lower())
+    if above.endswith(_LIGHTROOM_LIBRARY):  # It has a folder for each account.
+        return name not in _ORIGINALS
+    return bool(_LIBRARY.fullmatch(name)) and not name.endswith(_LIGHTROOM_LIBRARY)
+
+
+def _is_capture_one_catalogue(folder: str) -> bool:
+    """On Windows, its folder has no extension."""
+    try:
+        return _has_capture_one_database(filesystem(folder).ls(f"{folder}/", detail=False))
+    except (FileNotFoundError, PermissionError):
+        return False
+
+
+def _has_capture_one_database(names: Collection[str]) -> bool:
+    return any(name.lower().endswith(_CAPTURE_ONE_DATABASE) for name in names)

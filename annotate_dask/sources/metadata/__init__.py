@@ -1,1 +1,0 @@
-"""What images and sidecars say of themselves, in XMP, IPTC and EXIF."""

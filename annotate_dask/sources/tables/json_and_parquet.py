@@ -1,0 +1,108 @@
+"""Tables whose cells have types: Parquet, JSON Lines, and JSON in COCO's layout or as a list."""
+
+import io
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from annotate_dask.errors import InputError
+from annotate_dask.sources.tables.label_studio import is_task, task_record
+from annotate_dask.sources.tables.table import Cell, Table, as_text, find_columns
+
+
+def read_parquet(data: bytes) -> Table:
+    try:
+        file = pq.ParquetFile(pa.BufferReader(data))
+        # Embeddings and the images' own bytes may be most of the file.
+        names = [
+            field.name
+            for field in file.schema_arrow
+            if find_columns([field.name], "keywords") or not _is_bulky(field.type)
+        ]
+        return _table(enumerate(file.read(names).to_pylist(), start=1))
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"not a Parquet file, or a damaged one ({error})") from error
+
+
+def read_json_lines(text: str) -> Table:
+    if text.lstrip().startswith("["):  # The two suffixes are often confused.
+        return read_json(text)
+    lines = enumerate(io.StringIO(text, newline=None), start=1)
+    return _table((n, _parse(line.strip(), n)) for n, line in lines if line.strip())
+
+
+def read_json(text: str) -> Table:
+    if re.match(r"\s*(\{[^\r\n]*\}\s*[\r\n]\s*\{|$)", text):  # a row on each line, if any
+        return read_json_lines(text)
+    content = _parse(text, 1, is_coco=text.lstrip().startswith("{"))
+    try:
+        records = content if isinstance(content, list) else _coco_records(content)
+    except KeyError as error:
+        raise InputError(f"not in COCO's layout: {error} is missing") from None
+    except (TypeError, AttributeError):
+        raise InputError("not in COCO's layout: images, annotations and categories") from None
+    return _table(enumerate(records, start=1))
+
+
+def _coco_records(content: Any) -> list[dict[str, Any]]:
+    """Each image with the categories that are annotated in it."""
+    names = {category["id"]: category["name"] for category in content.get("categories", ())}
+    records = {
+        image["id"]: {"image": image["file_name"], "keywords": [image.get("keywords")]}
+        for image in content["images"]
+    }
+    if len(records) < len(content["images"]):
+        raise InputError("two images have the same id")
+    for number, annotation in enumerate(content.get("annotations", ()), start=1):
+        for part in annotation.get("segments_info", [annotation]):  # panoptic files have several
+            image, category = annotation["image_id"], part["category_id"]
+            if image not in records or category not in names:
+                what = f"category {category!r}" if image in records else f"image {image!r}"
+                raise InputError(f"annotation {number} names the {what}, which is not listed")
+            origin = part.get("origin")
+            records[image]["keywords"].append({"keyword": names[category], "origin": origin})
+    return list(records.values())
+
+
+def _parse(text: str, first_line: int, is_coco: bool = False) -> Any:
+    try:
+        # As text, the keyword 1.50 keeps its last digit. COCO's shapes are smaller as numbers.
+        return json.loads(text, parse_float=float if is_coco else str)
+    except json.JSONDecodeError as error:
+        raise InputError(f"line {first_line + error.lineno - 1} is not JSON: {error.msg}") from None
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"line {first_line} cannot be read as JSON: {error}") from None
+
+
+def _table(numbered: Iterable[tuple[int, Any]]) -> Table:
+    records = dict(numbered)
+    for number, record in records.items():
+        if not isinstance(record, Mapping):
+            raise InputError(f'row {number} is not like {{"image": …, "keywords": […]}}')
+        if is_task(record):
+            try:
+                records[number] = task_record(record)
+            except (KeyError, TypeError, AttributeError):
+                raise InputError(f"row {number} is not like a task of Label Studio's") from None
+    header = list(dict.fromkeys(name for record in records.values() for name in record))
+    if records and not find_columns(header, "image"):
+        raise InputError(f"no column is named 'image' (the first are {header[:5]})")
+    rows = {n: [_cell(record.get(name)) for name in header] for n, record in records.items()}
+    return Table.of(header, rows)
+
+
+def _cell(value: Any) -> Cell:
+    if isinstance(value, list | Mapping):
+        return value
+    return "" if value is None else as_text(value)
+
+
+def _is_bulky(kind: pa.DataType) -> bool:
+    item = getattr(kind, "value_type", kind)
+    if item in (pa.string(), pa.large_string()):
+        return False
+    return bool(pa.types.is_nested(kind) or kind in (pa.binary(), pa.large_binary()))

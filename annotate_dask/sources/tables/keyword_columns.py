@@ -1,0 +1,159 @@
+"""The keywords in a table's rows: lists within cells, or one 0/1 column per keyword."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+from annotate_dask.errors import InputError
+from annotate_dask.keywords import normalise
+from annotate_dask.sources.tables.list_cells import list_items
+from annotate_dask.sources.tables.table import Cell, Table, find_columns
+
+logger = logging.getLogger(__name__)
+
+_TICKS = {
+    **dict.fromkeys([1, "true", "yes", "y", "x", "✓"], True),
+    **dict.fromkeys([0, -1, "false", "no", "n"], False),
+}
+#: Columns that may hold only 0 and 1 and still are not keywords.
+_BOOKKEEPING = frozenset({"", "#", "id", "index", "unnamed: 0", "__index_level_0__", "rating"})
+
+
+class RowKeywords(NamedTuple):
+    """`keywords` may be padded, blank or repeated. The rest is as in an `Entry`."""
+
+    keywords: list[str]
+    zeros: tuple[str, ...] = ()
+    all_ticked: bool = False
+
+
+def read_keywords(table: Table, separator: str | None = None) -> list[RowKeywords]:
+    columns, width = table.columns("keywords"), len(table.header)
+    if width - 1 not in columns:
+        check_widths(table)
+    if not columns:
+        return _ticked_keywords(table)
+    _mention_rival_columns(table, columns)
+    cells: dict[int, list[str]] = {number: [] for number in table.rows}
+    whole: dict[int, list[str]] = {number: [] for number in table.rows}
+    for number, row in table.rows.items():
+        # Keywords in the last column spill over when they are separated like the cells, unquoted.
+        for cell in [row[column] for column in columns] + row[width:]:
+            with naming_row(number):
+                items = list_items(cell, separator)
+            if items is None:
+                cells[number] += str(cell).splitlines()
+            else:
+                whole[number] += items
+    separator = separator or _infer_separator(cells, table.cells("image"))
+    return [RowKeywords(whole[n] + split_keywords(row, separator)) for n, row in cells.items()]
+
+
+def split_keywords(lines: list[str], separator: str) -> list[str]:
+    """Each character of `separator` ends a keyword."""
+    marks = f"[{re.escape(separator.strip() or separator)}]"
+    return [word for line in lines for word in re.split(marks, line)]
+
+
+def check_widths(table: Table) -> None:
+    for number, row in table.rows.items():
+        if len(row) > len(table.header):
+            raise InputError(
+                f"row {number} has {len(row)} cells and the header {len(table.header)}: "
+                "put quotes around a cell that holds the delimiter"
+            )
+
+
+@contextmanager
+def naming_row(number: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"row {number}: {error}") from error
+    except RecursionError:
+        raise InputError(f"row {number}: its lists are nested too deeply") from None
+
+
+def _mention_rival_columns(table: Table, columns: list[int]) -> None:
+    """Warn if a row's only keywords are in a column whose name is less usual."""
+    bare = [row for row in table.rows.values() if not any(row[column] for column in columns)]
+    for column, name in enumerate(table.header):
+        if find_columns([name], "keywords") and any(row[column] for row in bare):
+            logger.warning(
+                "Reading keywords from %r and not from %r. To read both, give them the same name.",
+                table.header[columns[0]],
+                name,
+            )
+
+
+def _infer_separator(cells: dict[int, list[str]], images: list[str]) -> str:
+    """Semicolons if there are any, else bars or commas. The others are then part of a keyword."""
+    located = [(number, cell) for number, row in cells.items() for cell in row]
+    used = [mark for mark in ";|," if any(mark in cell for _, cell in located)]
+    separator, *others = used or [";"]
+    words = [(number, word) for number, cell in located for word in cell.split(separator)]
+    vocabulary = {normalise(word) for _, word in words} if others else set()
+    for mark, (number, word) in product(others, words):
+        # "Paris, France" is one keyword; "sky, sea" is in doubt if both also occur alone.
+        parts = map(normalise, word.split(mark))
+        if mark in word and (separator != ";" or vocabulary.issuperset(parts)):
+            raise ambiguous(number, word, splits=separator + mark, keeps=separator)
+    distinct_rows = set(zip(images, map(tuple, cells.values()), strict=True))
+    if separator == "," and len(distinct_rows) > len(set(images)):
+        # With a row for each keyword, a comma may well belong to the keyword.
+        number, cell = next((number, cell) for number, cell in located if "," in cell)
+        raise ambiguous(number, cell, splits=",", keeps=";")
+    return separator
+
+
+def ambiguous(number: int, text: str, splits: str, keeps: str) -> InputError:
+    return InputError(
+        f"row {number}: {text.strip()!r} could be one keyword or several; "
+        f"split it with --set keyword_separator='{splits}' "
+        f"or keep it whole with --set keyword_separator='{keeps}'"
+    )
+
+
+def _ticked_keywords(table: Table) -> list[RowKeywords]:
+    """From the columns that hold mostly 0 and 1."""
+    ones, zeros = (dict[int, list[str]]({number: [] for number in table.rows}) for _ in range(2))
+    n_columns = 0
+    for column, name in enumerate(table.header):
+        ticks = {number: _tick(row[column]) for number, row in table.rows.items() if row[column]}
+        strays = [number for number, tick in ticks.items() if tick is None]
+        if normalise(name) in _BOOKKEEPING or not ticks or 2 * len(strays) > len(ticks):
+            continue
+        if strays:
+            raise InputError(
+                f"row {strays[0]} has {table.rows[strays[0]][column]!r} in the 0/1 column "
+                f"{name!r}: write 0 or 1, or remove the column if it is not a keyword"
+            )
+        n_columns += 1
+        for number, tick in ticks.items():
+            (ones if tick else zeros)[number].append(name)
+    # Without a single 1, these are more likely some flags than a table of words.
+    if not any(ones.values()):
+        return [RowKeywords([]) for _ in table.rows]
+    return [
+        RowKeywords(yes, all_ticked=True)
+        if len(yes) + len(no) == n_columns
+        else RowKeywords(yes, tuple(no))
+        for yes, no in zip(ones.values(), zeros.values(), strict=True)
+    ]
+
+
+def _tick(cell: Cell) -> bool | None:
+    """Whether a cell says yes or no, or None if it says something else."""
+    return _text_tick(cell) if isinstance(cell, str) else None
+
+
+@lru_cache
+def _text_tick(cell: str) -> bool | None:
+    try:
+        return _TICKS.get(float(cell.replace(",", ".")))
+    except ValueError:
+        return _TICKS.get(cell.lower())

@@ -1,0 +1,38 @@
+import pytest
+
+import file_servers
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """A home folder of the test's own, without passwords, keys or known hosts."""
+    (tmp_path / "home/.ssh").mkdir(parents=True)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    for name in ("XDG_CONFIG_HOME", "SSH_AUTH_SOCK"):
+        monkeypatch.delenv(name, raising=False)
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def ftp(served_folder):
+    with file_servers.ftp_server(served_folder) as served:
+        yield served
+
+
+@pytest.fixture
+def sftp(served_folder, home):
+    with file_servers.sftp_server(served_folder) as served:
+        (home / ".ssh/known_hosts").write_text(served.known_hosts_line)
+        yield served
+
+
+@pytest.fixture
+def http(served_folder):
+    with file_servers.web_server(served_folder) as served:
+        yield served
+
+
+@pytest.fixture(params=["ftp", "sftp"])
+def server(request):
+    return request.getfixturevalue(request.param)
