@@ -1,0 +1,1 @@
+"""Adapters that present the files of an older store in today's format."""
