@@ -107,7 +107,8 @@ def connect(
 def reach(scheduler: str) -> Client:
     """Connect to a scheduler. For one that is not ours, Dask's configuration gives any TLS keys."""
     security = ours.security if (ours := _our_schedulers.get(scheduler)) else None
-    if scheduler.startswith("tls://") and not (security or Security()).tls_client_cert:
+    has_certificate = security or dask.config.get("distributed.comm.tls.client.cert")
+    if scheduler.startswith("tls://") and not has_certificate:
         raise InputError(
             f"{scheduler} needs a certificate: set distributed.comm.tls in Dask's configuration"
         )

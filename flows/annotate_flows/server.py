@@ -7,6 +7,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 from urllib.parse import urlsplit
 
 from prefect import get_client
@@ -42,7 +43,11 @@ def require_server() -> None:
 def using_own_server(api_url: str, password: str, link: str = "") -> Iterator[None]:
     """Report to a server that we have started. `link` opens its page, if it has one."""
     # Without a UI address, Prefect prints no links of its own, which would lack the token.
-    settings = {PREFECT_API_URL: api_url, PREFECT_API_AUTH_STRING: password, PREFECT_UI_URL: ""}
+    settings: dict[Any, str] = {
+        PREFECT_API_URL: api_url,
+        PREFECT_API_AUTH_STRING: password,
+        PREFECT_UI_URL: "",
+    }
     os.environ[_SIGN_IN_LINK] = link
     try:
         with temporary_settings(settings):
