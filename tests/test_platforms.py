@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 import harness
-from annotate_app import terminal
+from annotate_app.cli import terminal
 from annotate_app.web.guards import Access
 from annotate_app.web.jobs import Job
 from annotate_app.web.server import create_app

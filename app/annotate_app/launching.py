@@ -85,3 +85,14 @@ def unless_light(command: str, scheduler: str | None, **parameters: Any) -> Iter
 
     with many_small_objects(), begin(Asked(command, **parameters)) as (work, request):
         yield work.run if not scheduler and finish_if_idle(work, request) else None
+
+
+def amend(
+    flow: str, command: str, store: str, workers: int | None, scheduler: str | None, **change: str
+) -> None:
+    """The flow would lock the store too, but only after its slow start."""
+    from annotate_storage import Store
+    from annotate_storage.lock import writing
+
+    with writing(Store.open(store), command):
+        launch(flow, workers, scheduler, store=store, **change)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from annotate_app import exporting
+from annotate_app.cli.export import export as export_command
 from annotate_app.web.jobs import Exported, SidecarChange, tell, work_for_the_page
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
@@ -32,7 +32,7 @@ def export(location: str, folder: str, name: str, dry_run: bool, preview: str | 
     shutil.rmtree(latest := Path(folder, "latest"), ignore_errors=True)
     latest.mkdir()
     out = str(latest / _FILES.get(name, name))
-    exporting.export(location, name, out)
+    export_command(location, name, out)
     if name in _FOLDERS:
         out = shutil.make_archive(out, "zip", latest, name)
     tell(exported=Exported(file=Path(out).name))

@@ -15,8 +15,8 @@ from fastapi.staticfiles import StaticFiles
 
 from annotate_app.web.guards import Access, Guard
 from annotate_app.web.messages import for_the_page
-from annotate_app.web.routes import answering, pictures, running, searching, words
-from annotate_app.web.site import Site
+from annotate_app.web.routes import pictures, review, runs, search, words
+from annotate_app.web.server_state import ServerState
 from annotate_dask.errors import InputError, StaleView
 from annotate_dask.snapshot.collection import UnknownPicture
 from annotate_storage import Store, StoreError
@@ -28,12 +28,12 @@ _STATUSES = {UnknownPicture: 404, StaleView: 409, InputError: 400, StoreError: 5
 
 
 def create_app(store: Store, access: Access, workers: int | None, scheduler: str | None) -> FastAPI:
-    site = Site(store, workers, scheduler, read_only=access.read_only)
+    server = ServerState(store, workers, scheduler, read_only=access.read_only)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
-        site.close()
+        server.close()
 
     # FastAPI's own pages for the API load their scripts from another site.
     app = FastAPI(
@@ -44,8 +44,8 @@ def create_app(store: Store, access: Access, workers: int | None, scheduler: str
         redoc_url=None,
         lifespan=lifespan,
     )
-    app.state.site = site
-    for routes in (searching, pictures, words, answering, running):
+    app.state.server = server
+    for routes in (search, pictures, words, review, runs):
         app.include_router(routes.router)
     for path in PAGES:
         app.add_route(path, lambda _: FileResponse(STATIC / "index.html"), include_in_schema=False)
@@ -67,5 +67,5 @@ def _as_one_line(request: Request, error: Exception) -> JSONResponse:
         cause = "that is not a picture's id" if is_an_id else first["msg"]
         return JSONResponse({"detail": f"{name}: {cause}"}, 422)
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-    location = request.app.state.site.store.location
+    location = request.app.state.server.store.location
     return JSONResponse({"detail": for_the_page(str(error), location)}, status)

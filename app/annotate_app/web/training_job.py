@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from annotate_app import summaries
+from annotate_app.cli import summaries
 from annotate_app.launching import launch, reporting_to, start_prefect, unless_light
 from annotate_app.web.jobs import Step, tell, work_for_the_page
 from annotate_app.web.messages import for_the_page

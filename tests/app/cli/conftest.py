@@ -2,13 +2,13 @@ import sys
 
 import pytest
 
-from annotate_app import cli, computing
+from annotate_app import cli, launching
 
 
 @pytest.fixture
 def annotate(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(computing, "launch", lambda *a, **k: pytest.fail("a cluster was started"))
+    monkeypatch.setattr(launching, "start_prefect", lambda **_: pytest.fail("Prefect was started"))
 
     def call(*arguments):
         monkeypatch.setattr(sys, "argv", ["annotate", *map(str, arguments)])

@@ -4,16 +4,16 @@ from typing import Annotated
 
 from fastapi import Depends, Query, Request
 
-from annotate_app.web.shapes import PictureId
-from annotate_app.web.site import Site
+from annotate_app.web.schemas import PictureId
+from annotate_app.web.server_state import ServerState
 from annotate_dask.search.query import LONGEST_QUERY
 
 
-async def _site(request: Request) -> Site:
-    return request.app.state.site
+async def _server_state(request: Request) -> ServerState:
+    return request.app.state.server
 
 
-Here = Annotated[Site, Depends(_site)]
+Server = Annotated[ServerState, Depends(_server_state)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Few = Annotated[int, Query(ge=1, le=100)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]

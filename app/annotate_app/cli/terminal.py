@@ -43,3 +43,10 @@ def show_table(rows: Iterable[Sequence[object]], align: str) -> None:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
         padded = (c + g if a == "<" else g + c for c, g, a in zip(row, gaps, align, strict=True))
         print("  ".join(padded).rstrip())
+
+
+def plain(value: Any) -> Any:
+    """Turn named tuples into dictionaries, so that JSON shows the names of their fields."""
+    if hasattr(value, "_asdict"):
+        return {name: plain(field) for name, field in value._asdict().items()}
+    return list(map(plain, value)) if isinstance(value, list) else value

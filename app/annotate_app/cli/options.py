@@ -49,6 +49,7 @@ RebuildCodebooks = Annotated[
 Verify = Annotated[
     bool, Option("--verify", help="Read the whole store, and make again what is damaged.")
 ]
+Limit = Annotated[int, Option(min=1, help="The most to list.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Workers = Annotated[
     int | None,

@@ -27,7 +27,7 @@ T = TypeVar("T")
 DECODERS = 2
 
 
-class Site:
+class ServerState:
     def __init__(
         self, store: Store, workers: int | None, scheduler: str | None, *, read_only: bool
     ) -> None:

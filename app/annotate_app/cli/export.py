@@ -1,4 +1,4 @@
-"""The command that writes results for other programs."""
+"""The `export` command, which writes results for other programs."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Option
 
-from annotate_app import options as o
-from annotate_app.summaries import qualify_precision, suggest
-from annotate_app.terminal import say, show
+from annotate_app.cli import options as o
+from annotate_app.cli.summaries import qualify_precision, suggest
+from annotate_app.cli.terminal import say, show
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.summary import count
 
@@ -85,7 +85,7 @@ def export(
     ] = False,
 ) -> None:
     """Write keywords, regions, vectors or the model. No image is changed without `--embed`."""
-    name = name.lower().replace("_", "-").replace("labelstudio", "label-studio")
+    name = name.lower().replace("_", "-")
     if name not in FORMATS:
         raise InputError(f"unknown format {name!r}: choose from {', '.join(FORMATS)}")
     if name != "xmp" and (dry_run or remove or sidecar_names != "auto"):

@@ -1,22 +1,22 @@
-"""Finding pictures."""
+"""The routes that search for pictures."""
 
 from typing import Any
 
 from fastapi import APIRouter
 from fastapi.responses import JSONResponse
 
-from annotate_app.web import shapes
-from annotate_app.web.routes.parameters import Here, Limit, Offset, Pictures, Text
-from annotate_app.web.shapes import PictureId
-from annotate_app.web.site import Site
+from annotate_app.web import schemas
+from annotate_app.web.routes.parameters import Limit, Offset, Pictures, Server, Text
+from annotate_app.web.schemas import PictureId
+from annotate_app.web.server_state import ServerState
 from annotate_dask.search import ranking
 
 router = APIRouter(prefix="/api")
 
 
-@router.get("/search", response_model=list[shapes.Hit])
+@router.get("/search", response_model=list[schemas.Hit])
 def search(
-    site: Here,
+    server: Server,
     q: Text = "",
     like: PictureId | None = None,
     origin: ranking.Origin | None = None,
@@ -29,54 +29,56 @@ def search(
 
     With `relevant`, the hits end where relevance does. `collapse` keeps the best of each burst.
     """
-    hits = _ranking(site, q, like, origin).hits(limit, offset, relevant=relevant, collapse=collapse)
+    hits = _ranking(server, q, like, origin).hits(
+        limit, offset, relevant=relevant, collapse=collapse
+    )
     # Left to FastAPI, the hits would wait for a second thread, only to be validated.
     return JSONResponse([hit._asdict() for hit in hits])
 
 
 @router.get("/query")
 def query(
-    site: Here,
+    server: Server,
     q: Text = "",
     like: PictureId | None = None,
     origin: ranking.Origin | None = None,
-) -> shapes.Understanding:
+) -> schemas.Understanding:
     """How a search is understood, and how many files are relevant to it."""
-    found = _ranking(site, q, like, origin)
-    return shapes.Understanding(
+    found = _ranking(server, q, like, origin)
+    return schemas.Understanding(
         understood=str(found.query), hints=found.query.hints, count=found.count
     )
 
 
-@router.get("/scores", response_model=list[shapes.Hit])
-def scores(site: Here, picture: Pictures, q: Text = "", like: PictureId | None = None) -> Any:
+@router.get("/scores", response_model=list[schemas.Hit])
+def scores(server: Server, picture: Pictures, q: Text = "", like: PictureId | None = None) -> Any:
     """How some pictures stand in a search. One that it leaves out has the score 0."""
-    return _ranking(site, q, like, None).of(picture)
+    return _ranking(server, q, like, None).of(picture)
 
 
-@router.get("/facets", response_model=shapes.Facets)
-def facets(site: Here) -> Any:
+@router.get("/facets", response_model=schemas.Facets)
+def facets(server: Server) -> Any:
     """The commonest values for the filters."""
-    return site.viewer().facets
+    return server.viewer().facets
 
 
-@router.get("/pictures", response_model=list[shapes.Hit])
+@router.get("/pictures", response_model=list[schemas.Hit])
 def pictures(
-    site: Here, origin: ranking.Origin | None = None, limit: Limit = 20, offset: Offset = 0
+    server: Server, origin: ranking.Origin | None = None, limit: Limit = 20, offset: Offset = 0
 ) -> Any:
     """All, in order of path. `origin` keeps those with human keywords, or those without."""
-    return ranking.browse(site.collection(), limit, origin=origin, offset=offset)
+    return ranking.browse(server.collection(), limit, origin=origin, offset=offset)
 
 
-@router.get("/duplicates", response_model=list[shapes.Duplicates])
-def duplicates(site: Here) -> Any:
+@router.get("/duplicates", response_model=list[schemas.Duplicates])
+def duplicates(server: Server) -> Any:
     """As `annotate duplicates`."""
-    return site.viewer().duplicates()
+    return server.viewer().duplicates()
 
 
 def _ranking(
-    site: Site, q: str, like: str | None, origin: ranking.Origin | None
+    server: ServerState, q: str, like: str | None, origin: ranking.Origin | None
 ) -> ranking.Ranking:
-    collection = site.collection()
+    collection = server.collection()
     likeness = collection.likeness_to(collection.picture_named(like)) if like else None
     return ranking.Ranking(collection, q, likeness=likeness, origin=origin)

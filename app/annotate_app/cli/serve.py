@@ -1,4 +1,4 @@
-"""The command that serves the web page."""
+"""The `serve` command, which serves the web page."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import Annotated
 
 from typer import Option
 
-from annotate_app import options as o
+from annotate_app.cli import options as o
+from annotate_app.cli.terminal import say
 from annotate_app.launching import check_cluster_options
-from annotate_app.terminal import say
 from annotate_dask.access import new_token, with_token
 from annotate_dask.errors import InputError
 

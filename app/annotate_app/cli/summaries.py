@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from annotate_app.terminal import say
+from annotate_app.cli.terminal import say
 from annotate_dask.pipeline.shell import command_line
 from annotate_dask.pipeline.summary import summary_lines
 

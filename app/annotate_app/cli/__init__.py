@@ -1,4 +1,7 @@
-"""The `annotate` command. Each subcommand imports what it needs when it runs."""
+"""The `annotate` command, with a module for each subcommand.
+
+A subcommand imports the libraries that it needs only when it runs, so that the others start fast.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +14,28 @@ from typing import Annotated
 
 import typer
 
-from annotate_app import asking, computing, curating, exporting, operating, serving
-from annotate_app.terminal import prepare_streams, printable
+from annotate_app.cli import (
+    answers,
+    audit,
+    check,
+    clean,
+    demo,
+    duplicates,
+    evaluate,
+    explain,
+    export,
+    models,
+    run,
+    schedule,
+    search,
+    serve,
+    settings,
+    sources,
+    status,
+    tag,
+    words,
+)
+from annotate_app.cli.terminal import prepare_streams, printable
 from annotate_storage.passwords import take_password
 
 app = typer.Typer(
@@ -22,27 +45,27 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
 )
-for command in (computing.run, computing.train, computing.tag):
+for command in (run.run, run.train, tag.tag):
     app.command()(command)
 # An exclusion such as -cow is part of the query, not an option.
-app.command(context_settings={"ignore_unknown_options": True})(asking.search)
+app.command(context_settings={"ignore_unknown_options": True})(search.search)
 for other in (
-    serving.serve,
-    exporting.export,
-    asking.explain,
-    curating.words,
-    curating.check,
-    curating.answers,
-    asking.audit,
-    asking.duplicates,
-    computing.evaluate,
-    asking.status,
-    asking.settings,
-    operating.sources,
-    operating.models,
-    operating.clean,
-    operating.schedule,
-    computing.demo,
+    serve.serve,
+    export.export,
+    explain.explain,
+    words.words,
+    check.check,
+    answers.answers,
+    audit.audit,
+    duplicates.duplicates,
+    evaluate.evaluate,
+    status.status,
+    settings.settings,
+    sources.sources,
+    models.models,
+    clean.clean,
+    schedule.schedule,
+    demo.demo,
 ):
     app.command()(other)
 
@@ -66,6 +89,7 @@ def _options(
 
 
 def main() -> None:
+    """Run the command line. This is the entry point of the `annotate` program."""
     prepare_streams()
     with reporting_errors():
         # No command, and no error about its usage, can then show a URL's password.

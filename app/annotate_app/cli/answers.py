@@ -1,0 +1,95 @@
+"""The `answers` command, which saves and loads the answers that people gave in a store."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from annotate_app.cli import options as o
+from annotate_app.cli.terminal import plain, say, show_json
+from annotate_dask.errors import InputError
+from annotate_dask.pipeline.shell import command_line
+from annotate_dask.pipeline.summary import count
+
+if TYPE_CHECKING:
+    from annotate_dask.review.answers_damaged import SetAside
+    from annotate_dask.review.answers_load import Loaded
+    from annotate_dask.review.answers_save import Saved
+
+
+def answers(
+    store: o.StoreLocation,
+    save: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Write all decisions, spot checks and changes of words here."),
+    ] = None,
+    load: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Add saved answers to the store. The later answer stands."),
+    ] = None,
+    set_aside: Annotated[
+        bool,
+        Option("--set-aside", help="Go on without the store's damaged files of answers."),
+    ] = False,
+    as_json: o.Json = False,
+) -> None:
+    """Save all that people did in a store as one readable file, or load such a file."""
+    from annotate_dask.review import answers_load, answers_save
+    from annotate_dask.review.answers_damaged import set_aside_damaged
+
+    if (save is not None) + (load is not None) + set_aside != 1:
+        raise InputError("give one of --save FILE, --load FILE and --set-aside")
+    outcome: Any
+    if save is not None:
+        outcome = answers_save.save_answers(store, save)
+        say(f"Saved {_amounts(outcome)} in {save}.")
+        _say_unreadable(outcome.unreadable)
+    elif load is not None:
+        outcome = answers_load.load_answers(store, load)
+        _say_loaded(outcome, store)
+    else:
+        outcome = set_aside_damaged(store)
+        _say_set_aside(outcome, store)
+    if as_json:
+        show_json(plain(outcome))
+
+
+def _amounts(outcome: Saved | Loaded) -> str:
+    return (
+        f"{count(outcome.decisions, 'decision')}, {count(outcome.checks, 'spot check question')} "
+        f"and {count(outcome.word_changes, 'word change')}"
+    )
+
+
+def _say_unreadable(unreadable: Sequence[str]) -> None:
+    if unreadable:
+        say("The file may be incomplete, because this could not be read when it was saved:")
+    for line in unreadable:
+        say(f"  {line}")
+
+
+def _say_loaded(loaded: Loaded, store: str) -> None:
+    say(f"Loaded {_amounts(loaded)} into {store}.")
+    if loaded.already_there:
+        say(f"The store had {loaded.already_there:,} of the file's entries already, or later ones.")
+    if loaded.missing_pictures:
+        say(
+            f"The store lacks {count(loaded.missing_pictures, 'photo')} that the file names. "
+            "Those answers are kept, and count once `annotate run` has taken the photos in."
+        )
+    elif loaded.decisions or loaded.word_changes:
+        say("They hold at once, and the next `annotate run` learns from them.")
+    _say_unreadable(loaded.unreadable)
+
+
+def _say_set_aside(files: Sequence[SetAside], store: str) -> None:
+    for file in files:
+        say(f"Moved {file.file} to {file.kept_as} in the store, because {file.cause}.")
+        say(file.loss)
+    if files:
+        command = command_line("answers", "--store", store, "--load", "FILE")
+        say(f"If you have saved answers, bring them back with: annotate {command}")
+    else:
+        say("No file of answers is damaged, so nothing was moved.")

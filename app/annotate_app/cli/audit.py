@@ -1,0 +1,34 @@
+"""The `audit` command, which lists training keywords that look wrong or missing."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from annotate_app.cli import options as o
+from annotate_app.cli.terminal import say, show, show_json, show_table
+
+if TYPE_CHECKING:
+    pass
+
+
+def audit(
+    store: o.StoreLocation, model: o.Model = None, limit: o.Limit = 50, as_json: o.Json = False
+) -> None:
+    """List training keywords that are probably wrong or missing."""
+    from annotate_dask.review import audit as review_audit
+    from annotate_dask.snapshot.snapshot import Snapshot
+
+    snapshot = Snapshot.open(store)
+    doubts = review_audit.audit(snapshot, model=model, limit=limit)
+    if as_json:
+        show_json([doubt._asdict() for doubt in doubts])
+    elif doubts:
+        doubts.sort(key=lambda doubt: doubt.problem, reverse=True)
+        rows = ([d.problem, d.keyword, f"{d.score:.2f}", d.image] for d in doubts)
+        show_table([["Probably", "Keyword", "Probability", "Image"], *rows], "<<><")
+    else:
+        show("No keyword looks wrong or missing.")
+    unchecked = review_audit.unchecked_words(snapshot, model=model)
+    for reason in dict.fromkeys(unchecked.values()):
+        own = ", ".join(word for word in unchecked if unchecked[word] == reason)
+        (say if as_json else show)(f"Not checked for wrong keywords ({reason}): {own}")

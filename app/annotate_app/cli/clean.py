@@ -1,0 +1,61 @@
+"""The `clean` command, which erases departed photos and frees unused space."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Annotated
+
+from typer import Option
+
+from annotate_app.cli import options as o
+from annotate_app.cli.terminal import show, show_table
+from annotate_app.launching import (
+    check_cluster_options,
+    launch,
+)
+from annotate_dask.pipeline.summary import count
+
+
+def clean(
+    store: o.StoreLocation,
+    keep: Annotated[
+        int,
+        Option(min=1, help="The newest versions to keep of each model, besides that in service."),
+    ] = 3,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Erase every trace of the photos that have left the store, and free all that is unused."""
+    from rich.filesize import decimal
+
+    from annotate_dask.cluster.base import Cluster
+    from annotate_dask.cluster.progress import Progress
+    from annotate_dask.pipeline import clean as cleaning
+    from annotate_dask.pipeline import erase as erasing
+    from annotate_dask.pipeline.idling import MOST_TO_TRAIN_ON
+    from annotate_dask.pipeline.work import Work
+    from annotate_dask.snapshot.snapshot import Snapshot
+    from annotate_storage import Store
+
+    def erase(work: Work) -> None:
+        if scheduler or len(Snapshot(work.store).catalogue.pictures) > MOST_TO_TRAIN_ON:
+            launch("erase", workers, scheduler, store=store)
+        else:
+            work.cluster = Cluster(Progress())
+            erasing.erase(work)
+
+    check_cluster_options(workers, scheduler)
+    done = cleaning.clean(Store.open(store), keep, dry_run=dry_run, erase=erase)
+    folders, totals = Counter[str](), Counter[str]()
+    for path, size in done.freed.items():
+        folders[path.partition("/")[0]] += 1
+        totals[path.partition("/")[0]] += size
+    show_table(([name, f"{n:,}", decimal(totals[name])] for name, n in folders.items()), "<>>")
+    show(f"{'Would free' if dry_run else 'Freed'} {decimal(totals.total())}.")
+    if traces := done.erased:
+        left = f"{count(len(traces.pictures), 'photo')} and {count(len(traces.words), 'word')}"
+        show(f"{'Would erase' if dry_run else 'Erased'} {left} that no source has any more.")
+    if traces.in_models:
+        were = "would be" if dry_run else "were"
+        show(f"The models {were} trained again without them, in place of all earlier versions.")

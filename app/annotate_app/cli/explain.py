@@ -1,0 +1,59 @@
+"""The `explain` command, which shows why a picture gets a word."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from annotate_app.cli import options as o
+from annotate_app.cli.picture_files import check_picture_file, save_picture
+from annotate_app.cli.terminal import say, show, show_json, show_table
+
+if TYPE_CHECKING:
+    pass
+
+
+def explain(
+    image: Annotated[str, Argument(help="A file, or the name of an image in the store.")],
+    word: Annotated[str, Argument(help="One of your words or, with language, any text.")],
+    store: o.StoreLocation,
+    model: o.Model = None,
+    limit: Annotated[int, Option(min=1, max=24, help="The most training images to show.")] = 6,
+    out: Annotated[
+        str | None, Option(metavar="FILE.jpg", help="Also draw the region beside those images.")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Show where a word is in a picture, and the training images that speak for it."""
+    from annotate_dask.search import sheets
+    from annotate_dask.search.explain import explain as explain_word
+    from annotate_dask.snapshot.snapshot import Snapshot
+
+    check_picture_file(out)
+    snapshot = Snapshot.open(store)
+    found = explain_word(snapshot, image, word, model=model, limit=limit)
+    region = found.region()
+    if as_json:
+        examples = [
+            {"image": e.image, "likeness": e.likeness, "path": e.path} for e in found.examples
+        ]
+        facts = {"image": image, "keyword": found.keyword, "score": found.score}
+        show_json({**facts, "model": found.model, "region": region, "examples": examples})
+    else:
+        show(f"{found.keyword}: probability {found.score:.2f} in {image}")
+        if region:
+            show(
+                "Region: {area:.0%} of the picture, from {left:.0%} to {right:.0%} across and "
+                "from {top:.0%} to {bottom:.0%} down".format(**region)
+            )
+        else:
+            show("Region: none" if found.heat is not None else f"{found.model} has no regions")
+        if found.examples:
+            show("The most similar training images with this word:")
+        show_table(([f"{e.likeness:.2f}", e.image] for e in found.examples), "><")
+    if out:
+        photos = [sheets.photo_of(snapshot, image), *(e.path for e in found.examples)]
+        save_picture(sheets.draw_explanation(snapshot, found), out, photos)
+    elif not as_json:
+        say("Add --out why.jpg to see them.")

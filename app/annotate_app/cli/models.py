@@ -1,0 +1,53 @@
+"""The `models` command, which lists model versions and restores an earlier one."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from typer import Option
+
+from annotate_app.cli import options as o
+from annotate_app.cli.terminal import say, show, show_json, show_table
+from annotate_app.launching import (
+    amend,
+)
+
+
+def models(
+    store: o.StoreLocation,
+    restore: Annotated[
+        str | None, Option(metavar="VERSION", help="Put this version in service.")
+    ] = None,
+    as_json: o.Json = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """List the model versions with their figures, or put one of them in service."""
+    from annotate_dask.pipeline import restore as restoring
+    from annotate_dask.snapshot.snapshot import Snapshot
+    from annotate_dask.snapshot.status import list_versions
+
+    if restore:
+        restoring.restore(Snapshot.open(store), restore)
+        amend("restore", "restore", store, workers, scheduler, version=restore)
+        say(f"{restore} is in service.")
+    versions = list_versions(Snapshot.open(store))
+    if as_json:
+        show_json(versions)
+    elif not versions:
+        show("No model has been trained yet.")
+    else:
+        rows = (
+            [
+                v["version"],
+                f"{v['images']:,}",
+                f"{v['words']:,}",
+                "unknown" if v["map"] is None else f"{100 * v['map']:.1f}",
+                "in service"
+                if v["in_service"]
+                else v["objection"] and f"held back: {v['objection']}",
+            ]
+            for v in versions
+        )
+        headings = ["Version", "Images", "Words", "mAP, out of fold", ""]
+        show_table([headings, *([cell or "" for cell in row] for row in rows)], "<>>><")

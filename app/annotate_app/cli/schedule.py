@@ -1,0 +1,62 @@
+"""The `schedule` command, which repeats `run` as a Prefect deployment."""
+
+from __future__ import annotations
+
+import os
+from typing import Annotated
+
+from typer import Option
+
+from annotate_app.cli import options as o
+from annotate_app.launching import (
+    check_cluster_options,
+    configure_prefect,
+    reporting_to,
+    start_prefect,
+)
+
+
+def schedule(
+    source: o.Source,
+    store: o.StoreLocation,
+    cron: Annotated[str, Option(metavar="EXPR", help="When to run: `0 2 * * *` is at two daily.")],
+    timezone: Annotated[
+        str | None, Option(metavar="ZONE", help="Such as Europe/Paris; by default this machine's.")
+    ] = None,
+    name: Annotated[
+        str | None, Option(help="The deployment's name in Prefect; by default after the store.")
+    ] = None,
+    models: o.Models = None,
+    features: o.Features = None,
+    words: o.Words = None,
+    rebuild_codebooks: o.RebuildCodebooks = False,
+    verify: o.Verify = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+) -> None:
+    """Serve `run` as a scheduled Prefect deployment, until interrupted."""
+    from annotate_dask.pipeline.request import Asked, Request
+
+    settings = o.read_settings(config, assignments)
+    if words:
+        settings["words"] = o.read_words(words)
+    check_cluster_options(workers, scheduler)
+    asked = Asked("run", source, store, models, features, settings, rebuild_codebooks)
+    request = Request.check(asked)
+    # Nobody else will tell of the runs that start and end.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "INFO")
+    os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "error")
+    configure_prefect()
+    from annotate_flows import schedules
+
+    when = schedules.parse_cron(cron, timezone)
+    parameters = {
+        **{"source": request.source.location, "store": request.base.store.location},
+        **{"settings": settings},
+        **{"models": models, "features": features, "workers": workers, "scheduler": scheduler},
+        **{"rebuild_codebooks": rebuild_codebooks, "verify": verify},
+    }
+    with reporting_to(start_prefect(lasting=True)):
+        schedules.serve_run(when, parameters, name)

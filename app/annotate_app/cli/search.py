@@ -1,0 +1,86 @@
+"""The `search` command, which finds images in a store."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Context, Option
+
+from annotate_app.cli import options as o
+from annotate_app.cli.picture_files import MOST_TILES, check_picture_file, save_picture
+from annotate_app.cli.terminal import say, show_json, show_table
+from annotate_dask.errors import InputError
+from annotate_dask.pipeline.summary import count
+
+if TYPE_CHECKING:
+    pass
+
+
+def search(
+    query: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="QUERY",
+            help='Words and free text that should all hold, with `OR`, `-word` and "quotes". '
+            "Filters: `date:2019-06..2019-08`, `rating:4..`, `folder:`, `camera:`, `text:`, "
+            "`like:`.",
+        ),
+    ] = None,
+    *,
+    context: Context = None,  # type: ignore[assignment]
+    store: o.StoreLocation,
+    like: Annotated[
+        str | None, Option(metavar="IMAGE", help="Prefer pictures like this one.")
+    ] = None,
+    limit: o.Limit = 20,
+    sheet: Annotated[
+        str | None, Option(metavar="FILE.jpg", help="Also write a contact sheet of the hits.")
+    ] = None,
+    relevant: Annotated[
+        bool | None,
+        Option(
+            "--relevant/--all",
+            help="End the hits where relevance ends. That is the default, except with --json.",
+            show_default=False,
+        ),
+    ] = None,
+    collapse: Annotated[
+        bool, Option("--collapse", help="Show only the best of each burst or set of copies.")
+    ] = False,
+    as_json: o.Json = False,
+) -> None:
+    """Find images by your own words, by any text, by their metadata, or by likeness."""
+    from annotate_dask.search import ranking
+    from annotate_dask.snapshot.collection import Collection
+    from annotate_dask.snapshot.snapshot import Snapshot
+
+    for term in query or ():
+        if term.startswith("--"):
+            raise InputError(f"no such option: {term}")
+    check_picture_file(sheet)
+    if sheet and limit > MOST_TILES:
+        raise InputError(f"a contact sheet holds up to {MOST_TILES} pictures: lower --limit")
+    text, collection = " ".join(query or ()), Collection(Snapshot.open(store))
+    likeness = ranking.likeness_to(collection, like) if like else None
+    found = ranking.Ranking(collection, text, likeness=likeness)
+    has_limit = not context or "DEFAULT" not in str(context.get_parameter_source("limit"))
+    if found.query.only_filters and not (like or has_limit):
+        limit = MOST_TILES if sheet else max(found.count, 1)
+    hits = found.hits(
+        limit, relevant=not as_json if relevant is None else relevant, collapse=collapse
+    )
+    for hint in found.query.hints:
+        say(hint)
+    if as_json:
+        show_json([hit._asdict() for hit in hits])
+    else:
+        understood = " and ".join(filter(None, [str(found.query), like and f"like {like}"]))
+        more = f"; --limit shows more than {limit:,}" if found.count > limit == len(hits) else ""
+        weaker = "; --all lists the nearest" * (not hits and not found.query.only_filters)
+        say(f"{count(found.count, 'image')} for {understood}{more}{weaker}")
+        show_table(([f"{hit.score:.3f}", hit.image] for hit in hits), "><")
+    if sheet and (hits or as_json):
+        from annotate_dask.search.sheets import draw_hits
+
+        drawn = draw_hits(collection.snapshot, hits, f"{text} like {like}" if like else text)
+        save_picture(drawn, sheet, [hit.path for hit in hits])

@@ -1,0 +1,19 @@
+"""The `settings` command, which lists every setting with its default."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    pass
+
+
+def settings() -> None:
+    """List the settings of `--set` and `--config`, as a TOML file of their defaults."""
+    import json
+
+    from annotate_dask.settings import Settings
+
+    for name, field in Settings.model_fields.items():
+        value = f"# {name} =" if field.default is None else f"{name} = {json.dumps(field.default)}"
+        print(f"# {field.description}\n{value}\n")

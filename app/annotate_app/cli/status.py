@@ -1,0 +1,86 @@
+"""The `status` command, which gives an overview of a store."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from annotate_app.cli import options as o
+from annotate_app.cli import summaries
+from annotate_app.cli.terminal import show, show_json, show_table
+from annotate_dask.pipeline.summary import FAILED, count
+
+if TYPE_CHECKING:
+    pass
+
+
+WORDS_SHOWN = 30
+
+
+def status(
+    store: o.StoreLocation,
+    words: Annotated[bool, Option("--words", help="List every word, however many.")] = False,
+    as_json: o.Json = False,
+) -> None:
+    """Show what the store holds, each word's quality, the last run, and the skipped files."""
+    from annotate_dask.snapshot.snapshot import Snapshot
+    from annotate_dask.snapshot.status import status as read_status
+
+    facts = read_status(Snapshot.open(store))
+    if as_json:
+        show_json(facts)
+        return
+    show_table(_overview(facts), "<<")
+    # Weakest first: those are the words that need more examples.
+    listed = sorted(facts["words"], key=lambda word: word["average_precision"] or 0)
+    if listed:
+        show()
+        shown = listed if words or len(listed) <= 2 * WORDS_SHOWN else listed[:WORDS_SHOWN]
+        rows = (
+            [w["keyword"], w["examples"], summaries.quality(w["average_precision"]), _basis(w)]
+            for w in shown
+        )
+        show_table([["Word", "Examples", "Quality", ""], *rows], "<>><")
+        if len(shown) < len(listed):
+            show(f"… and {len(listed) - len(shown):,} better ones, which --words lists.")
+        show("Quality is average precision out of fold, from 0 to 100. It needs two examples.")
+        if any(word["listing_rate"] is not None for word in listed):
+            show("It is an estimate, which allows for the keywords that people leave out.")
+    if facts["skipped"]:
+        show()
+        show_table([["Skipped", "Reason"], *(file.values() for file in facts["skipped"])], "<<")
+
+
+def _overview(facts: dict[str, Any]) -> list[list[str]]:
+    rows = [
+        ["Store", f"{facts['store']} ({facts['features'] or 'no'} features)"],
+        [
+            "Images",
+            "{images:,}; {labelled:,} with keywords; {indexed:,} searchable".format(**facts),
+        ],
+        *(["Source", f"{source} ({count(n, 'image')})"] for source, n in facts["sources"].items()),
+    ]
+    for name, model in facts["models"].items():
+        default = ", the default" * (name == facts["default_model"])
+        rows.append(
+            ["Model", f"{model['version']} (mAP {summaries.quality(model['map'])}{default})"]
+        )
+    if facts["models"]:
+        wanted, basis = facts["precision"].values()
+        rows.append(["Precision", f"{wanted:.0%} wanted; {summaries.PRECISION_BASES[basis]}"])
+    if run := facts["last_run"]:
+        done = f"{run['described']:,} described, {len(run['skipped']):,} skipped"
+        when = f"{run['command']} at {run['started'][:19]} UTC"
+        rows.append(["Last run", f"{when}: {run['error'] or done}"])
+    if run := facts["last_failure"]:
+        rows.append(["Failed", f"{run['command']} at {run['started'][:19]} UTC: {run['error']}"])
+    return rows
+
+
+def _basis(word: dict[str, Any]) -> str:
+    if not word["examples"]:
+        return "language alone"
+    if word["failed"] or word["taught"]:
+        return FAILED if word["failed"] else "taught by single answers"
+    return "examples alone" if word["trust"] is not None and word["trust"] < 0.5 else ""

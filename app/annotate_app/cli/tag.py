@@ -1,0 +1,83 @@
+"""The `tag` command, which gives keywords to images without learning from them."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Annotated
+
+from typer import Option
+
+from annotate_app.cli import options as o
+from annotate_app.cli import summaries
+from annotate_app.cli.terminal import say, show
+from annotate_app.launching import launch
+
+
+def tag(
+    source: o.Source,
+    store: o.StoreLocation,
+    model: o.Model = None,
+    top: Annotated[
+        str | None, Option(metavar="N|all", help="Give each image its N best words.")
+    ] = None,
+    precision: Annotated[
+        float | None,
+        Option(help="Give only words of which this share is right. 0.8 unless `--top` is given."),
+    ] = None,
+    out: Annotated[str | None, Option(metavar="FILE", help="A .jsonl or .csv file.")] = None,
+    regions: Annotated[
+        str | None, Option(metavar="DIR", help="Write a label map for each image.")
+    ] = None,
+    overlays: Annotated[
+        str | None, Option(metavar="DIR", help="Write each image with its regions drawn in.")
+    ] = None,
+    index: Annotated[bool, Option(help="Add the images to the search index.")] = True,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    config: o.Config = None,
+    assignments: o.Assignments = None,
+    boxes: Annotated[bool, Option("--boxes", help="Also give a box for each object.")] = False,
+) -> None:
+    """Give keywords to images. Their own keywords are never learned from.
+
+    `--store` may be an exported model, which needs no cluster.
+    """
+    from annotate_dask.export.tag_outputs import TagOptions
+    from annotate_dask.models.calibration.word_choice import Choice
+    from annotate_dask.snapshot.snapshot import Snapshot
+
+    settings = o.read_settings(config, assignments)
+    options = TagOptions(Choice.parse(top, precision).top, precision, out, regions, overlays, boxes)
+    snapshot = Snapshot.open(store)
+    if snapshot.manifest.is_model:
+        from annotate_dask.cluster.progress import Progress
+        from annotate_dask.export.tagging_alone import tag_source
+        from annotate_dask.settings import Settings
+
+        own = Settings.parse(
+            {**snapshot.manifest.settings, **{k: v for k, v in settings.items() if v}}
+        )
+        images, run = tag_source(snapshot, snapshot.model(model), source, options, own, Progress())
+    else:
+        from annotate_dask.pipeline.request import Asked
+        from annotate_dask.pipeline.tag import check_options
+        from annotate_dask.pipeline.work import begin
+
+        asked = Asked("tag", source, store, [model] if model else None, None, settings, index=index)
+        parameters = {"source": source, "store": store, "model": model, "settings": settings}
+        with begin(asked, partial(check_options, options)):
+            tags = launch("tag", workers, scheduler, **parameters, **vars(options), index=index)
+        images, run = tags, tags.run
+    for image in () if out else images:
+        for line in summaries.keyword_lines(image):
+            show(line)
+    summaries.summarise(run, store)
+    for what, path in (("Keywords", out), ("Label maps", regions), ("Overlays", overlays)):
+        if path:
+            say(f"{what} are in {path}")
+    if not any(image.keywords for image in images):
+        say("No word was sure enough: lower --precision, or give --top N.")
+    elif not (top or model or snapshot.manifest.is_model):
+        summaries.qualify_precision(snapshot)
+    if not snapshot.manifest.is_model:
+        summaries.suggest_next(store)

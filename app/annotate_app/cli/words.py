@@ -1,0 +1,112 @@
+"""The `words` command, which lists the vocabulary and merges, renames or limits its words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from annotate_app.cli import options as o
+from annotate_app.cli import summaries
+from annotate_app.cli.terminal import plain, say, show, show_json, show_table
+from annotate_dask.errors import InputError
+from annotate_dask.pipeline.shell import command_line
+from annotate_dask.pipeline.summary import FAILED
+
+if TYPE_CHECKING:
+    from annotate_dask.review.word_proposals import Proposal
+    from annotate_dask.review.words import WordReport
+
+
+Pair = tuple[str, str] | None
+
+
+def words(
+    store: o.StoreLocation,
+    merge: Annotated[Pair, Option(metavar="A B", help="Make A a part of B.")] = None,
+    rename: Annotated[Pair, Option(metavar="A B", help="Call A by the new name B.")] = None,
+    search_only: Annotated[
+        list[str] | None,
+        Option(metavar="WORD", help="Find it, but never suggest it. May be repeated."),
+    ] = None,
+    threshold: Annotated[
+        tuple[str, float] | None,
+        Option(metavar="WORD P", help="Suggest it from the probability P on."),
+    ] = None,
+    undo: Annotated[
+        str | None, Option(metavar="WORD", help="Take back the word's latest change.")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """List the words, with proposals for tidying them; or change one. No photo changes."""
+    from annotate_dask.review import edit_words
+    from annotate_dask.review.word_proposals import propose
+    from annotate_dask.review.words import list_words
+    from annotate_dask.snapshot.collection import Collection
+    from annotate_dask.snapshot.snapshot import Snapshot
+
+    snapshot = Snapshot.open(store)
+    changes: list[tuple[Any, Any]] = [
+        (edit_words.merge, merge),
+        (edit_words.rename, rename),
+        (edit_words.make_search_only, search_only or None),
+        (edit_words.set_threshold, threshold),
+        (edit_words.undo, None if undo is None else [undo]),
+    ]
+    if len(changes := [(change, given) for change, given in changes if given is not None]) > 1:
+        raise InputError("make one kind of change at a time")
+    for change, given in changes:
+        changed = edit_words.name_of(snapshot, given[0]) if undo is None else None
+        say(change(snapshot, *given))
+        if changed:
+            back = command_line("words", "--store", store, "--undo", changed)
+            say(f"To take it back: annotate {back}")
+        if merge or rename or undo:
+            say("The next `annotate run` learns the words as they are now.")
+        if not as_json:
+            return
+    collection = Collection(snapshot)
+    listed, proposals = list_words(collection, with_search_only=True), propose(snapshot)
+    if as_json:
+        show_json({"words": plain(listed), "proposals": plain(proposals)})
+    else:
+        _show_words(listed)
+        _show_proposals(proposals, store)
+
+
+def _show_words(listed: Sequence[WordReport]) -> None:
+    rows = (
+        [
+            w.keyword,
+            f"{w.examples:,}",
+            "" if w.search_only else summaries.quality(w.quality),
+            _remarks(w),
+        ]
+        for w in listed
+    )
+    if listed:
+        show_table([["Word", "Examples", "Quality", ""], *rows], "<>><")
+    else:
+        show("The store has no words yet.")
+
+
+def _remarks(word: WordReport) -> str:
+    remarks = {
+        "search only": word.search_only,
+        "not trained": not word.trained and not word.search_only,
+        FAILED: word.failed,
+        f"threshold {word.threshold}": word.threshold,
+        f"includes {', '.join(word.merged)}": word.merged,
+    }
+    return "; ".join(remark for remark, holds in remarks.items() if holds)
+
+
+def _show_proposals(proposals: Sequence[Proposal], store: str) -> None:
+    show()
+    show(
+        "Proposals. Run those that you agree with:" if proposals else "There is nothing to propose."
+    )
+    for one in proposals:
+        option = ["--merge", one.keyword, one.into] if one.into else ["--search-only", one.keyword]
+        show(f"  annotate {command_line('words', '--store', store, *option)}  # {one.reason}")
