@@ -45,6 +45,13 @@ def nested_keywords(packet: Packet, fields: Iterable[Field] = KEYWORD_FIELDS) ->
 
     A person's keywords that are only `left_behind` do not count.
     """
+    deleted = left_behind(packet) if packet[_MEDIA_PRO] else set()
+    keywords = nested_as_written(packet, fields)
+    return [k for k in keywords if last_name(k) not in deleted or is_suggestion(k)]
+
+
+def nested_as_written(packet: Packet, fields: Iterable[Field] = KEYWORD_FIELDS) -> list[str]:
+    """All that the hierarchical ones among `fields` hold, even what is only `left_behind`."""
     found = {field: packet[field] for field in _NESTED}
     barred = [text for field, texts in found.items() if _NESTED[field] != "/" for text in texts]
     # Only the other fields tell a slash within a name, as in AC/DC, from one between levels.
@@ -59,8 +66,7 @@ def nested_keywords(packet: Packet, fields: Iterable[Field] = KEYWORD_FIELDS) ->
             keywords += (known.get(text, text.replace("/", LEVEL_MARK)) for text in found[field])
         else:
             keywords += found.get(field, ())
-    deleted = left_behind(packet) if found[_MEDIA_PRO] else set()
-    return [k for k in keywords if last_name(k) not in deleted or is_suggestion(k)]
+    return keywords
 
 
 def remove_nested(packet: Packet, is_unwanted: Callable[[str], bool]) -> None:

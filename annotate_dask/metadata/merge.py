@@ -192,7 +192,7 @@ def rewrite(
     needs_tags = hides_lightrooms(packet) or bool(origin and origin.has_tags)
     fragments = records.fragments_in(packet)
     copied = {f: [] if take_back else packet[record] for f, record in records.COPIED.items()}
-    echoes = packet[records.ADDED[FLAT]]
+    echoes, was_in_image = packet[records.ADDED[FLAT]], packet[records.IN_IMAGE]
     records.take_ours_out(packet, copies=take_back)
     copied[FLAT] += _echoes_of_accepted(packet, echoes)
     kept, had_tags = origin.kept if origin else (), had_tags or DIGIKAM in packet
@@ -217,7 +217,10 @@ def rewrite(
     suggested = _new(offer.suggested, beside=[*own, *confirmed, *listed])
     fields = (FLAT, LIGHTROOM, DIGIKAM) if needs_tags else (FLAT, LIGHTROOM)
     repeated = _repeat(packet, fields, [*kept, *listed], older, has_tags=had_tags)
+    # A word that the sidecar has may have been given a parent in the image since.
+    moved = [k for k in kept if was_in_image and LEVEL_MARK in k and k not in was_in_image]
     for field, texts in repeated.items():
+        texts += _add(packet, field, moved)
         still_there = (text for text in copied[field] if text in packet[field])
         packet[records.COPIED[field]] = list(dict.fromkeys([*still_there, *texts]))
     disguised = [keyword.translate(_DISGUISE) for keyword in suggested]

@@ -187,7 +187,7 @@ def take_ours_out(packet: Packet, *, copies: bool = False) -> None:
     added = set(map(path_key, packet[ADDED[LIGHTROOM]]))
     remove_nested(packet, lambda keyword: is_suggestion(keyword) or path_key(keyword) in added)
     # A flat word is a person's if their own hierarchy has it now, or if they added it once more.
-    added_flat -= set() if copies else _echo_keys(nested_keywords(packet))
+    added_flat -= set() if copies else _echo_keys(k for k in others if path_key(k) not in added)
     flat = []
     for text in packet[FLAT]:
         if _echo_key(text) in added_flat:

@@ -19,6 +19,7 @@ from annotate_dask.metadata.keyword_fields import (
     FLAT,
     LIGHTROOM,
     is_suggestion,
+    nested_as_written,
     nested_keywords,
     split_joined,
 )
@@ -158,7 +159,7 @@ def _metadata(
         without_copies = packet.copy()
         records.take_ours_out(without_copies, copies=True)
         own = keywords_in(without_copies, separator, older)
-    only_copied = names_in(keywords) - names_in(own)
+    only_copied = names_in(keywords) - names_in([*own, *nested_as_written(without_copies)])
     if records.is_untouched(packet, holder):
         theirs, own = without_copies, () if started_from else own
         copies = tuple(keyword for keyword in keywords if keyword not in own)

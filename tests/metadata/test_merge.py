@@ -496,5 +496,24 @@ def test_a_keyword_that_lightroom_deletes_is_not_read_from_digikams_other_fields
     stale = bag("digiKam:TagsList", "car", "lake"), bag("mediapro:CatalogSets", "car", "lake")
     photo = OnePhoto(tmp_path, *stale, bag("dc:subject", "lake"))
     for _ in range(2):
-        assert photo.learned == {"lake"}
         photo.export(embeds=True, suggested=["car"])
+        assert photo.learned == {"lake"}
+
+
+def test_a_keyword_that_another_copy_has_too_stays_where_a_person_wrote_it(tmp_path):
+    photo = OnePhoto(tmp_path)
+    photo.sidecar.write_bytes(xmp(bag("digiKam:TagsList", "car")))
+    photo.export(**DOG)
+    # digiKam saves the word in all its fields, two of which already have our copy.
+    write_tags({photo.sidecar: ["-catalogsets=car"]})
+    photo.export(of_other_copies={"car"}, **DOG)
+    assert photo.learned == {"car"}
+
+
+def test_a_parent_that_a_keyword_gets_in_the_photo_reaches_an_edited_sidecar(tmp_path):
+    photo = OnePhoto(tmp_path, bag("dc:subject", "Granny"))
+    photo.export(**DOG)
+    rate(photo.sidecar)
+    photo.save(xmp(bag("lr:hierarchicalSubject", "People|Granny")))
+    photo.export(**DOG)
+    assert "People|Granny" in photo.packet[LIGHTROOM]

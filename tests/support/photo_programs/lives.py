@@ -90,6 +90,8 @@ class Life:
         self.given, self.deleted, self.details = set(), set(), {}
         # Deleted words of whose deletion the files hold no evidence: see `_note_traceless`.
         self.traceless = set()
+        # Words of which `--remove` has left a copy of ours in a sidecar, and taken the record.
+        self.unmarked = set()
         # The year in which it was taken, and its id in the store, which follows its orientation.
         self.year, self.picture_id = self.exif.get(TAKEN, "")[:4], None
         # Words that the person's program has saved over in a sidecar, as if they were deleted.
@@ -151,6 +153,8 @@ class Life:
         skips = re.findall(rf"Skipped .*\b{self.path.stem}\..*", messages)
         self._expect_none("a file is skipped", skips)
         self._check_files(before, may_write_photo="embed" in command)
+        if "remove" in command:
+            self._note_unmarked()
         self._check_modes()
         self._check_date_and_orientation()
         # With our sidecar gone, programs see the photo as the person's last edit left it.
@@ -171,6 +175,10 @@ class Life:
         )
 
         self.offered = set() if "remove" in command else suggested(shown)
+        photo = self.files.get(JPEG, {})
+        if shown == self.program.view({JPEG: photo})[0]:
+            # What a catalogue has saved back into the photo was not offered there by us.
+            self.offered &= suggested(photo.get("annotate:AddedHierarchicalSubject", ()))
         self.counts["offered", type(self.program)] += len(self.offered)
         if "remove" not in command:
             for viewer in [self.program, *VIEWERS * (command == "embed")]:
@@ -273,22 +281,26 @@ class Life:
     def _note_traceless(self, before):
         """Excuse a deletion only if the files could look just the same without any deletion."""
         left = self.deleted & _words_in(self.files)
-        for name, fields in self.files.items():
-            is_unmarked_sidecar = name != JPEG and not _has_records(fields)
-            if fields == before.get(name):
-                # `--remove` has left our copy of the word here, and taken the record of it.
-                if is_unmarked_sidecar:
-                    self.traceless |= left & _words_in({name: fields}) - _words_in(self.twin)
-            elif name == JPEG and not fields:
+        # Such a copy looks like a keyword that the person wrote there.
+        self.traceless |= left & self.unmarked
+        saved = {name: fields for name, fields in self.files.items() if fields != before.get(name)}
+        for name, fields in saved.items():
+            if name == JPEG and not fields:
                 # The photo looks as if it had been stripped, so that its sidecar has the only copy.
                 self.traceless |= left
-            elif is_unmarked_sidecar and fields.keys().isdisjoint(KEYWORD_FIELDS):
+            elif name != JPEG and not (_has_records(fields) or fields.keys() & {*KEYWORD_FIELDS}):
                 # The sidecar looks like one from a program that only rates photos.
                 self.traceless |= left
 
+    def _note_unmarked(self):
+        for name, fields in self.files.items():
+            for field in (FLAT, LIGHTROOM, DIGIKAM) * (name != JPEG and not _has_records(fields)):
+                theirs = self.twin.get(name, {}).get(field, ())
+                self.unmarked |= words(*fields.get(field, ())) - words(*theirs)
+
     def _label_sidecar(self, _):
-        """With ExifTool, whichever program the person uses otherwise."""
-        if LONG in self.files:
+        """Edit a sidecar that we have written, with ExifTool, whatever is used otherwise."""
+        if _has_records(self.files.get(LONG, {})):
             for files in filter(lambda files: LONG in files, (self.files, self.twin)):
                 files[LONG] = files[LONG] | {LABEL: f"Label {len(self.history)}"}
             self.history.append("labels the sidecar")
