@@ -5,16 +5,16 @@ import time
 
 from PIL import Image
 
-from annotate_dask.export.xmp.fit_offers import fitted, withdrawal
-from annotate_dask.export.xmp.photo_files import PhotoFiles
+from annotate_dask.metadata.fit_offers import fitted, withdrawal
 from annotate_dask.metadata.keyword_fields import DIGIKAM, FLAT, LIGHTROOM
 from annotate_dask.metadata.merge import Offer
+from annotate_dask.metadata.photo_files import PhotoFiles
+from annotate_dask.metadata.photo_groups import group_photos
 from annotate_dask.metadata.sidecars import SidecarWriter
 from annotate_dask.metadata.write_into_photo import embed
 from annotate_dask.metadata.xmp import Packet
 from annotate_dask.sources.entries import Entry
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader, with_keywords
-from annotate_dask.sources.photo_groups import group_photos
 from photo_files import xmp
 
 FIELDS = {"flat": FLAT, "nested": LIGHTROOM, "tags": DIGIKAM}

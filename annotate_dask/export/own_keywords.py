@@ -9,7 +9,7 @@ from collections import defaultdict
 import pandas as pd
 
 from annotate_dask.keywords import last_name, names_in
-from annotate_dask.sources.photo_groups import TEXT_SUFFIX, XMP_SUFFIX, stem
+from annotate_dask.metadata.photo_groups import TEXT_SUFFIX, XMP_SUFFIX, stem
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.schema import LISTS
 

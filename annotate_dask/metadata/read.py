@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -27,6 +28,20 @@ from annotate_dask.metadata.xmp import Field, Packet
 
 _DATE = Field("xmp", "http://ns.adobe.com/xap/1.0/", "MetadataDate", "text")
 _EXTENSION_NOTE = "http://ns.adobe.com/xmp/note/"
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    """The user's settings for reading the text in a photo's files.
+
+    Attributes
+    ----------
+    separator : what joins several keywords within one text.
+    encoding : the encoding of text that does not declare its own.
+    """
+
+    separator: str | None = None
+    encoding: str | None = None
 
 
 class Metadata(NamedTuple):

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from annotate_dask.errors import UnreadableImage
-from annotate_dask.export.xmp.photo_files import PhotoFiles
 from annotate_dask.io import files
 from annotate_dask.io.isolation import isolated
+from annotate_dask.io.managed_folders import managing_library
 from annotate_dask.io.permissions import is_more_open, restrict
 from annotate_dask.metadata.merge import (
     Merged,
@@ -22,12 +22,12 @@ from annotate_dask.metadata.merge import (
     start_of,
 )
 from annotate_dask.metadata.outcomes import Outcome, skipped
+from annotate_dask.metadata.photo_files import PhotoFiles
+from annotate_dask.metadata.photo_groups import XMP_SUFFIX, Photo, has_raw_suffix, stem
 from annotate_dask.metadata.provenance import NAMESPACE
 from annotate_dask.metadata.read import Metadata, sidecar_metadata
 from annotate_dask.metadata.reconcile import ImageFiles
 from annotate_dask.metadata.repeated_details import TrueDetails
-from annotate_dask.sources.folder_walk import managing_library
-from annotate_dask.sources.photo_groups import XMP_SUFFIX, Photo, has_raw_suffix, stem
 
 Naming = Literal["auto", "short", "long"]
 #: Called with a sidecar's path, and its content before and after a change, where None is no file.
@@ -88,7 +88,9 @@ def require_unmanaged(path: str) -> None:
 def _merged(data: bytes | None, beside: str, image: str, found: PhotoFiles, offer: Offer) -> Merged:
     own = found.of(image)
     # Read again, since the decision to take words back must rest on these very bytes.
-    metadata = None if data is None else isolated(sidecar_metadata, data, found.reader.separator)
+    metadata = (
+        None if data is None else isolated(sidecar_metadata, data, found.text_options.separator)
+    )
     offer = offer.without(metadata.declined if metadata else ())
     take_back = metadata is not None and own.may_take_back(metadata)
     problems = [file.problem for file in (own.image, *own.sidecars) if file.problem]

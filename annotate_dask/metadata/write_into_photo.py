@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from annotate_dask.errors import UnreadableImage
-from annotate_dask.export.xmp.photo_files import PhotoFiles
 from annotate_dask.images.identity import picture_id
 from annotate_dask.io import files
 from annotate_dask.io.isolation import isolated
@@ -21,11 +20,17 @@ from annotate_dask.metadata.iptc_keywords import iptc_repeats, older_keywords
 from annotate_dask.metadata.keyword_fields import FLAT, KEYWORD_FIELDS
 from annotate_dask.metadata.merge import Offer, changes, rewrite, shown_in
 from annotate_dask.metadata.outcomes import Outcome, skipped
-from annotate_dask.metadata.read import Metadata, image_metadata, image_packet, judged_in
+from annotate_dask.metadata.photo_files import PhotoFiles
+from annotate_dask.metadata.photo_groups import has_raw_suffix
+from annotate_dask.metadata.read import (
+    Metadata,
+    TextOptions,
+    image_metadata,
+    image_packet,
+    judged_in,
+)
 from annotate_dask.metadata.sidecars import require_unmanaged
 from annotate_dask.metadata.xmp import Packet
-from annotate_dask.sources.keyword_files import KeywordReader
-from annotate_dask.sources.photo_groups import has_raw_suffix
 
 BACKUP_SUFFIX = "_original"
 _WITHOUT_METADATA = (".bmp",)
@@ -44,7 +49,7 @@ def takes_keywords(image: str) -> bool:
 
 
 def embed(photos: Iterable[tuple[PhotoFiles, Offer]], *, dry_run: bool) -> Iterator[Outcome]:
-    planned: list[tuple[str, Plan, KeywordReader]] = []
+    planned: list[tuple[str, Plan, TextOptions]] = []
     with Edits() as batch:
         for found, offer in photos:
             for image in filter(takes_keywords, found.photo.images):
@@ -52,7 +57,7 @@ def embed(photos: Iterable[tuple[PhotoFiles, Offer]], *, dry_run: bool) -> Itera
                     continue
                 try:
                     data = files.read_bytes(files.to_url(image))
-                    plan = isolated(plan_edit, data, offer, found.reader)
+                    plan = isolated(plan_edit, data, offer, found.text_options)
                     if plan is None:
                         yield Outcome(files.printable(image), "image", "unchanged")
                         continue
@@ -60,15 +65,15 @@ def embed(photos: Iterable[tuple[PhotoFiles, Offer]], *, dry_run: bool) -> Itera
                 except UnreadableImage as error:
                     yield skipped(image, "image", error)
                     continue
-                planned.append((image, plan, found.reader))
+                planned.append((image, plan, found.text_options))
                 if not dry_run:
                     batch.add(data, plan.edit)
         batch.run()
-        for number, (image, plan, reader) in enumerate(planned):
+        for number, (image, plan, options) in enumerate(planned):
             try:
                 if not dry_run:
                     before, after = batch.original(number), batch.edited(number)
-                    isolated(check_edit, before, after, plan.edit, reader)
+                    isolated(check_edit, before, after, plan.edit, options)
                     _replace(image, before, after)
                 yield Outcome(files.printable(image), "image", "updated", plan.added, plan.removed)
             except UnreadableImage as error:
@@ -85,14 +90,14 @@ def restrict_backups(found: PhotoFiles) -> Iterator[Outcome]:
             yield skipped(image + BACKUP_SUFFIX, "image", error)
 
 
-def plan_edit(data: bytes, offer: Offer, reader: KeywordReader) -> Plan | None:
+def plan_edit(data: bytes, offer: Offer, options: TextOptions) -> Plan | None:
     """None if the file is as it should be."""
-    metadata = image_metadata(data, reader.separator, reader.encoding)
+    metadata = image_metadata(data, options.separator, options.encoding)
     if metadata.problem:
         raise UnreadableImage(metadata.problem)
     embedded = embedded_metadata(data)
     old = image_packet(embedded)
-    older = older_keywords(embedded, judged_in(old), reader.separator, reader.encoding)
+    older = older_keywords(embedded, judged_in(old), options.separator, options.encoding)
     packet = old.copy()
     records.upgrade(packet, "image")
     shown = shown_in(packet, older)
@@ -118,7 +123,7 @@ def plan_edit(data: bytes, offer: Offer, reader: KeywordReader) -> Plan | None:
     return Plan(Edit(packet.to_bytes(), changed, iptc, new_windows), *changes(shown, packet, older))
 
 
-def check_edit(before: bytes, after: bytes, edit: Edit, reader: KeywordReader) -> None:
+def check_edit(before: bytes, after: bytes, edit: Edit, options: TextOptions) -> None:
     """Refuse a result in which anything but the planned keywords has changed."""
     if picture_id(before) != picture_id(after):
         raise UnreadableImage("ExifTool would have changed its picture")
@@ -131,7 +136,7 @@ def check_edit(before: bytes, after: bytes, edit: Edit, reader: KeywordReader) -
         raise UnreadableImage("ExifTool could not take our keywords out of it")
     if set(new.iptc) != set(old.iptc) - set(edit.iptc):
         raise UnreadableImage("ExifTool would have changed its IPTC keywords")
-    if image_metadata(after, reader.separator, reader.encoding).problem:
+    if image_metadata(after, options.separator, options.encoding).problem:
         raise UnreadableImage("ExifTool would have damaged its metadata")
 
 

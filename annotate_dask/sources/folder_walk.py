@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,8 +9,9 @@ from typing import Literal, NamedTuple
 
 from annotate_dask.errors import InputError
 from annotate_dask.io.files import filesystem, is_remote, to_url
+from annotate_dask.io.managed_folders import is_preview_folder, real_path, without_program_data
+from annotate_dask.metadata.photo_groups import Photo, group_photos
 from annotate_dask.sources.exclusions import Exclusions
-from annotate_dask.sources.photo_groups import Photo, group_photos
 
 #: The file that marks a folder of our own pictures, such as regions and overlays.
 OUTPUT_MARK = ".annotate-output"
@@ -24,15 +24,6 @@ _SYSTEM_FOLDERS = frozenset(
     {"@recycle", "#recycle", "#snapshot", "@recently-snapshot", "@sharebin", "__macosx"}
     | {"$recycle.bin", "recycler", "system volume information", "lost+found"}
 )
-#: The previews of Lightroom, Synology, QNAP and Nextcloud.
-_PREVIEWS = re.compile(r".*\.(lrdata|lrcat-data)|@eadir|@__thumb|appdata_oc\w{10}")
-#: The libraries of Photos, iPhoto, Aperture, Capture One and Lightroom.
-_LIBRARY = re.compile(
-    r".*\.(photoslibrary|(migrated)?(photo|ap)library|apvault|cocatalog|lrlibrary)|iphoto library"
-)
-_ORIGINALS = frozenset({"originals", "masters"})
-_LIGHTROOM_LIBRARY, _CAPTURE_ONE_DATABASE = ".lrlibrary", ".cocatalogdb"
-_CAPTURE_ONE_OWN = re.compile(r"Cache|Adjustments|Settings\d*")
 _IMMICH_MARK, _IMMICH_PREVIEWS = ".immich", ("thumbs", "encoded-video", "profile")
 #: On a share or an object store, a listing is mostly waiting.
 LISTINGS_AT_ONCE = 8
@@ -66,7 +57,7 @@ def find_photos(root: str, exclusions: Exclusions | None = None) -> Found:
         while pending:
             prefix, listed = pending.popleft()
             folder = posixpath.join(root, prefix)
-            target = _real_path(folder)
+            target = real_path(folder)
             if target in visited or (prefix and root.startswith(os.path.join(target, ""))):
                 continue
             visited.add(target)
@@ -84,7 +75,7 @@ def find_photos(root: str, exclusions: Exclusions | None = None) -> Found:
             for name in _worth_a_look(target, children):
                 if children[name] != "file":
                     path = posixpath.join(folder, name)
-                    if exclusions and any(map(exclusions.leave_out, (path, _real_path(path)))):
+                    if exclusions and any(map(exclusions.leave_out, (path, real_path(path)))):
                         continue
                     # Links go last, so that a folder reached both ways keeps its own name.
                     add = pending.append if children[name] == "link" else pending.appendleft
@@ -122,22 +113,6 @@ def _in_order(prefix: str, names_in: dict[str, list[str]]) -> Iterator[Photo]:
             yield from _in_order(path, names_in)
 
 
-def managing_library(path: str) -> str | None:
-    """The folder at or above `path` whose files are another program's to arrange, if any."""
-    for spelling in dict.fromkeys([path, _real_path(path)]):
-        parts = spelling.replace(os.sep, "/").split("/")
-        for depth, name in enumerate(map(str.lower, parts)):
-            if _LIBRARY.fullmatch(name) or _PREVIEWS.fullmatch(name):
-                return "/".join(parts[: depth + 1])
-            if name in _ORIGINALS and _is_capture_one_catalogue(above := "/".join(parts[:depth])):
-                return above
-    return None
-
-
-def _real_path(path: str) -> str:
-    return path.rstrip("/") if is_remote(path) else os.path.realpath(path)
-
-
 def _holds_no_photos(folder: str, names: Collection[str]) -> bool:
     if _IMMICH_MARK in names and os.path.basename(folder) in _IMMICH_PREVIEWS:
         return True
@@ -147,31 +122,8 @@ def _holds_no_photos(folder: str, names: Collection[str]) -> bool:
 def _worth_a_look(folder: str, names: Collection[str]) -> list[str]:
     """The files and subfolders of `folder` that may be photos, or hold some."""
     kept = [name for name in sorted(names) if name and not _is_left_out(name.lower())]
-    if _is_library_root(folder):
-        return [name for name in kept if name.lower() in _ORIGINALS]
-    if _has_capture_one_database(names) or os.path.basename(folder) == "CaptureOne":
-        return [name for name in kept if not _CAPTURE_ONE_OWN.fullmatch(name)]
-    return kept
+    return without_program_data(folder, kept, names)
 
 
 def _is_left_out(name: str) -> bool:
-    return name.startswith(".") or name in _SYSTEM_FOLDERS or bool(_PREVIEWS.fullmatch(name))
-
-
-def _is_library_root(folder: str) -> bool:
-    above, name = os.path.split(folder.lower())
-    if above.endswith(_LIGHTROOM_LIBRARY):  # It has a folder for each account.
-        return name not in _ORIGINALS
-    return bool(_LIBRARY.fullmatch(name)) and not name.endswith(_LIGHTROOM_LIBRARY)
-
-
-def _is_capture_one_catalogue(folder: str) -> bool:
-    """On Windows, its folder has no extension."""
-    try:
-        return _has_capture_one_database(filesystem(folder).ls(f"{folder}/", detail=False))
-    except (FileNotFoundError, PermissionError):
-        return False
-
-
-def _has_capture_one_database(names: Collection[str]) -> bool:
-    return any(name.lower().endswith(_CAPTURE_ONE_DATABASE) for name in names)
+    return name.startswith(".") or name in _SYSTEM_FOLDERS or is_preview_folder(name)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from annotate_dask.errors import InputError
@@ -13,10 +12,10 @@ from annotate_dask.io.files import file_errors, file_stamp, filesystem, read_byt
 from annotate_dask.io.isolation import isolated
 from annotate_dask.keywords import LEVEL_MARK, distinct, human_keywords, last_name, names_in
 from annotate_dask.metadata.details import Details
-from annotate_dask.metadata.read import Metadata, image_metadata, sidecar_metadata
+from annotate_dask.metadata.photo_groups import TEXT_SUFFIX, XMP_SUFFIX, has_image_suffix
+from annotate_dask.metadata.read import Metadata, TextOptions, image_metadata, sidecar_metadata
 from annotate_dask.metadata.reconcile import ImageFiles, merged_details
 from annotate_dask.sources.entries import Entry
-from annotate_dask.sources.photo_groups import TEXT_SUFFIX, XMP_SUFFIX, has_image_suffix
 from annotate_dask.sources.text_keywords import text_keywords, text_stamp
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.tables import as_table, rows_of
@@ -53,12 +52,8 @@ class KeywordFile(NamedTuple):
         return self.url, self.stamp, self.metadata.keywords, self.metadata.confirmed, text
 
 
-@dataclass(frozen=True)
-class KeywordReader:
-    """`separator` joins keywords within one text. `encoding` is that of text files and IPTC."""
-
-    separator: str | None = None
-    encoding: str | None = None
+class KeywordReader(TextOptions):
+    """Reads an image's, a sidecar's or a text file's metadata, unless the file is unchanged."""
 
     def refresh(
         self, old: KeywordFile, stamp: str | None = None, data: bytes | None = None

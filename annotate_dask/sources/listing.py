@@ -11,10 +11,7 @@ from itertools import chain
 from annotate_dask.errors import InputError
 from annotate_dask.io import files
 from annotate_dask.keywords import distinct
-from annotate_dask.sources.entries import Entries, Entry, Source
-from annotate_dask.sources.exclusions import Exclusions
-from annotate_dask.sources.folder_walk import find_photos
-from annotate_dask.sources.photo_groups import (
+from annotate_dask.metadata.photo_groups import (
     TEXT_SUFFIX,
     XMP_SUFFIX,
     Photo,
@@ -23,6 +20,9 @@ from annotate_dask.sources.photo_groups import (
     stem,
     version_sidecar,
 )
+from annotate_dask.sources.entries import Entries, Entry, Source
+from annotate_dask.sources.exclusions import Exclusions
+from annotate_dask.sources.folder_walk import find_photos
 from annotate_dask.sources.tables.source import read_table_source
 
 __all__ = ["Entry", "Source", "is_within_reach", "read_source", "source_location"]

@@ -8,7 +8,7 @@ from PIL import Image
 
 import harness
 from annotate_dask.export.results import Results
-from annotate_dask.export.xmp.photo_files import PhotoFinder
+from annotate_dask.export.xmp.photo_finder import PhotoFinder
 from annotate_dask.metadata.merge import Offer
 from annotate_dask.metadata.sidecars import SidecarWriter
 from annotate_dask.metadata.write_into_photo import embed

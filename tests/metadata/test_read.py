@@ -10,9 +10,9 @@ from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.images.decode import decode
 from annotate_dask.images.identity import picture_id
 from annotate_dask.labels.thesaurus import Thesaurus
+from annotate_dask.metadata.photo_groups import group_photos
 from annotate_dask.metadata.read import image_metadata, sidecar_metadata
 from annotate_dask.settings import Settings
-from annotate_dask.sources.photo_groups import group_photos
 from photo_files import acdsee, bag, dng, write_tags, xmp
 
 RGB = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8).repeat(16, 0).repeat(16, 1)

@@ -5,9 +5,9 @@ import os
 import pytest
 
 from annotate_dask.errors import InputError
-from annotate_dask.sources.folder_walk import managing_library
+from annotate_dask.io.managed_folders import managing_library
+from annotate_dask.metadata.photo_groups import group_photos
 from annotate_dask.sources.listing import read_source
-from annotate_dask.sources.photo_groups import group_photos
 
 SHOT = "PXL_20200101_100000000"
 

@@ -13,15 +13,16 @@ from toolz import partition_all
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.export.output_paths import relative_names
 from annotate_dask.export.results import Result, Results, chosen_files
-from annotate_dask.export.xmp.fit_offers import withdrawal
 from annotate_dask.export.xmp.offers import Offers
-from annotate_dask.export.xmp.photo_files import PhotoFiles, PhotoFinder
+from annotate_dask.export.xmp.photo_finder import PhotoFinder
 from annotate_dask.images.identity import shows
 from annotate_dask.io import files
 from annotate_dask.io.isolation import isolated
 from annotate_dask.keywords import last_name
+from annotate_dask.metadata.fit_offers import withdrawal
 from annotate_dask.metadata.merge import Offer
 from annotate_dask.metadata.outcomes import Outcome, skipped
+from annotate_dask.metadata.photo_files import PhotoFiles
 from annotate_dask.metadata.sidecar_orientation import is_same_file
 from annotate_dask.metadata.sidecars import ChangeCheck, Naming, SidecarWriter
 from annotate_dask.metadata.write_into_photo import embed, restrict_backups

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from annotate_dask.export.results import Result, Results
-from annotate_dask.export.xmp.fit_offers import fitted
-from annotate_dask.export.xmp.photo_files import PhotoFiles, PhotoFinder
+from annotate_dask.export.xmp.photo_finder import PhotoFinder
 from annotate_dask.keywords import LEVEL_MARK, last_name, levels, names_in, normalise
+from annotate_dask.metadata.fit_offers import fitted
 from annotate_dask.metadata.merge import Offer
+from annotate_dask.metadata.photo_files import PhotoFiles
 from annotate_dask.sources.tables.table import CONFIRMED, SUGGESTED
 
 

@@ -15,8 +15,8 @@ from annotate_dask.metadata.keyword_fields import (
     nested_keywords,
     split_joined,
 )
+from annotate_dask.metadata.photo_groups import XMP_SUFFIX, group_photos, has_image_suffix, stem
 from annotate_dask.metadata.xmp import Field, Packet, xml_text
-from annotate_dask.sources.photo_groups import XMP_SUFFIX, group_photos, has_image_suffix, stem
 from annotate_dask.sources.tables.keyword_columns import (
     ambiguous,
     check_widths,

@@ -8,8 +8,8 @@ from annotate_dask.errors import InputError
 from annotate_dask.io import files
 from annotate_dask.keywords import distinct
 from annotate_dask.metadata.details import Details
+from annotate_dask.metadata.photo_groups import stem
 from annotate_dask.sources.entries import Entries, Entry, Source
-from annotate_dask.sources.photo_groups import stem
 from annotate_dask.sources.tables import exiftool, json_and_parquet, label_studio
 from annotate_dask.sources.tables.detail_columns import read_details
 from annotate_dask.sources.tables.excel import WORKBOOK_SUFFIXES, read_workbook

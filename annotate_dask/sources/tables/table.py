@@ -13,7 +13,7 @@ from bs4.dammit import UnicodeDammit
 
 from annotate_dask.errors import InputError
 from annotate_dask.keywords import normalise
-from annotate_dask.sources.photo_groups import has_image_suffix
+from annotate_dask.metadata.photo_groups import has_image_suffix
 
 logger = logging.getLogger(__name__)
 

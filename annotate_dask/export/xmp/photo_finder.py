@@ -1,52 +1,18 @@
-"""A photo's files and their metadata as they are now, which may not be as the last run saw them."""
+"""Finding the files of a store's photos as they are now, which may differ from the last run."""
 
 from __future__ import annotations
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.io import files
-from annotate_dask.metadata.read import Metadata
-from annotate_dask.metadata.reconcile import ImageFiles
+from annotate_dask.metadata.photo_files import PhotoFiles
+from annotate_dask.metadata.photo_groups import Photo, group_photos
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader, stored_keyword_files
-from annotate_dask.sources.photo_groups import Photo, group_photos
-
-
-class PhotoFiles(NamedTuple):
-    """`metadata` has that of each of the photo's paths."""
-
-    photo: Photo
-    metadata: Mapping[str, Metadata]
-    store: str
-    reader: KeywordReader
-
-    def of(self, image: str) -> ImageFiles:
-        sidecars = [self.metadata[path] for path in self.photo.sidecars_of(image)]
-        return ImageFiles(self.metadata[image], sidecars, self.store)
-
-    def as_old_as(self, earlier: PhotoFiles) -> PhotoFiles:
-        """These files, judged as they were before we wrote into the images.
-
-        Our own writing must not make an image seem newer than a person's sidecar, or stripped, or
-        to have lost keywords of its own where we have only taken ours back.
-        """
-        metadata = dict(self.metadata)
-        for path in set(self.photo.images) & set(earlier.metadata):
-            now, then = metadata[path], earlier.metadata[path]
-            copies = (*(now.copies or ()), *then.copies) if then.copies else now.copies
-            metadata[path] = now._replace(
-                modified=then.modified, is_bare=then.is_bare, copies=copies
-            )
-        return self._replace(metadata=metadata)
-
-    @property
-    def images(self) -> list[ImageFiles]:
-        return list(map(self.of, self.photo.images))
 
 
 class PhotoFinder:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from annotate_dask.export.xmp.photo_files import PhotoFiles
 from annotate_dask.keywords import LEVEL_MARK, last_name, levels, names_in
 from annotate_dask.metadata.merge import Offer
+from annotate_dask.metadata.photo_files import PhotoFiles
 from annotate_dask.metadata.reconcile import declined_in
 from annotate_dask.metadata.xmp import xml_text
 
