@@ -17,7 +17,7 @@ from annotate_dask.io.output_folders import writing
 from annotate_dask.snapshot.pictures import tiles
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.listing import source_location
-from annotate_dask.sources.tables.source import read_any_table
+from annotate_dask.sources.tables.formats import read_any_table
 from annotate_dask.sources.tables.spot_check_answers import read_answers
 
 COLUMNS = ("number", "keyword", "answer", "image", "question")

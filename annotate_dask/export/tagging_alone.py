@@ -23,8 +23,9 @@ from annotate_dask.settings import FOR_LISTING, Settings
 from annotate_dask.snapshot.model_version import Served
 from annotate_dask.snapshot.pictures import PICTURES_AT_ONCE, decode_for, unstored_batch
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.sources.entries import Entry
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader
-from annotate_dask.sources.listing import Entry, read_source
+from annotate_dask.sources.listing import read_source
 from annotate_storage.schema import Run, Skipped
 
 

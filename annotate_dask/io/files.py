@@ -111,6 +111,11 @@ def is_remote(path: str) -> bool:
     return bool(_PROTOCOL.match(path))
 
 
+def is_inside(url: str, folder: str) -> bool:
+    """Return whether `url` names something at any depth below the url `folder`."""
+    return to_path(url).startswith(posixpath.join(to_path(folder), ""))
+
+
 def to_path(url: str) -> str:
     """The name that the file system knows."""
     if url.startswith("file://"):

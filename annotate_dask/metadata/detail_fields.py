@@ -12,6 +12,7 @@ from annotate_dask.metadata.dates import is_same_time, time_taken
 from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.embedded import Embedded
 from annotate_dask.metadata.provenance import COPIED_DATE
+from annotate_dask.metadata.undeclared_text import decode_undeclared
 from annotate_dask.metadata.xmp import Field, Packet
 
 _NAMESPACES = {
@@ -54,12 +55,11 @@ def details_in(
         if tag in _WINDOWS_TAGS and isinstance(value, bytes | tuple):
             return bytes(byte & 0xFF for byte in value).decode("utf-16-le", "ignore")
         # Pillow reads text as Latin-1.
-        return _decoded(
-            value if isinstance(value, bytes) else str(value).encode("latin-1", "replace"), encoding
-        )
+        data = value if isinstance(value, bytes) else str(value).encode("latin-1", "replace")
+        return decode_undeclared(data, encoding, "replace")
 
     def iptc(dataset: int) -> str:
-        return _decoded(datasets.get(dataset, b""), encoding)
+        return decode_undeclared(datasets.get(dataset, b""), encoding, "replace")
 
     in_xmp = xmp("exif:DateTimeOriginal")
     is_repeated = embedded is None and is_same_time(in_xmp, "".join(packet[COPIED_DATE]))
@@ -113,9 +113,3 @@ def _exif_tags(tiff: bytes) -> dict[int, Any]:
         tags |= exif
         tags |= exif.get_ifd(ExifTags.IFD.Exif)
     return tags
-
-
-def _decoded(text: bytes, encoding: str | None) -> str:
-    with suppress(UnicodeDecodeError):
-        return text.decode()
-    return text.decode(encoding or "cp1252", "replace")

@@ -7,12 +7,12 @@ from annotate_dask.errors import UnreadableImage
 from annotate_dask.keywords import OUR_BRANCH, normalise
 from annotate_dask.metadata.embedded import Embedded
 from annotate_dask.metadata.keyword_fields import split_joined
+from annotate_dask.metadata.undeclared_text import WESTERN, decode_undeclared
 
 _IPTC_BYTES = 64
-_WESTERN = "cp1252"
 #: What programs wrote IPTC in, without saying so, on systems of each language.
 _CODE_PAGES = (
-    *("utf-8", "cp1250", "cp1251", _WESTERN, "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
+    *("utf-8", "cp1250", "cp1251", WESTERN, "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
     *("cp1258", "cp874", "cp932", "cp936", "cp949", "cp950", "koi8-r", "mac-roman"),
 )
 
@@ -50,17 +50,19 @@ def _is_joined_repeat(item: bytes, known: list[str]) -> bool:
 
 
 def _decoded(item: bytes, encoding: str | None) -> str:
+    """Decode a keyword, or refuse it: a garbled keyword would be learned as a word."""
+    may_end_within_a_letter = encoding == "utf-8" and len(item) == _IPTC_BYTES
     with suppress(UnicodeDecodeError):
-        return item.decode()
-    if encoding == "utf-8" and len(item) == _IPTC_BYTES:
-        return item.decode(errors="ignore")
-    with suppress(UnicodeDecodeError):
-        text = item.decode(encoding or _WESTERN)
-        letters = list(filter(str.isalpha, text))
-        # No Western word consists almost wholly of accented letters.
-        if encoding or len(letters) < 2 or 4 * sum(map(str.isascii, letters)) > len(letters):
+        text = decode_undeclared(item, encoding, "ignore" if may_end_within_a_letter else "strict")
+        if encoding or text.encode() == item or _looks_western(text):
             return text
     raise UnreadableImage(
         f"its IPTC keywords are not in {encoding or 'UTF-8 or a Western encoding'}: "
         "name theirs, as in --set encoding=cp1251"
     )
+
+
+def _looks_western(text: str) -> bool:
+    """No word of a Western language consists almost wholly of accented letters."""
+    letters = list(filter(str.isalpha, text))
+    return len(letters) < 2 or 4 * sum(map(str.isascii, letters)) > len(letters)

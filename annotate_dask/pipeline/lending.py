@@ -13,7 +13,7 @@ from uuid import uuid4
 
 from distributed import Client, Worker, WorkerPlugin
 
-from annotate_dask.sources.entries import Source
+from annotate_dask.sources.base import Listing
 from annotate_storage import Store, passwords
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.servers import known_hosts
@@ -22,7 +22,7 @@ _SSH = ("sftp://", "ssh://")
 
 
 @contextmanager
-def lending_logins(client: Client, store: Store, source: Source | None) -> Iterator[None]:
+def lending_logins(client: Client, store: Store, source: Listing | None) -> Iterator[None]:
     """Let all workers, also those that join later, reach `source` and the store's other sources."""
     loan = _Loan(_logins_needed(store, source))
     if not (loan.passwords or loan.host_keys):
@@ -36,7 +36,7 @@ def lending_logins(client: Client, store: Store, source: Source | None) -> Itera
             client.unregister_worker_plugin(loan.name)
 
 
-def _logins_needed(store: Store, source: Source | None) -> set[str]:
+def _logins_needed(store: Store, source: Listing | None) -> set[str]:
     """The logins of the files that workers may read. They get none of the user's others."""
     manifest = store.manifest()
     entries = source.entries if source else ()

@@ -12,13 +12,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from annotate_dask.errors import InputError
-from annotate_dask.io.files import is_there, printable, to_path, to_url
+from annotate_dask.io.files import printable, to_path, to_url
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.exclusions import pattern_for
 from annotate_dask.sources.listing import is_within_reach, source_location
+from annotate_dask.sources.registry import has_image, stored_source
 from annotate_storage.catalogue import BY_SOURCE
 from annotate_storage.schema import SourceFacts
 from annotate_storage.tables import among
@@ -33,8 +34,10 @@ def follow_moves(work: Work, request: Request, scan: Scan) -> Snapshot:
     turned_up = others.assign(is_here=among(others.picture, scan.files.picture))
     for source, files in turned_up.groupby("source"):
         there = snapshot.sources[source]
-        # A table's keywords do not travel with its images, and only learning reads any.
-        is_alike = _is_folder(there.location, files) == _is_folder(here, scan.files)
+        is_alike = stored_source(there.location, files.url.iloc[0]).may_have_moved_to(
+            scan.source.source
+        )
+        # Only a command that learns reads keywords, so no other may replace a learned source.
         may_follow = is_alike and (request.policy.learns or not there.learned)
         if not (files.is_here.any() and may_follow) or is_within_reach(there.location):
             continue
@@ -101,12 +104,9 @@ def _is_within(urls: pd.Series, folder: str) -> NDArray[np.bool_]:
 
 def _without_folder(snapshot: Snapshot, source: str, folder: str, urls: pd.Series) -> Snapshot:
     facts, files = snapshot.sources[source], snapshot.catalogue.of_source(source)
-    root = to_path(facts.location)
-    if root.startswith(f"{folder}/") and len(urls) == len(files):
+    if to_path(facts.location).startswith(f"{folder}/") and len(urls) == len(files):
         return _without(snapshot, source)
-    pattern = pattern_for(
-        folder, root if _is_folder(facts.location, files) else posixpath.dirname(root)
-    )
+    pattern = pattern_for(folder, stored_source(facts.location, files.url.iloc[0]).root)
     exclude = [*facts.settings.get("exclude", ()), pattern]
     facts = facts.model_copy(
         update={
@@ -151,23 +151,18 @@ def _differing_starts(old: str, new: str) -> tuple[str, str]:
     return posixpath.join("", *first, ""), posixpath.join("", *second, "")
 
 
-def _is_folder(location: str, files: pd.DataFrame) -> bool:
-    return to_path(files.url.iloc[0]).startswith(f"{to_path(location)}/")
-
-
 def _moved(snapshot: Snapshot, source: str, location: str) -> Snapshot:
     catalogue, facts = snapshot.catalogue, snapshot.sources[source]
     files, held = (t[t.source == source] for t in (catalogue.files, catalogue.keyword_files))
-    old, new = to_path(facts.location), to_path(location)
-    if len(files) and not _is_folder(facts.location, files):
-        old, new = posixpath.dirname(old), posixpath.dirname(new)
+    before = stored_source(facts.location, next(iter(files.url), ""))
+    old, new = (own.root.rstrip("/") for own in (before, before.moved_to(location)))
 
     def follow(url: str) -> str:
         rest = to_path(url).removeprefix(f"{old}/")
         return url if rest == to_path(url) else to_url(f"{new}/{rest}")
 
     # A table may have moved without its images.
-    if any(is_there(follow(url)) for url in files.url.head(100)):
+    if any(has_image(follow(url)) for url in files.url.head(100)):
         files, held = (table.assign(url=table.url.map(follow)) for table in (files, held))
     sources = snapshot.sources | {source: facts.model_copy(update={"location": location})}
     return snapshot.replace(

@@ -14,7 +14,8 @@ from annotate_dask.features.registry import KINDS, WITHOUT_LANGUAGE, given_by, k
 from annotate_dask.pipeline import source_checks
 from annotate_dask.settings import FIXED_BY_SHARDS, Settings
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_dask.sources.listing import Source, source_location
+from annotate_dask.sources.base import Listing
+from annotate_dask.sources.listing import source_location
 from annotate_storage import Store
 from annotate_storage.passwords import in_json, take_password
 from annotate_storage.runs import latest_runs
@@ -95,7 +96,7 @@ class Request:
 
     asked: Asked
     base: Snapshot
-    source: Source
+    source: Listing
     settings: Settings
     feature_set: str
     models: tuple[str, ...]
@@ -156,7 +157,7 @@ class Request:
         own = (name for kind in KINDS.values() for name in kind.settings)
         return self.settings.to_remember([*FIXED_BY_SHARDS, *own])
 
-    def check_keywords(self, source: Source) -> list[str]:
+    def check_keywords(self, source: Listing) -> list[str]:
         """Returns the classes of the masks that are to be compared with, if any."""
         if self.policy.learns:
             source_checks.check_examples(

@@ -11,15 +11,16 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from annotate_dask.errors import InputError
-from annotate_dask.io.files import filesystem, to_path
+from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan_files import Findings, Lookout, look_at
 from annotate_dask.pipeline.unreachable_folders import with_kept_files
 from annotate_dask.pipeline.work import Work
-from annotate_dask.sources.entries import Entries, Source
+from annotate_dask.sources.base import Listing
+from annotate_dask.sources.entries import Entries
 from annotate_dask.sources.exclusions import Exclusions
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader, files_to_read
+from annotate_dask.sources.registry import read_image
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.schema import FILES
 from annotate_storage.store import from_parquet, to_parquet
@@ -34,7 +35,7 @@ MOST_NOTES = 10
 class Scan:
     """The source with its files' keywords, and its rows of the catalogue: one file an entry."""
 
-    source: Source
+    source: Listing
     files: pd.DataFrame
     packed_keyword_files: Sequence[bytes]
 
@@ -66,14 +67,16 @@ def scan(work: Work, request: Request) -> Scan:
     if not source.passed_over:
         _require_readable(source, files)
 
-    is_table, held = not source.has_unread_keywords, [own.keyword_files for own in found]
+    keywords_in_files, held = source.has_unread_keywords, [own.keyword_files for own in found]
     source = replace(source, entries=Entries.concatenate(own.entries for own in found))
-    source, files = with_kept_files(work, source, request.source_id, files, catalogue, is_table)
+    source, files = with_kept_files(
+        work, source, request.source_id, files, catalogue, keywords_in_files=keywords_in_files
+    )
     if source.passed_over:
         old = catalogue.keyword_files.drop_duplicates("url", keep="last")
         held.insert(0, to_parquet(as_table(old[old.url.map(source.is_passed_over).astype(bool)])))
     done = Scan(source, files, held)
-    if not is_table:
+    if keywords_in_files:
         request.check_keywords(source)
     return done
 
@@ -109,7 +112,7 @@ def _look(work: Work, request: Request, entries: Entries) -> Iterable[Findings]:
     return work.cluster.stream("scan", look_at, parts, reader, *known_as)
 
 
-def _require_readable(source: Source, files: pd.DataFrame) -> None:
+def _require_readable(source: Listing, files: pd.DataFrame) -> None:
     """A source with nothing readable is more likely an unmounted disk than an empty collection."""
     if files.picture.isna().all():
         first = files.iloc[0]
@@ -136,7 +139,8 @@ def _note_damaged(work: Work, damaged: Sequence[KeywordFile]) -> None:
 def _require_same_view(unreached: Iterable[str]) -> None:
     """Skipping a file that only a worker lacks would remove it from the store."""
     for url in unreached:
-        with suppress(OSError), filesystem(url).open(to_path(url), "rb"):
+        with suppress(OSError, UnreadableImage):
+            read_image(url)
             raise InputError(
                 f"a worker cannot see the source: it cannot open {url}, which this machine can; "
                 "give every worker the same paths and permissions"

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images.identity import picture_id
-from annotate_dask.io.files import file_stamp, read_bytes
 from annotate_dask.io.isolation import isolated
 from annotate_dask.metadata.sidecar_orientation import is_same_file, turn_of, turned_stamp
 from annotate_dask.sources.entries import Entries, Entry
@@ -20,6 +19,7 @@ from annotate_dask.sources.keyword_files import (
     with_details,
     with_keywords,
 )
+from annotate_dask.sources.registry import image_stamp, read_image
 from annotate_storage.schema import FILES, KEYWORD_FILES
 from annotate_storage.store import to_parquet
 from annotate_storage.tables import rows_of, table_of
@@ -96,12 +96,12 @@ def look_at(lookout: Lookout, reader: KeywordReader, source: str, store: str | N
 def _look(
     entry: Entry, seen: _Seen, old: list[KeywordFile], reader: KeywordReader
 ) -> tuple[_Seen, list[KeywordFile]]:
-    url, stamp = entry.url, file_stamp(entry.url)
-    data = None if is_same_file(seen.stamp, stamp) else read_bytes(url)
+    url, stamp = entry.url, image_stamp(entry.url)
+    data = None if is_same_file(seen.stamp, stamp) else read_image(url)
     files = [reader.refresh(f, stamp, data) if f.url == url else reader.refresh(f) for f in old]
     turn = turn_of(url, entry.sidecars, {f.url: f.metadata for f in files if entry.sidecars})
     if (stamp := turned_stamp(stamp, turn)) != seen.stamp:
-        seen = _Seen(url, stamp, isolated(picture_id, data or read_bytes(url), turn))
+        seen = _Seen(url, stamp, isolated(picture_id, data or read_image(url), turn))
     return seen, files
 
 

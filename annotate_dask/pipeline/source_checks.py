@@ -13,19 +13,20 @@ from annotate_dask.io.files import is_remote
 from annotate_dask.keywords import normalise
 from annotate_dask.labels.thesaurus import Thesaurus
 from annotate_dask.settings import FOR_LISTING, Settings
+from annotate_dask.sources.base import Listing
 from annotate_dask.sources.datasets.masks import read_classes
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader
-from annotate_dask.sources.listing import Source, read_source
+from annotate_dask.sources.listing import read_source
 
 #: A folder of no more files than this is looked through at once for a first keyword.
 FEW_FILES = 200
 
 
-def open_source(location: str, settings: Settings) -> Source:
+def open_source(location: str, settings: Settings) -> Listing:
     return read_source(location, **settings.model_dump(include=set(FOR_LISTING)))
 
 
-def check_examples(source: Source, settings: Settings, *, required: bool) -> None:
+def check_examples(source: Listing, settings: Settings, *, required: bool) -> None:
     """To be learned from, keywords must be within the vocabulary."""
     if not (required or settings.vocabulary):
         return
@@ -42,7 +43,7 @@ def check_examples(source: Source, settings: Settings, *, required: bool) -> Non
 
 
 def check_answers(
-    source: Source, settings: Settings, vocabularies: Mapping[str, Sequence[str]]
+    source: Listing, settings: Settings, vocabularies: Mapping[str, Sequence[str]]
 ) -> list[str]:
     """The masks' classes, if any. To be evaluated, a source needs masks or each model's words."""
     if source.classes and any(entry.mask for entry in source.entries):
@@ -58,16 +59,22 @@ def check_answers(
     return []
 
 
-def _may_have_keywords(source: Source, settings: Settings) -> bool:
+def _may_have_keywords(source: Listing, settings: Settings) -> bool:
     urls = list(islice((url for e in source.entries for url in e.keyword_files), FEW_FILES + 1))
     if len(urls) > FEW_FILES or is_remote(source.location):
         return True
     reader = KeywordReader(settings.keyword_separator, settings.encoding)
     files = (reader.refresh(KeywordFile(url)) for url in urls)
-    return any(file.metadata.keywords or file.metadata.confirmed for file in files)
+    # A text file that cannot be decoded keeps the keywords that the store has from it.
+    return any(
+        file.metadata.keywords
+        or file.metadata.confirmed
+        or (file.is_text and file.metadata.problem)
+        for file in files
+    )
 
 
-def _words(source: Source, settings: Settings) -> set[str]:
+def _words(source: Listing, settings: Settings) -> set[str]:
     keywords = {k for entry in source.entries for k in (*entry.keywords, *entry.confirmed)}
     thesaurus = Thesaurus(keywords, settings.synonyms, settings.ignore)
     return {normalise(word) for keyword in keywords for word in thesaurus.words(keyword)}

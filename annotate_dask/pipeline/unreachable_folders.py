@@ -8,11 +8,13 @@ from dataclasses import replace
 
 import pandas as pd
 
-from annotate_dask.io.files import NO_SUCH_FILE, is_named, is_there, printable, to_path
+from annotate_dask.io.files import NO_SUCH_FILE, is_named, printable, to_path
 from annotate_dask.metadata.details import Details
 from annotate_dask.pipeline.shell import command_line
 from annotate_dask.pipeline.work import Work
-from annotate_dask.sources.entries import Entries, Entry, Source
+from annotate_dask.sources.base import Listing
+from annotate_dask.sources.entries import Entries, Entry
+from annotate_dask.sources.registry import has_image
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.schema import LISTS
 from annotate_storage.tables import among, as_table, joined, rows_of, where
@@ -23,30 +25,37 @@ EMPTIED = "all its photos have gone at once, as with a disk that is away"
 
 def with_kept_files(
     work: Work,
-    source: Source,
+    listing: Listing,
     source_id: str,
     found: pd.DataFrame,
     catalogue: Catalogue,
-    is_table: bool,
-) -> tuple[Source, pd.DataFrame]:
-    """The source and the files that were `found`, with those that the store knows there."""
+    *,
+    keywords_in_files: bool,
+) -> tuple[Listing, pd.DataFrame]:
+    """Return the listing and the files that were `found`, with those in unreachable folders.
+
+    The store's records stand in for such files. If the source has its `keywords_in_files`, those
+    are out of reach too, so the stored keywords stand in as well.
+    """
     readable = catalogue.readable
     own = where(readable, readable.source == source_id)
-    if source.exclusions:
+    if listing.exclusions:
         absent = own.url[~among(own.url, found.url)]
-        own = own.drop(absent.index[[bool(source.exclusions.covering(to_path(u))) for u in absent]])
+        own = own.drop(
+            absent.index[[bool(listing.exclusions.covering(to_path(u))) for u in absent]]
+        )
     elsewhere = readable.picture[readable.source != source_id]
-    emptied = dict.fromkeys(_emptied_folders(source, own, found, elsewhere), EMPTIED)
-    source = replace(source, passed_over=emptied | source.passed_over)
-    if not source.passed_over:
-        return source, found
-    away = own[own.url.map(source.is_passed_over).astype(bool)]
-    for folder, reason in list(source.passed_over.items())[:MOST_NOTES]:
+    emptied = dict.fromkeys(_emptied_folders(listing, own, found, elsewhere), EMPTIED)
+    listing = replace(listing, passed_over=emptied | listing.passed_over)
+    if not listing.passed_over:
+        return listing, found
+    away = own[own.url.map(listing.is_passed_over).astype(bool)]
+    for folder, reason in list(listing.passed_over.items())[:MOST_NOTES]:
         work.note(f"Passed over {printable(to_path(folder))}: {reason}")
-    if len(source.passed_over) > MOST_NOTES:
-        work.note(f"… and {len(source.passed_over) - MOST_NOTES:,} more folders.")
+    if len(listing.passed_over) > MOST_NOTES:
+        work.note(f"… and {len(listing.passed_over) - MOST_NOTES:,} more folders.")
     if len(away):
-        folder = to_path(next(iter(source.passed_over)))
+        folder = to_path(next(iter(listing.passed_over)))
         forget = command_line(
             "sources", "--store", work.store.location, "--forget", printable(folder)
         )
@@ -55,7 +64,7 @@ def with_kept_files(
             f"To let a folder's go: annotate {forget}"
         )
 
-    is_inside = away.url.map(lambda url: _is_inside(url, source)).to_numpy(bool)
+    is_inside = away.url.map(listing.source.contains).to_numpy(bool)
     away = away[among(away.url, found.url) | is_inside].assign(indexed=False)
     given = catalogue.keywords[catalogue.keywords.source == source_id]
     words = given.groupby([given.picture, given.origin.isin(LISTS)]).keyword.agg(tuple)
@@ -72,19 +81,19 @@ def with_kept_files(
     }
 
     def entries() -> Iterator[Entry]:
-        for entry in source.entries:
+        for entry in listing.entries:
             known = kept.pop(entry.url, entry)
-            yield entry._replace(details=known.details) if is_table else known
+            yield known if keywords_in_files else entry._replace(details=known.details)
         yield from kept.values()
 
     # A file that the source lists keeps its place.
     files = joined(found, away)
     places = pd.Series(range(len(files))).groupby(files.url, sort=False).last()
-    return replace(source, entries=Entries(entries())), files.iloc[places].reset_index(drop=True)
+    return replace(listing, entries=Entries(entries())), files.iloc[places].reset_index(drop=True)
 
 
 def _emptied_folders(
-    source: Source, old: pd.DataFrame, found: pd.DataFrame, elsewhere: pd.Series
+    listing: Listing, old: pd.DataFrame, found: pd.DataFrame, elsewhere: pd.Series
 ) -> Iterator[str]:
     """Those that are still there, unless most of their pictures have turned up in another."""
     if old.empty:
@@ -94,21 +103,17 @@ def _emptied_folders(
     if gone.empty:
         return
     # A row that was taken out of a table is gone on purpose.
-    is_inside = gone.url.map(lambda url: _is_inside(url, source)).to_numpy(bool)
+    is_inside = gone.url.map(listing.source.contains).to_numpy(bool)
     gone = gone[among(gone.url, found.url) | is_inside]
     if gone.empty:
         return
     folders = set(map(posixpath.dirname, present.url))
-    in_use = {source.location, *(above for folder in folders for above in _lineage(folder))}
+    in_use = {listing.location, *(above for folder in folders for above in _lineage(folder))}
     tops = [_highest(_lineage(posixpath.dirname(url)), in_use) for url in gone.url]
     turned_up = among(gone.picture, found.picture) | among(gone.picture, elsewhere)
     for folder, own in gone.assign(top=tops, turned_up=turned_up).groupby("top"):
-        if own.turned_up.mean() <= 0.5 and is_named(folder) and not is_there(own.url.iloc[0]):
+        if own.turned_up.mean() <= 0.5 and is_named(folder) and not has_image(own.url.iloc[0]):
             yield folder
-
-
-def _is_inside(url: str, source: Source) -> bool:
-    return to_path(url).startswith(f"{to_path(source.location)}/")
 
 
 def _lineage(folder: str) -> Iterator[str]:

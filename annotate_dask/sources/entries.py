@@ -1,35 +1,37 @@
-"""What every kind of source is read into."""
+"""The record of one listed image, and a compressed list of such records."""
 
 from __future__ import annotations
 
 import pickle
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, compress, islice
+from itertools import chain, islice
 from typing import NamedTuple, overload
 
-import numpy as np
-from numpy.typing import NDArray
 from toolz import partition_all
 
-from annotate_dask.io.files import to_path
 from annotate_dask.metadata.details import Details
-from annotate_dask.sources.exclusions import Exclusions
 
 ENTRIES_PER_BLOCK = 256
 
 
 class Entry(NamedTuple):
-    """One image of a source. Only `image` may be relative: it is the path as the source gave it.
+    """One image of a source.
 
-    `keyword_files` hold more of its keywords, until a scan reads them. `confirmed` words are
-    present, but unlike `keywords` make no other word absent. `sidecars` are the XMP files that
-    speak of the file at `url`, whether or not keywords are read from them.
-
-    In a table with a column for each word, a row is `all_ticked` if it has a 0 or a 1 in each.
-    Only the other rows list their `zeros`.
+    Attributes
+    ----------
+    image : the image's name for people, which is its path as the source gave it.
+    url : what `registry.read_image` fetches the image by.
+    keywords : the keywords that are known so far.
+    mask : the url of a file that labels each pixel.
+    keyword_files : the urls of files that hold more keywords, until a scan has read them.
+    confirmed : words that are present but, unlike `keywords`, make no other word absent.
+    sidecars : the urls of the image's XMP files, whether or not keywords are read from them.
+    details : the date, camera, rating, title and caption.
+    zeros : the words marked as absent, in a table with a column for each word.
+    all_ticked : whether the image's row in such a table has a 0 or a 1 in each of those columns.
+        Such a row does not list its `zeros`.
     """
 
     image: str
@@ -62,7 +64,7 @@ class _Block(NamedTuple):
 
 
 class Entries(Sequence[Entry]):
-    """A list of entries that is kept compressed."""
+    """A list of entries that is kept compressed, so that a million of them take little memory."""
 
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self._blocks = list(map(_Block.of, partition_all(ENTRIES_PER_BLOCK, entries)))
@@ -105,35 +107,3 @@ class Entries(Sequence[Entry]):
             if (first := max(rows.start + shift, start)) < (last := min(rows.stop + shift, stop)):
                 blocks.append(_Block(packed, first, last))
         return self._of_blocks(blocks)
-
-
-@dataclass(frozen=True)
-class Source:
-    """The images at `location`, and where the names of their masks' values are, if any.
-
-    `passed_over` has the url of each subfolder that could not be listed, and the reason.
-    `reads_metadata` says that keywords come from the photos themselves. `exclusions` has the files
-    and folders that the user wants left out.
-    """
-
-    location: str
-    entries: Entries
-    classes: str | None = None
-    passed_over: dict[str, str] = field(default_factory=dict)
-    reads_metadata: bool = False
-    exclusions: Exclusions = field(default_factory=Exclusions, compare=False)
-
-    def is_passed_over(self, url: str) -> bool:
-        """Whether a file may well be there still, although it has no entry."""
-        return to_path(url).startswith(tuple(f"{to_path(folder)}/" for folder in self.passed_over))
-
-    def has_keywords(self) -> NDArray[np.bool_]:
-        """For each entry, as far as they have been read."""
-        return np.fromiter((bool(one.keywords or one.confirmed) for one in self.entries), bool)
-
-    def only(self, chosen: NDArray[np.bool_]) -> Source:
-        return replace(self, entries=Entries(compress(self.entries, chosen)))
-
-    @cached_property
-    def has_unread_keywords(self) -> bool:
-        return any(entry.keyword_files for entry in self.entries)

@@ -32,6 +32,10 @@ class KeywordFile(NamedTuple):
     stamp: str | None = None
     metadata: Metadata = _UNREAD
 
+    @property
+    def is_text(self) -> bool:
+        return self.url.lower().endswith(TEXT_SUFFIX)
+
     @classmethod
     def from_row(
         cls,

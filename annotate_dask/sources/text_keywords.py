@@ -5,6 +5,7 @@ import re
 
 from annotate_dask.errors import InputError
 from annotate_dask.io.files import printable
+from annotate_dask.io.text import decode_text
 from annotate_dask.keywords import distinct
 from annotate_dask.sources.datasets.yolo_classes import (
     ClassList,
@@ -12,7 +13,6 @@ from annotate_dask.sources.datasets.yolo_classes import (
     find_class_list,
 )
 from annotate_dask.sources.tables.keyword_columns import split_keywords
-from annotate_dask.sources.tables.table import decode_text
 
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _BOX_NUMBERS = 4

@@ -24,7 +24,7 @@ from annotate_dask.errors import InputError
 from annotate_dask.io.files import is_there
 from annotate_dask.pipeline.lending import lending_logins
 from annotate_dask.pipeline.work import Work
-from annotate_dask.sources.entries import Source
+from annotate_dask.sources.base import Listing
 from annotate_flows.server import page_link
 from annotate_storage import StoreError
 from annotate_storage.schema import MANIFEST
@@ -73,7 +73,7 @@ def may_pass(error: Any) -> bool:
 
 @contextmanager
 def on_engines(
-    work: Work, workers: int | None, scheduler: str | None, source: Source | None = None
+    work: Work, workers: int | None, scheduler: str | None, source: Listing | None = None
 ) -> Iterator[None]:
     progress = Progress()
     with (

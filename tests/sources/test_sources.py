@@ -7,7 +7,8 @@ import pytest
 from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.io.files import file_stamp, read_bytes
 from annotate_dask.keywords import normalise
-from annotate_dask.sources.listing import Entry, read_source
+from annotate_dask.sources.entries import Entry
+from annotate_dask.sources.listing import read_source
 
 
 def make(folder, *names):

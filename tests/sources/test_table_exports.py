@@ -15,7 +15,8 @@ from PIL import Image
 
 import harness
 from annotate_dask.errors import InputError
-from annotate_dask.sources.listing import Source, read_source
+from annotate_dask.sources.base import Listing
+from annotate_dask.sources.listing import read_source
 from annotate_dask.sources.tables import source
 from annotate_dask.sources.tables.list_cells import list_items
 from annotate_storage.schema import FROM_LIST, FROM_PARTIAL_LIST
@@ -302,7 +303,7 @@ def test_a_listing_is_partial_like_its_photos(scenes, tmp_path, monkeypatch):
         return set(harness.run(listing, store, (), **settings).catalogue.given.origin)
 
     with monkeypatch.context() as last_release:
-        last_release.setattr(source, "Source", lambda *facts, **_: Source(*facts))
+        last_release.setattr(source, "Listing", lambda *facts, **_: Listing(*facts))
         assert origins() == {FROM_LIST}
     assert origins() == {FROM_PARTIAL_LIST}
     assert origins(keywording="complete") == {FROM_LIST}

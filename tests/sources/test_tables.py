@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from annotate_dask.errors import InputError
 from annotate_dask.keywords import normalise
-from annotate_dask.sources.listing import Entry, read_source
+from annotate_dask.sources.entries import Entry
+from annotate_dask.sources.listing import read_source
 
 CLEAN = "image,keywords\nday/a.jpg,sky;café\nb.jpg,open sea\nc.jpg,\n"
 EXPECTED = {"day/a.jpg": ("sky", "café"), "b.jpg": ("open sea",), "c.jpg": ()}
@@ -20,7 +21,8 @@ FORMS = {
     "tabs": CLEAN.replace(",", "\t"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "windows-1252": CLEAN.encode("cp1252"),
+    "utf-16, big-endian": f"\ufeff{CLEAN}".encode("utf-16-be"),
+    "utf-32": CLEAN.encode("utf-32"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "title": '"Summer" 2024; by Ann, mostly\n\n' + CLEAN,
@@ -72,6 +74,9 @@ def test_each_form_reads_like_the_clean_table(read, content):
         ("image,keywords\n", "holds no images"),
         ("a.jpg,photo\nb.jpg,sky\n", "no column is named 'image'.*a.jpg,photo"),
         (CLEAN.encode("utf-16-le"), "--set encoding="),
+        (CLEAN.replace("é", "e").encode("utf-16-le"), "--set encoding="),
+        (CLEAN.encode("cp1252"), "not UTF-8 text.*--set encoding=cp1252"),
+        (b"\xef\xbb\xbf" + CLEAN.encode("cp1252"), "starts as UTF-8 text, but"),
         ("image,Image\na.jpg,b.jpg\n", "'image' and 'Image' could each be"),
         ("Title\nimage,keywords\na.jpg,sky\n,sea\n", "row 4 names no image"),
         ('image,keywords\na.jpg,"sky\nb.jpg,sea\n', "row 2 has a stray quote"),
@@ -112,15 +117,19 @@ def test_keywords_may_be_missing_or_separated_by_spaces(read):
     assert read("image,tags\na.jpg,x y", keyword_separator=" ") == {"a.jpg": ("x", "y")}
 
 
-def test_another_encoding_is_announced_and_can_be_named(read, caplog):
+def test_another_encoding_must_be_named(read):
     content = "image,keywords\na.jpg,небо\n".encode("cp1251")
     assert read(content, encoding="cp1251") == {"a.jpg": ("небо",)}
-    assert not caplog.text
-    read(content)
-    assert "--set encoding=" in caplog.text
+    with pytest.raises(InputError, match="--set encoding="):
+        read(content)
     for wrong in ("utf-8", "klingon"):
         with pytest.raises(InputError, match=f"cannot be read with encoding={wrong}"):
             read(content, encoding=wrong)
+
+
+@pytest.mark.parametrize("marked", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_counts_before_the_setting(read, marked):
+    assert read(CLEAN.encode(marked), encoding="cp1251") == EXPECTED
 
 
 def test_paths_are_relative_to_the_table(tmp_path, monkeypatch):

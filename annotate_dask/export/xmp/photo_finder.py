@@ -13,10 +13,15 @@ from annotate_dask.metadata.photo_files import PhotoFiles
 from annotate_dask.metadata.photo_groups import Photo, group_photos
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader, stored_keyword_files
+from annotate_dask.sources.registry import stored_source
 
 
 class PhotoFinder:
-    """`urls` are all the chosen files: a table may list a RAW file and its JPEG as two photos."""
+    """Finds the files of a store's photos, and reads the metadata of those that have changed.
+
+    `urls` are all the images chosen for an export. They are needed because a table may list a RAW
+    file and its JPEG as two photos.
+    """
 
     def __init__(self, snapshot: Snapshot, urls: Iterable[str]) -> None:
         self.store = str(snapshot.manifest.id)
@@ -26,6 +31,7 @@ class PhotoFinder:
         self._photos = lru_cache(maxsize=64)(_photos_in)
 
     def find(self, url: str, source: str) -> PhotoFiles:
+        """Return the files of the photo whose image is at `url` in the source with that id."""
         path = files.to_path(url)
         photo = self._photos(posixpath.dirname(path)).get(path)
         if photo is None:
@@ -33,23 +39,22 @@ class PhotoFinder:
         own = tuple(image for image in photo.images if image == path or image not in self._chosen)
         photo = photo._replace(images=own, owns_stem=photo.owns_stem and photo.images[-1] in own)
         settings = self._sources[source].settings
-        # A table's settings say nothing about its images.
-        in_folder = url.startswith(self._sources[source].location)
-        reader = KeywordReader(
-            settings.get("keyword_separator") if in_folder else None, settings.get("encoding")
-        )
+        separator = settings.get("keyword_separator") if self._reads_images(source, url) else None
+        reader = KeywordReader(separator, settings.get("encoding"))
         paths = (*photo.images, *photo.sidecars)
         metadata = {path: reader.refresh(self.at_last_run(path)).metadata for path in paths}
         return PhotoFiles(photo, metadata, self.store, reader)
 
     def reads_only_metadata(self, url: str) -> bool:
-        """Whether no table, folder name or text file can have given this file a keyword."""
-        sources = (self._sources[source] for source in self._sources_of[url])
+        """Return whether no table, folder name or text file can have given this file a keyword."""
         return all(
-            url.startswith(source.location)
-            and set(source.settings.get("keywords_from", ())) <= {"metadata"}
-            for source in sources
+            self._reads_images(source, url)
+            and set(self._sources[source].settings.get("keywords_from", ())) <= {"metadata"}
+            for source in self._sources_of[url]
         )
+
+    def _reads_images(self, source: str, url: str) -> bool:
+        return stored_source(self._sources[source].location, url).reads_keywords_from_images
 
     @cached_property
     def _sources_of(self) -> dict[str, list[str]]:
@@ -59,12 +64,13 @@ class PhotoFinder:
         return sources
 
     def at_last_run(self, path: str) -> KeywordFile:
+        """Return a file's metadata as the last run read it, which is empty for a new file."""
         url = files.to_url(path)
         return self._last_run.get(url, KeywordFile(url))
 
 
 def _photos_in(folder: str) -> dict[str, Photo]:
-    """The photo of each image's path."""
+    """Return the photos in a folder, by the path of each of their images."""
     with files.file_errors():
         listing = files.filesystem(folder).ls(folder, detail=False)
     paths = (posixpath.join(folder, posixpath.basename(path)) for path in listing)

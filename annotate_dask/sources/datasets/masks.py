@@ -6,13 +6,14 @@ from numpy.typing import NDArray
 from annotate_dask.errors import InputError
 from annotate_dask.images.headers import open_image
 from annotate_dask.io.files import naming, read_bytes
-from annotate_dask.sources.tables.table import decode_text
+from annotate_dask.io.text import decode_text
 
 
 def read_classes(url: str) -> list[str]:
     """The lines of a ``classes.txt``: line n names the value n of a mask."""
     with naming(url):
-        classes = [line.strip() for line in decode_text(read_bytes(url)).rstrip().splitlines()]
+        text = decode_text(read_bytes(url), has_setting=False)
+        classes = [line.strip() for line in text.rstrip().splitlines()]
         if not classes:
             raise InputError("names no classes")
         if "" in classes:

@@ -16,7 +16,7 @@ from cachetools import TLRUCache, cached
 
 from annotate_dask.errors import InputError
 from annotate_dask.io import files
-from annotate_dask.sources.tables.table import decode_text
+from annotate_dask.io.text import decode_text
 
 #: First the names that labelling tools and trainers give a list, then those that one may have.
 _RANKS = (

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +14,8 @@ from annotate_dask.sources.tables.label_studio import is_task, task_record
 from annotate_dask.sources.tables.table import Cell, Table, as_text, find_columns
 
 
-def read_parquet(data: bytes) -> Table:
+def read_parquet(data: bytes, decode: Callable[[bytes], str]) -> Table:
+    """Read a Parquet file. `decode` is for keywords that a program has stored as bytes."""
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
         # Embeddings and the images' own bytes may be most of the file.
@@ -23,7 +24,11 @@ def read_parquet(data: bytes) -> Table:
             for field in file.schema_arrow
             if find_columns([field.name], "keywords") or not _is_bulky(field.type)
         ]
-        return _table(enumerate(file.read(names).to_pylist(), start=1))
+        columns = file.read(names)
+        records = columns.to_pylist()
+        if any(_holds_bytes(kind) for kind in columns.schema.types):
+            records = _with_bytes_decoded(records, decode)
+        return _table(enumerate(records, start=1))
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"not a Parquet file, or a damaged one ({error})") from error
 
@@ -105,4 +110,17 @@ def _is_bulky(kind: pa.DataType) -> bool:
     item = getattr(kind, "value_type", kind)
     if item in (pa.string(), pa.large_string()):
         return False
-    return bool(pa.types.is_nested(kind) or kind in (pa.binary(), pa.large_binary()))
+    return bool(pa.types.is_nested(kind)) or _holds_bytes(kind)
+
+
+def _holds_bytes(kind: pa.DataType) -> bool:
+    """Arrow's name for a type has "binary" in it for bytes of any width, at any depth."""
+    return "binary" in str(kind)
+
+
+def _with_bytes_decoded(value: Any, decode: Callable[[bytes], str]) -> Any:
+    if isinstance(value, list):
+        return [_with_bytes_decoded(item, decode) for item in value]
+    if isinstance(value, dict):
+        return {key: _with_bytes_decoded(item, decode) for key, item in value.items()}
+    return decode(value) if isinstance(value, bytes) else value

@@ -1,83 +1,61 @@
-"""The images that a table lists, whatever its format."""
+"""A table as a source: each row names an image file, and may give its keywords."""
 
-import os
 import posixpath
 from collections.abc import Mapping
+from typing import ClassVar
 
 from annotate_dask.errors import InputError
 from annotate_dask.io import files
 from annotate_dask.keywords import distinct
 from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.photo_groups import stem
-from annotate_dask.sources.entries import Entries, Entry, Source
-from annotate_dask.sources.tables import exiftool, json_and_parquet, label_studio
+from annotate_dask.sources.base import Listing, ListingOptions, SourceOfFiles
+from annotate_dask.sources.entries import Entries, Entry
+from annotate_dask.sources.exclusions import Exclusions
+from annotate_dask.sources.tables import exiftool, label_studio
 from annotate_dask.sources.tables.detail_columns import read_details
-from annotate_dask.sources.tables.excel import WORKBOOK_SUFFIXES, read_workbook
+from annotate_dask.sources.tables.formats import JSON_SUFFIXES, read_any_table
 from annotate_dask.sources.tables.keyword_columns import read_keywords
-from annotate_dask.sources.tables.table import (
-    CONFIRMED,
-    SUGGESTED,
-    TEXT_SUFFIXES,
-    Table,
-    decode_text,
-    read_table,
-)
+from annotate_dask.sources.tables.table import CONFIRMED, SUGGESTED, Table
 from annotate_storage.passwords import take_password
 
-_PARQUET_SUFFIXES = (".parquet", ".pq")
-_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
+class TableSource(SourceOfFiles):
+    """The images that a table lists, in any of the formats that `read_any_table` reads."""
 
-def read_table_source(
-    url: str,
-    *,
-    keyword_separator: str | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
-    image_folder: str | None = None,
-) -> Source:
-    """The options are those of `Settings`."""
-    path = files.to_path(url)
-    name = os.path.basename(path)
-    folder = path.removesuffix(name)
-    table = read_any_table(url, encoding, sheet)
-    details = read_details(table)
-    originals = label_studio.original_paths(table)
-    if is_listing := exiftool.is_listing(table):
-        is_typed = name.lower().endswith(_JSON_SUFFIXES)
-        table = exiftool.with_fields_merged(table, keyword_separator, is_typed)
-    else:
-        table = label_studio.with_controls_as_keywords(table)
-    classes = files.resolve(folder, "classes.txt") if table.columns("mask") else None
-    if image_folder:
-        images = files.to_path(files.resolve(folder, image_folder))
-    else:
-        images = _coco_folder(table, path, originals) if name.lower().endswith(".json") else folder
-    addresses = list(map(take_password, table.cells("image")))
-    names = label_studio.file_names(addresses, images, originals)
-    entries = _table_entries(table, names, folder, images, keyword_separator, details)
-    # A listing repeats the photos' own keywords, which leave out as much as they do in a folder.
-    return Source(url, entries, classes, reads_metadata=is_listing)
+    reads_keywords_from_images: ClassVar[bool] = False
 
+    @staticmethod
+    def recognises(path: str, *, is_directory: bool) -> bool:
+        return not is_directory
 
-def read_any_table(url: str, encoding: str | None = None, sheet: str | None = None) -> Table:
-    suffix = posixpath.splitext(url)[1].lower()
-    if suffix in TEXT_SUFFIXES:
-        return read_table(files.read_bytes(url), encoding)
-    if suffix in WORKBOOK_SUFFIXES:
-        return read_workbook(files.read_bytes(url), sheet)
-    if suffix in _PARQUET_SUFFIXES:
-        return json_and_parquet.read_parquet(files.read_bytes(url))
-    if suffix in _JSON_SUFFIXES:
-        read = json_and_parquet.read_json if suffix == ".json" else json_and_parquet.read_json_lines
-        return read(decode_text(files.read_bytes(url), encoding))
-    raise InputError(
-        "not a folder, an image, or a table saved as CSV, TSV, XLSX, Parquet, JSONL or COCO JSON"
-    )
+    def list_images(self, options: ListingOptions, exclusions: Exclusions) -> Listing:
+        name, separator = posixpath.basename(self.path), options.keyword_separator
+        folder = self.path.removesuffix(name)
+        table = read_any_table(self.location, options.encoding, options.sheet)
+        details = read_details(table)
+        originals = label_studio.original_paths(table)
+        if is_from_exiftool := exiftool.is_listing(table):
+            is_typed = name.lower().endswith(JSON_SUFFIXES)
+            table = exiftool.with_fields_merged(table, separator, is_typed)
+        else:
+            table = label_studio.with_controls_as_keywords(table)
+        classes = files.resolve(folder, "classes.txt") if table.columns("mask") else None
+        if options.image_folder:
+            images = files.to_path(files.resolve(folder, options.image_folder))
+        elif name.lower().endswith(".json"):
+            images = _coco_folder(table, self.path, originals)
+        else:
+            images = folder
+        addresses = list(map(take_password, table.cells("image")))
+        names = label_studio.file_names(addresses, images, originals)
+        entries = _table_entries(table, names, folder, images, separator, details)
+        # ExifTool repeats the photos' own keywords, which leave out as much as they do in a folder.
+        return Listing(self, entries, classes, reads_metadata=is_from_exiftool)
 
 
 def _coco_folder(table: Table, path: str, originals: Mapping[str, str]) -> str:
-    """COCO files do not say where the images are. These are the usual places."""
+    """Find the images in the usual places, since a COCO file does not say where they are."""
     folder, name = posixpath.split(path)
     split = stem(name).rpartition("_")[2]
     some = [image.replace("\\", "/") for image in table.cells("image")[:10]]
@@ -100,7 +78,7 @@ def _table_entries(
     separator: str | None,
     details: Mapping[int, Details],
 ) -> Entries:
-    """One entry per image. `names` has each row's path, and the rows of one file merge."""
+    """Return one entry per image. `names` has each row's path, and the rows of one file merge."""
     entries: dict[str, Entry] = {}
     cells = names, map(take_password, table.cells("mask")), table.cells("origin")
     for number, (keywords, zeros, all_ticked), image, mask_cell, origin in zip(

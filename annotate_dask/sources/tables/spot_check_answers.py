@@ -6,7 +6,7 @@ from annotate_dask.errors import InputError
 from annotate_dask.io import files
 from annotate_dask.keywords import normalise
 from annotate_dask.sources.listing import source_location
-from annotate_dask.sources.tables.source import read_any_table
+from annotate_dask.sources.tables.formats import read_any_table
 from annotate_dask.sources.tables.table import column_key
 
 _ANSWERS = {
@@ -19,7 +19,7 @@ _PASSES = ("", "?")
 def read_answers(path: str) -> dict[str, bool]:
     """By question. Rows without an answer are passed over."""
     with files.naming(path):
-        table = read_any_table(source_location(path))
+        table = read_any_table(source_location(path), has_setting=False)
         names = list(map(column_key, table.header))
         if names.count("question") != 1 or names.count("answer") != 1:
             raise InputError("it needs the columns `question` and `answer` of a spot check")

@@ -2,22 +2,16 @@
 
 import csv
 import io
-import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from bs4.dammit import UnicodeDammit
-
 from annotate_dask.errors import InputError
 from annotate_dask.keywords import normalise
 from annotate_dask.metadata.photo_groups import has_image_suffix
 
-logger = logging.getLogger(__name__)
-
-TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 MAX_TITLE_LINES = 50
 #: The values of an export's `origin` column. Only the first makes a keyword list.
 HUMAN, CONFIRMED, SUGGESTED = "human", "confirmed", "suggested"
@@ -94,9 +88,9 @@ class Table:
             yield number, cell
 
 
-def read_table(data: bytes, encoding: str | None = None) -> Table:
-    """A CSV or TSV file."""
-    lines = io.StringIO(decode_text(data, encoding), newline="").readlines()
+def read_csv(text: str) -> Table:
+    """Read a CSV or TSV file, finding its delimiter and passing over any title above its header."""
+    lines = io.StringIO(text, newline="").readlines()
     start, delimiter = _find_header(lines)
     while not lines[-1].strip().strip("`"):  # as around a table that was copied from Markdown
         lines.pop()
@@ -117,24 +111,8 @@ def read_table(data: bytes, encoding: str | None = None) -> Table:
 
 
 def as_text(value: Any) -> str:
-    """A value that is no list or object. Some programs store their text in Parquet as bytes."""
-    return (decode_text(value) if isinstance(value, bytes) else str(value)).replace("\0", "")
-
-
-def decode_text(data: bytes, encoding: str | None = None) -> str:
-    """Text in `encoding`, or else as Excel saves it."""
-    if encoding:
-        try:
-            return data.decode(encoding).removeprefix("\ufeff")
-        except (LookupError, UnicodeError) as error:
-            raise InputError(f"cannot be read with encoding={encoding}: {error}") from error
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    if not (text.original_encoding or "utf").startswith("utf"):
-        logger.warning(
-            "Reading text as %s. If keywords look wrong, use --set encoding=NAME.",
-            text.original_encoding,
-        )
-    return text.unicode_markup or ""
+    """Return a value that is no list or object as the text of a cell."""
+    return str(value).replace("\0", "")
 
 
 def header_merit(cells: Sequence[str]) -> tuple[int, int] | None:

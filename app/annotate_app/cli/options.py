@@ -90,10 +90,10 @@ def read_settings(config: str | None, assignments: list[str] | None) -> dict[str
 
 def read_text(path: str) -> str:
     from annotate_dask.io.files import naming, read_bytes
-    from annotate_dask.sources.tables.table import decode_text
+    from annotate_dask.io.text import decode_text
 
     with naming(path):
-        return decode_text(read_bytes(path))
+        return decode_text(read_bytes(path), has_setting=False)
 
 
 def _value(key: str, text: str) -> Any:

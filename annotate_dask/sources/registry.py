@@ -1,0 +1,54 @@
+"""The kinds of source, and the choice among them for a location or for an image's url."""
+
+from annotate_dask.errors import InputError, UnreadableImage
+from annotate_dask.io import files
+from annotate_dask.sources.base import Source
+from annotate_dask.sources.folder import FolderSource
+from annotate_dask.sources.single_image import SingleImageSource
+from annotate_dask.sources.tables.source import TableSource
+
+#: The first kind that recognises a location, or that can fetch a url, gets it. Tables come last,
+#: because they take every other file, and name the formats that can be read.
+KINDS: tuple[type[Source], ...] = (FolderSource, SingleImageSource, TableSource)
+
+
+def source_at(location: str) -> Source:
+    """Return the source that is at the url `location` now. Raises `InputError` if nothing is."""
+    try:
+        info = files.filesystem(location).info(files.to_path(location))
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError("no such file or folder") from None
+    return _source(location, is_directory=info["type"] == "directory")
+
+
+def stored_source(location: str, image_url: str) -> Source:
+    """Return a store's source, given the url of any of its images. It may be out of reach."""
+    return _source(location, is_directory=files.is_inside(image_url, location))
+
+
+def image_stamp(url: str) -> str:
+    """Return the change stamp of any source's image. While it stays the same, so does the image."""
+    return _fetcher(url).image_stamp(url)
+
+
+def read_image(url: str) -> bytes:
+    """Return the bytes of any source's image. Raises `UnreadableImage` if they cannot be had."""
+    return _fetcher(url).read_image(url)
+
+
+def has_image(url: str) -> bool:
+    """Return whether some source's image can be found at `url` now."""
+    try:
+        return bool(image_stamp(url))
+    except UnreadableImage:
+        return False
+
+
+def _source(location: str, *, is_directory: bool) -> Source:
+    path = files.to_path(location)
+    kind = next(kind for kind in KINDS if kind.recognises(path, is_directory=is_directory))
+    return kind(location)
+
+
+def _fetcher(url: str) -> type[Source]:
+    return next(kind for kind in KINDS if kind.can_fetch(url))

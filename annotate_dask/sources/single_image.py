@@ -1,0 +1,56 @@
+"""One image file as a source, with the sidecars and text files beside it."""
+
+import posixpath
+from typing import ClassVar
+
+from annotate_dask.io import files
+from annotate_dask.metadata.photo_groups import (
+    TEXT_SUFFIX,
+    XMP_SUFFIX,
+    Photo,
+    group_photos,
+    has_image_suffix,
+    stem,
+    version_sidecar,
+)
+from annotate_dask.sources.base import Listing, ListingOptions, SourceOfFiles
+from annotate_dask.sources.entries import Entries
+from annotate_dask.sources.exclusions import Exclusions
+from annotate_dask.sources.folder import photo_entry, yolo_label_paths
+
+#: darktable numbers a photo's versions. The search for them ends after a gap longer than this.
+_MOST_DELETED_VERSIONS = 8
+
+
+class SingleImageSource(SourceOfFiles):
+    """One photo, which is read as it would be in its folder."""
+
+    reads_keywords_from_images: ClassVar[bool] = True
+
+    @staticmethod
+    def recognises(path: str, *, is_directory: bool) -> bool:
+        return not is_directory and has_image_suffix(path)
+
+    def list_images(self, options: ListingOptions, exclusions: Exclusions) -> Listing:
+        name = posixpath.basename(self.path)
+        folder = self.path.removesuffix(name)
+        labels = filter(files.filesystem(self.location).isfile, yolo_label_paths(self.path))
+        entry = photo_entry(folder, _find_photo(folder, name), options.keywords_from, labels)
+        return Listing(self, Entries([entry]), reads_metadata="metadata" in options.keywords_from)
+
+
+def _find_photo(folder: str, name: str) -> Photo:
+    """Ask for each file that may belong to the image, as its folder may be too large to list."""
+
+    def exists(other: str) -> bool:
+        return bool(files.filesystem(folder).isfile(folder + other))
+
+    suffixes = (XMP_SUFFIX, XMP_SUFFIX.upper(), TEXT_SUFFIX)
+    possible = (base + suffix for base in (name, stem(name)) for suffix in suffixes)
+    beside = list(filter(exists, possible))
+    version = last = 0
+    while (version := version + 1) <= last + _MOST_DELETED_VERSIONS + 1:
+        if exists(sidecar := version_sidecar(name, version)) and not exists(stem(sidecar)):
+            beside.append(sidecar)
+            last = version
+    return next(group_photos([name, *beside]))

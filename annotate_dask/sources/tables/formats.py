@@ -1,0 +1,37 @@
+"""The file formats that a table may have, and the choice of a reader by the file's extension."""
+
+import posixpath
+
+from annotate_dask.errors import InputError
+from annotate_dask.io import files
+from annotate_dask.io.text import decode_text
+from annotate_dask.sources.tables.excel import WORKBOOK_SUFFIXES, read_workbook
+from annotate_dask.sources.tables.json_and_parquet import read_json, read_json_lines, read_parquet
+from annotate_dask.sources.tables.table import Table, read_csv
+
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_CSV_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
+_PARQUET_SUFFIXES = (".parquet", ".pq")
+
+
+def read_any_table(
+    url: str, encoding: str | None = None, sheet: str | None = None, *, has_setting: bool = True
+) -> Table:
+    """Read the table at `url`. `encoding` and `has_setting` are as for `decode_text`."""
+
+    def decode(data: bytes) -> str:
+        return decode_text(data, encoding, has_setting=has_setting)
+
+    suffix = posixpath.splitext(url)[1].lower()
+    if suffix in _CSV_SUFFIXES:
+        return read_csv(decode(files.read_bytes(url)))
+    if suffix in WORKBOOK_SUFFIXES:
+        return read_workbook(files.read_bytes(url), sheet)
+    if suffix in _PARQUET_SUFFIXES:
+        return read_parquet(files.read_bytes(url), decode)
+    if suffix in JSON_SUFFIXES:
+        read = read_json if suffix == ".json" else read_json_lines
+        return read(decode(files.read_bytes(url)))
+    raise InputError(
+        "not a folder, an image, or a table saved as CSV, TSV, XLSX, Parquet, JSONL or COCO JSON"
+    )
