@@ -15,10 +15,11 @@ import bench
 from annotate_dask.annotators.auto import image_vectors
 from annotate_dask.annotators.registry import MODELS
 from annotate_dask.features.registry import DEFAULT_FEATURES
+from annotate_dask.models.calibration.word_choice import Choice
 from annotate_dask.models.keyword_metrics import KeywordFigures
 from annotate_dask.snapshot.collection import Collection
+from annotate_dask.snapshot.predictor import Predictor
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_dask.snapshot.thresholds import thresholds
 from bench import DATA, print_table
 
 KEYWORD_FIGURES = {
@@ -43,7 +44,10 @@ def at_precision(evaluation, precision):
     result = evaluation.results[0]
     collection = Collection(Snapshot(evaluation.batch.store))
     model = collection.snapshot.version(result.card.version)
-    given = result.probabilities >= thresholds(collection, model, precision)
+    given = (
+        result.probabilities
+        >= Predictor.of(collection, model, Choice(precision=precision)).thresholds
+    )
     right = (given & result.truth).sum()
     return [
         right / max(given.sum(), 1),

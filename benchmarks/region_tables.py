@@ -19,9 +19,12 @@ from annotate_dask import drawing
 from annotate_dask.annotators.base import Inputs, resize_labels
 from annotate_dask.evaluation.region_metrics import confusion, pixel_figures
 from annotate_dask.images.identity import picture_id
+from annotate_dask.labels.shapes import Box
+from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.partial_labels import DENIED, PRESENT
 from annotate_dask.models.regions import locator, masks_and_boxes
 from annotate_dask.review.teach import Answer, decide
-from annotate_dask.snapshot.thresholds import thresholds
+from annotate_dask.snapshot.predictor import Predictor
 from bench import WORK, print_table
 from trials import NAMINGS, STUFF, Trial
 
@@ -60,17 +63,21 @@ class Masks:
         self.truth = np.array([np.isin(np.arange(1, self.rest), mask) for mask in self.masks])
 
     def locate(self, *, known=False):
-        inputs, least = Inputs(self.batch), thresholds(self.collection, self.model, 0.8)
-        if known:
-            return list(self.model.locate(inputs, self.truth.astype(float)))
-        given = self.model.for_regions(self.model.predict(inputs).probabilities, least)
-        return list(self.model.locate(inputs, given))
+        inputs = Inputs(self.batch)
+        predictor = Predictor.of(self.collection, self.model, Choice(precision=0.8))
+        labels = np.where(self.truth, PRESENT, DENIED) if known else None
+        return list(
+            predictor.locate(inputs, predictor.predict(inputs).probabilities, labels=labels)
+        )
 
     def counts(self, found):
         """A confusion matrix for each image."""
         background = self.rest * self.has_background
         pairs = zip(self.masks, found, strict=True)
-        return [confusion(m, np.where(f.labels, f.labels, background), self.rest) for m, f in pairs]
+        return [
+            confusion(m, np.where(f.label_map, f.label_map, background), self.rest)
+            for m, f in pairs
+        ]
 
     def figures(self, found):
         figures = pixel_figures(sum(self.counts(found)), self.rest * self.has_background)
@@ -80,12 +87,9 @@ class Masks:
         """Of the photos whose surest box for a true word fits that word's true region's box."""
         hits = []
         for mask, truth, own in zip(self.masks, self.truth, found, strict=True):
-            parts = [part for word in own.among(np.flatnonzero(truth)) for part in own.parts(word)]
-            if best := max(parts, key=lambda part: part.score, default=None):
-                true = masks_and_boxes.Located(mask.astype(np.uint16), own.probabilities).whole(
-                    best.word
-                )
-                hits.append(box_iou(best.box, true.box) > 0.5)
+            objects = own.shapes(np.flatnonzero(truth), by_object=True)
+            if best := max(objects, key=lambda shape: shape.score, default=None):
+                hits.append(box_iou(best.box, Box.around(mask == best.word + 1)) > 0.5)
         return sum(hits) / self.truth.any(axis=1).sum()
 
     def draw(self, found, path):
@@ -94,7 +98,7 @@ class Masks:
         middle, tiles = len(ranked) // 2, []
         for row in (*ranked[:8], *ranked[middle - 4 : middle + 4], *ranked[-8:]):
             (preview,) = self.batch[[row]].previews()
-            labels = resize_labels(found[row].labels, preview.shape[1::-1])
+            labels = resize_labels(found[row].label_map, preview.shape[1::-1])
             overlay = np.asarray(drawing.overlay(preview, labels, self.words.names))
             tiles.append(drawing.Tile(overlay, [f"mIoU {100 * merits[row]:.0f}"]))
         drawing.contact_sheet(tiles, "The best, middling and worst").save(path)

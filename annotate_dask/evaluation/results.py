@@ -14,6 +14,7 @@ from annotate_dask.models.keyword_metrics import KeywordFigures
 
 if TYPE_CHECKING:
     from annotate_dask.features.batch import Batch
+    from annotate_dask.snapshot.predictor import Predictor
     from annotate_dask.sources.listing import Entry
     from annotate_storage.schema import ModelCard, Run
 
@@ -42,7 +43,7 @@ class ModelResult:
     listed : (n_images,)
         The images with keywords. The others are unknown throughout, and count only by their masks.
     confusion
-        As from `pixels.confusion`; all zero without masks or regions.
+        As from `region_metrics.confusion`; all zero without masks or regions.
     background : the masks' value for it, or 0.
     """
 
@@ -52,7 +53,7 @@ class ModelResult:
     probabilities: NDArray[np.float64]
     order: NDArray[np.float64]
     confusion: NDArray[np.int64]
-    thresholds: NDArray[np.float64]
+    predictor: Predictor
     background: int
 
     @cached_property

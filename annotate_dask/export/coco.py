@@ -51,18 +51,19 @@ def _annotations(
     results: Results, ids: dict[str, int], by_object: bool
 ) -> Iterator[dict[str, Any]]:
     numbers = count(1)
-    for result, regions in results.with_regions(by_object=by_object):
-        for keyword, category, score, mask, _ in regions:
-            runs = coco_mask.encode(np.asfortranarray(mask, np.uint8))
+    for result, shapes in results.with_shapes(by_object=by_object):
+        keywords = results.keywords_by_word(result)
+        for shape in shapes:
+            runs = coco_mask.encode(np.asfortranarray(shape.mask(), np.uint8))
             yield {
                 "id": next(numbers),
                 "image_id": ids[result.url],
-                "category_id": category,
+                "category_id": shape.word + 1,
                 "segmentation": {"size": runs["size"], "counts": runs["counts"].decode()},
                 "area": int(coco_mask.area(runs)),
-                "bbox": coco_mask.toBbox(runs).tolist(),
+                "bbox": list(map(float, shape.box)),
                 "iscrowd": 0,
-                "score": score,
+                "score": shape.score,
                 "origin": SUGGESTED,
-                "keyword_origin": keyword.origin,
+                "keyword_origin": keywords[shape.word].origin,
             }

@@ -18,12 +18,13 @@ from PIL import Image
 from annotate_dask import drawing
 from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.export.overwrite_guard import writing_folder
-from annotate_dask.export.results import Region, Result, Results
+from annotate_dask.export.results import Result, Results
 from annotate_dask.images.decode import decode, decode_again
 from annotate_dask.images.strip_metadata import without_metadata
 from annotate_dask.io.files import read_bytes
 from annotate_dask.io.isolation import isolated
 from annotate_dask.io.output_folders import create
+from annotate_dask.labels.shapes import Shape
 from annotate_dask.metadata.xmp import xml_text
 from annotate_storage.schema import Skipped
 
@@ -39,7 +40,7 @@ class _Sample(NamedTuple):
     photo: bytes
     width: int
     height: int
-    objects: list[Region]
+    objects: list[Shape]
 
 
 class _Layout(NamedTuple):
@@ -57,7 +58,7 @@ def write_dataset(results: Results, layout: str, out: str) -> tuple[int, list[Sk
     names: dict[str, str] = {}
     pictures, skipped = set(), []
     with writing_folder(out, "dataset") as folder:
-        for result, regions in results.with_regions(by_object=True):
+        for result, shapes in results.with_shapes(by_object=True):
             place = result.place
             if place.picture in pictures:
                 continue
@@ -69,7 +70,7 @@ def write_dataset(results: Results, layout: str, out: str) -> tuple[int, list[Sk
             name = _name(result, names)
             pictures.add(place.picture)
             names[name.casefold()] = name
-            sample = _Sample(name, suffix, photo, place.width, place.height, list(regions))
+            sample = _Sample(name, suffix, photo, place.width, place.height, list(shapes))
             _write(folder, of_sample(sample, words), [result.url])
         if skipped and not names:
             raise InputError(f"no image can be read ({skipped[0].image}: {skipped[0].reason})")
@@ -81,9 +82,7 @@ def _yolo_sample(sample: _Sample, _: Sequence[str]) -> Files:
     lines = []
     for one in sample.objects:
         corner, size = np.reshape(one.box, (2, 2)) / (sample.width, sample.height)
-        lines.append(
-            " ".join([str(one.number - 1), *(f"{v:.6f}" for v in (*corner + size / 2, *size))])
-        )
+        lines.append(" ".join([str(one.word), *(f"{v:.6f}" for v in (*corner + size / 2, *size))]))
     yield f"images/{sample.name}{sample.suffix}", sample.photo
     yield f"labels/{sample.name}.txt", _lines(lines)
 
@@ -101,10 +100,11 @@ def _yolo_all(_: Sequence[str], words: Sequence[str]) -> Files:
 def _voc_sample(sample: _Sample, words: Sequence[str]) -> Files:
     labels, objects = np.zeros((sample.height, sample.width), np.uint16), []
     for one in sample.objects:
-        labels[one.mask], (x, y, width, height) = one.number, one.box
+        labels[one.box.slices][one.inside] = one.word + 1
+        x, y, width, height = one.box
         # VOC counts pixels from 1, and its boxes include their last.
         corners = {"xmin": x + 1, "ymin": y + 1, "xmax": x + width, "ymax": y + height}
-        facts = {"name": xml_text(one.keyword.keyword), "difficult": 0, "score": f"{one.score:.4f}"}
+        facts = {"name": xml_text(one.keyword), "difficult": 0, "score": f"{one.score:.4f}"}
         objects.append(E.object(*_elements(facts), E.bndbox(*_elements(corners))))
     annotation = E.annotation(
         E.filename(sample.name + sample.suffix),

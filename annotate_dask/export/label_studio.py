@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from annotate_dask.export.json_lists import write_list
 from annotate_dask.export.label_studio_files import LocalFiles
-from annotate_dask.export.results import Region, Result, Results
+from annotate_dask.export.results import Result, Results
+from annotate_dask.labels.shapes import Shape
 from annotate_dask.metadata.xmp import xml_text
 
 GENERATOR = "annotate-dask"
@@ -23,8 +24,8 @@ _LENGTH_BITS = 16
 
 def write_tasks(results: Results, file: BinaryIO, images: LocalFiles | str) -> None:
     """`images` says where Label Studio finds them. A text goes before each image's name."""
-    found = results.with_regions() if results.model.has_regions else ((one, ()) for one in results)
-    write_list((_task(one, regions, results.model.version, images) for one, regions in found), file)
+    found = results.with_shapes() if results.model.has_regions else ((one, ()) for one in results)
+    write_list((_task(one, shapes, results.model.version, images) for one, shapes in found), file)
     file.write(b"\n")
 
 
@@ -62,9 +63,9 @@ def brush_runs(mask: NDArray[np.bool_]) -> list[int]:
 
 
 def _task(
-    result: Result, regions: Iterable[Region], version: str, images: LocalFiles | str
+    result: Result, shapes: Iterable[Shape], version: str, images: LocalFiles | str
 ) -> dict[str, Any]:
-    parts: list[dict[str, Any]] = [_brush(region) for region in regions]
+    parts: list[dict[str, Any]] = [_brush(shape) for shape in shapes]
     if result.keywords:
         choices = {"choices": [xml_text(keyword.keyword) for keyword in result.keywords]}
         names = {"id": "keywords", "from_name": "keywords", "to_name": "image", "type": "choices"}
@@ -77,18 +78,18 @@ def _task(
     }
 
 
-def _brush(region: Region) -> dict[str, Any]:
-    labels = [xml_text(region.keyword.keyword)]
+def _brush(shape: Shape) -> dict[str, Any]:
+    labels = [xml_text(shape.keyword)]
     return {
-        "id": f"region-{region.number}",
+        "id": f"region-{shape.word + 1}",
         "from_name": "regions",
         "to_name": "image",
         "type": "brushlabels",
-        "original_width": region.mask.shape[1],
-        "original_height": region.mask.shape[0],
+        "original_width": shape.picture_shape[1],
+        "original_height": shape.picture_shape[0],
         "image_rotation": 0,
-        "score": region.score,
-        "value": {"format": "rle", "rle": brush_runs(region.mask), "brushlabels": labels},
+        "score": shape.score,
+        "value": {"format": "rle", "rle": brush_runs(shape.mask()), "brushlabels": labels},
     }
 
 

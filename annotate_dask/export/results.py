@@ -1,4 +1,4 @@
-"""Each image's keywords: what people have stated, and then what the model suggests."""
+"""What the exports write for each image: people's keywords, the suggestions, and their shapes."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
@@ -24,12 +23,13 @@ from annotate_dask.cluster.base import Cluster
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.export.own_keywords import OwnKeywords
 from annotate_dask.features.batch import Batch, Place, places
+from annotate_dask.labels.shapes import Shape
 from annotate_dask.models.calibration.word_choice import Choice
-from annotate_dask.models.regions.masks_and_boxes import Located
+from annotate_dask.models.partial_labels import PartialLabels
 from annotate_dask.numerics.arrays import Float64s, rows_at_once
 from annotate_dask.snapshot.collection import Collection
+from annotate_dask.snapshot.predictor import LabelStates, PictureRegions, Predictor, people_labels
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_dask.snapshot.thresholds import thresholds
 from annotate_dask.sources.tables.table import CONFIRMED, HUMAN, SUGGESTED
 from annotate_storage.keys import picture_keys
 from annotate_storage.tables import ROWS_AT_ONCE, where
@@ -42,7 +42,7 @@ USED_ALONE = 0.2
 
 
 class Keyword(NamedTuple):
-    """What a person gave or confirmed has the score 1."""
+    """A keyword of an image. One that a person gave or confirmed has the score 1."""
 
     keyword: str
     score: float
@@ -50,7 +50,7 @@ class Keyword(NamedTuple):
 
 
 class Result(NamedTuple):
-    """`image` is the path as its source gave it, and `url` where the file is."""
+    """One file and its keywords. `image` is the path in its source, and `url` where it is."""
 
     image: str
     url: str
@@ -61,19 +61,6 @@ class Result(NamedTuple):
 
     def keywords_json(self) -> list[dict[str, Any]]:
         return [keyword._asdict() for keyword in self.keywords]
-
-
-class Region(NamedTuple):
-    """The model's region of a keyword, whoever gave that. `mask` covers the upright image.
-
-    `number` is the word's place in the vocabulary, from 1. `box` is x, y, width and height.
-    """
-
-    keyword: Keyword
-    number: int
-    score: float
-    mask: NDArray[np.bool_]
-    box: tuple[int, ...]
 
 
 class _Suggestions(NamedTuple):
@@ -113,13 +100,14 @@ class Results:
         snapshot.require_store()
         self.snapshot, self.model = snapshot, snapshot.model(model)
         self._collection = Collection(snapshot)
-        self.words, self.labels = self._collection.words_of(self.model), snapshot.labels().rows
+        self._label_table = snapshot.labels()
+        self.words, self.labels = self._collection.words_of(self.model), self._label_table.rows
         self.files = chosen_files(snapshot, source)
-        self._choice = choice.or_precision(snapshot.settings.precision)
+        self._choice = choice
         self._progress = progress or Progress(quiet=True)
         self._unwanted = [] if bare_parents else self._grouping_words()
         self.own_keywords = OwnKeywords(snapshot.catalogue)
-        self._lineage = cache(snapshot.labels().vocabulary.lineage)
+        self._lineage = cache(self._label_table.vocabulary.lineage)
         #: By picture and word: whether a word that is present was confirmed by an answer here.
         self._present: dict[str, dict[str, bool]] = defaultdict(dict)
         self._rejected: dict[str, list[str]] = defaultdict(list)
@@ -137,29 +125,30 @@ class Results:
         for start in range(0, len(self.files), ROWS_AT_ONCE):
             yield from self._results(self.files.iloc[start : start + ROWS_AT_ONCE])
 
-    def with_regions(self, *, by_object: bool = False) -> Iterator[tuple[Result, Iterator[Region]]]:
-        """The results shard by shard, each with a region for each keyword or separate object.
+    def with_shapes(self, *, by_object: bool = False) -> Iterator[tuple[Result, Iterator[Shape]]]:
+        """Yield each result with a shape for each of its keywords, or for each separate object.
 
-        Among the copies of a picture, the one with the most keywords of its own comes first.
+        The results come shard by shard. Among the copies of a picture, the one with the most
+        keywords of its own comes first.
         """
-        words, keys = self.snapshot.words(self.model), self._suggestions.keys
-        labels = self.snapshot.labels().matrix(self._located.picture, words.ids)
+        keys = self._suggestions.keys
         rows = keys.get_indexer(picture_keys(self.files.picture))
         n_keywords = np.array([len(self.own_keywords.of(url)) for url in self.files.url], int)
         order, start = np.lexsort((-n_keywords, rows)), 0
         edges = rows[order].searchsorted(np.arange(len(keys) + 1))
         for batch, probabilities in self._scored("find regions"):
             stop = start + len(batch)
-            known = self.model.for_regions(
-                probabilities[:, : len(words)].clip(0),
-                self._thresholds,
-                labels[start:stop].states(),
-            )
+            found = self._locate(batch, probabilities.clip(0), self._said[start:stop].states())
             results = self._results(self.files.iloc[order[edges[start] : edges[stop]]])
-            for row, located in enumerate(self._locate(batch, known), start):
+            for row, regions in enumerate(found, start):
                 for result in islice(results, edges[row + 1] - edges[row]):
-                    yield result, self._regions(result, located, by_object)
+                    yield result, regions.shapes(self.keywords_by_word(result), by_object=by_object)
             start = stop
+
+    def keywords_by_word(self, result: Result) -> dict[int, Keyword]:
+        """Return a result's keywords by their numbers in `words`, which is what a shape has."""
+        numbers = ((self.words.number(keyword.keyword), keyword) for keyword in result.keywords)
+        return {number: keyword for number, keyword in numbers if number is not None}
 
     def _results(self, files: pd.DataFrame) -> Iterator[Result]:
         words, (keys, suggested) = self.words, self._suggestions
@@ -186,14 +175,20 @@ class Results:
             if word in own or is_answered:
                 yield Keyword(self.words.name_of(word), 1.0, HUMAN if word in listed else CONFIRMED)
 
-    def _locate(self, batch: Batch, known: Float64s) -> Iterator[Located]:
-        """On all cores, unless the model has to find its neighbours anew for each few pictures."""
-        if not self.model.has_background:
-            yield from self.model.locate(Inputs(batch), known)
+    def _locate(
+        self, batch: Batch, probabilities: Float64s, labels: LabelStates
+    ) -> Iterator[PictureRegions]:
+        """Find the regions of a batch's pictures, on all cores if the model allows it."""
+        predictor = self._predictor
+        if not predictor.has_background:
+            # These models look up each picture's neighbours, which is faster for a whole batch.
+            yield from predictor.locate(Inputs(batch), probabilities, labels=labels)
             return
 
-        def locate(rows: Sequence[int]) -> list[Located]:
-            return list(self.model.locate(Inputs(batch[rows]), known[list(rows)]))
+        def locate(some: Sequence[int]) -> list[PictureRegions]:
+            rows = list(some)
+            inputs = Inputs(batch[rows])
+            return list(predictor.locate(inputs, probabilities[rows], labels=labels[rows]))
 
         n_threads = min(os.cpu_count() or 1, MOST_THREADS)
         with threadpool_limits(1), ThreadPoolExecutor(n_threads) as threads:
@@ -201,16 +196,14 @@ class Results:
             for some in partition_all(n_threads, few):
                 yield from chain.from_iterable(threads.map(locate, some))
 
-    def _regions(self, result: Result, located: Located, by_object: bool) -> Iterator[Region]:
-        numbers = ((self.words.number(keyword.keyword), keyword) for keyword in result.keywords)
-        keywords = {number: keyword for number, keyword in numbers if number is not None}
-        for word in located.among(keywords):
-            for part in located.parts(word) if by_object else [located.whole(word)]:
-                yield Region(keywords[word], word + 1, part.score, part.mask, part.box)
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor.of(self._collection, self.model, self._choice)
 
     @cached_property
-    def _thresholds(self) -> Float64s:
-        return thresholds(self._collection, self.model, self._choice.precision)
+    def _said(self) -> PartialLabels:
+        """People's labels, with a row for each picture of `_located`."""
+        return people_labels(self._label_table, self._located.picture, self.words)
 
     @cached_property
     def _located(self) -> pd.DataFrame:
@@ -220,7 +213,7 @@ class Results:
     def _suggestions(self) -> _Suggestions:
         parts = [sparse.csr_array((0, len(self.words)))]
         for _, probabilities in self._scored("choose keywords"):
-            chosen = list(self._choice.words(probabilities, probabilities, self._thresholds))
+            chosen = self._predictor.choose_words(probabilities)
             edges, words = np.cumsum([0, *map(len, chosen)]), np.concatenate(chosen)
             scores = probabilities[np.arange(len(chosen)).repeat(np.diff(edges)), words]
             parts.append(sparse.csr_array((scores, words, edges), shape=probabilities.shape))
@@ -228,30 +221,23 @@ class Results:
         return _Suggestions(keys, sparse.vstack(parts, format="csr"))
 
     def _scored(self, stage: str) -> Iterator[tuple[Batch, Float64s]]:
-        """A rejected word has -1, which no choice takes, and so have all words under it."""
-        under = defaultdict(list)
-        for number, name in enumerate(self.words.names):
-            for word in {self.words.ids[number], *self.words.vocabulary.lineage(name)}:
-                under[word].append(number)
-        # A model that was trained before a word was ignored still knows it.
-        ignored = [n for n, word in enumerate(self.words.ids) if self._is_ignored(word, n)]
+        """Yield batches of pictures with the probabilities of their words.
+
+        A word that must not be suggested for a picture has -1, which is under every threshold.
+        """
         everyone, started, done = self._located, time.monotonic(), 0
         most = rows_at_once(PICTURES_PER_BATCH, len(self.words))
         with self._progress.stage(stage):
             for batch in self.snapshot.batches(everyone.picture, Cluster(), most):
                 probabilities = expit(self._collection.log_odds(self.model, batch))
-                probabilities[:, [*self._unwanted, *self.words.retired, *ignored]] = -1
-                for row, picture in enumerate(batch.pictures):
-                    for word in self._rejected.get(picture, ()):
-                        probabilities[row, under[word]] = -1
+                probabilities[:, self._unwanted] = -1
+                probabilities[self._said.denied[done : done + len(batch)].nonzero()] = -1
                 yield batch, probabilities
                 done += len(batch)
                 self._progress.update(stage, done, len(everyone), time.monotonic() - started)
 
-    def _is_ignored(self, word: str, number: int) -> bool:
-        return not self.words.vocabulary.lineage_today(word, self.words.names[number])
-
     def _grouping_words(self) -> list[int]:
+        """Return the parent words that people seldom give without one of their children."""
         uses, alone = Counter[str](), Counter[str]()
         for keyword, n in self.snapshot.catalogue.keywords.keyword.value_counts().items():
             lineage = self.words.vocabulary.lineage(keyword)

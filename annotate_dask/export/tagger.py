@@ -1,4 +1,4 @@
-"""From a batch of described pictures to all that `tag` gives of them."""
+"""Make what `tag` outputs for described pictures: keywords, boxes, label maps and overlays."""
 
 from __future__ import annotations
 
@@ -15,18 +15,15 @@ from annotate_dask.annotators.base import Inputs, resize_labels
 from annotate_dask.annotators.trained import Prediction
 from annotate_dask.export.tag_outputs import PictureWriter, Tagged, TagOptions
 from annotate_dask.models.calibration.word_choice import Choice
-from annotate_dask.models.partial_labels import PRESENT
-from annotate_dask.models.regions.masks_and_boxes import Located
 from annotate_dask.numerics.arrays import Float64s, Pixels
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.model_version import Served
-from annotate_dask.snapshot.regions import boxes
+from annotate_dask.snapshot.predictor import LabelStates, Predictor
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_dask.snapshot.thresholds import thresholds
 
 
 class Answer(NamedTuple):
-    """`label_map` and `overlay` are the bytes of their files."""
+    """The output for one picture. `label_map` and `overlay` are the contents of their files."""
 
     keywords: list[str]
     scores: Float64s
@@ -35,38 +32,50 @@ class Answer(NamedTuple):
     boxes: list[dict[str, Any]] | None = None
 
     def written(self, image: str, writer: PictureWriter) -> Tagged:
+        """Write the label map and the overlay under an image's name, and return its result."""
         regions = writer.write(image, self.label_map, self.overlay)
         return Tagged(image, self.keywords, self.scores, regions, self.boxes)
 
 
 @dataclass(frozen=True)
 class Tagger:
-    """Small enough to pass to every task. A label map's value n stands for the nth of `classes`."""
+    """A predictor with the options of `tag`. It is small enough to send to every task.
 
-    model: Served
+    In the label maps that it makes, the value n stands for the nth of `classes`.
+    """
+
+    predictor: Predictor
     options: TagOptions
-    names: list[str]
     classes: list[str]
-    choice: Choice
-    thresholds: Float64s
 
     @classmethod
     def of(cls, snapshot: Snapshot, model: Served, options: TagOptions, precision: float) -> Tagger:
+        """Make a tagger. `precision` applies if the options do not limit the words."""
         choice = Choice(options.top, options.precision).or_precision(precision)
-        least = thresholds(Collection(snapshot), model, choice.precision)
-        names = snapshot.words(model).names
-        return cls(model, options, names, options.classes(names), choice, least)
+        predictor = Predictor.of(Collection(snapshot), model, choice)
+        return cls(predictor, options, options.classes(predictor.names))
+
+    @property
+    def model(self) -> Served:
+        return self.predictor.model
+
+    @property
+    def names(self) -> list[str]:
+        return self.predictor.names
 
     def answers(
         self,
         inputs: Inputs,
         prediction: Prediction,
         photo: Callable[[int], Pixels],
-        states: NDArray[np.int8] | None = None,
+        labels: LabelStates | None = None,
     ) -> Iterator[Answer]:
-        """`photo` gives a row's picture for an overlay. Regions also go by the `states`."""
+        """Yield the output for each picture. `photo` returns a row's pixels, for its overlay.
+
+        The keywords are the model's alone. People's `labels` only guide the regions and boxes.
+        """
         _, probabilities, order = prediction
-        chosen = self.choice.words(order, probabilities, self.thresholds)
+        chosen = self.predictor.choose_words(probabilities, order)
         answers = [
             Answer([self.names[word] for word in words], own[words])
             for words, own in zip(chosen, probabilities, strict=True)
@@ -74,26 +83,23 @@ class Tagger:
         if not self.options.locates:
             yield from answers
             return
-        known = self.model.for_regions(probabilities, self.thresholds, states)
-        for row, located in enumerate(self.model.locate(inputs, known)):
-            given = {
-                *chosen[row],
-                *(() if states is None else np.flatnonzero(states[row] == PRESENT)),
-            }
+        found = self.predictor.locate(inputs, probabilities, order, labels=labels)
+        for row, regions in enumerate(found):
+            label_map = regions.label_map
             yield answers[row]._replace(
-                label_map=self._label_map(located) if self.options.regions else None,
-                overlay=self._overlay(located, photo(row)) if self.options.overlays else None,
-                boxes=boxes(located, sorted(given), self.names) if self.options.boxes else None,
+                label_map=self._label_map(label_map) if self.options.regions else None,
+                overlay=self._overlay(label_map, photo(row)) if self.options.overlays else None,
+                boxes=[one.to_json() for one in regions.objects()] if self.options.boxes else None,
             )
 
-    def _label_map(self, located: Located) -> bytes:
+    def _label_map(self, label_map: NDArray[np.uint16]) -> bytes:
         if self.classes == self.names:
-            return drawing.label_map_png(located.labels, self.classes)
+            return drawing.label_map_png(label_map, self.classes)
         numbers = {word: number for number, word in enumerate(self.classes, start=1)}
         renumbered = np.array([0, *(numbers[name] for name in self.names)], np.int32)
-        return drawing.label_map_png(renumbered[located.labels], self.classes)
+        return drawing.label_map_png(renumbered[label_map], self.classes)
 
-    def _overlay(self, located: Located, rgb: Pixels) -> bytes:
-        small = resize_labels(located.labels, (rgb.shape[1], rgb.shape[0]))
+    def _overlay(self, label_map: NDArray[np.uint16], rgb: Pixels) -> bytes:
+        small = resize_labels(label_map, (rgb.shape[1], rgb.shape[0]))
         drawing.overlay(rgb, small, self.names).save(jpeg := io.BytesIO(), "JPEG", quality=90)
         return jpeg.getvalue()

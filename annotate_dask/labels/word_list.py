@@ -60,6 +60,12 @@ class WordList:
         return [n for n, word in enumerate(self.ids) if word in hidden or self.numbers[word] != n]
 
     @cached_property
+    def ignored(self) -> list[int]:
+        """The numbers of the words that the setting `ignore` has excluded since the training."""
+        words = enumerate(zip(self.ids, self.names, strict=True))
+        return [n for n, (word, name) in words if not self.vocabulary.lineage_today(word, name)]
+
+    @cached_property
     def most_parts(self) -> int:
         """No way of typing a word has more pieces."""
         texts = (

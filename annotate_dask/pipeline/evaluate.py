@@ -15,14 +15,14 @@ from annotate_dask.evaluation.results import Evaluation, ModelResult
 from annotate_dask.features.batch import Batch, places
 from annotate_dask.keywords import distinct, human_keywords, normalise
 from annotate_dask.labels.word_list import WordList
+from annotate_dask.models.calibration.word_choice import Choice
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.predictor import Predictor
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_dask.snapshot.thresholds import thresholds
 from annotate_dask.sources.datasets.masks import read_mask
 from annotate_dask.sources.listing import Entry
 
@@ -67,11 +67,11 @@ def evaluate(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Ev
     ]
     models = {model: snapshot.words(model) for model in map(snapshot.model, request.models)}
     collection, precision = Collection(snapshot), request.settings.precision
-    least = {model: thresholds(collection, model, precision) for model in models}
-    as_classes = {model: _as_classes(words, classes) for model, words in models.items()}
+    predictors = [Predictor.of(collection, model, Choice(precision=precision)) for model in models]
+    as_classes = [_as_classes(words, classes) for words in models.values()]
     with work.cluster.progress.stage("evaluate"):
         done = dict(
-            work.cluster.stream("evaluate", _evaluate, tasks, as_classes, least, len(classes))
+            work.cluster.stream("evaluate", _evaluate, tasks, predictors, as_classes, len(classes))
         )
 
     results, was_trained_on = [], np.zeros(len(files), bool)
@@ -90,7 +90,7 @@ def evaluate(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Ev
                 probabilities,
                 order,
                 counts,
-                least[model],
+                predictors[i],
                 _background(words, classes),
             )
         )
@@ -137,17 +137,18 @@ def _as_classes(words: WordList, classes: Sequence[str]) -> NDArray[np.uint16]:
 
 def _evaluate(
     task: _Task,
-    as_classes: dict[Served, NDArray[np.uint16]],
-    least: dict[Served, Float64s],
+    predictors: Sequence[Predictor],
+    as_classes: Sequence[NDArray[np.uint16]],
     n_classes: int,
 ) -> tuple[int, list[_Scored]]:
     inputs, scored = Inputs(task.batch), []
-    for model, as_class in as_classes.items():
-        _, probabilities, order = model.predict(inputs)
+    for predictor, as_class in zip(predictors, as_classes, strict=True):
+        _, probabilities, order = predictor.predict(inputs)
         counts = np.zeros((n_classes + 1,) * 2, np.int64)
-        if any(task.masks) and model.has_regions:
-            found = model.locate(inputs, model.for_regions(probabilities, least[model]))
-            for labels, url in zip((one.labels for one in found), task.masks, strict=True):
+        if any(task.masks) and predictor.model.has_regions:
+            # People's labels would give the answers away.
+            found = predictor.locate(inputs, probabilities, labels=None)
+            for labels, url in zip((one.label_map for one in found), task.masks, strict=True):
                 if url:
                     mask = read_mask(url, size=labels.shape[::-1], n_classes=n_classes)
                     counts += confusion(mask, as_class[labels], n_classes)

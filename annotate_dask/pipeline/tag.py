@@ -24,6 +24,7 @@ from annotate_dask.numerics.arrays import Pixels, rows_at_once
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.work import Work
+from annotate_dask.snapshot.predictor import people_labels
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.keys import picture_keys
 from annotate_storage.schema import Run
@@ -87,8 +88,8 @@ def tag(work: Work, request: Request, snapshot: Snapshot, scan: Scan, options: T
 
     indexes = request.policy.indexes and model == snapshot.default_model
     is_unscored, labels = ~model.scores.has(pictures.picture) & indexes, None
-    if options.locates and model.has_background:
-        labels = snapshot.labels().matrix(pictures.picture, snapshot.words(model).ids)
+    if options.locates:
+        labels = people_labels(snapshot.labels(), pictures.picture, snapshot.words(model))
 
     def task(rows: slice) -> _Task:
         return _Task(

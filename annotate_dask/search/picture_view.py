@@ -28,8 +28,8 @@ from annotate_dask.search.duplicates import Group, alike_files, as_groups
 from annotate_dask.search.explain import Precedent, precedents
 from annotate_dask.snapshot.collection import Collection, UnknownPicture
 from annotate_dask.snapshot.pictures import decode_for, unstored_batch
-from annotate_dask.snapshot.regions import boxes, spotlight
-from annotate_dask.snapshot.thresholds import thresholds
+from annotate_dask.snapshot.predictor import PictureRegions, Predictor, people_labels
+from annotate_dask.snapshot.regions import spotlight
 from annotate_storage.keys import KeyIndex, picture_keys
 
 LARGE_SIDE = 1600
@@ -138,11 +138,14 @@ class Viewer:
         return Facts(picture, file.image, file.url, *size, human, rejected, suggested, *details)
 
     def layout(self, picture: str) -> Layout:
+        """Return the masks and boxes of a picture's words, going by people's labels first."""
         model, inputs = self.snapshot.model(), self._inputs(picture)
         model.require_regions()
-        states = self.snapshot.labels().matrix([picture], self.snapshot.words(model).ids).states()
-        probabilities = expit(self.collection.log_odds(model, inputs.batch))[:, : states.shape[1]]
-        return self._layout(inputs, probabilities, states)
+        labels = people_labels(self.snapshot.labels(), [picture], self.snapshot.words(model))
+        probabilities = expit(self.collection.log_odds(model, inputs.batch))
+        predictor = Predictor.of(self.collection, model)
+        (regions,) = predictor.locate(inputs, probabilities, labels=labels.states())
+        return _layout(regions)
 
     def region(self, picture: str, word: str) -> bytes:
         """A PNG over the picture, as opaque at each pixel as the word is likely there."""
@@ -158,34 +161,22 @@ class Viewer:
         return precedents(self.snapshot, model, words.ids[words.find(word)], batch, limit)
 
     def guest(self, data: bytes) -> Guest:
+        """Tag an uploaded image file, by the model alone and without storing anything."""
         model = self.snapshot.model()
+        predictor = Predictor.of(self.collection, model)
         with unstored_batch(self.snapshot, decode_for(self.snapshot, data)) as batch:
             inputs = Inputs(batch)
-            probabilities = model.predict(inputs).probabilities
+            probabilities = predictor.predict(inputs).probabilities
             suggested = self._suggest(probabilities[0], but=set())
-            (place,), regions, layout = batch.places, {}, Layout({}, [])
+            (place,), heat_maps, layout = batch.places, {}, Layout({}, [])
             if model.has_regions:
-                words = self.snapshot.words(model)
-                known = model.for_regions(probabilities, thresholds(self.collection, model, None))
-                regions = {
-                    one.keyword: _png(model.heat_map(inputs, known, words.find(one.keyword)))
-                    for one in suggested
-                }
-                layout = self._layout(inputs, probabilities, None)
-        return Guest(_jpeg(data), place.width, place.height, suggested, regions, layout)
-
-    def _layout(
-        self, inputs: Inputs, probabilities: Float64s, states: NDArray[np.int8] | None
-    ) -> Layout:
-        model = self.snapshot.model()
-        names = self.snapshot.words(model).names
-        least = thresholds(self.collection, model, self.snapshot.settings.precision)[: len(names)]
-        known = model.for_regions(probabilities, least, states)
-        (located,) = model.locate(inputs, known)
-        given = located.among(np.flatnonzero(known[0] >= np.minimum(least, 1)))
-        step = -(-max(located.labels.shape) // MASK_SIDE)
-        masks = {names[w]: _png(located.labels[::step, ::step] == w + 1) for w in given}
-        return Layout(masks, boxes(located, given, names))
+                for one in suggested:
+                    word = self.snapshot.words(model).find(one.keyword)
+                    heat = predictor.heat_map(inputs, probabilities, word, labels=None)
+                    heat_maps[one.keyword] = _png(heat)
+                (regions,) = predictor.locate(inputs, probabilities, labels=None)
+                layout = _layout(regions)
+        return Guest(_jpeg(data), place.width, place.height, suggested, heat_maps, layout)
 
     @cached_property
     def _readable(self) -> KeyIndex:
@@ -208,7 +199,8 @@ class Viewer:
         """`probabilities` are of the model's words, and perhaps of those started since."""
         model = self.snapshot.default_model
         words, trained = self.collection.words_of(model), model.card.words if model else []
-        barred = {*words.retired, *(n for n, word in enumerate(trained) if word.failed)}
+        failed = (n for n, word in enumerate(trained) if word.failed)
+        barred = {*words.retired, *words.ignored, *failed}
         ranked = [
             n for n in np.argsort(-probabilities) if n not in barred and words.ids[n] not in but
         ]
@@ -220,6 +212,13 @@ class Viewer:
             for rank, number in enumerate(ranked[:MOST_SUGGESTIONS])
             if probabilities[number] >= LEAST_PROBABILITY or rank + len(but) < FEWEST_SUGGESTIONS
         ]
+
+
+def _layout(regions: PictureRegions) -> Layout:
+    step = -(-max(regions.label_map.shape) // MASK_SIDE)
+    small = regions.label_map[::step, ::step]
+    masks = {regions.names[w]: _png(small == w + 1) for w in regions.located.among(regions.words)}
+    return Layout(masks, [shape.to_json() for shape in regions.objects()])
 
 
 def _jpeg(data: bytes, turn: int | None = None) -> bytes:

@@ -22,13 +22,13 @@ from annotate_dask.io import files
 from annotate_dask.io.isolation import isolated
 from annotate_dask.labels.word_list import WordList
 from annotate_dask.models.calibration.word_choice import Choice
-from annotate_dask.models.regions.masks_and_boxes import Located
+from annotate_dask.models.partial_labels import DENIED, PRESENT
 from annotate_dask.models.regions.patch_grid import resize
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.pictures import PICTURES_AT_ONCE, decode_for, unstored_batch
-from annotate_dask.snapshot.regions import boxes, spotlight
+from annotate_dask.snapshot.predictor import PictureRegions, Predictor
+from annotate_dask.snapshot.regions import spotlight
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_dask.snapshot.thresholds import thresholds
 
 ImageLike = str | os.PathLike[str] | NDArray[Any] | Image.Image
 
@@ -47,25 +47,20 @@ class Regions:
     labels: NDArray[np.uint16] = field(repr=False)
     vocabulary: list[str] = field(repr=False)
     _photo: NDArray[np.uint8] = field(repr=False)
-    _words: WordList | None = field(default=None, repr=False)
-    _located: Located | None = field(default=None, repr=False)
-    _given: Sequence[int] | None = field(default=None, repr=False)
+    _words: WordList = field(repr=False)
+    _found: PictureRegions = field(repr=False)
 
     def mask(self, word: str) -> NDArray[np.bool_]:
         """The pixels of one word, (height, width)."""
-        return np.equal(self.labels, self._find(word) + 1)
+        return self._found.located.mask(self._words.find(word))
 
     def probabilities(self, word: str) -> NDArray[np.float32]:
         """That each pixel shows the word, (height, width). A model without any gives 0 and 1."""
-        return self._found.chances(self._find(word))
+        return self._found.located.chances(self._words.find(word))
 
     def boxes(self) -> pd.DataFrame:
         """One row for each separate object: `keyword`, `score`, `x`, `y`, `width` and `height`."""
-        given = range(len(self.vocabulary)) if self._given is None else self._given
-        rows = (
-            (b["keyword"], b["score"], *b["box"])
-            for b in boxes(self._found, given, self.vocabulary)
-        )
+        rows = ((shape.keyword, shape.score, *shape.box) for shape in self._found.objects())
         return pd.DataFrame(rows, columns=["keyword", "score", "x", "y", "width", "height"])
 
     def areas(self) -> pd.DataFrame:
@@ -80,13 +75,6 @@ class Regions:
         labels = resize_labels(self.labels, (width, height))
         return drawing.overlay(self._photo, labels, self.vocabulary)
 
-    @property
-    def _found(self) -> Located:
-        return self._located or Located(self.labels, np.ones(len(self.vocabulary)))
-
-    def _find(self, word: str) -> int:
-        return (self._words or WordList.plain(self.vocabulary)).find(word)
-
     def _repr_png_(self) -> bytes:
         self.to_image().save(file := io.BytesIO(), "PNG")
         return file.getvalue()
@@ -95,43 +83,44 @@ class Regions:
 def keywords_of(
     collection: Collection, images: Iterable[ImageLike], choice: Choice, model: str | None
 ) -> Iterator[tuple[int, str, float]]:
-    """Each image's number with each of its words, and that word's score."""
+    """Yield an image's number, a word and its probability, for each word suggested for it."""
     snapshot = collection.snapshot
-    served, choice = snapshot.model(model), choice.or_precision(snapshot.settings.precision)
-    names, least = snapshot.words(served).names, thresholds(collection, served, choice.precision)
+    predictor = Predictor.of(collection, snapshot.model(model), choice)
     for some in partition_all(PICTURES_AT_ONCE, enumerate(images)):
         with unstored_batch(snapshot, *(_read(snapshot, image)[1] for _, image in some)) as batch:
-            _, probabilities, order = served.predict(Inputs(batch))
-        chosen = choice.words(order, probabilities, least)
+            _, probabilities, order = predictor.predict(Inputs(batch))
+        chosen = predictor.choose_words(probabilities, order)
         for (number, _), words, own in zip(some, chosen, probabilities, strict=True):
-            yield from ((number, names[word], float(own[word])) for word in words)
+            yield from ((number, predictor.names[word], float(own[word])) for word in words)
 
 
 def regions_of(
     collection: Collection, image: ImageLike, model: str | None, keywords: Sequence[str] | None
 ) -> Regions:
-    """`keywords` are all that the picture has, if that is known."""
+    """Find the regions of one image. `keywords`, if given, are all the words that it has."""
     snapshot = collection.snapshot
     served = snapshot.model(model)
     served.require_regions()
     words, (data, picture) = snapshot.words(served), _read(snapshot, image)
-    least = thresholds(collection, served, snapshot.settings.precision)
+    predictor = Predictor.of(collection, served)
     with unstored_batch(snapshot, picture) as batch:
         inputs = Inputs(batch)
         if keywords is None:
-            known = served.for_regions(served.predict(inputs).probabilities, least)
-            given = np.flatnonzero(known[0] >= least[: len(words)]).tolist()
+            probabilities, labels = predictor.predict(inputs).probabilities, None
         else:
-            given = list(map(words.find, keywords))
-            known = np.isin(np.arange(len(words)), given)[None].astype(float)
-        (located,) = served.locate(inputs, known)
+            # These labels settle every word, so the model's own probabilities are not needed.
+            probabilities = np.zeros((1, len(words)))
+            labels = np.full(probabilities.shape, DENIED, np.int8)
+            labels[0, list(map(words.find, keywords))] = PRESENT
+        (found,) = predictor.locate(inputs, probabilities, labels=labels)
     photo = isolated(decode, data, drawing.OVERLAY_SIDE).rgb
-    return Regions(located.labels, words.names, photo, words, located, given)
+    return Regions(found.label_map, words.names, photo, words, found)
 
 
 def heat_of(
     collection: Collection, image: ImageLike, text: str, model: str | None
 ) -> NDArray[np.float32]:
+    """Return the heat map of a word, or of any text, at the size of the upright image."""
     snapshot = collection.snapshot
     served, picture = snapshot.model(model), _read(snapshot, image)[1]
     served.require_regions()

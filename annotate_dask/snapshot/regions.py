@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +12,10 @@ from annotate_dask.annotators.auto_regions import LocatingAnnotator
 from annotate_dask.annotators.base import Inputs
 from annotate_dask.features.registry import language_part
 from annotate_dask.models.auto.text_matches import BY_PICTURE, UNIT
-from annotate_dask.models.regions.masks_and_boxes import Located
+from annotate_dask.models.calibration.word_choice import Choice
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.model_version import Served
-from annotate_dask.snapshot.thresholds import thresholds
+from annotate_dask.snapshot.predictor import Predictor, people_labels
 
 
 class Spotlight(NamedTuple):
@@ -28,28 +27,16 @@ class Spotlight(NamedTuple):
     heat: NDArray[np.floating] | None
 
 
-def boxes(located: Located, words: Iterable[int], names: Sequence[str]) -> list[dict[str, Any]]:
-    """One for each separate object of the `words`, the surest first."""
-    found = [
-        (-part.score, word, part.box)
-        for word in located.among(words)
-        for part in located.parts(word)
-    ]
-    return [
-        {"keyword": names[w], "score": -doubt, "box": list(box)} for doubt, w, box in sorted(found)
-    ]
-
-
 def spotlight(collection: Collection, model: Served, inputs: Inputs, typed: str) -> Spotlight:
     snapshot, batch, trained = collection.snapshot, inputs.batch, collection.snapshot.words(model)
     words, probabilities = collection.words_of(model), expit(collection.log_odds(model, batch))
     if (number := words.number(typed)) is not None and number < len(trained):
         heat = None
         if model.has_regions:
-            states = snapshot.labels().matrix(batch.pictures, trained.ids).states()
-            least = thresholds(collection, model, None)
-            known = model.for_regions(probabilities[:, : len(trained)], least, states)
-            heat = model.heat_map(inputs, known, number)
+            labels = people_labels(snapshot.labels(), batch.pictures, trained).states()
+            # A heat map needs no thresholds, and those for a precision take time to work out.
+            predictor = Predictor.of(collection, model, Choice(top="all"))
+            heat = predictor.heat_map(inputs, probabilities, number, labels=labels)
         return Spotlight(
             words.ids[number], words.names[number], float(probabilities[0, number]), heat
         )

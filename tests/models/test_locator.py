@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from annotate_dask.labels.shapes import Box
 from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.models.regions.guided_filter import GuidedFilter
 from annotate_dask.models.regions.locator_training import N_PICTURES, _quota, fit_locator
@@ -99,9 +100,10 @@ def test_each_separate_object_gets_a_box_and_a_speck_none():
     maps[1, 5:25, 10:40], maps[1, 30:45, 60:80], maps[1, 48, 2] = 0.9, 0.6, 1
     maps[0] = 1 - maps[1]
     found = Located.of(maps, [3], np.full(4, 0.5), (50, 100))
-    parts = [(part.box, round(part.score, 2)) for part in found.parts(3)]
+    parts = [(Box.around(mask), round(found.confidence(3, mask), 2)) for mask in found.objects(3)]
     assert parts == [((10, 5, 30, 20), 0.45), ((60, 30, 20, 15), 0.3)]
-    assert (found.among(range(4)), found.whole(3).box) == ([3], (2, 5, 78, 44))
+    assert found.among(range(4)) == [3]
+    assert Box.around(found.mask(3)) == (2, 5, 78, 44)
     assert replace(found, maps={}).chances(3).sum() == 901
 
 

@@ -14,7 +14,6 @@ from annotate_dask.evaluation.report import charts
 from annotate_dask.evaluation.results import Evaluation, ModelResult, as_text
 from annotate_dask.io.output_folders import writing
 from annotate_dask.models.keyword_metrics import WORDS_PER_IMAGE, average_precision
-from annotate_dask.snapshot.model_version import Served
 
 EXAMPLES = 4
 # More classes than this make a confusion matrix unreadable, so it keeps the largest.
@@ -54,7 +53,7 @@ def write_report(evaluation: Evaluation, path: str) -> None:
 
 
 def _model(evaluation: Evaluation, result: ModelResult) -> dict[str, Any]:
-    annotator = Served(evaluation.batch.store, result.card.version).trained.annotator
+    annotator = result.predictor.model.trained.annotator
     return {
         "card": result.card,
         "words": _words(result),
@@ -126,13 +125,13 @@ def _answers(result: ModelResult, row: int) -> list[tuple[str, float, bool]]:
 
 def _pictures(evaluation: Evaluation, result: ModelResult, rows: np.ndarray) -> list[Image.Image]:
     batch = evaluation.batch[rows.tolist()]
-    model = Served(batch.store, result.card.version)
     previews = list(batch.previews())
-    if not model.has_regions:
+    if not result.predictor.model.has_regions:
         return [Image.fromarray(rgb) for rgb in previews]
     sizes = [(rgb.shape[1], rgb.shape[0]) for rgb in previews]
-    known = model.for_regions(result.probabilities[rows], result.thresholds)
-    maps = (located.labels for located in model.locate(Inputs(batch), known, sizes))
+    probabilities = result.probabilities[rows]
+    found = result.predictor.locate(Inputs(batch), probabilities, labels=None, sizes=sizes)
+    maps = (regions.label_map for regions in found)
     vocabulary = result.card.vocabulary
     return [
         drawing.overlay(rgb, labels, vocabulary) for rgb, labels in zip(previews, maps, strict=True)

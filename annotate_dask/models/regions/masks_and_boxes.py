@@ -1,10 +1,9 @@
-"""Where words are in one picture: from the chances of its patches to pixels and boxes."""
+"""Turn the word probabilities of a picture's patches into a label map, masks and objects."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,22 +17,15 @@ from annotate_dask.numerics.arrays import Float32s, Float64s, Pixels
 EDGE_RADIUS, EDGE_RIDGE = 1.0, 1e-3
 #: How much a pixel's colour says of its word, by that colour's share in each word's region.
 COLOUR_WEIGHT, COLOUR_LEVELS, COLOUR_PRIOR = 0.3, 8, 40
-#: A part is a speck under this share of its word's largest part, or of the picture.
+#: A connected part is no object if it is under these shares of its word's largest part, or of the
+#: picture.
 SMALLEST_PART, SMALLEST_OBJECT = 0.1, 0.0008
-
-
-class Part(NamedTuple):
-    """A word's region, or one separate object within it. `box` is x, y, width and height."""
-
-    word: int
-    score: float
-    box: tuple[int, ...]
-    mask: NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
 class Located:
-    """
+    """A region model's result for one picture.
+
     Attributes
     ----------
     labels : (height, width)
@@ -58,18 +50,18 @@ class Located:
         )
 
     def among(self, words: Iterable[int]) -> list[int]:
-        """Those that have a region."""
+        """Return those of the `words` that have a region."""
         areas = np.bincount(self.labels.ravel(), minlength=len(self.probabilities) + 1)[1:]
         return [int(word) for word in words if word < len(areas) and areas[word]]
 
     def chances(self, word: int) -> Float32s:
-        """(height, width)"""
+        """Return the probability that each pixel shows the word, (height, width)."""
         if word in self.maps:
             return resize(self.maps[word], self.labels.shape)
         return (self.labels == word + 1).astype(np.float32)
 
     def confidence(self, word: int, mask: NDArray[np.bool_]) -> float:
-        """That the picture has the word, times its mean chance within the mask."""
+        """Return the word's probability in the picture, times its mean within the mask."""
         if word not in self.maps:
             return float(self.probabilities[word])
         own = self.maps[word]
@@ -78,21 +70,17 @@ class Located:
         )
         return float(self.probabilities[word] * np.average(own, weights=weights + 1e-9))
 
-    def whole(self, word: int) -> Part:
-        mask = self.labels == word + 1
-        return Part(
-            word, self.confidence(word, mask), tuple(cv2.boundingRect(mask.view(np.uint8))), mask
-        )
+    def mask(self, word: int) -> NDArray[np.bool_]:
+        """Return the word's whole region."""
+        return np.equal(self.labels, word + 1)
 
-    def parts(self, word: int) -> Iterator[Part]:
-        """The largest first."""
-        mask = self.labels == word + 1
-        _, numbers, facts, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    def objects(self, word: int) -> Iterator[NDArray[np.bool_]]:
+        """Yield a mask for each connected part of the word's region, the largest first."""
+        _, numbers, facts, _ = cv2.connectedComponentsWithStats(self.mask(word).view(np.uint8))
         areas = facts[1:, cv2.CC_STAT_AREA]
-        least = max(SMALLEST_PART * areas.max(initial=0), SMALLEST_OBJECT * mask.size)
+        least = max(SMALLEST_PART * areas.max(initial=0), SMALLEST_OBJECT * numbers.size)
         for number in np.argsort(-areas, kind="stable")[: np.sum(areas >= least)] + 1:
-            own, (x, y, width, height) = numbers == number, facts[number, :4].tolist()
-            yield Part(word, self.confidence(word, own), (x, y, width, height), own)
+            yield numbers == number
 
 
 def on_edges(chances: Float32s, grid: tuple[int, int], preview: Pixels) -> Float32s:

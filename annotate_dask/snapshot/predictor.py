@@ -1,0 +1,216 @@
+"""Turn a model's probabilities into the words, regions, boxes and heat maps of pictures.
+
+`tag`, `evaluate`, `explain`, the exports, the web page and `Library` all go through `Predictor`,
+so the same probabilities and labels give the same result everywhere.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from annotate_dask.labels.shapes import Shape
+from annotate_dask.labels.table import LabelTable
+from annotate_dask.labels.word_list import WordList
+from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.partial_labels import ABSENT, DENIED, PRESENT, UNKNOWN, PartialLabels
+from annotate_dask.models.regions.masks_and_boxes import Located
+from annotate_dask.numerics.arrays import Float64s
+from annotate_dask.snapshot.collection import Collection
+from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.thresholds import thresholds
+
+if TYPE_CHECKING:
+    from annotate_dask.annotators.base import Inputs, RegionAnnotator, Size
+    from annotate_dask.annotators.trained import Prediction
+
+#: What people have said of each word in each picture, as `PartialLabels.states` returns it.
+LabelStates = NDArray[np.int8]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A model with the thresholds at which its words are suggested.
+
+    A predictor holds no pictures and no labels, so it is small enough to send to every Dask task.
+
+    The methods take `probabilities` of shape (n_pictures, n_words). They come from `predict`, or
+    from `Collection.log_odds` for callers that go by the stored scores, as search does.
+
+    The methods that find regions require the argument `labels`. Give the states of
+    `people_labels` to let people's keywords and answers overrule the model, or None to go by the
+    model alone.
+
+    Attributes
+    ----------
+    names : today's names of the words that the model was trained on. Only these have regions.
+    thresholds : the probability from which each word is suggested, or infinity for never. After
+        the model's own words come those that people have started since the training.
+    retired : the words that have been merged, ignored or made search-only since the training.
+    """
+
+    model: Served
+    names: list[str]
+    choice: Choice
+    thresholds: Float64s
+    retired: list[int]
+
+    @classmethod
+    def of(cls, collection: Collection, model: Served, choice: Choice | None = None) -> Predictor:
+        """Make a model's predictor. If `choice` sets no limit, the store's precision applies."""
+        snapshot, words = collection.snapshot, collection.words_of(model)
+        choice = (choice or Choice()).or_precision(snapshot.settings.precision)
+        retired = sorted({*words.retired, *words.ignored})
+        least = thresholds(collection, model, choice.precision)
+        least[retired] = np.inf
+        return cls(model, snapshot.words(model).names, choice, least, retired)
+
+    @property
+    def has_background(self) -> bool:
+        """Whether the model's regions may leave pixels without a word."""
+        return self._annotator.has_background
+
+    def predict(self, inputs: Inputs) -> Prediction:
+        """Run the model on described pictures."""
+        return self.model.predict(inputs)
+
+    def choose_words(
+        self, probabilities: Float64s, order: Float64s | None = None
+    ) -> list[NDArray[np.int64]]:
+        """Return the words to suggest for each picture, best first, by the model alone.
+
+        `order` is that of a `Prediction`. Without it, words are ranked by their probability.
+        """
+        order = probabilities if order is None else order
+        return self.choice.words(order, probabilities, self.thresholds)
+
+    def locate(
+        self,
+        inputs: Inputs,
+        probabilities: Float64s,
+        order: Float64s | None = None,
+        *,
+        labels: LabelStates | None,
+        sizes: Sequence[Size] = (),
+    ) -> Iterator[PictureRegions]:
+        """Find where the words are in each picture.
+
+        The regions have the size of the upright picture, unless `sizes` gives each picture another
+        width and height. Raises `InputError` if the model has no regions.
+        """
+        probabilities, states = self._of_trained_words(probabilities, labels)
+        sizes = sizes or [(place.width, place.height) for place in inputs.batch.places]
+        evidence = self._evidence(probabilities, states, self.thresholds[: len(self.names)])
+        found = self._annotator.locate(inputs, evidence, sizes)
+        chosen = self.choose_words(probabilities, order)
+        for located, suggested, said in zip(found, chosen, states, strict=True):
+            words = np.union1d(
+                suggested[said[suggested] != DENIED], np.flatnonzero(said == PRESENT)
+            )
+            yield PictureRegions(located, self.names, words.tolist())
+
+    def heat_map(
+        self, inputs: Inputs, probabilities: Float64s, word: int, *, labels: LabelStates | None
+    ) -> NDArray[np.floating]:
+        """Return how likely each pixel of the first picture's preview is to show a word.
+
+        The map assumes that the picture has the word. The picture's other words compete for its
+        pixels, whether or not they reach their thresholds.
+        """
+        probabilities, states = self._of_trained_words(probabilities, labels)
+        evidence = self._evidence(probabilities, states, np.zeros(len(self.names)))
+        return self._annotator.heat_map(inputs, evidence, word)
+
+    @property
+    def _annotator(self) -> RegionAnnotator:
+        self.model.require_regions()
+        return cast("RegionAnnotator", self.model.trained.annotator)
+
+    def _of_trained_words(
+        self, probabilities: Float64s, labels: LabelStates | None
+    ) -> tuple[Float64s, LabelStates]:
+        """Drop the columns of words that were started after the training."""
+        states = np.full(probabilities.shape, UNKNOWN, np.int8) if labels is None else labels
+        return probabilities[:, : len(self.names)], states[:, : len(self.names)]
+
+    def _evidence(self, probabilities: Float64s, states: LabelStates, least: Float64s) -> Float64s:
+        """Return the probabilities that the region model works from.
+
+        A word that people gave is certain, and one that they denied is ruled out.
+        """
+        is_given, is_retired = states == PRESENT, np.isin(np.arange(len(least)), self.retired)
+        evidence = np.select([is_given, (states == DENIED) | is_retired], [1, 0], probabilities)
+        if not self.has_background:
+            return evidence
+        # With a background to fall back on, also rule out what a complete keyword list omits and
+        # what is never suggested, and draw nothing in a picture that gets no word at all.
+        evidence[(states == ABSENT) | (np.isinf(least) & ~is_given)] = 0
+        return evidence * (is_given | (evidence >= least)).any(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class PictureRegions:
+    """Where the words are in one picture.
+
+    Attributes
+    ----------
+    names : the model's vocabulary.
+    words : the picture's words: those that people gave it, and the suggestions that nobody denied.
+        Only these get shapes by default. The label map may also show a word that fell a little
+        short of its threshold.
+    """
+
+    located: Located
+    names: Sequence[str]
+    words: Sequence[int]
+
+    @property
+    def label_map(self) -> NDArray[np.uint16]:
+        """(height, width), with n for the word `names[n - 1]` and 0 for the background."""
+        return self.located.labels
+
+    def shapes(
+        self, words: Iterable[int] | None = None, *, by_object: bool = False
+    ) -> Iterator[Shape]:
+        """Yield a shape for each word that has a region, or for each separate object of it."""
+        located = self.located
+        for word in located.among(self.words if words is None else words):
+            for mask in located.objects(word) if by_object else [located.mask(word)]:
+                yield Shape.from_mask(word, self.names[word], located.confidence(word, mask), mask)
+
+    def objects(self) -> list[Shape]:
+        """Return the separate objects of the picture's words, the most confident first."""
+        return sorted(self.shapes(by_object=True), key=lambda s: (-s.score, s.word, s.box))
+
+
+def people_labels(table: LabelTable, pictures: Sequence[str], words: WordList) -> PartialLabels:
+    """Return what people have said of the `words` in distinct `pictures`, for a `Predictor`.
+
+    Denying a word denies all words under it. Of several words that have been merged, only the one
+    that remains counts as given, so that they do not divide a region between them.
+    """
+    n_words = len(words)
+    lineages = [
+        {word, *words.vocabulary.lineage(name)}
+        for word, name in zip(words.ids, words.names, strict=True)
+    ]
+    ids = [*words.ids, *sorted(set(chain.from_iterable(lineages)).difference(words.ids))]
+    column_of = {word: column for column, word in enumerate(ids)}
+    ancestors = [column_of[word] for lineage in lineages for word in lineage]
+    descendants = np.repeat(np.arange(n_words), list(map(len, lineages)))
+    inherits = sparse.csr_array(
+        (np.ones(len(ancestors), np.float32), (ancestors, descendants)), (len(ids), n_words)
+    )
+    remaining = list(words.numbers.values())
+    remains = sparse.csr_array(
+        (np.ones(len(remaining), np.float32), (remaining, remaining)), (len(ids), n_words)
+    )
+    said = table.matrix(pictures, ids)
+    denied = (said.denied @ inherits).sign()
+    return PartialLabels(said.present @ remains, denied, said.kinds, said.silences[:, :n_words])
