@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from annotate_dask.annotators.auto_regions import LocatingAnnotator, fit_regions, patches_of
+from annotate_dask.annotators.auto_regions import LocatingAnnotator, fit_regions
 from annotate_dask.annotators.base import (
     Annotator,
     Fitted,
     Inputs,
     RegionAnnotator,
     SegmentAnnotator,
-    Size,
 )
 from annotate_dask.annotators.papers.propagation import fit_segprop, fit_tagprop
 from annotate_dask.annotators.training import Training
-from annotate_dask.annotators.voted_ridge import VotedRidge
 from annotate_dask.features.batch import Batch
 from annotate_dask.models.auto.keyword_ridge import KeywordRidge, fit_keyword_ridge
 from annotate_dask.models.auto.word_order import word_order
 from annotate_dask.models.calibration.probabilities import Calibration
-from annotate_dask.models.patch_softmax import RegionMapper
 from annotate_dask.models.regions.locator import Locator
-from annotate_dask.models.regions.masks_and_boxes import Located
 from annotate_dask.neighbours.projection import Projection
 from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.numerics.sharded import Sharded
@@ -36,8 +31,10 @@ IMAGES_FOR_SEGPROP = 5000
 
 
 @dataclass(frozen=True)
-class _Auto(Annotator):
-    blend: KeywordRidge | VotedRidge
+class RidgeAuto(Annotator):
+    """What all forms of `auto` share: a kernel ridge regression that scores whole images."""
+
+    blend: KeywordRidge
 
     def word_order(
         self, log_scores: Float64s, probabilities: Float64s, calibration: Calibration
@@ -49,8 +46,8 @@ class _Auto(Annotator):
 
 
 @dataclass(frozen=True)
-class PatchAuto(_Auto, LocatingAnnotator, kind="locating-auto"):
-    """With patch tokens: the ridge for keywords, and regions on a background."""
+class PatchAuto(RidgeAuto, LocatingAnnotator, kind="locating-auto"):
+    """`auto` on a network's patch tokens: the ridge gives keywords, and the locator regions."""
 
     locator: Locator
 
@@ -59,29 +56,12 @@ class PatchAuto(_Auto, LocatingAnnotator, kind="locating-auto"):
 
 
 @dataclass(frozen=True)
-class FirstPatchAuto(_Auto, RegionAnnotator, kind="patch-auto"):
-    """That of format 1."""
+class SegmentAuto(RidgeAuto, SegmentAnnotator, kind="segment-auto"):
+    """`auto` on features without patch tokens.
 
-    mapper: RegionMapper
-
-    def log_scores(self, inputs: Inputs) -> Float64s:
-        return self.blend.log_scores(image_vectors(inputs.batch))
-
-    def locate(
-        self, inputs: Inputs, probabilities: Float64s, sizes: Sequence[Size]
-    ) -> Iterator[Located]:
-        pictures = patches_of(inputs.batch), inputs.batch.previews(), probabilities
-        shapes = (size[::-1] for size in sizes)
-        return map(Located, map(self.mapper.label_map, *pictures, shapes), probabilities)
-
-    def heat_map(self, inputs: Inputs, probabilities: Float64s, word: int) -> NDArray[np.floating]:
-        (patches,), (preview,) = patches_of(inputs.batch[[0]]), inputs.batch[[0]].previews()
-        return self.mapper.word_map(patches, preview, probabilities[0], word)
-
-
-@dataclass(frozen=True)
-class SegmentAuto(_Auto, SegmentAnnotator, kind="segment-auto"):
-    """Without them: the geometric mean of the ridge and TagProp, and its product with SegProp."""
+    An image's score is the geometric mean of the ridge's and TagProp's. A segment's is the
+    product of that and SegProp's.
+    """
 
     projection: Projection
     tagprop: Annotator

@@ -11,8 +11,8 @@ from annotate_dask.annotators import registry
 from annotate_dask.annotators.base import Annotator, Inputs
 from annotate_dask.annotators.taught_words import Lessons
 from annotate_dask.cluster.cache import kept
+from annotate_dask.migrations.model_trees import todays_tree
 from annotate_dask.models.calibration.probabilities import Calibration
-from annotate_dask.neighbours.projection import Projection
 from annotate_dask.numerics.arrays import Float64s
 from annotate_storage import Store, persistence
 from annotate_storage.versions import model_record
@@ -28,11 +28,10 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainedModel:
-    """A model of format 1 also has the `projection` by which similar images were found."""
+    """An annotator, the calibration of its scores, and the corrections from people's answers."""
 
     annotator: Annotator
     calibration: Calibration
-    projection: Projection | None = None
     lessons: Lessons | None = None
 
     def log_odds(self, inputs: Inputs) -> Float64s:
@@ -52,5 +51,7 @@ class TrainedModel:
 
 @kept
 def load_model(store: Store, version: str) -> TrainedModel:
+    """Load a model version. Each process keeps those that it has used lately."""
     registry.import_models()
-    return persistence.load(model_record(store, version), TrainedModel)
+    record = model_record(store, version)
+    return persistence.load(record, TrainedModel, todays_tree(record))

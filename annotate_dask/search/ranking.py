@@ -62,8 +62,10 @@ class Ranking:
         if not self.query.clauses and likeness is None:
             raise InputError("the query is empty: give a word, or a picture with --like")
         has_filter = any(isinstance(subject, Filter) for subject in self.query.subjects)
-        if has_filter and collection.snapshot.manifest.format == 1:
-            self.query.hints.append("This store gets dates, ratings and captions at its next run.")
+        if has_filter and collection.snapshot.manifest.is_outdated:
+            from annotate_storage.migrations.manifests import hints_on_filters
+
+            self.query.hints.extend(hints_on_filters(collection.snapshot.manifest))
 
         n_files, n_wanted = len(collection.files), 0
         log_scores, self._doubts = np.zeros(n_files), np.zeros(n_files, np.float32)

@@ -70,7 +70,7 @@ class Collection:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot, name = snapshot, snapshot.manifest.index
-        self.index = Index(snapshot.store, name) if name else None
+        self.index = Index.open(snapshot.store, name) if name else None
         self.model = snapshot.version(self.index.version) if self.index else None
         standings: LRUCache[Any, Standing] = LRUCache(CACHE_BYTES, lambda s: s.log_odds.nbytes)
         self._standings = cached(standings, lock=threading.Lock())(self._standing)
@@ -84,8 +84,6 @@ class Collection:
     @cached_property
     def files(self) -> pa.Table:
         """Their `image`, `url` and `picture`."""
-        if self.index and self.index.is_of_format_1:
-            return self.index.files
         return self._rows.select(["image", "url", "picture"])
 
     @cached_property
@@ -103,10 +101,7 @@ class Collection:
 
     @cached_property
     def details(self) -> FileDetails:
-        table = self._rows
-        if self.index and self.index.is_of_format_1:
-            table = table.take(pc.index_in(self.files["url"], table["url"].combine_chunks()))
-        return FileDetails(table)
+        return FileDetails(self._rows)
 
     @cached_property
     def language(self) -> Language | None:
@@ -213,7 +208,7 @@ class Collection:
         """Of the table `schema.FILES`."""
         catalogue = self.snapshot.catalogue
         files = catalogue.readable
-        if not self.index or self.index.is_of_format_1:
+        if not self.index:
             return as_table(catalogue.distinct).combine_chunks()
         files = catalogue.distinct if files.indexed.all() else once_each(files[files.indexed])
         return as_table(where(files, self.index.rows_of(files.picture) >= 0)).combine_chunks()
@@ -223,11 +218,9 @@ class Collection:
         return KeyIndex(self.keys)
 
     @cached_property
-    def _rows_in_index(self) -> NDArray[np.intp] | slice:
+    def _rows_in_index(self) -> NDArray[np.intp]:
         assert self.index
-        return (
-            slice(None) if self.index.is_of_format_1 else self.index.rows_of(self.files["picture"])
-        )
+        return self.index.rows_of(self.files["picture"])
 
     def _trained(self, number: int) -> Float32s:
         assert self.index

@@ -22,7 +22,6 @@ from annotate_storage import Store
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
 from annotate_storage.lock import reading
-from annotate_storage.old_passwords import catalogue_without_passwords
 from annotate_storage.records import content_name
 from annotate_storage.schema import Manifest
 
@@ -41,9 +40,7 @@ class Snapshot:
         self, store: Store, manifest: Manifest | None = None, catalogue: Catalogue | None = None
     ) -> None:
         self.store, self.manifest = store, manifest or store.manifest()
-        self.catalogue = catalogue or catalogue_without_passwords(
-            Catalogue(store, self.manifest.catalogue), self.manifest
-        )
+        self.catalogue = catalogue or Catalogue.of(store, self.manifest)
         self.version = cache(partial(Served, store))
         self._words = lru_cache(4)(lambda model, words: WordList.of(model and model.card, words))
 
@@ -84,7 +81,7 @@ class Snapshot:
 
     @cached_property
     def sources(self) -> Register:
-        return Register.of(self.manifest, self.catalogue)
+        return Register(self.manifest.sources)
 
     def labels(self) -> LabelTable:
         return self._labels.under(*self._journals())
@@ -137,7 +134,7 @@ class Snapshot:
 
     @cached_property
     def vector_index(self) -> VectorIndex | None:
-        """A store of format 1 has none until its next run."""
+        """The stored vectors of the pictures, or None if no run has written any."""
         name = self.manifest.likeness and self.manifest.vectors
         return VectorIndex(self.store, name) if name else None
 

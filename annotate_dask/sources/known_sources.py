@@ -5,19 +5,12 @@ from __future__ import annotations
 from annotate_dask.errors import InputError
 from annotate_dask.io.files import printable, to_path
 from annotate_dask.sources.listing import source_location
-from annotate_storage.catalogue import Catalogue
 from annotate_storage.passwords import split_password
-from annotate_storage.schema import Manifest, SourceFacts
+from annotate_storage.schema import SourceFacts
 
 
 class Register(dict[str, SourceFacts]):
     """By id, which is where the source first was."""
-
-    @classmethod
-    def of(cls, manifest: Manifest, catalogue: Catalogue) -> Register:
-        # A manifest of format 1 leaves out those that were only tagged.
-        unnamed = sorted(set(catalogue.files.source.unique()) - manifest.sources.keys())
-        return cls(manifest.sources | {one: SourceFacts(location=one) for one in unnamed})
 
     @property
     def locations(self) -> list[str]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 from typing import Any, TypeAlias
@@ -20,8 +20,17 @@ from numpy.typing import NDArray
 
 from annotate_storage import shards
 from annotate_storage.keys import KeyIndex, Keys, picture_keys
-from annotate_storage.schema import FILES, FROM_REVIEW, GIVEN, KEYWORD_FILES, LISTS, PICTURES, WORDS
-from annotate_storage.store import Store, to_parquet
+from annotate_storage.schema import (
+    FILES,
+    FROM_REVIEW,
+    GIVEN,
+    KEYWORD_FILES,
+    LISTS,
+    PICTURES,
+    WORDS,
+    Manifest,
+)
+from annotate_storage.store import Damaged, Store, to_parquet
 from annotate_storage.tables import among, as_frame, as_table, each_of, frame, joined, where
 
 FOLDER = "catalogue"
@@ -30,7 +39,7 @@ PARTS = f"{FOLDER}/parts"
 FEWEST_ROWS = 8192
 #: The tables in which each row belongs to one source.
 BY_SOURCE = {"files": FILES, "given": GIVEN, "keyword_files": KEYWORD_FILES}
-_TABLES = {**BY_SOURCE, "pictures": PICTURES, "words": WORDS}
+TABLES = {**BY_SOURCE, "pictures": PICTURES, "words": WORDS}
 
 #: A table in memory, or the names of its parts.
 _Table: TypeAlias = pd.DataFrame | list[str]
@@ -44,6 +53,16 @@ class Catalogue:
     def __init__(self, store: Store, version: str | None, **tables: _Table) -> None:
         self._store, self._version, self._changed = store, version, tables
         self._read: dict[str, pd.DataFrame] = {}
+
+    @classmethod
+    def of(cls, store: Store, manifest: Manifest) -> Catalogue:
+        """Open the catalogue that a manifest names."""
+        catalogue = cls(store, manifest.catalogue)
+        if manifest.is_outdated:
+            from annotate_storage.migrations.stored_passwords import catalogue_without_passwords
+
+            return catalogue_without_passwords(catalogue)
+        return catalogue
 
     @property
     def files(self) -> pd.DataFrame:
@@ -169,14 +188,15 @@ class Catalogue:
     def write(self, version: str) -> None:
         parts = {
             name: held if isinstance(held, list) else self._write_parts(name, [as_table(held)])
-            for name, held in zip(_TABLES, map(self._held, _TABLES), strict=True)
+            for name, held in zip(TABLES, map(self._held, TABLES), strict=True)
         }
         self._store.write_json(f"{FOLDER}/{version}/parts.json", parts)
 
     @property
     def stored_parts(self) -> set[str]:
         """The files in `PARTS` that its version lists."""
-        return {part for name in _TABLES for part in (self._listing or {}).get(name, ())}
+        listed = (self._listing[name] for name in TABLES)
+        return {part for parts in listed if isinstance(parts, list) for part in parts}
 
     @cached_property
     def _places(self) -> pd.DataFrame:
@@ -186,13 +206,18 @@ class Catalogue:
         return numbers.assign(key=picture_keys(pictures.picture))
 
     @cached_property
-    def _listing(self) -> dict[str, list[str]] | None:
-        """None for format 1, which had a file for each table."""
+    def _listing(self) -> Mapping[str, list[str] | Callable[[], pd.DataFrame]]:
+        """For each stored table, the names of its parts, or a function that reads all of it."""
         if not self._version:
-            return {name: [] for name in _TABLES}
-        if self._store.exists(f"{FOLDER}/{self._version}/listed.parquet"):
-            return None
-        return dict(self._store.read_json(f"{FOLDER}/{self._version}/parts.json"))
+            return {name: [] for name in TABLES}
+        try:
+            return dict(self._store.read_json(f"{FOLDER}/{self._version}/parts.json"))
+        except Damaged:
+            from annotate_storage.migrations.catalogues import table_readers
+
+            if readers := table_readers(self._store, self._version):
+                return readers
+            raise
 
     def _rows_by_shard(self, keys: Keys) -> NDArray[np.intp]:
         # A run fills its shards in order of picture. Taking the shards in that order too makes the
@@ -209,11 +234,12 @@ class Catalogue:
     def _held(self, name: str) -> _Table:
         if name in self._changed:
             return self._changed[name]
-        return self._of_format_1(name) if self._listing is None else self._listing[name]
+        stored = self._listing[name]
+        return stored if isinstance(stored, list) else stored()
 
     def _load(self, name: str) -> pd.DataFrame:
         held = self._held(name)
-        return as_frame(_TABLES[name], self._parts(held)) if isinstance(held, list) else held
+        return as_frame(TABLES[name], self._parts(held)) if isinstance(held, list) else held
 
     def _rows(self, name: str, column: str, choose: _Choice) -> pd.DataFrame:
         """A table that is not in memory is gone through part by part."""
@@ -223,21 +249,14 @@ class Catalogue:
         parts = (
             part.filter(np.asarray(choose(part[column].to_pandas()))) for part in self._parts(held)
         )
-        return as_frame(_TABLES[name], parts)
+        return as_frame(TABLES[name], parts)
 
     def _parts(self, names: list[str]) -> Iterator[pa.Table]:
         return (self._store.read_table(f"{PARTS}/{name}") for name in names)
 
-    def _of_format_1(self, name: str) -> pd.DataFrame:
-        """It had no table of words, and other columns."""
-        parts = [_TABLES[name].empty_table()]
-        if name != "words":
-            parts.append(self._store.read_table(f"{FOLDER}/{self._version}/{name}.parquet"))
-        return as_frame(_TABLES[name], [pa.concat_tables(parts, promote_options="default")])
-
     def _write_parts(self, name: str, tables: Iterable[pa.Table]) -> list[str]:
         present, names = set(self._store.children(PARTS)), []
-        for part in _in_parts(_TABLES[name], tables):
+        for part in _in_parts(TABLES[name], tables):
             data = to_parquet(part)
             names.append(f"{name}-{hashlib.sha256(data).hexdigest()[:20]}.parquet")
             if names[-1] not in present:

@@ -14,12 +14,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from annotate_storage.old_passwords import index_files_without_passwords
 from annotate_storage.parts import InParts
 from annotate_storage.records import Record
 from annotate_storage.schema import INDEX_WORDS
 from annotate_storage.scores import Scores
-from annotate_storage.store import Damaged
+from annotate_storage.store import Damaged, Store
 from annotate_storage.tables import rows_of, table_of
 from annotate_storage.thinning import LARGEST_LOG_ODDS, is_thinned, kept_per_picture
 from annotate_storage.versions import read_card
@@ -41,35 +40,30 @@ class Index(InParts):
 
     folder = FOLDER
 
+    @staticmethod
+    def open(store: Store, name: str) -> Index:
+        """Open a complete index for searching."""
+        index = Index(store, name)
+        if "parts" in index.record.facts:
+            return index
+        from annotate_storage.migrations.indexes import BlockIndex
+
+        return BlockIndex(store, name)
+
     @property
     def version(self) -> str:
-        """Of the model that gave the scores."""
+        """The version of the model that gave the scores."""
         return str(self.record.facts["model"])
 
-    @property
-    def is_of_format_1(self) -> bool:
-        """That has a row for each of its own `files`, in blocks."""
-        return "blocks" in self.record.facts
-
-    @cached_property
-    def files(self) -> pa.Table:
-        stored = self.store.read_table(f"{self.record.path}/files.parquet")
-        return index_files_without_passwords(stored).combine_chunks()
-
     def verify(self) -> None:
-        """Read all of it, so that any damage is raised. A run replaces one of format 1 anyway."""
+        """Read all of its parts, so that any damage is raised."""
         for name in self.keys:
             for word in range(0, self._n_words, _group_size(self._n_words)):
                 self._read_word(name, word)
 
     def word(self, number: int) -> NDArray[np.float32]:
-        """One word's log-odds, numbered through the parts."""
-        if not self.is_of_format_1:
-            return np.concatenate([self._read_word(name, number) for name in self.parts])
-        blocks = range(self.record.facts["blocks"])
-        paths = (f"{self.record.path}/log_odds-{block}.parquet" for block in blocks)
-        log_odds = np.concatenate([self._read_group(path, number)[0] for path in paths])
-        return log_odds - 200 * np.rint(log_odds / 200)  # It added ±200 for people's labels.
+        """Read one word's log-odds of all pictures. `rows_of` says which row is whose."""
+        return np.concatenate([self._read_word(name, number) for name in self.parts])
 
     @cached_property
     def _n_words(self) -> int:

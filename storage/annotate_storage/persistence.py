@@ -30,13 +30,15 @@ class Kinded:
 
 
 def save(record: Record, value: Any, **facts: Any) -> None:
+    """Write a dataclass as a tree of named fields in the record, with arrays as its leaves."""
     arrays: dict[str, NDArray[Any]] = {}
     tree = _encode(value, "value", arrays)
     record.write(arrays, {"tree": tree, **facts})
 
 
-def load(record: Record, expected: type[T]) -> T:
-    return typing.cast(T, _decode(record.facts["tree"], expected, record))
+def load(record: Record, expected: type[T], tree: Any = None) -> T:
+    """Rebuild what `save` wrote. A `tree` that is given stands in for the record's own."""
+    return typing.cast(T, _decode(tree or record.facts["tree"], expected, record))
 
 
 def _encode(value: Any, name: str, arrays: dict[str, NDArray[Any]]) -> Any:

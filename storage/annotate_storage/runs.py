@@ -9,7 +9,7 @@ from itertools import groupby
 
 from pydantic import ValidationError
 
-from annotate_storage.old_passwords import run_without_passwords
+from annotate_storage.passwords import hide_passwords, in_json
 from annotate_storage.schema import Run
 from annotate_storage.store import Damaged, Store
 
@@ -22,16 +22,19 @@ def write_run(store: Store, run: Run) -> None:
 
 
 def read_run(store: Store, run_id: str) -> Run:
-    """A record that cannot be read comes back as a run whose `error` says so."""
+    """Read a run's record, with any password in it hidden.
+
+    A record that cannot be read comes back as a run whose `error` says so.
+    """
     path = f"{FOLDER}/{run_id}.json"
     try:
-        return Run.model_validate(run_without_passwords(store.read_json(path)))
+        return Run.model_validate(in_json(store.read_json(path), hide_passwords))
     except (Damaged, ValidationError):
         return run_known_by_id(run_id, "unknown", f"its record, {store.url(path)}, is damaged")
 
 
 def latest_runs(store: Store) -> Iterator[Run]:
-    """The latest first."""
+    """Read the records of all runs, the latest first."""
     names = (name.removesuffix(".json") for name in reversed(store.children(FOLDER)))
     # Ids tell the time only to the second.
     for _, own in groupby(names, key=lambda name: name.rpartition("-")[0]):

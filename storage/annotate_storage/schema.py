@@ -51,7 +51,7 @@ class Manifest(BaseModel):
     feature_set: str | None = None
     features: str = ""
     # It lacks language only because the weights were out of reach, so each run tries to add it.
-    # Formats 1 and 2 did not record this.
+    # It is None until a command that learns has recorded it.
     awaits_language: bool | None = None
     likeness: str | None = None
     vectors: str | None = None
@@ -69,6 +69,11 @@ class Manifest(BaseModel):
     expects_loss: bool = False
     # It is an exported model, which has no pictures and never changes.
     is_model: bool = False
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it was read through `migrations`, and has yet to be stored in today's format."""
+        return self.format < FORMAT
 
     @property
     def default_model(self) -> str | None:

@@ -135,7 +135,7 @@ class Scores:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)[self._order]
 
     def thinned(self) -> Thinned:
-        """The log-odds of a large vocabulary. Format 1 kept them all."""
+        """Read only the log-odds that are worth keeping of a large vocabulary."""
         parts = []
         for record, rows in self._records():
             if "log_odds_floors" in record.facts["arrays"]:

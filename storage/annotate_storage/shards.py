@@ -100,11 +100,8 @@ class Shard:
         return ColumnRecord(self.store, f"{DESCRIPTORS}/{features}/{self.name}")
 
     def descriptors(self, features: str) -> ColumnRecord:
-        """A shard of format 1 holds some itself, and its models do not name their `features`."""
-        own = self.base.facts.get("features")
-        if own and features in (own, ""):
-            return self.base
-        return self.new_descriptors(features or self.base.facts["descriptors"])
+        """The record that holds one feature set's descriptors of this shard."""
+        return self.base if features == self._features_within else self.new_descriptors(features)
 
     def lacks(self, features: str) -> str:
         """Those of the `features`, joined by +, of which it has no descriptors."""
@@ -113,9 +110,9 @@ class Shard:
         )
 
     def is_usable(self, features: str) -> bool:
-        """Whether it is complete, and not one of format 1 with other features."""
+        """Whether it is complete, and a store with these `features` may take it in."""
         usable = (None, *features.split("+"))
-        return self.base.is_complete() and self.base.facts.get("features") in usable
+        return self.base.is_complete() and self._features_within in usable
 
     def mark_as_erased(self) -> None:
         """Tell it from a shard that an interrupted run has left, once no catalogue lists it."""
@@ -128,6 +125,12 @@ class Shard:
     def catalogue_rows(self) -> list[tuple[Any, ...]]:
         """This shard's rows of the table `schema.PICTURES`."""
         return [(one.picture, self.name, i, *one[1:], None) for i, one in enumerate(self.pictures)]
+
+    @cached_property
+    def _features_within(self) -> str | None:
+        from annotate_storage.migrations.shards import features_within
+
+        return features_within(self.base)
 
 
 def remove_shards(store: Store, prefix: str) -> None:

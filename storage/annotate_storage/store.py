@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
-from annotate_storage import checksums, old_passwords
+from annotate_storage import checksums
 from annotate_storage.disk import patiently, rename, sync_file
 from annotate_storage.filesystems import filesystem_of, is_on_a_server
 from annotate_storage.passwords import hide_passwords
@@ -210,12 +210,18 @@ class Store:
                 f"the store {self.location} has format {found}, but this annotate-dask reads "
                 f"formats up to {FORMAT}: upgrade annotate-dask"
             )
-        manifest = Manifest.model_validate(_from_format_1(stored) if found == 1 else stored)
-        return old_passwords.manifest_without_passwords(manifest)
+        if found < FORMAT:
+            from annotate_storage.migrations.manifests import read_manifest
+
+            return read_manifest(self, stored)
+        return Manifest.model_validate(stored)
 
     def publish(self, manifest: Manifest) -> Manifest:
-        """Move the pointer. All that `manifest` names must have been written."""
-        old_passwords.erase_passwords_from_runs(self, manifest)
+        """Put `manifest` in service, in today's format. All that it names must be written."""
+        if manifest.is_outdated:
+            from annotate_storage.migrations.manifests import prepare_upgrade
+
+            prepare_upgrade(self)
         replaced = (
             [Publication(**dict(old := self.manifest())), *old.earlier]
             if self.exists(MANIFEST)
@@ -227,13 +233,3 @@ class Store:
         )
         self.write_json(MANIFEST, manifest.model_dump(mode="json"), indent=2)
         return manifest
-
-
-def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """Its sidecars knew a store by its features, and its tables a source by its location."""
-    sources = {
-        location: {"location": location, "settings": settings, "learned": True}
-        for location, settings in stored.get("source_settings", {}).items()
-    }
-    features = stored.get("features")
-    return stored | {"id": features, "features": features or "", "sources": sources}

@@ -5,7 +5,6 @@ import stat
 import sys
 from functools import partial
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from distributed import LocalCluster
@@ -21,7 +20,6 @@ from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.listing import read_source, source_location
 from annotate_storage import Store, StoreError
 from annotate_storage.catalogue import BY_SOURCE, Catalogue
-from annotate_storage.index import Index
 from annotate_storage.schema import MANIFEST
 from file_servers import PASSWORD
 
@@ -206,11 +204,3 @@ def test_an_older_store_loses_its_password(ftp, home, tmp_path, also_without_pas
     assert list(after.manifest.sources) == [ftp.url("photos")]
     clean.clean(after.store, 3)
     assert files_with_password(store) == []
-
-
-def test_an_index_of_format_1_does_not_show_its_passwords(ftp, tmp_path):
-    index, url = Index(Store.at(tmp_path / "store"), "old"), ftp.url("photos/a.jpg", PASSWORD)
-    stored = pa.table({"image": [url, "b.jpg"], "url": [url, "/b.jpg"]})
-    index.store.write_table(f"{index.record.path}/files.parquet", stored)
-    url = ftp.url("photos/a.jpg")
-    assert index.files.to_pydict() == {"image": [url, "b.jpg"], "url": [url, "/b.jpg"]}

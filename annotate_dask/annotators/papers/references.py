@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from annotate_dask.cluster.cache import kept
 from annotate_dask.features.base import Level
 from annotate_dask.features.batch import Batch, Place, UnreadDescriptors
+from annotate_dask.migrations.model_trees import todays_tree
 from annotate_dask.neighbours.descriptors import Descriptors
 from annotate_dask.neighbours.index import NeighbourIndex, fit_cells
 from annotate_dask.neighbours.projection import Projection, fit_projection
@@ -40,7 +41,7 @@ class References:
     edges: NDArray[np.int64]
     projection: Projection
     cells: NDArray[np.float32]
-    features: str = ""
+    features: str
 
     def record(self, store: Store, name: str) -> Record:
         return Record(store, f"{FOLDER}/{self.name}/{name}")
@@ -130,7 +131,8 @@ def build_references(
 
 
 def load_references(store: Store, name: str) -> References:
-    return persistence.load(_record(store, name), References)
+    record = _record(store, name)
+    return persistence.load(record, References, todays_tree(record))
 
 
 def part_name(batch: Batch) -> str:

@@ -54,7 +54,7 @@ class Calibration:
     failed : (n_words,) bool, or None
         Out of fold, its examples did no better than chance.
     leeway : float
-        As `LEEWAY`. Models of format 1 took none.
+        As `LEEWAY`. The default of 1 allows none.
     """
 
     sigmoids: Sigmoids

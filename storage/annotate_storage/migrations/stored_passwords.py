@@ -7,19 +7,14 @@ next command that writes stores it that way, and `clean` then removes the old ca
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-import pyarrow as pa
 
-from annotate_storage import passwords
+from annotate_storage import passwords, runs
+from annotate_storage.catalogue import Catalogue
 from annotate_storage.schema import Manifest
+from annotate_storage.store import Damaged, Store
 
-if TYPE_CHECKING:
-    from annotate_storage.catalogue import Catalogue
-    from annotate_storage.store import Store
-
-LAST_FORMAT = 2
 #: The catalogue's columns that may hold a URL, and those that tell a table's rows apart.
 _COLUMNS = {
     "files": (["source", "url", "image", "problem"], ["source", "url"]),
@@ -31,8 +26,8 @@ _MAY_HAVE_PASSWORD = r"://[^/]*:.*@"
 
 
 def manifest_without_passwords(manifest: Manifest) -> Manifest:
-    """Two sources that differ only in their passwords become one."""
-    if manifest.format > LAST_FORMAT or "@" not in manifest.model_dump_json():
+    """Remove the passwords. Two sources that differ only in theirs become one."""
+    if "@" not in manifest.model_dump_json():
         return manifest
     stored = manifest.model_dump()
     # A source's id may hold an earlier password than its location does.
@@ -45,10 +40,8 @@ def manifest_without_passwords(manifest: Manifest) -> Manifest:
     return cleaned.model_copy(update={"sources": {one: cleaned.sources[one] for one in ids}})
 
 
-def catalogue_without_passwords(catalogue: Catalogue, manifest: Manifest) -> Catalogue:
+def catalogue_without_passwords(catalogue: Catalogue) -> Catalogue:
     """The tables that held a password count as changed, so the next write replaces their parts."""
-    if manifest.format > LAST_FORMAT:
-        return catalogue
     files = catalogue.files
     if not any(_changes(files[column]) for column in _COLUMNS["files"][0]):
         return catalogue
@@ -59,32 +52,12 @@ def catalogue_without_passwords(catalogue: Catalogue, manifest: Manifest) -> Cat
     return catalogue.replace(**tables)
 
 
-def index_files_without_passwords(files: pa.Table) -> pa.Table:
-    """An index of format 1 has its own list of files, which search shows."""
-    for name in ("image", "url"):
-        cleaned = _without_passwords(files.select([name]).to_pandas(), [name])[name]
-        field = files.schema.field(name)
-        column = pa.array(cleaned).cast(field.type)
-        files = files.set_column(files.schema.get_field_index(name), field, column)
-    return files
-
-
-def run_without_passwords(stored: Any) -> Any:
-    """A run's record names its source, and so may its notes, its error and its skipped files."""
-    return passwords.in_json(stored, passwords.hide_passwords)
-
-
-def erase_passwords_from_runs(store: Store, manifest: Manifest) -> None:
-    """Rewrite the records of runs that hold a password, before `manifest` gets a later format."""
-    from annotate_storage import runs
-    from annotate_storage.store import Damaged
-
-    if manifest.format > LAST_FORMAT:
-        return
+def erase_passwords_from_runs(store: Store) -> None:
+    """Rewrite the records of runs that show a password in their source, notes or errors."""
     for path in (f"{runs.FOLDER}/{name}" for name in store.children(runs.FOLDER)):
         with suppress(Damaged):
             stored = store.read_json(path)
-            if (cleaned := run_without_passwords(stored)) != stored:
+            if (cleaned := passwords.in_json(stored, passwords.hide_passwords)) != stored:
                 cleaned.pop("checksum", None)
                 store.write_json(path, cleaned)
 

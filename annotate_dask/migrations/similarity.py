@@ -1,0 +1,44 @@
+"""Comparing pictures in a store of format 1, which has no similarity axes and no vector index.
+
+Until the store's next run writes both, all is worked out from the descriptors, which is slow.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from annotate_dask.features.similarity import SAMPLE_SIZE, Likeness, fit_axes
+from annotate_dask.neighbours.codes import CodedVectors
+from annotate_dask.neighbours.projection import Projection
+from annotate_dask.numerics.sharded import Sharded
+from annotate_storage import persistence
+from annotate_storage.keys import sample_of
+from annotate_storage.versions import model_record
+
+if TYPE_CHECKING:
+    from annotate_dask.snapshot.model_version import Served
+    from annotate_dask.snapshot.snapshot import Snapshot
+
+
+def unstored_likeness(snapshot: Snapshot, model: Served | None, pictures: pd.Series) -> Likeness:
+    """Use the axes that the `model` was stored with, or else fit some to the `pictures`."""
+    if model:
+        record = model_record(snapshot.store, model.version)
+        if axes := record.facts["tree"]["fields"].get("projection"):
+            return Likeness(snapshot.store, unstored=persistence.load(record, Projection, axes))
+    sample = snapshot.batch(sample_of(pictures, SAMPLE_SIZE))
+    return Likeness(snapshot.store, unstored=fit_axes(Sharded([sample]), 0))
+
+
+def unindexed_directions(
+    snapshot: Snapshot, likeness: Likeness, pictures: pd.Series
+) -> CodedVectors:
+    """Compute the unit vectors that a vector index would hold, in the order of the `pictures`."""
+    if pictures.empty:
+        return CodedVectors.of(np.empty((0, 1), np.float32))
+    batch = snapshot.batch(pictures)
+    rows = pd.Index(batch.pictures).get_indexer(pictures)
+    return CodedVectors.of(likeness.directions(batch)[rows])
