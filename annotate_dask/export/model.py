@@ -97,9 +97,7 @@ def _copy_references(snapshot: Snapshot, model: Served, store: Store) -> None:
                 record = old_shard.descriptors(part)
                 rows = record.read_rows(DESCRIPTOR_COLUMNS)
                 shard.new_descriptors(part).write_rows(rows, layouts=record.facts["layouts"])
-            # A model of format 1 finds its descriptors through the shard's own record.
-            own = {} if references.features else {"descriptors": features[0]}
-            shard.base.write({}, {"pictures": old_shard.pictures, "lengths": {}, **own})
+            shard.base.write({}, {"pictures": old_shard.pictures, "lengths": {}})
 
 
 def _exported_settings(settings: dict[str, Any]) -> dict[str, Any]:

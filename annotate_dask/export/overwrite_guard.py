@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 import sys
@@ -14,6 +13,7 @@ from tempfile import TemporaryDirectory
 from annotate_dask.errors import InputError
 from annotate_dask.export.output_paths import check_output_file, check_output_folder
 from annotate_dask.io.output_folders import OutputFolder
+from annotate_dask.migrations.exported_datasets import unchanged_files
 from annotate_dask.sources.folder_walk import OUTPUT_MARK
 from annotate_dask.sources.listing import source_location
 
@@ -62,24 +62,14 @@ def writing_folder(path: str, kind: str) -> Iterator[Path]:
 
 def _check_folder_replaceable(path: str, kind: str) -> None:
     folder = OutputFolder(path, kind, OUTPUT_MARK)
-    stamps = _logged_stamps(folder.path) if kind == "dataset" else {}
+    unchanged = unchanged_files(folder.path / OUTPUT_MARK) if kind == "dataset" else set()
     for name in _contents(folder.path) if folder.path.exists() else ():
         file = folder.path / name
-        facts = file.lstat()
-        has_its_stamp = stamps.get(name) == f"{facts.st_size} {facts.st_mtime_ns}"
-        if file.is_symlink() or not (has_its_stamp or folder.is_as_written(name)):
+        if file.is_symlink() or not (name in unchanged or folder.is_as_written(name)):
             raise InputError(
                 f"{path} would be overwritten, but {file} is not as an export left it: "
                 "move that away, or name a new folder for --out"
             )
-
-
-def _logged_stamps(folder: Path) -> dict[str, str]:
-    """The size and time of each file, which release 0.2.0 logged in a dataset."""
-    try:
-        return dict(json.loads((folder / OUTPUT_MARK).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
 
 
 def _contents(folder: Path, prefix: str = "") -> Iterator[str]:

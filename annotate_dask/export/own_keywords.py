@@ -8,8 +8,7 @@ from collections import defaultdict
 
 import pandas as pd
 
-from annotate_dask.keywords import last_name, names_in
-from annotate_dask.metadata.photo_groups import TEXT_SUFFIX, XMP_SUFFIX, stem
+from annotate_dask.migrations.keyword_rows import keywords_by_file
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.schema import LISTS
 
@@ -41,27 +40,6 @@ class OwnKeywords:
 
 def _with_urls(catalogue: Catalogue) -> pd.DataFrame:
     """The `url`, `picture`, `keyword` and `origin` of each keyword that a source gives a file."""
-    given, files = catalogue.keywords, catalogue.readable[["source", "image", "picture", "url"]]
-    is_named = given.image.notna()
-    parts = [given[is_named].merge(files, on=["source", "image", "picture"])]
-    if not is_named.all():
-        candidates = given[~is_named].merge(files, on=["source", "picture"])
-        parts.append(_without_other_copies(candidates, catalogue.keyword_files))
-    return pd.concat([part[["url", "picture", "keyword", "origin"]] for part in parts])
-
-
-def _without_other_copies(candidates: pd.DataFrame, keyword_files: pd.DataFrame) -> pd.DataFrame:
-    """Until its next run, a store of format 1 gives a keyword to every copy of a picture.
-
-    It does know what each file's metadata had, so a keyword that was read from some copies is
-    kept for those alone.
-    """
-    read = dict(zip(keyword_files.url, map(names_in, keyword_files.keywords), strict=True))
-
-    def was_read(url: str, keyword: str) -> bool:
-        beside = (base + end for base in (url, stem(url)) for end in (XMP_SUFFIX, TEXT_SUFFIX))
-        return any(last_name(keyword) in read.get(own, ()) for own in (url, *beside))
-
-    rows = candidates.assign(is_own=list(map(was_read, candidates.url, candidates.keyword)))
-    is_anyones = rows.groupby(["source", "picture", "keyword"]).is_own.transform("any")
-    return rows[rows.is_own.astype(bool) | ~is_anyones.astype(bool)]
+    files = catalogue.readable[["source", "image", "picture", "url"]]
+    rows = keywords_by_file(catalogue).merge(files, on=["source", "image", "picture"])
+    return rows[["url", "picture", "keyword", "origin"]]

@@ -79,13 +79,6 @@ class NeighbourIndex:
             embeddings[places.pop()] = waiting.pop()
         self._rows = _Rows.of(order, embeddings)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A `TagProp` that version 0.1.0 pickled holds faiss's objects."""
-        if "_index" in state:
-            cells, rows = (state[name].reconstruct_n() for name in ("_cells", "_index"))
-            state = vars(NeighbourIndex(cells[:, :-1], [rows]))
-        vars(self).update(state)
-
     def __len__(self) -> int:
         return len(self._rows.numbers)
 

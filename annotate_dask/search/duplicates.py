@@ -13,6 +13,7 @@ from toolz import partition_all, unique
 
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.features.batch import Batch
+from annotate_dask.migrations.keyword_rows import keywords_by_file
 from annotate_dask.neighbours.duplicates import LINKS_PER_IMAGE, join_groups, pairs_in
 from annotate_dask.neighbours.index import READ_AT_LEAST, NeighbourIndex, fit_cells
 from annotate_dask.neighbours.same_shots import BURST_DISTANCE, COPY_DISTANCE, LARGEST_STRETCH, Shot
@@ -135,13 +136,9 @@ def _keywords(snapshot: Snapshot, files: pd.DataFrame) -> dict[str, set[str]]:
     """By url, of the files that have any: what each gives, as far as decisions let it stand."""
     labels, vocabulary = snapshot.labels(), snapshot.labels().vocabulary
     in_any_source = snapshot.catalogue.readable[among(snapshot.catalogue.readable.url, files.url)]
-    given = snapshot.catalogue.keywords.merge(
-        in_any_source[["source", "picture", "image", "url"]],
-        on=["source", "picture"],
-        suffixes=("_given", ""),
+    given = keywords_by_file(snapshot.catalogue).merge(
+        in_any_source[["source", "picture", "image", "url"]], on=["source", "picture", "image"]
     )
-    # A store of format 1 does not know which copy gave a keyword.
-    given = given[given.image_given.isna() | (given.image_given == given.image)]
     words: dict[str, set[str]] = defaultdict(set)
     for url, keyword in zip(given.url, given.keyword, strict=True):
         words[url].update(vocabulary.lineage(keyword)[-1:])

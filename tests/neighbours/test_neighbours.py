@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -137,31 +135,16 @@ def test_within_gives_the_nearest_rows_under_each_limit(length, monkeypatch):
         assert sorted(rows[rows >= 0]) == sorted(nearest[squares[nearest] < limit])
 
 
-@pytest.fixture
-def faiss_index(monkeypatch):
-    """Forty cells, of which a query reads ten; the rows; and the index that faiss makes of them."""
-    faiss = pytest.importorskip("faiss")
+def test_a_search_is_exact_within_the_nearest_cells(monkeypatch):
+    # A query reads a quarter of the rows, and so ten of the forty cells.
     monkeypatch.setattr(index_module, "READ_AT_LEAST", 500)
     embeddings = np.random.default_rng(0).normal(size=(2000, 9)).astype(np.float32)
-    centres = faiss.IndexFlatL2(9)
-    centres.add(index_module.as_others(embeddings[:40]))
-    index = faiss.IndexIVFFlat(centres, 9, 40)
-    index.add(embeddings)
-    index.nprobe = 10
-    return embeddings, centres, index
+    centres, queries = embeddings[:40, :-1], embeddings[:50]
+    cells_by_distance = cdist(embeddings[:, :-1], centres).argsort(axis=1)
+    is_read = [np.isin(cells_by_distance[:, 0], own[:10]) for own in cells_by_distance[:50]]
+    expected = np.where(is_read, cdist(queries, embeddings, "sqeuclidean"), np.inf)
 
-
-def test_search_agrees_with_faiss(faiss_index):
-    embeddings, _, theirs = faiss_index
-    ours = NeighbourIndex(embeddings[:40, :-1], np.split(embeddings, [0, 700, 701]))
-    (squares, rows), expected = (index.search(embeddings[:50], 20) for index in (ours, theirs))
-    np.testing.assert_allclose(squares, expected[0], atol=1e-4)
-    np.testing.assert_array_equal(rows, expected[1])
-
-
-def test_an_index_that_was_pickled_with_faiss_inside_opens(faiss_index):
-    embeddings, centres, theirs = faiss_index
-    released = object.__new__(NeighbourIndex)
-    vars(released).update(_cells=centres, _index=theirs)
-    rows = pickle.loads(pickle.dumps(released)).search(embeddings[:50], 20)[1]
-    np.testing.assert_array_equal(rows, theirs.search(embeddings[:50], 20)[1])
+    index = NeighbourIndex(centres, np.split(embeddings, [0, 700, 701]))
+    squares, rows = index.search(queries, 20)
+    np.testing.assert_allclose(squares, np.sort(expected)[:, :20], atol=1e-4)
+    np.testing.assert_array_equal(rows, expected.argsort()[:, :20])

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import pickle
 import re
 import tempfile
 import typing
@@ -20,7 +19,7 @@ from annotate_dask.annotators.papers.propagation import _Metrics
 from annotate_dask.annotators.papers.quantiser import Quantiser
 from annotate_dask.models.papers.translation import Translation
 from photo_files import bag, xmp
-from released import estimators, questions
+from released import questions
 from released.archive import STORES, unpack
 from released.freezing import (
     ROOT,
@@ -52,7 +51,6 @@ def main():
         record(1, name, reading_answers(name))
     record(1, "surface", describe_surface(ROOT / "untrained", registry.MODELS, registry.FEATURES))
     record(1, "changes", changing_answers())
-    record(1, "estimators", write_pickles())
 
 
 def write_stores():
@@ -145,19 +143,6 @@ def write_weights(folder, width=16, n_blocks=4):
     folder.mkdir()
     save_file(tensors, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(config))
-
-
-def write_pickles():
-    """Returns the estimators' opinions of some other images."""
-    blobs, words = harness.blob_images(60, estimators.N_WORDS)
-    others = harness.blob_images(4, estimators.N_WORDS, seed=1)[0].tolist()
-    opinions = {}
-    for name, estimator in estimators.ESTIMATORS.items():
-        path = estimators.pickle_of(name)
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(pickle.dumps(estimator.fit(blobs, words)))
-        opinions[name] = estimators.opinion(estimator, others)
-    return {"inputs": {"blobs": others}, "opinions": opinions}
 
 
 def storable_classes():

@@ -1,6 +1,5 @@
 """All that docs/compatibility.md names is still there, and takes what it took."""
 
-import pickle
 import re
 from contextlib import nullcontext
 
@@ -9,7 +8,6 @@ import pytest
 import servers
 from released import surface
 from released.archive import recorded, unpack
-from released.estimators import ESTIMATORS, opinion, pickle_of
 from released.matching import assert_matches
 
 RELEASES = [recorded("surface", format) for format in (1, 2)]
@@ -64,17 +62,6 @@ def test_routes_keep_their_inputs_and_fields(tmp_path):
 def test_python_names_keep_their_arguments_and_methods():
     for release in RELEASES:
         assert_holds(surface.python_names(), release["python"])
-
-
-@pytest.mark.parametrize("name", ESTIMATORS)
-def test_a_pickled_estimator_predicts_as_it_did(name):
-    if name.startswith("TagProp"):
-        pytest.importorskip("faiss")
-    answers = recorded("estimators")
-    estimator = pickle.loads(pickle_of(name).read_bytes())
-    assert type(estimator) is type(ESTIMATORS[name])
-    found = opinion(estimator, answers["inputs"]["blobs"])
-    assert_matches(found, answers["opinions"][name], tolerance=2e-4)
 
 
 @pytest.mark.parametrize(

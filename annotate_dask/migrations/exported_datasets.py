@@ -1,0 +1,19 @@
+"""The datasets that version 0.2.0 exported, which a new export may still replace."""
+
+import json
+from pathlib import Path
+
+
+def unchanged_files(log: Path) -> set[str]:
+    """Name the files beside `log` that still have the size and time which that version logged."""
+    try:
+        stamps = dict(json.loads(log.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return set()
+    files = {file.relative_to(log.parent).as_posix(): file for file in log.parent.rglob("*")}
+    return {name for name, file in files.items() if stamps.get(name) == _stamp(file)}
+
+
+def _stamp(file: Path) -> str:
+    facts = file.lstat()
+    return f"{facts.st_size} {facts.st_mtime_ns}"
