@@ -5,8 +5,8 @@ import time
 
 from PIL import Image
 
-from annotate_dask.metadata.fit_offers import fitted, withdrawal
 from annotate_dask.metadata.keyword_fields import DIGIKAM, FLAT, LIGHTROOM
+from annotate_dask.metadata.keywords_to_write import fitted, withdrawal
 from annotate_dask.metadata.merge import Offer
 from annotate_dask.metadata.photo_files import PhotoFiles
 from annotate_dask.metadata.photo_groups import group_photos

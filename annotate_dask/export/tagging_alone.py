@@ -17,7 +17,7 @@ from annotate_dask.export.tagger import Tagger
 from annotate_dask.images.decode import Picture, decode
 from annotate_dask.io.files import read_bytes
 from annotate_dask.io.isolation import isolated
-from annotate_dask.metadata.sidecar_orientation import turn_of
+from annotate_dask.metadata.sidecar_orientation import sidecar_orientation
 from annotate_dask.numerics.arrays import Pixels
 from annotate_dask.settings import FOR_LISTING, Settings
 from annotate_dask.snapshot.model_version import Served
@@ -31,11 +31,13 @@ from annotate_storage.schema import Run, Skipped
 
 class _Photo(NamedTuple):
     entry: Entry
-    turn: int | None
+    orientation: int | None
     picture: Picture
 
     def for_overlay(self) -> Pixels:
-        return isolated(decode, read_bytes(self.entry.url), drawing.OVERLAY_SIDE, self.turn).rgb
+        return isolated(
+            decode, read_bytes(self.entry.url), drawing.OVERLAY_SIDE, self.orientation
+        ).rgb
 
 
 def tag_source(
@@ -77,8 +79,8 @@ def tag_source(
 def _read(snapshot: Snapshot, entry: Entry) -> _Photo:
     urls = (entry.url, *entry.sidecars) if entry.sidecars else ()
     files = {url: KeywordReader().refresh(KeywordFile(url)).metadata for url in urls}
-    turn = turn_of(entry.url, entry.sidecars, files)
-    return _Photo(entry, turn, decode_for(snapshot, read_bytes(entry.url), turn))
+    orientation = sidecar_orientation(entry.url, entry.sidecars, files)
+    return _Photo(entry, orientation, decode_for(snapshot, read_bytes(entry.url), orientation))
 
 
 def _tag(

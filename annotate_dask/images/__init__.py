@@ -1,1 +1,1 @@
-"""Files and their pictures: reading, decoding and identity."""
+"""The formats of image files: opening them, decoding their pixels, and identifying a picture."""

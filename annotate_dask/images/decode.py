@@ -13,10 +13,10 @@ from annotate_dask.errors import UnreadableImage
 from annotate_dask.images import raw
 from annotate_dask.images.colour import named_space, to_srgb
 from annotate_dask.images.float_tiff import fractions_of_white, to_bytes
-from annotate_dask.images.headers import decoders_turn, open_image, orientation
-from annotate_dask.images.identity import turn_showing
+from annotate_dask.images.headers import decoders_orientation, file_orientation, open_image
+from annotate_dask.images.identity import orientation_showing
 from annotate_dask.images.jpeg_end_marker import with_end_marker
-from annotate_dask.images.orientation import combined, turned, turned_size, undoing
+from annotate_dask.images.orientation import combined, oriented, oriented_size, undoing
 
 #: libjpeg's words for lost picture data. It also warns of harmless quirks, like a few spare bytes.
 _JPEG_DAMAGE = re.compile(
@@ -33,18 +33,18 @@ class Picture:
     height: int
 
 
-def decode(data: bytes, max_side: int | None = None, turn: int | None = None) -> Picture:
+def decode(data: bytes, max_side: int | None = None, orientation: int | None = None) -> Picture:
     """Decode the first page or frame, scaled down until its long side is at most `max_side`.
 
-    `turn` is a sidecar's orientation, 1 to 8, which replaces the file's own. What is transparent
+    `orientation` is a sidecar's, 1 to 8, and replaces the file's own. What is transparent
     becomes white. Raises `UnreadableImage` unless the whole picture is there.
     """
-    data, cameras_turn = raw.preview(data) if raw.is_raw(data) else (data, None)
+    data, cameras_orientation = raw.preview(data) if raw.is_raw(data) else (data, None)
     with open_image(data) as image:
-        turn = turn or cameras_turn or orientation(image, data)
-        turn = combined(undoing(decoders_turn(image, data)), turn)
+        orientation = orientation or cameras_orientation or file_orientation(image, data)
+        orientation = combined(undoing(decoders_orientation(image, data)), orientation)
         space = named_space(image, data)
-        if image.format == "TIFF":  # Loading may turn it, and use up its profile.
+        if image.format == "TIFF":  # Loading may rotate it, and use up its profile.
             image.load()
         profile = image.info.get("icc_profile")
         width, height = image.size
@@ -54,15 +54,15 @@ def decode(data: bytes, max_side: int | None = None, turn: int | None = None) ->
             image = _decode_jpeg(image, data, size)
         # Scaling comes first, to spare the other steps most of the pixels.
         image = _to_8_bits(image).resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
-        image = turned(to_srgb(image, space or profile), turn)
-        return Picture(np.array(image), *turned_size((width, height), turn))
+        image = oriented(to_srgb(image, space or profile), orientation)
+        return Picture(np.array(image), *oriented_size((width, height), orientation))
 
 
 def decode_again(data: bytes, picture: str, max_side: int | None) -> Picture:
-    """`decode`, for a file that showed `picture` when it was scanned, turned as it was then."""
-    if (turn := turn_showing(data, picture)) is None:
+    """Decode a file that showed `picture` when it was scanned, oriented as it was then."""
+    if (orientation := orientation_showing(data, picture)) is None:
         raise UnreadableImage("changed during the run")
-    return decode(data, max_side, turn)
+    return decode(data, max_side, orientation)
 
 
 def _decode_jpeg(image: Image.Image, data: bytes, size: tuple[int, int]) -> Image.Image:

@@ -14,7 +14,7 @@ from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.images import heif
 from annotate_dask.images.containers import png_chunks
 from annotate_dask.images.float_tiff import DeepTiff
-from annotate_dask.images.orientation import TURNS, turned_size
+from annotate_dask.images.orientation import ORIENTATIONS, oriented_size
 
 MAX_PIXELS = 500_000_000
 TOO_MANY_PIXELS = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
@@ -61,13 +61,20 @@ def open_image(data: bytes) -> Iterator[Image.Image]:
         raise UnreadableImage(f"truncated or damaged ({' '.join(str(error).split())})") from error
 
 
-def orientation(image: Image.Image, data: bytes) -> int:
-    """The file's own turn, 1 to 8. In HEIC and AVIF, EXIF counts only where no box states one."""
+def file_orientation(image: Image.Image, data: bytes) -> int:
+    """Return the orientation, 1 to 8, that the file itself states.
+
+    In HEIC and AVIF, that of the metadata counts only where no box rotates or mirrors the image.
+    """
     if image.format not in heif.FORMATS:
         return exif_orientation(image)
     file, as_stored = heif.Heif(data), Image.Image()
-    as_stored.info.update(file.metadata().items())
-    return file.turn() or exif_orientation(as_stored)
+    # A picture's id depends on this, so what counts must never change: only the metadata that is
+    # linked to the image, and no XMP that is compressed.
+    for item in file.metadata_items():
+        if item.is_linked:
+            as_stored.info.setdefault("exif" if item.is_exif else "xmp", item.stored)
+    return file.orientation() or exif_orientation(as_stored)
 
 
 def exif_orientation(image: Image.Image) -> int:
@@ -77,21 +84,21 @@ def exif_orientation(image: Image.Image) -> int:
         value = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
     except (SyntaxError, ValueError, OSError, struct.error):
         return 1
-    return int(value) if value in TURNS else 1
+    return int(value) if value in ORIENTATIONS else 1
 
 
-def decoders_turn(image: Image.Image, data: bytes) -> int:
-    """The turn that loading the image applies unasked."""
+def decoders_orientation(image: Image.Image, data: bytes) -> int:
+    """Return the orientation that the decoder applies by itself when it loads the image."""
     if image.format == "HEIF":
-        return heif.Heif(data).turn() or 1
+        return heif.Heif(data).orientation() or 1
     return exif_orientation(image) if type(image) is TiffImagePlugin.TiffImageFile else 1
 
 
 def stored_size(image: Image.Image, data: bytes) -> tuple[int, int]:
-    """The width and height before any turn."""
+    """Return the width and height before any orientation is applied."""
     if isinstance(image, TiffImagePlugin.TiffImageFile):
         return image.tag_v2[ExifTags.Base.ImageWidth], image.tag_v2[ExifTags.Base.ImageLength]
-    return turned_size(image.size, decoders_turn(image, data))
+    return oriented_size(image.size, decoders_orientation(image, data))
 
 
 def _open(data: bytes) -> Image.Image:

@@ -17,13 +17,13 @@ from annotate_dask.images.containers import (
     webp_chunks,
 )
 from annotate_dask.images.headers import (
-    decoders_turn,
+    decoders_orientation,
     exif_orientation,
+    file_orientation,
     open_image,
-    orientation,
     stored_size,
 )
-from annotate_dask.images.orientation import TURNS, combined, turned_size
+from annotate_dask.images.orientation import ORIENTATIONS, combined, oriented_size
 
 _PNG_PICTURE = frozenset({b"IHDR", b"PLTE", b"tRNS", b"IDAT"})
 _WEBP_PICTURE = frozenset({b"VP8 ", b"VP8L", b"ALPH", b"ANMF"})
@@ -37,11 +37,11 @@ _TIFF_PICTURE = (
 
 
 class _Identity(NamedTuple):
-    """All that an id is made from, and the `turn` that the picture is seen under."""
+    """All that an id is made from, and the `orientation` that the picture is seen under."""
 
     header: tuple[tuple[int, int], int, object]
     parts: list[bytes | memoryview]
-    turn: int
+    orientation: int
 
     def id(self) -> str:
         digest = hashlib.sha256(repr(self.header).encode())
@@ -50,22 +50,22 @@ class _Identity(NamedTuple):
         return digest.hexdigest()[:32]
 
 
-def picture_id(data: bytes, turn: int | None = None) -> str:
+def picture_id(data: bytes, orientation: int | None = None) -> str:
     """32 hex digits from the image data, orientation and colour space. No pixel is decoded.
 
-    `turn` is a sidecar's orientation, 1 to 8, which replaces the file's own.
+    `orientation` is a sidecar's, 1 to 8, and replaces the file's own.
     """
-    return _identities(data, turn)[0][0].id()
+    return _identities(data, orientation)[0][0].id()
 
 
 def shows(data: bytes, picture: str) -> bool:
     """Whether the file has this id under any orientation, or had it in release 0.1.0."""
-    return turn_showing(data, picture) is not None
+    return orientation_showing(data, picture) is not None
 
 
-def turn_showing(data: bytes, picture: str) -> int | None:
+def orientation_showing(data: bytes, picture: str) -> int | None:
     """The orientation under which the file `shows` this id, if there is one."""
-    return next((turn for found, turn in _ids(data) if found == picture), None)
+    return next((orientation for found, orientation in _ids(data) if found == picture), None)
 
 
 def _ids(data: bytes) -> Iterator[tuple[str, int]]:
@@ -74,30 +74,32 @@ def _ids(data: bytes) -> Iterator[tuple[str, int]]:
     candidates = [current[0], *released[:1], *current[1:], *released[1:]]
     for index, identity in enumerate(candidates):
         if identity not in candidates[:index]:
-            yield identity.id(), identity.turn
+            yield identity.id(), identity.orientation
 
 
-def _identities(data: bytes, turn: int | None = None) -> tuple[list[_Identity], list[_Identity]]:
-    """The file's identities under each turn, and those of release 0.1.0. Its own come first.
+def _identities(
+    data: bytes, orientation: int | None = None
+) -> tuple[list[_Identity], list[_Identity]]:
+    """The file's identities under each orientation, and those of release 0.1.0. Its own come first.
 
     That release knew HEIC, AVIF and GIF by all their bytes, and ignored a named colour space.
     """
-    data, cameras_turn = raw.preview(data) if raw.is_raw(data) else (data, None)
+    data, cameras_orientation = raw.preview(data) if raw.is_raw(data) else (data, None)
     with open_image(data) as image:
-        own = cameras_turn or orientation(image, data)
-        turns = list(dict.fromkeys([turn or own, *TURNS]))
-        sizes = dict.fromkeys(TURNS, stored_size(image, data))
+        own = cameras_orientation or file_orientation(image, data)
+        orientations = list(dict.fromkeys([orientation or own, *ORIENTATIONS]))
+        sizes = dict.fromkeys(ORIENTATIONS, stored_size(image, data))
         if image.format == "TIFF":  # Stored ids hold the size that Pillow gives, which is upright.
-            sizes = {t: turned_size(size, t) for t, size in sizes.items()} | {own: image.size}
+            sizes = {t: oriented_size(size, t) for t, size in sizes.items()} | {own: image.size}
         parts = list(_image_data(image, data))
         profile = image.info.get("icc_profile") or b""
         space = named_space(image, data)
         colours = tuple(space) if space else profile
-        current = [_Identity((sizes[t], t, colours), parts, t) for t in turns]
+        current = [_Identity((sizes[t], t, colours), parts, t) for t in orientations]
         if image.format not in (*heif.FORMATS, "GIF"):
-            return current, [_Identity((sizes[t], t, profile), parts, t) for t in turns]
+            return current, [_Identity((sizes[t], t, profile), parts, t) for t in orientations]
         reported = exif_orientation(image)
-        seen = combined(decoders_turn(image, data), reported)
+        seen = combined(decoders_orientation(image, data), reported)
         return current, [_Identity((image.size, reported, profile), [data], seen)]
 
 

@@ -1,8 +1,8 @@
-"""The eight EXIF orientations, here called turns: what sets a stored picture upright."""
+"""The eight EXIF orientations. Each says how to rotate or mirror a stored picture to be upright."""
 
 from PIL import Image
 
-TURNS = range(1, 9)
+ORIENTATIONS = range(1, 9)
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -14,20 +14,23 @@ _TO_UPRIGHT = {
 }
 
 
-def turned(image: Image.Image, turn: int) -> Image.Image:
-    return image if turn == 1 else image.transpose(_TO_UPRIGHT[turn])
+def oriented(image: Image.Image, orientation: int) -> Image.Image:
+    """Return a stored picture as it is shown under `orientation`."""
+    return image if orientation == 1 else image.transpose(_TO_UPRIGHT[orientation])
 
 
-def turned_size(size: tuple[int, int], turn: int) -> tuple[int, int]:
-    return (size[1], size[0]) if turn >= 5 else size
+def oriented_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
+    """Return the width and height with which a picture of this stored size is shown."""
+    return (size[1], size[0]) if orientation >= 5 else size
 
 
-def undoing(turn: int) -> int:
-    return {6: 8, 8: 6}.get(turn, turn)
+def undoing(orientation: int) -> int:
+    """Return the orientation that reverses this one."""
+    return {6: 8, 8: 6}.get(orientation, orientation)
 
 
 def combined(first: int, second: int) -> int:
-    """The one turn that does what two do in a row."""
+    """Return the one orientation that has the effect of applying two in a row."""
     corners = Image.frombytes("L", (2, 2), b"abcd")
-    result = turned(turned(corners, first), second)
-    return next(turn for turn in TURNS if turned(corners, turn) == result)
+    result = oriented(oriented(corners, first), second)
+    return next(one for one in ORIENTATIONS if oriented(corners, one) == result)

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from annotate_dask.images import raw
 from annotate_dask.images.containers import jpeg_segments, png_chunks, webp_chunks
-from annotate_dask.images.heif_items import metadata_items
+from annotate_dask.images.heif import Heif
 
 #: Photoshop's list of a document's ancestors can take a packet past 100 MB.
 MAX_TEXT_BYTES = 1 << 28
@@ -167,11 +167,11 @@ def _in_webp(data: bytes) -> _Blocks:
 
 
 def _in_heif(data: bytes) -> _Blocks:
-    for kind, header, content in metadata_items(data):
-        if kind == b"Exif":  # It starts with the length of what precedes the TIFF header.
-            yield from _in_exif(content[4 + int.from_bytes(content[:4]) :])
-        elif b"application/rdf+xml" in header:
-            yield "xmp", _unpacked(content) if b"\0deflate" in header else content
+    for item in Heif(data).metadata_items():
+        if item.is_exif:
+            yield from _in_exif(item.stored)
+        elif item.is_xmp:
+            yield "xmp", item.content(MAX_TEXT_BYTES)
 
 
 def _in_raw(data: bytes) -> _Blocks:

@@ -88,7 +88,7 @@ class Origin(NamedTuple):
 
     Of the names that exports repeated in the sidecar, the `stale` ones are to go. The `adopted`
     ones stay as a person's, since the sidecar now has the only copy. Both are keys. A sidecar
-    `is_turned` if a person has given it an orientation.
+    `overrides_orientation` if a person has given it an orientation of its own.
     """
 
     keywords: Sequence[str] = ()
@@ -100,7 +100,7 @@ class Origin(NamedTuple):
     stale: Collection[str] = ()
     adopted: Collection[str] = ()
     details: TrueDetails = TrueDetails()
-    is_turned: bool = False
+    overrides_orientation: bool = False
     start: bytes | None = None
 
 
@@ -158,7 +158,10 @@ def merge_sidecar(data: bytes | None, offer: Offer, origin: Origin, take_back: b
     marks = {records.CREATED: created, records.INHERITED: sorted(inherited)}
     if created:
         marks |= correct_details(
-            packet, origin.details, is_wholly_ours=take_back, is_turned=origin.is_turned
+            packet,
+            origin.details,
+            is_wholly_ours=take_back,
+            overrides_orientation=origin.overrides_orientation,
         )
     rewrite(packet, offer, "sidecar", take_back, origin=origin, marks=marks, had_ours=has_ours)
     uses_digikam = had_tags or (has_ours and origin.has_tag_list)

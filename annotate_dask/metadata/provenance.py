@@ -52,7 +52,7 @@ IN_IMAGE = _ours("InImage")
 INHERITED = _ours("Inherited")
 #: In such a sidecar, the date taken, if it only repeats another file's.
 COPIED_DATE = _ours("CopiedDate", "text")
-#: In such a sidecar, the image's orientation at the last export. Any other is a person's turn.
+#: In such a sidecar, the image's orientation at the last export. Any other was set by a person.
 IMAGE_ORIENTATION = _ours("ImageOrientation", "text")
 #: Set if an export made the file: the digests of the image and any sidecar that it started from.
 CREATED = _ours("Created")

@@ -11,7 +11,6 @@ from annotate_dask.images import raw
 from annotate_dask.images.heif import Heif
 from annotate_dask.keywords import human_keywords, last_name, names_in, normalise
 from annotate_dask.metadata import provenance as records
-from annotate_dask.metadata.detail_fields import ORIENTATION, details_in
 from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.embedded import Embedded, embedded_metadata
 from annotate_dask.metadata.iptc_keywords import older_keywords
@@ -24,6 +23,7 @@ from annotate_dask.metadata.keyword_fields import (
     nested_keywords,
     split_joined,
 )
+from annotate_dask.metadata.read_fields import ORIENTATION, details_in
 from annotate_dask.metadata.xmp import Field, Packet
 
 _DATE = Field("xmp", "http://ns.adobe.com/xap/1.0/", "MetadataDate", "text")
@@ -65,7 +65,7 @@ class Metadata(NamedTuple):
     has_inherited : whether that brought more than keywords from the image.
     is_bare : whether it has no XMP or keywords but an export's, as after its metadata was stripped.
     dated, modified : when the metadata was changed, by its own account and by the file system's.
-    turn : the orientation in the XMP, 1 to 8.
+    xmp_orientation : the orientation in the XMP, 1 to 8.
     orientation : the one with which an image is shown without a sidecar. In a sidecar that an
         export made, that of its image then.
     taken_at : the time taken, as XMP writes it, unless an export only repeated it here.
@@ -91,7 +91,7 @@ class Metadata(NamedTuple):
     is_bare: bool = True
     dated: float | None = None
     modified: float | None = None
-    turn: int | None = None
+    xmp_orientation: int | None = None
     orientation: int | None = None
     taken_at: str | None = None
     digest: str = ""
@@ -104,7 +104,7 @@ def sidecar_metadata(data: bytes, separator: str | None = None) -> Metadata:
     return metadata._replace(
         details=stated.details,
         taken_at=stated.taken_at,
-        orientation=_turn(packet[records.IMAGE_ORIENTATION]),
+        orientation=_orientation(packet[records.IMAGE_ORIENTATION]),
     )
 
 
@@ -126,7 +126,7 @@ def image_metadata(
     except UnreadableImage as error:
         metadata = Metadata(human_keywords(older), problem=str(error))
     stated = details_in(packet, embedded, encoding)
-    orientation = _heif_turn(data) or stated.exif_orientation or metadata.turn
+    orientation = _heif_orientation(data) or stated.exif_orientation or metadata.xmp_orientation
     return metadata._replace(
         details=stated.details, taken_at=stated.taken_at, orientation=orientation
     )
@@ -200,21 +200,21 @@ def _metadata(
         has_inherited=bool(started_from and digest) and "image:" not in packet[records.CREATED],
         is_bare=not (digest or own or (has_records and copies is None)),
         dated=_date(packet),
-        turn=_turn(packet[ORIENTATION]),
+        xmp_orientation=_orientation(packet[ORIENTATION]),
         digest=digest,
     )
 
 
-def _turn(texts: Sequence[str]) -> int | None:
+def _orientation(texts: Sequence[str]) -> int | None:
     return int(texts[0]) if texts and texts[0] in set("12345678") else None
 
 
-def _heif_turn(data: bytes) -> int | None:
+def _heif_orientation(data: bytes) -> int | None:
     """HEIC and AVIF files state their orientation in boxes, which count before EXIF."""
     if data.startswith(b"ftyp", 4) and not raw.is_raw(data):
         # A file whose boxes are damaged is named when its picture is read.
         with suppress(Exception):
-            return Heif(data).turn()
+            return Heif(data).orientation()
     return None
 
 

@@ -49,17 +49,17 @@ class ImageFiles(NamedTuple):
         return {name for sidecar in self.sidecars for name in self._deleted_in(sidecar)}
 
     @property
-    def turn(self) -> int | None:
-        """The orientation to which a photo manager has turned the image by its sidecar."""
-        for sidecar in filter(self.is_turned, self.sidecars):
+    def sidecar_orientation(self) -> int | None:
+        """The orientation that a photo manager has given the image in a sidecar, if any."""
+        for sidecar in filter(self.overrides_orientation, self.sidecars):
             if not _is_later(self.image.dated, sidecar.dated):
-                return sidecar.turn
+                return sidecar.xmp_orientation
         return None
 
-    def is_turned(self, sidecar: Metadata) -> bool:
+    def overrides_orientation(self, sidecar: Metadata) -> bool:
         """Whether the sidecar states an orientation that is more than a copy of the image's."""
-        copied = sidecar.orientation or self.image.turn
-        return sidecar.turn not in (None, copied) and not self._only_repeats(sidecar)
+        copied = sidecar.orientation or self.image.xmp_orientation
+        return sidecar.xmp_orientation not in (None, copied) and not self._only_repeats(sidecar)
 
     @property
     def taken_at(self) -> str | None:

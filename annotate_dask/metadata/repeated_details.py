@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from annotate_dask.metadata import provenance as records
 from annotate_dask.metadata.dates import DIGITISED, TAKEN, is_same_time
-from annotate_dask.metadata.detail_fields import ORIENTATION
+from annotate_dask.metadata.read_fields import ORIENTATION
 from annotate_dask.metadata.xmp import Field, Packet
 
 
@@ -22,14 +22,14 @@ class TrueDetails(NamedTuple):
 
 
 def correct_details(
-    packet: Packet, true: TrueDetails, *, is_wholly_ours: bool, is_turned: bool
+    packet: Packet, true: TrueDetails, *, is_wholly_ours: bool, overrides_orientation: bool
 ) -> dict[Field, list[str]]:
     """Correct what only repeats the photo, and return the records that mark it as a repetition.
 
     A sidecar without any date or orientation gets none, since it then hides nothing. One in which
-    a person has set a date keeps it, and one that a person `is_turned` keeps its orientation.
+    a person has set a date keeps it, and one that `overrides_orientation` keeps its orientation.
     """
-    if packet[ORIENTATION] and not is_turned:
+    if packet[ORIENTATION] and not overrides_orientation:
         packet[ORIENTATION] = [str(true.orientation)]
     stated, recorded = "".join(packet[TAKEN][:1]), "".join(packet[records.COPIED_DATE])
     is_repeated = any(is_same_time(stated, date) for date in (recorded, true.image_taken or ""))

@@ -1,25 +1,40 @@
-"""The turn that a sidecar gives its image. The image's stamp keeps it, as its id follows it."""
+"""The orientation that a sidecar gives its image, and how the image's change stamp records it.
+
+A picture's id depends on its orientation, so a new one in a sidecar must count as a changed image.
+"""
 
 from collections.abc import Mapping, Sequence
 
 from annotate_dask.metadata.read import Metadata
 from annotate_dask.metadata.reconcile import ImageFiles
 
-_TURNED = " turned "
+#: What precedes the orientation in a stored stamp.
+_MARK = " turned "
 
 
-def turn_of(url: str, sidecars: Sequence[str], files: Mapping[str, Metadata]) -> int | None:
-    return ImageFiles(files[url], [files[own] for own in sidecars]).turn if sidecars else None
+def sidecar_orientation(
+    url: str, sidecars: Sequence[str], files: Mapping[str, Metadata]
+) -> int | None:
+    """Return the orientation that `sidecars` give the image at `url` in place of its own, if any.
+
+    `files` has the metadata of the image and of each sidecar, by url.
+    """
+    if not sidecars:
+        return None
+    return ImageFiles(files[url], [files[own] for own in sidecars]).sidecar_orientation
 
 
-def turned_stamp(stamp: str, turn: int | None) -> str:
-    return f"{stamp}{_TURNED}{turn}" if turn else stamp
+def stamp_with_orientation(stamp: str, orientation: int | None) -> str:
+    """Return the stamp to store for an image, given the orientation that a sidecar gives it."""
+    return f"{stamp}{_MARK}{orientation}" if orientation else stamp
 
 
 def stamped_turn(stamp: str) -> int | None:
-    turn = stamp.partition(_TURNED)[2]
-    return int(turn) if turn else None
+    """Return the sidecar's orientation that a stored stamp records, if any."""
+    orientation = stamp.partition(_MARK)[2]
+    return int(orientation) if orientation else None
 
 
 def is_same_file(recorded: str | None, stamp: str) -> bool:
-    return recorded is not None and recorded.partition(_TURNED)[0] == stamp
+    """Return whether an image's own `stamp` is the `recorded` one, whatever its sidecars say."""
+    return recorded is not None and recorded.partition(_MARK)[0] == stamp

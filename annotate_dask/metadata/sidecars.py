@@ -113,7 +113,9 @@ def _merged(data: bytes | None, beside: str, image: str, found: PhotoFiles, offe
 
 def _true_details(own: ImageFiles) -> TrueDetails:
     orientation = own.image.orientation or 1
-    return TrueDetails(own.taken_at, own.turn or orientation, own.image.taken_at, orientation)
+    return TrueDetails(
+        own.taken_at, own.sidecar_orientation or orientation, own.image.taken_at, orientation
+    )
 
 
 def _with_edits(origin: Origin, own: ImageFiles, sidecar: Metadata, offer: Offer) -> Origin:
@@ -121,7 +123,9 @@ def _with_edits(origin: Origin, own: ImageFiles, sidecar: Metadata, offer: Offer
     # Earlier releases gave a file the keywords of every other copy of its picture.
     stale = own.stale_in(sidecar) | own.foreign_in(sidecar).intersection(offer.of_other_copies)
     adopted = own.unsupported_in(sidecar) - stale
-    return origin._replace(stale=stale, adopted=adopted, is_turned=own.is_turned(sidecar))
+    return origin._replace(
+        stale=stale, adopted=adopted, overrides_orientation=own.overrides_orientation(sidecar)
+    )
 
 
 def _model_sidecar(found: PhotoFiles, image: str, own: ImageFiles) -> str | None:

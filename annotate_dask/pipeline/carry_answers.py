@@ -10,7 +10,7 @@ from PIL import Image
 
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images.identity import shows
-from annotate_dask.images.orientation import TURNS, turned
+from annotate_dask.images.orientation import ORIENTATIONS, oriented
 from annotate_dask.io.files import read_bytes
 from annotate_dask.io.isolation import isolated
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -52,5 +52,8 @@ def _is_same_photo(snapshot: Snapshot, earlier: str, picture: str, url: str) -> 
     # Some programs turn the pixels, and format 1 knew some files by all their bytes.
     previews = snapshot.batch([earlier, picture]).previews()
     small = [Image.fromarray(rgb).resize((SIDE, SIDE), Image.Resampling.BOX) for rgb in previews]
-    changes = (np.asarray(turned(small[0], turn), int) - np.asarray(small[-1]) for turn in TURNS)
+    changes = (
+        np.asarray(oriented(small[0], orientation), int) - np.asarray(small[-1])
+        for orientation in ORIENTATIONS
+    )
     return len(small) == 2 and any(np.abs(change).max() <= LARGEST_CHANGE for change in changes)

@@ -10,7 +10,11 @@ import pyarrow as pa
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images.identity import picture_id
 from annotate_dask.io.isolation import isolated
-from annotate_dask.metadata.sidecar_orientation import is_same_file, turn_of, turned_stamp
+from annotate_dask.metadata.sidecar_orientation import (
+    is_same_file,
+    sidecar_orientation,
+    stamp_with_orientation,
+)
 from annotate_dask.sources.entries import Entries, Entry
 from annotate_dask.sources.keyword_files import (
     KeywordFile,
@@ -99,9 +103,11 @@ def _look(
     url, stamp = entry.url, image_stamp(entry.url)
     data = None if is_same_file(seen.stamp, stamp) else read_image(url)
     files = [reader.refresh(f, stamp, data) if f.url == url else reader.refresh(f) for f in old]
-    turn = turn_of(url, entry.sidecars, {f.url: f.metadata for f in files if entry.sidecars})
-    if (stamp := turned_stamp(stamp, turn)) != seen.stamp:
-        seen = _Seen(url, stamp, isolated(picture_id, data or read_image(url), turn))
+    orientation = sidecar_orientation(
+        url, entry.sidecars, {f.url: f.metadata for f in files if entry.sidecars}
+    )
+    if (stamp := stamp_with_orientation(stamp, orientation)) != seen.stamp:
+        seen = _Seen(url, stamp, isolated(picture_id, data or read_image(url), orientation))
     return seen, files
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from annotate_dask.errors import InputError
-from annotate_dask.io.files import file_errors, file_stamp, filesystem, read_bytes, to_path
+from annotate_dask.io.files import file_errors, filesystem, to_path
 from annotate_dask.io.isolation import isolated
 from annotate_dask.keywords import LEVEL_MARK, distinct, human_keywords, last_name, names_in
 from annotate_dask.metadata.details import Details
@@ -16,17 +16,24 @@ from annotate_dask.metadata.photo_groups import TEXT_SUFFIX, XMP_SUFFIX, has_ima
 from annotate_dask.metadata.read import Metadata, TextOptions, image_metadata, sidecar_metadata
 from annotate_dask.metadata.reconcile import ImageFiles, merged_details
 from annotate_dask.sources.entries import Entry
+from annotate_dask.sources.registry import image_stamp, read_image
 from annotate_dask.sources.text_keywords import text_keywords, text_stamp
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.tables import as_table, rows_of
 
 #: Raise it when files are read in another way, so that each is read once more.
 _READING = 4
+#: The fields of `Metadata` that the catalogue stores under another key.
+_STORED_KEYS = {"xmp_orientation": "turn"}
+_FIELD_NAMES = {key: name for name, key in _STORED_KEYS.items()}
 _UNREAD, _NO_DETAILS = Metadata(), Details()
 
 
 class KeywordFile(NamedTuple):
-    """An image, sidecar or text file, as it was last read. One with a problem has no stamp."""
+    """An image, sidecar or text file, as it was last read.
+
+    A file that could not be read whole has no stamp, so that the next scan tries it again.
+    """
 
     url: str
     stamp: str | None = None
@@ -46,12 +53,19 @@ class KeywordFile(NamedTuple):
         details: str | None,
     ) -> KeywordFile:
         stored = json.loads(details or "{}").items()
-        rest: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in stored}
+        rest: dict[str, Any] = {
+            _FIELD_NAMES.get(key, key): tuple(value) if type(value) is list else value
+            for key, value in stored
+        }
         return cls(url, stamp or None, Metadata(tuple(keywords), tuple(confirmed), **rest))
 
     def to_row(self) -> tuple[str, str | None, tuple[str, ...], tuple[str, ...], str]:
         rest = self.metadata._replace(keywords=(), confirmed=(), problem=None)._asdict()
-        details = {name: value for name, value in rest.items() if value != getattr(_UNREAD, name)}
+        details = {
+            _STORED_KEYS.get(name, name): value
+            for name, value in rest.items()
+            if value != getattr(_UNREAD, name)
+        }
         text = json.dumps(details, ensure_ascii=False, separators=(",", ":"))
         return self.url, self.stamp, self.metadata.keywords, self.metadata.confirmed, text
 
@@ -62,15 +76,16 @@ class KeywordReader(TextOptions):
     def refresh(
         self, old: KeywordFile, stamp: str | None = None, data: bytes | None = None
     ) -> KeywordFile:
-        """Give the file's `stamp` and `data` if they are at hand.
+        """Return `old` if its file is unchanged, and otherwise what the file states now.
 
-        A file that cannot be read keeps the keywords that it had.
+        Give the file's `stamp` and `data` if they are at hand. A file that cannot be read keeps
+        the keywords that it had, and gets a `problem`.
         """
         try:
-            stamp = self._stamp(old.url, stamp or file_stamp(old.url))
+            stamp = self._stamp(old.url, stamp or image_stamp(old.url))
             if stamp == old.stamp:
                 return old
-            metadata = self._read(old.url, data or read_bytes(old.url))
+            metadata = self._read(old.url, data or read_image(old.url))
         except InputError as error:
             return KeywordFile(old.url, None, old.metadata._replace(problem=str(error)))
         return KeywordFile(old.url, None if metadata.problem else stamp, metadata)
@@ -93,17 +108,21 @@ class KeywordReader(TextOptions):
 
 
 def stored_keyword_files(catalogue: Catalogue) -> dict[str, KeywordFile]:
+    """Return what the last run read from each file, by url."""
     rows = rows_of(as_table(catalogue.keyword_files.drop(columns="source")))
     return {row[0]: KeywordFile.from_row(*row) for row in rows}
 
 
 def files_to_read(entry: Entry) -> tuple[str, ...]:
-    """The image and its sidecars have its details and its turn, wherever the keywords come from."""
+    """Return the urls of the files whose metadata a scan needs for one entry.
+
+    The image and its sidecars are always among them, for the details and the orientation.
+    """
     return tuple(dict.fromkeys([*entry.keyword_files, entry.url, *entry.sidecars]))
 
 
 def with_details(entry: Entry, files: Mapping[str, Metadata]) -> Entry:
-    """`entry`, with its files' details after any that a table gave.
+    """Return `entry` with its files' details, where a table has given none.
 
     Those of a RAW file beside the image come last, but its date taken beats a date of digitising.
     """
@@ -115,7 +134,11 @@ def with_details(entry: Entry, files: Mapping[str, Metadata]) -> Entry:
 
 
 def with_keywords(entry: Entry, files: Mapping[str, Metadata], store: str | None = None) -> Entry:
-    """`entry`, with what its files say. `store` knows best what was confirmed in it."""
+    """Return `entry` with the keywords that its files state.
+
+    Words that the files mark as confirmed in the store with the id `store` are left out, since
+    that store has the answers themselves.
+    """
     if not (
         entry.keywords or entry.confirmed or any(f.keywords or f.confirmed for f in files.values())
     ):

@@ -19,7 +19,8 @@ from annotate_dask.pipeline.request import Asked, Request
 from annotate_dask.pipeline.work import Work
 from annotate_dask.search.picture_view import Viewer
 from annotate_dask.snapshot.status import status
-from annotate_dask.sources import keyword_files
+from annotate_dask.sources import keyword_files, text_keywords
+from annotate_dask.sources.tables import formats
 from annotate_storage import Store
 from annotate_storage.schema import Manifest
 from harness import learned as words
@@ -114,9 +115,9 @@ def test_copying_sidecars_into_jpegs_teaches_nothing(photos, run, take, export, 
 
 def test_only_changed_files_are_read_again(photos, take, monkeypatch):
     assert words(take()) == {"a.jpg": {"Sea"}, "b.jpg": {"Animals", "Cow"}}
-    read, real = [], keyword_files.read_bytes
+    read, real = [], keyword_files.read_image
     for module in (keyword_files, scan_files):
-        monkeypatch.setattr(module, "read_bytes", lambda url: read.append(url) or real(url))
+        monkeypatch.setattr(module, "read_image", lambda url: read.append(url) or real(url))
     (photos / "a.jpg.xmp").write_bytes(xmp(bag("dc:subject", "COW", "ocean", "to print")))
     job = take(synonyms=[["Sea", "ocean"]], ignore="to print")
     assert words(job)["a.jpg"] == {"Sea", "Animals", "COW"}
@@ -143,6 +144,42 @@ def test_folder_names_and_text_files_count_on_request(photos, take):
     assert set(words(take())) == {"a.jpg", "b.jpg"}
     expected = {"Open sea/c.jpg": {"Open sea"}, "d.jpg": {"sky", "café", "boat"}}
     assert words(take(keywords_from="folders,txt")) == words(take()) == expected
+
+
+def as_cp1252(data, encoding=None, **_):
+    """Decode as the releases did that guessed an encoding."""
+    return data.decode("cp1252")
+
+
+def test_text_files_whose_encoding_was_guessed_keep_their_keywords(photos, take, monkeypatch):
+    (photos / "d.txt").write_text("café", encoding="cp1252")
+    with monkeypatch.context() as guessing:
+        guessing.setattr(text_keywords, "decode_text", as_cp1252)
+        take(keywords_from="txt")
+    assert words(take()) == {"d.jpg": {"café"}}
+
+    (photos / "d.txt").write_text("café, crème", encoding="cp1252")
+    for _ in range(2):
+        job = take()
+        assert words(job) == {"d.jpg": {"café"}}
+        assert any("d.txt: not UTF-8 text" in note for note in job.work.run.notes)
+    # A command that needs keywords does not overlook the stored ones.
+    Request.check(Asked("train", str(photos), job.work.store.location))
+    assert words(take(encoding="cp1252")) == {"d.jpg": {"café", "crème"}}
+
+
+def test_a_table_whose_encoding_was_guessed_keeps_its_keywords(photos, take, store, monkeypatch):
+    table = photos / "list.csv"
+    table.write_text("image,keywords\nd.jpg,café\n", encoding="cp1252")
+    with monkeypatch.context() as guessing:
+        guessing.setattr(formats, "decode_text", as_cp1252)
+        take(table)
+    before = contents(store)
+    with pytest.raises(InputError, match=r"list\.csv: not UTF-8 text.*--set encoding=cp1252"):
+        take(table)
+    assert contents(store) == before
+    assert words(take(table, encoding="cp1252")) == {"d.jpg": {"café"}}
+    assert words(take(table)) == {"d.jpg": {"café"}}
 
 
 def test_one_image_brings_its_sidecar(photos, take):
@@ -250,8 +287,8 @@ def test_train_refuses_a_large_folder_without_keywords_after_the_scan(photos, st
 
 
 def test_a_worker_without_the_source_stops_the_run(photos, take, monkeypatch):
-    real = scan_files.file_stamp
-    monkeypatch.setattr(scan_files, "file_stamp", lambda url: real(url.replace("c.jpg", "none")))
+    real = scan_files.image_stamp
+    monkeypatch.setattr(scan_files, "image_stamp", lambda url: real(url.replace("c.jpg", "none")))
     with pytest.raises(InputError, match=r"a worker cannot see the source.*c\.jpg"):
         take()
 

@@ -12,7 +12,7 @@ from PIL import Image, ImageFile, PngImagePlugin
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images import identity
 from annotate_dask.images.decode import decode, decode_again
-from annotate_dask.images.identity import picture_id, shows, turn_showing
+from annotate_dask.images.identity import orientation_showing, picture_id, shows
 from quarters import (
     COLOURS,
     FORMATS,
@@ -94,27 +94,31 @@ def test_all_that_is_seen_counts():
 
 
 @pytest.mark.parametrize("format", [*TAGGABLE, "AVIF", "HEIC"])
-def test_a_turn_gives_one_id_wherever_it_is_stated(format):
+def test_an_orientation_gives_one_id_wherever_it_is_stated(format):
     files = {
-        turn: heif(format, exif=exif(turn))
+        orientation: heif(format, exif=exif(orientation))
         if format == "HEIC"
-        else save(PHOTO, format, exif=exif(turn))
-        for turn in STORED
+        else save(PHOTO, format, exif=exif(orientation))
+        for orientation in STORED
     }
-    turns = {picture_id(data): turn for turn, data in files.items()}
-    assert len(turns) == 8
+    orientations = {picture_id(data): orientation for orientation, data in files.items()}
+    assert len(orientations) == 8
     for data in files.values():
-        assert {picture_id(data, turn): turn for turn in STORED} == turns
-        assert {picture: turn_showing(data, picture) for picture in turns} == turns
+        assert {
+            picture_id(data, orientation): orientation for orientation in STORED
+        } == orientations
+        assert {
+            picture: orientation_showing(data, picture) for picture in orientations
+        } == orientations
 
 
 @pytest.mark.parametrize("format", ["AVIF", "HEIC"])
-def test_a_box_is_such_a_turn(format):
+def test_a_box_is_such_an_orientation(format):
     assert picture_id(heif(format, box(b"irot", b"\3"))) == picture_id(heif(format), 6)
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_decode_again_finds_the_turn(format):
+def test_decode_again_finds_the_orientation(format):
     data = save(Image.fromarray(STORED[7]), format)
     assert_allclose(quarters(decode_again(data, picture_id(data, 7), 24)), COLOURS, atol=5)
     another = picture_id(save(NOISE, format))
@@ -123,12 +127,12 @@ def test_decode_again_finds_the_turn(format):
         decode_again(data, another, 24)
 
 
-def digest(size, turn, content):
-    return hashlib.sha256(repr((size, turn, b"")).encode() + content).hexdigest()[:32]
+def digest(size, orientation, content):
+    return hashlib.sha256(repr((size, orientation, b"")).encode() + content).hexdigest()[:32]
 
 
 @pytest.mark.parametrize(
-    ("data", "size", "turn", "was_upright"),
+    ("data", "size", "orientation", "was_upright"),
     [
         pytest.param(HEIC, (96, 64), 1, True, id="HEIC"),
         pytest.param(heif("AVIF", box(b"irot", b"\3")), (64, 96), 6, True, id="AVIF"),
@@ -137,8 +141,8 @@ def digest(size, turn, content):
         pytest.param(heif("AVIF", exif=exif(6)), (64, 96), 1, False, id="sideways AVIF"),
     ],
 )
-def test_a_released_id_still_finds_its_picture(data, size, turn, was_upright):
-    stored = digest(size, turn, data)
+def test_a_released_id_still_finds_its_picture(data, size, orientation, was_upright):
+    stored = digest(size, orientation, data)
     assert stored != picture_id(data)
     assert shows(data, stored)
     # The store's regions lie on the picture as it was seen.

@@ -196,11 +196,11 @@ def test_the_limit_admits_large_panoramas():
 HEIFS = ["AVIF", "HEIC"]
 
 
-@pytest.mark.parametrize("turn", STORED)
+@pytest.mark.parametrize("orientation", STORED)
 @pytest.mark.parametrize("format", HEIFS)
-def test_exif_turns_a_heif_without_a_box(format, turn):
-    as_png = save(Image.fromarray(STORED[6]), "PNG", exif=exif(turn))
-    picture, expected = decode(heif(format, exif=exif(turn))), decode(as_png)
+def test_exif_turns_a_heif_without_a_box(format, orientation):
+    as_png = save(Image.fromarray(STORED[6]), "PNG", exif=exif(orientation))
+    picture, expected = decode(heif(format, exif=exif(orientation))), decode(as_png)
     assert (picture.width, picture.height) == (expected.width, expected.height)
     assert_allclose(quarters(picture), quarters(expected), atol=5)
 
@@ -214,14 +214,14 @@ def test_boxes_outrank_exif_and_a_sidecar_outranks_both(format, rotation, mirror
         boxes, expected = [*boxes, box(b"imir", bytes([mirror]))], np.flip(expected, mirror)
     data = heif(format, *boxes, exif=exif(6))
     assert_allclose(quarters(decode(data)), expected, atol=5)
-    assert_allclose(quarters(decode(data, turn=6)), COLOURS, atol=5)
+    assert_allclose(quarters(decode(data, orientation=6)), COLOURS, atol=5)
 
 
 @pytest.mark.parametrize("own", [1, 3, 6, 7])
 @pytest.mark.parametrize("format", [*TAGGABLE, "AVIF"])
-def test_a_sidecars_turn_replaces_the_files_own(format, own):
-    for turn, stored in STORED.items():
-        picture = decode(save(Image.fromarray(stored), format, exif=exif(own)), 24, turn)
+def test_a_sidecars_orientation_replaces_the_files_own(format, own):
+    for orientation, stored in STORED.items():
+        picture = decode(save(Image.fromarray(stored), format, exif=exif(own)), 24, orientation)
         assert (picture.width, picture.height) == (96, 64)
         assert_allclose(quarters(picture), COLOURS, atol=5)
 
@@ -352,7 +352,7 @@ def test_floating_point_transparency(kind, red):
     assert_allclose(decode(data).rgb[0, 0], (229, 127, 127), atol=1)
 
 
-def test_a_linear_profile_keeps_its_shadows_and_the_tiff_its_turn():
+def test_a_linear_profile_keeps_its_shadows_and_the_tiff_its_orientation():
     primaries = [0.64, 0.33, 0.3, 0.6, 0.15, 0.06]
     linear = imagecodecs.cms_profile(
         "rgb", whitepoint=[0.3127, 0.329], primaries=primaries, gamma=1

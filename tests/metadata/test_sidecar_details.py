@@ -52,18 +52,18 @@ def test_an_edited_sidecar_follows_a_correction_in_the_photo(scan):
     write_tags({scan.sidecar: ["-rating=1"]})
     write_tags({scan.image: ["-exif:datetimeoriginal=1984:01:02 09:00:00", "-exif:orientation#=3"]})
     assert taken(scan) == "1984-01-02"
-    assert scan.files.images[0].turn is None
+    assert scan.files.images[0].sidecar_orientation is None
     scan.export(suggested=["sky"])
     assert stated(scan) == ("1984:01:02 09:00:00+02:00", "Rotate 180")
 
 
-def test_a_persons_date_and_turn_in_our_sidecar_stay(scan):
+def test_a_persons_date_and_orientation_in_our_sidecar_stay(scan):
     scan.export(suggested=["sky"])
     write_tags({scan.sidecar: ["-datetimeoriginal=1979:03:04 08:00:00", "-orientation#=1"]})
     scan.export(suggested=["sea"])
     assert stated(scan) == ("1979:03:04 08:00:00", "Horizontal (normal)")
     assert taken(scan) == "1979-03-04"
-    assert scan.files.images[0].turn == 1
+    assert scan.files.images[0].sidecar_orientation == 1
 
 
 def test_a_date_taken_beats_a_date_of_digitising_in_another_programs_sidecar(scan):

@@ -6,6 +6,8 @@ import tracemalloc
 
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from annotate_dask.errors import InputError
@@ -175,3 +177,12 @@ def test_a_workbook_takes_memory_only_for_what_it_holds(read, far):
         tracemalloc.stop()
     assert found == {f"{row}.jpg": ("sky",) for row in range(2, n_rows + 2)}
     assert peak < 25 * 2**20  # A pointer for each cell would take 50 MiB.
+
+
+def test_bytes_in_parquet_are_decoded_only_where_they_are_keywords(tmp_path):
+    uuids = pa.array([b"\xff" * 16], pa.binary(16))
+    columns = {"image": ["a.jpg"], "id": uuids, "keywords": [["café".encode("cp1252")]]}
+    pq.write_table(pa.table(columns), path := str(tmp_path / "list.parquet"))
+    with pytest.raises(InputError, match=r"list\.parquet: not UTF-8 text"):
+        read_source(path)
+    assert read_source(path, encoding="cp1252").entries[0].keywords == ("café",)

@@ -76,8 +76,11 @@ def nclx(primaries, curve):
     return box(b"colr", b"nclx", struct.pack(">3HB", primaries, curve, 6, 0x80))
 
 
-def heif(format, *properties, exif=None, grid=None, size=(64, 96)):
-    """`STORED[6]` as AVIF or HEIC, with these property boxes. A `grid` repeats it as its tiles."""
+def heif(format, *properties, exif=None, xmp=None, coding=b"", grid=None, size=(64, 96)):
+    """`STORED[6]` as AVIF or HEIC, with these property boxes. A `grid` repeats it as its tiles.
+
+    `xmp` is stored as it is given, and is declared to be compressed with `coding`.
+    """
     if format == "HEIC":  # There is no encoder for it, so its coded picture is borrowed.
         source, kind, setup = HEIC, b"hvc1", b"hvcC"
         coded = box_in(HEIC, b"mdat")[8:].partition(b"\0\0\0\6Exif")[0]
@@ -96,6 +99,9 @@ def heif(format, *properties, exif=None, grid=None, size=(64, 96)):
         references += [box(b"dimg", shorts(1, rows * columns, *range(2, len(items) + 1)))]
     if exif:
         items += [(b"Exif", (6).to_bytes(4) + exif, [])]
+        references += [box(b"cdsc", shorts(len(items), 1, 1))]
+    if xmp:
+        items += [(b"mime\0application/rdf+xml\0" + coding, xmp, [])]
         references += [box(b"cdsc", shorts(len(items), 1, 1))]
 
     def head(start):

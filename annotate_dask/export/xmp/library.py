@@ -19,7 +19,7 @@ from annotate_dask.images.identity import shows
 from annotate_dask.io import files
 from annotate_dask.io.isolation import isolated
 from annotate_dask.keywords import last_name
-from annotate_dask.metadata.fit_offers import withdrawal
+from annotate_dask.metadata.keywords_to_write import withdrawal
 from annotate_dask.metadata.merge import Offer
 from annotate_dask.metadata.outcomes import Outcome, skipped
 from annotate_dask.metadata.photo_files import PhotoFiles

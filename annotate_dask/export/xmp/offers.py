@@ -5,7 +5,7 @@ from __future__ import annotations
 from annotate_dask.export.results import Result, Results
 from annotate_dask.export.xmp.photo_finder import PhotoFinder
 from annotate_dask.keywords import LEVEL_MARK, last_name, levels, names_in, normalise
-from annotate_dask.metadata.fit_offers import fitted
+from annotate_dask.metadata.keywords_to_write import fitted
 from annotate_dask.metadata.merge import Offer
 from annotate_dask.metadata.photo_files import PhotoFiles
 from annotate_dask.sources.tables.table import CONFIRMED, SUGGESTED

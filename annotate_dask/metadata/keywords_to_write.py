@@ -1,4 +1,7 @@
-"""Fitting an offer to what a photo's files say, and to what people have done to them."""
+"""Choosing the keywords to write to a photo, given what its files say already.
+
+An `Offer` is the set of keywords that an export wants in one photo's files.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,11 @@ from annotate_dask.metadata.xmp import xml_text
 
 
 def fitted(wanted: Offer, found: PhotoFiles, rejected: Iterable[str] = ()) -> Offer:
-    """`wanted`, without what the photo has or a person has deleted, and with others' answers."""
+    """Return `wanted` without the keywords that the photo has, or that a person has deleted.
+
+    `rejected` are the words that a person has refused in the store. The answers that other stores
+    have written to the files are added, so that they stay.
+    """
     declined = declined_in(found.images) if wanted.heeds_refusals else set()
     unwanted = declined | set(map(last_name, rejected))
     theirs = names_in(k for one in found.images for k in (*one.keywords, *one.deleted))
@@ -36,7 +43,7 @@ def fitted(wanted: Offer, found: PhotoFiles, rejected: Iterable[str] = ()) -> Of
 
 
 def withdrawal(found: PhotoFiles, *, heed_refusals: bool = True) -> Offer:
-    """What stays when all else of ours goes: a person's answers."""
+    """Return the offer that takes back all that exports wrote, except a person's answers."""
     declined = declined_in(found.images)
     confirmed = _without(_marks(found), declined)
     return Offer(

@@ -1,4 +1,8 @@
-"""A file's date, camera, rating, title, caption and orientation, from its XMP, EXIF and IPTC."""
+"""Reading a file's date, camera, rating, title, caption and orientation from XMP, EXIF and IPTC.
+
+To read another field, add it to `details.Details` and to `details_in`. Keywords have their own
+modules, `keyword_fields` and `iptc_keywords`.
+"""
 
 import warnings
 from contextlib import suppress
@@ -7,7 +11,7 @@ from typing import Any, NamedTuple
 from PIL import ExifTags, Image
 from PIL.ExifTags import Base as Tag
 
-from annotate_dask.images.orientation import TURNS
+from annotate_dask.images.orientation import ORIENTATIONS
 from annotate_dask.metadata.dates import is_same_time, time_taken
 from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.embedded import Embedded
@@ -90,20 +94,19 @@ def details_in(
             exif(Tag.ImageDescription),
         ),
     )
-    orientation = tags.get(Tag.Orientation)
-    return StatedDetails(
-        details, time_taken(dates), next((turn for turn in TURNS if turn == orientation), None)
-    )
+    stated = tags.get(Tag.Orientation)
+    orientation = next((known for known in ORIENTATIONS if known == stated), None)
+    return StatedDetails(details, time_taken(dates), orientation)
 
 
 def camera_name(make: str, model: str) -> str:
-    """Many a model's name starts with its make."""
+    """Join a camera's make and model, unless the model's name starts with the make already."""
     brand = "".join(make.lower().split()[:1]).strip("\0")
     return model if model.lower().startswith(brand) and model else f"{make} {model}"
 
 
 def _exif_tags(tiff: bytes) -> dict[int, Any]:
-    """What is damaged is passed over."""
+    """Return the EXIF tags by number, passing over any that are damaged."""
     tags: dict[int, Any] = {}
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
         # Some RAW files differ from TIFF in their signature alone.
