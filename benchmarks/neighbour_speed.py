@@ -15,14 +15,14 @@ from scaling import SIZES, table, write_tables
 
 def described(cluster, size):
     def record(work, request, snapshot, scan):
-        snapshot = run.recording.record_source(work, request, snapshot, scan)
-        work.publish(run.comparing.compare_pictures(work, snapshot))
+        snapshot = run.record_source.record_source(work, request, snapshot, scan)
+        work.publish(run.compare.compare_pictures(work, snapshot))
 
     store = f"neighbours-{size}"
     if not (WORK / store / "catalogue").exists():
         asked = Asked("train", str(table(size)), str(WORK / store), ["tagprop"], "classic")
         with begin(asked) as (work, request):
-            work.cluster = cluster
+            work.executor.cluster = cluster
             run.take_in(work, request, record)
     return store
 

@@ -1,7 +1,8 @@
-"""The plainest place to run tasks: this process."""
+"""The interface by which a stage runs its tasks, and its implementation in this process."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -56,7 +57,7 @@ class Cluster:
     dashboard: str | None = None
 
     def __init__(self, progress: Progress | None = None) -> None:
-        self.progress = progress or Progress(quiet=True)
+        self.progress = progress or Progress()
 
     @property
     def n_slots(self) -> int:
@@ -82,7 +83,12 @@ class Cluster:
         self, name: str, function: Callable[..., T], parts: Parts, *args: Any
     ) -> Iterator[T]:
         """``function(part, *args)`` for each of the sized `parts`, in the order of finishing."""
-        return (function(part, *args) for part in parts)
+        started, done, total = time.monotonic(), 0, n_items(parts)
+        for part in parts:
+            result = function(part, *args)
+            done += len(part)
+            self.progress.update(name, done, total, time.monotonic() - started)
+            yield result
 
     def each(self, name: str, function: Callable[..., Any], parts: Parts, *args: Any) -> None:
         """`stream`, for tasks that leave their results in the store."""

@@ -104,7 +104,7 @@ class Results:
         self.words, self.labels = self._collection.words_of(self.model), self._label_table.rows
         self.files = chosen_files(snapshot, source)
         self._choice = choice
-        self._progress = progress or Progress(quiet=True)
+        self._progress = progress or Progress()
         self._unwanted = [] if bare_parents else self._grouping_words()
         self.own_keywords = OwnKeywords(snapshot.catalogue)
         self._lineage = cache(self._label_table.vocabulary.lineage)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from annotate_dask.pipeline import erase as erasing
 from annotate_dask.pipeline import free_unused
+from annotate_dask.pipeline.erase import erase, erase_mentions
+from annotate_dask.pipeline.executor import Executor
 from annotate_dask.pipeline.traces import Traces, find_traces
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -30,13 +30,13 @@ def clean(
     keep: int,
     *,
     dry_run: bool = False,
-    erase: Callable[[Work], object] = erasing.erase,
+    executor: Executor | None = None,
 ) -> Cleaned:
     """Keep each model's `keep` newest versions and the one in service, and remove the rest.
 
     If photos have left the store, then so do all versions that knew them, and the models in
-    service are trained again. `erase` does that part, which is the only one that needs free room
-    or much computing.
+    service are trained again. The `executor` runs that part, which is the only one that needs
+    free room or much computing.
     """
     snapshot = Snapshot(store)
     snapshot.require_store()
@@ -45,7 +45,7 @@ def clean(
         return Cleaned(traces, _sizes(store, _unused(snapshot, 0 if traces.in_models else keep)))
     with ExitStack() as stack:
         freed: dict[str, int] = {}
-        work = _lock_making_room(stack, snapshot, keep, freed)
+        work = _lock_making_room(stack, snapshot, keep, freed, executor)
         snapshot = Snapshot(store)
         require_no_reader(store)
         traces = find_traces(snapshot)
@@ -57,12 +57,16 @@ def clean(
             require_no_reader(store)
             freed |= _free(store, _unused(Snapshot(store), keep))
         if work:
-            erasing.erase_mentions(Snapshot(store))
+            erase_mentions(Snapshot(store))
     return Cleaned(traces, freed)
 
 
 def _lock_making_room(
-    stack: ExitStack, snapshot: Snapshot, keep: int, freed: dict[str, int]
+    stack: ExitStack,
+    snapshot: Snapshot,
+    keep: int,
+    freed: dict[str, int],
+    executor: Executor | None,
 ) -> Work | None:
     """Lock the store until the `stack` closes. Return None if there is no room and nothing to do.
 
@@ -72,7 +76,7 @@ def _lock_making_room(
     store = snapshot.store
     while True:
         try:
-            return stack.enter_context(Work(store, "clean").locked())
+            return stack.enter_context(Work(store, "clean", executor=executor).locked())
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise

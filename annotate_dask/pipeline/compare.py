@@ -16,6 +16,7 @@ from annotate_dask.features.vector_index import VectorIndex
 from annotate_dask.neighbours.duplicates import join_groups, near_duplicates, pairs_in
 from annotate_dask.neighbours.index import READ_AT_LEAST, NeighbourIndex, fit_cells
 from annotate_dask.numerics.arrays import Float32s
+from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import persistence
@@ -32,17 +33,22 @@ NEW_AT_ONCE = 1 << 18
 
 
 def compare_pictures(work: Work, snapshot: Snapshot) -> Snapshot:
-    """Only those without a group are looked at, unless the axes change."""
+    """Update the vector index, and give each new picture its group of near-duplicates.
+
+    When the collection has outgrown the principal axes, all pictures are grouped again.
+    """
     catalogue, manifest = snapshot.catalogue, snapshot.manifest
     pictures = catalogue.pictures
     shown = np.flatnonzero(is_among(catalogue.keys, picture_keys(catalogue.readable.picture)))
     likeness, earlier = Likeness(work.store, manifest.likeness), snapshot.vector_index
     with work.cluster.progress.stage("compare pictures"):
         if not likeness.name or len(shown) > OUTGROWN_AT * likeness.axes.facts["collection"]:
+            work.executor.declare(len(shown), Effort.LIGHT)
             likeness, earlier = _fit(work, snapshot, len(shown)), None
             pictures = pictures.assign(group=pictures.picture.where(np.zeros(len(pictures), bool)))
         index = _index_vectors(work, snapshot, likeness, earlier, shown)
         if pictures.group.isna().to_numpy()[shown].any():
+            work.executor.declare(len(shown), Effort.LIGHT)
             seed = snapshot.settings.seed
             groups = _groups(work.cluster, index, pictures, catalogue, shown, seed)
             catalogue = catalogue.replace(pictures=pictures.assign(group=groups))
@@ -72,6 +78,7 @@ def _index_vectors(
     plan = plan_parts(earlier, catalogue.keys[shown], most, likeness.name)
     index = VectorIndex(work.store, content_name(plan.names))
     parts = Cut.of_rows(plan.unwritten(index), lambda own: catalogue.pictures.iloc[shown[own]])
+    work.executor.declare(parts.n_items, Effort.LIGHT)
     work.cluster.each("index-vectors", _write, parts, likeness, snapshot.manifest.features)
     index.record.write({}, {"parts": plan.names})
     return index

@@ -19,6 +19,7 @@ from annotate_dask.images.decode import Picture, decode_again
 from annotate_dask.io.files import read_bytes
 from annotate_dask.io.isolation import isolated
 from annotate_dask.numerics.arrays import Pixels
+from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.prepare_features import distinct_pictures
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
@@ -30,6 +31,15 @@ from annotate_storage.schema import Skipped
 from annotate_storage.shards import FOLDER, Shard
 from annotate_storage.store import Damaged
 from annotate_storage.tables import among, as_table, rows_of, where
+
+
+def declare_work(work: Work, snapshot: Snapshot, scan: Scan) -> None:
+    """Tell the executor how many pictures `describe` will decode."""
+    if work.executor.is_undecided and len(rows := in_turn(scan, snapshot.catalogue)):
+        known = snapshot.catalogue.files
+        failed_before = among(scan.files.url.iloc[rows], known.url[known.picture.isna()])
+        work.executor.declare(int(failed_before.sum()), Effort.RETRY)
+        work.executor.declare(int((~failed_before).sum()), Effort.HEAVY)
 
 
 def describe(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> tuple[Snapshot, Scan]:
@@ -80,7 +90,10 @@ def in_turn(scan: Scan, catalogue: Catalogue) -> NDArray[np.intp]:
 def describe_new(
     work: Work, features: str, files: pd.DataFrame, shard_size: int | None = None, prefix: str = ""
 ) -> dict[str, str]:
-    """Into shards of at most `shard_size`, or into one. Returns why some could not be read."""
+    """Describe `files` into shards of at most `shard_size` pictures, or else into one shard.
+
+    Returns the reason for each picture that could not be decoded.
+    """
     table = as_table(files[["picture", "url"]])
     cuts = work.cluster.cut(len(table), shard_size) if shard_size else [slice(0, len(table))]
     parts = Cut(cuts, lambda rows: list(rows_of(table[rows])), lambda rows: rows.stop - rows.start)
@@ -96,7 +109,7 @@ def describe_new(
 def add_descriptors(
     work: Work, features: str, shards: Collection[str], files: pd.DataFrame
 ) -> None:
-    """Those that stored shards lack."""
+    """Compute the descriptors that stored shards lack for this feature set."""
     urls = dict(distinct_pictures(files)[["picture", "url"]].to_numpy().tolist()) if shards else {}
     tasks = []
     for shard in (Shard(work.store, name) for name in sorted(shards)):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from annotate_dask.keywords import last_name
 from annotate_dask.pipeline import compare, index, rewrite_shards, train
+from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.traces import Traces, find_traces
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -24,14 +25,16 @@ def erase(work: Work) -> None:
     """Publish the store without its `Traces`. What held them is then unused, and can be freed."""
     snapshot = Snapshot(work.store)
     traces = find_traces(snapshot)
-    _drop_answers(snapshot, traces)
-    snapshot = work.stage("erase", _without_traces, work, snapshot, traces)
-    if traces.in_models:
-        snapshot = _learn_again(work, snapshot)
-    for name in traces.shards:
-        Shard(work.store, name).mark_as_erased()
-    work.run.removed = len(traces.pictures)
-    work.publish(snapshot)
+    with work.executor.running(work):
+        work.executor.declare(len(snapshot.catalogue.pictures), Effort.LIGHT)
+        _drop_answers(snapshot, traces)
+        snapshot = work.stage("erase", _without_traces, work, snapshot, traces)
+        if traces.in_models:
+            snapshot = _learn_again(work, snapshot)
+        for name in traces.shards:
+            Shard(work.store, name).mark_as_erased()
+        work.run.removed = len(traces.pictures)
+        work.publish(snapshot)
 
 
 def erase_mentions(snapshot: Snapshot) -> None:

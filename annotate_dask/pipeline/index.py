@@ -9,6 +9,7 @@ from annotate_dask.annotators.base import Inputs
 from annotate_dask.cluster.base import Cut, Headed
 from annotate_dask.features.batch import Batch
 from annotate_dask.numerics.arrays import rows_at_once
+from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.model_version import Served
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -26,12 +27,14 @@ def score(work: Work, snapshot: Snapshot) -> None:
     if model := snapshot.default_model:
         pictures = _indexed_pictures(snapshot)
         wanted = pictures[~Scores.of(work.store, model.card).has(pictures)]
+        work.executor.declare(len(wanted), Effort.LIGHT)
         most = rows_at_once(PICTURES_PER_TASK, len(model.card.words))
         with work.cluster.progress.stage("tag"):
             work.cluster.each("tag", _score, snapshot.batches(wanted, work.cluster, most), model)
 
 
 def build_index(work: Work, snapshot: Snapshot) -> Snapshot:
+    """Write the parts of the search index that have changed, and return the snapshot with it."""
     pictures, model = _indexed_pictures(snapshot), snapshot.default_model
     if not model or pictures.empty:
         return snapshot.replace(index=None)
@@ -44,6 +47,7 @@ def build_index(work: Work, snapshot: Snapshot) -> Snapshot:
     plan = plan_parts(earlier, scores.keys[rows], pictures_per_part(n_words), model.version)
     index = Index(work.store, content_name(plan.names))
     parts = Cut.of_rows(plan.unwritten(index), lambda own: scores.take(rows[own]))
+    work.executor.declare(parts.n_items, Effort.LIGHT)
     if parts.n_items or not index.record.is_complete():
         with work.cluster.progress.stage("index"):
             work.cluster.each("index", _write, parts, n_words)

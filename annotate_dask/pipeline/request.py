@@ -19,6 +19,7 @@ from annotate_dask.sources.listing import source_location
 from annotate_storage import Store
 from annotate_storage.passwords import in_json, take_password
 from annotate_storage.runs import latest_runs
+from annotate_storage.tables import among
 
 NO_LANGUAGE = (
     "This store knows no language yet, so it suggests less well and cannot search for free text: "
@@ -156,6 +157,13 @@ class Request:
         """The settings as the store keeps them."""
         own = (name for kind in KINDS.values() for name in kind.settings)
         return self.settings.to_remember([*FIXED_BY_SHARDS, *own])
+
+    def count_new_files(self) -> int:
+        """Return how many of the source's files the store has never seen."""
+        known = self.base.catalogue.of_source(self.source_id).url
+        if known.empty:
+            return len(self.source.entries)
+        return int((~among((entry.url for entry in self.source.entries), known)).sum())
 
     def check_keywords(self, source: Listing) -> list[str]:
         """Returns the classes of the masks that are to be compared with, if any."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from annotate_dask.features.batch import Batch
+from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.schema import BASE_COLUMNS, DESCRIPTOR_COLUMNS, PICTURES
@@ -30,6 +31,7 @@ def rewrite_shards(work: Work, snapshot: Snapshot, names: Iterable[str], most: i
     pictures = snapshot.catalogue.pictures
     if (moving := pictures[among(pictures.shard, list(names))]).empty:
         return snapshot
+    work.executor.declare(len(moving), Effort.LIGHT)
     everyone = snapshot.batch(moving.picture)
     batches = [everyone.of(everyone.places[i : i + most]) for i in range(0, len(everyone), most)]
     with work.cluster.progress.stage("merge shards"):

@@ -1,4 +1,4 @@
-"""The order of the stages."""
+"""The order of the stages, and the amount of work that each declares to the executor."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import pandas as pd
 
+from annotate_dask.cluster.events import Notice
 from annotate_dask.errors import InputError
 from annotate_dask.evaluation.results import Evaluation
 from annotate_dask.export.tag_outputs import TagOptions
@@ -28,11 +29,13 @@ from annotate_dask.pipeline import (
     train,
     word_advice,
 )
-from annotate_dask.pipeline import evaluate as evaluating
-from annotate_dask.pipeline import scan as scanning
-from annotate_dask.pipeline import tag as tagging
+from annotate_dask.pipeline.evaluate import evaluate as evaluate_models
+from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
+from annotate_dask.pipeline.scan import scan as scan_source
+from annotate_dask.pipeline.tag import Tags
+from annotate_dask.pipeline.tag import tag as tag_images
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.store import Damaged
@@ -41,18 +44,22 @@ T = TypeVar("T")
 
 
 def take_in(work: Work, request: Request, then: Callable[[Work, Request, Snapshot, Scan], T]) -> T:
-    """Scan and describe the source, and `then` go on.
+    """Scan and describe the source, and pass the result to `then`, which runs the other stages.
 
-    After each damaged record, go through the stages again. What is stored is not made twice.
+    If a stage meets a damaged record, it is repaired and the stages start again. They skip
+    whatever the store has already.
     """
     request, of_sample = _publish_sample(work, request)
     request, scan = _scan(work, request)
     snapshot, mended = request.base, set()
+    if request.asked.rebuild_codebooks or request.feature_set != snapshot.manifest.feature_set:
+        work.executor.declare(len(scan.files), Effort.HEAVY)
     while True:
         try:
             snapshot = work.stage(
                 "prepare", prepare_features.prepare_features, work, request, snapshot, scan
             )
+            describe.declare_work(work, snapshot, scan)
             for part in early_results.first_parts(request, snapshot, scan, of_sample):
                 _publish_early(work, request, snapshot, part, len(scan.files))
             snapshot, scan = work.stage(
@@ -63,11 +70,14 @@ def take_in(work: Work, request: Request, then: Callable[[Work, Request, Snapsho
             if (record := repair.damaged_record(damage)) in mended:
                 raise
             mended.add(record)
+            work.executor.declare(len(scan.files), Effort.HEAVY)
             snapshot = work.stage("mend", repair.mend, work, request, snapshot, scan, damage)
 
 
 def learn(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Snapshot:
+    """Record the source, train the models that are due, and publish the new snapshot."""
     if request.asked.verify:
+        work.executor.declare(len(snapshot.catalogue.pictures), Effort.HEAVY)
         work.stage("verify", repair.verify, work, snapshot)
     snapshot = record_source.record_source(work, request, snapshot, scan)
     work.stage("follow decisions", carry_answers.carry_decisions, request.base, snapshot)
@@ -88,8 +98,9 @@ def learn(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Snaps
 
 def tag(
     work: Work, request: Request, snapshot: Snapshot, scan: Scan, *, options: TagOptions
-) -> tagging.Tags:
-    tags = work.stage("tag", tagging.tag, work, request, snapshot, scan, options)
+) -> Tags:
+    """Tag the source's images, and publish them in the index if the request says so."""
+    tags = work.stage("tag", tag_images, work, request, snapshot, scan, options)
     if request.policy.publishes:
         snapshot = record_source.record_source(work, request, snapshot, scan)
         snapshot = work.stage("compare pictures", compare.compare_pictures, work, snapshot)
@@ -98,28 +109,36 @@ def tag(
 
 
 def evaluate(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Evaluation:
-    return work.stage("evaluate", evaluating.evaluate, work, request, snapshot, scan)
+    """Measure the request's models on the source. Nothing is published."""
+    return work.stage("evaluate", evaluate_models, work, request, snapshot, scan)
 
 
 def publish(work: Work, before: Snapshot, snapshot: Snapshot) -> Snapshot:
-    """With an index that is up to date."""
+    """Score new pictures, update the search index, and make the snapshot current."""
     work.stage("score", index.score, work, snapshot)
     snapshot = work.stage("index", index.build_index, work, snapshot)
-    # People have gone on deciding on the pictures that they could see.
+    # People may have answered more questions on the old pictures during this run.
     carry_answers.carry_decisions(before, snapshot)
     return work.stage("publish", work.publish, snapshot)
 
 
 def _train(work: Work, request: Request, snapshot: Snapshot) -> Snapshot:
     learner = train.start_learning(work, request, snapshot)
-    return learner.train_due() if learner else snapshot
+    if learner is None:
+        return snapshot
+    for name in learner.due:
+        work.executor.declare(len(snapshot.catalogue.pictures), learner.effort_of(name))
+    return learner.train_due()
 
 
 def _publish_sample(work: Work, request: Request) -> tuple[Request, pd.DataFrame | None]:
-    """The request on the store with its features, and the files that can now be searched."""
+    """Publish a sample of a large first run, so that search works before the scan has ended.
+
+    Returns the request, now based on the store with its features, and the published files.
+    """
     if sample := early_results.sample_of(request):
-        with suppress(InputError, Damaged):  # The whole run will mend it, or tell of it.
-            scan = work.stage("scan", scanning.scan, work.beside(), sample)
+        with suppress(InputError, Damaged):  # The full run repairs or reports it.
+            scan = work.stage("scan", scan_source, work.beside(), sample)
             base = work.stage(
                 "prepare", prepare_features.prepare_features, work, sample, sample.base, scan
             )
@@ -131,18 +150,18 @@ def _publish_sample(work: Work, request: Request) -> tuple[Request, pd.DataFrame
 
 
 def _publish_early(work: Work, request: Request, snapshot: Snapshot, part: Scan, of: int) -> None:
-    """As a run of its own. Nothing of it but the shards goes into the final result."""
+    """Publish a part of the source as a run of its own. The full run reuses only its shards."""
     early = work.beside()
     early.note(note := f"Early results: {len(part.files):,} of {of:,} images can be searched.")
-    with suppress(InputError):  # The whole may well have what a part lacks.
+    with suppress(InputError):  # A part may lack keywords that the whole source has.
         described = work.stage("describe", describe.describe, early, request, snapshot, part)
         learn(early, request, *described)
-        work.cluster.progress.say(note)
+        work.executor.progress.send(Notice(note))
     work.run.described += early.run.described
 
 
 def _scan(work: Work, request: Request) -> tuple[Request, Scan]:
-    scan = work.stage("scan", scanning.scan, work, request)
+    scan = work.stage("scan", scan_source, work, request)
     if not request.policy.publishes:
         return request, scan
     moved = relocate.follow_moves(work, request, scan)
@@ -151,5 +170,5 @@ def _scan(work: Work, request: Request) -> tuple[Request, Scan]:
     # A source that has moved here brings its id and its settings.
     followed = Request.check(request.asked, moved)
     if followed.settings != request.settings:
-        return followed, work.stage("scan", scanning.scan, work, followed)
+        return followed, work.stage("scan", scan_source, work, followed)
     return followed, replace(scan, files=scan.files.assign(source=followed.source_id))

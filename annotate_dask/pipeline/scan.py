@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -10,8 +11,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
+from toolz import partition_all
 
 from annotate_dask.errors import InputError, UnreadableImage
+from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan_files import Findings, Lookout, look_at
 from annotate_dask.pipeline.unreachable_folders import with_kept_files
@@ -28,6 +31,8 @@ from annotate_storage.tables import as_frame, as_table, each_of, joined, where
 
 #: Looking at a known file is quick, so a large source that is known has larger tasks.
 FILES_PER_TASK, MOST_FILES_PER_TASK = 512, 4096
+#: Looking at a file is mostly waiting for a disk or a server, so this process uses threads.
+THREADS, FEWEST_FILES_PER_THREAD = 8, 32
 MOST_NOTES = 10
 
 
@@ -95,7 +100,8 @@ class _ByUrl:
         return self._table.take(self._rows[at[at >= 0]])
 
 
-def _look(work: Work, request: Request, entries: Entries) -> Iterable[Findings]:
+def _look(work: Work, request: Request, entries: Entries) -> Iterator[Findings]:
+    """Look at every entry. Only looking tells how many have changed, so it begins here."""
     catalogue, settings = request.base.catalogue, request.settings
     files = _ByUrl(catalogue.readable[["url", "stamp", "picture"]])
     keyword_files = _ByUrl(catalogue.keyword_files.drop(columns="source"))
@@ -106,10 +112,30 @@ def _look(work: Work, request: Request, entries: Entries) -> Iterable[Findings]:
         return Lookout(rows.start, own, files[urls], keyword_files[urls])
 
     most = int(np.clip(len(catalogue.readable) // 256, FILES_PER_TASK, MOST_FILES_PER_TASK))
-    parts = work.cluster.parts(len(entries), most, lookout)
     reader = KeywordReader(settings.keyword_separator, settings.encoding)
     known_as = request.source_id, request.base.manifest.id
-    return work.cluster.stream("scan", look_at, parts, reader, *known_as)
+    n_done, executor = 0, work.executor
+    if executor.is_undecided:
+        # Files that could not be read are tried again in every run, and so count as changed.
+        n_changed = -int(catalogue.of_source(request.source_id).picture.isna().sum())
+        size = min(most, max(FEWEST_FILES_PER_THREAD, -(-len(entries) // THREADS)))
+        with ThreadPoolExecutor(THREADS) as threads:
+            for parts in partition_all(THREADS, work.cluster.parts(len(entries), size, lookout)):
+                for found in threads.map(lambda part: look_at(part, reader, *known_as), parts):
+                    n_changed += found.n_changed
+                    yield found
+                n_done += sum(map(len, parts))
+                if n_done < len(entries) and not executor.fits_in_process(n_changed, Effort.LIGHT):
+                    break
+        if n_done == len(entries):
+            return
+        executor.declare(n_changed, Effort.LIGHT)
+    rest = work.cluster.parts(
+        len(entries) - n_done,
+        most,
+        lambda rows: lookout(slice(n_done + rows.start, n_done + rows.stop)),
+    )
+    yield from work.cluster.stream("scan", look_at, rest, reader, *known_as)
 
 
 def _require_readable(source: Listing, files: pd.DataFrame) -> None:

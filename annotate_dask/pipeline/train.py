@@ -25,6 +25,7 @@ from annotate_dask.models.auto.single_word import BACKGROUND_ROWS, WITH_NAME
 from annotate_dask.models.calibration.probabilities import Calibration, fit_calibration
 from annotate_dask.models.partial_labels import PartialLabels
 from annotate_dask.numerics.arrays import Float64s
+from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.quality_check import find_objection
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.word_advice import note_oddities
@@ -125,10 +126,19 @@ class Learner:
         self._trainings: dict[TrainingSet, Training] = {}
         self._with_background = cache(lambda own: own.with_background(self._unlabelled))
 
+    @cached_property
+    def due(self) -> list[str]:
+        """The names of the models that are to be trained."""
+        return [name for name in self.names if self._insists or not self._is_current(name)]
+
+    def effort_of(self, name: str) -> Effort:
+        """A model on a network's patches is solved in a few passes. The others take hundreds."""
+        return Effort.LIGHT if "patches" in self._recipe(name).needs else Effort.HEAVY
+
     def train_due(self) -> Snapshot:
         """Train the models that are out of date, and return the snapshot with their versions."""
-        due = [name for name in self.names if self._insists or not self._is_current(name)]
-        return self._serve([self._work.stage(f"train {name}", self.train, name) for name in due])
+        cards = [self._work.stage(f"train {name}", self.train, name) for name in self.due]
+        return self._serve(cards)
 
     def train(self, name: str) -> ModelCard:
         """Write a new version with its out-of-fold scores."""

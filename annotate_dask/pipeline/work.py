@@ -1,17 +1,18 @@
-"""A command under way: its cluster, its hold on the store, and the record of what it does."""
+"""A command under way: its executor, its lock on the store, and the record of what it does."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import ParamSpec, TypeVar
 
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.errors import InputError
+from annotate_dask.pipeline.executor import Executor
 from annotate_dask.pipeline.request import Asked, Request
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.sources.base import Listing
 from annotate_dask.sources.listing import is_within_reach, source_location
 from annotate_storage import Store, StoreError
 from annotate_storage.decisions import DECISIONS
@@ -25,26 +26,43 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def _directly(name: str, function: Callable[P, T], /, *args: P.args, **options: P.kwargs) -> T:
-    return function(*args, **options)
-
-
 class Work:
-    """`stage` runs a named function, and `cluster` its tasks. A flow puts its engines there."""
+    """What all stages of one command share.
 
-    def __init__(self, store: Store, command: str, source: str = "") -> None:
-        self.store, self.cluster, self.stage = store, Cluster(), _directly
+    Attributes
+    ----------
+    run : the record of the command, which the stages fill in.
+    source : the listing of the source that the command takes in, if it has one.
+    figures : a table of results with a row of headings, for the summary in Prefect.
+    shard_prefix : the start of the name of each shard that the command writes.
+    """
+
+    def __init__(
+        self, store: Store, command: str, source: str = "", executor: Executor | None = None
+    ) -> None:
+        self.store, self.executor = store, executor or Executor()
         self.lock: Lock | None = None
-        self.needs_engines = False
-        #: It begins the name of each shard that this command writes.
+        self.source: Listing | None = None
+        self.figures: Sequence[Sequence[object]] = ()
         self.shard_prefix = ""
         self._published: Snapshot | None = None
         started = datetime.now(UTC).isoformat(timespec="milliseconds")
         self.run = Run(id=new_id(), command=command, source=source, started=started)
 
+    @property
+    def cluster(self) -> Cluster:
+        """Where tasks run at present. A declaration to the executor may change that."""
+        return self.executor.cluster
+
+    def stage(
+        self, name: str, function: Callable[P, T], /, *args: P.args, **options: P.kwargs
+    ) -> T:
+        """Call `function` as the stage `name`: directly, or as a Prefect task with retries."""
+        return self.executor.run_stage(name, function, *args, **options)
+
     @contextmanager
     def locked(self) -> Iterator[Work]:
-        """Be the store's only writer. Record a failure, or free what a publication has outdated."""
+        """Hold the store's write lock. On leaving, record any failure, or free outdated data."""
         with writing(self.store, self.run.command) as self.lock:
             try:
                 yield self
@@ -56,7 +74,7 @@ class Work:
 
     @contextmanager
     def unlocked(self) -> Iterator[Work]:
-        """Read beside any writer, and keep this command's pictures apart from the store's own."""
+        """Read the store without locking it, and keep this command's shards apart from its own."""
         is_kept = self.run.command == "evaluate"
         self.shard_prefix = EVALUATED if is_kept else f"{TEMPORARY}{self.run.id}-"
         with reading(self.store, self.run.command):
@@ -67,20 +85,22 @@ class Work:
                     remove_shards(self.store, self.shard_prefix)
 
     def beside(self) -> Work:
-        """With the same engines and lock, and a record of its own."""
-        other = Work(self.store, self.run.command, self.run.source)
-        other.cluster, other.stage, other.lock = self.cluster, self.stage, self.lock
+        """Return a `Work` with the same executor and lock, and a run record of its own."""
+        other = Work(self.store, self.run.command, self.run.source, self.executor)
+        other.lock = self.lock
         return other
 
     def note(self, line: str) -> None:
-        """Keep something for the closing summary."""
+        """Add a line to the closing summary, unless it is there already."""
         if line not in self.run.notes:
             self.run.notes.append(line)
 
     def record_seconds(self) -> None:
-        self.run.seconds = {k: round(v, 2) for k, v in self.cluster.progress.seconds.items()}
+        """Copy the time of each stage into the run's record."""
+        self.run.seconds = {k: round(v, 2) for k, v in self.executor.progress.seconds.items()}
 
     def record_failure(self, error: BaseException) -> None:
+        """Store a record of the failed run, for `status` and the web page to show."""
         reason = str(error) if isinstance(error, InputError | StoreError | OSError) else repr(error)
         reason = reason if isinstance(error, Exception) else "it was interrupted"
         self.record_seconds()
@@ -101,6 +121,7 @@ class Work:
         return self._published
 
     def move_pointer(self, snapshot: Snapshot) -> Snapshot:
+        """Make the snapshot's manifest the store's current one, if the lock is still ours."""
         if self.lock:
             self.lock.confirm()
         return Snapshot(self.store, self.store.publish(snapshot.manifest), snapshot.catalogue)
@@ -114,26 +135,22 @@ class Work:
             self.note(f"Old versions could not be freed: {error}")
 
 
-_begun: ContextVar[tuple[Work, Request] | None] = ContextVar("begun", default=None)
-
-
 @contextmanager
 def begin(
-    asked: Asked, check: Callable[[Request], None] | None = None
+    asked: Asked,
+    executor: Executor | None = None,
+    check: Callable[[Request], None] | None = None,
 ) -> Iterator[tuple[Work, Request]]:
-    """Check what is asked, and lock the store if it is to change.
+    """Check what is asked, lock the store if it is to change, and let the executor run stages.
 
-    A command does so before the slow start of its flow, which then gets the same work.
+    `check` may refuse the request too. Bad input is thus reported before any engine starts.
     """
-    if (begun := _begun.get()) and begun[1].asked == asked:
-        yield begun
-        return
     base, location = asked.open_store(), source_location(asked.source)
-    work = Work(base.store, asked.command, location)
+    work = Work(base.store, asked.command, location, executor)
     try:
         request = Request.check(asked, base)
     except InputError as error:
-        # A slip of the keyboard is no failed run, but a disk that is away is one.
+        # A mistyped argument is not recorded as a failed run, but an unreachable source is.
         if asked.policy.learns and base.sources.at(location) and not is_within_reach(location):
             work.record_failure(error)
         raise
@@ -142,8 +159,6 @@ def begin(
     with work.locked() if asked.policy.publishes else work.unlocked():
         request = request if base.is_current() else Request.check(asked)
         work.run.notes += request.notes
-        before = _begun.set((work, request))
-        try:
+        work.source = request.source
+        with work.executor.running(work):
             yield work, request
-        finally:
-            _begun.reset(before)

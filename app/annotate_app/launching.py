@@ -1,17 +1,20 @@
-"""Running a flow from the command line."""
+"""Running a command that computes, and starting Prefect and Dask if it turns out to need them."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from annotate_app.prefect_server import OwnServer, own_server
 from annotate_dask.errors import InputError
 
 if TYPE_CHECKING:
-    from annotate_storage.schema import Run
+    from annotate_dask.cluster.progress import Progress
+    from annotate_dask.pipeline.executor import Engines, Executor
+    from annotate_dask.pipeline.work import Work
 
 _PREFECT_DEFAULTS = {
     "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
@@ -21,18 +24,19 @@ _PREFECT_DEFAULTS = {
 
 
 def check_cluster_options(workers: int | None, scheduler: str | None) -> None:
+    """Refuse a number of local workers together with the address of another cluster."""
     if workers and scheduler:
         raise InputError("give --workers or --scheduler, not both")
 
 
 def configure_prefect() -> None:
-    """Before Prefect is imported. What the user has set stays."""
+    """Set our defaults for Prefect, where the user has set nothing. Call it before importing."""
     for name, value in _PREFECT_DEFAULTS.items():
         os.environ.setdefault(name, value)
 
 
 def start_prefect(*, lasting: bool = False) -> OwnServer | None:
-    """Set a server going unless the user has one."""
+    """Start a Prefect server without waiting for it. Return None if the user has a server."""
     configure_prefect()
     from prefect.settings import get_current_settings
 
@@ -41,7 +45,7 @@ def start_prefect(*, lasting: bool = False) -> OwnServer | None:
 
 @contextmanager
 def reporting_to(server: OwnServer | None) -> Iterator[None]:
-    """That server once it answers, or else the user's."""
+    """Within this context, flows report to `server`, or to the user's own if that is None."""
     from annotate_flows.server import require_server
 
     require_server()
@@ -49,50 +53,75 @@ def reporting_to(server: OwnServer | None) -> Iterator[None]:
         yield
 
 
-def launch(flow: str, workers: int | None, scheduler: str | None, **parameters: Any) -> Any:
-    """Prefect's server, the local workers and this process all get ready side by side."""
+def launch(
+    flow: str,
+    workers: int | None,
+    scheduler: str | None,
+    *,
+    progress: Progress | None = None,
+    with_page: bool = False,
+    **parameters: Any,
+) -> Any:
+    """Do what the flow of this name does, and return its result. See `executor_for`."""
+    from annotate_dask.cluster.memory import many_small_objects
+    from annotate_dask.pipeline import commands
+
+    executor = executor_for(flow, workers, scheduler, parameters, progress, with_page=with_page)
+    with many_small_objects():
+        return getattr(commands, flow)(executor, **parameters)
+
+
+def executor_for(
+    flow: str,
+    workers: int | None,
+    scheduler: str | None,
+    parameters: dict[str, Any],
+    progress: Progress | None = None,
+    *,
+    with_page: bool = False,
+) -> Executor:
+    """Return an executor that imports neither Prefect nor Dask until a stage needs them.
+
+    From then on, Prefect records the command as a run of `flow` with these `parameters`. Events go
+    to `progress`, by default to standard error. If a Prefect server has to be started, it serves
+    its web page only `with_page`, since that takes longer.
+    """
+    from annotate_dask.cluster.display import StandardError
+    from annotate_dask.cluster.progress import Progress
+    from annotate_dask.pipeline.executor import Executor
+
     check_cluster_options(workers, scheduler)
-    server = start_prefect()
+
+    @contextmanager
+    def start(work: Work) -> Iterator[Engines]:
+        with ExitStack() as stack:
+            # Prefect's server, the local workers and this process all get ready side by side.
+            with work.executor.progress.untimed("start the workers"):
+                server = start_prefect(lasting=with_page)
+                address, n_workers = _reach_or_start_dask(stack, workers, scheduler)
+                import annotate_flows
+                from annotate_flows.artifacts import report
+                from annotate_flows.decorator import flow_run
+                from annotate_flows.engines import start_engines
+
+                import_module("annotate_dask.pipeline.run")
+                stack.enter_context(reporting_to(server))
+            recorded = parameters | {"workers": n_workers, "scheduler": address}
+            stack.enter_context(flow_run(getattr(annotate_flows, flow), recorded))
+            with start_engines(work, n_workers, address) as engines:
+                yield engines
+            report(work)
+
+    return Executor(progress or Progress(StandardError()), start, always=bool(scheduler))
+
+
+def _reach_or_start_dask(
+    stack: ExitStack, workers: int | None, scheduler: str | None
+) -> tuple[str, int | None]:
+    """Return a scheduler's address, and the number of workers to wait for."""
     from annotate_dask.cluster.connection import local_scheduler, reach
-    from annotate_dask.cluster.memory import many_small_objects
 
-    with ExitStack() as stack:
-        stack.enter_context(many_small_objects())
-        if scheduler is None:
-            scheduler, workers = stack.enter_context(local_scheduler(workers))
-        else:
-            reach(scheduler).close()
-        import annotate_flows
-
-        stack.enter_context(reporting_to(server))
-        return getattr(annotate_flows, flow)(**parameters, workers=workers, scheduler=scheduler)
-
-
-def learn(command: str, workers: int | None, scheduler: str | None, **parameters: Any) -> Run:
-    """Launch `run` or `train`, once its input has been checked and its store locked."""
-    check_cluster_options(workers, scheduler)
-    with unless_light(command, scheduler, **parameters) as done:
-        return done or launch(command, workers, scheduler, **parameters)
-
-
-@contextmanager
-def unless_light(command: str, scheduler: str | None, **parameters: Any) -> Iterator[Run | None]:
-    """The finished run if it needed no engines. Otherwise, its flow is to be launched within."""
-    from annotate_dask.cluster.memory import many_small_objects
-    from annotate_dask.pipeline.idling import finish_if_idle
-    from annotate_dask.pipeline.request import Asked
-    from annotate_dask.pipeline.work import begin
-
-    with many_small_objects(), begin(Asked(command, **parameters)) as (work, request):
-        yield work.run if not scheduler and finish_if_idle(work, request) else None
-
-
-def amend(
-    flow: str, command: str, store: str, workers: int | None, scheduler: str | None, **change: str
-) -> None:
-    """The flow would lock the store too, but only after its slow start."""
-    from annotate_storage import Store
-    from annotate_storage.lock import writing
-
-    with writing(Store.open(store), command):
-        launch(flow, workers, scheduler, store=store, **change)
+    if scheduler is None:
+        return stack.enter_context(local_scheduler(workers))
+    reach(scheduler).close()
+    return scheduler, workers

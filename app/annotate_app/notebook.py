@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from annotate_app.launching import learn
+from annotate_app.launching import launch
 from annotate_dask.errors import InputError
 from annotate_dask.export import arrays, tables
 from annotate_dask.export.results import Results
@@ -85,7 +85,8 @@ class Library:
             "features": features,
             "settings": settings,
         }
-        return learn("run", workers, scheduler, **asked)
+        done: Run = launch("run", workers, scheduler, **asked)
+        return done
 
     def tag(
         self,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -26,6 +27,20 @@ def flow(name: str) -> Callable[[Callable[P, T]], Flow[P, T]]:
     never records a password that is in one of its URLs.
     """
     return lambda function: _Flow(_cancelled_if_busy(function), name=name, persist_result=False)
+
+
+def flow_run(of: Flow[Any, Any], parameters: dict[str, Any]) -> AbstractContextManager[None]:
+    """Return a context whose body Prefect records as a run of the flow `of`, with its outcome.
+
+    This lets a command that began without Prefect go on as a flow run.
+    """
+
+    # Prefect keeps the run of a generator flow open, and current, while the generator is paused.
+    @wraps(of.fn)
+    def paused(*args: Any, **options: Any) -> Iterator[None]:
+        yield
+
+    return contextmanager(_Flow(paused, name=of.name, persist_result=False))(**parameters)
 
 
 class _Flow(Flow[P, T]):

@@ -1,30 +1,24 @@
-"""The flows.
+"""The public flows. Each runs the function of the same name in `annotate_dask.pipeline.commands`.
 
 `settings` maps names of `annotate_dask.Settings` to values. `scheduler` is the address of a Dask
-cluster; without one, a flow starts `workers` local workers, by default one for each core.
+cluster. Without one, a flow that has enough to do starts `workers` local workers, by default one
+for each core.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Literal
 
+from annotate_dask.cluster.display import StandardError
+from annotate_dask.cluster.progress import Progress
 from annotate_dask.evaluation.results import Evaluation
-from annotate_dask.export.overwrite_guard import check_replaceable
-from annotate_dask.export.tag_outputs import TagOptions
-from annotate_dask.pipeline import erase as erasing
-from annotate_dask.pipeline import relocate
-from annotate_dask.pipeline import restore as restoring
-from annotate_dask.pipeline import run as stages
-from annotate_dask.pipeline import tag as tagging
-from annotate_dask.pipeline.idling import finish_if_idle
-from annotate_dask.pipeline.request import Asked
-from annotate_dask.pipeline.work import Work, begin
-from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.pipeline import commands
+from annotate_dask.pipeline.executor import Executor
+from annotate_dask.pipeline.tag import Tags
 from annotate_flows.artifacts import report
 from annotate_flows.decorator import flow
-from annotate_flows.engines import on_engines
-from annotate_storage import Store
-from annotate_storage.lock import writing
+from annotate_flows.engines import start_engines
 from annotate_storage.schema import Run
 
 
@@ -41,8 +35,17 @@ def run(
     verify: bool = False,
 ) -> Run:
     """Take in what is new, learn from the images with keywords, tag all, and update the index."""
-    asked = Asked("run", source, store, models, features, settings, rebuild_codebooks, verify)
-    return _learn(asked, workers, scheduler)
+    with _executor(workers, scheduler) as executor:
+        return commands.run(
+            executor,
+            source,
+            store,
+            models=models,
+            features=features,
+            settings=settings,
+            rebuild_codebooks=rebuild_codebooks,
+            verify=verify,
+        )
 
 
 @flow("annotate-train")
@@ -56,7 +59,10 @@ def train(
     scheduler: str | None = None,
 ) -> Run:
     """Train new versions of `models`. An index that exists is brought up to date with them."""
-    return _learn(Asked("train", source, store, models, features, settings), workers, scheduler)
+    with _executor(workers, scheduler) as executor:
+        return commands.train(
+            executor, source, store, models=models, features=features, settings=settings
+        )
 
 
 @flow("annotate-tag")
@@ -74,17 +80,23 @@ def tag(
     workers: int | None = None,
     scheduler: str | None = None,
     boxes: bool = False,
-) -> tagging.Tags:
+) -> Tags:
     """Predict for `source` without learning from it, and add it to the index if `index`."""
-    asked = Asked("tag", source, store, [model] if model else None, None, settings, index=index)
-    options = TagOptions(top, precision, out, regions, overlays, boxes)
-    with (
-        begin(asked, partial(tagging.check_options, options)) as (work, request),
-        on_engines(work, workers, scheduler, request.source),
-    ):
-        tags = stages.take_in(work, request, partial(stages.tag, options=options))
-    report(work)
-    return tags
+    with _executor(workers, scheduler) as executor:
+        return commands.tag(
+            executor,
+            source,
+            store,
+            model,
+            top,
+            precision,
+            out,
+            regions,
+            overlays,
+            index,
+            settings,
+            boxes,
+        )
 
 
 @flow("annotate-evaluate")
@@ -98,18 +110,8 @@ def evaluate(
     scheduler: str | None = None,
 ) -> Evaluation:
     """Score `models` against the keywords and masks of `source`. Nothing is published."""
-    if report_file:
-        check_replaceable(report_file, ".html")
-    asked = Asked("evaluate", source, store, models, None, settings)
-    with begin(asked) as (work, request):
-        with on_engines(work, workers, scheduler, request.source):
-            evaluation = stages.take_in(work, request, stages.evaluate)
-        if report_file:
-            from annotate_dask.evaluation.report import write_report
-
-            work.stage("report", write_report, evaluation, report_file)
-    report(work, evaluation)
-    return evaluation
+    with _executor(workers, scheduler) as executor:
+        return commands.evaluate(executor, source, store, models, report_file, settings)
 
 
 @flow("annotate-restore")
@@ -117,7 +119,8 @@ def restore(
     store: str, version: str, workers: int | None = None, scheduler: str | None = None
 ) -> Run:
     """Put a kept model version in service, and bring the index into line with it."""
-    return _amend("restore", store, partial(restoring.restore, version=version), workers, scheduler)
+    with _executor(workers, scheduler) as executor:
+        return commands.restore(executor, store, version)
 
 
 @flow("annotate-move-source")
@@ -125,7 +128,8 @@ def move_source(
     store: str, old: str, new: str, workers: int | None = None, scheduler: str | None = None
 ) -> Run:
     """Tell the store that a source, or a folder with several, has moved."""
-    return _amend("sources", store, partial(relocate.move, old=old, new=new), workers, scheduler)
+    with _executor(workers, scheduler) as executor:
+        return commands.move_source(executor, store, old, new)
 
 
 @flow("annotate-forget-source")
@@ -133,37 +137,22 @@ def forget_source(
     store: str, source: str, workers: int | None = None, scheduler: str | None = None
 ) -> Run:
     """Take a source, or a folder within one, out of the store. No photo is touched."""
-    return _amend("sources", store, partial(relocate.forget, typed=source), workers, scheduler)
+    with _executor(workers, scheduler) as executor:
+        return commands.forget_source(executor, store, source)
 
 
 @flow("annotate-erase")
 def erase(store: str, workers: int | None = None, scheduler: str | None = None) -> Run:
     """Rebuild what holds traces of photos that have left the store. It is a part of `clean`."""
-    with Work(Store.open(store), "clean").locked() as work, on_engines(work, workers, scheduler):
-        erasing.erase(work)
-    return work.run
+    with _executor(workers, scheduler) as executor:
+        return commands.erase(executor, store)
 
 
-def _learn(asked: Asked, workers: int | None, scheduler: str | None) -> Run:
-    with begin(asked) as (work, request):
-        if scheduler or not finish_if_idle(work, request):
-            with on_engines(work, workers, scheduler, request.source):
-                stages.take_in(work, request, stages.learn)
-    report(work)
-    return work.run
-
-
-def _amend(
-    command: str,
-    store: str,
-    change: Callable[[Snapshot], Snapshot],
-    workers: int | None,
-    scheduler: str | None,
-) -> Run:
-    work = Work(Store.open(store), command)
-    with writing(work.store, command):
-        before = Snapshot(work.store)
-        after = change(before)
-        with work.locked(), on_engines(work, workers, scheduler):
-            stages.publish(work, before, after)
-    return work.run
+@contextmanager
+def _executor(workers: int | None, scheduler: str | None) -> Iterator[Executor]:
+    """Give the executor for a flow's command, and report on the command once it has succeeded."""
+    engines = partial(start_engines, workers=workers, scheduler=scheduler)
+    executor = Executor(Progress(StandardError()), engines, always=bool(scheduler))
+    yield executor
+    if executor.work:
+        report(executor.work)

@@ -14,7 +14,8 @@ from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
 from tzlocal import get_localzone_name
 
-from annotate_dask.cluster.progress import Progress
+from annotate_dask.cluster.display import StandardError
+from annotate_dask.cluster.events import Link, Notice
 from annotate_dask.errors import InputError
 from annotate_flows.flows import run
 from annotate_flows.server import page_link
@@ -49,9 +50,10 @@ def serve_run(when: CronSchedule, parameters: dict[str, Any], name: str | None =
         concurrency_limit=None,
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
-    say = Progress().say
-    say(f"{run.name}/{name} is scheduled for '{when.cron}' ({when.timezone}). Ctrl-C stops it.")
+    show = StandardError()
+    times = f"'{when.cron}' ({when.timezone})"
+    show(Notice(f"{run.name}/{name} is scheduled for {times}. Ctrl-C stops it."))
     if link := page_link(f"/deployments/deployment/{deployment}"):
-        say(f"Prefect: {link}")
+        show(Link("Prefect", link))
     with suppress(KeyboardInterrupt, TerminationSignal):
         asyncio.run(runner.start())

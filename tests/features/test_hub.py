@@ -18,9 +18,6 @@ import file_servers
 import harness
 from annotate_dask.errors import InputError
 from annotate_dask.features.siglip2.weights import SIGLIP2
-from annotate_dask.pipeline.idling import finish_if_idle
-from annotate_dask.pipeline.request import Asked
-from annotate_dask.pipeline.work import begin
 from annotate_storage.runs import latest_runs, write_run
 from annotate_storage.schema import MANIFEST
 
@@ -127,18 +124,17 @@ def test_asking_for_dinov2_ends_the_tries(hub, run, without_language):
 def test_an_idle_night_without_a_network_stays_quick(
     hub, without_language, served_folder, monkeypatch, is_silent
 ):
-    asked = Asked("run", str(served_folder / "photos"), without_language.store.location)
+    store = without_language.store
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
         if is_silent:
             port.listen()
         point_at(port.getsockname()[1], monkeypatch)
         started = time.monotonic()
-        with begin(asked) as (work, request):
-            assert time.monotonic() - started < 8
-            assert finish_if_idle(work, request)
+        assert not harness.needs_engines(served_folder / "photos", store.location)
+        assert time.monotonic() - started < 8
     assert hub.pauses == []
-    assert "cannot be reached" in work.run.notes[0]
+    assert "cannot be reached" in next(latest_runs(store)).notes[0]
 
 
 @pytest.mark.parametrize(

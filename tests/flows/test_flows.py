@@ -145,11 +145,11 @@ import gc, sys, weakref
 from distributed import Client, get_task_stream
 from prefect import flow
 import annotate_flows
-from annotate_dask.pipeline import indexing
+from annotate_dask.pipeline import index
 from annotate_flows.engines import as_task
 
 source, store, scheduler = sys.argv[1:]
-build_index, attempts = indexing.build_index, []
+build_index, attempts = index.build_index, []
 
 def fail_once(work, snapshot):
     attempts.append(work)
@@ -157,7 +157,7 @@ def fail_once(work, snapshot):
         raise OSError("the disk is away")
     return build_index(work, snapshot)
 
-indexing.build_index = fail_once
+index.build_index = fail_once
 
 @flow
 def mine():

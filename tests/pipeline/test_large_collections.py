@@ -16,7 +16,6 @@ from annotate_dask.neighbours import codes
 from annotate_dask.neighbours.codes import CodedVectors, Codes
 from annotate_dask.pipeline import compare, early_results, train
 from annotate_dask.pipeline import run as stages
-from annotate_dask.pipeline import scan as scanning
 from annotate_dask.pipeline.clean import clean
 from annotate_dask.review.audit import audit
 from annotate_dask.search.ranking import rank
@@ -120,7 +119,7 @@ def test_near_duplicates_are_found_across_turns_and_nights(rows, run, tmp_path, 
 
 def test_a_long_run_publishes_early_and_ends_as_if_it_had_not(rows, run, tmp_path, monkeypatch):
     run(rows, "at once")
-    seen, urls, scanned, publish, scan = [], [], [], stages.publish, scanning.scan
+    seen, urls, scanned, publish, scan = [], [], [], stages.publish, stages.scan_source
 
     def watched(work, *snapshots):
         published, found = publish(work, *snapshots), harness.collection(work.store)
@@ -136,7 +135,7 @@ def test_a_long_run_publishes_early_and_ends_as_if_it_had_not(rows, run, tmp_pat
 
     monkeypatch.setattr(early_results, "FIRST_SIZE", 6)
     monkeypatch.setattr(stages, "publish", watched)
-    monkeypatch.setattr(scanning, "scan", counted)
+    monkeypatch.setattr(stages, "scan_source", counted)
     assert run(rows).run.described == len(rows)
     # The files that had been read, those without keywords, and the hits.
     assert seen == [(24, 0, 5), (96, 0, 5), (96, 32, 5)]

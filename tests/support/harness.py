@@ -2,6 +2,7 @@
 
 import csv
 import os
+from contextlib import nullcontext
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -18,8 +19,10 @@ from annotate_dask.features.batch import Batch, places
 from annotate_dask.labels.training_set import TrainingSet
 from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.numerics.sharded import Sharded
+from annotate_dask.pipeline import commands
 from annotate_dask.pipeline import run as stages
 from annotate_dask.pipeline import tag as tagging
+from annotate_dask.pipeline.executor import Engines, Executor, call_directly
 from annotate_dask.pipeline.request import Asked, Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.work import Work, begin
@@ -79,9 +82,26 @@ class Done(NamedTuple):
     files = property(lambda self: self.scan.files)
 
 
+def on_cluster(cluster):
+    """An executor that uses `cluster` from the start, without Prefect."""
+    engines = nullcontext(Engines(cluster, call_directly))
+    return Executor(cluster.progress, lambda _: engines, always=True)
+
+
+def needs_engines(source, store, command="run", **options):
+    """Run a command, and return whether it asked for the engines. It runs here either way."""
+    started = []
+
+    def start(work):
+        started.append(work)
+        return nullcontext(Engines(work.cluster, call_directly))
+
+    getattr(commands, command)(Executor(None, start), str(source), str(store), **options)
+    return bool(started)
+
+
 def carry_out(asked, then, cluster=None, check=None):
-    with begin(asked, check) as (work, request):
-        work.cluster = cluster or work.cluster
+    with begin(asked, on_cluster(cluster) if cluster else None, check) as (work, request):
         return stages.take_in(work, request, then)
 
 

@@ -9,10 +9,7 @@ from typer import Option
 
 from annotate_app.cli import options as o
 from annotate_app.cli.terminal import show, show_table
-from annotate_app.launching import (
-    check_cluster_options,
-    launch,
-)
+from annotate_app.launching import executor_for
 from annotate_dask.pipeline.summary import count
 
 
@@ -29,24 +26,11 @@ def clean(
     """Erase every trace of the photos that have left the store, and free all that is unused."""
     from rich.filesize import decimal
 
-    from annotate_dask.cluster.base import Cluster
-    from annotate_dask.cluster.progress import Progress
-    from annotate_dask.pipeline import clean as cleaning
-    from annotate_dask.pipeline import erase as erasing
-    from annotate_dask.pipeline.idling import MOST_TO_TRAIN_ON
-    from annotate_dask.pipeline.work import Work
-    from annotate_dask.snapshot.snapshot import Snapshot
+    from annotate_dask.pipeline.clean import clean as clean_store
     from annotate_storage import Store
 
-    def erase(work: Work) -> None:
-        if scheduler or len(Snapshot(work.store).catalogue.pictures) > MOST_TO_TRAIN_ON:
-            launch("erase", workers, scheduler, store=store)
-        else:
-            work.cluster = Cluster(Progress())
-            erasing.erase(work)
-
-    check_cluster_options(workers, scheduler)
-    done = cleaning.clean(Store.open(store), keep, dry_run=dry_run, erase=erase)
+    executor = executor_for("erase", workers, scheduler, {"store": store})
+    done = clean_store(Store.open(store), keep, dry_run=dry_run, executor=executor)
     folders, totals = Counter[str](), Counter[str]()
     for path, size in done.freed.items():
         folders[path.partition("/")[0]] += 1

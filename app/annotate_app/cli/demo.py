@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
 from annotate_app.cli import options as o
 from annotate_app.cli import summaries
 from annotate_app.cli.terminal import say, show
-from annotate_app.launching import learn
+from annotate_app.launching import launch
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.shell import command_line
 
@@ -41,8 +41,12 @@ def demo(
     mark.touch()
     say(f"Drawing a collection in {folder}. Two thirds of its pictures have keywords.")
     draw_collection(folder)
-    asked = {"source": str(folder / "photos.csv"), "store": store, "features": "classic"}
-    summaries.summarise(learn("run", workers, scheduler, **asked, settings=settings), store)
+    asked: dict[str, Any] = {
+        "source": str(folder / "photos.csv"),
+        "store": store,
+        "features": "classic",
+    }
+    summaries.summarise(launch("run", workers, scheduler, **asked, settings=settings), store)
 
     sheet = str(folder / "search.jpg")
     show()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -26,16 +26,14 @@ def evaluate(
     assignments: o.Assignments = None,
 ) -> None:
     """Measure models against a table's keywords, and its masks if it has a `mask` column."""
-    from annotate_dask.export.overwrite_guard import check_replaceable
-    from annotate_dask.pipeline.request import Asked
-    from annotate_dask.pipeline.work import begin
-
     settings = o.read_settings(config, assignments)
-    if report:
-        check_replaceable(report, ".html")
-    parameters = {"source": source, "store": store, "models": models, "settings": settings}
-    with begin(Asked("evaluate", source, store, models, None, settings)):
-        evaluation = launch("evaluate", workers, scheduler, **parameters, report_file=report)
+    parameters: dict[str, Any] = {
+        "source": source,
+        "store": store,
+        "models": models,
+        "settings": settings,
+    }
+    evaluation = launch("evaluate", workers, scheduler, **parameters, report_file=report)
     if as_json:
         show_json(evaluation.to_json())
     else:

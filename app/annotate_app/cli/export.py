@@ -6,6 +6,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Option
@@ -17,9 +18,11 @@ from annotate_dask.errors import InputError
 from annotate_dask.pipeline.summary import count
 
 if TYPE_CHECKING:
+    from annotate_dask.cluster.progress import Progress
     from annotate_dask.export.results import Results
     from annotate_dask.metadata.outcomes import Outcome
     from annotate_dask.metadata.sidecars import Naming
+    from annotate_dask.models.calibration.word_choice import Choice
     from annotate_dask.snapshot.snapshot import Snapshot
 
 #: These cannot go to standard output.
@@ -103,53 +106,77 @@ def export(
     if sidecar_names not in ("auto", "short", "long"):
         raise InputError(f"--sidecar-names {sidecar_names}: give auto, short or long")
 
+    from annotate_dask.cluster.display import StandardError
     from annotate_dask.cluster.progress import Progress
-    from annotate_dask.export import formats
     from annotate_dask.export.output_paths import check_output_folder
-    from annotate_dask.export.results import Results
     from annotate_dask.export.xmp.library import LibraryExport
     from annotate_dask.metadata.exiftool import find_exiftool
     from annotate_dask.models.calibration.word_choice import Choice
     from annotate_dask.snapshot.snapshot import Snapshot
 
-    choice = Choice.parse(top, precision)
+    choice, progress = Choice.parse(top, precision), Progress(StandardError())
     with Snapshot.reading(store, "export") as opened:
-
-        def results() -> Results:
-            if opened.default_model and not (top or model):
-                qualify_precision(opened)
-            return Results(
-                opened,
-                choice,
-                model=model,
-                source=source,
-                progress=Progress(),
-                bare_parents=name != "xmp",
-            )
-
-        if out and name in NEEDING_OUT:
-            _export_to(out, name, opened, model, source, results)
+        if name != "xmp":
+            write_export(opened, name, out, choice, progress, model, source, image_url)
             return
-        if name == "xmp":
-            if out:
-                check_output_folder(out)
-            if embed:
-                find_exiftool()
-            naming, folder = cast("Naming", sidecar_names), os.path.abspath(out) if out else None
-            library = LibraryExport(opened, source, naming, folder, embed, forget_refusals, dry_run)
-            _report(library.remove() if remove else library.write(results()), dry_run=dry_run)
-            if library.left_out:
-                say(f"Left out {count(library.left_out, 'suggestion')} that someone had deleted.")
-            return
-        found, steps = results(), []
-        if name == "label-studio":
-            steps = formats.export_tasks(found, out or sys.stdout.buffer, image_url)
-        else:
-            formats.export(found, name, out or sys.stdout.buffer)
         if out:
-            say(f"Wrote {count(len(found), 'image')} to {out}")
-        for step in steps:
-            say(step)
+            check_output_folder(out)
+        if embed:
+            find_exiftool()
+        naming, folder = cast("Naming", sidecar_names), os.path.abspath(out) if out else None
+        library = LibraryExport(opened, source, naming, folder, embed, forget_refusals, dry_run)
+        if remove:
+            outcomes = library.remove()
+        else:
+            outcomes = library.write(_results(opened, name, choice, progress, model, source))
+        _report(outcomes, dry_run=dry_run)
+        if library.left_out:
+            say(f"Left out {count(library.left_out, 'suggestion')} that someone had deleted.")
+
+
+def write_export(
+    snapshot: Snapshot,
+    name: str,
+    out: str | None,
+    choice: Choice,
+    progress: Progress,
+    model: str | None = None,
+    source: str | None = None,
+    image_url: str | None = None,
+) -> None:
+    """Write any format but `xmp` to `out`, or else to standard output, and say what was written."""
+    from annotate_dask.export import formats
+
+    results = partial(_results, snapshot, name, choice, progress, model, source)
+    if out and name in NEEDING_OUT:
+        _export_to(out, name, snapshot, model, source, results)
+        return
+    found, steps = results(), []
+    if name == "label-studio":
+        steps = formats.export_tasks(found, out or sys.stdout.buffer, image_url)
+    else:
+        formats.export(found, name, out or sys.stdout.buffer)
+    if out:
+        say(f"Wrote {count(len(found), 'image')} to {out}")
+    for step in steps:
+        say(step)
+
+
+def _results(
+    snapshot: Snapshot,
+    name: str,
+    choice: Choice,
+    progress: Progress,
+    model: str | None,
+    source: str | None,
+) -> Results:
+    from annotate_dask.export.results import Results
+
+    if snapshot.default_model and not (choice.top or model):
+        qualify_precision(snapshot)
+    return Results(
+        snapshot, choice, model=model, source=source, progress=progress, bare_parents=name != "xmp"
+    )
 
 
 def _export_to(

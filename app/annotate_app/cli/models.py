@@ -8,9 +8,7 @@ from typer import Option
 
 from annotate_app.cli import options as o
 from annotate_app.cli.terminal import say, show, show_json, show_table
-from annotate_app.launching import (
-    amend,
-)
+from annotate_app.launching import launch
 
 
 def models(
@@ -23,13 +21,11 @@ def models(
     scheduler: o.Scheduler = None,
 ) -> None:
     """List the model versions with their figures, or put one of them in service."""
-    from annotate_dask.pipeline import restore as restoring
     from annotate_dask.snapshot.snapshot import Snapshot
     from annotate_dask.snapshot.status import list_versions
 
     if restore:
-        restoring.restore(Snapshot.open(store), restore)
-        amend("restore", "restore", store, workers, scheduler, version=restore)
+        launch("restore", workers, scheduler, store=store, version=restore)
         say(f"{restore} is in service.")
     versions = list_versions(Snapshot.open(store))
     if as_json:

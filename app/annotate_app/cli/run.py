@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from annotate_app.cli import options as o
 from annotate_app.cli import summaries
-from annotate_app.launching import learn
+from annotate_app.launching import launch
 
 
 def run(
@@ -28,9 +28,18 @@ def run(
     settings = o.read_settings(config, assignments)
     if words:
         settings["words"] = o.read_words(words)
-    asked = {"source": source, "store": store, "models": models, "features": features}
-    extras = {"settings": settings, "rebuild_codebooks": rebuild_codebooks, "verify": verify}
-    summaries.summarise(learn("run", workers, scheduler, **asked, **extras), store)
+    asked: dict[str, Any] = {
+        "source": source,
+        "store": store,
+        "models": models,
+        "features": features,
+    }
+    extras: dict[str, Any] = {
+        "settings": settings,
+        "rebuild_codebooks": rebuild_codebooks,
+        "verify": verify,
+    }
+    summaries.summarise(launch("run", workers, scheduler, **asked, **extras), store)
     summaries.suggest_next(store)
 
 
@@ -54,6 +63,11 @@ def train(
         settings["vocabulary"] = o.read_words(vocabulary)
     if words:
         settings["words"] = o.read_words(words)
-    asked = {"source": source, "store": store, "models": models, "features": features}
-    summaries.summarise(learn("train", workers, scheduler, **asked, settings=settings), store)
+    asked: dict[str, Any] = {
+        "source": source,
+        "store": store,
+        "models": models,
+        "features": features,
+    }
+    summaries.summarise(launch("train", workers, scheduler, **asked, settings=settings), store)
     summaries.suggest_next(store)

@@ -8,9 +8,7 @@ from typer import Option
 
 from annotate_app.cli import options as o
 from annotate_app.cli.terminal import say, show, show_json, show_table
-from annotate_app.launching import (
-    amend,
-)
+from annotate_app.launching import launch
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.shell import command_line
 
@@ -30,19 +28,16 @@ def sources(
     scheduler: o.Scheduler = None,
 ) -> None:
     """List the folders and tables that the store has taken in, or move or forget one."""
-    from annotate_dask.pipeline import relocate
     from annotate_dask.snapshot.snapshot import Snapshot
     from annotate_dask.snapshot.status import list_sources
 
     if move and forget:
         raise InputError("give --move or --forget, not both")
     if move:
-        relocate.move(Snapshot.open(store), *move)
-        amend("move_source", "sources", store, workers, scheduler, old=move[0], new=move[1])
+        launch("move_source", workers, scheduler, store=store, old=move[0], new=move[1])
         say(f"{move[0]} is now at {move[1]}.")
     if forget:
-        relocate.forget(Snapshot.open(store), forget)
-        amend("forget_source", "sources", store, workers, scheduler, source=forget)
+        launch("forget_source", workers, scheduler, store=store, source=forget)
         say(f"{forget} is forgotten. The next `annotate run` learns without its keywords.")
         erase = command_line("clean", "--store", store)
         say(f"To erase its previews and all else that the store has of it: annotate {erase}")

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -50,6 +49,7 @@ def tag(
     options = TagOptions(Choice.parse(top, precision).top, precision, out, regions, overlays, boxes)
     snapshot = Snapshot.open(store)
     if snapshot.manifest.is_model:
+        from annotate_dask.cluster.display import StandardError
         from annotate_dask.cluster.progress import Progress
         from annotate_dask.export.tagging_alone import tag_source
         from annotate_dask.settings import Settings
@@ -57,16 +57,17 @@ def tag(
         own = Settings.parse(
             {**snapshot.manifest.settings, **{k: v for k, v in settings.items() if v}}
         )
-        images, run = tag_source(snapshot, snapshot.model(model), source, options, own, Progress())
+        images, run = tag_source(
+            snapshot, snapshot.model(model), source, options, own, Progress(StandardError())
+        )
     else:
-        from annotate_dask.pipeline.request import Asked
-        from annotate_dask.pipeline.tag import check_options
-        from annotate_dask.pipeline.work import begin
-
-        asked = Asked("tag", source, store, [model] if model else None, None, settings, index=index)
-        parameters = {"source": source, "store": store, "model": model, "settings": settings}
-        with begin(asked, partial(check_options, options)):
-            tags = launch("tag", workers, scheduler, **parameters, **vars(options), index=index)
+        parameters: dict[str, Any] = {
+            "source": source,
+            "store": store,
+            "model": model,
+            "settings": settings,
+        }
+        tags = launch("tag", workers, scheduler, **parameters, **vars(options), index=index)
         images, run = tags, tags.run
     for image in () if out else images:
         for line in summaries.keyword_lines(image):

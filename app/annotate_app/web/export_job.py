@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from annotate_app.cli.export import export as export_command
-from annotate_app.web.jobs import Exported, SidecarChange, tell, work_for_the_page
+from annotate_app.cli.export import write_export
+from annotate_app.web.jobs import Exported, PageListener, SidecarChange, tell, work_for_the_page
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
 from annotate_dask.export.results import Results
@@ -23,25 +23,36 @@ _FOLDERS = "yolo", "voc", "model"
 _FILES = {"csv": "keywords.csv", "coco-objects": "coco.json", "embeddings": "embeddings.parquet"}
 
 
-def export(location: str, folder: str, name: str, dry_run: bool, preview: str | None) -> None:
-    """`folder` is the server's own, and holds only the latest export."""
+def export(
+    location: str,
+    listener: PageListener,
+    folder: str,
+    name: str,
+    dry_run: bool,
+    preview: str | None,
+) -> None:
+    """Export in the format `name`. `folder` is the server's, and holds only the latest export."""
+    progress = Progress(listener)
     if name == "xmp":
         with Snapshot.reading(location, "export") as snapshot:
-            _export_sidecars(snapshot, dry_run, preview)
+            _export_sidecars(snapshot, progress, dry_run, preview)
         return
     shutil.rmtree(latest := Path(folder, "latest"), ignore_errors=True)
     latest.mkdir()
     out = str(latest / _FILES.get(name, name))
-    export_command(location, name, out)
+    with Snapshot.reading(location, "export") as snapshot:
+        write_export(snapshot, name, out, Choice(), progress)
     if name in _FOLDERS:
         out = shutil.make_archive(out, "zip", latest, name)
     tell(exported=Exported(file=Path(out).name))
 
 
-def _export_sidecars(snapshot: Snapshot, dry_run: bool, previewed: str | None) -> None:
+def _export_sidecars(
+    snapshot: Snapshot, progress: Progress, dry_run: bool, previewed: str | None
+) -> None:
     """Nothing is written unless the changes are still those of the preview with this id."""
     revision = snapshot.revision()
-    preview = SidecarPreview(Results(snapshot, Choice(), progress=Progress(), bare_parents=False))
+    preview = SidecarPreview(Results(snapshot, Choice(), progress=progress, bare_parents=False))
     if dry_run:
         exported = _summary(preview.outcomes)
         exported.dry_run, exported.preview, exported.revision = True, preview.id, revision

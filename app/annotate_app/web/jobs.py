@@ -6,7 +6,6 @@ The process writes each piece of `News` to its standard output, as a line of JSO
 from __future__ import annotations
 
 import json
-import re
 import subprocess
 import threading
 import uuid
@@ -19,12 +18,12 @@ from pydantic import BaseModel, ValidationError
 
 from annotate_app.children import dismiss, end_orphans, interrupt_when_dismissed, start_child
 from annotate_app.web.messages import for_the_page
-from annotate_dask.cluster.progress import Progress
+from annotate_dask.cluster.display import StandardError
+from annotate_dask.cluster.events import Event, Link, StageAdvanced, StageChanged
 from annotate_dask.errors import InputError
 from annotate_storage import Store, StoreError
 
 LINES_KEPT = 200
-_LINK = re.compile(r"(Dask dashboard|Prefect): (https?://\S+)")
 
 
 class Step(BaseModel):
@@ -60,12 +59,13 @@ class Exported(BaseModel):
 
 
 class News(BaseModel):
-    """`error` and `notes` are for people."""
+    """What a job tells the server. `error` and `notes` are sentences for the page to show."""
 
     progress: Step | None = None
     error: str | None = None
     notes: list[str] = []
     exported: Exported | None = None
+    links: dict[str, str] = {}
 
 
 class RunState(News):
@@ -74,7 +74,6 @@ class RunState(News):
     id: str | None = None
     state: Literal["idle", "running", "done", "failed"] = "idle"
     lines: list[str] = []
-    links: dict[str, str] = {}
 
 
 class Job:
@@ -91,7 +90,7 @@ class Job:
         return self._state.state == "running"
 
     def start(self, *arguments: Any) -> bool:
-        """Unless it is running."""
+        """Start the process and return True, or return False if it is running already."""
         with self._starting:
             if self.is_running:
                 return False
@@ -115,8 +114,8 @@ class Job:
     def _follow(self, process: subprocess.Popen[str]) -> None:
         state = self._state
         readers = [
-            threading.Thread(target=read, args=[stream, state], daemon=True)
-            for read, stream in ((_read_news, process.stdout), (self._read_lines, process.stderr))
+            threading.Thread(target=_read_news, args=[process.stdout, state], daemon=True),
+            threading.Thread(target=self._read_lines, args=[process.stderr], daemon=True),
         ]
         for reader in readers:
             reader.start()
@@ -131,13 +130,10 @@ class Job:
             state.error = "it stopped unexpectedly, perhaps for lack of memory"
         state.state = "failed" if has_failed else "done"
 
-    def _read_lines(self, stream: IO[str], state: RunState) -> None:
+    def _read_lines(self, stream: IO[str]) -> None:
         with stream:
             for line in filter(None, map(str.strip, stream)):
-                if link := _LINK.fullmatch(line):
-                    state.links = state.links | {link[1]: link[2]}
-                else:
-                    self._lines.append(" ".join(line.split()))
+                self._lines.append(" ".join(line.split()))
 
 
 def _read_news(stream: IO[str], state: RunState) -> None:
@@ -150,18 +146,37 @@ def _read_news(stream: IO[str], state: RunState) -> None:
 
 
 def tell(**news: Any) -> None:
+    """In the child: send some fields of `News` to the server."""
     print(News(**news).model_dump_json(exclude_unset=True), flush=True)
 
 
+class PageListener:
+    """In the child: a listener that tells the server of progress and links, and logs the rest."""
+
+    def __init__(self) -> None:
+        self._log = StandardError()
+        self._links: dict[str, str] = {}
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Link(name, url):
+                # A link may hold a token, so it stays out of the lines that outlast the run.
+                self._links[name] = url
+                tell(links=self._links)
+                return
+            case StageChanged(str(stage)):
+                tell(progress=Step(stage=stage))
+            case StageAdvanced(stage, done=done, total=total):
+                tell(progress=Step(stage=stage, done=done, total=total))
+        self._log(event)
+
+
 def work_for_the_page(work: Callable[..., None], arguments: str) -> None:
-    """In the child: call `work` with the store's location and the job's other arguments."""
+    """In the child: call `work` with the store's location, a listener, and the job's arguments."""
     location, *others = json.loads(arguments)
     interrupt_when_dismissed()
-    Progress.listener = lambda stage, done, total: tell(
-        progress=Step(stage=stage, done=done, total=total)
-    )
     try:
-        work(location, *others)
+        work(location, PageListener(), *others)
     except (InputError, StoreError, OSError) as error:
         tell(error=for_the_page(str(error), location))
         raise SystemExit(f"annotate: {error}") from None

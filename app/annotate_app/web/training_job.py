@@ -5,18 +5,21 @@ from __future__ import annotations
 import sys
 
 from annotate_app.cli import summaries
-from annotate_app.launching import launch, reporting_to, start_prefect, unless_light
-from annotate_app.web.jobs import Step, tell, work_for_the_page
+from annotate_app.launching import launch
+from annotate_app.web.jobs import PageListener, Step, tell, work_for_the_page
 from annotate_app.web.messages import for_the_page
+from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
 from annotate_dask.io.files import login_problem
 from annotate_dask.sources.listing import is_within_reach
 from annotate_storage import Store
 from annotate_storage.lock import writing
-from annotate_storage.schema import Run
 
 
-def train(location: str, workers: int | None, scheduler: str | None) -> None:
+def train(
+    location: str, listener: PageListener, workers: int | None, scheduler: str | None
+) -> None:
+    """Run each learned source that is within reach, and tell the page about the others."""
     store = Store.open(location)
     learned = [facts.location for facts in store.manifest().sources.values() if facts.learned]
     if not learned:
@@ -31,20 +34,18 @@ def train(location: str, workers: int | None, scheduler: str | None) -> None:
     ]
     with writing(store, "run"):
         for source in sources:
-            run = _run(workers, scheduler, source=source, store=location)
+            run = launch(
+                "run",
+                workers,
+                scheduler,
+                progress=Progress(listener),
+                with_page=True,
+                source=source,
+                store=location,
+            )
             summaries.summarise(run, location)
             notes += [for_the_page(note, location) for note in run.notes]
     tell(notes=notes)
-
-
-def _run(workers: int | None, scheduler: str | None, **parameters: str) -> Run:
-    with unless_light("run", scheduler, **parameters) as done:
-        if done:
-            return done
-        tell(progress=Step(stage="start the workers"))
-        # Prefect's temporary server has no page to link to.
-        with reporting_to(start_prefect(lasting=True)):
-            return launch("run", workers, scheduler, **parameters)
 
 
 if __name__ == "__main__":

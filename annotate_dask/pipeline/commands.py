@@ -1,0 +1,147 @@
+"""The commands that compute, each from checking its arguments to publishing its result.
+
+The Prefect flows, the command line, the web page and `Library` all call these functions, and
+differ only in the `Executor` that they pass. The flows of the same names document the arguments.
+
+Each function imports its stages late, because that is slow and can overlap the engines' start.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+from annotate_dask.pipeline.executor import Effort, Executor
+from annotate_dask.pipeline.request import Asked
+from annotate_dask.pipeline.work import Work, begin
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage import Store
+from annotate_storage.lock import writing
+from annotate_storage.schema import Run
+
+if TYPE_CHECKING:
+    from annotate_dask.evaluation.results import Evaluation
+    from annotate_dask.pipeline.tag import Tags
+
+
+def run(executor: Executor, source: str, store: str, **options: Any) -> Run:
+    """Take in what is new, learn, tag and index. The `options` are fields of `Asked`."""
+    return _learn(executor, Asked("run", source, store, **options))
+
+
+def train(executor: Executor, source: str, store: str, **options: Any) -> Run:
+    """Train new versions of some models. The `options` are fields of `Asked`."""
+    return _learn(executor, Asked("train", source, store, **options))
+
+
+def tag(
+    executor: Executor,
+    source: str,
+    store: str,
+    model: str | None = None,
+    top: int | Literal["all"] | None = None,
+    precision: float | None = None,
+    out: str | None = None,
+    regions: str | None = None,
+    overlays: str | None = None,
+    index: bool = True,
+    settings: dict[str, Any] | None = None,
+    boxes: bool = False,
+) -> Tags:
+    """Give keywords to the images of `source`, without learning from them."""
+    from annotate_dask.export.tag_outputs import TagOptions
+    from annotate_dask.pipeline.tag import check_options
+
+    asked = Asked("tag", source, store, [model] if model else None, None, settings, index=index)
+    options = TagOptions(top, precision, out, regions, overlays, boxes)
+    with begin(asked, executor, partial(check_options, options)) as (work, request):
+        work.executor.declare(len(request.source.entries), Effort.HEAVY)
+        from annotate_dask.pipeline import run as stages
+
+        return stages.take_in(work, request, partial(stages.tag, options=options))
+
+
+def evaluate(
+    executor: Executor,
+    source: str,
+    store: str,
+    models: list[str] | None = None,
+    report_file: str | None = None,
+    settings: dict[str, Any] | None = None,
+) -> Evaluation:
+    """Measure `models` against the keywords and masks of `source`."""
+    from annotate_dask.export.overwrite_guard import check_replaceable
+
+    if report_file:
+        check_replaceable(report_file, ".html")
+    asked = Asked("evaluate", source, store, models, None, settings)
+    with begin(asked, executor) as (work, request):
+        executor.declare(len(request.source.entries), Effort.HEAVY)
+        from annotate_dask.pipeline import run as stages
+
+        evaluation = stages.take_in(work, request, stages.evaluate)
+        work.figures = evaluation.table()
+        if report_file:
+            from annotate_dask.evaluation.report import write_report
+
+            work.stage("report", write_report, evaluation, report_file)
+    return evaluation
+
+
+def restore(executor: Executor, store: str, version: str) -> Run:
+    """Put a kept model version in service."""
+    from annotate_dask.pipeline.restore import restore as restore_version
+
+    return _amend(executor, "restore", store, partial(restore_version, version=version))
+
+
+def move_source(executor: Executor, store: str, old: str, new: str) -> Run:
+    """Record that a source, or a folder with several, has moved."""
+    from annotate_dask.pipeline import relocate
+
+    return _amend(executor, "sources", store, partial(relocate.move, old=old, new=new))
+
+
+def forget_source(executor: Executor, store: str, source: str) -> Run:
+    """Take a source, or a folder within one, out of the store."""
+    from annotate_dask.pipeline import relocate
+
+    return _amend(executor, "sources", store, partial(relocate.forget, typed=source))
+
+
+def erase(executor: Executor, store: str) -> Run:
+    """Rebuild what holds traces of photos that have left the store."""
+    from annotate_dask.pipeline.erase import erase as erase_traces
+
+    with Work(Store.open(store), "clean", executor=executor).locked() as work:
+        erase_traces(work)
+    return work.run
+
+
+def _learn(executor: Executor, asked: Asked) -> Run:
+    with begin(asked, executor) as (work, request):
+        if executor.is_undecided:
+            executor.declare(request.count_new_files(), Effort.HEAVY)
+        from annotate_dask.pipeline import run as stages
+
+        stages.take_in(work, request, stages.learn)
+    return work.run
+
+
+def _amend(
+    executor: Executor, command: str, store: str, change: Callable[[Snapshot], Snapshot]
+) -> Run:
+    """Publish a change to the store's manifest or catalogue, with an index that matches it."""
+    Snapshot.open(store).require_store()
+    work = Work(Store.open(store), command, executor=executor)
+    # A change that is refused is no failed run, so it is tried before `locked` would record one.
+    with writing(work.store, command):
+        before = Snapshot(work.store)
+        after = change(before)
+        with work.locked(), executor.running(work):
+            executor.declare(len(after.catalogue.pictures), Effort.LIGHT)
+            from annotate_dask.pipeline import run as stages
+
+            stages.publish(work, before, after)
+    return work.run

@@ -1,0 +1,123 @@
+"""Where a command's stages run: in this process, or on Dask under Prefect.
+
+Starting Prefect and Dask, the "engines", takes several seconds, which is longer than many commands
+need in all. So every command begins in this process, and each stage declares how much work it has.
+The first declaration that is too large starts the engines, and the rest of the command uses them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from enum import Enum, auto
+from typing import TYPE_CHECKING, NamedTuple, ParamSpec, Protocol, TypeVar
+
+from annotate_dask.cluster.base import Cluster
+from annotate_dask.cluster.progress import Progress
+
+if TYPE_CHECKING:
+    from annotate_dask.pipeline.work import Work
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Effort(Enum):
+    """How much a stage has to do for each of its pictures."""
+
+    #: Reading a file's metadata, or a few passes over descriptors that the store has.
+    LIGHT = auto()
+    #: Decoding a file that could not be decoded last time, and will probably fail again.
+    RETRY = auto()
+    #: Running a network, or an algorithm of many rounds.
+    HEAVY = auto()
+
+
+#: The most pictures for which this process alone is quicker than starting the engines.
+MOST_IN_PROCESS = {Effort.LIGHT: 2000, Effort.RETRY: 50, Effort.HEAVY: 0}
+
+
+class StageRunner(Protocol):
+    """Calls a stage's function, and returns its result."""
+
+    def __call__(
+        self, name: str, function: Callable[P, T], /, *args: P.args, **options: P.kwargs
+    ) -> T: ...
+
+
+def call_directly(name: str, function: Callable[P, T], /, *args: P.args, **options: P.kwargs) -> T:
+    """The `StageRunner` of this process, which needs no name for a stage."""
+    return function(*args, **options)
+
+
+class Engines(NamedTuple):
+    """Engines that are running: `run_stage` calls each stage, and `cluster` runs its tasks."""
+
+    cluster: Cluster
+    run_stage: StageRunner
+
+
+StartEngines = Callable[["Work"], AbstractContextManager[Engines]]
+
+
+class Executor:
+    """Runs the stages of one command, and starts the engines when a stage needs them.
+
+    Parameters
+    ----------
+    progress : gets the command's events. By default nobody listens to them.
+    start_engines : gives a context within which the engines run. Without it, every stage runs in
+        this process, however large.
+    always : start the engines whatever the amount of work, as when the user has named a cluster.
+    """
+
+    def __init__(
+        self,
+        progress: Progress | None = None,
+        start_engines: StartEngines | None = None,
+        *,
+        always: bool = False,
+    ) -> None:
+        self.progress = progress or Progress()
+        self.cluster = Cluster(self.progress)
+        self.run_stage: StageRunner = call_directly
+        self._start_engines, self._always = start_engines, always
+        #: The command that is running, or has run.
+        self.work: Work | None = None
+        self._stack: ExitStack | None = None
+
+    @contextmanager
+    def running(self, work: Work) -> Iterator[None]:
+        """The context for the stages of `work`. Any engines stop at its end, and see its error."""
+        self.work, in_process = work, (self.cluster, self.run_stage)
+        with ExitStack() as self._stack:
+            try:
+                if self._always:
+                    self._start()
+                yield
+            finally:
+                self._stack = None
+                self.cluster, self.run_stage = in_process
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether a declaration could still start the engines. If not, a stage need not count."""
+        return bool(self._start_engines and self._stack)
+
+    def fits_in_process(self, n_pictures: int, effort: Effort) -> bool:
+        """Whether this much work is done sooner without the engines."""
+        return n_pictures <= MOST_IN_PROCESS[effort]
+
+    def declare(self, n_pictures: int, effort: Effort) -> None:
+        """Announce the work that comes next, and start the engines if it calls for them.
+
+        Declare before a stage where possible, so that Prefect can retry it as a task. A stage that
+        learns its size only on the way declares it then, and reads `cluster` afterwards.
+        """
+        if self.is_undecided and not self.fits_in_process(n_pictures, effort):
+            self._start()
+
+    def _start(self) -> None:
+        stack, self._stack = self._stack, None
+        if stack and self._start_engines and self.work:
+            self.cluster, self.run_stage = stack.enter_context(self._start_engines(self.work))
