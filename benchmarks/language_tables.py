@@ -21,7 +21,7 @@ from annotate_dask.models.auto.keyword_ridge import fit_keyword_ridge
 from annotate_dask.models.auto.text_matches import UNIT
 from annotate_dask.models.keyword_metrics import KeywordFigures
 from annotate_dask.numerics.sharded import Sharded
-from annotate_dask.search.ranking import rank
+from annotate_dask.search.ranking import Ranking
 from auto_tables import KEYWORD_FIGURES, at_precision
 from bench import DATA, WORK, print_table
 from trials import Trial
@@ -97,7 +97,7 @@ def captions(flows):
     )
     for row in coco_rows("captions"):
         right = pictures[str(row["image"])]
-        ours = [hit.picture for hit in rank(collection, row["caption"], len(pictures))]
+        ours = [hit.picture for hit in Ranking(collection, row["caption"]).hits(len(pictures))]
         cosines = batch.language_vectors() @ encoder_of(batch).plain_vectors([row["caption"]])[0]
         theirs = [batch.pictures[i] for i in np.argsort(-cosines)]
         ranks.append([[*own, right].index(right) for own in (ours, theirs)])

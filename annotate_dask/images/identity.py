@@ -17,13 +17,12 @@ from annotate_dask.images.containers import (
     webp_chunks,
 )
 from annotate_dask.images.headers import (
-    decoders_orientation,
-    exif_orientation,
     file_orientation,
     open_image,
     stored_size,
 )
-from annotate_dask.images.orientation import ORIENTATIONS, combined, oriented_size
+from annotate_dask.images.orientation import ORIENTATIONS, oriented_size
+from annotate_dask.migrations.picture_ids import former_identities
 
 _PNG_PICTURE = frozenset({b"IHDR", b"PLTE", b"tRNS", b"IDAT"})
 _WEBP_PICTURE = frozenset({b"VP8 ", b"VP8L", b"ALPH", b"ANMF"})
@@ -36,7 +35,7 @@ _TIFF_PICTURE = (
 )
 
 
-class _Identity(NamedTuple):
+class Identity(NamedTuple):
     """All that an id is made from, and the `orientation` that the picture is seen under."""
 
     header: tuple[tuple[int, int], int, object]
@@ -55,11 +54,13 @@ def picture_id(data: bytes, orientation: int | None = None) -> str:
 
     `orientation` is a sidecar's, 1 to 8, and replaces the file's own.
     """
-    return _identities(data, orientation)[0][0].id()
+    data, cameras_orientation = _picture_file(data)
+    with open_image(data) as image:
+        return _identities(image, data, cameras_orientation, orientation)[0].id()
 
 
 def shows(data: bytes, picture: str) -> bool:
-    """Whether the file has this id under any orientation, or had it in release 0.1.0."""
+    """Whether the file has this id under any orientation, or a store may know it by that."""
     return orientation_showing(data, picture) is not None
 
 
@@ -69,38 +70,36 @@ def orientation_showing(data: bytes, picture: str) -> int | None:
 
 
 def _ids(data: bytes) -> Iterator[tuple[str, int]]:
-    """The likeliest first, since each takes a pass over the file."""
-    current, released = _identities(data)
-    candidates = [current[0], *released[:1], *current[1:], *released[1:]]
+    """Each id that the file may have, the likeliest first, since each takes a pass over it."""
+    data, cameras_orientation = _picture_file(data)
+    with open_image(data) as image:
+        todays = _identities(image, data, cameras_orientation)
+        former = former_identities(image, data, todays)
+    candidates = [todays[0], *former[:1], *todays[1:], *former[1:]]
     for index, identity in enumerate(candidates):
         if identity not in candidates[:index]:
             yield identity.id(), identity.orientation
 
 
-def _identities(
-    data: bytes, orientation: int | None = None
-) -> tuple[list[_Identity], list[_Identity]]:
-    """The file's identities under each orientation, and those of release 0.1.0. Its own come first.
+def _picture_file(data: bytes) -> tuple[bytes, int | None]:
+    """A RAW file's preview with the camera's orientation, or any other file as it is."""
+    return raw.preview(data) if raw.is_raw(data) else (data, None)
 
-    That release knew HEIC, AVIF and GIF by all their bytes, and ignored a named colour space.
-    """
-    data, cameras_orientation = raw.preview(data) if raw.is_raw(data) else (data, None)
-    with open_image(data) as image:
-        own = cameras_orientation or file_orientation(image, data)
-        orientations = list(dict.fromkeys([orientation or own, *ORIENTATIONS]))
-        sizes = dict.fromkeys(ORIENTATIONS, stored_size(image, data))
-        if image.format == "TIFF":  # Stored ids hold the size that Pillow gives, which is upright.
-            sizes = {t: oriented_size(size, t) for t, size in sizes.items()} | {own: image.size}
-        parts = list(_image_data(image, data))
-        profile = image.info.get("icc_profile") or b""
-        space = named_space(image, data)
-        colours = tuple(space) if space else profile
-        current = [_Identity((sizes[t], t, colours), parts, t) for t in orientations]
-        if image.format not in (*heif.FORMATS, "GIF"):
-            return current, [_Identity((sizes[t], t, profile), parts, t) for t in orientations]
-        reported = exif_orientation(image)
-        seen = combined(decoders_orientation(image, data), reported)
-        return current, [_Identity((image.size, reported, profile), [data], seen)]
+
+def _identities(
+    image: Image.Image, data: bytes, cameras_orientation: int | None, first: int | None = None
+) -> list[Identity]:
+    """The file's identity under each orientation, beginning with `first` or else its own."""
+    own = cameras_orientation or file_orientation(image, data)
+    orientations = dict.fromkeys([first or own, *ORIENTATIONS])
+    sizes = dict.fromkeys(ORIENTATIONS, stored_size(image, data))
+    if image.format == "TIFF":  # Stored ids hold the size that Pillow gives, which is upright.
+        sizes = {o: oriented_size(size, o) for o, size in sizes.items()} | {own: image.size}
+    parts = list(_image_data(image, data))
+    profile = image.info.get("icc_profile") or b""
+    space = named_space(image, data)
+    colours = tuple(space) if space else profile
+    return [Identity((sizes[o], o, colours), parts, o) for o in orientations]
 
 
 def _image_data(image: Image.Image, data: bytes) -> Iterable[bytes | memoryview]:

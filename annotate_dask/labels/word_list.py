@@ -10,7 +10,6 @@ from functools import cached_property
 from annotate_dask.errors import InputError
 from annotate_dask.keywords import normalise
 from annotate_dask.labels.vocabulary import Vocabulary
-from annotate_dask.settings import Settings
 from annotate_storage.schema import ModelCard
 
 #: Two swapped letters in four.
@@ -44,11 +43,6 @@ class WordList:
             for (word, name), today in zip(stored, ids, strict=True)
         ]
         return cls(names, ids, vocabulary)
-
-    @classmethod
-    def plain(cls, names: Sequence[str]) -> WordList:
-        """Of words without parents or synonyms."""
-        return cls(names, list(map(normalise, names)), Vocabulary({}, {}, {}, Settings.parse({})))
 
     def __len__(self) -> int:
         return len(self.names)

@@ -31,6 +31,11 @@ from annotate_dask.metadata.keyword_fields import (
 from annotate_dask.metadata.read import image_packet, keywords_in
 from annotate_dask.metadata.repeated_details import TrueDetails, correct_details
 from annotate_dask.metadata.xmp import Field, Packet, xml_text
+from annotate_dask.migrations.sidecars import (
+    hides_image_metadata,
+    upgrade_packet,
+    with_image_metadata,
+)
 
 _BRANCH = OUR_BRANCH + LEVEL_MARK
 _DISGUISE = str.maketrans(LOOKALIKES)
@@ -133,10 +138,10 @@ def merge_sidecar(data: bytes | None, offer: Offer, origin: Origin, take_back: b
     With `take_back`, that includes the person's words that they repeated: see `may_take_back`.
     """
     old = Packet(data or b"")
-    packet, is_first_form = old.copy(), records.is_first_form(old)
-    records.upgrade(packet, "sidecar")
+    packet = old.copy()
+    upgrade_packet(packet, "sidecar")
     shown, created, has_ours = shown_in(packet), packet[records.CREATED], _has_ours(packet)
-    inherited = records.inherited_in(packet)
+    inherited = set(packet[records.INHERITED])
     if data is None or (created and take_back):
         if not _has_news(offer, has_ours):
             return Merged(None, [], sorted(shown))
@@ -144,13 +149,8 @@ def merge_sidecar(data: bytes | None, offer: Offer, origin: Origin, take_back: b
             packet, take_back = _start(origin), True
             inherited = names_in(keywords_in(packet))
         created = list(origin.digests)
-    elif created and is_first_form:
-        # It began with keywords alone, and so hides the rest.
-        start = _start(origin)
-        for field in KEYWORD_FIELDS:
-            start[field] = []
-        start.update(packet)
-        packet, created = start, list(origin.digests)
+    elif hides_image_metadata(old):
+        packet, created = with_image_metadata(packet, _start(origin)), list(origin.digests)
     had_tags = _has_own_tags(packet, take_back)
     if not take_back:
         _follow_deletions(packet, origin)
@@ -306,7 +306,7 @@ def _start(origin: Origin) -> Packet:
 
 
 def _without_ours(packet: Packet, holder: records.Holder) -> Packet:
-    records.upgrade(packet, holder)
+    upgrade_packet(packet, holder)
     records.take_ours_out(packet, copies=records.is_untouched(packet, holder))
     return packet
 

@@ -56,7 +56,7 @@ COPIED_DATE = _ours("CopiedDate", "text")
 IMAGE_ORIENTATION = _ours("ImageOrientation", "text")
 #: Set if an export made the file: the digests of the image and any sidecar that it started from.
 CREATED = _ours("Created")
-#: The store of the last export. Packets of the first form have none.
+#: The store of the last export.
 STORE = _ours("Store", "text")
 #: A digest of all else in the packet. Once another program has changed that, none is set again.
 SEAL = _ours("Seal", "text")
@@ -71,22 +71,10 @@ def has_records(packet: Packet) -> bool:
     return any(packet[field] for field in RECORDS)
 
 
-def is_first_form(packet: Packet) -> bool:
-    return has_records(packet) and not packet[STORE]
-
-
 def started_from(packet: Packet) -> Holder | None:
     if not packet[CREATED]:
         return None
     return "sidecar" if any(text.startswith("sidecar:") for text in packet[CREATED]) else "image"
-
-
-def inherited_in(packet: Packet) -> set[str]:
-    """The keys of the names that a sidecar has only because an export started it from a packet."""
-    if started_from(packet) == "image" and not packet[IMAGE_ORIENTATION]:
-        # Sidecars of formats 1 and 2 have no record of them.
-        return names_in(packet[IN_IMAGE])
-    return set(packet[INHERITED])
 
 
 def digest(packet: Packet, *salt: str) -> str:
@@ -103,30 +91,6 @@ def seal(packet: Packet, holder: Holder) -> None:
 def is_untouched(packet: Packet, holder: Holder) -> bool:
     """Whether only exports have changed the packet since the first, and it lies where it did."""
     return packet[SEAL] == [digest(packet, holder)]
-
-
-def upgrade(packet: Packet, holder: Holder) -> None:
-    """Bring records of the first form, which counted copies among the additions, to today's."""
-    if not is_first_form(packet):
-        return
-    confirmed = {path_key(mark.partition("|")[2]) for mark in packet[CONFIRMED]}
-    ours = [k for k in packet[ADDED[LIGHTROOM]] if is_suggestion(k) or path_key(k) in confirmed]
-    copies = [keyword for keyword in packet[ADDED[LIGHTROOM]] if keyword not in ours]
-    was_new = names_in(packet[ADDED[FLAT]])
-    packet[IN_IMAGE] = [keyword for keyword in copies if last_name(keyword) in was_new]
-    our_paths, our_names = set(map(path_key, ours)), names_in(ours) - names_in(copies)
-    for field, record in ADDED.items():
-        is_ours = {
-            text: normalise(text) in our_names if field == FLAT else path_key(text) in our_paths
-            for text in packet[record]
-        }
-        packet[record] = [text for text in is_ours if is_ours[text]]
-        packet[COPIED[field]] = [text for text in is_ours if not is_ours[text]]
-    rest = packet.copy()
-    take_ours_out(rest, copies=True)
-    are_all_there = set(copies) <= set(packet[LIGHTROOM])
-    if holder == "sidecar" and packet[CREATED] and are_all_there and not rest.content():
-        seal(packet, holder)
 
 
 def suggestions_in(packet: Packet) -> list[str]:

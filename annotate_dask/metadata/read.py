@@ -25,6 +25,7 @@ from annotate_dask.metadata.keyword_fields import (
 )
 from annotate_dask.metadata.read_fields import ORIENTATION, details_in
 from annotate_dask.metadata.xmp import Field, Packet
+from annotate_dask.migrations.sidecars import upgrade_packet
 
 _DATE = Field("xmp", "http://ns.adobe.com/xap/1.0/", "MetadataDate", "text")
 _EXTENSION_NOTE = "http://ns.adobe.com/xmp/note/"
@@ -163,7 +164,7 @@ def _metadata(
     packet: Packet, holder: records.Holder, separator: str | None, older: Sequence[str] = ()
 ) -> Metadata:
     has_records = records.has_records(packet)
-    records.upgrade(packet, holder)
+    upgrade_packet(packet, holder)
     fragments = records.fragments_in(packet)
     theirs = packet.copy()
     records.take_ours_out(theirs)
@@ -193,7 +194,7 @@ def _metadata(
         declined=tuple(sorted(records.declined_in(packet))),
         copies=copies,
         only_copied=tuple(sorted(only_copied)),
-        inherited=tuple(sorted(records.inherited_in(packet))),
+        inherited=tuple(sorted(set(packet[records.INHERITED]))),
         in_image=tuple(packet[records.IN_IMAGE]) if has_records else None,
         store=next(iter(packet[records.STORE]), None),
         started_from=started_from,

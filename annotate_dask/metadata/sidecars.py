@@ -120,7 +120,7 @@ def _true_details(own: ImageFiles) -> TrueDetails:
 
 def _with_edits(origin: Origin, own: ImageFiles, sidecar: Metadata, offer: Offer) -> Origin:
     """`origin`, for a sidecar that cannot simply be written anew, since it is not all ours."""
-    # Earlier releases gave a file the keywords of every other copy of its picture.
+    # A keyword that an export took from another copy of the picture does not belong here.
     stale = own.stale_in(sidecar) | own.foreign_in(sidecar).intersection(offer.of_other_copies)
     adopted = own.unsupported_in(sidecar) - stale
     return origin._replace(

@@ -31,6 +31,7 @@ from annotate_dask.metadata.read import (
 )
 from annotate_dask.metadata.sidecars import require_unmanaged
 from annotate_dask.metadata.xmp import Packet
+from annotate_dask.migrations.sidecars import upgrade_packet
 
 BACKUP_SUFFIX = "_original"
 _WITHOUT_METADATA = (".bmp",)
@@ -81,7 +82,7 @@ def embed(photos: Iterable[tuple[PhotoFiles, Offer]], *, dry_run: bool) -> Itera
 
 
 def restrict_backups(found: PhotoFiles) -> Iterator[Outcome]:
-    """Close the backups that are more open than their photos, as earlier releases made them."""
+    """Narrow the permissions of each backup that more people can read than its photo."""
     for image in found.photo.images:
         try:
             with files.file_errors():
@@ -99,7 +100,7 @@ def plan_edit(data: bytes, offer: Offer, options: TextOptions) -> Plan | None:
     old = image_packet(embedded)
     older = older_keywords(embedded, judged_in(old), options.separator, options.encoding)
     packet = old.copy()
-    records.upgrade(packet, "image")
+    upgrade_packet(packet, "image")
     shown = shown_in(packet, older)
     echoes = [OUR_BRANCH, *old[FLAT], *old[records.ADDED[FLAT]]]
     echoes += (name for keyword in records.suggestions_in(old) for name in levels(keyword))

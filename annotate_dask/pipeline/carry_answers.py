@@ -49,7 +49,7 @@ def _is_same_photo(snapshot: Snapshot, earlier: str, picture: str, url: str) -> 
     with suppress(UnreadableImage):
         if isolated(shows, read_bytes(url), earlier):
             return True
-    # Some programs turn the pixels, and format 1 knew some files by all their bytes.
+    # An edit may change all that an id is made from, as when a program rotates the pixels.
     previews = snapshot.batch([earlier, picture]).previews()
     small = [Image.fromarray(rgb).resize((SIDE, SIDE), Image.Resampling.BOX) for rgb in previews]
     changes = (

@@ -14,7 +14,6 @@ from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store, versions
 from annotate_storage.lock import require_no_reader
-from annotate_storage.schema import FORMAT
 
 
 @dataclass
@@ -52,7 +51,7 @@ def clean(
         keep = 0 if traces.in_models else keep
         freed |= _free(store, _unused(snapshot, keep))
         # Writing a store anew in today's format also drops what older ones kept needlessly.
-        if work and (traces or snapshot.manifest.format < FORMAT):
+        if work and (traces or snapshot.manifest.is_outdated):
             erase(work)
             require_no_reader(store)
             freed |= _free(store, _unused(Snapshot(store), keep))

@@ -15,10 +15,9 @@ from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.base import Listing
 from annotate_dask.sources.listing import is_within_reach, source_location
 from annotate_storage import Store, StoreError
-from annotate_storage.decisions import DECISIONS
 from annotate_storage.lock import Lock, reading, writing
 from annotate_storage.runs import write_run
-from annotate_storage.schema import FORMAT, MANIFEST, Run
+from annotate_storage.schema import MANIFEST, Run
 from annotate_storage.shards import EVALUATED, TEMPORARY, remove_shards
 from annotate_storage.store import new_id
 
@@ -112,8 +111,6 @@ class Work:
     def publish(self, snapshot: Snapshot) -> Snapshot:
         """Write the catalogue and the run's record beside the old ones, then move the pointer."""
         self.record_seconds()
-        if snapshot.manifest.format < FORMAT:
-            DECISIONS.merge(self.store)  # That gives them a checksum.
         snapshot.catalogue.write(self.run.id)
         write_run(self.store, self.run)
         named = snapshot.replace(catalogue=self.run.id, sources=dict(snapshot.sources))

@@ -178,12 +178,6 @@ class Ranking:
         return against
 
 
-def rank(
-    collection: Collection, query: str, limit: int, likeness: Float32s | None = None
-) -> list[Hit]:
-    return Ranking(collection, query, likeness=likeness).hits(limit)
-
-
 def browse(
     collection: Collection, limit: int, *, origin: Origin | None = None, offset: int = 0
 ) -> list[Hit]:

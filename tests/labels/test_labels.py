@@ -6,12 +6,12 @@ import harness
 from annotate_dask.labels.table import LabelReader
 from annotate_dask.labels.word_list import WordList
 from annotate_dask.review.teach import Answer, decide
-from annotate_dask.search.ranking import rank
 from annotate_dask.settings import Settings
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
 from annotate_storage.schema import FILES, GIVEN, WORDS
 from annotate_storage.tables import frame
+from searching import rank
 
 
 def table(given, decisions=(), known=(), edits=(), **settings):

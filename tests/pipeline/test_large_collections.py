@@ -18,13 +18,13 @@ from annotate_dask.pipeline import compare, early_results, train
 from annotate_dask.pipeline import run as stages
 from annotate_dask.pipeline.clean import clean
 from annotate_dask.review.audit import audit
-from annotate_dask.search.ranking import rank
 from annotate_dask.sources.entries import Entries, Entry
 from annotate_storage import Store, catalogue, thinning
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.schema import FILES
 from annotate_storage.tables import frame
 from annotate_storage.thinning import Thinned, worth_keeping
+from searching import rank
 
 
 @pytest.fixture

@@ -10,11 +10,11 @@ from annotate_dask.errors import InputError
 from annotate_dask.pipeline import index
 from annotate_dask.pipeline import run as stages
 from annotate_dask.pipeline.request import Asked
-from annotate_dask.search.ranking import rank
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.snapshot.status import status
 from annotate_storage import Store
 from annotate_storage.decisions import DECISIONS, Decision
+from searching import rank
 
 
 @pytest.fixture

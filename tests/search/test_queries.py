@@ -1,12 +1,14 @@
 import pytest
 
 from annotate_dask.errors import InputError
+from annotate_dask.keywords import normalise
+from annotate_dask.labels.vocabulary import Vocabulary
 from annotate_dask.labels.word_list import WordList
 from annotate_dask.search.query import parse_query
+from annotate_dask.settings import Settings
 
-WORDS = WordList.plain(
-    ["bear", "polar", "Polar bear", "café", "-5 °C", "sea", "boat", "date:night"]
-)
+NAMES = ["bear", "polar", "Polar bear", "café", "-5 °C", "sea", "boat", "date:night"]
+WORDS = WordList(NAMES, list(map(normalise, NAMES)), Vocabulary({}, {}, {}, Settings.parse({})))
 
 
 def with_language(text):

@@ -6,8 +6,9 @@ import harness
 from annotate_dask.pipeline import relocate
 from annotate_dask.review.audit import audit
 from annotate_dask.search.explain import explain
-from annotate_dask.search.ranking import likeness_to, rank
+from annotate_dask.search.ranking import likeness_to
 from annotate_storage import Store
+from searching import rank
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from annotate_app.notebook import Library
 from annotate_dask.review import audit
 from annotate_dask.review.teach import Answer, decide
 from annotate_dask.search.picture_view import Viewer
-from annotate_dask.search.ranking import rank
+from searching import rank
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,28 @@
+"""The ids that version 0.1.0 gave to pictures. Its stores still know them by those."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from PIL import Image
+
+from annotate_dask.images import heif
+from annotate_dask.images.headers import decoders_orientation, exif_orientation
+from annotate_dask.images.orientation import combined
+
+if TYPE_CHECKING:
+    from annotate_dask.images.identity import Identity
+
+
+def former_identities(image: Image.Image, data: bytes, todays: list[Identity]) -> list[Identity]:
+    """Return what that version made a file's ids from, the likeliest first.
+
+    It ignored a named colour space, and knew HEIC, AVIF and GIF files by all their bytes.
+    """
+    profile = image.info.get("icc_profile") or b""
+    if image.format not in (*heif.FORMATS, "GIF"):
+        return [one._replace(header=(*one.header[:2], profile)) for one in todays]
+    reported = exif_orientation(image)
+    seen = combined(decoders_orientation(image, data), reported)
+    header = image.size, reported, profile
+    return [todays[0]._replace(header=header, parts=[data], orientation=seen)]
