@@ -53,10 +53,13 @@ def tag(
     from annotate_dask.export.tag_outputs import TagOptions
     from annotate_dask.pipeline.tag import check_options
 
+    if Store.open(store).manifest().is_model:
+        # An exported model has no index, and is meant to work without Prefect and Dask.
+        executor, index = Executor(executor.progress), False
     asked = Asked("tag", source, store, [model] if model else None, None, settings, index=index)
     options = TagOptions(top, precision, out, regions, overlays, boxes)
     with begin(asked, executor, partial(check_options, options)) as (work, request):
-        work.executor.declare(len(request.source.entries), Effort.HEAVY)
+        executor.declare(len(request.source.entries), Effort.HEAVY)
         from annotate_dask.pipeline import run as stages
 
         return stages.take_in(work, request, partial(stages.tag, options=options))

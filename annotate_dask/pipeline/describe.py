@@ -65,7 +65,12 @@ def describe(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> tu
     del new
     pictures = catalogue.with_finished_shards(features, work.shard_prefix).pictures
     pictures = where(pictures, ~among(pictures.shard, useless))
+    described = snapshot.replace(catalogue.replace(pictures=pictures))
+    return described, record_unreadable(work, scan, problems)
 
+
+def record_unreadable(work: Work, scan: Scan, problems: Mapping[str, str]) -> Scan:
+    """Mark the files of the pictures that have `problems`, and count the run's images and skips."""
     files = scan.files
     if (failed := among(files.picture, list(problems))).any():
         problem = files.problem.mask(failed, files.picture[failed].map(problems))
@@ -73,7 +78,7 @@ def describe(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> tu
     unreadable = files[files.picture.isna()]
     work.run.images = len(files) - len(unreadable)
     work.run.skipped = [Skipped(image=f.image, reason=f.problem) for f in unreadable.itertuples()]
-    return snapshot.replace(catalogue.replace(pictures=pictures)), replace(scan, files=files)
+    return replace(scan, files=files)
 
 
 def in_turn(scan: Scan, catalogue: Catalogue) -> NDArray[np.intp]:

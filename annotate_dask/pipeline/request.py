@@ -83,7 +83,8 @@ class Asked:
 
     def open_store(self) -> Snapshot:
         snapshot = Snapshot(Store.at(self.store) if self.policy.learns else Store.open(self.store))
-        snapshot.require_store()
+        if self.policy.publishes or self.policy.measures:  # An exported model can only tag.
+            snapshot.require_store()
         return snapshot
 
 

@@ -52,6 +52,8 @@ def take_in(work: Work, request: Request, then: Callable[[Work, Request, Snapsho
     request, of_sample = _publish_sample(work, request)
     request, scan = _scan(work, request)
     snapshot, mended = request.base, set()
+    if snapshot.manifest.is_model:  # It has its features, and can store no descriptors.
+        return then(work, request, snapshot, scan)
     if request.asked.rebuild_codebooks or request.feature_set != snapshot.manifest.feature_set:
         work.executor.declare(len(scan.files), Effort.HEAVY)
     while True:

@@ -1,10 +1,10 @@
-"""Keywords and regions for a source's images."""
+"""The stage that gives keywords, boxes and regions to a source's images."""
 
 from __future__ import annotations
 
 import pickle
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -16,14 +16,17 @@ from annotate_dask.errors import UnreadableImage
 from annotate_dask.export.tag_outputs import Tagged, TagOptions
 from annotate_dask.export.tagger import Answer, Tagger
 from annotate_dask.features.batch import Batch, places
-from annotate_dask.images.decode import decode_again
+from annotate_dask.features.describer import Describer
+from annotate_dask.images.decode import Picture, decode_again
 from annotate_dask.io.files import read_bytes
 from annotate_dask.io.isolation import isolated
 from annotate_dask.models.partial_labels import PartialLabels
 from annotate_dask.numerics.arrays import Pixels, rows_at_once
+from annotate_dask.pipeline.describe import record_unreadable
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.work import Work
+from annotate_dask.snapshot.pictures import PICTURES_AT_ONCE, unstored_batch
 from annotate_dask.snapshot.predictor import people_labels
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.keys import picture_keys
@@ -37,7 +40,10 @@ PICTURES_PER_DRAWING_TASK = 128
 
 
 class Tags:
-    """What `tag` found, in `images`, and what it did, in `run`. Iterating takes less memory."""
+    """The result of `tag`: each image's keywords in `images`, and the record of the `run`.
+
+    Iterating over the object itself gives the same images, and takes less memory.
+    """
 
     # Not a dataclass, or Prefect would walk through every keyword looking for its own futures.
     def __init__(self, packed: list[bytes], run: Run) -> None:
@@ -53,79 +59,128 @@ class Tags:
 
     @staticmethod
     def pack(tagged: Tagged) -> bytes:
+        """Return an image's result in the compact form that the constructor takes."""
         return pickle.dumps(tuple(tagged._replace(scores=list(map(float, tagged.scores)))))
 
 
 @dataclass(frozen=True)
 class _Task:
-    """`urls` has a file of each picture; `unscored` the rows whose scores the index lacks."""
+    """The pictures from number `start` on, with the URL of a file for each.
+
+    `batch` has their stored descriptors, and is None if the task has to describe them itself.
+    `unscored` are the rows whose scores the index lacks, and `labels` what people have said.
+    """
 
     start: int
-    batch: Batch
+    pictures: list[str]
     urls: list[str]
+    batch: Batch | None
     unscored: list[int]
     labels: PartialLabels | None
 
     def __len__(self) -> int:
-        return len(self.batch)
+        return len(self.pictures)
 
 
 def check_options(options: TagOptions, request: Request) -> None:
+    """Raise `InputError` if the model cannot do what `options` ask, or a file is in the way."""
     sources = [request.source.location, *request.base.sources.locations]
     model = request.base.model(request.models[0])
     options.check(model, request.base.words(model).names, sources)
 
 
 def tag(work: Work, request: Request, snapshot: Snapshot, scan: Scan, options: TagOptions) -> Tags:
-    """Tag the source's readable images, in its order, and write the files that `options` names."""
+    """Tag the source's readable images, in its order, and write the files that `options` names.
+
+    An exported model cannot store descriptors, so with one each task describes its own pictures.
+    """
     model, files = snapshot.model(request.models[0]), scan.files[["image", "url", "picture"]]
-    files = where(files, files.picture.notna())
+    files, is_stored = where(files, files.picture.notna()), not snapshot.manifest.is_model
     tagger = Tagger.of(snapshot, model, options, request.settings.precision)
-    pictures = snapshot.catalogue.locate(files.picture)
+    pictures = (
+        snapshot.catalogue.locate(files.picture) if is_stored else files.drop_duplicates("picture")
+    )
     shown = pd.Index(picture_keys(pictures.picture)).get_indexer(picture_keys(files.picture))
     by_picture = np.argsort(shown, kind="stable")
     edges = np.searchsorted(shown[by_picture], np.arange(len(pictures) + 1))
 
-    indexes = request.policy.indexes and model == snapshot.default_model
-    is_unscored, labels = ~model.scores.has(pictures.picture) & indexes, None
-    if options.locates:
+    is_unscored, labels = np.zeros(len(pictures), bool), None
+    if request.policy.indexes and model == snapshot.default_model:
+        is_unscored = ~model.scores.has(pictures.picture)
+    if options.locates and is_stored:
         labels = people_labels(snapshot.labels(), pictures.picture, snapshot.words(model))
 
     def task(rows: slice) -> _Task:
+        own = pictures[rows]
         return _Task(
             rows.start,
-            Batch(work.store, snapshot.manifest.features, places(pictures[rows])),
+            own.picture.tolist(),
             files.url.iloc[by_picture[edges[rows]]].tolist(),
+            Batch(work.store, snapshot.manifest.features, places(own)) if is_stored else None,
             np.flatnonzero(is_unscored[rows]).tolist(),
             None if labels is None else labels[rows],
         )
 
     most = PICTURES_PER_DRAWING_TASK if options.locates else PICTURES_PER_TASK
-    tasks = work.cluster.parts(len(pictures), rows_at_once(most, len(model.card.words)), task)
+    most = rows_at_once(most, len(model.card.words)) if is_stored else PICTURES_AT_ONCE
+    tasks = work.cluster.parts(len(pictures), most, task)
     writer = options.prepare_pictures(files.image, files.url, tagger.classes)
-    packed = [b""] * len(files)
+    packed, problems = [b""] * len(files), dict[str, str]()
+    run_task = _tag if is_stored else partial(_describe_and_tag, snapshot)
     with work.cluster.progress.stage("tag"):
-        for start, answers in work.cluster.stream("tag", _tag, tasks, tagger):
+        for start, answers in work.cluster.stream("tag", run_task, tasks, tagger):
             own = by_picture[edges[start] : edges[start + len(answers)]]
             for file, image in zip(own, files.image.iloc[own], strict=True):
-                packed[file] = Tags.pack(answers[shown[file] - start].written(image, writer))
-    work.run.tagged = len(files)
+                answer = answers[shown[file] - start]
+                if isinstance(answer, Answer):
+                    packed[file] = Tags.pack(answer.written(image, writer))
+                else:
+                    problems[files.picture.iloc[file]] = str(answer)
+    if not is_stored:
+        record_unreadable(work, scan, problems)
+    packed = list(filter(None, packed))
+    work.run.tagged = len(packed)
     options.write_table(tags := Tags(packed, work.run))
     return tags
 
 
-def _tag(task: _Task, tagger: Tagger) -> tuple[int, list[Answer]]:
-    batch, inputs, model = task.batch, Inputs(task.batch), tagger.model
+def _tag(task: _Task, tagger: Tagger) -> tuple[int, Sequence[Answer | UnreadableImage]]:
+    batch, model = task.batch, tagger.model
+    assert batch is not None
+    inputs = Inputs(batch)
     prediction = model.predict(inputs)
     if rows := task.unscored:
         write_scores(batch.store, model.version, batch[rows].pictures, prediction.log_odds[rows])
+
+    def photo(row: int) -> Pixels:
+        try:
+            return _decode(task, row, drawing.OVERLAY_SIDE).rgb
+        except UnreadableImage:  # It has gone or changed since the scan.
+            return next(iter(batch[[row]].previews()))
+
     states = None if task.labels is None else task.labels.states()
-    return task.start, list(tagger.answers(inputs, prediction, partial(_photo, task), states))
+    return task.start, list(tagger.answers(inputs, prediction, photo, states))
 
 
-def _photo(task: _Task, row: int) -> Pixels:
-    try:
-        data, picture = read_bytes(task.urls[row]), task.batch.pictures[row]
-        return isolated(decode_again, data, picture, drawing.OVERLAY_SIDE).rgb
-    except UnreadableImage:  # It has gone or changed since the scan.
-        return next(iter(task.batch[[row]].previews()))
+def _describe_and_tag(
+    snapshot: Snapshot, task: _Task, tagger: Tagger
+) -> tuple[int, Sequence[Answer | UnreadableImage]]:
+    """Describe the pictures in memory and tag them. One that is unreadable gets its error."""
+    size = Describer(snapshot.store, snapshot.manifest.features).decode_size
+    decoded: dict[int, Picture] = {}
+    results: dict[int, Answer | UnreadableImage] = {}
+    for row in range(len(task)):
+        try:
+            decoded[row] = _decode(task, row, size)
+        except UnreadableImage as error:
+            results[row] = error
+    if decoded:
+        pictures, urls = ([own[row] for row in decoded] for own in (task.pictures, task.urls))
+        with unstored_batch(snapshot, *decoded.values()) as batch:
+            _, answers = _tag(replace(task, pictures=pictures, urls=urls, batch=batch), tagger)
+        results.update(zip(decoded, answers, strict=True))
+    return task.start, [results[row] for row in range(len(task))]
+
+
+def _decode(task: _Task, row: int, size: int | None) -> Picture:
+    return isolated(decode_again, read_bytes(task.urls[row]), task.pictures[row], size)

@@ -45,10 +45,10 @@ def picture_batch(snapshot: Snapshot, image: str) -> Iterator[Batch]:
             yield batch
 
 
-def decode_for(snapshot: Snapshot, data: bytes, turn: int | None = None) -> Picture:
+def decode_for(snapshot: Snapshot, data: bytes) -> Picture:
     """An image file's picture, at the size that the store's features take."""
     size = Describer(snapshot.store, snapshot.manifest.features).decode_size
-    return isolated(decode, data, size, turn)
+    return isolated(decode, data, size)
 
 
 @contextmanager

@@ -48,31 +48,12 @@ def tag(
     settings = o.read_settings(config, assignments)
     options = TagOptions(Choice.parse(top, precision).top, precision, out, regions, overlays, boxes)
     snapshot = Snapshot.open(store)
-    if snapshot.manifest.is_model:
-        from annotate_dask.cluster.display import StandardError
-        from annotate_dask.cluster.progress import Progress
-        from annotate_dask.export.tagging_alone import tag_source
-        from annotate_dask.settings import Settings
-
-        own = Settings.parse(
-            {**snapshot.manifest.settings, **{k: v for k, v in settings.items() if v}}
-        )
-        images, run = tag_source(
-            snapshot, snapshot.model(model), source, options, own, Progress(StandardError())
-        )
-    else:
-        parameters: dict[str, Any] = {
-            "source": source,
-            "store": store,
-            "model": model,
-            "settings": settings,
-        }
-        tags = launch("tag", workers, scheduler, **parameters, **vars(options), index=index)
-        images, run = tags, tags.run
+    asked: dict[str, Any] = {"source": source, "store": store, "model": model, "index": index}
+    images = launch("tag", workers, scheduler, **asked, **vars(options), settings=settings)
     for image in () if out else images:
         for line in summaries.keyword_lines(image):
             show(line)
-    summaries.summarise(run, store)
+    summaries.summarise(images.run, store)
     for what, path in (("Keywords", out), ("Label maps", regions), ("Overlays", overlays)):
         if path:
             say(f"{what} are in {path}")
