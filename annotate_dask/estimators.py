@@ -29,6 +29,9 @@ from annotate_dask.neighbours.table import Neighbours, find_neighbours
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.numerics.sharded import Sharded, uniform
 
+#: The squared distance within which two rows are near-duplicates, where a random pair is at 1.
+DUPLICATE_DISTANCE = 0.08
+
 
 class _KeywordEstimator(MultiOutputMixin, BaseEstimator, ABC):
     random_state: int
@@ -290,7 +293,8 @@ class TagProp(_KeywordEstimator):
         groups = examples.groups
         if not grouped:
             groups = link_groups(
-                near_duplicates(embeddings, self._index), self._order(examples.keys)
+                near_duplicates(embeddings, self._index, DUPLICATE_DISTANCE),
+                self._order(examples.keys),
             )
 
         table = self._table(self._training, (groups, groups))

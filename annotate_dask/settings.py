@@ -10,16 +10,17 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from annotate_dask.errors import InputError
+from annotate_dask.features.settings import FeatureSettings
 from annotate_dask.keywords import levels, normalise
 
-# All feature sets share the previews and segments that these shape.
-FIXED_BY_SHARDS = ("working_size", "segment_scale")
 # These say how to read one source, so the store remembers them for that source alone.
 FOR_LISTING = ("keywords_from", "keyword_separator", "encoding", "sheet", "image_folder", "exclude")
 PER_SOURCE = (*FOR_LISTING, "keywording", "blank_keywords")
 
 
-class Settings(BaseModel):
+class _CollectionSettings(BaseModel):
+    """The settings for sources, words and the store. As a base class, they are listed first."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     keywords_from: tuple[Literal["metadata", "folders", "txt"], ...] = Field(
@@ -67,33 +68,11 @@ class Settings(BaseModel):
     keep_versions: int = Field(
         3, ge=1, description="How many versions of each model a run keeps, besides that in service."
     )
-    seed: int = Field(0, ge=0, lt=2**31, description="Fixes every random choice.")
     shard_size: int = Field(256, ge=1, le=4096, description="The most pictures in a shard.")
 
-    working_size: int = Field(
-        320, ge=32, le=1024, description="Long side, in pixels, at which pictures are segmented."
-    )
-    segment_scale: float = Field(
-        150.0, gt=0, description="Felzenszwalb's k. Larger values give larger segments."
-    )
-    sift_words: int = Field(1000, ge=2, le=4000, description="Size of the SIFT codebook.")
-    hue_words: int = Field(100, ge=2, le=500, description="Size of the hue codebook.")
-    dinov2_model: str = Field(
-        "facebook/dinov2-small", description="A DINOv2 model on the Hugging Face hub, or a folder."
-    )
-    dinov2_precision: Literal["auto", "int8", "float32"] = Field(
-        "auto", description="`auto` is `float32` where CUDA is present, and otherwise `int8`."
-    )
-    dinov2_patches: int = Field(
-        320, ge=16, le=2048, description="About how many patches a picture is cut into."
-    )
-    siglip2_model: str = Field(
-        "google/siglip2-base-patch16-224",
-        description="A SigLIP model of a fixed resolution on the Hugging Face hub, or a folder.",
-    )
-    siglip2_precision: Literal["auto", "int8", "float32"] = Field(
-        "auto", description="Of its picture tower; as `dinov2_precision`."
-    )
+
+class Settings(FeatureSettings, _CollectionSettings):
+    """Every setting. Those declared in this class itself belong to the papers' models."""
 
     blobs: int = Field(500, ge=1, description="Blobs of the translation and relevance models.")
     rstm_lambda: float | None = Field(

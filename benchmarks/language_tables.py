@@ -14,11 +14,9 @@ from sklearn.linear_model import LogisticRegression
 
 import bench
 from annotate_dask.annotators.auto_with_language import joint_vectors, matches_of
-from annotate_dask.features.registry import DEFAULT_FEATURES, language_part
-from annotate_dask.features.siglip2.texts import load_encoder
+from annotate_dask.features.registry import DEFAULT_FEATURES
 from annotate_dask.models.auto.fusion import Fusion, fit_fusion
 from annotate_dask.models.auto.keyword_ridge import fit_keyword_ridge
-from annotate_dask.models.auto.text_matches import UNIT
 from annotate_dask.models.keyword_metrics import KeywordFigures
 from annotate_dask.numerics.sharded import Sharded
 from annotate_dask.search.ranking import Ranking
@@ -59,7 +57,7 @@ def on_coco(flows, rows, naming=str):
 
 
 def encoder_of(batch):
-    return load_encoder(batch.store, language_part(batch.features))
+    return batch.backbones.text_encoder()
 
 
 def peer(evaluation):
@@ -156,7 +154,8 @@ def corel5k(flows):
 def training_matches(collection):
     batch, examples, words = bench.training_set(f"{collection}-{DEFAULT_FEATURES}")
     names = encoder_of(batch).vectors(words)
-    return batch, examples, matches_of(batch, names), batch.language_vectors() @ names.T / UNIT
+    of_pictures = batch.language_vectors() @ names.T / batch.constants.language.unit
+    return batch, examples, matches_of(batch, names), of_pictures
 
 
 def ablation(_):
@@ -169,20 +168,21 @@ def ablation(_):
             fit_keyword_ridge(Sharded([vectors]), parts, seed=0)[1]
             for vectors in (joint_vectors(batch), batch.descriptors("image").vectors)
         )
+        language = batch.constants.language
         idle = np.roll(matches, matches.shape[1] // 2, axis=1)
         trusting = Fusion(np.ones(truth.shape[1]), truth.sum(axis=0))
         scores = {
-            "auto": fit_fusion(Sharded([matches]), joint, parts)[1].gather()[0],
-            "without the regions": fit_fusion(Sharded([1.7 * of_pictures]), joint, parts)[
+            "auto": fit_fusion(Sharded([matches]), joint, parts, language)[1].gather()[0],
+            "without the regions": fit_fusion(Sharded([1.7 * of_pictures]), joint, parts, language)[
                 1
             ].gather()[0],
-            "without SigLIP in the ridge": fit_fusion(Sharded([matches]), dinov2, parts)[
+            "without SigLIP in the ridge": fit_fusion(Sharded([matches]), dinov2, parts, language)[
                 1
             ].gather()[0],
             "without the names": joint.gather()[0],
             "without the examples": matches,
-            "with wrong names": fit_fusion(Sharded([idle]), joint, parts)[1].gather()[0],
-            "with wrong names, all trusted": trusting.log_scores(idle, joint.gather()[0]),
+            "with wrong names": fit_fusion(Sharded([idle]), joint, parts, language)[1].gather()[0],
+            "with wrong names, all trusted": trusting.log_scores(idle, joint.gather()[0], language),
         }
         several = truth.sum(axis=0) > 1
         columns.append(

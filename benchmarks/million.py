@@ -23,8 +23,6 @@ import psutil
 import bench
 from annotate_dask.annotators.base import Inputs
 from annotate_dask.cluster.base import Cluster
-from annotate_dask.features.registry import language_part
-from annotate_dask.features.siglip2.texts import load_encoder
 from annotate_dask.features.similarity import Likeness
 from annotate_dask.models.auto.fusion import Fusion
 from annotate_dask.models.calibration.sigmoids import Sigmoids
@@ -128,7 +126,7 @@ def exact_scores(snapshot, words, texts, pictures):
     )
     sigmoids = Sigmoids(sigmoids.slopes[own], sigmoids.intercepts[own])
     calibration = replace(trained.calibration, sigmoids=sigmoids)
-    by_text = load_encoder(snapshot.store, language_part(snapshot.manifest.features)).vectors(texts)
+    by_text = snapshot.backbones.text_encoder().vectors(texts)
     by_picture = np.concatenate([likeness.directions(snapshot.batch([one])) for one in pictures])
     names, parts = [], []
     for batch in snapshot.batches(snapshot.catalogue.readable.picture, Cluster(), 1024):

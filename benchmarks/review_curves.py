@@ -8,20 +8,26 @@ questions about other training images. The quick learner then ranks the test ima
 
 import itertools
 import sys
-from unittest.mock import patch
 
 import numpy as np
 
 import bench
+from annotate_dask.features.fitted_constants import (
+    DINOV2_SMALL,
+)
 from annotate_dask.features.registry import DEFAULT_FEATURES
 from annotate_dask.features.similarity import SAMPLE_SIZE, Likeness, fit_axes
 from annotate_dask.images.identity import picture_id
 from annotate_dask.models.auto import single_word
+from annotate_dask.models.constants import (
+    Constants,
+)
 from annotate_dask.models.keyword_metrics import average_precision
 from annotate_dask.numerics.sharded import Sharded
 
 COLLECTIONS = {"MSRC-21": "msrc21", "SIFT-Flow": "siftflow"}
 FIRST_EXAMPLES, BATCH, BATCHES, SEEDS = 3, 10, 4, 5
+CONSTANTS = Constants(similarity=DINOV2_SMALL.similarity, teaching=DINOV2_SMALL.teaching)
 
 
 class Split:
@@ -46,19 +52,19 @@ class Split:
         return Likeness(self.snapshot.store, unstored=axes).directions(self.batch)
 
 
-def ours(vectors, log_odds, unsettled, rng):
-    return single_word.choose_questions(vectors, log_odds, unsettled, BATCH)
+def ours(vectors, log_odds, unsettled, rng, constants):
+    return single_word.choose_questions(vectors, log_odds, unsettled, BATCH, constants)
 
 
-def at_random(vectors, log_odds, unsettled, rng):
+def at_random(vectors, log_odds, unsettled, rng, constants):
     return rng.choice(np.flatnonzero(unsettled), BATCH, replace=False)
 
 
-def likeliest(vectors, log_odds, unsettled, rng):
+def likeliest(vectors, log_odds, unsettled, rng, constants):
     return np.argsort(np.where(unsettled, -log_odds, np.inf))[:BATCH]
 
 
-def replay(choose, pool, truth, test, test_truth, seed):
+def replay(choose, pool, truth, test, test_truth, seed, constants=CONSTANTS):
     """The mAP before each batch and after the last."""
     curves, answers = [], np.zeros(truth.shape, np.int8)
     for word, own in enumerate(answers.T):
@@ -66,10 +72,10 @@ def replay(choose, pool, truth, test, test_truth, seed):
         own[rng.choice(np.flatnonzero(truth[:, word]), FIRST_EXAMPLES, replace=False)] = 1
         curves.append([])
         for batches_left in reversed(range(BATCHES + 1)):
-            lesson = single_word.learn_word(pool, own, None)
+            lesson = single_word.learn_word(pool, own, None, constants)
             curves[-1].append(average_precision(lesson.log_odds(test), test_truth[:, word]))
             if batches_left:
-                asked = choose(pool, lesson.log_odds(pool), own == 0, rng)
+                asked = choose(pool, lesson.log_odds(pool), own == 0, rng, constants)
                 own[asked] = np.where(truth[asked, word], 1, -1)
     return np.mean(curves, axis=0)
 
@@ -104,16 +110,17 @@ def tune():
         truth = truth[:, teachable(truth[~held], truth[held])]
         splits.append((vectors[~held], truth[~held], vectors[held], truth[held]))
     changes = {
-        "PENALTY": [0.05, 0.1, 0.2, 0.5],
-        "BACKGROUND_WEIGHT": [1, 3, 10, 30],
-        "REPETITION_COST": [0, 1, 3, 10],
+        "penalty": [0.05, 0.1, 0.2, 0.5],
+        "background_weight": [1, 3, 10, 30],
+        "repetition_cost": [0, 1, 3, 10],
     }
-    trials = [(choose, "PENALTY", single_word.PENALTY) for choose in (at_random, likeliest)]
+    trials = [(choose, "penalty", CONSTANTS.teaching.penalty) for choose in (at_random, likeliest)]
     trials += [(ours, name, value) for name, values in changes.items() for value in values]
     for choose, name, value in trials:
-        with patch.object(single_word, name, value):
-            runs = itertools.product(splits, range(2))
-            finals = [replay(choose, *split, seed)[-1] for split, seed in runs]
+        teaching = CONSTANTS.teaching.model_copy(update={name: value})
+        constants = CONSTANTS.model_copy(update={"teaching": teaching})
+        runs = itertools.product(splits, range(2))
+        finals = [replay(choose, *split, seed, constants)[-1] for split, seed in runs]
         yield [choose.__name__, f"{name}={value}", *np.reshape(finals, (len(splits), -1)).mean(1)]
 
 

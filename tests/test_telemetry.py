@@ -5,9 +5,8 @@ import sys
 
 import pytest
 
-from annotate_dask.errors import InputError
 from annotate_dask.features.dinov2.weights import DINOV2
-from harness import read_rows, write_rows
+from harness import read_rows, real_weights, write_rows
 from servers import command
 
 # Every Python process runs this first. It notes each library's import, and stops one that would
@@ -85,10 +84,7 @@ def test_a_worker_that_someone_else_started_switches_it_off_itself(unset, tmp_pa
 
 
 def test_a_default_run_has_each_off_in_every_process(unset, scenes, tmp_path):
-    try:
-        DINOV2.locate()
-    except InputError as error:
-        pytest.skip(str(error))
+    real_weights(DINOV2)
     rows = [row | {"image": scenes / row["image"]} for row in read_rows(scenes / "few.csv")[:8]]
     photos = write_rows(tmp_path / "photos.csv", rows)
     command(unset, "annotate", "run", photos, "--store", tmp_path / "store")

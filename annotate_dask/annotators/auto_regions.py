@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from annotate_dask.annotators.base import Inputs, RegionAnnotator, Size
 from annotate_dask.annotators.training import Training
 from annotate_dask.features.batch import Batch
-from annotate_dask.features.registry import language_part
 from annotate_dask.models.calibration.probabilities import Calibration
 from annotate_dask.models.labels import Examples
 from annotate_dask.models.partial_labels import PartialLabels
@@ -35,6 +34,8 @@ MOST_CHANGE = 0.1
 
 
 class LocatingAnnotator(RegionAnnotator):
+    """A model that finds regions from patch tokens, and leaves the rest as background."""
+
     has_background = True
     locator: Locator
 
@@ -43,7 +44,7 @@ class LocatingAnnotator(RegionAnnotator):
     ) -> Iterator[Located]:
         pictures = patches_of(inputs.batch), inputs.batch.previews(), probabilities, sizes
         for patches, preview, own, (width, height) in zip(*pictures, strict=True):
-            words, view = _likely(own), View(patches, self.locator.centre)
+            words, view = _likely(own), View(patches, self.locator.centre, inputs.batch.constants)
             chances = self.locator.chances(view, self.locator.words[words], own[words])
             is_seen = chances[:, 1:].max(axis=0) > LEAST_CHANCE
             maps = on_edges(chances[:, [True, *is_seen]] + 1e-6, patches.grid, preview)
@@ -58,7 +59,7 @@ class LocatingAnnotator(RegionAnnotator):
         """As `heat_map`, for any text's vector. It has no rivals, since it may mean one of them."""
         own = Words.unseen(text[None], np.ones(1, np.float32), len(self.locator.centre))
         locator = Locator.unseen(own, self.locator.centre, self.locator.backdrops)
-        locator = locator.without_backdrops_like(own.names)
+        locator = locator.without_backdrops_like(own.names, inputs.batch.constants.for_language)
         return _heat(locator, inputs.batch, own, np.empty(0, np.intp), np.empty(0))
 
 
@@ -69,7 +70,11 @@ def fit_regions(
     trusts: Float64s | None = None,
     backdrops: Float32s | None = None,
 ) -> Locator:
-    """The last three come with language. Where lists are partial, `held_out` fills them in."""
+    """Train the locator, or keep the last one if the examples have hardly changed.
+
+    `names`, `trusts` and `backdrops` are given if the backbones read text. Where keyword lists
+    are partial, the out-of-fold scores in `held_out` fill them in.
+    """
     n_words = training.labels.n_words
     trusts32 = np.zeros(n_words, np.float32) if trusts is None else trusts.astype(np.float32)
     basis, earlier = _Basis.of(training), training.warm.earlier("regions", _Learned)
@@ -89,6 +94,7 @@ def fit_regions(
             np.zeros((n_words, 0), np.float32) if names is None else names,
             trusts32,
             np.zeros((0, 0), np.float32) if backdrops is None else backdrops,
+            training.batch.constants,
             seed=training.settings.seed,
         )
     return training.warm.keep("regions", _Learned(basis, locator)).locator
@@ -131,7 +137,7 @@ class _Learned:
 def patches_of(batch: Batch) -> list[Patches]:
     grids = [(int(rows), int(columns)) for rows, columns in batch.column("patch_grid")]
     regions = (
-        batch.column(name) if language_part(batch.features) else repeat(None)
+        batch.column(name) if batch.backbones.has_language else repeat(None)
         for name in ("language_regions", "language_map")
     )
     return list(map(Patches, batch.column("patches"), grids, *regions))
@@ -147,7 +153,8 @@ def _heat(
 ) -> Float32s:
     (patches,), (preview,) = patches_of(batch[[0]]), batch[[0]].previews()
     words = own.joined(locator.words[rivals])
-    chances = locator.chances(View(patches, locator.centre), words, np.append(1, probabilities))
+    view = View(patches, locator.centre, batch.constants)
+    chances = locator.chances(view, words, np.append(1, probabilities))
     return on_edges(
         np.column_stack([chances[:, 1], 1.00001 - chances[:, 1]]), patches.grid, preview
     )[0]

@@ -1,4 +1,4 @@
-"""The default model where the features know language: examples and names together."""
+"""The default model for backbones that read text. It scores a word by its examples and its name."""
 
 from __future__ import annotations
 
@@ -12,9 +12,8 @@ from annotate_dask.annotators.auto import fit_ridge
 from annotate_dask.annotators.auto_regions import LocatingAnnotator, fit_regions
 from annotate_dask.annotators.base import Fitted, Inputs, RegionAnnotator
 from annotate_dask.annotators.training import Training
+from annotate_dask.features.backbones import Backbones
 from annotate_dask.features.batch import Batch
-from annotate_dask.features.registry import language_part
-from annotate_dask.features.siglip2.texts import TextEncoder, text_record
 from annotate_dask.models.auto import text_matches
 from annotate_dask.models.auto.fusion import Fusion, fit_fusion
 from annotate_dask.models.auto.keyword_ridge import KeywordRidge
@@ -23,16 +22,13 @@ from annotate_dask.models.calibration.probabilities import Calibration
 from annotate_dask.models.regions.locator import BACKDROPS, Locator
 from annotate_dask.numerics.arrays import Float32s, Float64s, unit_rows
 from annotate_dask.numerics.sharded import Sharded
-from annotate_storage.records import Record
 
-#: It gives SigLIP's vector about twice the say of DINOv2's three, whose spread is larger.
-LANGUAGE_WEIGHT = 3.0
 TEXTS_PER_TASK = 512
 
 
 @dataclass(frozen=True)
 class LanguageAuto(LocatingAnnotator, kind="language-auto"):
-    """There is no `ridge` until some word has an example."""
+    """Fuses a ridge regression with text matches. `ridge` is None until a word has an example."""
 
     fusion: Fusion
     ridge: KeywordRidge | None
@@ -40,7 +36,8 @@ class LanguageAuto(LocatingAnnotator, kind="language-auto"):
 
     def log_scores(self, inputs: Inputs) -> Float64s:
         learned = self.ridge.log_scores(joint_vectors(inputs.batch)) if self.ridge else None
-        return self.fusion.log_scores(matches_of(inputs.batch, self.names_as_vectors()), learned)
+        matches = matches_of(inputs.batch, self.names_as_vectors())
+        return self.fusion.log_scores(matches, learned, inputs.batch.constants.for_language)
 
     def word_order(
         self, log_scores: Float64s, probabilities: Float64s, calibration: Calibration
@@ -74,20 +71,25 @@ def fit_with_language(training: Training) -> Fitted[RegionAnnotator]:
         if training.labels.present.nnz:
             ridge, held_out = fit_ridge(training, batches.map("read-vectors", joint_vectors))
         fusion, fused = fit_fusion(
-            batches.map("match", matches_of, names), held_out, training.examples
+            batches.map("match", matches_of, names),
+            held_out,
+            training.examples,
+            training.batch.constants.for_language,
         )
     locator = fit_regions(training, fused, names, fusion.trusts, backdrops)
     return Fitted(LanguageAuto(fusion, ridge, locator), fused)
 
 
 def joint_vectors(batch: Batch) -> Float32s:
-    return np.hstack(
-        [batch.descriptors("image").vectors, LANGUAGE_WEIGHT * batch.language_vectors()]
-    )
+    """Return each picture's image descriptors, followed by its weighted language vector."""
+    weight = batch.constants.for_language.descriptor_weight
+    return np.hstack([batch.descriptors("image").vectors, weight * batch.language_vectors()])
 
 
 def matches_of(batch: Batch, names: Float32s) -> Float32s:
-    return text_matches.matches(batch.language_vectors(), batch.column("language_regions"), names)
+    """Return how well each picture matches each of the names' vectors."""
+    pictures, regions = batch.language_vectors(), batch.column("language_regions")
+    return text_matches.matches(pictures, regions, names, batch.constants.for_language)
 
 
 def _read_texts(training: Training) -> tuple[Float32s, Float32s]:
@@ -96,9 +98,9 @@ def _read_texts(training: Training) -> tuple[Float32s, Float32s]:
     known = dict(zip(earlier.texts, earlier.vectors, strict=True)) if earlier else {}
     wanted = list(dict.fromkeys(text for own in (*training.texts, BACKDROPS) for text in own))
     if new := [text for text in wanted if text not in known]:
-        tower = text_record(training.store, str(language_part(training.batch.features)))
+        backbones = training.batch.backbones
         parts = list(partition_all(TEXTS_PER_TASK, new))
-        for vectors in training.cluster.stream("read-words", _vectors, parts, tower):
+        for vectors in training.cluster.stream("read-words", _vectors, parts, backbones):
             known |= vectors
     kept = training.warm.keep("texts", _Texts(tuple(wanted), np.array([known[t] for t in wanted])))
     known = dict(zip(kept.texts, kept.vectors, strict=True))
@@ -106,9 +108,8 @@ def _read_texts(training: Training) -> tuple[Float32s, Float32s]:
     return np.array(names), np.array([known[text] for text in BACKDROPS])
 
 
-def _vectors(texts: Sequence[str], tower: Record) -> dict[str, Float32s]:
-    # Not `load_encoder`, which would keep the tower in memory.
-    return dict(zip(texts, TextEncoder(tower).vectors(texts), strict=True))
+def _vectors(texts: Sequence[str], backbones: Backbones) -> dict[str, Float32s]:
+    return dict(zip(texts, backbones.text_encoder(keep=False).vectors(texts), strict=True))
 
 
 def _blend(vectors: list[Float32s]) -> Float32s:

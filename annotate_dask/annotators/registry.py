@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
 from annotate_dask.features.registry import given_by
+from annotate_storage.feature_list import FeatureList
 
 if TYPE_CHECKING:
     from annotate_dask.annotators.base import Annotator, Fitted
@@ -87,7 +88,7 @@ MODELS = {
 }
 
 
-def recipe_for(name: str, features: str) -> Recipe:
+def recipe_for(name: str, features: FeatureList) -> Recipe:
     recipe = MODELS[name]
     while recipe.otherwise and not recipe.needs <= given_by(features):
         recipe = recipe.otherwise

@@ -18,7 +18,7 @@ from annotate_dask.cluster.base import Cluster
 from annotate_dask.features.batch import Batch
 from annotate_dask.labels.training_set import TrainingSet
 from annotate_dask.models.auto.single_word import Lesson, correct_word, learn_word
-from annotate_dask.models.auto.text_matches import BY_NAME, matches
+from annotate_dask.models.auto.text_matches import matches
 from annotate_dask.models.calibration.probabilities import Calibration
 from annotate_dask.neighbours.projection import Projection
 from annotate_dask.numerics.arrays import Float32s, Float64s, rows_at_once, unit_rows
@@ -28,7 +28,8 @@ PICTURES_PER_TASK = 512
 
 @dataclass(frozen=True)
 class Lessons:
-    """
+    """The corrections from review, which apply on top of a model's calibrated log-odds.
+
     Attributes
     ----------
     projection : to the space in which pictures are alike.
@@ -56,8 +57,9 @@ class Lessons:
         earlier = log_odds[:, self.words].astype(np.float32)
         earlier[:, self.taught] = 0
         if self.names is not None and self.taught.any():
-            found = matches(batch.language_vectors(), batch.column("language_regions"), self.names)
-            earlier[:, self.taught] = BY_NAME(found)
+            language, regions = batch.constants.for_language, batch.column("language_regions")
+            found = matches(batch.language_vectors(), regions, self.names, language)
+            earlier[:, self.taught] = language.by_name(found)
         return unit_rows(self.projection.embed(batch.descriptors("image"))[:, :-1]), earlier
 
 
@@ -89,9 +91,9 @@ def fit_lessons(
         said, answers = by_word[examples.words.ids[word]], np.zeros(len(batch), np.int8)
         answers[pictures.get_indexer(said.picture)] = np.where(said.present, 1, -1)
         lessons.append(
-            learn_word(directions, answers, None if names is None else own)
+            learn_word(directions, answers, None if names is None else own, batch.constants)
             if is_taught
-            else correct_word(directions, answers, own)
+            else correct_word(directions, answers, own, batch.constants)
         )
     shares, planes = (np.array(own, float) for own in zip(*lessons, strict=True))
     return replace(blank, shares=shares, planes=planes)

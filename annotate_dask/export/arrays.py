@@ -17,7 +17,6 @@ from annotate_dask.errors import InputError
 from annotate_dask.export.results import chosen_files
 from annotate_dask.export.tables import SCHEMA
 from annotate_dask.features.batch import Batch
-from annotate_dask.features.registry import language_part
 from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.similarity import likeness_of
@@ -36,7 +35,7 @@ def vector_readers(snapshot: Snapshot) -> dict[str, Reader]:
         "embedding": likeness_of(snapshot, snapshot.default_model, pictures).directions,
         "descriptor": lambda batch: batch.descriptors("image").vectors,
     }
-    if language_part(snapshot.manifest.features):
+    if snapshot.backbones.has_language:
         readers["language"] = Batch.language_vectors
     return readers
 

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
-from dataclasses import replace
-from pathlib import PurePath
 from typing import Any
 
 from scipy.special import logit
@@ -14,7 +11,7 @@ from annotate_dask.annotators.papers.references import FOLDER as NEIGHBOURS
 from annotate_dask.annotators.papers.references import load_references
 from annotate_dask.export.model_words import ModelWords
 from annotate_dask.export.overwrite_guard import writing_folder
-from annotate_dask.features.describer import features_record, load_features
+from annotate_dask.features.settings import NAMING_WEIGHTS, without_path
 from annotate_dask.keywords import normalise
 from annotate_dask.settings import PER_SOURCE
 from annotate_dask.snapshot import thresholds
@@ -30,8 +27,6 @@ from annotate_storage.shards import Shard
 from annotate_storage.tables import frame
 from annotate_storage.versions import model_record
 
-#: These may name a folder of weights.
-_WEIGHTS = ("dinov2_model", "siglip2_model")
 _PRIVATE_SETTINGS = ("ignore", "synonyms", "vocabulary", "words", *PER_SOURCE)
 
 
@@ -43,10 +38,8 @@ def write_model(snapshot: Snapshot, model: Served, out: str) -> None:
     settings |= {"words": list(words.keywords.values()), "synonyms": words.synonyms}
     with writing_folder(out, "model") as draft:
         store = Store(draft.absolute().as_posix())
-        for part in features.split("+"):
-            own: Any = load_features(snapshot.store, part)
-            own = replace(own, model=_bare(own.model)) if hasattr(own, "model") else own
-            persistence.save(features_record(store, part), own)
+        for backbone in snapshot.backbones:
+            backbone.export_to(store)
         card = _card(snapshot, model, words).model_dump()
         persistence.save(model_record(store, model.version), model.trained, card=card)
         _copy_references(snapshot, model, store)
@@ -86,7 +79,7 @@ def _card(snapshot: Snapshot, model: Served, words: ModelWords) -> ModelCard:
 
 def _copy_references(snapshot: Snapshot, model: Served, store: Store) -> None:
     """A model that compares a picture with the training images needs their descriptors."""
-    source, features = snapshot.store, snapshot.manifest.features.split("+")
+    source, features = snapshot.store, snapshot.manifest.features.names
     for references in (load_references(source, name) for name in model.card.references.values()):
         for name in ("references", *references.parts):
             old = Record(source, f"{NEIGHBOURS}/{references.name}/{name}")
@@ -103,9 +96,6 @@ def _copy_references(snapshot: Snapshot, model: Served, store: Store) -> None:
 def _exported_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings without those that hold keywords or paths."""
     kept = {name: value for name, value in settings.items() if name not in _PRIVATE_SETTINGS}
-    return kept | {name: _bare(settings[name]) for name in _WEIGHTS if name in settings}
-
-
-def _bare(weights: str) -> str:
-    is_hub_name = weights.count("/") == 1 and weights[0].isalnum() and not os.path.exists(weights)
-    return weights if is_hub_name else PurePath(weights).name
+    return kept | {
+        name: without_path(settings[name]) for name in NAMING_WEIGHTS if name in settings
+    }

@@ -1,1 +1,4 @@
-"""Segmentation and descriptors: one image in, arrays out."""
+"""Backbones, which turn pictures and texts into descriptors, and reading the stored descriptors.
+
+Other packages use `backbones`, `registry` and `batch`, and never a particular network.
+"""

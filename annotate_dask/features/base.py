@@ -1,21 +1,24 @@
-"""What every feature set provides."""
+"""The interface of a picture encoder, which every kind of backbone implements."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from annotate_dask.features.fitted_constants import (
+    BackboneConstants,
+)
 from annotate_dask.features.segmentation import segment
+from annotate_dask.features.settings import FeatureSettings
 from annotate_dask.neighbours.descriptors import Layout
 from annotate_dask.numerics.arrays import Pixels
 from annotate_dask.numerics.sharded import Sharded
-from annotate_dask.settings import Settings
 from annotate_storage.persistence import Kinded
 from annotate_storage.records import Record
 from annotate_storage.shards import Columns
@@ -26,7 +29,7 @@ SMALLEST_SIDE = 16
 
 
 class Segmented(NamedTuple):
-    """`working` is `rgb` at the size of `segment_map`."""
+    """A picture with its segments. `working` is `rgb` shrunk to the size of `segment_map`."""
 
     rgb: Pixels
     working: Pixels
@@ -35,30 +38,38 @@ class Segmented(NamedTuple):
 
 @dataclass(frozen=True)
 class FeatureSet(Kinded, ABC):
-    """Turns pictures into some of `annotate_storage.schema.DESCRIPTOR_COLUMNS`."""
+    """A backbone's picture encoder, together with its preprocessing.
+
+    It turns pictures into some of `annotate_storage.schema.DESCRIPTOR_COLUMNS`. Its fields are
+    stored in the backbone's record, so each worker gets the very same encoder.
+    """
+
+    #: The constants that a new record of this kind gets.
+    constants: ClassVar[BackboneConstants]
 
     working_size: int
     segment_scale: float
 
     @classmethod
     @abstractmethod
-    def prepare(cls, sample: Sharded[list[str]], settings: Settings) -> Self:
+    def prepare(cls, sample: Sharded[list[str]], settings: FeatureSettings) -> Self:
         """Learn or fetch what describing needs. `sample` holds URLs of the first source."""
 
     @classmethod
-    def check(cls, settings: Settings, *, hurried: bool = False) -> None:
+    def check(cls, settings: FeatureSettings, *, hurried: bool = False) -> None:
         """Raise at once if `prepare` could not succeed. If `hurried`, wait less for a network."""
 
-    def write_beside(self, record: Record) -> None:
-        """Store what belongs to the set, but is not needed for describing."""
+    def write_text_encoder(self, record: Record) -> None:
+        """Store the backbone's text encoder in `record`, if it has one."""
 
     @property
     @abstractmethod
-    def layouts(self) -> dict[Level, Layout]: ...
+    def layouts(self) -> dict[Level, Layout]:
+        """The names, widths and metrics of its descriptors for images and for segments."""
 
     @abstractmethod
     def descriptors(self, pictures: Sequence[Segmented]) -> list[Columns]:
-        """Each one's part of the set's own columns."""
+        """Describe the pictures, and return each one's part of the stored columns."""
 
     @property
     def decode_size(self) -> int:
@@ -66,7 +77,7 @@ class FeatureSet(Kinded, ABC):
         return self.working_size
 
     def segment(self, rgb: Pixels) -> Segmented:
-        """All of a store's sets agree on it."""
+        """Cut a picture into segments. All backbones of a store give the same result."""
         working = to_working_size(rgb, self.working_size)
         return Segmented(rgb, working, segment(working, self.segment_scale))
 

@@ -16,8 +16,12 @@ from scipy import sparse
 
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.cluster.cache import kept
+from annotate_dask.features.backbones import Backbones
 from annotate_dask.features.base import Level
 from annotate_dask.features.segment_vectors import segment_vectors
+from annotate_dask.models.constants import (
+    Constants,
+)
 from annotate_dask.neighbours.descriptors import (
     Descriptor,
     Descriptors,
@@ -27,6 +31,7 @@ from annotate_dask.neighbours.descriptors import (
 )
 from annotate_dask.numerics.sharded import mix
 from annotate_storage import Store
+from annotate_storage.feature_list import FeatureList
 from annotate_storage.keys import picture_keys
 from annotate_storage.schema import BASE_COLUMNS
 from annotate_storage.shards import ColumnRecord, Shard
@@ -49,15 +54,19 @@ def places(pictures: pd.DataFrame) -> tuple[Place, ...]:
 
 @dataclass(frozen=True)
 class Batch:
-    """`features` is as in the manifest. `scratch` holds pictures that are not kept."""
+    """Some described pictures of a store, whose columns are read when they are asked for.
+
+    `scratch` is a temporary store that holds the shards in its place, for pictures that are
+    tagged but not kept.
+    """
 
     store: Store
-    features: str
+    features: FeatureList
     places: tuple[Place, ...]
     scratch: Store | None = None
 
     @classmethod
-    def of_shard(cls, shard: Shard, features: str) -> Batch:
+    def of_shard(cls, shard: Shard, features: FeatureList) -> Batch:
         return cls(shard.store, features, tuple(Place(*row[:-1]) for row in shard.catalogue_rows()))
 
     def __len__(self) -> int:
@@ -76,6 +85,15 @@ class Batch:
     @property
     def pictures(self) -> list[str]:
         return [place.picture for place in self.places]
+
+    @property
+    def backbones(self) -> Backbones:
+        return Backbones(self.store, self.features)
+
+    @property
+    def constants(self) -> Constants:
+        """The constants of the backbones that described these pictures."""
+        return self.backbones.constants
 
     def n_rows(self, level: Level) -> NDArray[np.int64]:
         """How many rows each picture has: one as an image, or one for each segment."""
@@ -121,13 +139,13 @@ class Batch:
     @property
     def _first(self) -> ColumnRecord:
         """The descriptors of the first feature set, in the first shard."""
-        return self._shard(self.places[0].shard).descriptors(self.features.partition("+")[0])
+        return self._shard(self.places[0].shard).descriptors(self.features.names[0])
 
     def _holder(self, name: str, column: str) -> ColumnRecord:
         shard = self._shard(name)
         if column in BASE_COLUMNS:
             return shard.base
-        return next(r for r in map(shard.descriptors, self.features.split("+")) if r.has(column))
+        return next(r for r in map(shard.descriptors, self.features.names) if r.has(column))
 
     def _shard(self, name: str) -> Shard:
         return Shard(self.scratch or self.store, name)

@@ -1,4 +1,4 @@
-"""A store's feature sets at work: from a picture to its rows of a shard."""
+"""Running a store's backbones on pictures, and writing the results into a shard."""
 
 from __future__ import annotations
 
@@ -12,22 +12,21 @@ from PIL import Image
 from simplejpeg import encode_jpeg
 from toolz import partition_all
 
-from annotate_dask.cluster.cache import kept
+from annotate_dask.features.backbones import Backbones
 from annotate_dask.features.base import FeatureSet, Segmented
-from annotate_dask.features.registry import FOLDER, feature_set, kinds_in
 from annotate_dask.images.decode import Picture
 from annotate_dask.numerics.arrays import Pixels
-from annotate_storage import Store, persistence
-from annotate_storage.records import Record
+from annotate_storage import Store
+from annotate_storage.feature_list import FeatureList
 from annotate_storage.shards import Columns, Shard, Sized
 
 PREVIEW_QUALITY = 80
-#: A GPU takes them at once.
+#: A GPU describes this many pictures at once.
 PICTURES_PER_BATCH = 16
 
 
 class Described(NamedTuple):
-    """`descriptors` has each feature set's columns."""
+    """One described picture: its size, its preview and segments, and each backbone's columns."""
 
     sized: Sized
     base: Columns
@@ -36,18 +35,18 @@ class Described(NamedTuple):
 
 @dataclass(frozen=True)
 class Describer:
-    """`features` names some records of the store, joined by +."""
+    """Describes pictures with the backbones of `store` that `features` names."""
 
     store: Store
-    features: str
+    features: FeatureList
 
     @property
     def decode_size(self) -> int:
-        return max(one.decode_size for one in self._sets.values())
+        return max(one.decode_size for one in self._encoders.values())
 
     def describe(self, pictures: Iterable[tuple[str, Picture]]) -> Iterator[Described]:
-        """Each comes with its id."""
-        first = next(iter(self._sets.values()))
+        """Segment and describe pictures, which are given as pairs of an id and the picture."""
+        first = next(iter(self._encoders.values()))
         for some in partition_all(PICTURES_PER_BATCH, pictures):
             segmented = [first.segment(picture.rgb) for _, picture in some]
             for (name, picture), own, columns in zip(
@@ -66,17 +65,17 @@ class Describer:
         shard.base.write_rows([one.base for one in pictures], pictures=[p.sized for p in pictures])
 
     def write_descriptors(self, shard: Shard, rows: Sequence[list[Columns]]) -> None:
-        for (name, one), own in zip(self._sets.items(), zip(*rows, strict=True), strict=True):
+        for (name, one), own in zip(self._encoders.items(), zip(*rows, strict=True), strict=True):
             layouts = {level: list(map(astuple, layout)) for level, layout in one.layouts.items()}
             shard.new_descriptors(name).write_rows(own, layouts=layouts)
 
     def _descriptors(self, pictures: Sequence[Segmented]) -> Iterator[list[Columns]]:
-        by_set = (one.descriptors(pictures) for one in self._sets.values())
+        by_set = (one.descriptors(pictures) for one in self._encoders.values())
         return map(list, zip(*by_set, strict=True))
 
     @property
-    def _sets(self) -> dict[str, FeatureSet]:
-        return {name: load_features(self.store, name) for name in kinds_in(self.features).values()}
+    def _encoders(self) -> dict[str, FeatureSet]:
+        return {one.name: one.picture_encoder() for one in Backbones(self.store, self.features)}
 
 
 def _base_columns(picture: Segmented) -> Columns:
@@ -91,13 +90,3 @@ def _base_columns(picture: Segmented) -> Columns:
 def _on_segments(rgb: Pixels, segment_map: Pixels) -> Segmented:
     working = Image.fromarray(rgb).resize(segment_map.shape[::-1], Image.Resampling.BICUBIC)
     return Segmented(rgb, np.asarray(working), segment_map)
-
-
-@kept
-def load_features(store: Store, name: str) -> FeatureSet:
-    record = features_record(store, name)
-    return persistence.load(record, feature_set(record.facts["tree"]["kind"]))
-
-
-def features_record(store: Store, name: str) -> Record:
-    return Record(store, f"{FOLDER}/{name}")

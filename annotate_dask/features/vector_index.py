@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from annotate_dask.cluster.memory import return_freed_memory
-from annotate_dask.features.registry import language_part
+from annotate_dask.features.registry import has_language
 from annotate_dask.neighbours.codes import CodedVectors, Codes
 from annotate_dask.numerics.arrays import Float32s, unit_rows
 from annotate_storage.keys import picture_keys
@@ -70,7 +70,7 @@ def write_part(part: Record, batch: Batch, likeness: Likeness) -> None:
     arrays: dict[str, NDArray[np.generic]] = {"keys": picture_keys(batch.pictures)}
     arrays["lengths"] = lengths
     codes = {"directions": Codes.of(unit_rows(embeddings[:, :-1]))}
-    if language_part(batch.features):
+    if has_language(batch.features):
         codes["language"] = Codes.of(np.concatenate(batch.column("language_vector")))
     for kind, own in codes.items():
         arrays |= {kind: own.levels, f"{kind}_scale": own.scale}

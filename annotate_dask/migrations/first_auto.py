@@ -110,7 +110,7 @@ class RegionMapper:
 
 @dataclass(frozen=True)
 class FirstPatchAuto(RidgeAuto, RegionAnnotator, kind="patch-auto"):
-    """`auto` on DINOv2's patch tokens, without a background."""
+    """`auto` on patch tokens, without a background."""
 
     mapper: RegionMapper
 

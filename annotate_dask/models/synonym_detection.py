@@ -16,14 +16,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from annotate_dask.models.constants import (
+    Constants,
+)
 from annotate_dask.numerics.arrays import Float32s, rows_at_once, unit_rows
 
-#: The cosine that two names need if their pictures are `SAME`, and how much more for less.
-RELATED, SAME, TRADE = 0.5, 0.95, 3.0
-#: Names that are this alike may both be on one picture. Others may on this share of the fewer's.
-SYNONYMOUS, MOST_TOGETHER = 0.82, 0.2
-#: What pictures must reach beside a near spelling, and beside a name that says nothing.
-BESIDE_SPELLING, ALONE, FEWEST_ALONE = 0.6, 0.985, 12
+#: Unless they are clear synonyms, two names may be together on this share of the rarer's pictures.
+MOST_TOGETHER = 0.2
+#: Pictures alone can only show that two words are one if each has this many.
+FEWEST_ALONE = 12
 #: `boat` and `goat` are no slip, and so are many other short words.
 SHORTEST_SLIP = 5
 N_CANDIDATES = 4
@@ -40,9 +41,13 @@ class WordPair(NamedTuple):
 
 
 def same_words(
-    names: Sequence[str], meanings: Float32s | None, present: sparse.csr_array, pictures: Float32s
+    names: Sequence[str],
+    meanings: Float32s | None,
+    present: sparse.csr_array,
+    pictures: Float32s,
+    constants: Constants,
 ) -> list[WordPair]:
-    """Each word's best commoner partner, if it has one.
+    """Find for each word the commoner word that most probably means the same, if there is one.
 
     `meanings` are the names' vectors, `present` is (n_pictures, n_words), and `pictures` are
     centred vectors of unit length.
@@ -64,22 +69,38 @@ def same_words(
         both, meaning = together[a, b], float(meanings[a] @ meanings[b])
         between = (sums[a] @ sums[b] - both) / max(counts[a] * counts[b] - both, 1)
         own = np.maximum(cohesions[[a if counts[a] > 2 else b, b]], 0.01)
-        likeness = min(float(between / np.sqrt(own.prod())), 1.0)
-        needed = RELATED + TRADE * max(SAME - likeness, 0) + 0.4 / counts[a]
+        similarity = min(float(between / np.sqrt(own.prod())), 1.0)
         evidence: Evidence
         if pair in spelled_alike and (
-            likeness >= BESIDE_SPELLING or _is_certain(names[a], names[b])
+            similarity >= constants.similarity.merge_if_spelled_alike
+            or _is_certain(names[a], names[b])
         ):
-            evidence, merit = "spelling", 2 + likeness
-        elif meaning >= needed and (both <= MOST_TOGETHER * counts[a] or meaning >= SYNONYMOUS):
-            evidence, merit = "meaning", meaning + likeness
-        elif likeness >= ALONE and counts[a] >= FEWEST_ALONE and not both:
-            evidence, merit = "pictures", likeness
+            evidence, merit = "spelling", 2 + similarity
+        elif _mean_the_same(meaning, similarity, counts[a], both, constants):
+            evidence, merit = "meaning", meaning + similarity
+        elif (
+            similarity >= constants.similarity.merge_on_pictures_alone
+            and counts[a] >= FEWEST_ALONE
+            and not both
+        ):
+            evidence, merit = "pictures", similarity
         else:
             continue
         if a not in best or merit > best[a][0]:
             best[a] = merit, WordPair(a, b, evidence)
     return [pair for _, pair in sorted(best.values(), reverse=True)]
+
+
+def _mean_the_same(
+    meaning: float, similarity: float, n_rarer: int, n_together: int, constants: Constants
+) -> bool:
+    """Tell whether the names' cosine, `meaning`, is high enough for such similar pictures."""
+    if (language := constants.language) is None:
+        return False
+    shortfall = max(constants.similarity.merge_if_related - similarity, 0)
+    needed = language.related_cosine + language.related_slope * shortfall + 0.4 / n_rarer
+    are_apart = n_together <= MOST_TOGETHER * n_rarer
+    return meaning >= needed and (are_apart or meaning >= language.synonym_cosine)
 
 
 def _letters(name: str) -> str:

@@ -9,14 +9,17 @@ from scipy.sparse.csgraph import connected_components
 
 from annotate_dask.neighbours.index import NeighbourIndex
 
-# Squared distance between embeddings, where a random pair of the collection is at 1.
-DUPLICATE_DISTANCE = 0.08
 LINKS_PER_IMAGE = 8
 
 
-def near_duplicates(embeddings: NDArray[np.float32], index: NeighbourIndex) -> NDArray[np.int32]:
-    """(n_images, n) rows that show nearly the same picture, padded with -1."""
-    limits = np.full(len(embeddings), DUPLICATE_DISTANCE, np.float32)
+def near_duplicates(
+    embeddings: NDArray[np.float32], index: NeighbourIndex, distance: float
+) -> NDArray[np.int32]:
+    """Return for each image the rows within a squared `distance`, padded with -1.
+
+    Embeddings are scaled so that a random pair of the collection is at 1.
+    """
+    limits = np.full(len(embeddings), distance, np.float32)
     return index.within(embeddings, limits, LINKS_PER_IMAGE)
 
 

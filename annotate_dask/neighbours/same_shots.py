@@ -19,8 +19,6 @@ from annotate_dask.numerics.arrays import Float32s, Pixels, unit_rows
 THUMBNAIL_SIDE, COPY_DISTANCE = 8, 12.0
 DETAIL_SIDE, COPY_CORRELATION, FLAT = 32, 0.85, 0.5
 LARGEST_STRETCH = 0.04
-#: A burst's embeddings are within this squared distance, where a random pair is at 1.
-BURST_DISTANCE = 0.25
 CORNER_SIDE, N_CORNERS, FEWEST_SHARED, CLEAR_MATCH, SLACK = 320, 500, 20, 0.8, 4.0
 
 

@@ -21,6 +21,7 @@ from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import persistence
 from annotate_storage.catalogue import Catalogue
+from annotate_storage.feature_list import FeatureList
 from annotate_storage.keys import Keys, is_among, picture_keys, sample_of
 from annotate_storage.parts import plan_parts
 from annotate_storage.records import Record, content_name
@@ -50,7 +51,8 @@ def compare_pictures(work: Work, snapshot: Snapshot) -> Snapshot:
         if pictures.group.isna().to_numpy()[shown].any():
             work.executor.declare(len(shown), Effort.LIGHT)
             seed = snapshot.settings.seed
-            groups = _groups(work.cluster, index, pictures, catalogue, shown, seed)
+            distance = snapshot.backbones.constants.similarity.duplicate_distance
+            groups = _groups(work.cluster, index, pictures, catalogue, shown, distance, seed)
             catalogue = catalogue.replace(pictures=pictures.assign(group=groups))
     return snapshot.replace(catalogue, likeness=likeness.name, vectors=index.name)
 
@@ -58,7 +60,7 @@ def compare_pictures(work: Work, snapshot: Snapshot) -> Snapshot:
 def _fit(work: Work, snapshot: Snapshot, n_pictures: int) -> Likeness:
     sample = snapshot.batch(sample_of(snapshot.catalogue.readable.picture, SAMPLE_SIZE))
     seed = snapshot.settings.seed
-    name = content_name(sample.features, sorted(sample.pictures), seed, n_pictures)
+    name = content_name(str(sample.features), sorted(sample.pictures), seed, n_pictures)
     likeness = Likeness(work.store, name)
     if not likeness.axes.is_complete():
         axes = fit_axes(work.cluster.spread(sample.cut(work.cluster, PICTURES_PER_TASK)), seed)
@@ -84,7 +86,7 @@ def _index_vectors(
     return index
 
 
-def _write(part: Headed[Record, pd.DataFrame], likeness: Likeness, features: str) -> None:
+def _write(part: Headed[Record, pd.DataFrame], likeness: Likeness, features: FeatureList) -> None:
     batch = Batch(likeness.store, features, places(part.rows))
     vector_index.write_part(part.head, batch, likeness)
 
@@ -109,6 +111,7 @@ def _groups(
     pictures: pd.DataFrame,
     catalogue: Catalogue,
     shown: NDArray[np.intp],
+    distance: float,
     seed: int,
 ) -> pd.Series:
     has_group = pictures.group.notna().to_numpy()
@@ -126,7 +129,7 @@ def _groups(
     for start in range(0, len(new), NEW_AT_ONCE):
         stop = start + NEW_AT_ONCE
         links += _links(
-            cluster, in_parts(new[start:stop]), in_parts(np.append(old, new[:stop])), seed
+            cluster, in_parts(new[start:stop]), in_parts(np.append(old, new[:stop])), distance, seed
         )
     groups = join_groups(len(pictures), np.concatenate(links))
     by_id = np.argsort(catalogue.keys)
@@ -136,7 +139,7 @@ def _groups(
 
 
 def _links(
-    cluster: Cluster, new: list[_Rows], asking: list[_Rows], seed: int
+    cluster: Cluster, new: list[_Rows], asking: list[_Rows], distance: float, seed: int
 ) -> list[NDArray[np.intp]]:
     """Nearness is mutual, so only the few new pictures need an index."""
     parts, numbers = cluster.spread(new), np.concatenate([own.numbers for own in new])
@@ -146,7 +149,7 @@ def _links(
     ranks = cluster.spread(range(len(new)))
     index = embeddings.total("index-gather", _numbered, ranks).map("index-build", _index, cells)
     del embeddings
-    pairs = cluster.spread(asking).collect("near-duplicates", _pairs, index)
+    pairs = cluster.spread(asking).collect("near-duplicates", _pairs, index, distance)
     return [np.column_stack([own[:, 0], numbers[own[:, 1]]]) for own in pairs]
 
 
@@ -159,6 +162,6 @@ def _index(parts: list[tuple[int, Float32s]], cells: Float32s | None) -> Neighbo
     return NeighbourIndex(cells, (part for _, part in sorted(parts, key=lambda pair: pair[0])))
 
 
-def _pairs(asking: _Rows, index: NeighbourIndex) -> NDArray[np.intp]:
-    pairs = pairs_in(near_duplicates(asking.embeddings(), index))
+def _pairs(asking: _Rows, index: NeighbourIndex, distance: float) -> NDArray[np.intp]:
+    pairs = pairs_in(near_duplicates(asking.embeddings(), index, distance))
     return np.column_stack([asking.numbers[pairs[:, 0]], pairs[:, 1]])

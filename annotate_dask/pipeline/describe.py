@@ -26,6 +26,7 @@ from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.catalogue import Catalogue
+from annotate_storage.feature_list import FeatureList
 from annotate_storage.keys import picture_keys
 from annotate_storage.schema import Skipped
 from annotate_storage.shards import FOLDER, Shard
@@ -93,7 +94,11 @@ def in_turn(scan: Scan, catalogue: Catalogue) -> NDArray[np.intp]:
 
 
 def describe_new(
-    work: Work, features: str, files: pd.DataFrame, shard_size: int | None = None, prefix: str = ""
+    work: Work,
+    features: FeatureList,
+    files: pd.DataFrame,
+    shard_size: int | None = None,
+    prefix: str = "",
 ) -> dict[str, str]:
     """Describe `files` into shards of at most `shard_size` pictures, or else into one shard.
 
@@ -112,7 +117,7 @@ def describe_new(
 
 
 def add_descriptors(
-    work: Work, features: str, shards: Collection[str], files: pd.DataFrame
+    work: Work, features: FeatureList, shards: Collection[str], files: pd.DataFrame
 ) -> None:
     """Compute the descriptors that stored shards lack for this feature set."""
     urls = dict(distinct_pictures(files)[["picture", "url"]].to_numpy().tolist()) if shards else {}

@@ -13,6 +13,7 @@ from annotate_dask.pipeline.describe import in_turn
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage.feature_list import FeatureList
 from annotate_storage.keys import is_among, picture_keys
 from annotate_storage.tables import among
 
@@ -43,7 +44,7 @@ def first_parts(
 
     `of_sample` are the files that this run has published already.
     """
-    keeps_features = request.base.manifest.features in ("", snapshot.manifest.features)
+    keeps_features = request.base.manifest.features in (FeatureList(), snapshot.manifest.features)
     if not (_is_plain_run(request) and keeps_features):
         return
     known, size = request.base.catalogue.readable if of_sample is None else of_sample, FIRST_SIZE

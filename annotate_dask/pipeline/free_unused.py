@@ -107,7 +107,7 @@ def remove(store: Store, path: str) -> None:
 
 
 def _feature_sets(users: Iterable[Publication | ModelCard]) -> set[str]:
-    return {name for one in users for name in one.features.split("+") if name}
+    return {name for one in users for name in one.features.names}
 
 
 def _used_shards(

@@ -1,18 +1,18 @@
-"""A store's features: the codebooks or the network, which all of its descriptors share."""
+"""Preparing a store's backbones: converting a network's weights, or learning codebooks."""
 
 from __future__ import annotations
 
 import pandas as pd
 
 from annotate_dask.errors import InputError, UnreadableImage
-from annotate_dask.features.describer import features_record
-from annotate_dask.features.registry import KINDS, feature_set, has_codebooks, kinds_in
+from annotate_dask.features.backbones import Backbone, Backbones
+from annotate_dask.features.registry import KINDS, feature_set, has_codebooks
+from annotate_dask.features.settings import FIXED_BY_SHARDS
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.work import Work
-from annotate_dask.settings import FIXED_BY_SHARDS
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_storage import persistence
+from annotate_storage.feature_list import FeatureList
 from annotate_storage.keys import first_of_each
 from annotate_storage.records import content_name
 from annotate_storage.tables import where
@@ -24,26 +24,32 @@ OUTGROWN_AT = 4
 
 
 def prepare_features(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Snapshot:
-    """Those that are asked for. All that was made with any others is dropped.
+    """Give the snapshot the backbones that are asked for, and drop all that rests on others.
 
-    A new store's are published at once. An old one answers as before until the run has ended.
+    A new store's backbones are published at once. An old store answers as before until the run
+    has ended.
     """
-    had = kinds_in(snapshot.manifest.features)
+    had = snapshot.manifest.features.by_kind
     if request.policy.learns:
         snapshot = snapshot.replace(awaits_language=request.awaits_language)
     if not had:
         snapshot = work.move_pointer(snapshot)
     files = scan.with_other_files(snapshot.catalogue)
-    features = "+".join(
+    names = tuple(
         had[kind]
         if kind in had and not (request.asked.rebuild_codebooks and KINDS[kind].has_codebooks)
         else _prepare(work, request, kind, files)
-        for kind in kinds_in(request.feature_set)
+        for kind in request.feature_set.by_kind
     )
+    features = FeatureList(names)
+    if request.policy.learns:
+        for backbone in Backbones(work.store, features):
+            if notice := backbone.unfitted_notice():
+                work.note(notice)
     if features == snapshot.manifest.features:
         return snapshot
     snapshot = snapshot.replace(
-        feature_set=request.feature_set,
+        feature_set=str(request.feature_set),
         features=features,
         settings=request.remembered,
         likeness=None,
@@ -58,9 +64,9 @@ def note_outgrown_codebooks(work: Work, snapshot: Snapshot) -> None:
     if not has_codebooks(snapshot.manifest.features):
         return
     now = snapshot.catalogue.files.picture.nunique()
-    for kind, name in kinds_in(snapshot.manifest.features).items():
-        then = features_record(work.store, name).facts["collection"]
-        if KINDS[kind].has_codebooks and now >= OUTGROWN_AT * then:
+    for backbone in snapshot.backbones:
+        then = backbone.record.facts["collection"]
+        if backbone.kind.has_codebooks and now >= OUTGROWN_AT * then:
             work.note(
                 f"The collection has outgrown its codebooks' sample: it has {now:,} pictures, and "
                 f"had {then:,}. `annotate run --rebuild-codebooks` learns new ones and describes "
@@ -75,14 +81,14 @@ def distinct_pictures(files: pd.DataFrame) -> pd.DataFrame:
 
 
 def _prepare(work: Work, request: Request, kind: str, files: pd.DataFrame) -> str:
-    """The name says what they were made from, so that an interrupted run finds them again."""
+    """Store one backbone and return its name, a hash by which an interrupted run finds it again."""
     everyone, settings = distinct_pictures(files), request.settings
     sample = everyone.head(CODEBOOK_IMAGES)
     fixed = settings.model_dump(mode="json", include={*FIXED_BY_SHARDS, *KINDS[kind].settings})
     drawn = settings.seed, sample.picture.tolist(), len(everyone)
     name = f"{kind}-{content_name(fixed, KINDS[kind].has_codebooks and drawn)}"
-    record = features_record(work.store, name)
-    if not record.is_complete():
+    backbone = Backbone(work.store, name)
+    if not backbone.record.is_complete():
         urls = sample.url.tolist()
         parts = [urls[i::CODEBOOK_PARTS] for i in range(min(CODEBOOK_PARTS, len(urls)))]
         with work.cluster.progress.stage(f"prepare {kind}"):
@@ -90,6 +96,5 @@ def _prepare(work: Work, request: Request, kind: str, files: pd.DataFrame) -> st
                 features = feature_set(kind).prepare(work.cluster.spread(parts), settings)
             except UnreadableImage as error:
                 raise InputError(f"{request.source.location}: {error}") from None
-            features.write_beside(record)
-            persistence.save(record, features, collection=len(everyone))
+            backbone.save(features, len(everyone))
     return name

@@ -7,15 +7,13 @@ from collections.abc import Collection, Sequence
 from annotate_dask.annotators.papers.references import FOLDER as NEIGHBOURS
 from annotate_dask.annotators.papers.references import load_references
 from annotate_dask.features import similarity, vector_index
-from annotate_dask.features.describer import features_record
-from annotate_dask.features.registry import language_part
-from annotate_dask.features.siglip2.texts import text_record
 from annotate_dask.pipeline.describe import add_descriptors, describe_new
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import index, scores, shards, versions
+from annotate_storage.feature_list import FeatureList
 from annotate_storage.index import Index
 from annotate_storage.records import Record, complete_records, records_in
 from annotate_storage.store import Damaged
@@ -25,10 +23,8 @@ RECORDS_PER_TASK = 16
 
 def verify(work: Work, snapshot: Snapshot) -> None:
     """Read all that the models in service rest on, so that any damage is raised."""
-    store, manifest, features = work.store, snapshot.manifest, snapshot.manifest.features.split("+")
-    records = [features_record(store, name) for name in features]
-    language = language_part(manifest.features)
-    records += [text_record(store, language)] if language else []
+    store, manifest, features = work.store, snapshot.manifest, snapshot.manifest.features.names
+    records = [record for backbone in snapshot.backbones for record in backbone.records]
     for shard in (shards.Shard(store, name) for name in sorted(snapshot.catalogue.shard_names)):
         records += [shard.base, *map(shard.descriptors, features)]
     if manifest.likeness:
@@ -65,7 +61,8 @@ def mend(work: Work, request: Request, snapshot: Snapshot, scan: Scan, damage: D
             snapshot = _describe_again(work, snapshot, scan, name, learns)
         case [shards.DESCRIPTORS, features, name]:
             record.remove()
-            add_descriptors(work, features, [name], scan.with_other_files(snapshot.catalogue))
+            files = scan.with_other_files(snapshot.catalogue)
+            add_descriptors(work, FeatureList((features,)), [name], files)
         case [scores.FOLDER, _, _] if learns:
             record.remove()
         case [similarity.FOLDER, _] if learns:

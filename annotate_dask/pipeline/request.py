@@ -10,23 +10,21 @@ from typing import Any, NamedTuple
 from annotate_dask.annotators.registry import MODELS
 from annotate_dask.errors import InputError, WeightsOutOfReach, check_name
 from annotate_dask.features import registry
-from annotate_dask.features.registry import KINDS, WITHOUT_LANGUAGE, given_by, kinds_in
+from annotate_dask.features.registry import KINDS, NO_LANGUAGE, WITHOUT_LANGUAGE, has_language
+from annotate_dask.features.settings import FIXED_BY_SHARDS
 from annotate_dask.pipeline import source_checks
-from annotate_dask.settings import FIXED_BY_SHARDS, Settings
+from annotate_dask.settings import Settings
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.base import Listing
 from annotate_dask.sources.listing import source_location
 from annotate_storage import Store
+from annotate_storage.feature_list import FeatureList
 from annotate_storage.passwords import in_json, take_password
 from annotate_storage.runs import latest_runs
 from annotate_storage.tables import among
 
-NO_LANGUAGE = (
-    "This store knows no language yet, so it suggests less well and cannot search for free text: "
-    "{reason}. Each run tries to add language. To do without it, run once with `--features dinov2`."
-)
-#: How the note began that release 0.2.0 left in the record of such a store's first run.
-_FORMAT_2_NO_LANGUAGE = "SigLIP 2's weights could not be downloaded"
+#: A part of the note that release 0.2.0 left in the record of such a store's first run.
+_FORMAT_2_NO_LANGUAGE = "weights could not be downloaded"
 
 
 class Policy(NamedTuple):
@@ -100,7 +98,7 @@ class Request:
     base: Snapshot
     source: Listing
     settings: Settings
-    feature_set: str
+    feature_set: FeatureList
     models: tuple[str, ...]
     notes: tuple[str, ...] = ()
     awaits_language: bool = False
@@ -111,15 +109,15 @@ class Request:
             check_name("model", name, MODELS)
         base = base or asked.open_store()
         chosen = asked.features or _chosen_features(asked, base)
-        feature_set = chosen or registry.DEFAULT_FEATURES
-        check_name("feature set", feature_set, registry.FEATURES)
+        check_name("feature set", chosen or registry.DEFAULT_FEATURES, registry.FEATURES)
+        feature_set = FeatureList.parse(chosen or registry.DEFAULT_FEATURES)
         if asked.rebuild_codebooks and not registry.has_codebooks(feature_set):
             raise InputError(f"--rebuild-codebooks: {feature_set} features have no codebooks")
         settings = _settings(asked, base, feature_set)
         source = source_checks.open_source(asked.source, settings)
         request = cls(asked, base, source, settings, feature_set, _models(asked, base))
         request.check_keywords(source)
-        if settings.words and asked.policy.learns and "language" not in given_by(feature_set):
+        if settings.words and asked.policy.learns and not has_language(feature_set):
             raise InputError(
                 f"words without examples need language, which {feature_set} features lack: add "
                 f"--features {registry.DEFAULT_FEATURES}, or drop them with --set words="
@@ -127,11 +125,12 @@ class Request:
         return request._with_weights_checked(may_lack_language=not chosen)
 
     def _with_weights_checked(self, may_lack_language: bool) -> Request:
-        """Fetch the weights that the store lacks. Without SigLIP's, go on without language."""
-        had = kinds_in(self.base.manifest.features)
-        for kind in (kind for kind in kinds_in(self.feature_set) if kind not in had):
+        """Fetch the weights that the store lacks. If only language fails, go on without it."""
+        fallback = FeatureList.parse(WITHOUT_LANGUAGE)
+        had = self.base.manifest.features.by_kind
+        for kind in (kind for kind in self.feature_set.by_kind if kind not in had):
             is_named = any((self.asked.settings or {}).get(name) for name in KINDS[kind].settings)
-            is_needed = self.settings.words or is_named or kind in kinds_in(WITHOUT_LANGUAGE)
+            is_needed = self.settings.words or is_named or kind in fallback.by_kind
             is_optional = may_lack_language and not is_needed
             try:
                 registry.check_settings(kind, self.settings, hurried=is_optional and bool(had))
@@ -140,9 +139,7 @@ class Request:
                     raise
                 reason = error.strerror if isinstance(error, OSError) else error.__cause__ or error
                 notes = (NO_LANGUAGE.format(reason=reason),)
-                return replace(
-                    self, feature_set=WITHOUT_LANGUAGE, notes=notes, awaits_language=True
-                )
+                return replace(self, feature_set=fallback, notes=notes, awaits_language=True)
         return self
 
     @property
@@ -189,13 +186,13 @@ def _awaits_language(base: Snapshot) -> bool:
     if manifest.awaits_language is not None or manifest.feature_set != WITHOUT_LANGUAGE:
         return bool(manifest.awaits_language)
     # A store that has had language since has dropped it on purpose.
-    if any(map(registry.language_part, base.store.children(registry.FOLDER))):
+    if registry.has_language(FeatureList(tuple(base.store.children(registry.FOLDER)))):
         return False
     notes = (note for run in latest_runs(base.store) for note in run.notes)
-    return any(note.startswith(_FORMAT_2_NO_LANGUAGE) for note in notes)
+    return any(_FORMAT_2_NO_LANGUAGE in note for note in notes)
 
 
-def _settings(asked: Asked, base: Snapshot, feature_set: str) -> Settings:
+def _settings(asked: Asked, base: Snapshot, feature_set: FeatureList) -> Settings:
     manifest, source = base.manifest, base.sources.at(source_location(asked.source))
     values = {**manifest.settings, **(source.settings if source else {}), **(asked.settings or {})}
     if source and source.forgotten and values.get("exclude"):
@@ -205,7 +202,7 @@ def _settings(asked: Asked, base: Snapshot, feature_set: str) -> Settings:
     # None returns a remembered setting to its default.
     unset = {name for name in Settings.model_fields if values.get(name) is None}
     settings = Settings.parse({k: v for k, v in values.items() if k not in unset})
-    staying = kinds_in(feature_set).keys() & kinds_in(manifest.features).keys()
+    staying = feature_set.by_kind.keys() & manifest.features.by_kind.keys()
     for name in (*FIXED_BY_SHARDS, *(name for kind in staying for name in KINDS[kind].settings)):
         stored = manifest.settings.get(name)
         if manifest.features and stored not in (None, getattr(settings, name)):

@@ -47,7 +47,7 @@ def _merge(batch: Batch) -> str:
     ordered = sorted(batch.places)
     old = {place.shard: Shard(batch.store, place.shard) for place in ordered}
     shard = Shard.of(batch.store, [place.picture for place in ordered])
-    for features in batch.features.split("+"):
+    for features in batch.features.names:
         records = {name: one.descriptors(features) for name, one in old.items()}
         rows = {name: record.read_rows(DESCRIPTOR_COLUMNS) for name, record in records.items()}
         shard.new_descriptors(features).write_rows(

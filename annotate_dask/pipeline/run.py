@@ -54,7 +54,7 @@ def take_in(work: Work, request: Request, then: Callable[[Work, Request, Snapsho
     snapshot, mended = request.base, set()
     if snapshot.manifest.is_model:  # It has its features, and can store no descriptors.
         return then(work, request, snapshot, scan)
-    if request.asked.rebuild_codebooks or request.feature_set != snapshot.manifest.feature_set:
+    if request.asked.rebuild_codebooks or str(request.feature_set) != snapshot.manifest.feature_set:
         work.executor.declare(len(scan.files), Effort.HEAVY)
     while True:
         try:

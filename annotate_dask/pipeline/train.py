@@ -21,8 +21,11 @@ from annotate_dask.errors import InputError
 from annotate_dask.features.batch import Batch
 from annotate_dask.features.similarity import Likeness
 from annotate_dask.labels.training_set import TrainingSet
-from annotate_dask.models.auto.single_word import BACKGROUND_ROWS, WITH_NAME
+from annotate_dask.models.auto.single_word import BACKGROUND_ROWS
 from annotate_dask.models.calibration.probabilities import Calibration, fit_calibration
+from annotate_dask.models.constants import (
+    Constants,
+)
 from annotate_dask.models.partial_labels import PartialLabels
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.pipeline.executor import Effort
@@ -325,14 +328,16 @@ class Learner:
             features=self._snapshot.manifest.features,
             images=examples.is_labelled.sum(),
             unlabelled=len(self._unlabelled) if has_background else None,
-            words=_qualities(examples, model),
+            words=_qualities(examples, model, self._snapshot.backbones.constants),
             chosen=model.annotator.chosen(),
             references=warm.references,
             drift=max((drift for _, drift in self._ancestors), default=0),
         )
 
 
-def _qualities(examples: TrainingSet, model: TrainedModel) -> list[WordQuality]:
+def _qualities(
+    examples: TrainingSet, model: TrainedModel, constants: Constants
+) -> list[WordQuality]:
     calibration, counts = model.calibration, examples.labels.counts()[0]
     trusts, rates, failed = model.annotator.trusts(), calibration.listing_rates, calibration.failed
     words = [
@@ -351,7 +356,9 @@ def _qualities(examples: TrainingSet, model: TrainedModel) -> list[WordQuality]:
         for n, share in zip(
             *(a[lessons.taught] for a in (lessons.words, lessons.shares)), strict=True
         ):
-            trust = None if trusts is None else round(min(share / WITH_NAME.name, 1), 3)
+            trust = None
+            if trusts is not None:
+                trust = round(min(share / constants.for_language.first_guess.name, 1), 3)
             words[n] = words[n].model_copy(
                 update={"taught": True, "trust": trust, "listing_rate": None}
             )

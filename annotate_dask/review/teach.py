@@ -74,7 +74,9 @@ def ask(collection: Collection, typed: str, n: int, skip: Sequence[str] = ()) ->
         is_open = unlisted if unlisted.any() else is_open
     if word in collection.words().numbers:
         log_odds = collection.standing(word).log_odds
-        rows = choose_questions(collection.likeness(for_new_words=True)[1], log_odds, is_open, n)
+        vectors = collection.likeness(for_new_words=True)[1]
+        constants = collection.snapshot.backbones.constants
+        rows = choose_questions(vectors, log_odds, is_open, n, constants)
         scores = expit(log_odds[rows])
     elif collection.language:
         log_odds = collection.language.log_odds(labels.vocabulary.texts(name)[0])

@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from annotate_dask.features.registry import language_part
 from annotate_dask.keywords import levels, normalise
 from annotate_dask.labels.word_list import WordList
 from annotate_dask.models.synonym_detection import same_words
@@ -30,10 +29,9 @@ _BRANCHES_OF_PEOPLE = {
     "personen",
     "personnes",
 }
-#: A name is of a kind if it is this near to the mean of the kind's examples.
+#: A name is of a kind if it is near to the mean of the kind's examples.
 FIRST_NAMES = ("John", "Sarah", "Ahmed", "Elena", "Carlos", "Emma", "Uncle David", "Granny Hannah")
 WORKFLOW = ("selected", "rejected", "archived", "imported", "published", "pending", "to do", "keep")
-NEAR_TO_NAMES, NEAR_TO_WORKFLOW = 0.42, 0.45
 FAILS = "its pictures have nothing in common"
 _MERGE_REASONS = {
     "spelling": "spelled alike",
@@ -67,7 +65,13 @@ def propose(snapshot: Snapshot, *, quick: bool = False) -> list[Proposal]:
     present = sparse.csr_array(labels.matrix(batch.pictures, [words.ids[n] for n in seen]).present)
     vectors = unit_rows(embeddings(snapshot, batch)[:, :-1])
     names = [levels(words.names[number])[-1] for number in seen]
-    pairs = same_words(names, None if meanings is None else meanings[seen], present, vectors)
+    pairs = same_words(
+        names,
+        None if meanings is None else meanings[seen],
+        present,
+        vectors,
+        snapshot.backbones.constants,
+    )
     # A word may fail just because it is split in two.
     in_pairs = {seen[word] for a, b, _ in pairs for word in (a, b)}
     merges = (
@@ -96,13 +100,15 @@ def _unseen(
     snapshot: Snapshot, words: WordList, meanings: Float32s | None
 ) -> Iterator[tuple[int, str]]:
     """The numbers of the words that a picture cannot show, each with the reason."""
-    model, like_names, like_workflow = snapshot.default_model, *np.zeros((2, len(words)))
+    model = snapshot.default_model
+    is_first_name, is_workflow = np.zeros((2, len(words)), bool)
     if meanings is not None:
-        from annotate_dask.features.siglip2.texts import load_encoder
-
-        encoder = load_encoder(snapshot.store, str(language_part(snapshot.manifest.features)))
+        encoder = snapshot.backbones.text_encoder()
+        constants = snapshot.backbones.constants.for_language
         kinds = [unit_rows(encoder.vectors(own)).mean(axis=0) for own in (FIRST_NAMES, WORKFLOW)]
         like_names, like_workflow = unit_rows(np.array(kinds)) @ meanings.T
+        is_first_name = like_names >= np.maximum(constants.first_name_cosine, like_workflow)
+        is_workflow = like_workflow >= constants.workflow_cosine
     facts = (
         {w: model.card.words[n] for w, n in snapshot.words(model).numbers.items()} if model else {}
     )
@@ -115,11 +121,9 @@ def _unseen(
         )
         if _DATE.search(own):
             yield number, "a date"
-        elif like_names[number] >= max(NEAR_TO_NAMES, like_workflow[number]) or (
-            is_listed_person and is_idle
-        ):
+        elif is_first_name[number] or (is_listed_person and is_idle):
             yield number, "someone's name, which strangers would get too"
-        elif is_idle and like_workflow[number] >= NEAR_TO_WORKFLOW:
+        elif is_idle and is_workflow[number]:
             yield number, "a step of the workflow"
         elif is_idle and fact and fact.failed:
             yield number, FAILS

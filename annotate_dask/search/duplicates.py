@@ -16,7 +16,7 @@ from annotate_dask.features.batch import Batch
 from annotate_dask.migrations.keyword_rows import keywords_by_file
 from annotate_dask.neighbours.duplicates import LINKS_PER_IMAGE, join_groups, pairs_in
 from annotate_dask.neighbours.index import READ_AT_LEAST, NeighbourIndex, fit_cells
-from annotate_dask.neighbours.same_shots import BURST_DISTANCE, COPY_DISTANCE, LARGEST_STRETCH, Shot
+from annotate_dask.neighbours.same_shots import COPY_DISTANCE, LARGEST_STRETCH, Shot
 from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.numerics.sharded import Sharded
 from annotate_dask.snapshot.collection import Hit
@@ -107,7 +107,9 @@ def _groups(snapshot: Snapshot, batch: Batch) -> tuple[NDArray[np.intp], NDArray
     shapes = np.log([place.width / place.height for place in batch.places])
     by_look = _near(batch, np.pad(thumbnails, ((0, 0), (0, 1))), COPY_DISTANCE**2)
     by_look = {(a, b) for a, b in by_look if abs(shapes[a] - shapes[b]) <= LARGEST_STRETCH}
-    by_meaning = _near(batch, embeddings(snapshot, batch), BURST_DISTANCE)
+    by_meaning = _near(
+        batch, embeddings(snapshot, batch), batch.constants.similarity.burst_distance
+    )
 
     copies, bursts = [], []
     for pairs in partition_all(PREVIEWS_AT_ONCE, sorted(by_look | by_meaning)):

@@ -15,10 +15,8 @@ from annotate_dask.search.filters import Filter
 from annotate_dask.search.query import FreeText, KnownWord, Like, Subject, Term, parse_query
 from annotate_dask.snapshot.collection import Collection, Hit
 
-# How many nats of likeness a whole unit of cosine is worth, against a word's log-probability.
-LIKENESS_WEIGHT = 3.0
-#: A file is relevant if each clause is at least this likely, and its cosine at least this large.
-RELEVANT, ALIKE = 0.3, 0.3
+#: A file is relevant if each clause of the query is at least this likely.
+RELEVANT = 0.3
 _LAST = np.finfo(float).min
 _NO_ROWS = np.empty(0, np.intp)
 
@@ -87,8 +85,9 @@ class Ranking:
             self._doubts += doubts
             log_scores -= np.log1p(against, out=against)
         if likeness is not None:
-            log_scores += LIKENESS_WEIGHT * np.minimum(likeness - 1, 0)
-            self._irrelevant |= (likeness < ALIKE) & (not n_wanted)
+            constants = collection.snapshot.backbones.constants.similarity
+            log_scores += constants.search_weight * np.minimum(likeness - 1, 0)
+            self._irrelevant |= (likeness < constants.relevant_cosine) & (not n_wanted)
         elif self.query.only_filters:
             self._doubts[collection.by_path] = np.arange(n_files)
         self._human = (n_human == n_wanted) & bool(n_wanted)
@@ -162,8 +161,9 @@ class Ranking:
             return np.where(subject.passes(collection.details), 0, np.inf)
         if isinstance(subject, Like):
             cosines = collection.likeness_to(collection.picture_named(subject.image))
+            least = collection.snapshot.backbones.constants.similarity.relevant_cosine
             return np.expm1(
-                np.log(RELEVANT) / (ALIKE - 1) * np.maximum(1 - cosines, 0), dtype=float
+                np.log(RELEVANT) / (least - 1) * np.maximum(1 - cosines, 0), dtype=float
             )
         assert collection.language
         # The network can make nothing of a name such as Bella, which is left to its examples.

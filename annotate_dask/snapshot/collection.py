@@ -17,7 +17,6 @@ from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from annotate_dask.errors import InputError
-from annotate_dask.features.registry import language_part
 from annotate_dask.labels.table import LabelTable
 from annotate_dask.labels.word_list import WordList
 from annotate_dask.neighbours.codes import CodedVectors
@@ -105,7 +104,7 @@ class Collection:
 
     @cached_property
     def language(self) -> Language | None:
-        has_it = language_part(self.snapshot.manifest.features) and len(self.files)
+        has_it = self.snapshot.backbones.has_language and len(self.files)
         return Language(self.snapshot, self.files["picture"]) if has_it else None
 
     def trust(self, word: str) -> float:
@@ -117,7 +116,9 @@ class Collection:
             from annotate_dask.models.auto.single_word import trust_in_name
 
             answers = self._signs(self.snapshot.labels().without_checks, word)
-            return trust_in_name(self._by_name(self._text(word)), answers)
+            return trust_in_name(
+                self._by_name(self._text(word)), answers, self.snapshot.backbones.constants
+            )
         trust = self.model.card.words[number].trust
         return 1 if trust is None else trust
 
@@ -269,11 +270,12 @@ class Collection:
         """A word of the index by its number, or a new one by its text."""
         from annotate_dask.models.auto.single_word import correct_word, learn_word
 
+        constants = self.snapshot.backbones.constants
         if isinstance(start, str):
             vectors, by_name = self.likeness(for_new_words=True)[1], self._by_name(start)
-            return learn_word(vectors, answers, by_name).log_odds(vectors, by_name)
+            return learn_word(vectors, answers, by_name, constants).log_odds(vectors, by_name)
         vectors, trained = self.likeness()[1], self._trained(start)
-        return correct_word(vectors, answers, trained).log_odds(vectors, trained)
+        return correct_word(vectors, answers, trained, constants).log_odds(vectors, trained)
 
     def _text(self, word: str) -> str:
         return self.snapshot.labels().vocabulary.texts(self.words().name_of(word))[0]

@@ -10,8 +10,7 @@ from scipy.special import expit
 
 from annotate_dask.annotators.auto_regions import LocatingAnnotator
 from annotate_dask.annotators.base import Inputs
-from annotate_dask.features.registry import language_part
-from annotate_dask.models.auto.text_matches import BY_PICTURE, UNIT
+from annotate_dask.models.auto.text_matches import picture_log_odds
 from annotate_dask.models.calibration.word_choice import Choice
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.model_version import Served
@@ -41,14 +40,12 @@ def spotlight(collection: Collection, model: Served, inputs: Inputs, typed: str)
             words.ids[number], words.names[number], float(probabilities[0, number]), heat
         )
 
-    annotator, language = model.trained.annotator, language_part(snapshot.manifest.features)
+    annotator, language = model.trained.annotator, snapshot.backbones.has_language
     is_able = isinstance(annotator, LocatingAnnotator) and annotator.names_as_vectors() is not None
     # An exported model leaves the text tower behind.
     if not (is_able and language and typed.strip()) or snapshot.manifest.is_model:
         raise trained.unknown(typed)
-    from annotate_dask.features.siglip2.texts import load_encoder
-
-    encoder = load_encoder(snapshot.store, language)
+    encoder = snapshot.backbones.text_encoder()
     if (
         number is None
         and len(typed.split()) == 1
@@ -65,5 +62,7 @@ def spotlight(collection: Collection, model: Served, inputs: Inputs, typed: str)
         return Spotlight(
             words.ids[number], words.names[number], float(probabilities[0, number]), heat
         )
-    score = expit(BY_PICTURE(batch.language_vectors()[0] @ text / UNIT))
+    score = expit(
+        picture_log_odds(batch.language_vectors()[0] @ text, batch.constants.for_language)
+    )
     return Spotlight(None, typed, float(score), heat)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from annotate_dask.annotators.registry import MODELS
 from annotate_dask.errors import InputError, check_name
+from annotate_dask.features.backbones import Backbones
 from annotate_dask.features.vector_index import VectorIndex
 from annotate_dask.labels.table import LabelReader, LabelTable
 from annotate_dask.labels.word_list import WordList
@@ -78,6 +79,11 @@ class Snapshot:
     @cached_property
     def settings(self) -> Settings:
         return Settings.parse(self.manifest.settings)
+
+    @property
+    def backbones(self) -> Backbones:
+        """The networks or codebooks that describe its pictures, with their constants."""
+        return Backbones(self.store, self.manifest.features)
 
     @cached_property
     def sources(self) -> Register:

@@ -19,6 +19,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from annotate_storage import shards
+from annotate_storage.feature_list import FeatureList
 from annotate_storage.keys import KeyIndex, Keys, picture_keys
 from annotate_storage.schema import (
     FILES,
@@ -145,7 +146,7 @@ class Catalogue:
     def shard_names(self) -> set[str]:
         return set(self.pictures.shard.unique())
 
-    def with_finished_shards(self, features: str, own_prefix: str = "") -> Catalogue:
+    def with_finished_shards(self, features: FeatureList, own_prefix: str = "") -> Catalogue:
         """Take in every complete shard not yet listed, those of an interrupted run too.
 
         Of the temporary shards, only those whose names begin with `own_prefix` are taken.

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
+from annotate_storage.feature_list import FeatureList
+
 FORMAT = 3
 MANIFEST = "annotate-store.json"
 
@@ -28,7 +30,7 @@ class Publication(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    features: str = ""
+    features: FeatureList = FeatureList()
     likeness: str | None = None
     vectors: str | None = None
     catalogue: str | None = None
@@ -47,9 +49,9 @@ class Manifest(BaseModel):
     settings: dict[str, Any] = {}
     # By their ids, which the catalogue's tables use.
     sources: dict[str, SourceFacts] = {}
-    # The name that `--features` takes, and the records of its parts, joined by +.
+    # The name that `--features` takes, and the records of its backbones.
     feature_set: str | None = None
-    features: str = ""
+    features: FeatureList = FeatureList()
     # It lacks language only because the weights were out of reach, so each run tries to add it.
     # It is None until a command that learns has recorded it.
     awaits_language: bool | None = None
@@ -135,7 +137,7 @@ class ModelCard(BaseModel):
     # Covers the pictures, labels and settings: an equal fingerprint needs no new training.
     fingerprint: str
     settings: dict[str, Any]
-    features: str
+    features: FeatureList
     images: int
     # How many pictures without keywords there were, if it learned from some of them.
     unlabelled: int | None = None

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from annotate_storage.feature_list import FeatureList
 from annotate_storage.records import Record, content_name
 from annotate_storage.schema import BASE_COLUMNS, DESCRIPTOR_COLUMNS
 from annotate_storage.store import Store
@@ -103,15 +104,14 @@ class Shard:
         """The record that holds one feature set's descriptors of this shard."""
         return self.base if features == self._features_within else self.new_descriptors(features)
 
-    def lacks(self, features: str) -> str:
-        """Those of the `features`, joined by +, of which it has no descriptors."""
-        return "+".join(
-            one for one in features.split("+") if not self.descriptors(one).is_complete()
-        )
+    def lacks(self, features: FeatureList) -> FeatureList:
+        """Return those of the `features` for which this shard has no descriptors."""
+        missing = (name for name in features.names if not self.descriptors(name).is_complete())
+        return FeatureList(tuple(missing))
 
-    def is_usable(self, features: str) -> bool:
+    def is_usable(self, features: FeatureList) -> bool:
         """Whether it is complete, and a store with these `features` may take it in."""
-        usable = (None, *features.split("+"))
+        usable = (None, *features.names)
         return self.base.is_complete() and self._features_within in usable
 
     def mark_as_erased(self) -> None:

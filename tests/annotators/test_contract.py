@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,8 +13,8 @@ from annotate_dask.annotators.base import RegionAnnotator
 from annotate_dask.annotators.trained import load_model
 from annotate_dask.annotators.training import Training
 from annotate_dask.cluster.base import Cluster
-from annotate_dask.errors import InputError
 from annotate_dask.features.dinov2.weights import DINOV2
+from annotate_dask.features.registry import DEFAULT_FEATURES, WITHOUT_LANGUAGE
 from annotate_dask.pipeline import relocate
 from annotate_dask.pipeline.evaluate import evaluate
 from annotate_storage import persistence
@@ -21,40 +22,44 @@ from annotate_storage.records import Record
 from annotate_storage.versions import read_card
 
 MODELS = list(registry.MODELS)
-SETTINGS = {"dinov2_patches": 48}
+#: Language changes only `auto`, so the other models need not be tried with and without it.
+MODELS_FOR = {DEFAULT_FEATURES: MODELS, WITHOUT_LANGUAGE: ["auto"], "classic": MODELS}
 
 
 class ThreeSlots(Cluster):
     n_slots = 3
 
 
-@pytest.fixture(scope="module", params=["dinov2", "classic"])
+@pytest.fixture(scope="module", params=[DEFAULT_FEATURES, "classic"])
 def features(request):
-    """Language changes only `auto`, which `test_language.py` covers."""
-    if request.param == "dinov2":
-        try:
-            DINOV2.locate()
-        except InputError as error:
-            pytest.skip(str(error))
+    if request.param != "classic":
+        harness.real_weights(DINOV2)
     return request.param
 
 
 @pytest.fixture(scope="module")
-def whole(features, scenes, tmp_path_factory):
+def run(features, tiny):
+    """DINOv2 is real. SigLIP is a small stand-in, since converting it costs each store 12 s."""
+    settings = {"dinov2_patches": 48, "siglip2_model": tiny["siglip2_model"]}
+    return partial(harness.run, models=MODELS_FOR[features], features=features, **settings)
+
+
+@pytest.fixture(scope="module")
+def whole(run, scenes, tmp_path_factory):
     store = tmp_path_factory.mktemp("whole")
-    return harness.run(scenes / "few.csv", store, MODELS, features=features, **SETTINGS)
+    return run(scenes / "few.csv", store)
 
 
 @pytest.fixture(scope="module")
-def cut(features, scenes, tmp_path_factory):
+def cut(run, scenes, tmp_path_factory):
     store = tmp_path_factory.mktemp("cut")
-    source = scenes / "few.csv"
-    return harness.run(source, store, MODELS, ThreeSlots(), features, shard_size=4, **SETTINGS)
+    return run(scenes / "few.csv", store, cluster=ThreeSlots(), shard_size=4)
 
 
 @pytest.fixture(scope="module")
-def unseen(whole, scenes):
-    return harness.taken_in("evaluate", scenes / "answers.csv", whole.store.location, models=MODELS)
+def unseen(features, whole, scenes):
+    models = MODELS_FOR[features]
+    return harness.taken_in("evaluate", scenes / "answers.csv", whole.store.location, models=models)
 
 
 @pytest.fixture(scope="module")
@@ -67,11 +72,11 @@ def training(whole):
     examples = harness.training_set(whole)
     pictures, labels = examples.pictures, examples.labels
     batch = whole.snapshot.batch(pictures.picture)
-    return Training(Cluster(), whole.request.settings, batch, labels, pictures.group.to_numpy(str))
+    groups = pictures.group.to_numpy(str)
+    return Training(Cluster(), whole.request.settings, batch, labels, groups, texts=examples.texts)
 
 
-@pytest.mark.parametrize("name", MODELS)
-class TestEveryModel:
+class Contract:
     def test_it_beats_chance_on_unseen_images(self, name, figures, scenes):
         rows = harness.read_rows(scenes / "answers.csv")
         chance = np.mean([len(row["keywords"].split(";")) for row in rows]) / figures[name]["words"]
@@ -127,6 +132,17 @@ class TestEveryModel:
         assert np.median(scores) < 0.5
 
 
+@pytest.mark.parametrize("name", MODELS)
+class TestEveryModel(Contract):
+    pass
+
+
+@pytest.mark.parametrize("name", ["auto"])
+@pytest.mark.parametrize("features", [WITHOUT_LANGUAGE], indirect=True)
+class TestTheDefaultModelWithoutLanguage(Contract):
+    pass
+
+
 @pytest.mark.parametrize("stage_b", harness.some(["ltr", "copy", "token"], 3))
 def test_any_stage_b_goes_with_any_stage_c(stage_b, scenes, store):
     names = ["token", "segprop", "global-segprop"]
@@ -137,21 +153,21 @@ def test_any_stage_b_goes_with_any_stage_c(stage_b, scenes, store):
     assert min(figures[name]["pixel_accuracy"] for name in names[:2]) > 0.3
 
 
-def test_one_labelled_image_is_enough_to_train(features, scenes, whole, tmp_path):
+def test_one_labelled_image_is_enough_to_train(features, run, scenes, whole, tmp_path):
     store = shutil.copytree(whole.store.location, tmp_path / "store")
     rows = [
         {**row, "image": scenes / row["image"]} for row in harness.read_rows(scenes / "few.csv")
     ]
     source = harness.write_rows(tmp_path / "one.csv", [rows[0], rows[1] | {"keywords": ""}])
     harness.amend(store, relocate.forget, str(scenes / "few.csv"))
-    job = harness.run(source, store, MODELS, features=features, **SETTINGS)
-    for name in MODELS:
+    job = run(source, store)
+    for name in MODELS_FOR[features]:
         assert job.snapshot.model(name).card.images == 1
         assert np.isfinite(harness.probabilities(job, name)).all()
 
 
-def test_the_default_model_builds_only_what_it_needs(features, scenes, tmp_path):
-    job = harness.run(scenes / "few.csv", tmp_path, ["auto"], features=features, **SETTINGS)
+def test_the_default_model_builds_only_what_it_needs(features, run, scenes, tmp_path):
+    job = run(scenes / "few.csv", tmp_path, models=["auto"])
     assert bool(job.store.children("neighbours")) == (features == "classic")
 
 

@@ -14,6 +14,7 @@ from annotate_dask.errors import InputError
 from annotate_dask.features.dinov2.description import PATCH_STEP
 from annotate_dask.features.dinov2.graph import build_graph
 from annotate_dask.features.dinov2.network import (
+    N_PATCHES,
     Network,
     patch_grid,
     resize_to_patches,
@@ -21,6 +22,7 @@ from annotate_dask.features.dinov2.network import (
 from annotate_dask.features.dinov2.weights import DINOV2
 from annotate_dask.features.segment_vectors import segment_vectors
 from annotate_dask.numerics.arrays import coarse_directions, directions_in_bytes, unit_rows
+from harness import real_weights
 
 CONFIG = {
     "model_type": "dinov2",
@@ -35,10 +37,7 @@ CONFIG = {
 
 @pytest.fixture(scope="module")
 def weights():
-    try:
-        return DINOV2.locate()
-    except InputError as error:
-        pytest.skip(str(error))
+    return real_weights(DINOV2)
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +51,10 @@ def folder(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(CONFIG))
     save_file({"other": np.zeros(3, np.float32)}, tmp_path / "model.safetensors")
     return tmp_path
+
+
+def embed(network, photo, n_patches=N_PATCHES):
+    return network.embed_all([photo], n_patches)[0]
 
 
 def cosines(a, b):
@@ -80,11 +83,11 @@ def test_tokens_match_transformers(weights, networks, photo):
     model = pytest.importorskip("transformers").Dinov2Model.from_pretrained(weights.folder)
     class_tokens, patches = reference_tokens(model.eval(), resize_to_patches(photo))
 
-    exact = networks["float32"].embed(photo)
+    exact = embed(networks["float32"], photo)
     np.testing.assert_allclose(exact.class_tokens, class_tokens, atol=0.01)
     assert cosines(exact.patches, patches).min() >= 0.999
 
-    rounded = networks["int8"].embed(photo)
+    rounded = embed(networks["int8"], photo)
     assert cosines(rounded.class_tokens, class_tokens).min() >= 0.98
     assert cosines(rounded.patches, patches).mean() >= 0.98
 
@@ -99,17 +102,17 @@ def test_another_size_in_a_local_folder_matches_transformers(tmp_path):
     model = transformers.Dinov2Model(config).eval()
     model.save_pretrained(tmp_path)
 
-    tokens = Network(build_graph(DINOV2.locate(str(tmp_path)), "float32")).embed(data.coffee(), 30)
+    tokens = embed(Network(build_graph(DINOV2.locate(str(tmp_path)), "float32")), data.coffee(), 30)
     class_tokens, patches = reference_tokens(model, resize_to_patches(data.coffee(), 30))
     np.testing.assert_allclose(tokens.class_tokens, class_tokens, atol=1e-3)
     np.testing.assert_allclose(tokens.patches, patches, atol=1e-3)
 
 
 def test_tokens_depend_on_the_picture_alone(weights, networks):
-    alone = Network(build_graph(weights, "int8")).embed(data.chelsea(), 60)
+    alone = embed(Network(build_graph(weights, "int8")), data.chelsea(), 60)
     for other in (data.coffee(), np.full((300, 451, 3), 255, np.uint8), data.astronaut()):
-        networks["int8"].embed(other, 60)
-        among_others = networks["int8"].embed(data.chelsea(), 60)
+        embed(networks["int8"], other, 60)
+        among_others = embed(networks["int8"], data.chelsea(), 60)
         np.testing.assert_array_equal(among_others.class_tokens, alone.class_tokens)
         np.testing.assert_array_equal(among_others.patches, alone.patches)
 
@@ -118,7 +121,7 @@ def test_tokens_depend_on_the_picture_alone(weights, networks):
     ("shape", "grid"), [((1, 1), (6, 6)), ((1, 9000), (1, 36)), ((5000, 3), (36, 1))]
 )
 def test_odd_shapes(networks, shape, grid):
-    tokens = networks["int8"].embed(np.zeros((*shape, 3), np.uint8), 36)
+    tokens = embed(networks["int8"], np.zeros((*shape, 3), np.uint8), 36)
     assert tokens.class_tokens.shape == (4, 384)
     assert tokens.patches.shape == (*grid, 384)
     assert np.isfinite(tokens.patches).all()
@@ -139,7 +142,7 @@ def test_shrinking_is_antialiased():
 
 
 def test_packed_patches_keep_their_direction(networks):
-    patches = networks["int8"].embed(data.chelsea(), 60).patches
+    patches = embed(networks["int8"], data.chelsea(), 60).patches
     packed = directions_in_bytes(patches.reshape(-1, 384))
     assert packed.dtype == np.int8
     assert cosines(unit_rows(packed), patches.reshape(-1, 384)).min() > 0.999
@@ -147,7 +150,7 @@ def test_packed_patches_keep_their_direction(networks):
 
 
 def test_coarse_patches_keep_their_cosines_in_a_third_of_the_room(networks):
-    patches = unit_rows(networks["int8"].embed(data.chelsea(), 60).patches.reshape(-1, 384))
+    patches = unit_rows(embed(networks["int8"], data.chelsea(), 60).patches.reshape(-1, 384))
     coarse = coarse_directions(patches, PATCH_STEP)
     assert np.abs(unit_rows(coarse) @ patches.T - 0.98 * patches @ patches.T).max() < 0.06
     assert entropy(np.unique(coarse, return_counts=True)[1], base=2) < 8 / 3

@@ -110,7 +110,7 @@ def test_a_later_run_adds_language(hub, run, without_language, served_folder):
     assert hub.n_requests == 0
     later = run()
     assert later.manifest.feature_set == "dinov2+siglip2"
-    assert later.manifest.features.startswith(f"{without_language.manifest.features}+")
+    assert later.manifest.features.names[:-1] == without_language.manifest.features.names
     assert "auto" in later.manifest.models
 
 

@@ -9,13 +9,13 @@ from sentencepiece import SentencePieceProcessor
 from skimage import data
 
 from annotate_dask.errors import InputError
-from annotate_dask.features.describer import features_record
+from annotate_dask.features.backbones import Backbone
 from annotate_dask.features.siglip2.description import N_REGIONS, Siglip2Features
-from annotate_dask.features.siglip2.texts import load_encoder
 from annotate_dask.features.siglip2.weights import SIGLIP2
 from annotate_dask.numerics.arrays import unit_rows
 from annotate_dask.settings import Settings
 from annotate_storage import Store
+from harness import real_weights
 
 PHOTOS = [data.chelsea(), data.astronaut(), data.coffee()[100:300]]
 TEXTS = ["Cow", "ein rotes Auto im Schnee", "牛", "a man  riding 2 bicycles!", "very " * 99]
@@ -23,10 +23,9 @@ TEXTS = ["Cow", "ein rotes Auto im Schnee", "牛", "a man  riding 2 bicycles!", 
 
 @pytest.fixture(scope="module", params=["tiny", "real"])
 def weights(request, tiny):
-    try:
-        return SIGLIP2.locate(tiny["siglip2_model"] if request.param == "tiny" else "")
-    except InputError as error:
-        pytest.skip(str(error))
+    if request.param == "real":
+        return real_weights(SIGLIP2)
+    return SIGLIP2.locate(tiny["siglip2_model"])
 
 
 @pytest.fixture(scope="module")
@@ -81,8 +80,9 @@ def test_texts_agree_with_transformers(weights, shipped, reference, tmp_path):
             for text in TEXTS
         ]
     expected = unit_rows(model.text_model(torch.tensor(ids)).pooler_output.numpy())
-    shipped.write_beside(features_record(store, "siglip2"))
-    assert (load_encoder(store, "siglip2").plain_vectors(TEXTS) * expected).sum(axis=1).min() > 0.99
+    backbone = Backbone(store, "siglip2")
+    shipped.write_text_encoder(backbone.text_record)
+    assert (backbone.text_encoder().plain_vectors(TEXTS) * expected).sum(axis=1).min() > 0.99
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,10 @@ from annotate_dask.models.regions.locator_training import N_PICTURES, _quota, fi
 from annotate_dask.models.regions.masks_and_boxes import Located, likeliest, on_edges
 from annotate_dask.models.regions.patch_grid import Patches, View
 from annotate_dask.numerics.sharded import Sharded
-from harness import examples_of
+from harness import CONSTANTS, examples_of
 
 N_THINGS, GRID = 3, (10, 12)
+WITHOUT_LANGUAGE = CONSTANTS.model_copy(update={"language": None})
 RNG = np.random.default_rng(0)
 LOOKS, CONTEXTS = RNG.normal(size=(2, 8, 48))
 GREY = np.full((60, 80, 3), 128, np.uint8)
@@ -39,12 +40,16 @@ def fit(indicators, cuts=()):
     examples = [Examples(labels[rows], rows.astype(np.uint64), rows) for rows in parts]
     n_words, nothing = indicators.shape[1], np.zeros((0, 0), np.float32)
     names = np.zeros((n_words, 0), np.float32), np.zeros(n_words, np.float32), nothing
-    return fit_locator(Sharded(readers), Sharded(examples), Sharded([pictures]), *names)
+    return fit_locator(
+        Sharded(readers), Sharded(examples), Sharded([pictures]), *names, WITHOUT_LANGUAGE
+    )
 
 
 def chances(locator, patches, words, probabilities):
     words = locator.words[np.array(words)]
-    return locator.chances(View(patches, locator.centre), words, np.array(probabilities))
+    return locator.chances(
+        View(patches, locator.centre, WITHOUT_LANGUAGE), words, np.array(probabilities)
+    )
 
 
 ALL = np.eye(N_THINGS, dtype=int)[np.arange(30) % N_THINGS]

@@ -116,7 +116,7 @@ def test_a_burst_is_one_group_and_other_pictures_are_not(n):
     vectors[1:4] = vectors[0] + rng.normal(0, 0.1, (3, 60))
     rows = Descriptors.from_counts((Descriptor("a", 60, "l2"),), vectors, np.zeros((n, 0)))
     _, embeddings, index = indexed(rows)
-    groups = link_groups(near_duplicates(embeddings, index), rng.random(n))
+    groups = link_groups(near_duplicates(embeddings, index, 0.08), rng.random(n))
     assert len(set(groups[:4])) == 1
     assert sorted(groups[3:]) == list(range(n - 3))
 

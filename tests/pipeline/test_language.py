@@ -15,6 +15,7 @@ from annotate_app.cli import app
 from annotate_app.notebook import Library
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.errors import InputError, WeightsOutOfReach
+from annotate_dask.features import backbones
 from annotate_dask.features.dinov2.network import Network
 from annotate_dask.features.siglip2 import texts
 from annotate_dask.features.siglip2.weights import SIGLIP2
@@ -45,7 +46,7 @@ def test_a_new_store_has_language_and_no_task_needs_the_text_tower(run, scenes):
     assert done.manifest.feature_set == "dinov2+siglip2"
     library = Library(done.store.location)
     assert library.search("a red coat, sea").attrs["understood"] == "text “a red coat” and sea"
-    texts.load_encoder.cache_clear()
+    backbones._kept_text_encoder.cache_clear()
     with patch.object(texts, "TextEncoder", None):
         assert len(harness.tag(scenes / "answers.csv", done.store.location, top=1)) > 9
         assert len(library.search("sea -sun"))
@@ -60,21 +61,28 @@ def test_one_shard_and_many_give_the_same_scores(run):
     np.testing.assert_allclose(*(harness.probabilities(d, "auto") for d in (one, many)), atol=1e-3)
 
 
+def spy_on_dinov2():
+    return patch.object(Network, "embed_all", autospec=True, side_effect=Network.embed_all)
+
+
 def test_a_store_gains_language_in_place_and_may_drop_it_again(run):
-    before = run(features="dinov2")
+    with spy_on_dinov2() as network:
+        before = run(features="dinov2")
+    assert network.called
     library = Library(before.store.location)
     with pytest.raises(InputError, match="unknown word 'coat'"):
         library.search("coat")
     assert run().manifest.feature_set == "dinov2"
     with pytest.raises(InputError, match=r"--features dinov2\+siglip2"):
         run(words=["zebra"])
-    with patch.object(Network, "embed", None):
+    with spy_on_dinov2() as network:
         after = run(features="dinov2+siglip2")
-        assert after.manifest.features.startswith(f"{before.manifest.features}+")
+        assert after.manifest.features.names[:-1] == before.manifest.features.names
         assert len(library.search("coat", limit=99)) == 20
         assert run(features="dinov2").run.described == 0
+    assert not network.called
     clean.clean(before.store, 1)
-    assert before.store.children("descriptors") == [before.manifest.features]
+    assert before.store.children("descriptors") == list(before.manifest.features.names)
 
 
 def test_without_its_weights_a_new_store_starts_with_dinov2(scenes, tiny, tmp_path):
@@ -127,10 +135,7 @@ def test_a_words_parents_and_synonyms_inform_its_text(run, bare):
 def farm(tmp_path_factory):
     """Real photos and networks. Half have a keyword, and the bicycles' is a pet name."""
     data, folder = harness.shared_data("msrc21"), tmp_path_factory.mktemp("farm")
-    try:
-        SIGLIP2.locate()
-    except InputError as error:
-        pytest.skip(str(error))
+    harness.real_weights(SIGLIP2)
     rows = harness.read_rows(data / "all.csv")
     (folder / "photos").mkdir()
     for word in ("cow", "sheep", "car", "bicycle", "boat"):

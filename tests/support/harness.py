@@ -14,9 +14,17 @@ import pytest
 from scipy.special import expit
 
 from annotate_dask.annotators.base import Inputs
+from annotate_dask.errors import InputError
 from annotate_dask.export.tag_outputs import TagOptions
 from annotate_dask.features.batch import Batch, places
+from annotate_dask.features.fitted_constants import (
+    DINOV2_SMALL,
+    SIGLIP2_BASE,
+)
 from annotate_dask.labels.training_set import TrainingSet
+from annotate_dask.models.constants import (
+    Constants,
+)
 from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.numerics.sharded import Sharded
 from annotate_dask.pipeline import commands
@@ -37,6 +45,8 @@ thorough = pytest.mark.skipif(not THOROUGH, reason="needs ANNOTATE_THOROUGH=1")
 SMALL = {"sift_words": 48, "hue_words": 16, "working_size": 128}
 # Choosing these takes hundreds of steps.
 FIXED_RSTM = {"rstm_lambda": 100, "em_iterations": 5}
+#: The constants of the default networks, for tests of single models.
+CONSTANTS = Constants(**dict(DINOV2_SMALL) | {"language": SIGLIP2_BASE.language})
 
 
 def some(cases, step):
@@ -52,6 +62,14 @@ def shared_data(name):
     if not folder.is_dir():
         pytest.skip(f"{name} is not in ANNOTATE_DATA")
     return folder
+
+
+def real_weights(family):
+    """Locate a network's default weights. Without them, a test fails in CI and skips elsewhere."""
+    try:
+        return family.locate()
+    except InputError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
 
 
 def read_rows(path):

@@ -21,6 +21,7 @@ from annotate_dask.neighbours.shortlists import draw_shortlist
 from annotate_dask.neighbours.table import Neighbours, measure
 from annotate_dask.numerics.sharded import Sharded
 from annotate_storage import Store, persistence
+from annotate_storage.feature_list import FeatureList
 from annotate_storage.records import Record, content_name
 
 FOLDER = "neighbours"
@@ -48,7 +49,7 @@ class References:
 
     def batch(self, store: Store, part: int) -> Batch:
         places = self.record(store, self.parts[part]).facts["places"]
-        return Batch(store, self.features, tuple(map(Place._make, places)))
+        return Batch(store, FeatureList.parse(self.features), tuple(map(Place._make, places)))
 
     def shards(self, store: Store) -> set[str]:
         batches = (self.batch(store, part) for part in range(len(self.parts)))
@@ -95,7 +96,7 @@ class References:
 
 def build_references(
     store: Store,
-    features: str,
+    features: FeatureList,
     batches: Sharded[Batch],
     level: Level,
     seed: int,
@@ -108,12 +109,12 @@ def build_references(
     parts, sizes = zip(*batches.collect("index-name", _name_and_size, level), strict=True)
     if earlier and earlier.parts == parts:
         return earlier
-    name = f"{level}-{content_name(features, parts, seed, earlier and earlier.name)}"
+    name = f"{level}-{content_name(str(features), parts, seed, earlier and earlier.name)}"
     if _record(store, name).is_complete():
         return load_references(store, name)
     edges = np.cumsum([0, *sizes])
     if earlier:
-        references = replace(earlier, name=name, parts=parts, edges=edges, features=features)
+        references = replace(earlier, name=name, parts=parts, edges=edges, features=str(features))
         batches.map("embed", _embed, references, earlier).wait()
     else:
         keys = batches.map("index-keys", Batch.keys, level)
@@ -122,7 +123,7 @@ def build_references(
         )
         names = tuple(d.name for d in batches.collect("read-layout", Batch.layout, level)[0])
         draft = References(
-            name, level, names, parts, edges, projection, np.empty(0, np.float32), features
+            name, level, names, parts, edges, projection, np.empty(0, np.float32), str(features)
         )
         embeddings = batches.map("embed", _embed, draft, None)
         references = replace(draft, cells=fit_cells(embeddings, keys, seed))

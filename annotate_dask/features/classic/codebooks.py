@@ -15,6 +15,7 @@ from annotate_dask.features.base import to_working_size
 from annotate_dask.features.classic.hue import HUE_BINS
 from annotate_dask.features.classic.local import local_descriptors
 from annotate_dask.features.classic.sift import SIFT_SIZE
+from annotate_dask.features.settings import FeatureSettings
 from annotate_dask.images.decode import decode
 from annotate_dask.io.files import read_bytes
 from annotate_dask.io.isolation import isolated
@@ -22,7 +23,6 @@ from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.numerics.kmeans import Points, fit_kmeans, nearest_centres, nearness, with_ones
 from annotate_dask.numerics.principal_axes import principal_axes
 from annotate_dask.numerics.sharded import Sharded, mix, uniform
-from annotate_dask.settings import Settings
 from annotate_storage.records import content_name
 
 CODEBOOK_POINTS = 100_000
@@ -69,7 +69,7 @@ class Codebook:
         return [nearness(self.words[own]) for own in self.candidates]
 
 
-def fit_codebooks(urls: Sharded[list[str]], settings: Settings) -> tuple[Codebook, Codebook]:
+def fit_codebooks(urls: Sharded[list[str]], settings: FeatureSettings) -> tuple[Codebook, Codebook]:
     """Those of SIFT and of hue."""
     per_image = CODEBOOK_POINTS // urls.sum("codebook-count", len)
     points = urls.map("codebook-sample", _sample_points, per_image, settings)
@@ -116,7 +116,7 @@ def _project(points: Points, axes: Float32s) -> Points:
     return Points(points.values @ axes, points.keys)
 
 
-def _sample_points(urls: list[str], per_image: int, settings: Settings) -> dict[str, Points]:
+def _sample_points(urls: list[str], per_image: int, settings: FeatureSettings) -> dict[str, Points]:
     sift, hue = [np.empty((0, SIFT_SIZE), np.float32)], [np.empty((0, HUE_BINS), np.float32)]
     keys = [np.empty(0, np.uint64)]
     for url in urls:

@@ -16,10 +16,13 @@ from annotate_dask.features.classic.codebooks import Codebook, fit_codebooks
 from annotate_dask.features.classic.gist import GIST_SIZE, gist
 from annotate_dask.features.classic.local import local_descriptors
 from annotate_dask.features.classic.tokens import token_features
+from annotate_dask.features.fitted_constants import (
+    CLASSIC,
+)
+from annotate_dask.features.settings import FeatureSettings
 from annotate_dask.neighbours.descriptors import Descriptor, Layout
 from annotate_dask.numerics.arrays import Pixels
 from annotate_dask.numerics.sharded import Sharded
-from annotate_dask.settings import Settings
 from annotate_storage.shards import Columns
 
 COLOUR_SPACES = ("rgb", "lab", "hsv")
@@ -28,11 +31,15 @@ FINE_BINS, COARSE_BINS, BANDS = 16, 12, 3
 
 @dataclass(frozen=True)
 class ClassicFeatures(FeatureSet, kind="classic"):
+    """The papers' hand-made descriptors, with codebooks that are learned from the collection."""
+
+    constants = CLASSIC
+
     sift_codebook: Codebook
     hue_codebook: Codebook
 
     @classmethod
-    def prepare(cls, sample: Sharded[list[str]], settings: Settings) -> Self:
+    def prepare(cls, sample: Sharded[list[str]], settings: FeatureSettings) -> Self:
         return cls(settings.working_size, settings.segment_scale, *fit_codebooks(sample, settings))
 
     @property

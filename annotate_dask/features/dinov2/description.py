@@ -14,12 +14,15 @@ from annotate_dask.features.base import FeatureSet, Level, Segmented
 from annotate_dask.features.dinov2.network import Network, Tokens
 from annotate_dask.features.dinov2.pooling import image_descriptors
 from annotate_dask.features.dinov2.weights import DINOV2, PATCH_SIDE
+from annotate_dask.features.fitted_constants import (
+    DINOV2_SMALL,
+)
 from annotate_dask.features.onnx.session import precision_for
 from annotate_dask.features.segment_vectors import segment_vectors
+from annotate_dask.features.settings import FeatureSettings
 from annotate_dask.neighbours.descriptors import Descriptor, Layout
 from annotate_dask.numerics.arrays import Pixels, coarse_directions, directions_in_bytes
 from annotate_dask.numerics.sharded import Sharded
-from annotate_dask.settings import Settings
 from annotate_storage.shards import Columns
 
 IMAGE_DESCRIPTORS = ("subject", "look", "contents")
@@ -28,10 +31,13 @@ PATCH_STEP = 0.7
 
 @dataclass(frozen=True)
 class Dinov2Features(FeatureSet, kind="dinov2"):
-    """`graph` is the ONNX model. Being in the store, it reaches every worker and never changes.
+    """DINOv2 as a picture encoder.
 
-    A set of format 1 has no `patch_step`. It stores whole bytes, and the segments' vectors too.
+    `graph` is the ONNX model. Patch tokens are rounded to `patch_step` times their root mean
+    square. If that is None, they take whole bytes, and the segments' vectors are stored too.
     """
+
+    constants = DINOV2_SMALL
 
     model: str
     revision: str
@@ -39,10 +45,10 @@ class Dinov2Features(FeatureSet, kind="dinov2"):
     width: int
     n_patches: int
     graph: NDArray[np.uint8]
-    patch_step: float | None = None
+    patch_step: float | None
 
     @classmethod
-    def prepare(cls, sample: Sharded[list[str]], settings: Settings) -> Self:
+    def prepare(cls, sample: Sharded[list[str]], settings: FeatureSettings) -> Self:
         # ONNX takes a second to import, and only building a graph needs it.
         from annotate_dask.features.dinov2.graph import build_graph
 
@@ -61,7 +67,7 @@ class Dinov2Features(FeatureSet, kind="dinov2"):
         )
 
     @classmethod
-    def check(cls, settings: Settings, *, hurried: bool = False) -> None:
+    def check(cls, settings: FeatureSettings, *, hurried: bool = False) -> None:
         DINOV2.locate(settings.dinov2_model, hurried=hurried)
 
     @property

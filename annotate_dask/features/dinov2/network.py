@@ -32,13 +32,10 @@ class Tokens:
 
 
 class Network(Runner):
-    """A graph from `build_graph`."""
-
-    def embed(self, rgb: NDArray[np.uint8], n_patches: int = N_PATCHES) -> Tokens:
-        """The tokens of a picture (height, width, 3), resized to about `n_patches` patches."""
-        return self.embed_all([rgb], n_patches)[0]
+    """Runs a graph from `build_graph`."""
 
     def embed_all(self, photos: Sequence[NDArray[np.uint8]], n_patches: int) -> list[Tokens]:
+        """Return the tokens of each picture, after resizing it to about `n_patches` patches."""
         pictures = [resize_to_patches(rgb, n_patches) for rgb in photos]
         return [
             Tokens(class_tokens, patches.reshape(len(own) // PATCH_SIDE, -1, patches.shape[1]))

@@ -12,7 +12,11 @@ from annotate_dask.numerics.arrays import Float32s, Pixels
 
 
 class Runner:
-    """In int8, which has one scale for all its input, the pictures of a batch would interact."""
+    """Runs a picture network's ONNX graph, on CUDA if that is present.
+
+    A processor gets one picture a call. Its int8 products have one scale for all their input, so
+    the pictures of a batch would change each other's results.
+    """
 
     def __init__(self, graph: bytes, *, cuda: bool = True) -> None:
         self.is_on_cuda = False
@@ -27,7 +31,7 @@ class Runner:
 
     def run(self, pictures: Sequence[Pixels]) -> list[Sequence[Float32s]]:
         """Each picture's outputs."""
-        if len(self._session.get_inputs()[0].shape) == 3:  # A graph of format 1 takes no batch.
+        if len(self._session.get_inputs()[0].shape) == 3:  # The graph has no batch axis.
             return [self._session.run(None, {"picture": picture}) for picture in pictures]
         found: dict[int, Sequence[Float32s]] = {}
         for alike in groupby(lambda row: pictures[row].shape, range(len(pictures))).values():

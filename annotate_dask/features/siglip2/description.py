@@ -13,13 +13,16 @@ from PIL import Image
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from annotate_dask.features.base import FeatureSet, Level, Segmented
+from annotate_dask.features.fitted_constants import (
+    SIGLIP2_BASE,
+)
 from annotate_dask.features.onnx.runner import Runner
 from annotate_dask.features.onnx.session import precision_for
+from annotate_dask.features.settings import FeatureSettings
 from annotate_dask.features.siglip2.weights import SIGLIP2
 from annotate_dask.neighbours.descriptors import Layout
 from annotate_dask.numerics.arrays import Float32s, Pixels, coarse_directions, unit_rows
 from annotate_dask.numerics.sharded import Sharded
-from annotate_dask.settings import Settings
 from annotate_storage.records import Record
 from annotate_storage.shards import Columns
 
@@ -30,7 +33,9 @@ REGION_STEP = 0.5
 
 @dataclass(frozen=True)
 class Siglip2Features(FeatureSet, kind="siglip2"):
-    """`graph` is the picture tower. The text tower is stored beside it, for no worker to load."""
+    """SigLIP as a picture encoder. `graph` is the ONNX model of its picture tower."""
+
+    constants = SIGLIP2_BASE
 
     model: str
     revision: str
@@ -39,11 +44,11 @@ class Siglip2Features(FeatureSet, kind="siglip2"):
     graph: NDArray[np.uint8]
 
     @classmethod
-    def check(cls, settings: Settings, *, hurried: bool = False) -> None:
+    def check(cls, settings: FeatureSettings, *, hurried: bool = False) -> None:
         SIGLIP2.locate(settings.siglip2_model, hurried=hurried)
 
     @classmethod
-    def prepare(cls, sample: Sharded[list[str]], settings: Settings) -> Self:
+    def prepare(cls, sample: Sharded[list[str]], settings: FeatureSettings) -> Self:
         # ONNX takes a second to import, and only building a graph needs it.
         from annotate_dask.features.onnx.graph import Tensors
         from annotate_dask.features.siglip2.graphs import PictureTower
@@ -57,7 +62,7 @@ class Siglip2Features(FeatureSet, kind="siglip2"):
         made_of = settings.siglip2_model, weights.revision, precision
         return cls(settings.working_size, settings.segment_scale, *made_of, side, graph)
 
-    def write_beside(self, record: Record) -> None:
+    def write_text_encoder(self, record: Record) -> None:
         from annotate_dask.features.siglip2.text_writing import write_text_tower
 
         write_text_tower(record, SIGLIP2.locate(self.model, self.revision))

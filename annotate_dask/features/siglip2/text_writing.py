@@ -6,7 +6,7 @@ import numpy as np
 
 from annotate_dask.features.onnx.graph import Tensors
 from annotate_dask.features.siglip2.graphs import TextTower
-from annotate_dask.features.siglip2.texts import TextEncoder, text_record
+from annotate_dask.features.siglip2.texts import TextEncoder
 from annotate_dask.features.siglip2.weights import TOKENIZER, Architecture
 from annotate_dask.features.weights import Weights
 from annotate_dask.numerics.arrays import directions_in_bytes
@@ -23,9 +23,8 @@ USUAL_TEXTS = (
 )
 
 
-def write_text_tower(features: Record, weights: Weights[Architecture]) -> None:
-    """The table of tokens is two thirds of it, and stays outside the graph to be read by row."""
-    record = text_record(features.store, features.path.rpartition("/")[2])
+def write_text_tower(record: Record, weights: Weights[Architecture]) -> None:
+    """Store the tower. Its large table of tokens stays outside the graph to be read by row."""
     if record.is_complete():
         return
     tensors = Tensors(weights.tensors_file)

@@ -1,21 +1,21 @@
-"""Texts as vectors, by the tower in a store."""
+"""SigLIP's text encoder, which runs the text tower that a store holds."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 from sentencepiece import SentencePieceProcessor
 
 from annotate_dask.features.onnx.session import open_session
-from annotate_dask.features.registry import FOLDER as FEATURES_FOLDER
 from annotate_dask.numerics.arrays import Float32s, unit_rows
-from annotate_storage import Store
 from annotate_storage.records import Record
 
 
 class TextEncoder:
+    """Implements `backbones.TextEncoder` for a record that `write_text_tower` has written."""
+
     def __init__(self, record: Record) -> None:
         self._record, self._steps = record, record.read("steps")
         self._session = open_session(record.read("graph").tobytes())
@@ -52,12 +52,3 @@ class TextEncoder:
             self._session.run(None, {"tokens": tokens[own]})[0] for own in places.reshape(ids.shape)
         )
         return unit_rows(np.concatenate(list(outputs)))
-
-
-def text_record(store: Store, features: str) -> Record:
-    return Record(store, f"{FEATURES_FOLDER}/{features}/text")
-
-
-@lru_cache(1)
-def load_encoder(store: Store, features: str) -> TextEncoder:
-    return TextEncoder(text_record(store, features))

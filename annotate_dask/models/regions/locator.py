@@ -1,62 +1,34 @@
 """Which of a picture's words each patch shows, or none.
 
 It is a softmax over those words and the background, whose logit is 0. A word's logit is a weighted
-sum of `Cues`. There is one set of weights for a name that tells what its pictures show, and one for
-any other, and the trust in the name mixes them.
+sum of `Cues`. There is one set of weights for an informative name and one for an uninformative
+name, and the trust in the name mixes them.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp, softmax
 
+from annotate_dask.models.constants import (
+    Cues,
+    LanguageConstants,
+)
 from annotate_dask.models.regions.patch_grid import View
 from annotate_dask.numerics.arrays import Float32s, unit_rows
 
-#: What things are usually seen against. One with a cosine of `SAME_THING` to a word is dropped.
+#: What things are usually seen against. One that means the same as a word is dropped.
 BACKDROPS = (
     *("sky", "grass", "ground", "floor", "wall", "ceiling", "road", "pavement", "water", "snow"),
     *("sand", "trees", "building", "mountain", "field", "fence", "window", "rocks", "curtain"),
     *("cabinet", "shelf", "bushes"),
 )
-SAME_THING = 0.5
-#: The matches of a patch with a name that it does not show, and with the best of the backdrops.
-LOW_MATCH, USUAL_BACKDROP = 1.0, 2.0
 #: Before any example, words are taken to be things on a background.
 USUAL_COVERAGE = -0.5
-
-
-class Cues(NamedTuple):
-    """
-    Attributes
-    ----------
-    match : of the patch with the word's name.
-    backdrop : its match with the backdrops.
-    look : how far it looks like the word's examples, as a share of the picture's best patch.
-    kinship : its likeness to the picture's best patches for the word.
-    subject : how far it looks like any word rather than none.
-    probability : the logarithm of that of the word in the picture.
-    reach : how much the word's regions touch the border in its examples.
-    coverage : how much of the examples' borders the words explain. Scenes have little background.
-    """
-
-    constant: Any
-    match: Any
-    backdrop: Any
-    look: Any
-    kinship: Any
-    subject: Any
-    probability: Any
-    reach: Any
-    coverage: Any
-
-
-WITH_NAME = Cues(-1.4, 0.7, -1.9, 3.3, 1.3, 0.5, 1.5, 1.5, 2.7)
-WITHOUT_NAME = Cues(-1.6, 0.0, 0.0, 5.0, 1.0, 0.1, 1.5, 0.8, 0.7)
 
 
 @dataclass(frozen=True)
@@ -88,7 +60,8 @@ class Words:
 
 @dataclass(frozen=True)
 class Locator:
-    """
+    """Assigns the patches of a picture to its words, or to the background.
+
     Attributes
     ----------
     centre : (width,) the direction of the usual patch.
@@ -109,19 +82,23 @@ class Locator:
         return cls(words, centre, subject, backdrops, np.full(2, USUAL_COVERAGE, np.float32))
 
     def chances(self, view: View, words: Words, probabilities: NDArray[Any]) -> Float32s:
-        """(n_patches, n_words + 1), with the background first."""
-        cues = self._cues(view, words, probabilities)
-        by_name, by_look = (
-            sum(
-                weight * cue
-                for weight, cue in zip(weights, cues._replace(coverage=own), strict=True)
-            )
-            for weights, own in zip((WITH_NAME, WITHOUT_NAME), self.coverages, strict=True)
-        )
+        """Return probabilities of shape (n_patches, n_words + 1), with the background first."""
+        cues, language = self._cues(view, words, probabilities), view.constants.language
+
+        def logits(weights: Cues, coverage: float) -> Any:
+            own = cues._replace(coverage=coverage)
+            return sum(weight * cue for weight, cue in zip(weights, own, strict=True))
+
+        by_look = logits(view.constants.for_regions.cue_weights, self.coverages[1])
+        if language is None:
+            return with_background(by_look)
+        by_name = logits(language.cue_weights, self.coverages[0])
         return with_background(words.trusts * by_name + (1 - words.trusts) * by_look)
 
-    def without_backdrops_like(self, names: Float32s) -> Locator:
-        is_named = (unit_rows(self.backdrops) @ unit_rows(names).T >= SAME_THING).any(axis=1)
+    def without_backdrops_like(self, names: Float32s, constants: LanguageConstants) -> Locator:
+        """Drop the backdrops that mean the same as one of these names' vectors."""
+        cosines = unit_rows(self.backdrops) @ unit_rows(names).T
+        is_named = (cosines >= constants.same_thing_cosine).any(axis=1)
         return replace(self, backdrops=self.backdrops[~is_named])
 
     def match_and_backdrop(self, view: View, words: Words) -> tuple[Float32s, Float32s]:
@@ -129,21 +106,24 @@ class Locator:
         own, backdrops = np.split(matches, [len(words.names)], axis=1)
         if not backdrops.size:
             return own, np.zeros((len(own), 1), np.float32)
-        return own, logsumexp(2 * backdrops, axis=1, keepdims=True) / 2 - USUAL_BACKDROP
+        best = logsumexp(2 * backdrops, axis=1, keepdims=True) / 2
+        return own, best - view.constants.for_language.usual_backdrop
 
     def _cues(self, view: View, words: Words, probabilities: NDArray[Any]) -> Cues:
         match, backdrop = self.match_and_backdrop(view, words)
         planes = np.vstack([words.looks, self.subject])
         looks = view.among_alike(view.directions @ planes[:, :-1].T + planes[:, -1])
-        # A word without examples has only its name to go by.
-        look = share_of_peak(np.where(words.looks.any(axis=1), looks[:, :-1], match - LOW_MATCH))
-        kinship = view.likeness_to_best(3 * words.trusts * match + (8 - 5 * words.trusts) * look)
+        # A word without examples has only its name to go by, and without language nothing.
+        language = view.constants.language
+        by_name = match - language.low_match if language else -np.ones_like(match)
+        look = share_of_peak(np.where(words.looks.any(axis=1), looks[:, :-1], by_name))
+        affinity = view.affinity_to_best(3 * words.trusts * match + (8 - 5 * words.trusts) * look)
         return Cues(
             constant=1,
             match=match,
             backdrop=backdrop,
-            look=view.among_neighbours(look),
-            kinship=view.among_neighbours(kinship),
+            prototype=view.among_neighbours(look),
+            affinity=view.among_neighbours(affinity),
             subject=looks[:, -1:],
             probability=np.log(probabilities),
             reach=words.reaches,

@@ -17,9 +17,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
+from annotate_dask.models.constants import (
+    Constants,
+)
 from annotate_dask.models.labels import Examples
 from annotate_dask.models.regions.locator import (
-    USUAL_BACKDROP,
     Locator,
     Words,
     share_of_peak,
@@ -36,15 +38,8 @@ N_ROUNDS = 3
 N_PICTURES, FEWEST_EXAMPLES = 1200, 6
 #: The sample stays in memory. A word that it leaves out is found by its name alone.
 MOST_PICTURES = 4000
-#: In units of the mean variance of a token.
-SHRINKAGE = 3.0
-#: What a word is told from: the rest of its own pictures, and for the remainder the usual patch.
-OWN_CONTRAST = 0.85
-#: A word is the subject of its pictures if what sets their middle apart from their border is this
-#: much stronger in them than in others. Sky and grass are not.
-SUBJECT_GAPS, PEAK_SHARE = (0.05, 0.13), 0.05
-#: The cues' weights were fitted down to this. Under it, the background would eat into objects.
-LEAST_COVERAGE = -1.0
+#: A picture's strongest response is the least within this share of its patches.
+PEAK_SHARE = 0.05
 
 
 class _Example(NamedTuple):
@@ -71,39 +66,56 @@ def fit_locator(
     names: Float32s,
     trusts: Float32s,
     backdrops: Float32s,
+    constants: Constants,
     *,
     seed: int = 0,
     n_rounds: int = N_ROUNDS,
 ) -> Locator:
-    """A reader gives the patches of some rows of its part. `usual` are any pictures at all."""
+    """Learn a prototype for each word from the patches of its examples.
+
+    Each reader returns the patches of some rows of its part of `examples`. `usual` is a random
+    sample of the collection. `names`, `trusts` and `backdrops` are empty or 0 without language.
+    """
+    regions = constants.for_regions
     n_usual, centre, within, between = usual.sum("patch-moments", _moments)
     centre, within = np.asarray(centre / n_usual, np.float32), within / n_usual
     variance = max(np.trace(within) + between / n_usual - centre @ centre, 1e-6) / len(centre)
-    whitening = linalg.inv(within + SHRINKAGE * variance * np.eye(len(centre)))
+    whitening = linalg.inv(within + regions.shrinkage * variance * np.eye(len(centre)))
     words = Words.unseen(names, np.asarray(trusts, np.float32), len(centre))
-    locator = Locator.unseen(words, centre, backdrops).without_backdrops_like(names)
+    locator = Locator.unseen(words, centre, backdrops)
+    if constants.language:
+        locator = locator.without_backdrops_like(names, constants.language)
     if not len(examples) or not (frequencies := examples.sum("count-words", _frequencies)).any():
         return locator
 
     sample = readers.map(
         "read-patches", _draw, examples, frequencies, _quota(examples, frequencies), seed
     )
-    counts, first_looks = _first_looks(sample, usual, n_usual, centre, len(names))
+    counts, first_looks = _first_looks(
+        sample, usual, n_usual, centre, len(names), regions.subject_gaps
+    )
     locator = replace(locator, words=replace(words, looks=first_looks))
     for turn in range(n_rounds + 1):
-        shares = sample.sum("share-patches", _shares, locator, turn == 0)
+        shares = sample.sum("share-patches", _shares, locator, constants, turn == 0)
         if turn == 0:
-            coverages = (4 * shares.coverages[:2] / shares.coverages[2] - 2).clip(LEAST_COVERAGE)
+            coverages = (4 * shares.coverages[:2] / shares.coverages[2] - 2).clip(
+                regions.least_coverage
+            )
             locator = replace(locator, coverages=coverages.astype(np.float32))
-        locator = _refitted(locator, shares, counts, whitening, within)
+        locator = _refitted(locator, shares, counts, whitening, within, regions.own_contrast)
     return locator
 
 
 def _refitted(
-    locator: Locator, shares: _Shares, counts: Float64s, whitening: Float64s, within: Float64s
+    locator: Locator,
+    shares: _Shares,
+    counts: Float64s,
+    whitening: Float64s,
+    within: Float64s,
+    own_contrast: float,
 ) -> Locator:
     inside, outside = (side / np.maximum(shares.weight, 1e-9)[:, None] for side in shares[:2])
-    outside = OWN_CONTRAST * outside + (1 - OWN_CONTRAST) * locator.centre
+    outside = own_contrast * outside + (1 - own_contrast) * locator.centre
     looks = (inside - outside) @ whitening
     looks /= np.maximum(np.vecdot(inside - outside, looks), 1e-9)[:, None]
     subject = shares.subject @ whitening
@@ -124,6 +136,7 @@ def _first_looks(
     n_usual: int,
     centre: Float32s,
     n_words: int,
+    subject_gaps: tuple[float, float],
 ) -> tuple[Float64s, Float32s]:
     """With each word's number of examples in the sample."""
     counts, *sums = sample.sum("mean-patches", _means, n_words, len(centre))
@@ -131,17 +144,23 @@ def _first_looks(
     middle = unit_rows(whole - border)
     in_examples = sample.sum("subjects", _own_peaks, middle) / np.maximum(counts, 1)
     gaps = in_examples - usual.sum("subjects", _usual_peaks, middle) / n_usual
-    is_subject = np.interp(gaps, SUBJECT_GAPS, (0, 1))[:, None]
+    is_subject = np.interp(gaps, subject_gaps, (0, 1))[:, None]
     looks = is_subject * middle + (1 - is_subject) * unit_rows(whole - centre)
     return counts, _planes(looks, is_subject * border + (1 - is_subject) * centre)
 
 
-def _shares(part: list[_Example], locator: Locator, is_first: bool) -> _Shares:
+def _shares(
+    part: list[_Example], locator: Locator, constants: Constants, is_first: bool
+) -> _Shares:
     n_words, width = len(locator.words.trusts), len(locator.centre)
     shapes = [(n_words, width)] * 2 + [(n_words,)] * 3 + [(width,), (3,)]
     sums = _Shares(*map(np.zeros, shapes))
     for patches, own in part:
-        view, words, border = View(patches, locator.centre), locator.words[own], patches.on_border
+        view, words, border = (
+            View(patches, locator.centre, constants),
+            locator.words[own],
+            patches.on_border,
+        )
         if is_first:
             chances, is_named = _first_guess(locator, view, words)
             sums.coverages[:] += is_named[border].mean(), 1 - chances[border, 0].mean(), 1
@@ -166,7 +185,9 @@ def _first_guess(locator: Locator, view: View, words: Words) -> tuple[Float32s, 
     look = view.among_alike(view.directions @ words.looks[:, :-1].T + words.looks[:, -1])
     look, trusts = share_of_peak(look, 1e-9), words.trusts
     by_name, by_look = 2 * (match + look) - 0.7 * match.max(axis=0) - 2.5, 10 * (look - 0.45)
-    is_named = (trusts * match - backdrop).max(axis=1) > USUAL_BACKDROP
+    is_named: NDArray[np.bool_] = np.zeros(len(match), bool)
+    if language := view.constants.language:
+        is_named = (trusts * match - backdrop).max(axis=1) > language.usual_backdrop
     return with_background(trusts * by_name + (1 - trusts) * by_look), is_named
 
 

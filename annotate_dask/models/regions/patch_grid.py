@@ -11,17 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from annotate_dask.models.auto.text_matches import UNIT
+from annotate_dask.models.constants import (
+    Constants,
+)
 from annotate_dask.numerics.arrays import Float32s, unit_rows
-
-#: Patches whose cosine is lower by this much count e times less: for a look, for a match with a
-#: text, and for neighbours, which also count less with their distance in patches.
-LOOK_SPREAD, MATCH_SPREAD, NEIGHBOUR_SPREAD, NEIGHBOURHOOD = 0.08, 0.104, 0.2, 2.5
 
 
 @dataclass(frozen=True)
 class Patches:
-    """
+    """The stored patch tokens of one picture, and its regions in the space of texts.
+
     Attributes
     ----------
     tokens : (rows * columns, width) int8
@@ -46,9 +45,13 @@ class Patches:
 
 
 class View:
-    """All maps are (n_patches, n). `centre` is the direction of the usual patch."""
+    """A picture's patches with the cosines between them, which smooth maps over the picture.
 
-    def __init__(self, patches: Patches, centre: Float32s) -> None:
+    All maps are (n_patches, n). `centre` is the direction of the collection's mean patch.
+    """
+
+    def __init__(self, patches: Patches, centre: Float32s, constants: Constants) -> None:
+        self.constants = constants
         self.patches, self.directions = patches, patches.directions
         centred = unit_rows(self.directions - centre)
         self._cosines = centred @ centred.T
@@ -60,29 +63,31 @@ class View:
         return self._neighbours @ values
 
     def matches(self, texts: Float32s) -> Float32s:
-        """The text network's regions are coarse, and get their shape from the patches."""
+        """Return each patch's match with each text. The patches refine the coarse text regions."""
         regions, places = self.patches.regions, self.patches.region_map
         if regions is None or places is None or not len(texts):
             return np.zeros((len(self.directions), len(texts)), np.float32)
-        squares = (texts @ unit_rows(regions).T / UNIT)[:, places]
+        squares = (texts @ unit_rows(regions).T / self.constants.for_language.unit)[:, places]
         side = round(len(places) ** 0.5)
         on_grid = [resize(own.reshape(side, side), self.patches.grid).ravel() for own in squares]
-        return softmax(self._cosines / MATCH_SPREAD, axis=1) @ np.transpose(on_grid)
+        temperature = self.constants.for_regions.match_temperature
+        return softmax(self._cosines / temperature, axis=1) @ np.transpose(on_grid)
 
-    def likeness_to_best(self, merits: Float32s) -> Float32s:
+    def affinity_to_best(self, merits: Float32s) -> Float32s:
         """Each patch's cosine to the best ones, without what all of the picture's share."""
         own = unit_rows(self.directions - self.directions.mean(axis=0))
         return own @ unit_rows(softmax(merits, axis=0).T @ own).T
 
     @cached_property
     def _alike(self) -> Float32s:
-        return softmax(self._cosines / LOOK_SPREAD, axis=1)
+        return softmax(self._cosines / self.constants.for_regions.prototype_temperature, axis=1)
 
     @cached_property
     def _neighbours(self) -> Float32s:
-        places = np.indices(self.patches.grid, np.float32).reshape(2, -1) / NEIGHBOURHOOD
+        constants = self.constants.for_regions
+        places = np.indices(self.patches.grid, np.float32).reshape(2, -1) / constants.neighbourhood
         squares = sum(np.square(np.subtract.outer(axis, axis)) for axis in places)
-        return softmax(self._cosines / NEIGHBOUR_SPREAD - squares / 2, axis=1)
+        return softmax(self._cosines / constants.neighbour_temperature - squares / 2, axis=1)
 
 
 def resize(values: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:

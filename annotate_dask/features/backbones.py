@@ -1,0 +1,146 @@
+"""Stored backbones: how the other packages reach a store's networks.
+
+A backbone turns pictures, and perhaps texts, into vectors. Its record in the store holds the
+encoders, their preprocessing, and the constants that were fitted to their outputs. So a store
+needs no weights once it is made, and answers alike in every release.
+
+This module is quick to import: a runtime is only imported when its encoder is asked for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, Protocol
+
+from annotate_dask.cluster.cache import kept
+from annotate_dask.features import registry
+from annotate_dask.features.fitted_constants import BackboneConstants
+from annotate_dask.features.settings import without_path
+from annotate_dask.migrations.backbones import BackboneRecord
+from annotate_dask.models.constants import Constants
+from annotate_dask.numerics.arrays import Float32s
+from annotate_storage import Store, persistence
+from annotate_storage.feature_list import FeatureList, kind_of
+from annotate_storage.records import Record
+
+if TYPE_CHECKING:
+    from annotate_dask.features.base import FeatureSet
+
+
+class TextEncoder(Protocol):
+    """Turns texts into vectors that can be compared with pictures' language vectors."""
+
+    def vectors(self, texts: Sequence[str]) -> Float32s:
+        """Return an array of shape (n_texts, width)."""
+
+    def is_a_word(self, typed: str) -> bool:
+        """Tell whether this is a common word in some language, and so no typing error."""
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """One network, or one set of codebooks, as the record `name` of a store holds it."""
+
+    store: Store
+    name: str
+
+    @property
+    def kind(self) -> registry.Kind:
+        return registry.KINDS[kind_of(self.name)]
+
+    @cached_property
+    def record(self) -> Record:
+        return BackboneRecord(self.store, f"{registry.FOLDER}/{self.name}")
+
+    @property
+    def text_record(self) -> Record:
+        """The part of the record with the text encoder, which describing never has to load."""
+        return Record(self.store, f"{self.record.path}/text")
+
+    @property
+    def records(self) -> list[Record]:
+        """All parts of the record, for a check for damage."""
+        return [self.record, self.text_record] if self.kind.text_encoder else [self.record]
+
+    @property
+    def constants(self) -> BackboneConstants:
+        return BackboneConstants.model_validate(self.record.facts["constants"])
+
+    def picture_encoder(self) -> FeatureSet:
+        """Load the encoder for pictures. A process keeps it between tasks."""
+        return _load_picture_encoder(self)
+
+    def text_encoder(self, *, keep: bool = True) -> TextEncoder:
+        """Load the encoder for texts. It is large, so a single use should not `keep` it."""
+        return (_kept_text_encoder if keep else _load_text_encoder)(self)
+
+    def unfitted_notice(self) -> str | None:
+        """Return a warning for the user if the constants were fitted to other weights."""
+        fields = self.record.facts["tree"]["fields"]
+        if "revision" not in fields or fields["revision"] in self.constants.fitted_to:
+            return None
+        return (
+            f"No constants have been fitted to the network {without_path(fields['model'])}, so it "
+            f"uses those of the default network. {self.kind.if_unfitted}"
+        )
+
+    def save(self, encoder: FeatureSet, n_pictures: int) -> None:
+        """Write a new record. `n_pictures` is the size of the collection at this time."""
+        encoder.write_text_encoder(self.text_record)
+        constants = encoder.constants.model_dump(mode="json", exclude_none=True)
+        persistence.save(self.record, encoder, constants=constants, collection=n_pictures)
+
+    def export_to(self, store: Store) -> None:
+        """Copy what tagging needs into another store: no text encoder, and no local path."""
+        encoder: Any = self.picture_encoder()
+        if hasattr(encoder, "model"):
+            encoder = replace(encoder, model=without_path(encoder.model))
+        copy = Backbone(store, self.name)
+        persistence.save(copy.record, encoder, constants=self.record.facts["constants"])
+
+
+@dataclass(frozen=True)
+class Backbones:
+    """The backbones that together describe a store's pictures."""
+
+    store: Store
+    features: FeatureList
+
+    def __iter__(self) -> Iterator[Backbone]:
+        return (Backbone(self.store, name) for name in self.features.names)
+
+    @property
+    def constants(self) -> Constants:
+        """The constants of all of them, to be passed to the models."""
+        return _load_constants(self)
+
+    @property
+    def has_language(self) -> bool:
+        return registry.has_language(self.features)
+
+    def text_encoder(self, *, keep: bool = True) -> TextEncoder:
+        """Load the text encoder of the backbone that has one. It needs `has_language`."""
+        (backbone,) = (backbone for backbone in self if backbone.kind.text_encoder)
+        return backbone.text_encoder(keep=keep)
+
+
+@kept
+def _load_picture_encoder(backbone: Backbone) -> FeatureSet:
+    return persistence.load(backbone.record, registry.feature_set(kind_of(backbone.name)))
+
+
+def _load_text_encoder(backbone: Backbone) -> TextEncoder:
+    return registry.text_encoder(kind_of(backbone.name))(backbone.text_record)
+
+
+_kept_text_encoder = lru_cache(1)(_load_text_encoder)
+
+
+@lru_cache(16)
+def _load_constants(backbones: Backbones) -> Constants:
+    groups: dict[str, Any] = {}
+    for backbone in backbones:
+        groups |= backbone.constants.model_dump(exclude={"fitted_to"}, exclude_none=True)
+    return Constants.model_validate(groups)

@@ -1,0 +1,115 @@
+"""The constants that were fitted to the default networks, DINOv2-small and SigLIP 2 base.
+
+A new backbone's record gets a copy, and everything else reads that copy. So a change here does not
+alter the answers of an existing store. `annotate_dask.models.constants` explains each number.
+
+The log-odds of a name are means of logistic regressions on two fully labelled collections, by
+`benchmarks/language_tables.py constants`. The cues' weights come from a regression on training
+masks, `benchmarks/review_curves.py --tune` tries those for teaching, and the rest were chosen on
+held-out training images.
+"""
+
+from __future__ import annotations
+
+from pydantic import BaseModel, ConfigDict
+
+from annotate_dask.models.constants import (
+    Cues,
+    FirstGuess,
+    LanguageConstants,
+    Line,
+    Normal,
+    RegionConstants,
+    SimilarityConstants,
+    TeachingConstants,
+)
+
+
+class BackboneConstants(BaseModel):
+    """The groups of constants that one backbone contributes to its store.
+
+    `fitted_to` lists the revisions of the weights on which they were fitted: the commit on the
+    hub, and the hash that the same files have in a folder.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    fitted_to: tuple[str, ...] = ()
+    similarity: SimilarityConstants | None = None
+    teaching: TeachingConstants | None = None
+    regions: RegionConstants | None = None
+    language: LanguageConstants | None = None
+
+
+DINOV2_SMALL = BackboneConstants(
+    fitted_to=(
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "841979360ebc5a2880fca1c78ec69e7b8449f559",
+    ),
+    similarity=SimilarityConstants(
+        duplicate_distance=0.08,
+        burst_distance=0.25,
+        relevant_cosine=0.3,
+        search_weight=3.0,
+        merge_if_related=0.95,
+        merge_if_spelled_alike=0.6,
+        merge_on_pictures_alone=0.985,
+    ),
+    teaching=TeachingConstants(
+        contrast_weight=5.0,
+        contrast_penalty=1 / 6,
+        first_guess=FirstGuess(name=0.0, similarity=16.0, intercept=-4.6),
+        penalty=0.2,
+        background_weight=10.0,
+        repetition_cost=1.0,
+    ),
+    regions=RegionConstants(
+        prototype_temperature=0.08,
+        match_temperature=0.104,
+        neighbour_temperature=0.2,
+        neighbourhood=2.5,
+        cue_weights=Cues(-1.6, 0.0, 0.0, 5.0, 1.0, 0.1, 1.5, 0.8, 0.7),
+        least_coverage=-1.0,
+        shrinkage=3.0,
+        own_contrast=0.85,
+        subject_gaps=(0.05, 0.13),
+    ),
+)
+
+SIGLIP2_BASE = BackboneConstants(
+    fitted_to=(
+        "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+        "afd586161bf8915604d8f018f69365c0d72ade36",
+    ),
+    language=LanguageConstants(
+        unit=0.025,
+        picture_weight=0.7,
+        region_sharpness=100,
+        by_name=Line(1.4, -6.1),
+        by_picture=Line(2.1, -3.45),
+        # This gives SigLIP's vector about twice the say of DINOv2's three, whose spread is larger.
+        descriptor_weight=3.0,
+        informative_gap=Normal(4.4, 1.8),
+        uninformative_gap=Normal(0.0, 0.7),
+        example_deviation=1.2,
+        usual_match=1.0,
+        least_match_weight=0.55,
+        examples_weight=Line(-0.4, 0.8),
+        no_opinion=-6.7,
+        trust_gaps=(1.25, 3.25),
+        first_guess=FirstGuess(name=0.95, similarity=6.5, intercept=-1.3),
+        cue_weights=Cues(-1.4, 0.7, -1.9, 3.3, 1.3, 0.5, 1.5, 1.5, 2.7),
+        low_match=1.0,
+        usual_backdrop=2.0,
+        same_thing_cosine=0.5,
+        related_cosine=0.5,
+        related_slope=3.0,
+        synonym_cosine=0.82,
+        first_name_cosine=0.42,
+        workflow_cosine=0.45,
+    ),
+)
+
+#: The hand-made descriptors have no weights. They share the constants for embeddings, which are
+#: centred and scaled for each collection.
+CLASSIC = BackboneConstants(similarity=DINOV2_SMALL.similarity, teaching=DINOV2_SMALL.teaching)

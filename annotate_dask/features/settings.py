@@ -1,0 +1,52 @@
+"""The settings that shape a store's descriptors. They are a part of `annotate_dask.Settings`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import PurePath
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+#: All backbones share the previews and segments that these settings shape.
+FIXED_BY_SHARDS = ("working_size", "segment_scale")
+#: These settings may hold the path of a folder of weights.
+NAMING_WEIGHTS = ("dinov2_model", "siglip2_model")
+
+
+class FeatureSettings(BaseModel):
+    """All that preparing a backbone reads. `registry.KINDS` says which kind uses which setting."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    seed: int = Field(0, ge=0, lt=2**31, description="Fixes every random choice.")
+    working_size: int = Field(
+        320, ge=32, le=1024, description="Long side, in pixels, at which pictures are segmented."
+    )
+    segment_scale: float = Field(
+        150.0, gt=0, description="Felzenszwalb's k. Larger values give larger segments."
+    )
+    sift_words: int = Field(1000, ge=2, le=4000, description="Size of the SIFT codebook.")
+    hue_words: int = Field(100, ge=2, le=500, description="Size of the hue codebook.")
+    dinov2_model: str = Field(
+        "facebook/dinov2-small", description="A DINOv2 model on the Hugging Face hub, or a folder."
+    )
+    dinov2_precision: Literal["auto", "int8", "float32"] = Field(
+        "auto", description="`auto` is `float32` where CUDA is present, and otherwise `int8`."
+    )
+    dinov2_patches: int = Field(
+        320, ge=16, le=2048, description="About how many patches a picture is cut into."
+    )
+    siglip2_model: str = Field(
+        "google/siglip2-base-patch16-224",
+        description="A SigLIP model of a fixed resolution on the Hugging Face hub, or a folder.",
+    )
+    siglip2_precision: Literal["auto", "int8", "float32"] = Field(
+        "auto", description="Of its picture tower; as `dinov2_precision`."
+    )
+
+
+def without_path(weights: str) -> str:
+    """Return a model's name on the hub as it is, and of a folder's path only the last part."""
+    is_hub_name = weights.count("/") == 1 and weights[0].isalnum() and not os.path.exists(weights)
+    return weights if is_hub_name else PurePath(weights).name
