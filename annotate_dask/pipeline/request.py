@@ -12,6 +12,7 @@ from annotate_dask.errors import InputError, WeightsOutOfReach, check_name
 from annotate_dask.features import registry
 from annotate_dask.features.registry import KINDS, NO_LANGUAGE, WITHOUT_LANGUAGE, has_language
 from annotate_dask.features.settings import FIXED_BY_SHARDS
+from annotate_dask.migrations.awaited_language import awaits_language
 from annotate_dask.pipeline import source_checks
 from annotate_dask.settings import Settings
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -20,11 +21,7 @@ from annotate_dask.sources.listing import source_location
 from annotate_storage import Store
 from annotate_storage.feature_list import FeatureList
 from annotate_storage.passwords import in_json, take_password
-from annotate_storage.runs import latest_runs
 from annotate_storage.tables import among
-
-#: A part of the note that release 0.2.0 left in the record of such a store's first run.
-_FORMAT_2_NO_LANGUAGE = "weights could not be downloaded"
 
 
 class Policy(NamedTuple):
@@ -177,19 +174,9 @@ class Request:
 
 def _chosen_features(asked: Asked, base: Snapshot) -> str | None:
     """The store's feature set, or None if a command that learns is to try the default one."""
-    return None if asked.policy.learns and _awaits_language(base) else base.manifest.feature_set
-
-
-def _awaits_language(base: Snapshot) -> bool:
-    """Whether the store is without language by accident, and not by someone's choice."""
-    manifest = base.manifest
-    if manifest.awaits_language is not None or manifest.feature_set != WITHOUT_LANGUAGE:
-        return bool(manifest.awaits_language)
-    # A store that has had language since has dropped it on purpose.
-    if registry.has_language(FeatureList(tuple(base.store.children(registry.FOLDER)))):
-        return False
-    notes = (note for run in latest_runs(base.store) for note in run.notes)
-    return any(_FORMAT_2_NO_LANGUAGE in note for note in notes)
+    if asked.policy.learns and awaits_language(base.store, base.manifest):
+        return None
+    return base.manifest.feature_set
 
 
 def _settings(asked: Asked, base: Snapshot, feature_set: FeatureList) -> Settings:

@@ -312,7 +312,7 @@ class Learner:
             else examples.words.names
         )
         digest = examples.digest(as_stated=not self._recipe(name).of_papers)
-        # A model of format 1 knows no background, and is trained again to get one.
+        # The way of finding regions counts too: a version that used another is out of date.
         method = ["background"] * ("patches" in self._recipe(name).needs)
         return content_name(digest, words, settings, *method)
 

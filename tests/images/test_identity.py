@@ -12,7 +12,9 @@ from PIL import Image, ImageFile, PngImagePlugin
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images import identity
 from annotate_dask.images.decode import decode, decode_again
+from annotate_dask.images.headers import open_image
 from annotate_dask.images.identity import orientation_showing, picture_id, shows
+from annotate_dask.migrations.picture_ids import former_identities
 from quarters import (
     COLOURS,
     FORMATS,
@@ -153,6 +155,7 @@ def test_a_released_id_still_finds_its_picture(data, size, orientation, was_upri
 @pytest.mark.parametrize("format", [*TAGGABLE, "BMP"])
 def test_other_ids_are_the_released_ones(format):
     data = save(PHOTO, format, exif=exif(6), icc_profile=SWAPPED)
-    current, released = identity._identities(data)
-    assert current == released
+    with open_image(data) as image:
+        todays = identity._identities(image, data, None)
+        assert former_identities(image, data, todays) == todays
     assert_array_equal(decode_again(data, picture_id(data), 24).rgb, decode(data, 24).rgb)

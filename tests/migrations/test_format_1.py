@@ -16,7 +16,7 @@ from annotate_dask.pipeline import clean, index
 from annotate_storage import Store
 from annotate_storage.schema import FORMAT
 from released import questions
-from released.archive import SIZES, STORES, read_only, recorded, unpack
+from released.archive import SIZES, STORES, read_only, recorded, rename_folder, unpack
 from released.corrections import REVISED, comparable
 from released.matching import assert_matches
 
@@ -71,6 +71,28 @@ def test_the_next_run_describes_nothing_and_keeps_what_people_said(root, name):
     found = questions.of_next_run(root, name)
     assert found["described"] == found["removed"] == 0
     assert_matches(found, CHANGES[f"next run of {name}"])
+
+
+@pytest.mark.parametrize(("name", "model"), [("classic", "tagprop"), ("dinov2", "auto")])
+def test_an_exported_model_tags_as_its_store_does(root, name, model):
+    exported, photo = root / "exported", root / "new/1.jpg"
+    questions.annotate(
+        root / name, "export", "--format", "model", "--model", model, "--out", exported
+    )
+    found, expected = (
+        Library(store).tag(photo, top="all", model=model).set_index("keyword").score.to_dict()
+        for store in (exported, root / name)
+    )
+    assert expected
+    assert found == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_password_in_the_index_and_the_catalogue_is_not_shown(root, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(root / "configuration"))
+    rename_folder(root, f"{root.as_posix()}/", "ftp://ann:secret@photos.invalid/")
+    paths = Library(root / "classic").search("sea").path.tolist()
+    assert paths
+    assert all(path.startswith("ftp://ann@photos.invalid/") for path in paths)
 
 
 def test_a_filter_says_that_an_old_store_has_no_dates_yet(root):

@@ -1,0 +1,20 @@
+"""Whether a store of format 2 lacks language by accident. Its manifest does not record that."""
+
+from annotate_dask.features import registry
+from annotate_storage import Store
+from annotate_storage.feature_list import FeatureList
+from annotate_storage.runs import latest_runs
+from annotate_storage.schema import Manifest
+
+#: A part of the note that version 0.2.0 left in the record of such a store's first run.
+_NO_LANGUAGE = "weights could not be downloaded"
+
+
+def awaits_language(store: Store, manifest: Manifest) -> bool:
+    """Return `manifest.awaits_language`, or work it out from past runs if it was never recorded."""
+    if manifest.awaits_language is not None or manifest.feature_set != registry.WITHOUT_LANGUAGE:
+        return bool(manifest.awaits_language)
+    # A store that has had language since has dropped it on purpose.
+    if registry.has_language(FeatureList(tuple(store.children(registry.FOLDER)))):
+        return False
+    return any(_NO_LANGUAGE in note for run in latest_runs(store) for note in run.notes)
