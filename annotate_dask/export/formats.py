@@ -11,7 +11,7 @@ from annotate_dask.errors import InputError
 from annotate_dask.export import arrays, coco, label_studio, tables
 from annotate_dask.export.label_studio_files import LocalFiles
 from annotate_dask.export.overwrite_guard import check_replaceable
-from annotate_dask.export.results import Results
+from annotate_dask.export.results import Results, chosen_files
 from annotate_dask.io.output_folders import writing
 from annotate_dask.snapshot.snapshot import Snapshot
 
@@ -34,7 +34,7 @@ def export_arrays(
     snapshot: Snapshot, name: str, out: str, model: str | None, source: str | None
 ) -> None:
     check_replaceable(out, ".parquet", sources=snapshot.sources.locations)
-    with writing(out) as file:
+    with writing(out, chosen_files(snapshot, source).url.tolist()) as file:
         if name == "embeddings":
             arrays.write_embeddings(snapshot, source, file)
         else:
@@ -52,7 +52,7 @@ def export(results: Results, name: str, out: str | BinaryIO) -> None:
         write(results, out)
         return
     check_replaceable(out, suffix, sources=results.snapshot.sources.locations)
-    with writing(out) as file:
+    with writing(out, results.files.url.tolist()) as file:
         write(results, file)
 
 
@@ -69,7 +69,8 @@ def export_tasks(results: Results, out: str | BinaryIO, image_url: str | None) -
         return list(local.steps("the tasks", "the .xml file that --out would write"))
     check_replaceable(out, ".json", sources=results.snapshot.sources.locations)
     interface = str(Path(out).with_suffix(".xml"))
-    with writing(interface) as interface_file, writing(out) as tasks_file:
+    photos = results.files.url.tolist()
+    with writing(interface, photos) as interface_file, writing(out, photos) as tasks_file:
         interface_file.write(label_studio.labelling_interface(results))
         label_studio.write_tasks(results, tasks_file, images)
     return list(local.steps(out, interface))

@@ -5,13 +5,10 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
-from typing import BinaryIO
 
 from annotate_dask.errors import InputError
-from annotate_dask.io.atomic_write import replacing as replacing_content
 from annotate_storage.records import content_name
 
 LONGEST_NAME_BYTES = 200
@@ -36,13 +33,6 @@ def check_output_folder(given: str) -> None:
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"{given}: {existing} is not a folder that can be written to")
-
-
-@contextmanager
-def replacing(path: str) -> Iterator[BinaryIO]:
-    """An open file that takes the place of `path` whole or not at all."""
-    with replacing_content(path) as draft, draft.open("wb") as file:
-        yield file
 
 
 def relative_names(images: Iterable[str]) -> dict[str, str]:

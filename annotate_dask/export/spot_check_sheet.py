@@ -10,10 +10,11 @@ from pathlib import Path
 
 from annotate_dask import drawing
 from annotate_dask.errors import InputError
-from annotate_dask.export.output_paths import check_output_file, inert, replacing
+from annotate_dask.export.output_paths import check_output_file, inert
 from annotate_dask.export.overwrite_guard import check_replaceable
+from annotate_dask.io.atomic_write import replacing
 from annotate_dask.io.files import naming
-from annotate_dask.io.output_folders import writing
+from annotate_dask.io.output_folders import create, writing
 from annotate_dask.snapshot.pictures import tiles
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.listing import source_location
@@ -63,9 +64,10 @@ def write_questions(
     for number, (code, image, keyword, _, picture) in enumerate(questions, start=1):
         rows.writerow([number, inert(keyword), "", inert(image), code])
         captions.append((picture, [f"{number}. {keyword}?"]))
-    with replacing(table) as file:
+    photos = [path for *_, path, _ in questions]
+    with replacing(table) as draft, create(draft, photos) as file:
         file.write(text.getvalue().encode("utf-8-sig"))
     title = f"Does the picture show the word? Answer yes or no in {Path(table).name}"
     sheet = drawing.contact_sheet(tiles(snapshot, captions), title)
-    with writing(sheet_of(table), photos=[path for *_, path, _ in questions]) as file:
+    with writing(sheet_of(table), photos) as file:
         sheet.save(file, "JPEG", quality=90)

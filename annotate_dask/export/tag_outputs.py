@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import csv
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
 from pathlib import Path
@@ -110,10 +110,11 @@ class TagOptions:
                     file.write(_lines(classes))
         return PictureWriter(regions, overlays, names, urls_by_image)
 
-    def write_table(self, results: Iterable[Tagged]) -> None:
+    def write_table(self, results: Iterable[Tagged], photos: Collection[str]) -> None:
+        """Write the file `out`, if there is one, no more open than the `photos` at these urls."""
         if not self.out:
             return
-        with writing(self.out) as file:
+        with writing(self.out, photos) as file:
             if self.out.lower().endswith(".jsonl"):
                 file.writelines(json.dumps(one.to_json()).encode() + b"\n" for one in results)
             else:

@@ -21,7 +21,7 @@ from typing import BinaryIO
 from annotate_dask.errors import InputError
 from annotate_dask.io.atomic_write import replacing
 from annotate_dask.io.files import to_path
-from annotate_dask.io.permissions import is_more_open
+from annotate_dask.io.permissions import is_more_open, one_of_each_audience
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ class OutputFolder:
     def writing(self, name: str, photos: Collection[str] = ()) -> Iterator[BinaryIO]:
         """An open file that takes its place whole or not at all.
 
-        If it shows `photos`, which are given by url, it is no more open than any of them.
+        If it shows or describes `photos`, which are given by url, it is no more open than any of them.
         """
         target = self.path / name
         self.check_replaceable(name)
@@ -136,11 +136,13 @@ def _narrow(file: Path, photos: Collection[str]) -> None:
 
     Nobody knows who may see a photo that is remote or has gone, so that closes it to both.
     """
-    for photo in map(to_path, photos):
+    for photo in one_of_each_audience(map(to_path, photos)):
         for kept_bits in (0o770, 0o700):
             if not os.path.isfile(photo) or is_more_open(file, like=photo):
                 with suppress(PermissionError):  # A memory card has no modes.
                     file.chmod(file.stat().st_mode & kept_bits)
+        if not file.stat().st_mode & 0o077:
+            return
 
 
 def _is_vacant(file: Path) -> bool:

@@ -11,6 +11,7 @@ import os
 import stat
 import struct
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -112,6 +113,24 @@ def is_more_open(path: AnyPath, like: AnyPath) -> bool:
         audience = _Audience.of(path)
         return not all(map(audience.is_within, _barriers(path, like)))
     return False
+
+
+def one_of_each_audience(paths: Iterable[str]) -> Iterator[str]:
+    """Skip each file that has the folder and permissions of an earlier one.
+
+    `is_more_open` looks at every folder above a file, which is slow for a whole collection.
+    """
+    seen = set()
+    for path in paths:
+        try:
+            own = os.lstat(path)
+            audience = os.path.dirname(path), own.st_mode, own.st_uid, own.st_gid, _acl_of(path)
+        except (OSError, ValueError):
+            yield path
+            continue
+        if audience not in seen or stat.S_ISLNK(own.st_mode):
+            seen.add(audience)
+            yield path
 
 
 def restrict(path: AnyPath, like: AnyPath) -> None:

@@ -151,7 +151,11 @@ class Request:
     def remembered(self) -> dict[str, Any]:
         """The settings as the store keeps them."""
         own = (name for kind in KINDS.values() for name in kind.settings)
-        return self.settings.to_remember([*FIXED_BY_SHARDS, *own])
+        remembered = self.settings.to_remember([*FIXED_BY_SHARDS, *own])
+        # What came with saved answers holds for every source, until someone clears it.
+        if self.settings.exclude and (loaded := self.base.manifest.settings.get("exclude")):
+            return remembered | {"exclude": loaded}
+        return remembered
 
     def count_new_files(self) -> int:
         """Return how many of the source's files the store has never seen."""

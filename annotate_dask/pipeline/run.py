@@ -34,6 +34,7 @@ from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.scan import scan as scan_source
+from annotate_dask.pipeline.summary import some
 from annotate_dask.pipeline.tag import Tags
 from annotate_dask.pipeline.tag import tag as tag_images
 from annotate_dask.pipeline.work import Work
@@ -82,7 +83,12 @@ def learn(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Snaps
         work.executor.declare(len(snapshot.catalogue.pictures), Effort.HEAVY)
         work.stage("verify", repair.verify, work, snapshot)
     snapshot = record_source.record_source(work, request, snapshot, scan)
-    work.stage("follow decisions", carry_answers.carry_decisions, request.base, snapshot)
+    replaced = work.stage("follow decisions", carry_answers.carry_decisions, request.base, snapshot)
+    if replaced:
+        work.note(
+            "These files now show another picture, or another part of it, so your earlier answers "
+            f"on them no longer apply: {some(replaced)}."
+        )
     size = request.settings.shard_size
     snapshot = work.stage("merge shards", rewrite_shards.merge_small_shards, work, snapshot, size)
     snapshot = work.stage("compare pictures", compare.compare_pictures, work, snapshot)

@@ -140,7 +140,7 @@ def tag(work: Work, request: Request, snapshot: Snapshot, scan: Scan, options: T
         record_unreadable(work, scan, problems)
     packed = list(filter(None, packed))
     work.run.tagged = len(packed)
-    options.write_table(tags := Tags(packed, work.run))
+    options.write_table(tags := Tags(packed, work.run), files.url.tolist())
     return tags
 
 

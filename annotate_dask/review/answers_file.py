@@ -16,15 +16,18 @@ from pydantic import (
     ConfigDict,
     StringConstraints,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
 from annotate_dask.errors import InputError
 from annotate_dask.keywords import levels
+from annotate_dask.settings import Settings
 from annotate_storage.decisions import Aspect
 
 FORMAT = "annotate-dask answers"
 VERSION = 1
+SAVED_SETTINGS = ("exclude", "ignore", "synonyms", "vocabulary", "words")
 
 
 def to_nanoseconds(time: str) -> int:
@@ -112,13 +115,23 @@ class AnswersFile(_Strict):
     """All that people did in one store, oldest first.
 
     `store` is that store's id, and `unreadable` says what could not be read in it.
+    `settings` are those that say which photos and words people want, and which they do not.
     """
 
     store: str | None = None
     unreadable: list[str] = []
+    settings: dict[str, Any] = {}
     decisions: list[SavedDecision]
     checks: list[SavedCheck]
     word_changes: list[SavedChange]
+
+    @field_validator("settings")
+    @classmethod
+    def _check_settings(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        if others := settings.keys() - set(SAVED_SETTINGS):
+            raise ValueError(f"{min(others)} is not a setting that is saved with answers")
+        Settings.parse(settings)
+        return settings
 
     def to_bytes(self) -> bytes:
         content = self.model_dump()

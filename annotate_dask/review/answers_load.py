@@ -40,14 +40,14 @@ class Loaded(NamedTuple):
 
 
 def load_answers(location: str, path: str) -> Loaded:
-    """Merge a file into a store, which is made if it does not exist yet."""
+    """Merge a file into a store, which is made with the saved settings if it is not there yet."""
     with files.naming(path):
         saved = AnswersFile.from_bytes(files.read_bytes(path))
     store = Store.at(location)
     if not store.exists(MANIFEST):
         with writing(store, "answers"):
             if not store.exists(MANIFEST):  # A run may have made it before we got the lock.
-                store.publish(Manifest())
+                store.publish(Manifest(settings=saved.settings))
     return merge_answers(Snapshot(store), saved)
 
 

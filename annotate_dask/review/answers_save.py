@@ -15,6 +15,7 @@ from annotate_dask.io.atomic_write import replacing
 from annotate_dask.io.permissions import create_private
 from annotate_dask.keywords import last_name, normalise
 from annotate_dask.review.answers_file import (
+    SAVED_SETTINGS,
     AnswersFile,
     Entry,
     SavedChange,
@@ -27,7 +28,7 @@ from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store, StoreError
 from annotate_storage.decisions import ALL_WORDS, JOURNALS, MERGE_TARGET
 from annotate_storage.journal import FIRST_REAL_TIME, SET_ASIDE
-from annotate_storage.schema import MANIFEST
+from annotate_storage.schema import MANIFEST, Manifest
 from annotate_storage.store import Damaged
 
 
@@ -69,11 +70,11 @@ def collect_answers(store: Store) -> AnswersFile:
         for damage in errors
         for error in damage
     ]
-    store_id, known, images = None, {}, {}
+    store_id, settings, known, images = None, {}, {}, {}
     try:
         snapshot = Snapshot(store)
         snapshot.require_store()
-        store_id = snapshot.manifest.id
+        store_id, settings = snapshot.manifest.id, _settings_of(snapshot.manifest)
         known = dict(snapshot.catalogue.words.to_numpy().tolist())
         shown = snapshot.catalogue.files_showing(pd.concat([decisions.picture, checks.picture]))
         images = dict(zip(shown.picture, map(_without_server, shown.image), strict=True))
@@ -97,6 +98,7 @@ def collect_answers(store: Store) -> AnswersFile:
     return AnswersFile(
         store=store_id,
         unreadable=unreadable,
+        settings=settings,
         decisions=[
             SavedDecision(**on_picture(row), time=from_nanoseconds(row.time))
             for row in decisions.itertuples()
@@ -119,6 +121,14 @@ def collect_answers(store: Store) -> AnswersFile:
             for row in edits[edits.aspect != MERGE_TARGET].itertuples()
         ],
     )
+
+
+def _settings_of(manifest: Manifest) -> dict[str, Any]:
+    """The sources may be elsewhere when the file is loaded, so it has one list of exclusions."""
+    holders = manifest.settings, *(facts.settings for facts in manifest.sources.values())
+    exclude = sorted({pattern for own in holders for pattern in own.get("exclude") or ()})
+    stored = manifest.settings | {"exclude": exclude}
+    return {name: stored[name] for name in SAVED_SETTINGS if stored.get(name)}
 
 
 def _open_even_if_damaged(location: str) -> Store:

@@ -30,7 +30,7 @@ class Permissions(NamedTuple):
         try:
             model = manifest.stat()
         except FileNotFoundError:
-            return _set_up_folder(manifest.parent)
+            return set_up_folder(manifest.parent)
         return cls(model.st_mode & _READ_AND_WRITE | stat.S_IWUSR, model.st_uid, model.st_gid)
 
     def make_folder(self, path: Path) -> None:
@@ -60,7 +60,8 @@ class Permissions(NamedTuple):
             path.chmod(mode)
 
 
-def _set_up_folder(folder: Path) -> Permissions:
+def set_up_folder(folder: Path) -> Permissions:
+    """Make a store's folder if need be, and close it to all but its owner and any chosen group."""
     is_new = not folder.exists()
     folder.mkdir(0o700, parents=True, exist_ok=True)
     own = folder.stat()

@@ -78,6 +78,13 @@ def test_a_dataset_has_the_pixels_alone(name, images, family, export, tmp_path):
     assert {copy.stem: mode(copy) for copy in copies} == COPIES_MODES
 
 
+@pytest.mark.parametrize("name", ["csv", "scores"])
+def test_a_table_is_no_more_open_than_the_photos_that_it_lists(family, export, tmp_path, name):
+    out = tmp_path / ("keywords.csv" if name == "csv" else "scores.parquet")
+    export(family / "store", name, "--out", out)
+    assert mode(out) == 0o600
+
+
 def test_overlays_follow_their_photos_modes(family, tmp_path):
     photos = shutil.copytree(family / "photos", tmp_path / "photos")
     store, out = shutil.copytree(family / "store", tmp_path / "store"), tmp_path / "overlays"

@@ -184,6 +184,10 @@ EDITS = {
         lambda path, photo: photo.rotate(90, expand=True).save(path, quality=90),
         True,
     ),
+    "brightened": (
+        lambda path, photo: photo.point(lambda value: 255 * (value / 255) ** 0.6).save(path),
+        True,
+    ),
     "replaced": (lambda path, _: shutil.copy(path.with_name("5.jpg"), path), False),
     "painted over": (
         lambda path, photo: photo.paste("black", (9, 9, 39, 39)) or photo.save(path),
@@ -192,7 +196,7 @@ EDITS = {
 }
 
 
-@pytest.mark.parametrize("edit", harness.some(EDITS, 2))
+@pytest.mark.parametrize("edit", harness.some(EDITS, 3) + ["replaced"] * (not harness.THOROUGH))
 def test_decisions_follow_the_photo_and_not_its_name(library, store, edit):
     path, (change, follows) = library / "home/0.jpg", EDITS[edit]
     first = harness.run(library, store).files.set_index("url").picture[str(path)]
@@ -207,6 +211,7 @@ def test_decisions_follow_the_photo_and_not_its_name(library, store, edit):
     )
     assert ("zebra" in words, "zebra" in status(done.snapshot)["vocabulary"]) == (follows, follows)
     assert not follows or "sky" not in words
+    assert any(note.endswith(f"no longer apply: {path}.") for note in done.run.notes) != follows
 
 
 @pytest.mark.parametrize("suffix", harness.some(["avif", "gif"], 2))

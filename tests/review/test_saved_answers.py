@@ -276,3 +276,13 @@ def test_answers_are_saved_from_a_store_without_its_manifest(copy, saved):
     library, expected = Library(copy), len(json.loads(saved.read_bytes())["decisions"])
     (copy / MANIFEST).unlink()
     assert library.save_answers(saved).decisions == expected
+
+
+def test_a_new_store_keeps_out_the_photos_and_words_that_the_old_one_did(small_archive, tmp_path):
+    table, old, new = small_archive / "photos.csv", tmp_path / "old", tmp_path / "new"
+    harness.run(table, old, exclude=["??.jpg"], ignore=["sky"])
+    Library(old).save_answers(tmp_path / "answers.json")
+    Library(new).load_answers(tmp_path / "answers.json")
+    done = harness.run(table, new)
+    assert done.run.images == 10
+    assert "sky" not in done.snapshot.model().card.vocabulary

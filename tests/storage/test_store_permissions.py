@@ -75,6 +75,14 @@ def test_a_groups_folder_is_open_to_that_group_alone(public, mode, within):
     assert not succeeds("cat", preview)
 
 
+def test_an_older_store_is_closed_when_it_is_first_written(public):
+    (public / "store").mkdir()
+    (public / "store/annotate-store.json").write_text('{"format": 2}')
+    store = Store.open(public / "store")
+    store.publish(store.manifest())
+    assert stat.S_IMODE((public / "store").stat().st_mode) == 0o700
+
+
 def test_a_store_that_its_owner_has_opened_stays_open(public):
     filled(public / "store")
     subprocess.run(["chmod", "-R", "go+rX", public / "store"], check=True)

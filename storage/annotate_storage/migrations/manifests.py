@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from annotate_storage.decisions import DECISIONS
 from annotate_storage.migrations import catalogues, stored_passwords
+from annotate_storage.permissions import set_up_folder
 from annotate_storage.schema import Manifest
 from annotate_storage.store import Store
 
@@ -21,6 +23,8 @@ def prepare_upgrade(store: Store) -> None:
     """Rewrite the files that no manifest names. Doing so twice, or only in part, is harmless."""
     DECISIONS.merge(store)  # Those of format 1 have no checksum until they are written again.
     stored_passwords.erase_passwords_from_runs(store)
+    if store.is_local:  # Older stores were open to every user, whether or not their photos were.
+        set_up_folder(Path(store.fs._strip_protocol(store.location)))
 
 
 def hints_on_filters(manifest: Manifest) -> list[str]:
