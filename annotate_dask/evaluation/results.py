@@ -15,7 +15,7 @@ from annotate_dask.models.keyword_metrics import KeywordFigures
 if TYPE_CHECKING:
     from annotate_dask.features.batch import Batch
     from annotate_dask.snapshot.predictor import Predictor
-    from annotate_dask.sources.listing import Entry
+    from annotate_dask.sources.entries import Entry
     from annotate_storage.schema import ModelCard, Run
 
 HEADINGS = {

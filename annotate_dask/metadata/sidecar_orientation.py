@@ -29,7 +29,7 @@ def stamp_with_orientation(stamp: str, orientation: int | None) -> str:
     return f"{stamp}{_MARK}{orientation}" if orientation else stamp
 
 
-def stamped_turn(stamp: str) -> int | None:
+def orientation_in_stamp(stamp: str) -> int | None:
     """Return the sidecar's orientation that a stored stamp records, if any."""
     orientation = stamp.partition(_MARK)[2]
     return int(orientation) if orientation else None

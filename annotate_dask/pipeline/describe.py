@@ -16,7 +16,6 @@ from annotate_dask.errors import UnreadableImage
 from annotate_dask.features.batch import Batch
 from annotate_dask.features.describer import Describer
 from annotate_dask.images.decode import Picture, decode_again
-from annotate_dask.io.files import read_bytes
 from annotate_dask.io.isolation import isolated
 from annotate_dask.numerics.arrays import Pixels
 from annotate_dask.pipeline.executor import Effort
@@ -25,6 +24,7 @@ from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.sources.registry import read_image
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.feature_list import FeatureList
 from annotate_storage.keys import picture_keys
@@ -164,7 +164,7 @@ def _add(task: _Addition) -> int:
 
     def pixels(picture: str, url: str | None, preview: Pixels) -> Pixels:
         try:
-            return _decode(picture, read_bytes(url), describer).rgb if url else preview
+            return _decode(picture, read_image(url), describer).rgb if url else preview
         except UnreadableImage:
             unread.append(url)
             return preview
@@ -178,7 +178,7 @@ def _add(task: _Addition) -> int:
 def _read_ahead(urls: Sequence[str]) -> Iterator[Future[bytes]]:
     """The next file comes from its disk or server while this one is worked on."""
     with ThreadPoolExecutor(1) as thread:
-        reads = chain((thread.submit(read_bytes, url) for url in urls), [Future[bytes]()])
+        reads = chain((thread.submit(read_image, url) for url in urls), [Future[bytes]()])
         yield from (read for read, _ in pairwise(reads))
 
 

@@ -24,7 +24,7 @@ from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.predictor import Predictor
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.datasets.masks import read_mask
-from annotate_dask.sources.listing import Entry
+from annotate_dask.sources.entries import Entry
 
 PICTURES_PER_TASK = 256
 BACKGROUND = "background"

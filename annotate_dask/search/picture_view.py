@@ -19,10 +19,9 @@ from annotate_dask.annotators.base import Inputs
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.features.batch import Batch
 from annotate_dask.images.decode import decode
-from annotate_dask.io.files import file_stamp, read_bytes
 from annotate_dask.io.isolation import isolated
 from annotate_dask.metadata.details import Details
-from annotate_dask.metadata.sidecar_orientation import is_same_file, stamped_turn
+from annotate_dask.metadata.sidecar_orientation import is_same_file, orientation_in_stamp
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.search.duplicates import Group, alike_files, as_groups
 from annotate_dask.search.explain import Precedent, precedents
@@ -30,6 +29,7 @@ from annotate_dask.snapshot.collection import Collection, UnknownPicture
 from annotate_dask.snapshot.pictures import decode_for, unstored_batch
 from annotate_dask.snapshot.predictor import PictureRegions, Predictor, people_labels
 from annotate_dask.snapshot.regions import spotlight
+from annotate_dask.sources.registry import image_stamp, read_image
 from annotate_storage.keys import KeyIndex, picture_keys
 
 LARGE_SIDE = 1600
@@ -113,8 +113,8 @@ class Viewer:
         """A JPEG from the original, or the thumbnail if that is out of reach or has changed."""
         file = self._file(picture)
         with suppress(UnreadableImage):
-            if is_same_file(file.stamp, file_stamp(file.url)):
-                return _jpeg(read_bytes(file.url), stamped_turn(file.stamp))
+            if is_same_file(file.stamp, image_stamp(file.url)):
+                return _jpeg(read_image(file.url), orientation_in_stamp(file.stamp))
         return self.thumbnail(picture)
 
     def facts(self, picture: str) -> Facts:
@@ -221,8 +221,8 @@ def _layout(regions: PictureRegions) -> Layout:
     return Layout(masks, [shape.to_json() for shape in regions.objects()])
 
 
-def _jpeg(data: bytes, turn: int | None = None) -> bytes:
-    rgb = isolated(decode, data, LARGE_SIDE, turn).rgb
+def _jpeg(data: bytes, orientation: int | None = None) -> bytes:
+    rgb = isolated(decode, data, LARGE_SIDE, orientation).rgb
     Image.fromarray(rgb).save(file := io.BytesIO(), "JPEG", quality=88)
     return file.getvalue()
 

@@ -10,7 +10,6 @@ from annotate_dask.errors import InputError
 from annotate_dask.io import files
 from annotate_dask.sources.base import Listing, ListingOptions
 from annotate_dask.sources.entries import Entries
-from annotate_dask.sources.entries import Entry as Entry
 from annotate_dask.sources.exclusions import Exclusions
 from annotate_dask.sources.registry import source_at
 

@@ -18,10 +18,10 @@ from annotate_dask.cluster.connection import connect
 from annotate_dask.cluster.events import Link
 from annotate_dask.cluster.memory import large_arrays_apart
 from annotate_dask.errors import InputError
-from annotate_dask.io.files import is_there
 from annotate_dask.pipeline.executor import Engines
 from annotate_dask.pipeline.lending import lending_logins
 from annotate_dask.pipeline.work import Work
+from annotate_dask.sources.registry import has_image
 from annotate_flows.artifacts import DASHBOARD, PrefectListener
 from annotate_flows.server import page_link
 from annotate_storage import StoreError
@@ -86,7 +86,7 @@ def start_engines(work: Work, workers: int | None, scheduler: str | None) -> Ite
         own = work.lock.path if work.lock else MANIFEST
         require_sight(cluster.client, "the store", work.store.url(own))
         urls = (entry.url for entry in (source.entries[:IMAGES_TO_TRY] if source else ()))
-        for url in islice(filter(is_there, urls), 1):
+        for url in islice(filter(has_image, urls), 1):
             require_sight(cluster.client, "the source", url)
         if cluster.dashboard:
             progress.send(Link(DASHBOARD, cluster.dashboard))
