@@ -43,7 +43,7 @@ def test_a_schedule_fires_twice_and_takes_in_what_was_added(deployment, s3, scen
     with (
         servers.running(
             *(sys.executable, "-m", "annotate_app", "schedule", "s3://annotate/photos"),
-            *("--store", location, "--cron", "* * * * * */8", "--scheduler", deployment.scheduler),
+            *("--store", location, "--cron", "* * * * * */20", "--scheduler", deployment.scheduler),
             *("--features=classic", "--model=tagprop", "--set=keywords_from=txt", *SETTINGS),
             "--name=nightly",
             env=deployment.environment | {"PREFECT_RUNNER_POLL_FREQUENCY": "2"},
@@ -58,7 +58,9 @@ def test_a_schedule_fires_twice_and_takes_in_what_was_added(deployment, s3, scen
     said = (tmp_path / "log").read_text()
     assert "12 images, 12 with keywords, 12 newly described." in said
     assert "| distributed." not in said
-    runs = published()
+    # Stopping the schedule may have interrupted a run, but none may have failed.
+    assert {run.error for run in published()} <= {None, "it was interrupted"}
+    runs = [run for run in published() if not run.error]
     assert (runs[0].labelled, runs[-1].labelled, sum(run.described for run in runs)) == (12, 20, 20)
 
     (served,) = deployment.listed("deployments")
