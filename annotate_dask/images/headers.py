@@ -39,7 +39,10 @@ warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg
 
 @contextmanager
 def open_image(data: bytes) -> Iterator[Image.Image]:
-    """The first page or frame, not yet decoded. Any failure in the block is `UnreadableImage`."""
+    """Open an image file's first page or frame, without decoding its pixels.
+
+    Any failure, also within the ``with`` block, is raised as `UnreadableImage`.
+    """
     if not data:
         raise UnreadableImage("the file is empty")
     try:
@@ -78,7 +81,7 @@ def file_orientation(image: Image.Image, data: bytes) -> int:
 
 
 def exif_orientation(image: Image.Image) -> int:
-    """The orientation that Pillow reports. Where it is missing or damaged, the image is upright."""
+    """Return the orientation that Pillow reports, or 1 where it is missing or damaged."""
     try:
         # PNG's override of this method decodes the pixels.
         value = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)

@@ -18,7 +18,7 @@ _CODE_PAGES = (
 
 
 def iptc_repeats(items: Iterable[bytes], keywords: Iterable[str]) -> list[bytes]:
-    """Those of IPTC's `items` that are what it has left of one of `keywords`."""
+    """Return the IPTC `items` that are copies of `keywords`, perhaps cut short or garbled."""
     forms = {
         keyword.encode(page, "replace")[:_IPTC_BYTES].lower()
         for keyword in keywords
@@ -30,7 +30,7 @@ def iptc_repeats(items: Iterable[bytes], keywords: Iterable[str]) -> list[bytes]
 def older_keywords(
     embedded: Embedded, known: Iterable[str], separator: str | None, encoding: str | None
 ) -> list[str]:
-    """Those that are not among the `known` ones of the XMP, and so are not judged there."""
+    """Return the keywords in IPTC and in Windows' field that are not `known` from the XMP."""
     known = [*known, OUR_BRANCH]
     keys, repeats = set(map(normalise, known)), iptc_repeats(embedded.iptc, known)
     lists = [[text] for text in embedded.windows.split(";")]

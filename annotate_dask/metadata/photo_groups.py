@@ -33,9 +33,10 @@ _PIXEL_MARKS = re.compile(
 
 
 class Photo(NamedTuple):
-    """The first of `images` is the one that is looked at, and any others are its RAW files.
+    """The paths of the files that make one photo.
 
-    Unless it `owns_stem`, a sidecar named like ``photo.xmp`` would speak of another photo too.
+    The first of `images` is the one that is decoded, and any others are its RAW files. Unless the
+    photo `owns_stem`, a sidecar named like ``photo.xmp`` would apply to another photo too.
     """
 
     images: tuple[str, ...]
@@ -44,7 +45,7 @@ class Photo(NamedTuple):
     owns_stem: bool
 
     def sidecars_of(self, image: str) -> tuple[str, ...]:
-        """Those of one of `images`: ``a.jpg.xmp``, darktable's ``a_01.jpg.xmp``, and ``a.xmp``."""
+        """Return an image's sidecars: ``a.jpg.xmp``, darktable's ``a_01.jpg.xmp``, ``a.xmp``."""
         if not self.sidecars:
             return ()
         long = [name for name in self.sidecars if _any_case(stem(name)) == _any_case(image)]
@@ -56,6 +57,7 @@ class Photo(NamedTuple):
 
 
 def has_image_suffix(name: str) -> bool:
+    """Return whether a name has the extension of an image format that can be read."""
     return name.lower().endswith(IMAGE_SUFFIXES)
 
 
@@ -64,17 +66,18 @@ def has_raw_suffix(name: str) -> bool:
 
 
 def stem(name: str) -> str:
+    """Return a name or path without its last extension."""
     return _split(name)[0]
 
 
 def version_sidecar(image: str, version: int) -> str:
-    """Where darktable keeps a duplicate of `image`."""
+    """Return the name of the sidecar in which darktable keeps a duplicate of `image`."""
     base, suffix = splitext(image)
     return f"{base}_{version:02}{suffix}{XMP_SUFFIX}"
 
 
 def group_photos(names: Iterable[str]) -> Iterator[Photo]:
-    """The photos among the files of one folder."""
+    """Group the names of one folder's files into photos, and leave out all other files."""
     names = sorted(names)
     images = [name for name in names if has_image_suffix(name)]
     taken = set(map(_any_case, images))

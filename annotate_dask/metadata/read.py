@@ -1,4 +1,7 @@
-"""What one image or sidecar states. Call these through `isolated`."""
+"""Reading the keywords and other metadata that one image or sidecar states.
+
+Call these functions through `isolated`, because a damaged file can crash a parser.
+"""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -46,7 +49,7 @@ class TextOptions:
 
 
 class Metadata(NamedTuple):
-    """One file's metadata. `photo_keywords` weighs an image's against its sidecars'.
+    """One file's metadata. `reconcile.ImageFiles` weighs an image's against its sidecars'.
 
     Attributes
     ----------
@@ -100,6 +103,7 @@ class Metadata(NamedTuple):
 
 
 def sidecar_metadata(data: bytes, separator: str | None = None) -> Metadata:
+    """Read an XMP sidecar. Raises `UnreadableImage` if it is damaged."""
     packet = Packet(data)
     metadata, stated = _metadata(packet, "sidecar", separator), details_in(packet)
     return metadata._replace(
@@ -112,7 +116,10 @@ def sidecar_metadata(data: bytes, separator: str | None = None) -> Metadata:
 def image_metadata(
     data: bytes, separator: str | None = None, encoding: str | None = None
 ) -> Metadata:
-    """Programs disagree on where keywords go, so those of XMP, IPTC and EXIF all count."""
+    """Read the metadata within an image file. Any damage is reported as its `problem`.
+
+    Programs disagree on where keywords go, so those of XMP, IPTC and EXIF all count.
+    """
     embedded, problem, older = embedded_metadata(data), None, []
     try:
         packet = image_packet(embedded)
@@ -134,7 +141,7 @@ def image_metadata(
 
 
 def image_packet(embedded: Embedded) -> Packet:
-    """A JPEG's long packet comes in parts."""
+    """Return an image's XMP as one packet. A JPEG file stores a long packet in parts."""
     packet = Packet()
     for part in reversed(embedded.xmp):
         packet.update(Packet(part))

@@ -1,4 +1,4 @@
-"""Writing one photo's XMP sidecars."""
+"""Writing keywords to a photo's XMP sidecars, while keeping all that others have put there."""
 
 from __future__ import annotations
 
@@ -37,13 +37,22 @@ ChangeCheck = Callable[[str, bytes | None, bytes | None], None]
 
 @dataclass
 class SidecarWriter:
+    """Creates, updates and deletes the sidecars of one export.
+
+    `naming` chooses between ``a.xmp`` (short) and ``a.jpg.xmp`` (long) for a new sidecar. A
+    `dry_run` reports the changes without making them.
+    """
+
     naming: Naming = "auto"
     dry_run: bool = False
     check_change: ChangeCheck | None = None
     _written: set[str] = field(default_factory=set)
 
     def write(self, found: PhotoFiles, offer: Offer, folder: str | None) -> Iterator[Outcome]:
-        """With a `folder`, the sidecars go there, and start from those beside the photo."""
+        """Bring a photo's sidecars into line with `offer`, and yield what became of each.
+
+        With a `folder`, the sidecars are written there, starting from those beside the photo.
+        """
         for image in found.photo.images:
             for beside in _sidecar_paths(found.photo, image, self.naming):
                 path = posixpath.join(folder, posixpath.basename(beside)) if folder else beside
@@ -79,6 +88,7 @@ class SidecarWriter:
 
 
 def require_unmanaged(path: str) -> None:
+    """Raise `UnreadableImage` if `path` is within a library that another program manages."""
     if library := managing_library(path):
         raise UnreadableImage(
             f"{files.printable(library)} is another program's library: write elsewhere with --out"
@@ -119,7 +129,7 @@ def _true_details(own: ImageFiles) -> TrueDetails:
 
 
 def _with_edits(origin: Origin, own: ImageFiles, sidecar: Metadata, offer: Offer) -> Origin:
-    """`origin`, for a sidecar that cannot simply be written anew, since it is not all ours."""
+    """Return `origin` with the edits for a sidecar that is not all ours to write anew."""
     # A keyword that an export took from another copy of the picture does not belong here.
     stale = own.stale_in(sidecar) | own.foreign_in(sidecar).intersection(offer.of_other_copies)
     adopted = own.unsupported_in(sidecar) - stale
@@ -134,7 +144,7 @@ def _model_sidecar(found: PhotoFiles, image: str, own: ImageFiles) -> str | None
 
 
 def _most_private_source(found: PhotoFiles, image: str, path: str, beside: str) -> str:
-    """Of the files whose metadata the sidecar at `path` repeats, the one that fewest can read."""
+    """Return the most private of the files whose metadata the sidecar at `path` repeats."""
     like, is_made_by_us = image, beside not in found.metadata or found.metadata[beside].started_from
     model = _model_sidecar(found, image, found.of(image)) if is_made_by_us else None
     for source in (model, beside):
@@ -144,7 +154,7 @@ def _most_private_source(found: PhotoFiles, image: str, path: str, beside: str) 
 
 
 def _sidecar_paths(photo: Photo, image: str, naming: Naming) -> Iterator[str]:
-    """The image's sidecars that exist, and then the one that it lacks."""
+    """Yield the image's sidecars that exist, and then the one that it lacks, if any."""
     own = photo.sidecars_of(image)
     long = [path for path in own if stem(path).lower() == image.lower()]
     short = [path for path in own if stem(path) == stem(image)]

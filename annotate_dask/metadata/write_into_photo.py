@@ -1,4 +1,4 @@
-"""Writing our keywords into image files. Nothing else here ever changes a photo."""
+"""Writing keywords into the image files themselves. No other module ever changes a photo."""
 
 from __future__ import annotations
 
@@ -38,18 +38,28 @@ _WITHOUT_METADATA = (".bmp",)
 
 
 class Plan(NamedTuple):
+    """An edit of one image file, with the keywords that it adds and removes."""
+
     edit: Edit
     added: list[str]
     removed: list[str]
 
 
 def takes_keywords(image: str) -> bool:
-    """Programs keep a camera's own RAW files as they are, and read their sidecars."""
+    """Return whether keywords may be written into an image file of this name.
+
+    Photo programs keep a camera's own RAW files as they are, and read their sidecars instead.
+    """
     name = image.lower()
     return name.endswith(".dng") or not (has_raw_suffix(name) or name.endswith(_WITHOUT_METADATA))
 
 
 def embed(photos: Iterable[tuple[PhotoFiles, Offer]], *, dry_run: bool) -> Iterator[Outcome]:
+    """Write each offer into its photo's images, and yield what became of each image.
+
+    ExifTool edits a copy, which replaces the image only if `check_edit` accepts it. The original is
+    kept as a backup.
+    """
     planned: list[tuple[str, Plan, TextOptions]] = []
     with Edits() as batch:
         for found, offer in photos:
@@ -92,7 +102,7 @@ def restrict_backups(found: PhotoFiles) -> Iterator[Outcome]:
 
 
 def plan_edit(data: bytes, offer: Offer, options: TextOptions) -> Plan | None:
-    """None if the file is as it should be."""
+    """Return the edit that brings an image file into line with `offer`, if it needs one."""
     metadata = image_metadata(data, options.separator, options.encoding)
     if metadata.problem:
         raise UnreadableImage(metadata.problem)

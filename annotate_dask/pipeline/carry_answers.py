@@ -11,10 +11,10 @@ from PIL import Image
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images.identity import shows
 from annotate_dask.images.orientation import ORIENTATIONS, oriented
-from annotate_dask.io.files import read_bytes
 from annotate_dask.io.isolation import isolated
 from annotate_dask.numerics.arrays import Pixels
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.sources.registry import read_image
 from annotate_storage.decisions import CHECKS, DECISIONS, copy_answers
 from annotate_storage.tables import among, joined
 
@@ -56,7 +56,7 @@ def _named(files: pd.DataFrame) -> pd.DataFrame:
 
 def _is_same_photo(snapshot: Snapshot, earlier: str, picture: str, url: str) -> bool:
     with suppress(UnreadableImage):
-        if isolated(shows, read_bytes(url), earlier):
+        if isolated(shows, read_image(url), earlier):
             return True
     # An edit may change all that an id is made from, as when a program rotates the pixels.
     previews = snapshot.batch([earlier, picture]).previews()

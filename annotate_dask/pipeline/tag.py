@@ -18,7 +18,6 @@ from annotate_dask.export.tagger import Answer, Tagger
 from annotate_dask.features.batch import Batch, places
 from annotate_dask.features.describer import Describer
 from annotate_dask.images.decode import Picture, decode_again
-from annotate_dask.io.files import read_bytes
 from annotate_dask.io.isolation import isolated
 from annotate_dask.models.partial_labels import PartialLabels
 from annotate_dask.numerics.arrays import Pixels, rows_at_once
@@ -29,6 +28,7 @@ from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.pictures import PICTURES_AT_ONCE, unstored_batch
 from annotate_dask.snapshot.predictor import people_labels
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.sources.registry import read_image
 from annotate_storage.keys import picture_keys
 from annotate_storage.schema import Run
 from annotate_storage.scores import write_scores
@@ -183,4 +183,4 @@ def _describe_and_tag(
 
 
 def _decode(task: _Task, row: int, size: int | None) -> Picture:
-    return isolated(decode_again, read_bytes(task.urls[row]), task.pictures[row], size)
+    return isolated(decode_again, read_image(task.urls[row]), task.pictures[row], size)

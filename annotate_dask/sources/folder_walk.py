@@ -33,7 +33,10 @@ _Kind = Literal["file", "folder", "link"]
 
 
 class Found(NamedTuple):
-    """`passed_over` has the url of each subfolder that could not be listed, and the reason."""
+    """The result of walking a folder.
+
+    `passed_over` has the url of each subfolder that could not be listed, and the reason.
+    """
 
     photos: Iterator[Photo]
     passed_over: dict[str, str]
@@ -103,7 +106,7 @@ def _kind_of(entry: os.DirEntry[str]) -> _Kind:
 
 
 def _in_order(prefix: str, names_in: dict[str, list[str]]) -> Iterator[Photo]:
-    """Only the photos of one folder, and of those above it, exist at a time."""
+    """Yield the photos in the order of their paths, grouping one folder at a time."""
     paths = [prefix + name for name in names_in.pop(prefix, ())]
     photos = {p.images[0]: p for p in group_photos(p for p in paths if not p.endswith("/"))}
     for path in sorted([*photos, *(path for path in paths if path.endswith("/"))]):
@@ -120,7 +123,7 @@ def _holds_no_photos(folder: str, names: Collection[str]) -> bool:
 
 
 def _worth_a_look(folder: str, names: Collection[str]) -> list[str]:
-    """The files and subfolders of `folder` that may be photos, or hold some."""
+    """Return the files and subfolders of `folder` that may be photos, or hold some."""
     kept = [name for name in sorted(names) if name and not _is_left_out(name.lower())]
     return without_program_data(folder, kept, names)
 

@@ -21,7 +21,10 @@ _BOX_NUMBERS = 4
 def text_keywords(
     url: str, data: bytes, separator: str | None = None, encoding: str | None = None
 ) -> list[str]:
-    """The keywords in `data`, the content of the file at `url`. An error does not name that."""
+    """Return the keywords in `data`, which is the content of the text file at `url`.
+
+    Raises `InputError`, to which the caller adds the file's name.
+    """
     lines = decode_text(data, encoding).splitlines()
     rows = {number: _numbers(line) for number, line in enumerate(lines, 1) if line.strip()}
     shapes = [row for row in rows.values() if len(row) > _BOX_NUMBERS]
@@ -38,13 +41,13 @@ def text_keywords(
 def text_stamp(
     url: str, stamp: str, separator: str | None = None, encoding: str | None = None
 ) -> str:
-    """The file's own `stamp`, with all else that its keywords depend on."""
+    """Return the file's own `stamp`, extended by all else that its keywords depend on."""
     rest = ascii((separator, encoding, class_list_stamps(url)))
     return f"{stamp}:{hashlib.blake2b(rest.encode(), digest_size=8).hexdigest()}"
 
 
 def _numbers(line: str) -> list[float]:
-    """Empty unless the line has nothing else."""
+    """Return the numbers on a line, or none if it holds anything else."""
     fields = line.split()
     if not all(map(_NUMBER.fullmatch, fields)):
         return []

@@ -1,4 +1,4 @@
-"""Human labels for each pixel, which are for scoring only."""
+"""Reading the masks in which people have labelled each pixel. They are only used to evaluate."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from annotate_dask.io.text import decode_text
 
 
 def read_classes(url: str) -> list[str]:
-    """The lines of a ``classes.txt``: line n names the value n of a mask."""
+    """Read a ``classes.txt``, whose line n names the value n of a mask."""
     with naming(url):
         text = decode_text(read_bytes(url), has_setting=False)
         classes = [line.strip() for line in text.rstrip().splitlines()]
@@ -22,7 +22,10 @@ def read_classes(url: str) -> list[str]:
 
 
 def read_mask(url: str, *, size: tuple[int, int], n_classes: int) -> NDArray[np.uint16]:
-    """A mask, (height, width), for an upright image of `size` (width, height). 0 is unlabelled."""
+    """Read the mask of an upright image of `size` (width, height).
+
+    Returns class numbers of shape (height, width), where 0 means unlabelled.
+    """
     with naming(url), open_image(read_bytes(url)) as image:
         if image.size != tuple(size):
             raise InputError(

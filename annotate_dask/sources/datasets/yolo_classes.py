@@ -41,7 +41,7 @@ class _Listing(NamedTuple):
 
 
 def find_class_list(label_url: str, encoding: str | None = None) -> ClassList | None:
-    """The nearest to a label file."""
+    """Return the list of class names that is nearest to a label file, if there is one."""
     for paths in _candidates(label_url):
         found = [ClassList(path, _names(path, _stamp(path), encoding)) for path in paths]
         found = [listed for listed in found if listed.names]
@@ -57,7 +57,7 @@ def find_class_list(label_url: str, encoding: str | None = None) -> ClassList | 
 
 
 def class_list_stamps(label_url: str) -> list[tuple[str, str]]:
-    """Those of all the files that `find_class_list` may look into."""
+    """Return the path and the change stamp of each file that `find_class_list` may read."""
     return [(path, _stamp(path)) for paths in _candidates(label_url) for path in paths]
 
 

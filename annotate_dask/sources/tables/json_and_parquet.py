@@ -34,6 +34,7 @@ def read_parquet(data: bytes, decode: Callable[[bytes], str]) -> Table:
 
 
 def read_json_lines(text: str) -> Table:
+    """Read a table that has one JSON object on each line."""
     if text.lstrip().startswith("["):  # The two suffixes are often confused.
         return read_json(text)
     lines = enumerate(io.StringIO(text, newline=None), start=1)
@@ -41,6 +42,7 @@ def read_json_lines(text: str) -> Table:
 
 
 def read_json(text: str) -> Table:
+    """Read a COCO file, a list of rows, or a list of Label Studio's tasks."""
     if re.match(r"\s*(\{[^\r\n]*\}\s*[\r\n]\s*\{|$)", text):  # a row on each line, if any
         return read_json_lines(text)
     content = _parse(text, 1, is_coco=text.lstrip().startswith("{"))
@@ -54,7 +56,7 @@ def read_json(text: str) -> Table:
 
 
 def _coco_records(content: Any) -> list[dict[str, Any]]:
-    """Each image with the categories that are annotated in it."""
+    """Return a row for each image, with the categories that are annotated in it."""
     names = {category["id"]: category["name"] for category in content.get("categories", ())}
     records = {
         image["id"]: {"image": image["file_name"], "keywords": [image.get("keywords")]}

@@ -17,7 +17,7 @@ _PASSES = ("", "?")
 
 
 def read_answers(path: str) -> dict[str, bool]:
-    """By question. Rows without an answer are passed over."""
+    """Return a person's yes or no for each question, passing over rows without an answer."""
     with files.naming(path):
         table = read_any_table(source_location(path), has_setting=False)
         names = list(map(column_key, table.header))

@@ -46,7 +46,10 @@ Cell = str | list[Any] | Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Table:
-    """Cells without padding. `rows` maps line numbers to rows at least as long as the header."""
+    """A table's header and rows, with no padding in any cell.
+
+    `rows` maps each row's line number to its cells, of which there are no fewer than in the header.
+    """
 
     header: list[str]
     rows: dict[int, list[Cell]]
@@ -68,15 +71,15 @@ class Table:
         )
 
     def columns(self, role: str) -> list[int]:
-        """Where the "image", "keywords", "mask" or "origin" columns are."""
+        """Return the positions of the "image", "keywords", "mask" or "origin" columns."""
         return find_columns(self.header, role)
 
     def cells(self, role: str) -> list[str]:
-        """The cells of one column, which are blank if the table lacks it."""
+        """Return the cells of the column with this role, which are blank if there is none."""
         return [cell for _, cell in self.numbered(role)]
 
     def numbered(self, role: str) -> Iterator[tuple[int, str]]:
-        """The same cells, each after its row's number."""
+        """Yield each row's number, and its cell in the column with this role."""
         columns = self.columns(role)
         if len(columns) > 1:
             names = " and ".join(repr(self.header[column]) for column in columns)
@@ -116,14 +119,14 @@ def as_text(value: Any) -> str:
 
 
 def header_merit(cells: Sequence[str]) -> tuple[int, int] | None:
-    """How many known names, and names of any kind, a row has. None if it cannot be the header."""
+    """Count a row's known column names and its filled cells, if it can be the header."""
     if any(map(has_image_suffix, cells)) or not find_columns(cells, "image"):
         return None
     return sum(bool(find_columns(cells, role)) for role in _COLUMN_NAMES), sum(map(bool, cells))
 
 
 def _find_header(lines: list[str]) -> tuple[int, str]:
-    """The line, and the delimiter, that give the most known column names."""
+    """Return the line and the delimiter that give the most known column names."""
     merits = {}
     for (index, line), delimiter in product(enumerate(lines[:MAX_TITLE_LINES]), _DELIMITERS):
         cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
@@ -140,7 +143,7 @@ def _find_header(lines: list[str]) -> tuple[int, str]:
 
 
 def column_key(name: str) -> str:
-    """Case, spaces and punctuation do not tell names apart."""
+    """Return a column's name without case, spaces and punctuation, for comparing."""
     return re.sub(r"[\W_]", "", normalise(name))
 
 
