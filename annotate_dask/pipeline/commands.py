@@ -59,7 +59,7 @@ def tag(
     asked = Asked("tag", source, store, [model] if model else None, None, settings, index=index)
     options = TagOptions(top, precision, out, regions, overlays, boxes)
     with begin(asked, executor, partial(check_options, options)) as (work, request):
-        executor.declare(len(request.source.entries), Effort.HEAVY)
+        executor.declare(len(request.listing.entries), Effort.HEAVY)
         from annotate_dask.pipeline import run as stages
 
         return stages.take_in(work, request, partial(stages.tag, options=options))
@@ -80,7 +80,7 @@ def evaluate(
         check_replaceable(report_file, ".html")
     asked = Asked("evaluate", source, store, models, None, settings)
     with begin(asked, executor) as (work, request):
-        executor.declare(len(request.source.entries), Effort.HEAVY)
+        executor.declare(len(request.listing.entries), Effort.HEAVY)
         from annotate_dask.pipeline import run as stages
 
         evaluation = stages.take_in(work, request, stages.evaluate)

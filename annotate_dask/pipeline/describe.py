@@ -89,7 +89,7 @@ def in_turn(scan: Scan, catalogue: Catalogue) -> NDArray[np.intp]:
     if not (is_new := ~catalogue.is_described(keys)).any():
         return rows[:0]
     rows, keys = rows[is_new], keys[is_new]
-    order = np.lexsort((keys, ~scan.source.has_keywords()[rows]))
+    order = np.lexsort((keys, ~scan.listing.has_keywords()[rows]))
     return rows[order[~pd.Index(keys[order]).duplicated()]]
 
 

@@ -25,7 +25,7 @@ SAMPLING = 4
 
 def sample_of(request: Request) -> Request | None:
     """For a first run, so that it need not read all of a large source before its first results."""
-    entries, size = request.source.entries, SAMPLING * FIRST_SIZE
+    entries, size = request.listing.entries, SAMPLING * FIRST_SIZE
     # Codebooks are learned once, and from the whole.
     if not _is_plain_run(request) or has_codebooks(request.feature_set):
         return None
@@ -33,8 +33,8 @@ def sample_of(request: Request) -> Request | None:
         return None
     chance = np.random.default_rng(request.settings.seed).random(len(entries))
     chosen = np.zeros(len(entries), bool)
-    chosen[np.lexsort((chance, ~request.source.has_keywords()))[:size]] = True
-    return replace(request, source=request.source.only(chosen))
+    chosen[np.lexsort((chance, ~request.listing.has_keywords()))[:size]] = True
+    return replace(request, listing=request.listing.only(chosen))
 
 
 def first_parts(

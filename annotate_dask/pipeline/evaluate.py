@@ -48,10 +48,10 @@ class _Scored(NamedTuple):
 
 def evaluate(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Evaluation:
     classes, snapshot = (
-        request.check_keywords(scan.source),
+        request.check_keywords(scan.listing),
         snapshot.replace(settings=request.remembered),
     )
-    files = scan.files.assign(entry=list(scan.source.entries)).dropna(subset="picture")
+    files = scan.files.assign(entry=list(scan.listing.entries)).dropna(subset="picture")
     files = files.merge(snapshot.catalogue.pictures, on="picture").sort_values(["shard", "row"])
     names = snapshot.labels().vocabulary.names
     entries = [
@@ -106,7 +106,7 @@ def evaluate(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Ev
             f"flatters the figures: {_some(seen)}"
         )
     work.record_seconds()
-    return Evaluation(scan.source.location, entries, everyone, classes, results, seen, work.run)
+    return Evaluation(scan.listing.location, entries, everyone, classes, results, seen, work.run)
 
 
 def _some(names: Sequence[str]) -> str:

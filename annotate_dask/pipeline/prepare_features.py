@@ -95,6 +95,6 @@ def _prepare(work: Work, request: Request, kind: str, files: pd.DataFrame) -> st
             try:
                 features = feature_set(kind).prepare(work.cluster.spread(parts), settings)
             except UnreadableImage as error:
-                raise InputError(f"{request.source.location}: {error}") from None
+                raise InputError(f"{request.listing.location}: {error}") from None
             backbone.save(features, len(everyone))
     return name

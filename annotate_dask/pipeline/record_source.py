@@ -20,7 +20,7 @@ from annotate_storage.tables import among, as_table, each_of, frame
 
 def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Snapshot:
     """Only a command that learns takes the keywords. Any other leaves the training set alone."""
-    source, catalogue, location = request.source_id, snapshot.catalogue, scan.source.location
+    source, catalogue, location = request.source_id, snapshot.catalogue, scan.listing.location
     old = catalogue.of_source(source)
     files = scan.files.assign(indexed=request.policy.indexes or bool(old.indexed.any()))
     before, now = (picture_keys(own.picture.dropna()) for own in (old, files))
@@ -29,7 +29,7 @@ def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) 
     sources = snapshot.sources | {source: facts}
     # Photos that someone has just excluded are no loss for which a new model is held back.
     expects_loss = snapshot.manifest.expects_loss or (
-        bool(exclusions := scan.source.exclusions)
+        bool(exclusions := scan.listing.exclusions)
         and any(exclusions.covering(to_path(url)) for url in old.url[~among(old.url, files.url)])
     )
     catalogue = catalogue.with_source(source, files=files)
@@ -74,10 +74,10 @@ def _facts(request: Request, known: SourceFacts) -> SourceFacts:
 
 def _given(request: Request, scan: Scan) -> Iterator[tuple[str, ...]]:
     settings, source = request.settings, request.source_id
-    usual = "partial" if scan.source.reads_metadata else "complete"
+    usual = "partial" if scan.listing.reads_metadata else "complete"
     is_partial = (settings.keywording or usual) == "partial"
     pictures, blank_is_empty = as_table(scan.files)["picture"], settings.blank_keywords == "none"
-    for entry, picture in zip(scan.source.entries, each_of(pictures), strict=True):
+    for entry, picture in zip(scan.listing.entries, each_of(pictures), strict=True):
         says_something = entry.keywords or entry.confirmed or entry.zeros or entry.all_ticked
         if picture is None or not (says_something or blank_is_empty):
             continue

@@ -27,7 +27,7 @@ from annotate_storage.tables import among
 
 def follow_moves(work: Work, request: Request, scan: Scan) -> Snapshot:
     """Where the pictures of a source that is out of reach have turned up, they count only here."""
-    snapshot, here = request.base, scan.source.location
+    snapshot, here = request.base, scan.listing.location
     readable = snapshot.catalogue.readable
     if (others := readable[readable.source != request.source_id]).empty:
         return snapshot
@@ -35,7 +35,7 @@ def follow_moves(work: Work, request: Request, scan: Scan) -> Snapshot:
     for source, files in turned_up.groupby("source"):
         there = snapshot.sources[source]
         is_alike = stored_source(there.location, files.url.iloc[0]).may_have_moved_to(
-            scan.source.source
+            scan.listing.source
         )
         # Only a command that learns reads keywords, so no other may replace a learned source.
         may_follow = is_alike and (request.policy.learns or not there.learned)

@@ -93,7 +93,7 @@ class Request:
 
     asked: Asked
     base: Snapshot
-    source: Listing
+    listing: Listing
     settings: Settings
     feature_set: FeatureList
     models: tuple[str, ...]
@@ -111,9 +111,9 @@ class Request:
         if asked.rebuild_codebooks and not registry.has_codebooks(feature_set):
             raise InputError(f"--rebuild-codebooks: {feature_set} features have no codebooks")
         settings = _settings(asked, base, feature_set)
-        source = source_checks.open_source(asked.source, settings)
-        request = cls(asked, base, source, settings, feature_set, _models(asked, base))
-        request.check_keywords(source)
+        listing = source_checks.list_source(asked.source, settings)
+        request = cls(asked, base, listing, settings, feature_set, _models(asked, base))
+        request.check_keywords(listing)
         if settings.words and asked.policy.learns and not has_language(feature_set):
             raise InputError(
                 f"words without examples need language, which {feature_set} features lack: add "
@@ -145,7 +145,7 @@ class Request:
 
     @property
     def source_id(self) -> str:
-        return self.base.sources.id_at(self.source.location)
+        return self.base.sources.id_at(self.listing.location)
 
     @property
     def remembered(self) -> dict[str, Any]:
@@ -161,19 +161,19 @@ class Request:
         """Return how many of the source's files the store has never seen."""
         known = self.base.catalogue.of_source(self.source_id).url
         if known.empty:
-            return len(self.source.entries)
-        return int((~among((entry.url for entry in self.source.entries), known)).sum())
+            return len(self.listing.entries)
+        return int((~among((entry.url for entry in self.listing.entries), known)).sum())
 
-    def check_keywords(self, source: Listing) -> list[str]:
+    def check_keywords(self, listing: Listing) -> list[str]:
         """Returns the classes of the masks that are to be compared with, if any."""
         if self.policy.learns:
             source_checks.check_examples(
-                source, self.settings, required=self.policy.insists and not self.settings.words
+                listing, self.settings, required=self.policy.insists and not self.settings.words
             )
         if not self.policy.measures:
             return []
         words = {name: self.base.model(name).card.vocabulary for name in self.models}
-        return source_checks.check_answers(source, self.settings, words)
+        return source_checks.check_answers(listing, self.settings, words)
 
 
 def _chosen_features(asked: Asked, base: Snapshot) -> str | None:

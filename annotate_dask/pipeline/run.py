@@ -152,7 +152,7 @@ def _publish_sample(work: Work, request: Request) -> tuple[Request, pd.DataFrame
             )
             request = replace(request, base=base)
             part = next(early_results.first_parts(request, base, scan), scan)
-            _publish_early(work, request, base, part, len(request.source.entries))
+            _publish_early(work, request, base, part, len(request.listing.entries))
             return request, part.files
     return request, None
 

@@ -40,16 +40,16 @@ MOST_NOTES = 10
 class Scan:
     """The source with its files' keywords, and its rows of the catalogue: one file an entry."""
 
-    source: Listing
+    listing: Listing
     files: pd.DataFrame
     packed_keyword_files: Sequence[bytes]
 
     def __post_init__(self) -> None:
-        _require_readable(self.source, self.files)
+        _require_readable(self.listing, self.files)
 
     def only(self, chosen: NDArray[np.bool_]) -> Scan:
         files = self.files[chosen].reset_index(drop=True)
-        return replace(self, source=self.source.only(chosen), files=files)
+        return replace(self, listing=self.listing.only(chosen), files=files)
 
     def with_other_files(self, catalogue: Catalogue) -> pd.DataFrame:
         """These files, and then those of all other sources."""
@@ -58,31 +58,31 @@ class Scan:
 
 
 def scan(work: Work, request: Request) -> Scan:
-    source, catalogue = request.source, request.base.catalogue
-    if source.passed_over:
-        listed = (entry for entry in source.entries if not source.is_passed_over(entry.url))
-        source = replace(source, entries=Entries(listed))
+    listing, catalogue = request.listing, request.base.catalogue
+    if listing.passed_over:
+        listed = (entry for entry in listing.entries if not listing.is_passed_over(entry.url))
+        listing = replace(listing, entries=Entries(listed))
     with work.cluster.progress.stage("scan"):
-        found = sorted(_look(work, request, source.entries), key=lambda own: own.start)
+        found = sorted(_look(work, request, listing.entries), key=lambda own: own.start)
     work.cluster.release_memory()
     _require_same_view(url for own in found for url in own.unreached)
-    _note_excluded(work, source.exclusions)
+    _note_excluded(work, listing.exclusions)
     _note_damaged(work, list({f.url: f for own in found for f in own.damaged}.values()))
     files = as_frame(FILES, (from_parquet(own.files) for own in found))
-    if not source.passed_over:
-        _require_readable(source, files)
+    if not listing.passed_over:
+        _require_readable(listing, files)
 
-    keywords_in_files, held = source.has_unread_keywords, [own.keyword_files for own in found]
-    source = replace(source, entries=Entries.concatenate(own.entries for own in found))
-    source, files = with_kept_files(
-        work, source, request.source_id, files, catalogue, keywords_in_files=keywords_in_files
+    keywords_in_files, held = listing.has_unread_keywords, [own.keyword_files for own in found]
+    listing = replace(listing, entries=Entries.concatenate(own.entries for own in found))
+    listing, files = with_kept_files(
+        work, listing, request.source_id, files, catalogue, keywords_in_files=keywords_in_files
     )
-    if source.passed_over:
+    if listing.passed_over:
         old = catalogue.keyword_files.drop_duplicates("url", keep="last")
-        held.insert(0, to_parquet(as_table(old[old.url.map(source.is_passed_over).astype(bool)])))
-    done = Scan(source, files, held)
+        held.insert(0, to_parquet(as_table(old[old.url.map(listing.is_passed_over).astype(bool)])))
+    done = Scan(listing, files, held)
     if keywords_in_files:
-        request.check_keywords(source)
+        request.check_keywords(listing)
     return done
 
 
@@ -138,12 +138,12 @@ def _look(work: Work, request: Request, entries: Entries) -> Iterator[Findings]:
     yield from work.cluster.stream("scan", look_at, rest, reader, *known_as)
 
 
-def _require_readable(source: Listing, files: pd.DataFrame) -> None:
+def _require_readable(listing: Listing, files: pd.DataFrame) -> None:
     """A source with nothing readable is more likely an unmounted disk than an empty collection."""
     if files.picture.isna().all():
         first = files.iloc[0]
         raise InputError(
-            f"{source.location}: no image can be read ({first.image}: {first.problem})"
+            f"{listing.location}: no image can be read ({first.image}: {first.problem})"
         )
 
 

@@ -22,46 +22,46 @@ from annotate_dask.sources.listing import read_source
 FEW_FILES = 200
 
 
-def open_source(location: str, settings: Settings) -> Listing:
+def list_source(location: str, settings: Settings) -> Listing:
     return read_source(location, **settings.model_dump(include=set(FOR_LISTING)))
 
 
-def check_examples(source: Listing, settings: Settings, *, required: bool) -> None:
+def check_examples(listing: Listing, settings: Settings, *, required: bool) -> None:
     """To be learned from, keywords must be within the vocabulary."""
     if not (required or settings.vocabulary):
         return
-    if source.has_unread_keywords and (not required or _may_have_keywords(source, settings)):
+    if listing.has_unread_keywords and (not required or _may_have_keywords(listing, settings)):
         return
-    given = _words(source, settings)
+    given = _words(listing, settings)
     if required and not given:
         raise InputError(
-            f"{source.location} has no keywords to learn from: give photos that have some in them "
+            f"{listing.location} has no keywords to learn from: give photos that have some in them "
             "or in XMP sidecars, or a table with an `image` and a `keywords` column"
         )
     if given and settings.vocabulary and not given & set(map(normalise, settings.vocabulary)):
-        raise InputError(f"{source.location} has none of the vocabulary's words")
+        raise InputError(f"{listing.location} has none of the vocabulary's words")
 
 
 def check_answers(
-    source: Listing, settings: Settings, vocabularies: Mapping[str, Sequence[str]]
+    listing: Listing, settings: Settings, vocabularies: Mapping[str, Sequence[str]]
 ) -> list[str]:
     """The masks' classes, if any. To be evaluated, a source needs masks or each model's words."""
-    if source.classes and any(entry.mask for entry in source.entries):
-        return read_classes(source.classes)
-    if source.has_unread_keywords and _may_have_keywords(source, settings):
+    if listing.classes and any(entry.mask for entry in listing.entries):
+        return read_classes(listing.classes)
+    if listing.has_unread_keywords and _may_have_keywords(listing, settings):
         return []
-    given = _words(source, settings)
+    given = _words(listing, settings)
     if not given:
-        raise InputError(f"{source.location} has no keywords or masks to compare with")
+        raise InputError(f"{listing.location} has no keywords or masks to compare with")
     for name, vocabulary in vocabularies.items():
         if not given & set(map(normalise, vocabulary)):
-            raise InputError(f"{source.location} has none of the words that {name} knows")
+            raise InputError(f"{listing.location} has none of the words that {name} knows")
     return []
 
 
-def _may_have_keywords(source: Listing, settings: Settings) -> bool:
-    urls = list(islice((url for e in source.entries for url in e.keyword_files), FEW_FILES + 1))
-    if len(urls) > FEW_FILES or is_remote(source.location):
+def _may_have_keywords(listing: Listing, settings: Settings) -> bool:
+    urls = list(islice((url for e in listing.entries for url in e.keyword_files), FEW_FILES + 1))
+    if len(urls) > FEW_FILES or is_remote(listing.location):
         return True
     reader = KeywordReader(settings.keyword_separator, settings.encoding)
     files = (reader.refresh(KeywordFile(url)) for url in urls)
@@ -74,7 +74,7 @@ def _may_have_keywords(source: Listing, settings: Settings) -> bool:
     )
 
 
-def _words(source: Listing, settings: Settings) -> set[str]:
-    keywords = {k for entry in source.entries for k in (*entry.keywords, *entry.confirmed)}
+def _words(listing: Listing, settings: Settings) -> set[str]:
+    keywords = {k for entry in listing.entries for k in (*entry.keywords, *entry.confirmed)}
     thesaurus = Thesaurus(keywords, settings.synonyms, settings.ignore)
     return {normalise(word) for keyword in keywords for word in thesaurus.words(keyword)}

@@ -84,7 +84,7 @@ class _Task:
 
 def check_options(options: TagOptions, request: Request) -> None:
     """Raise `InputError` if the model cannot do what `options` ask, or a file is in the way."""
-    sources = [request.source.location, *request.base.sources.locations]
+    sources = [request.listing.location, *request.base.sources.locations]
     model = request.base.model(request.models[0])
     options.check(model, request.base.words(model).names, sources)
 

@@ -68,7 +68,7 @@ def start_learning(work: Work, request: Request, snapshot: Snapshot) -> Learner 
     if with_names is None:
         if request.policy.insists:
             raise InputError(
-                f"{request.source.location}: no image with a keyword to learn can be read"
+                f"{request.listing.location}: no image with a keyword to learn can be read"
             )
         work.note(NO_KEYWORDS_LEFT if snapshot.manifest.models else NO_KEYWORDS)
         return None

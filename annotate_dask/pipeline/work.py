@@ -41,7 +41,7 @@ class Work:
     ) -> None:
         self.store, self.executor = store, executor or Executor()
         self.lock: Lock | None = None
-        self.source: Listing | None = None
+        self.listing: Listing | None = None
         self.figures: Sequence[Sequence[object]] = ()
         self.shard_prefix = ""
         self._published: Snapshot | None = None
@@ -156,6 +156,6 @@ def begin(
     with work.locked() if asked.policy.publishes else work.unlocked():
         request = request if base.is_current() else Request.check(asked)
         work.run.notes += request.notes
-        work.source = request.source
+        work.listing = request.listing
         with work.executor.running(work):
             yield work, request

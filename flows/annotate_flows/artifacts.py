@@ -44,7 +44,7 @@ class PrefectListener:
 
 def report(work: Work) -> None:
     """Write the closing summary to the log of the current flow run, and attach it as well."""
-    if not work.source:  # Only a command that takes in a source has anything to count.
+    if not work.listing:  # Only a command that takes in a source has anything to count.
         return
     for line in summary_lines(work.run, work.store):
         get_run_logger().info("%s", printable(line))

@@ -75,7 +75,7 @@ def may_pass(error: Any) -> bool:
 @contextmanager
 def start_engines(work: Work, workers: int | None, scheduler: str | None) -> Iterator[Engines]:
     """Within a flow run, connect to Dask and check that its workers can do the `work`."""
-    progress, source = work.executor.progress, work.source
+    progress, source = work.executor.progress, work.listing
     with (
         progress.also_to(PrefectListener()),
         connect(workers, scheduler, progress) as cluster,

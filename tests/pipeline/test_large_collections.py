@@ -130,7 +130,7 @@ def test_a_long_run_publishes_early_and_ends_as_if_it_had_not(rows, run, tmp_pat
         return published
 
     def counted(work, request):
-        scanned.append(len(request.source.entries))
+        scanned.append(len(request.listing.entries))
         return scan(work, request)
 
     monkeypatch.setattr(early_results, "FIRST_SIZE", 6)

@@ -53,7 +53,7 @@ def schedule(
 
     when = schedules.parse_cron(cron, timezone)
     parameters = {
-        **{"source": request.source.location, "store": request.base.store.location},
+        **{"source": request.listing.location, "store": request.base.store.location},
         **{"settings": settings},
         **{"models": models, "features": features, "workers": workers, "scheduler": scheduler},
         **{"rebuild_codebooks": rebuild_codebooks, "verify": verify},
