@@ -1,10 +1,10 @@
-"""Vectors and scores by image, for people's own code."""
+"""Export each image's vectors or word probabilities, as Parquet or as a data frame."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import BinaryIO, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from scipy.special import expit
 
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.errors import InputError
+from annotate_dask.export.request import ExportRequest
 from annotate_dask.export.results import chosen_files
 from annotate_dask.export.tables import SCHEMA
 from annotate_dask.features.batch import Batch
@@ -28,7 +29,7 @@ Reader = Callable[[Batch], Float32s]
 
 
 def vector_readers(snapshot: Snapshot) -> dict[str, Reader]:
-    """By the kinds that the store has."""
+    """Return a function for each kind of vector that the store has, which reads a batch's."""
     _require_images(snapshot)
     pictures = snapshot.catalogue.readable.picture
     readers: dict[str, Reader] = {
@@ -41,7 +42,7 @@ def vector_readers(snapshot: Snapshot) -> dict[str, Reader]:
 
 
 def score_reader(snapshot: Snapshot, model: str | None) -> tuple[list[str], Reader]:
-    """The words, and their probabilities by the model, whatever people have said."""
+    """Return the words, and a function for their probabilities whatever people have said."""
     collection, served = Collection(snapshot), snapshot.model(model)
     words = collection.words_of(served)
     used = np.setdiff1d(np.arange(len(words)), words.retired)
@@ -50,7 +51,7 @@ def score_reader(snapshot: Snapshot, model: str | None) -> tuple[list[str], Read
 
 
 def as_frame(snapshot: Snapshot, read: Reader, columns: list[str] | None = None) -> pd.DataFrame:
-    """Indexed by path, in the sources' order."""
+    """Read all images into a data frame that is indexed by path, in the sources' order."""
     parts = (
         pd.DataFrame(read(batch)[rows], pd.Index(files.url, name="path"), columns)
         for files, batch, rows in _batches(snapshot, None)
@@ -58,30 +59,32 @@ def as_frame(snapshot: Snapshot, read: Reader, columns: list[str] | None = None)
     return pd.concat(parts).loc[chosen_files(snapshot, None).url.tolist()]
 
 
-def write_embeddings(snapshot: Snapshot, source: str | None, file: BinaryIO) -> None:
+def export_embeddings(request: ExportRequest) -> None:
+    """Write a row for each image, with a column for each kind of vector."""
+
     def columns(batch: Batch, rows: np.ndarray) -> Iterator[tuple[str, pa.Array]]:
         for name, read in readers.items():
             vectors = read(batch)[rows]
             yield name, pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
 
-    readers = vector_readers(snapshot)
-    _write(snapshot, source, file, columns)
+    readers = vector_readers(request.snapshot)
+    _write(request, columns)
 
 
-def write_scores(snapshot: Snapshot, model: str | None, source: str | None, file: BinaryIO) -> None:
+def export_scores(request: ExportRequest) -> None:
+    """Write a row for each image, with a column for each word's probability."""
+
     def columns(batch: Batch, rows: np.ndarray) -> Iterator[tuple[str, pa.Array]]:
         # A word may well be called `path`.
         named = (f"{name} (word)" if name in ("image", "path") else name for name in names)
         return zip(named, map(pa.array, np.ascontiguousarray(read(batch)[rows].T)), strict=True)
 
-    names, read = score_reader(snapshot, model)
-    _write(snapshot, source, file, columns)
+    names, read = score_reader(request.snapshot, request.model)
+    _write(request, columns)
 
 
 def _write(
-    snapshot: Snapshot,
-    source: str | None,
-    file: BinaryIO,
+    request: ExportRequest,
     columns: Callable[[Batch, np.ndarray], Iterator[tuple[str, pa.Array]]],
 ) -> None:
     tables = (
@@ -93,12 +96,14 @@ def _write(
             },
             metadata=SCHEMA.metadata,
         )
-        for files, batch, rows in _batches(snapshot, source)
+        for files, batch, rows in _batches(request.snapshot, request.source)
     )
-    first = next(tables)
-    with pq.ParquetWriter(file, first.schema, compression="zstd") as writer:
-        for table in chain([first], tables):
-            writer.write_table(table)
+    with request.open_file() as file:
+        first = next(tables)
+        with pq.ParquetWriter(file, first.schema, compression="zstd") as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
+    request.say(f"The {request.format.name} are in {request.out}")
 
 
 def _batches(

@@ -1,4 +1,4 @@
-"""Results in COCO's layout, with a run-length mask for each word of an image, or each object."""
+"""Export regions as COCO annotations, each with a run-length mask and a box."""
 
 import json
 from collections.abc import Iterator
@@ -9,12 +9,25 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from annotate_dask.export.json_lists import write_list
+from annotate_dask.export.request import ExportRequest
 from annotate_dask.export.results import Results
 from annotate_dask.keywords import levels
 from annotate_dask.sources.tables.table import SUGGESTED
 
 
-def write_coco(results: Results, file: BinaryIO, by_object: bool = False) -> None:
+def export_coco(request: ExportRequest, *, by_object: bool = False) -> None:
+    """Write an annotation for each keyword of an image that has a region."""
+    request.results.model.require_regions()
+    with request.writing_results() as (results, file):
+        _write(results, file, by_object)
+
+
+def export_coco_objects(request: ExportRequest) -> None:
+    """Write an annotation for each separate object."""
+    export_coco(request, by_object=True)
+
+
+def _write(results: Results, file: BinaryIO, by_object: bool) -> None:
     info = {"generator": "annotate-dask", "version": results.model.version}
     file.write(f'{{"info":{json.dumps(info, separators=(",", ":"))},"licenses":[]'.encode())
     ids = {url: number for number, url in enumerate(results.files.url, start=1)}

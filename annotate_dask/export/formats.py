@@ -1,76 +1,77 @@
-"""The exports that make one file."""
+"""The list of export formats.
+
+To add a format, write a function that takes an `ExportRequest`, in a module of this package, and
+add a line to `FORMATS`. The command `export` takes its choices and its checks from this list.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from annotate_dask.errors import InputError
-from annotate_dask.export import arrays, coco, label_studio, tables
-from annotate_dask.export.label_studio_files import LocalFiles
-from annotate_dask.export.overwrite_guard import check_replaceable
-from annotate_dask.export.results import Results, chosen_files
-from annotate_dask.io.output_folders import writing
-from annotate_dask.snapshot.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from annotate_dask.export.request import ExportRequest
 
 
-class Format(NamedTuple):
-    suffix: str
-    write: Callable[[Results, BinaryIO], None]
+@dataclass(frozen=True)
+class Format:
+    """One choice of `export --format`.
 
-
-FORMATS = {
-    "csv": Format(".csv", tables.write_csv),
-    "jsonl": Format(".jsonl", tables.write_json_lines),
-    "parquet": Format(".parquet", tables.write_parquet),
-    "coco": Format(".json", coco.write_coco),
-    "coco-objects": Format(".json", partial(coco.write_coco, by_object=True)),
-}
-
-
-def export_arrays(
-    snapshot: Snapshot, name: str, out: str, model: str | None, source: str | None
-) -> None:
-    check_replaceable(out, ".parquet", sources=snapshot.sources.locations)
-    with writing(out, chosen_files(snapshot, source).url.tolist()) as file:
-        if name == "embeddings":
-            arrays.write_embeddings(snapshot, source, file)
-        else:
-            arrays.write_scores(snapshot, model, source, file)
-
-
-def export(results: Results, name: str, out: str | BinaryIO) -> None:
-    """Write one of the `FORMATS` to a path or a stream."""
-    suffix, write = FORMATS[name]
-    if name.startswith("coco"):
-        results.model.require_regions()
-    if not isinstance(out, str):
-        if name == "parquet":
-            raise InputError("--format parquet needs --out FILE.parquet")
-        write(results, out)
-        return
-    check_replaceable(out, suffix, sources=results.snapshot.sources.locations)
-    with writing(out, results.files.url.tolist()) as file:
-        write(results, file)
-
-
-def export_tasks(results: Results, out: str | BinaryIO, image_url: str | None) -> list[str]:
-    """Write Label Studio's tasks, and beside a file of them their labelling interface.
-
-    `image_url` goes before each image's name. Returns the steps to take next, as lines of text.
+    Attributes
+    ----------
+    writer : the function that writes the format, as ``module:function`` within this package. It is
+        imported only when it is used, so that `annotate --help` starts quickly.
+    suffix : how the name of its file ends, or None if it is a folder.
+    needs_out : whether `--out` is required, because the format cannot go to standard output.
+    has_keywords : whether it holds suggested keywords, which `--top` and `--precision` limit.
     """
-    served = results.files if image_url is None else results.files[:0]
-    local = LocalFiles.of(served, out if isinstance(out, str) else None)
-    images = local if image_url is None else image_url
-    if not isinstance(out, str):
-        label_studio.write_tasks(results, out, images)
-        return list(local.steps("the tasks", "the .xml file that --out would write"))
-    check_replaceable(out, ".json", sources=results.snapshot.sources.locations)
-    interface = str(Path(out).with_suffix(".xml"))
-    photos = results.files.url.tolist()
-    with writing(interface, photos) as interface_file, writing(out, photos) as tasks_file:
-        interface_file.write(label_studio.labelling_interface(results))
-        label_studio.write_tasks(results, tasks_file, images)
-    return list(local.steps(out, interface))
+
+    name: str
+    writer: str
+    suffix: str | None
+    needs_out: bool = False
+    has_keywords: bool = True
+
+    def check(self, out: str | None, *, limits_keywords: bool) -> None:
+        """Raise `InputError` if the command's options do not fit this format."""
+        if self.needs_out and not out:
+            place = f"FILE{self.suffix}" if self.suffix else "FOLDER"
+            raise InputError(f"--format {self.name} needs --out {place}")
+        if limits_keywords and not self.has_keywords:
+            raise InputError(
+                f"--top and --precision choose keywords, which --format {self.name} has not"
+            )
+
+    def write(self, request: ExportRequest) -> None:
+        """Carry out an export in this format."""
+        resolve_name(f"{__package__}.{self.writer}")(request)
+
+
+#: The format that changes a photo library's own sidecars. It has a dry run, a removal and other
+#: options of its own, so its callers use `export.xmp.library.LibraryExport` directly.
+XMP = "xmp"
+
+#: The formats that make a new file or folder.
+FORMATS = {
+    one.name: one
+    for one in (
+        Format("csv", "tables:export_csv", ".csv"),
+        Format("jsonl", "tables:export_json_lines", ".jsonl"),
+        Format("parquet", "tables:export_parquet", ".parquet", needs_out=True),
+        Format("coco", "coco:export_coco", ".json"),
+        Format("coco-objects", "coco:export_coco_objects", ".json"),
+        Format("label-studio", "label_studio:export_tasks", ".json"),
+        Format("yolo", "yolo_and_voc:export_yolo", None, needs_out=True),
+        Format("voc", "yolo_and_voc:export_voc", None, needs_out=True),
+        Format("model", "model:export_model", None, needs_out=True, has_keywords=False),
+        Format(
+            "embeddings", "arrays:export_embeddings", ".parquet", needs_out=True, has_keywords=False
+        ),
+        Format("scores", "arrays:export_scores", ".parquet", needs_out=True, has_keywords=False),
+    )
+}
+FORMAT_NAMES = (XMP, *FORMATS)
+FOLDER_FORMATS = tuple(name for name, one in FORMATS.items() if not one.suffix)

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import harness
-from annotate_dask.export.label_studio_files import LocalFiles
+from annotate_dask.export.label_studio import LocalFiles
 from annotate_dask.sources.listing import read_source
 
 FOLDERS = "home/Pictures", "disk/it's a trip/Pictures"

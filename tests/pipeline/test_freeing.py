@@ -74,7 +74,7 @@ def test_nothing_is_freed_under_a_long_reader(night):
 
 def test_an_export_is_a_long_reader(night):
     store, seen = night().store, []
-    with patch.object(formats, "export", lambda *_, **__: seen.extend(readers(store))):
+    with patch.object(formats.Format, "write", lambda *_, **__: seen.extend(readers(store))):
         CliRunner().invoke(app, ["export", "--store", store.location, "--format", "csv"])
     assert [claim.command for claim in seen] == ["export"]
     assert readers(store) == []

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections import Counter
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Option
@@ -15,33 +13,26 @@ from annotate_app.cli import options as o
 from annotate_app.cli.summaries import qualify_precision, suggest
 from annotate_app.cli.terminal import say, show
 from annotate_dask.errors import InputError
+from annotate_dask.export.formats import FOLDER_FORMATS, FORMAT_NAMES, FORMATS, XMP
 from annotate_dask.pipeline.summary import count
 
 if TYPE_CHECKING:
-    from annotate_dask.cluster.progress import Progress
-    from annotate_dask.export.results import Results
     from annotate_dask.metadata.outcomes import Outcome
     from annotate_dask.metadata.sidecars import Naming
-    from annotate_dask.models.calibration.word_choice import Choice
-    from annotate_dask.snapshot.snapshot import Snapshot
 
-#: These cannot go to standard output.
-NEEDING_OUT = {
-    **dict.fromkeys(("yolo", "voc", "model"), "FOLDER"),
-    **dict.fromkeys(("embeddings", "scores"), "FILE.parquet"),
-}
-FORMATS = ("xmp", "csv", "jsonl", "parquet", "coco", "coco-objects", "label-studio", *NEEDING_OUT)
-_XMP = "Photo libraries"
+_FOLDERS = ", ".join(f"`{name}`" for name in (XMP, *FOLDER_FORMATS))
+_PANEL = "Photo libraries"
 
 
 def export(
     store: o.StoreLocation,
-    name: Annotated[str, Option("--format", metavar="NAME", help=f"One of {', '.join(FORMATS)}.")],
+    name: Annotated[
+        str, Option("--format", metavar="NAME", help=f"One of {', '.join(FORMAT_NAMES)}.")
+    ],
     out: Annotated[
         str | None,
         Option(
-            metavar="PATH",
-            help="A file, in place of standard output. A folder for `xmp`, `yolo`, `voc`, `model`.",
+            metavar="PATH", help=f"A file, in place of standard output. A folder for {_FOLDERS}."
         ),
     ] = None,
     source: Annotated[str | None, Option(help="Only the images of this source.")] = None,
@@ -57,17 +48,17 @@ def export(
         str | None, Option(metavar="PREFIX", help="Where Label Studio finds the images.")
     ] = None,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Show the changes, and make none.", rich_help_panel=_XMP)
+        bool, Option("--dry-run", help="Show the changes, and make none.", rich_help_panel=_PANEL)
     ] = False,
     remove: Annotated[
-        bool, Option("--remove", help="Take out all that exports added.", rich_help_panel=_XMP)
+        bool, Option("--remove", help="Take out all that exports added.", rich_help_panel=_PANEL)
     ] = False,
     sidecar_names: Annotated[
         str,
         Option(
             metavar="auto|short|long",
             help="`short` is photo.xmp and `long` photo.jpg.xmp; `auto` is short for RAW files.",
-            rich_help_panel=_XMP,
+            rich_help_panel=_PANEL,
         ),
     ] = "auto",
     embed: Annotated[
@@ -75,7 +66,7 @@ def export(
         Option(
             "--embed",
             help="Also write into the photos themselves, with ExifTool. Each gets a backup.",
-            rich_help_panel=_XMP,
+            rich_help_panel=_PANEL,
         ),
     ] = False,
     forget_refusals: Annotated[
@@ -83,24 +74,22 @@ def export(
         Option(
             "--forget-refusals",
             help="Drop the record of the suggestions that were deleted in other programs.",
-            rich_help_panel=_XMP,
+            rich_help_panel=_PANEL,
         ),
     ] = False,
 ) -> None:
     """Write keywords, regions, vectors or the model. No image is changed without `--embed`."""
     name = name.lower().replace("_", "-")
-    if name not in FORMATS:
-        raise InputError(f"unknown format {name!r}: choose from {', '.join(FORMATS)}")
-    if name != "xmp" and (dry_run or remove or sidecar_names != "auto"):
+    if name not in FORMAT_NAMES:
+        raise InputError(f"unknown format {name!r}: choose from {', '.join(FORMAT_NAMES)}")
+    if name != XMP and (dry_run or remove or sidecar_names != "auto"):
         raise InputError("--dry-run, --remove and --sidecar-names are for --format xmp")
-    if name != "xmp" and (embed or forget_refusals):
+    if name != XMP and (embed or forget_refusals):
         raise InputError("--embed and --forget-refusals are for --format xmp")
     if embed and out:
         raise InputError("--embed changes the photos where they are: leave out --out")
-    if name in NEEDING_OUT and not out:
-        raise InputError(f"--format {name} needs --out {NEEDING_OUT[name]}")
-    if name in ("model", "embeddings", "scores") and (top or precision):
-        raise InputError(f"--top and --precision choose keywords, which --format {name} has not")
+    if name != XMP:
+        FORMATS[name].check(out, limits_keywords=bool(top or precision))
     if name != "label-studio" and image_url is not None:
         raise InputError("--image-url is for --format label-studio")
     if sidecar_names not in ("auto", "short", "long"):
@@ -109,6 +98,8 @@ def export(
     from annotate_dask.cluster.display import StandardError
     from annotate_dask.cluster.progress import Progress
     from annotate_dask.export.output_paths import check_output_folder
+    from annotate_dask.export.request import ExportRequest
+    from annotate_dask.export.results import Results
     from annotate_dask.export.xmp.library import LibraryExport
     from annotate_dask.metadata.exiftool import find_exiftool
     from annotate_dask.models.calibration.word_choice import Choice
@@ -116,8 +107,15 @@ def export(
 
     choice, progress = Choice.parse(top, precision), Progress(StandardError())
     with Snapshot.reading(store, "export") as opened:
-        if name != "xmp":
-            write_export(opened, name, out, choice, progress, model, source, image_url)
+        suggests = not remove if name == XMP else FORMATS[name].has_keywords
+        if suggests and opened.default_model and not (choice.top or model):
+            qualify_precision(opened)
+        if name != XMP:
+            ExportRequest(
+                opened, FORMATS[name], out or "", progress, say, choice, model, source, image_url
+            ).write()
+            if name == "model" and out:
+                suggest(["tag", "PHOTOS", "--store", out])
             return
         if out:
             check_output_folder(out)
@@ -128,83 +126,17 @@ def export(
         if remove:
             outcomes = library.remove()
         else:
-            outcomes = library.write(_results(opened, name, choice, progress, model, source))
+            results = Results(
+                opened, choice, model=model, source=source, progress=progress, bare_parents=False
+            )
+            outcomes = library.write(results)
         _report(outcomes, dry_run=dry_run)
         if library.left_out:
             say(f"Left out {count(library.left_out, 'suggestion')} that someone had deleted.")
 
 
-def write_export(
-    snapshot: Snapshot,
-    name: str,
-    out: str | None,
-    choice: Choice,
-    progress: Progress,
-    model: str | None = None,
-    source: str | None = None,
-    image_url: str | None = None,
-) -> None:
-    """Write any format but `xmp` to `out`, or else to standard output, and say what was written."""
-    from annotate_dask.export import formats
-
-    results = partial(_results, snapshot, name, choice, progress, model, source)
-    if out and name in NEEDING_OUT:
-        _export_to(out, name, snapshot, model, source, results)
-        return
-    found, steps = results(), []
-    if name == "label-studio":
-        steps = formats.export_tasks(found, out or sys.stdout.buffer, image_url)
-    else:
-        formats.export(found, name, out or sys.stdout.buffer)
-    if out:
-        say(f"Wrote {count(len(found), 'image')} to {out}")
-    for step in steps:
-        say(step)
-
-
-def _results(
-    snapshot: Snapshot,
-    name: str,
-    choice: Choice,
-    progress: Progress,
-    model: str | None,
-    source: str | None,
-) -> Results:
-    from annotate_dask.export.results import Results
-
-    if snapshot.default_model and not (choice.top or model):
-        qualify_precision(snapshot)
-    return Results(
-        snapshot, choice, model=model, source=source, progress=progress, bare_parents=name != "xmp"
-    )
-
-
-def _export_to(
-    out: str,
-    name: str,
-    snapshot: Snapshot,
-    model: str | None,
-    source: str | None,
-    results: Callable[[], Results],
-) -> None:
-    from annotate_dask.export import datasets, formats
-    from annotate_dask.export import model as model_alone
-
-    if name == "model":
-        model_alone.write_model(snapshot, snapshot.model(model), out)
-        say(f"The model is in {out}")
-        suggest(["tag", "PHOTOS", "--store", out])
-    elif name in datasets.LAYOUTS:
-        n_written, skipped = datasets.write_dataset(results(), name, out)
-        for file in skipped:
-            say(f"Skipped {file.image}: {file.reason}")
-        say(f"Wrote {count(n_written, 'image')} with their boxes to {out}")
-    else:
-        formats.export_arrays(snapshot, name, out, model, source)
-        say(f"The {name} are in {out}")
-
-
 def _report(outcomes: Iterable[Outcome], *, dry_run: bool) -> None:
+    """Say what an XMP export changed, or would change."""
     actions: dict[str, Counter[str]] = {"image": Counter(), "sidecar": Counter()}
     for path, holder, action, added, removed, reason in outcomes:
         actions[holder][action] += 1

@@ -8,10 +8,12 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from annotate_app.cli.export import write_export
+from annotate_app.cli.terminal import say
 from annotate_app.web.jobs import Exported, PageListener, SidecarChange, tell, work_for_the_page
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
+from annotate_dask.export.formats import FOLDER_FORMATS, FORMATS, XMP
+from annotate_dask.export.request import ExportRequest
 from annotate_dask.export.results import Results
 from annotate_dask.export.xmp.previews import SidecarPreview
 from annotate_dask.metadata.outcomes import Outcome
@@ -19,7 +21,6 @@ from annotate_dask.models.calibration.word_choice import Choice
 from annotate_dask.snapshot.snapshot import Snapshot
 
 MOST_CHANGES = 200
-_FOLDERS = "yolo", "voc", "model"
 _FILES = {"csv": "keywords.csv", "coco-objects": "coco.json", "embeddings": "embeddings.parquet"}
 
 
@@ -33,7 +34,7 @@ def export(
 ) -> None:
     """Export in the format `name`. `folder` is the server's, and holds only the latest export."""
     progress = Progress(listener)
-    if name == "xmp":
+    if name == XMP:
         with Snapshot.reading(location, "export") as snapshot:
             _export_sidecars(snapshot, progress, dry_run, preview)
         return
@@ -41,8 +42,8 @@ def export(
     latest.mkdir()
     out = str(latest / _FILES.get(name, name))
     with Snapshot.reading(location, "export") as snapshot:
-        write_export(snapshot, name, out, Choice(), progress)
-    if name in _FOLDERS:
+        ExportRequest(snapshot, FORMATS[name], out, progress, say).write()
+    if name in FOLDER_FORMATS:
         out = shutil.make_archive(out, "zip", latest, name)
     tell(exported=Exported(file=Path(out).name))
 

@@ -1,4 +1,4 @@
-"""Boxes and masks as folders to train on, in the layouts of YOLO and of Pascal VOC."""
+"""Export pictures with their boxes and masks as a folder to train on: YOLO or Pascal VOC."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ from PIL import Image
 from annotate_dask import drawing
 from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.export.overwrite_guard import writing_folder
-from annotate_dask.export.results import Result, Results
+from annotate_dask.export.request import ExportRequest, count_images
+from annotate_dask.export.results import Result
 from annotate_dask.images.decode import decode, decode_again
 from annotate_dask.images.strip_metadata import without_metadata
 from annotate_dask.io.files import read_bytes
@@ -33,7 +34,7 @@ _LONGEST_STEM = 60
 
 
 class _Sample(NamedTuple):
-    """`name` is that of its files, and `photo` the content of the one with the `suffix`."""
+    """One picture of a dataset. Its files are named `name`, and `photo` is its image file."""
 
     name: str
     suffix: str
@@ -44,20 +45,30 @@ class _Sample(NamedTuple):
 
 
 class _Layout(NamedTuple):
+    """The functions that make the files of each picture, and those of the whole dataset."""
+
     of_sample: Callable[[_Sample, Sequence[str]], Files]
     of_all: Callable[[Sequence[str], Sequence[str]], Files]
 
 
-def write_dataset(results: Results, layout: str, out: str) -> tuple[int, list[Skipped]]:
-    """Write each picture once, without its metadata, with its labels in one of the `LAYOUTS`.
+def export_yolo(request: ExportRequest) -> None:
+    """Write a dataset with a box for each separate object, as Ultralytics reads it."""
+    _write_dataset(request, _Layout(_yolo_sample, _yolo_all))
 
-    Returns the number of pictures, and the files that could not be read.
-    """
+
+def export_voc(request: ExportRequest) -> None:
+    """Write a dataset with boxes and label maps, in the layout of Pascal VOC."""
+    _write_dataset(request, _Layout(_voc_sample, _voc_all))
+
+
+def _write_dataset(request: ExportRequest, layout: _Layout) -> None:
+    """Write each picture once, without its metadata, and name the files that cannot be read."""
+    results = request.results
     results.model.require_regions()
-    words, (of_sample, of_all) = results.words.names, LAYOUTS[layout]
+    words, (of_sample, of_all) = results.words.names, layout
     names: dict[str, str] = {}
     pictures, skipped = set(), []
-    with writing_folder(out, "dataset") as folder:
+    with writing_folder(request.out, "dataset") as folder:
         for result, shapes in results.with_shapes(by_object=True):
             place = result.place
             if place.picture in pictures:
@@ -75,7 +86,9 @@ def write_dataset(results: Results, layout: str, out: str) -> tuple[int, list[Sk
         if skipped and not names:
             raise InputError(f"no image can be read ({skipped[0].image}: {skipped[0].reason})")
         _write(folder, of_all(sorted(names.values()), words))
-    return len(names), skipped
+    for file in skipped:
+        request.say(f"Skipped {file.image}: {file.reason}")
+    request.say(f"Wrote {count_images(len(names))} with their boxes to {request.out}")
 
 
 def _yolo_sample(sample: _Sample, _: Sequence[str]) -> Files:
@@ -125,9 +138,6 @@ def _voc_all(names: Sequence[str], words: Sequence[str]) -> Files:
     yield "ImageSets/Main/trainval.txt", _lines(names)
     yield "ImageSets/Segmentation/trainval.txt", _lines(names)
     yield "classes.txt", _lines(words)
-
-
-LAYOUTS = {"yolo": _Layout(_yolo_sample, _yolo_all), "voc": _Layout(_voc_sample, _voc_all)}
 
 
 def _upright_copy(data: bytes, picture: str) -> tuple[str, bytes]:
