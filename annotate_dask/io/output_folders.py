@@ -73,7 +73,7 @@ class OutputFolder:
     def writing(self, name: str, photos: Collection[str] = ()) -> Iterator[BinaryIO]:
         """An open file that takes its place whole or not at all.
 
-        If it shows or describes `photos`, which are given by url, it is no more open than any of them.
+        It is no more open than any of the `photos`, given by url, that it shows or describes.
         """
         target = self.path / name
         self.check_replaceable(name)

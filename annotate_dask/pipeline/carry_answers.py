@@ -21,8 +21,9 @@ from annotate_storage.tables import among, joined
 SIDE = 32
 #: Of 255, in any of the SIDE × SIDE cells. Saving a JPEG again moves one by less than half of it.
 LARGEST_CHANGE = 12
-#: The share of a retouched photo's variance that its earlier colours may leave unexplained.
-LARGEST_UNEXPLAINED = 0.01
+#: What a change of tone leaves unexplained: a share of the variance, and the most in any cell.
+#: Where a cell spans an edge, its mean does not follow the mapping of its colours.
+UNEXPLAINED_SHARE, UNEXPLAINED_CHANGE = 0.015, 40
 
 
 def carry_decisions(before: Snapshot, after: Snapshot) -> list[str]:
@@ -75,5 +76,5 @@ def _differs_only_in_tone(old: Pixels, new: Pixels) -> bool:
     powers = np.column_stack([np.ones(len(before)), *((before / 255) ** n for n in (1, 2, 3))])
     unexplained = after - powers @ np.linalg.lstsq(powers, after)[0]
     # Any picture can be mapped to a blank one, or to one that has little detail.
-    is_explained = unexplained.var(axis=0).sum() < LARGEST_UNEXPLAINED * after.var(axis=0).sum()
-    return bool(is_explained and np.abs(unexplained).max() <= LARGEST_CHANGE)
+    is_explained = unexplained.var(axis=0).sum() < UNEXPLAINED_SHARE * after.var(axis=0).sum()
+    return bool(is_explained and np.abs(unexplained).max() <= UNEXPLAINED_CHANGE)
