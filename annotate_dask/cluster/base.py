@@ -18,7 +18,7 @@ S = TypeVar("S", bound=Sized)
 
 @dataclass(frozen=True)
 class Headed(Generic[T, S]):
-    """Some rows, and what they are for."""
+    """A part for `Cluster.stream`: some `rows`, and a `head` such as the record to write them to."""
 
     head: T
     rows: S
@@ -28,7 +28,10 @@ class Headed(Generic[T, S]):
 
 
 class Cut(Generic[T]):
-    """Sized parts, each made from one of the `plans` when its task is due."""
+    """Parts for `Cluster.stream` that are made only when their task is due, to save memory.
+
+    `make` turns one of the `plans` into its part, and `size` gives the number of its items.
+    """
 
     def __init__(
         self, plans: Sequence[Any], make: Callable[[Any], T], size: Callable[[Any], int]
@@ -37,7 +40,7 @@ class Cut(Generic[T]):
 
     @staticmethod
     def of_rows(plans: Sequence[tuple[T, Any]], take: Callable[[Any], S]) -> Cut[Headed[T, S]]:
-        """Each plan has a head, and the numbers of the rows to `take`."""
+        """Make `Headed` parts from plans that each have a head and the row numbers to `take`."""
         return Cut(plans, lambda own: Headed(own[0], take(own[1])), lambda own: len(own[1]))
 
     def __iter__(self) -> Iterator[T]:
@@ -48,6 +51,7 @@ Parts = Sequence[Any] | Cut[Any]
 
 
 def n_items(parts: Parts) -> int:
+    """Return the number of items in all parts together."""
     return parts.n_items if isinstance(parts, Cut) else sum(map(len, parts))
 
 
@@ -65,14 +69,14 @@ class Cluster:
         return 1
 
     def catch_up(self) -> None:
-        """Wait for all that has been set going, and pass on its errors."""
+        """Wait for all tasks that have been submitted, and raise their errors."""
 
     def release_memory(self) -> None:
-        """Between stages, so that what one has freed does not add to the next one's peak."""
+        """Return freed memory to the system, so that it does not add to the next stage's peak."""
         return_freed_memory()
 
     def empty_caches(self) -> None:
-        """Before a step that needs the room, and none of what was read."""
+        """Drop the records that were cached, before a step that needs the memory."""
         forget_all()
 
     def spread(self, parts: Sequence[T]) -> Sharded[T]:
@@ -82,7 +86,7 @@ class Cluster:
     def stream(
         self, name: str, function: Callable[..., T], parts: Parts, *args: Any
     ) -> Iterator[T]:
-        """``function(part, *args)`` for each of the sized `parts`, in the order of finishing."""
+        """Yield ``function(part, *args)`` for each of the sized `parts`, as its task finishes."""
         started, done, total = time.monotonic(), 0, n_items(parts)
         for part in parts:
             result = function(part, *args)
@@ -91,16 +95,16 @@ class Cluster:
             yield result
 
     def each(self, name: str, function: Callable[..., Any], parts: Parts, *args: Any) -> None:
-        """`stream`, for tasks that leave their results in the store."""
+        """Like `stream`, for tasks that write their results to the store."""
         for _ in self.stream(name, function, parts, *args):
             pass
 
     def cut(self, length: int, most: int) -> list[slice]:
-        """Even slices of at most `most` items, in a number that keeps every slot busy."""
+        """Cut `length` items into even slices of at most `most`, enough to fill every slot."""
         slots = self.n_slots
         n = min(length, -(-length // (most * slots)) * slots)
         return [slice(i * length // n, (i + 1) * length // n) for i in range(n)]
 
     def parts(self, length: int, most: int, make: Callable[[slice], T]) -> Cut[T]:
-        """For `stream`, one for each slice of `cut`."""
+        """Return parts for `stream`, which `make` builds from the slices of `cut`."""
         return Cut(self.cut(length, most), make, lambda rows: rows.stop - rows.start)

@@ -138,6 +138,10 @@ def test_a_cluster_gives_the_scores_of_one_process(deployment, scenes, tmp_path)
     harness.write_rows(tmp_path / "gone.csv", [{"image": "gone.jpg"}])
     failed = annotate("run", tmp_path / "gone.csv", status=2)
     assert "no image can be read (gone.jpg: no such file)" in failed.stderr.splitlines()[-1]
+    runs = deployment.listed("flow_runs", sort="EXPECTED_START_TIME_DESC")
+    states = {run["parameters"].get("source"): run["state_type"] for run in runs}
+    assert states[str(scenes / "answers.csv")] == "COMPLETED"
+    assert states[str(tmp_path / "gone.csv")] == "FAILED"
 
 
 SUBFLOW = """

@@ -15,11 +15,12 @@ def audit(
     store: o.StoreLocation, model: o.Model = None, limit: o.Limit = 50, as_json: o.Json = False
 ) -> None:
     """List training keywords that are probably wrong or missing."""
-    from annotate_dask.review import audit as review_audit
+    from annotate_dask.review.audit import audit as find_doubts
+    from annotate_dask.review.audit import unchecked_words
     from annotate_dask.snapshot.snapshot import Snapshot
 
     snapshot = Snapshot.open(store)
-    doubts = review_audit.audit(snapshot, model=model, limit=limit)
+    doubts = find_doubts(snapshot, model=model, limit=limit)
     if as_json:
         show_json([doubt._asdict() for doubt in doubts])
     elif doubts:
@@ -28,7 +29,7 @@ def audit(
         show_table([["Probably", "Keyword", "Probability", "Image"], *rows], "<<><")
     else:
         show("No keyword looks wrong or missing.")
-    unchecked = review_audit.unchecked_words(snapshot, model=model)
+    unchecked = unchecked_words(snapshot, model=model)
     for reason in dict.fromkeys(unchecked.values()):
         own = ", ".join(word for word in unchecked if unchecked[word] == reason)
         (say if as_json else show)(f"Not checked for wrong keywords ({reason}): {own}")
