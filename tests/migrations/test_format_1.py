@@ -17,7 +17,7 @@ from annotate_storage import Store
 from annotate_storage.schema import FORMAT
 from released import questions
 from released.archive import SIZES, STORES, read_only, recorded, rename_folder, unpack
-from released.corrections import REVISED, comparable
+from released.corrections import REVISED, comparable, next_run_without_copied_keywords
 from released.matching import assert_matches
 
 TRAINED = "classic", "dinov2"
@@ -70,7 +70,7 @@ def test_other_versions_predict_as_they_did(root, name):
 def test_the_next_run_describes_nothing_and_keeps_what_people_said(root, name):
     found = questions.of_next_run(root, name)
     assert found["described"] == found["removed"] == 0
-    assert_matches(found, CHANGES[f"next run of {name}"])
+    assert_matches(found, next_run_without_copied_keywords(CHANGES[f"next run of {name}"], name))
 
 
 @pytest.mark.parametrize(("name", "model"), [("classic", "tagprop"), ("dinov2", "auto")])

@@ -1,9 +1,14 @@
 """The stores of format 2 answer as they did, and their next run loses nothing."""
 
+import pandas as pd
 import pytest
 
+import harness
+from annotate_storage import Store
+from annotate_storage.decisions import CHECKS, DECISIONS
+from annotate_storage.versions import all_cards
 from released import questions
-from released.archive import STORES_OF_2, read_only, recorded, unpack
+from released.archive import SIZES, STORES_OF_2, read_only, recorded, unpack
 from released.matching import TOLERANCE, assert_matches
 
 ANSWERS = recorded("answers", 2)
@@ -29,6 +34,16 @@ def test_the_next_run_describes_nothing_and_keeps_what_people_said(root, name):
     found = questions.of_next_run(root, name)
     assert found["described"] == found["removed"] == 0
     assert_matches(found, ANSWERS[f"next run of {name}"])
+
+
+@pytest.mark.parametrize("name", STORES_OF_2)
+def test_the_next_run_trains_nothing_if_no_one_has_answered_since(root, name):
+    store, (source, features) = Store.open(root / name), STORES_OF_2[name]
+    trained_at = pd.Timestamp(all_cards(store)[-1].created).value
+    for journal in (DECISIONS, CHECKS):
+        journal.drop(store, lambda rows: rows.time > trained_at)
+    done = harness.run(root / source, root / name, models=(), features=features, **SIZES)
+    assert done.run.trained == []
 
 
 def test_the_suggestions_can_be_taken_out_of_the_sidecars(root):

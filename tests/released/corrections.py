@@ -5,7 +5,15 @@ view or in exports. Now such a word has one probability everywhere, so the model
 left out of the comparison. What people said of it, and all other words, are still compared.
 
 It also did not count a withdrawn answer among those that call for a training.
+
+It showed a file's keywords as people's under every copy of its picture. Now a copy has only its
+own, as soon as a run has recorded which file gave each keyword.
+
+`Settings.for_training`, which no release documented, is gone: each model now declares the settings
+that it reads.
 """
+
+import copy
 
 #: By store, the words on which someone has decided since its training.
 REVISED = {
@@ -28,6 +36,20 @@ def comparable(found, expected, store):
         if (n := min(len(now["keywords"]), len(then["keywords"]))) >= _n_by_people(then):
             del now["keywords"][n:], then["keywords"][n:]
     return found, expected
+
+
+def next_run_without_copied_keywords(expected, store):
+    """The table of the store `dinov2` gives keywords to 02.jpg, and none to its copy."""
+    if store != "dinov2":
+        return expected
+    rows = [row for row in expected["people's keywords"] if row[0] != "other/copy of 02.jpg"]
+    return expected | {"people's keywords": rows}
+
+
+def without_withdrawn_methods(python_names):
+    remaining = copy.deepcopy(python_names)
+    del remaining["annotate_dask.Settings"]["methods"]["for_training"]
+    return remaining
 
 
 def _settled(question, answer, revised):

@@ -8,6 +8,7 @@ import pytest
 import servers
 from released import surface
 from released.archive import recorded, unpack
+from released.corrections import without_withdrawn_methods
 from released.matching import assert_matches
 
 RELEASES = [recorded("surface", format) for format in (1, 2)]
@@ -61,7 +62,7 @@ def test_routes_keep_their_inputs_and_fields(tmp_path):
 
 def test_python_names_keep_their_arguments_and_methods():
     for release in RELEASES:
-        assert_holds(surface.python_names(), release["python"])
+        assert_holds(surface.python_names(), without_withdrawn_methods(release["python"]))
 
 
 @pytest.mark.parametrize(
