@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 
 import bench
+from annotate_dask.search.contact_sheets import draw_groups
 from annotate_dask.search.duplicates import find_duplicates
-from annotate_dask.search.sheets import draw_groups
 from trials import Trial
 
 N_COPIES, N_DRAWN = 100, 30

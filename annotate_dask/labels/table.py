@@ -1,4 +1,8 @@
-"""The labels that stand. A decision outweighs what it implies, that a keyword, and that a 0."""
+"""Settle which label stands for each picture and word.
+
+When labels conflict, the first of these wins: an answer given in review, a parent implied by such
+an answer, a keyword from a source, a 0 in a table.
+"""
 
 from __future__ import annotations
 
@@ -14,15 +18,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
-from annotate_dask.labels.edits import Edits
-from annotate_dask.labels.unlisted_words import silences
 from annotate_dask.labels.vocabulary import Vocabulary
-from annotate_dask.models.partial_labels import PartialLabels
+from annotate_dask.labels.word_edits import Edits
+from annotate_dask.models.partial_labels import ABSENT, DENIED, UNLISTED, PartialLabels
 from annotate_dask.settings import Settings
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.journal import arrival_times
 from annotate_storage.keys import picture_keys
-from annotate_storage.schema import FROM_ZERO, LISTS
+from annotate_storage.schema import ALL_TICKED, FROM_LIST, FROM_PARTIAL_LIST, FROM_ZERO, LISTS
 from annotate_storage.tables import among, frame, joined, where
 
 _LINEAGES = pa.schema([("text", pa.string()), ("word", pa.string()), ("decided", pa.bool_())])
@@ -172,7 +175,9 @@ class LabelTable:
 
         said = self.rows[["picture", "word"]]
         present, denied = (ones(where(said, self.rows.present == own)) for own in (True, False))
-        return PartialLabels(present, denied, *silences(self._lists, self._listed, pictures, words))
+        return PartialLabels(
+            present, denied, *_silences(self._lists, self._listed, pictures, words)
+        )
 
 
 class LabelReader:
@@ -264,3 +269,30 @@ def _settle(given: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
     return by_label.agg(
         {"present": "last", "listed": "max", "decided": "last", "time": "last", "source": "first"}
     )
+
+
+def _silences(
+    lists: pd.DataFrame, listed: pd.DataFrame, pictures: Sequence[str], words: Sequence[str]
+) -> tuple[NDArray[np.intp], NDArray[np.int8]]:
+    """Work out what it means that the sources do not give a picture some word.
+
+    Returns the `kinds` and `silences` of `PartialLabels`.
+
+    `lists` has a `picture`, `source` and `origin` for each list, and `listed` a `source`, `origin`
+    and `word` for each word in one. A list is complete only in the words that such lists have.
+    """
+    at = pd.Index(picture_keys(pictures)).get_indexer(picture_keys(lists.picture))
+    lists, at = lists[at >= 0], at[at >= 0]
+    in_complete_lists = among(words, listed.word[listed.origin == FROM_LIST])
+    kinds, table = np.zeros(len(pictures), np.intp), [np.zeros(len(words), np.int8)]
+    for (source, origin), rows in lists.groupby(["source", "origin"]).indices.items():
+        meaning = np.full(len(words), UNLISTED, np.int8)
+        if origin != FROM_PARTIAL_LIST:
+            own = among(words, listed.word[listed.source == source])
+            meaning[in_complete_lists] = ABSENT
+            meaning[own] = DENIED if origin == ALL_TICKED else ABSENT
+        before, ranks = np.unique(kinds[at[rows]], return_inverse=True)
+        kinds[at[rows]] = len(table) + ranks
+        table += [np.maximum(table[kind], meaning) for kind in before]
+    used, kinds = np.unique(np.append(0, kinds), return_inverse=True)
+    return kinds[1:], np.array(table)[used]

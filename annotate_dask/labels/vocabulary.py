@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Mapping
 
 from annotate_dask.keywords import LEVEL_MARK, distinct, last_name, levels, normalise
-from annotate_dask.labels.edits import Edits
 from annotate_dask.labels.thesaurus import Thesaurus
+from annotate_dask.labels.word_edits import Edits
 from annotate_dask.settings import Settings
 
 

@@ -1,1 +1,1 @@
-"""Teaching one word at a time: what to ask a person, and what follows from the answers."""
+"""What people do to improve a store: answer questions, check suggestions, and tidy words."""

@@ -1,1 +1,1 @@
-"""Questions to a trained store. None of them starts a cluster."""
+"""Search a trained store, find its duplicates, and explain its answers, without a cluster."""

@@ -1,4 +1,4 @@
-"""Why a picture gets a word: where it is, and the training images that speak for it."""
+"""Explain why a picture gets a word, by the word's heat map and the most similar examples."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from annotate_dask.annotators.base import Inputs
 from annotate_dask.features.batch import Batch
+from annotate_dask.search.heat_maps import heat_map
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.model_version import Served
 from annotate_dask.snapshot.pictures import picture_batch
-from annotate_dask.snapshot.regions import spotlight
 from annotate_dask.snapshot.similarity import directions, likeness_of
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.tables import among
@@ -56,11 +56,12 @@ class Explanation:
 def explain(
     snapshot: Snapshot, image: str, word: str, *, model: str | None = None, limit: int = 6
 ) -> Explanation:
+    """Explain a word, or any text, in an image that is a file or has that name in the store."""
     snapshot.require_store()
     served = snapshot.model(model)
     with picture_batch(snapshot, image) as batch:
         found, (preview,) = (
-            spotlight(Collection(snapshot), served, Inputs(batch), word),
+            heat_map(Collection(snapshot), served, Inputs(batch), word),
             batch.previews(),
         )
         examples = precedents(snapshot, served, found.word, batch, limit) if found.word else []
@@ -88,12 +89,13 @@ def precedents(
 
 
 def files_of(snapshot: Snapshot, pictures: Iterable[str]) -> pd.DataFrame:
+    """Return the catalogue's rows of the readable files that show the `pictures`."""
     files = snapshot.catalogue.readable
     return files[among(files.picture, pictures)]
 
 
 def named_files(files: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
-    """One of the `files` for each picture: as far as `labels` tell, the one that gave them."""
+    """Pick one of the `files` for each picture, if possible the one that gave it its `labels`."""
     clues = (labels.filter(own) for own in (["source", "picture", "image"], ["source", "picture"]))
     return pd.concat([*(files.merge(own.dropna()) for own in clues), files]).drop_duplicates(
         "picture"

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from annotate_dask.errors import InputError
 from annotate_dask.metadata.details import parse_date
-from annotate_dask.snapshot.details import FileDetails
+from annotate_dask.snapshot.file_details import FileDetails
 
 FILTERS = ("date", "folder", "camera", "rating", "text")
 _EXAMPLES = {

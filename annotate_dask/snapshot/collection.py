@@ -21,7 +21,7 @@ from annotate_dask.labels.table import LabelTable
 from annotate_dask.labels.word_list import WordList
 from annotate_dask.neighbours.codes import CodedVectors
 from annotate_dask.numerics.arrays import Float32s, Float64s
-from annotate_dask.snapshot.details import FileDetails
+from annotate_dask.snapshot.file_details import FileDetails
 from annotate_dask.snapshot.free_text import Language
 from annotate_dask.snapshot.model_version import Served
 from annotate_dask.snapshot.snapshot import Snapshot

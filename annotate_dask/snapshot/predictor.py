@@ -21,12 +21,13 @@ from annotate_dask.labels.word_list import WordList
 from annotate_dask.models.calibration.word_choice import Choice
 from annotate_dask.models.partial_labels import ABSENT, DENIED, PRESENT, UNKNOWN, PartialLabels
 from annotate_dask.models.regions.masks_and_boxes import Located
-from annotate_dask.numerics.arrays import Float64s
+from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.model_version import Served
 from annotate_dask.snapshot.thresholds import thresholds
 
 if TYPE_CHECKING:
+    from annotate_dask.annotators.auto_regions import LocatingAnnotator
     from annotate_dask.annotators.base import Inputs, RegionAnnotator, Size
     from annotate_dask.annotators.trained import Prediction
 
@@ -75,6 +76,13 @@ class Predictor:
     def has_background(self) -> bool:
         """Whether the model's regions may leave pixels without a word."""
         return self._annotator.has_background
+
+    @property
+    def locates_text(self) -> bool:
+        """Whether the model can make the heat map of a text that is none of its words."""
+        if not (self.model.has_regions and self.has_background):
+            return False
+        return self._annotator.names_as_vectors() is not None
 
     def predict(self, inputs: Inputs) -> Prediction:
         """Run the model on described pictures."""
@@ -126,6 +134,10 @@ class Predictor:
         probabilities, states = self._of_trained_words(probabilities, labels)
         evidence = self._evidence(probabilities, states, np.zeros(len(self.names)))
         return self._annotator.heat_map(inputs, evidence, word)
+
+    def text_heat_map(self, inputs: Inputs, text: Float32s) -> Float32s:
+        """Return the heat map of any text, given as its vector. This needs `locates_text`."""
+        return cast("LocatingAnnotator", self._annotator).text_map(inputs, text)
 
     @property
     def _annotator(self) -> RegionAnnotator:

@@ -1,4 +1,9 @@
-"""From which probability on each word is suggested, and what spot checks say of that."""
+"""Work out the probability from which each word is suggested.
+
+A threshold starts from the model's calibration for the wanted precision. Spot checks then correct
+it, and a threshold that a person has set for the word replaces it. A spot check has a *scope*: the
+id of one word, or `ALL_WORDS`. `Predictor` applies the thresholds.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +30,10 @@ MOST_PAIRS = 1 << 21
 
 
 class Pairs(NamedTuple):
-    """The pairs of picture and word that only a check can have settled, as in a `Posterior`."""
+    """The pairs of a picture and a word that have no label, other than a spot check's answer.
+
+    `rows` index `pictures`, and `words` the vocabulary. The other fields are a `Posterior`'s input.
+    """
 
     pictures: pd.Index
     rows: NDArray[np.intp]
@@ -36,7 +44,7 @@ class Pairs(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """With too few answers, nothing is `corrected`."""
+    """A spot check's outcome before and after its correction, which needs enough `answers`."""
 
     answers: int
     before: Outcome
@@ -49,7 +57,10 @@ _findings: WeakKeyDictionary[LabelTable, dict[tuple[str, float], Finding | None]
 
 
 def thresholds(collection: Collection, model: Served, precision: float | None) -> Float64s:
-    """For `Collection.words_of`. Without a `precision`, only words that are retired are barred."""
+    """Return a threshold for each word of `Collection.words_of`, or infinity for "never".
+
+    Without a `precision`, the threshold of every word in use is 0.
+    """
     words = collection.words_of(model)
     found = np.zeros(len(words))
     if precision is not None:
@@ -68,19 +79,19 @@ def thresholds(collection: Collection, model: Served, precision: float | None) -
 
 
 def checks_of(collection: Collection, scope: str) -> pd.DataFrame:
-    """The questions that have been drawn, with or without an answer."""
+    """Return the questions that have been drawn for a scope, with or without an answer."""
     checks = CHECKS.latest(collection.snapshot.store)
     return checks[checks.scope == scope]
 
 
 def checked_scopes(collection: Collection) -> list[str]:
-    """That of all words first."""
+    """Return the scopes that have some answer, with `ALL_WORDS` first."""
     scopes = set(CHECKS.latest(collection.snapshot.store).dropna(subset="present").scope)
     return sorted(scopes & {ALL_WORDS, *collection.words().ids})
 
 
 def find(collection: Collection, scope: str, precision: float) -> Finding | None:
-    """What the answers say of the model in service, also if they were drawn for an earlier one."""
+    """Judge the model in service by a scope's answers, even those drawn for an earlier model."""
     known = _findings.setdefault(collection.snapshot.labels(), {})
     if (scope, precision) not in known:
         known[scope, precision] = _find(collection, scope, precision)
@@ -88,6 +99,7 @@ def find(collection: Collection, scope: str, precision: float) -> Finding | None
 
 
 def open_pairs(collection: Collection, scope: str, precision: float) -> Pairs:
+    """Return the unlabelled pairs from which a scope's questions are drawn."""
     snapshot, words, model = collection.snapshot, collection.words(), collection.snapshot.model()
     checks = checks_of(collection, scope).dropna(subset="present")
     usual, first = usual_thresholds(collection, model, precision), collection.firsts
@@ -123,7 +135,7 @@ def _find(collection: Collection, scope: str, precision: float) -> Finding | Non
 
 
 def usual_thresholds(collection: Collection, model: Served, precision: float) -> Float64s:
-    """Before any check."""
+    """Return the thresholds by the model's calibration alone, before any spot check."""
     usual = np.full(len(collection.words_of(model)), unproven_threshold(precision))
     from_lists = [n for n, word in enumerate(model.card.words) if not word.taught]
     usual[from_lists] = model.trained.calibration.threshold(precision)
@@ -134,7 +146,7 @@ def usual_thresholds(collection: Collection, model: Served, precision: float) ->
 
 
 def _is_covered(collection: Collection, model: Served) -> NDArray[np.bool_]:
-    """The words that are suggested by their `usual_thresholds`."""
+    """Mark the words in use that did not fail in training and have no threshold of their own."""
     words = collection.words_of(model)
     is_covered = ~np.isin(words.ids, list(words.vocabulary.edits.thresholds))
     is_covered[[n for n, word in enumerate(model.card.words) if word.failed]] = False

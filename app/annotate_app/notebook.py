@@ -13,17 +13,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from annotate_app.launching import launch
+from annotate_app.notebook_images import ImageLike, Regions, heat_of, keywords_of, regions_of
 from annotate_dask.errors import InputError
 from annotate_dask.export import arrays, tables
 from annotate_dask.export.results import Results
 from annotate_dask.models.calibration.word_choice import Choice
-from annotate_dask.review import answers_damaged, answers_load, answers_save, edit_words, spot_check
-from annotate_dask.review import audit as auditing
+from annotate_dask.review import (
+    answers_damaged,
+    answers_load,
+    answers_save,
+    audit,
+    edit_words,
+    spot_check,
+)
 from annotate_dask.review.word_proposals import Proposal, propose
 from annotate_dask.review.words import WordReport, list_words
 from annotate_dask.search.duplicates import Group, find_duplicates
 from annotate_dask.search.ranking import Ranking, likeness_to
-from annotate_dask.search.single_images import ImageLike, Regions, heat_of, keywords_of, regions_of
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
@@ -210,9 +216,9 @@ class Library:
 
     def audit(self, *, limit: int = 50, model: str | None = None) -> pd.DataFrame:
         """As `annotate audit --json`. The table's `attrs` have the words that are `unchecked`."""
-        doubts = auditing.audit(self._snapshot, model=model, limit=limit)
-        table = pd.DataFrame(doubts, columns=auditing.Doubt._fields)
-        table.attrs = {"unchecked": auditing.unchecked_words(self._snapshot, model=model)}
+        doubts = audit.audit(self._snapshot, model=model, limit=limit)
+        table = pd.DataFrame(doubts, columns=audit.Doubt._fields)
+        table.attrs = {"unchecked": audit.unchecked_words(self._snapshot, model=model)}
         return table
 
     @_long_read

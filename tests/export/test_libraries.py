@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import harness
+from annotate_app.web.viewer import Viewer
 from annotate_dask.errors import InputError
 from annotate_dask.metadata.keyword_fields import FLAT, LIGHTROOM
 from annotate_dask.metadata.xmp import Packet
@@ -17,7 +18,6 @@ from annotate_dask.pipeline import evaluate, scan, scan_files
 from annotate_dask.pipeline.record_source import record_source
 from annotate_dask.pipeline.request import Asked, Request
 from annotate_dask.pipeline.work import Work
-from annotate_dask.search.picture_view import Viewer
 from annotate_dask.snapshot.status import status
 from annotate_dask.sources import keyword_files, text_keywords
 from annotate_dask.sources.tables import formats

@@ -17,9 +17,9 @@ from typer.testing import CliRunner
 import harness
 from annotate_app.cli import app
 from annotate_app.notebook import Library
+from annotate_app.web.viewer import Viewer
 from annotate_dask.evaluation.report import write_report
 from annotate_dask.pipeline import evaluate
-from annotate_dask.search.picture_view import Viewer
 from photo_files import exiftool, write_tags
 
 SECRET = "Quince Lane"

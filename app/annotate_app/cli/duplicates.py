@@ -23,8 +23,8 @@ def duplicates(
     as_json: o.Json = False,
 ) -> None:
     """List exact copies, resized copies and bursts, with the keywords on which they differ."""
+    from annotate_dask.search.contact_sheets import draw_groups
     from annotate_dask.search.duplicates import find_duplicates
-    from annotate_dask.search.sheets import draw_groups
     from annotate_dask.snapshot.snapshot import Snapshot
 
     check_picture_file(sheet)

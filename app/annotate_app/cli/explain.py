@@ -26,7 +26,7 @@ def explain(
     as_json: o.Json = False,
 ) -> None:
     """Show where a word is in a picture, and the training images that speak for it."""
-    from annotate_dask.search import sheets
+    from annotate_dask.search import contact_sheets
     from annotate_dask.search.explain import explain as explain_word
     from annotate_dask.snapshot.snapshot import Snapshot
 
@@ -53,7 +53,7 @@ def explain(
             show("The most similar training images with this word:")
         show_table(([f"{e.likeness:.2f}", e.image] for e in found.examples), "><")
     if out:
-        photos = [sheets.photo_of(snapshot, image), *(e.path for e in found.examples)]
-        save_picture(sheets.draw_explanation(snapshot, found), out, photos)
+        photos = [contact_sheets.photo_of(snapshot, image), *(e.path for e in found.examples)]
+        save_picture(contact_sheets.draw_explanation(snapshot, found), out, photos)
     elif not as_json:
         say("Add --out why.jpg to see them.")

@@ -80,7 +80,7 @@ def search(
         say(f"{count(found.count, 'image')} for {understood}{more}{weaker}")
         show_table(([f"{hit.score:.3f}", hit.image] for hit in hits), "><")
     if sheet and (hits or as_json):
-        from annotate_dask.search.sheets import draw_hits
+        from annotate_dask.search.contact_sheets import draw_hits
 
         drawn = draw_hits(collection.snapshot, hits, f"{text} like {like}" if like else text)
         save_picture(drawn, sheet, [hit.path for hit in hits])

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from annotate_app.web.jobs import Job
+from annotate_app.web.viewer import Viewer
 from annotate_dask.cluster.memory import return_freed_memory
 from annotate_dask.review.word_proposals import Proposal, propose
-from annotate_dask.search.picture_view import Viewer
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store

@@ -13,9 +13,9 @@ from PIL import Image
 import harness
 import servers
 from annotate_app.notebook import Library
+from annotate_app.web.viewer import Viewer
 from annotate_dask.review import audit
 from annotate_dask.review.teach import Answer, decide
-from annotate_dask.search.picture_view import Viewer
 from searching import rank
 
 

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Request, Response
 from annotate_app.web import schemas
 from annotate_app.web.routes.parameters import Few, Server
 from annotate_app.web.schemas import Keyword, PictureId
+from annotate_app.web.viewer import Layout, Viewer
 from annotate_dask.errors import InputError, UnreadableImage
-from annotate_dask.search.picture_view import Layout, Viewer
 
 # An id names the pixels, so these never change.
 FOR_EVER = {"Cache-Control": "private, max-age=31536000, immutable"}
@@ -58,16 +58,16 @@ def why(server: Server, picture: PictureId, word: Keyword, limit: Few = 6) -> An
 async def tag(server: Server, request: Request) -> schemas.Tagged:
     """The body is an image file. Nothing of it is stored."""
     try:
-        guest = await server.decoding(Viewer.guest, await request.body())
+        upload = await server.decoding(Viewer.tag_upload, await request.body())
     except UnreadableImage as error:
         raise InputError(f"this file cannot be read: {error}") from None
     return schemas.Tagged(
-        preview=_data_url("jpeg", guest.jpeg),
-        suggested=[schemas.Suggestion.model_validate(one) for one in guest.suggested],
-        regions={word: _data_url("png", png) for word, png in guest.regions.items()},
-        width=guest.width,
-        height=guest.height,
-        **dict(_as_layout(guest.layout)),
+        preview=_data_url("jpeg", upload.jpeg),
+        suggested=[schemas.Suggestion.model_validate(one) for one in upload.suggested],
+        regions={word: _data_url("png", png) for word, png in upload.regions.items()},
+        width=upload.width,
+        height=upload.height,
+        **dict(_as_layout(upload.layout)),
     )
 
 

@@ -1,4 +1,4 @@
-"""Search hits and explanations as pictures."""
+"""Draw search hits, groups of duplicates and explanations as contact sheets."""
 
 from __future__ import annotations
 

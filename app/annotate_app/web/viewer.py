@@ -1,4 +1,4 @@
-"""One picture at a time, by its id: its pixels, its words, their regions and their reasons."""
+"""What the page shows of one picture: its pixels, its words, their regions and their reasons."""
 
 from __future__ import annotations
 
@@ -25,10 +25,10 @@ from annotate_dask.metadata.sidecar_orientation import is_same_file, orientation
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.search.duplicates import Group, alike_files, as_groups
 from annotate_dask.search.explain import Precedent, precedents
+from annotate_dask.search.heat_maps import heat_map
 from annotate_dask.snapshot.collection import Collection, UnknownPicture
 from annotate_dask.snapshot.pictures import decode_for, unstored_batch
 from annotate_dask.snapshot.predictor import PictureRegions, Predictor, people_labels
-from annotate_dask.snapshot.regions import spotlight
 from annotate_dask.sources.registry import image_stamp, read_image
 from annotate_storage.keys import KeyIndex, picture_keys
 
@@ -39,7 +39,7 @@ FEWEST_SUGGESTIONS, MOST_SUGGESTIONS, LEAST_PROBABILITY = 3, 10, 0.1
 
 
 class HumanKeyword(NamedTuple):
-    """A `decided` keyword was settled on its own, and may be withdrawn; others are a source's."""
+    """A keyword that people gave. Only one that was `decided` in review can be withdrawn."""
 
     keyword: str
     decided: bool
@@ -47,12 +47,16 @@ class HumanKeyword(NamedTuple):
 
 
 class Suggestion(NamedTuple):
+    """A word for a person to accept or reject. It may be under its threshold."""
+
     keyword: str
     score: float
     has_region: bool
 
 
 class Facts(NamedTuple):
+    """A stored picture's file, size, keywords, suggestions and metadata."""
+
     picture: str
     image: str
     path: str
@@ -75,8 +79,8 @@ class Layout(NamedTuple):
     boxes: list[dict[str, Any]]
 
 
-class Guest(NamedTuple):
-    """A picture that is not stored: its JPEG, its upright size, and its words' heat maps."""
+class Upload(NamedTuple):
+    """An uploaded picture: its JPEG, its upright size, and its words with their heat maps."""
 
     jpeg: bytes
     width: int
@@ -87,6 +91,8 @@ class Guest(NamedTuple):
 
 
 class Viewer:
+    """Answers the page's questions about one snapshot's pictures, which are named by id."""
+
     def __init__(self, collection: Collection) -> None:
         self.collection, self.snapshot = collection, collection.snapshot
         self.thumbnail = lru_cache(THUMBNAILS_KEPT)(self._thumbnail)
@@ -101,6 +107,7 @@ class Viewer:
 
     @cached_property
     def facets(self) -> dict[str, list[str]]:
+        """The commonest years, folders and cameras, which the search page offers as filters."""
         found = {}
         for facet, column in (("date", "taken"), ("folder", "folder"), ("camera", "camera")):
             values, n_files = self.collection.details.counts(column)
@@ -151,16 +158,17 @@ class Viewer:
         """A PNG over the picture, as opaque at each pixel as the word is likely there."""
         model = self.snapshot.model()
         model.require_regions()
-        heat = spotlight(self.collection, model, self._inputs(picture), word).heat
+        heat = heat_map(self.collection, model, self._inputs(picture), word).heat
         assert heat is not None
         return _png(heat)
 
     def why(self, picture: str, word: str, limit: int) -> list[Precedent]:
+        """Return the training pictures with a word that are most similar to this picture."""
         model, batch = self.snapshot.model(), self._batch(picture)
         words = self.snapshot.words(model)
         return precedents(self.snapshot, model, words.ids[words.find(word)], batch, limit)
 
-    def guest(self, data: bytes) -> Guest:
+    def tag_upload(self, data: bytes) -> Upload:
         """Tag an uploaded image file, by the model alone and without storing anything."""
         model = self.snapshot.model()
         predictor = Predictor.of(self.collection, model)
@@ -176,7 +184,7 @@ class Viewer:
                     heat_maps[one.keyword] = _png(heat)
                 (regions,) = predictor.locate(inputs, probabilities, labels=None)
                 layout = _layout(regions)
-        return Guest(_jpeg(data), place.width, place.height, suggested, heat_maps, layout)
+        return Upload(_jpeg(data), place.width, place.height, suggested, heat_maps, layout)
 
     @cached_property
     def _readable(self) -> KeyIndex:
@@ -196,7 +204,10 @@ class Viewer:
         return self._batch(picture).column("preview")[0].tobytes()
 
     def _suggest(self, probabilities: Float64s, but: set[str]) -> list[Suggestion]:
-        """`probabilities` are of the model's words, and perhaps of those started since."""
+        """Pick the words to offer for review, other than those with the ids `but`.
+
+        `probabilities` are of the model's words, and perhaps of those started since the training.
+        """
         model = self.snapshot.default_model
         words, trained = self.collection.words_of(model), model.card.words if model else []
         failed = (n for n, word in enumerate(trained) if word.failed)

@@ -1,4 +1,4 @@
-"""What the files say of themselves, in a form that is quick to filter by."""
+"""The files' dates, cameras, ratings, folders and texts, in a form that is quick to filter by."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Keywords and regions of one picture, found in this process."""
+"""The part of `Library` that tags images given as files, arrays or PIL images, and `Regions`."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ from annotate_dask.labels.word_list import WordList
 from annotate_dask.models.calibration.word_choice import Choice
 from annotate_dask.models.partial_labels import DENIED, PRESENT
 from annotate_dask.models.regions.patch_grid import resize
+from annotate_dask.search.heat_maps import heat_map
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.pictures import PICTURES_AT_ONCE, decode_for, unstored_batch
 from annotate_dask.snapshot.predictor import PictureRegions, Predictor
-from annotate_dask.snapshot.regions import spotlight
 from annotate_dask.snapshot.snapshot import Snapshot
 
 ImageLike = str | os.PathLike[str] | NDArray[Any] | Image.Image
@@ -125,7 +125,7 @@ def heat_of(
     served, picture = snapshot.model(model), _read(snapshot, image)[1]
     served.require_regions()
     with unstored_batch(snapshot, picture) as batch:
-        heat = spotlight(collection, served, Inputs(batch), text).heat
+        heat = heat_map(collection, served, Inputs(batch), text).heat
     return resize(np.asarray(heat, np.float32), (picture.height, picture.width))
 
 
