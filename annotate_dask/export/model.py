@@ -14,10 +14,11 @@ from annotate_dask.export.request import ExportRequest
 from annotate_dask.features.settings import NAMING_WEIGHTS, without_path
 from annotate_dask.keywords import LEVEL_MARK, last_name, levels, normalise
 from annotate_dask.settings import PER_SOURCE
-from annotate_dask.snapshot import thresholds
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.predictor import Predictor
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.snapshot.thresholds import usual_thresholds
 from annotate_storage import Store, persistence
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.decisions import WORD_EDITS, WordEdit
@@ -68,8 +69,8 @@ def write_model(snapshot: Snapshot, model: Served, out: str) -> None:
 def _card(snapshot: Snapshot, model: Served, words: ModelWords) -> ModelCard:
     """With what the spot checks have found. Their answers stay behind."""
     collection, precision = Collection(snapshot), snapshot.settings.precision
-    usual = thresholds.usual_thresholds(collection, model, precision)
-    margins = logit(thresholds.thresholds(collection, model, precision).clip(max=1)) - logit(usual)
+    usual = usual_thresholds(collection, model, precision)
+    margins = logit(Predictor.of(collection, model).thresholds.clip(max=1)) - logit(usual)
     qualities = [
         word.model_copy(
             update={"keyword": name, "id": normalise(name), "failed": math.isinf(margin)}
@@ -131,10 +132,8 @@ class ModelWords(NamedTuple):
         words = snapshot.words(model)
         vocabulary = words.vocabulary
         search_only, thresholds = vocabulary.edits.search_only, vocabulary.edits.thresholds
-        is_hidden = [
-            word in search_only or not vocabulary.lineage_today(word, name)
-            for word, name in zip(words.ids, words.names, strict=True)
-        ]
+        ignored = set(words.ignored)
+        is_hidden = [word in search_only or n in ignored for n, word in enumerate(words.ids)]
         names = [f"(unused {n + 1})" if is_hidden[n] else w for n, w in enumerate(words.names)]
         known = set(map(last_name, names))
         keywords, edits = {}, []

@@ -55,20 +55,12 @@ class Tagger:
         predictor = Predictor.of(Collection(snapshot), model, choice)
         return cls(predictor, options, options.classes(predictor.names))
 
-    @property
-    def model(self) -> Served:
-        return self.predictor.model
-
-    @property
-    def names(self) -> list[str]:
-        return self.predictor.names
-
     def answers(
         self,
         inputs: Inputs,
         prediction: Prediction,
         photo: Callable[[int], Pixels],
-        labels: LabelStates | None = None,
+        labels: LabelStates | None,
     ) -> Iterator[Answer]:
         """Yield the output for each picture. `photo` returns a row's pixels, for its overlay.
 
@@ -77,7 +69,7 @@ class Tagger:
         _, probabilities, order = prediction
         chosen = self.predictor.choose_words(probabilities, order)
         answers = [
-            Answer([self.names[word] for word in words], own[words])
+            Answer([self.predictor.names[word] for word in words], own[words])
             for words, own in zip(chosen, probabilities, strict=True)
         ]
         if not self.options.locates:
@@ -93,13 +85,15 @@ class Tagger:
             )
 
     def _label_map(self, label_map: NDArray[np.uint16]) -> bytes:
-        if self.classes == self.names:
+        if self.classes == self.predictor.names:
             return drawing.label_map_png(label_map, self.classes)
         numbers = {word: number for number, word in enumerate(self.classes, start=1)}
-        renumbered = np.array([0, *(numbers[name] for name in self.names)], np.int32)
+        renumbered = np.array([0, *(numbers[name] for name in self.predictor.names)], np.int32)
         return drawing.label_map_png(renumbered[label_map], self.classes)
 
     def _overlay(self, label_map: NDArray[np.uint16], rgb: Pixels) -> bytes:
         small = resize_labels(label_map, (rgb.shape[1], rgb.shape[0]))
-        drawing.overlay(rgb, small, self.names).save(jpeg := io.BytesIO(), "JPEG", quality=90)
+        drawing.overlay(rgb, small, self.predictor.names).save(
+            jpeg := io.BytesIO(), "JPEG", quality=90
+        )
         return jpeg.getvalue()

@@ -145,7 +145,7 @@ def tag(work: Work, request: Request, snapshot: Snapshot, scan: Scan, options: T
 
 
 def _tag(task: _Task, tagger: Tagger) -> tuple[int, Sequence[Answer | UnreadableImage]]:
-    batch, model = task.batch, tagger.model
+    batch, model = task.batch, tagger.predictor.model
     assert batch is not None
     inputs = Inputs(batch)
     prediction = model.predict(inputs)
