@@ -22,11 +22,11 @@ from annotate_dask.export.request import ExportRequest, count_images
 from annotate_dask.export.results import Result
 from annotate_dask.images.decode import decode, decode_again
 from annotate_dask.images.strip_metadata import without_metadata
-from annotate_dask.io.files import read_bytes
 from annotate_dask.io.isolation import isolated
 from annotate_dask.io.output_folders import create
 from annotate_dask.labels.shapes import Shape
 from annotate_dask.metadata.xmp import xml_text
+from annotate_dask.sources.registry import read_image
 from annotate_storage.schema import Skipped
 
 Files = Iterator[tuple[str, bytes]]
@@ -74,7 +74,7 @@ def _write_dataset(request: ExportRequest, layout: _Layout) -> None:
             if place.picture in pictures:
                 continue
             try:
-                suffix, photo = isolated(_upright_copy, read_bytes(result.url), place.picture)
+                suffix, photo = isolated(_upright_copy, read_image(result.url), place.picture)
             except UnreadableImage as error:
                 skipped.append(Skipped(image=result.image, reason=str(error)))
                 continue
