@@ -18,7 +18,7 @@ S = TypeVar("S", bound=Sized)
 
 @dataclass(frozen=True)
 class Headed(Generic[T, S]):
-    """A part for `Cluster.stream`: some `rows`, and a `head` such as the record to write them to."""
+    """A part for `Cluster.stream`: some `rows`, and a `head` such as the record for them."""
 
     head: T
     rows: S
