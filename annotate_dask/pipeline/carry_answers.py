@@ -12,18 +12,18 @@ from annotate_dask.errors import UnreadableImage
 from annotate_dask.images.identity import shows
 from annotate_dask.images.orientation import ORIENTATIONS, oriented
 from annotate_dask.io.isolation import isolated
-from annotate_dask.numerics.arrays import Pixels
+from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.registry import read_image
 from annotate_storage.decisions import CHECKS, DECISIONS, copy_answers
 from annotate_storage.tables import among, joined
 
-SIDE = 32
-#: Of 255, in any of the SIDE × SIDE cells. Saving a JPEG again moves one by less than half of it.
+#: Previews are compared as a square of this many cells, each of which is some pixels wide.
+CELLS, CELL_WIDTH = 32, 4
+#: Of 255, in any cell's brightness. Saving a JPEG again changes one by less than half of it.
 LARGEST_CHANGE = 12
-#: What a change of tone leaves unexplained: a share of the variance, and the most in any cell.
-#: Where a cell spans an edge, its mean does not follow the mapping of its colours.
-UNEXPLAINED_SHARE, UNEXPLAINED_CHANGE = 0.015, 40
+#: The share of a retouched photo's variance that its earlier colours may leave unexplained.
+LARGEST_UNEXPLAINED = 0.015
 
 
 def carry_decisions(before: Snapshot, after: Snapshot) -> list[str]:
@@ -60,21 +60,33 @@ def _is_same_photo(snapshot: Snapshot, earlier: str, picture: str, url: str) -> 
         if isolated(shows, read_image(url), earlier):
             return True
     # An edit may change all that an id is made from, as when a program rotates the pixels.
-    previews = snapshot.batch([earlier, picture]).previews()
-    small = [Image.fromarray(rgb).resize((SIDE, SIDE), Image.Resampling.BOX) for rgb in previews]
-    return len(small) == 2 and any(
-        _differs_only_in_tone(np.asarray(oriented(small[0], orientation)), np.asarray(small[1]))
-        for orientation in ORIENTATIONS
+    if len(batch := snapshot.batch([earlier, picture])) < 2:
+        return False
+    size, previews = (
+        (CELLS * CELL_WIDTH,) * 2,
+        dict(zip(batch.pictures, batch.previews(), strict=True)),
     )
+    old, new = (
+        Image.fromarray(previews[one]).resize(size, Image.Resampling.BOX)
+        for one in (earlier, picture)
+    )
+    turned = (np.asarray(oriented(old, orientation), float) for orientation in ORIENTATIONS)
+    return any(_differs_only_in_tone(own, np.asarray(new, float)) for own in turned)
 
 
-def _differs_only_in_tone(old: Pixels, new: Pixels) -> bool:
+def _differs_only_in_tone(old: Float64s, new: Float64s) -> bool:
     """Whether one smooth mapping of colours, such as a change of exposure, makes `new` of `old`."""
-    before, after = (own.reshape(SIDE * SIDE, -1).astype(float) for own in (old, new))
-    if np.abs(after - before).max() <= LARGEST_CHANGE:
+    if np.abs(_cells(new - old)).max() <= LARGEST_CHANGE:
         return True
-    powers = np.column_stack([np.ones(len(before)), *((before / 255) ** n for n in (1, 2, 3))])
-    unexplained = after - powers @ np.linalg.lstsq(powers, after)[0]
-    # Any picture can be mapped to a blank one, or to one that has little detail.
-    is_explained = unexplained.var(axis=0).sum() < UNEXPLAINED_SHARE * after.var(axis=0).sum()
-    return bool(is_explained and np.abs(unexplained).max() <= UNEXPLAINED_CHANGE)
+    colours, targets = old.reshape(-1, 3) / 255, new.reshape(-1, 3)
+    powers = np.column_stack([np.ones(len(colours)), colours, colours**2, colours**3])
+    unexplained = _cells(targets - powers @ np.linalg.lstsq(powers, targets)[0])
+    # Any picture can be mapped to a blank one, whose variance of under 1 leaves no limit to meet.
+    limit = LARGEST_UNEXPLAINED * (_cells(new).var(axis=0).sum() - 1)
+    largest = np.abs(unexplained.mean(axis=1)).max()
+    return bool(unexplained.var(axis=0).sum() < limit and largest <= LARGEST_CHANGE)
+
+
+def _cells(pixels: Float64s) -> Float64s:
+    """The mean colour of each cell, as an array of shape (CELLS², 3)."""
+    return pixels.reshape(CELLS, CELL_WIDTH, CELLS, CELL_WIDTH, 3).mean(axis=(1, 3)).reshape(-1, 3)
