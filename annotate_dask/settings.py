@@ -25,74 +25,136 @@ class _CollectionSettings(BaseModel):
 
     keywords_from: tuple[Literal["metadata", "folders", "txt"], ...] = Field(
         ("metadata",),
-        description="Where a folder's keywords are: in `metadata`, `folders`' names, `txt` files.",
+        description="Where a folder's keywords are: in the photos' `metadata`, in the names of "
+        "their `folders`, or in `txt` files beside them.",
     )
     keywording: Literal["partial", "complete"] | None = Field(
         None,
-        description="Whether a word that a list leaves out is unknown (`partial`) or absent "
-        "(`complete`). Unset, photos' metadata and ExifTool's listings are partial.",
+        description="Whether a word that a keyword list leaves out is unknown (`partial`) or "
+        "absent (`complete`). By default, photos' metadata and ExifTool's listings are partial, "
+        "and all other lists complete.",
     )
     blank_keywords: Literal["unknown", "none"] = Field(
-        "unknown", description="What an empty list means: nothing is known, or `none` of the words."
+        "unknown",
+        description="What an empty keyword list means: that the words are `unknown`, or that the "
+        "picture shows `none` of them.",
     )
     keyword_separator: str | None = Field(
         None,
         min_length=1,
-        description="What separates keywords in a table's cell, a text file or one metadata item.",
+        description="The characters that separate keywords in a table's cell, a text file or one "
+        "metadata item.",
     )
     encoding: str | None = Field(
         None, description="The text encoding of a table, of text files, and of IPTC keywords."
     )
     sheet: str | None = Field(None, description="Which sheet of a workbook lists the images.")
     image_folder: str | None = Field(
-        None, description="What a table's image paths start from, relative to the table's folder."
+        None,
+        description="The folder from which a table's image paths start, relative to the table's "
+        "own folder.",
     )
     exclude: tuple[str, ...] | None = Field(
         None,
-        description="Paths or patterns, relative to the source, that are never taken in: "
+        description="Files and folders to leave out, as paths or patterns relative to the source: "
         '["2022/Home", "*.gif"].',
     )
     synonyms: tuple[tuple[str, ...], ...] = Field(
-        (), description='Groups of names for one word, which takes the first: [["sea", "ocean"]].'
+        (),
+        description="Groups of names that each mean one word. The word takes the first name: "
+        '[["sea", "ocean"]].',
     )
     ignore: tuple[str, ...] = Field(
         (), description='Keywords not to learn, such as "to print"; "People|*" is a whole branch.'
     )
-    vocabulary: tuple[str, ...] = Field((), description="Learn only these words; empty for all.")
+    vocabulary: tuple[str, ...] = Field(
+        (), description="The only words to learn. If the list is empty, all words are learned."
+    )
     words: tuple[str, ...] = Field(
         (), description="Words to suggest by their names alone while they have no example."
     )
     precision: float = Field(
-        0.8, gt=0, lt=1, description="The share of `tag`'s keywords that should be right."
+        0.8, gt=0, lt=1, description="The share of the suggested keywords that should be right."
     )
     keep_versions: int = Field(
-        3, ge=1, description="How many versions of each model a run keeps, besides that in service."
+        3,
+        ge=1,
+        description="How many of each model's newest versions a run keeps. The version in service "
+        "is always kept.",
     )
-    shard_size: int = Field(256, ge=1, le=4096, description="The most pictures in a shard.")
+    shard_size: int = Field(
+        256,
+        ge=1,
+        le=4096,
+        description="The most pictures that are described and stored together, as one shard.",
+    )
 
 
 class Settings(FeatureSettings, _CollectionSettings):
     """Every setting. Those declared in this class itself belong to the papers' models."""
 
-    blobs: int = Field(500, ge=1, description="Blobs of the translation and relevance models.")
+    blobs: int = Field(
+        500,
+        ge=1,
+        description="The number of clusters of segments (blobs) in the translation and relevance "
+        "models.",
+    )
     rstm_lambda: float | None = Field(
-        None, ge=0, description="RSTM's λ. Unset, it is chosen on a split."
+        None,
+        ge=0,
+        description="The weight λ of the regulariser in the model `rstm`. By default, it is chosen "
+        "on held-out images.",
     )
     em_iterations: int | None = Field(
-        None, ge=1, description="Iterations of the translation models. Unset, chosen on a split."
+        None,
+        ge=1,
+        description="The number of EM iterations of the translation models. By default, it is "
+        "chosen on held-out images.",
     )
-    tokens: int = Field(2300, ge=1, description="Q, the Token Model's visual words.")
+    tokens: int = Field(
+        2300,
+        ge=1,
+        description="The number of clusters of segments (tokens) in the Token Model. The paper "
+        "calls it Q.",
+    )
     segment_labels: Literal["auto", "copy", "token", "ltr"] = Field(
-        "auto", description="Stage B. `auto` is `token` for the Token Model, `copy` for SegProp."
+        "auto",
+        description="How the segments of training images get their labels: by Label Copy (`copy`), "
+        "the Token Model (`token`) or Label-to-Region (`ltr`). `auto` is `token` for the Token "
+        "Model, and `copy` for SegProp.",
     )
-    image_neighbours: int = Field(200, ge=1, le=1000, description="K of TagProp.")
-    segment_neighbours: int = Field(50, ge=1, le=500, description="K of SegProp.")
+    image_neighbours: int = Field(
+        200,
+        ge=1,
+        le=1000,
+        description="How many nearest training images vote on an image's words in TagProp.",
+    )
+    segment_neighbours: int = Field(
+        50,
+        ge=1,
+        le=500,
+        description="How many nearest training segments vote on a segment's word in SegProp.",
+    )
     local_scaling: float = Field(
-        0.5, ge=0, le=1, description="How much voters in crowded places are held back. Paper: 0."
+        0.5,
+        ge=0,
+        le=1,
+        description="How much to weaken the votes of neighbours that are close to many others. 0 "
+        "gives the paper's models.",
     )
-    largest_segments: int = Field(10, ge=1, le=50, description="R of Global SegProp.")
+    largest_segments: int = Field(
+        10,
+        ge=1,
+        le=50,
+        description="How many of an image's largest segments Global SegProp uses. The paper calls "
+        "it R.",
+    )
     neighbours_per_segment: int = Field(
-        5, ge=1, le=50, description="K of Global SegProp, and T of the joint neighbourhood."
+        5,
+        ge=1,
+        le=50,
+        description="How many neighbours each of an image's largest segments has in "
+        "`global-segprop` and the models that include it.",
     )
 
     @field_validator("keywords_from", "ignore", "words", mode="before")

@@ -19,30 +19,51 @@ class FeatureSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    seed: int = Field(0, ge=0, lt=2**31, description="Fixes every random choice.")
+    seed: int = Field(0, ge=0, lt=2**31, description="The seed of every random choice.")
     working_size: int = Field(
-        320, ge=32, le=1024, description="Long side, in pixels, at which pictures are segmented."
+        320,
+        ge=32,
+        le=1024,
+        description="The length in pixels to which a picture's long side is reduced, for its "
+        "preview and its segments.",
     )
     segment_scale: float = Field(
-        150.0, gt=0, description="Felzenszwalb's k. Larger values give larger segments."
+        150.0,
+        gt=0,
+        description="The scale k of Felzenszwalb's segmentation. Larger values give larger "
+        "segments.",
     )
-    sift_words: int = Field(1000, ge=2, le=4000, description="Size of the SIFT codebook.")
-    hue_words: int = Field(100, ge=2, le=500, description="Size of the hue codebook.")
+    sift_words: int = Field(
+        1000,
+        ge=2,
+        le=4000,
+        description="The number of visual words in the SIFT codebook of the `classic` features.",
+    )
+    hue_words: int = Field(
+        100,
+        ge=2,
+        le=500,
+        description="The number of visual words in the hue codebook of the `classic` features.",
+    )
     dinov2_model: str = Field(
         "facebook/dinov2-small", description="A DINOv2 model on the Hugging Face hub, or a folder."
     )
     dinov2_precision: Literal["auto", "int8", "float32"] = Field(
-        "auto", description="`auto` is `float32` where CUDA is present, and otherwise `int8`."
+        "auto",
+        description="The number format in which DINOv2 computes. `auto` is `float32` where CUDA is "
+        "present, and otherwise `int8`.",
     )
     dinov2_patches: int = Field(
-        320, ge=16, le=2048, description="About how many patches a picture is cut into."
+        320, ge=16, le=2048, description="About how many patches DINOv2 cuts a picture into."
     )
     siglip2_model: str = Field(
         "google/siglip2-base-patch16-224",
         description="A SigLIP model of a fixed resolution on the Hugging Face hub, or a folder.",
     )
     siglip2_precision: Literal["auto", "int8", "float32"] = Field(
-        "auto", description="Of its picture tower; as `dinov2_precision`."
+        "auto",
+        description="The number format in which SigLIP's image encoder computes. `auto` is "
+        "`float32` where CUDA is present, and otherwise `int8`.",
     )
 
 

@@ -1,4 +1,7 @@
-"""Everything that a store holds, declared in one place. `docs/store.md` shows the folders."""
+"""Everything that a store holds, declared in one place.
+
+The page docs/reference/store.md shows the folders.
+"""
 
 from __future__ import annotations
 

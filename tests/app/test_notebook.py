@@ -37,7 +37,7 @@ def test_the_examples_in_the_docs(scenes, store, tmp_path, monkeypatch):
     monkeypatch.setattr(notebook, "learn", without_prefect)
     monkeypatch.chdir(tmp_path)
     Path("photos.csv").symlink_to(scenes / "photos.csv")
-    page, names = (Path(__file__).parents[2] / "docs/python.md").read_text(), {}
+    page, names = (Path(__file__).parents[2] / "docs/datasets/python.md").read_text(), {}
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, names)
     assert (names["run"].labelled, len(names["hits"]), len(names["tags"])) == (64, 5, 3)

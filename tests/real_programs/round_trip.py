@@ -1,4 +1,7 @@
-"""The steps of docs/photo-libraries.md in the real programs. `scripts/real-programs` runs them."""
+"""The steps of docs/photo-libraries/round-trip.md, taken in the real programs.
+
+`scripts/real-programs` runs them.
+"""
 
 import csv
 import io

@@ -93,7 +93,7 @@ def test_a_batch_with_one_bad_decision_stores_none(shared):
 
 
 def test_the_docs_list_every_route(shared):
-    page = (Path(__file__).parents[3] / "docs/web.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/api.md").read_text()
     paths = shared.get("/openapi.json").json()["paths"]
     routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
     assert set(re.findall(r"^\| `((?:GET|POST) /api/[^`?]*)", page, re.MULTILINE)) == routes
