@@ -18,7 +18,7 @@ from annotate_dask.cluster.cache import kept
 from annotate_dask.features import registry
 from annotate_dask.features.fitted_constants import BackboneConstants
 from annotate_dask.features.settings import without_path
-from annotate_dask.migrations.backbones import BackboneRecord, retired_encoder
+from annotate_dask.migrations.backbones import BackboneRecord
 from annotate_dask.models.constants import Constants
 from annotate_dask.numerics.arrays import Float32s
 from annotate_storage import Store, persistence
@@ -128,8 +128,7 @@ class Backbones:
 
 @kept
 def _load_picture_encoder(backbone: Backbone) -> FeatureSet:
-    record, expected = backbone.record, registry.feature_set(kind_of(backbone.name))
-    return retired_encoder(record) or persistence.load(record, expected)
+    return persistence.load(backbone.record, registry.feature_set(kind_of(backbone.name)))
 
 
 def _load_text_encoder(backbone: Backbone) -> TextEncoder:

@@ -7,13 +7,9 @@ They must never change, so that such a store answers as it always did.
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from annotate_storage import persistence
 from annotate_storage.records import Record
-
-if TYPE_CHECKING:
-    from annotate_dask.features.base import FeatureSet
 
 _FOR_EMBEDDINGS = {
     "similarity": {
@@ -96,17 +92,7 @@ class BackboneRecord(Record):
             return facts
         fields = facts["tree"]["fields"]
         if "n_patches" in fields:
+            # Format 1 did not round the patch tokens to a step.
+            fields.setdefault("patch_step", None)
             return facts | {"constants": _FOR_PATCHES}
         return facts | {"constants": _FOR_LANGUAGE if "side" in fields else _FOR_EMBEDDINGS}
-
-
-def retired_encoder(record: Record) -> FeatureSet | None:
-    """Load the record's picture encoder if it is format 1's DINOv2, which had no `patch_step`."""
-    tree = record.facts["tree"]
-    if tree["kind"] != "dinov2" or tree["fields"].get("patch_step"):
-        return None
-    from annotate_dask.migrations.first_dinov2 import FirstDinov2Features
-
-    # Without its kind, the tree is read as the class that is asked for.
-    fields = tree["fields"] | {"patch_step": None}
-    return persistence.load(record, FirstDinov2Features, {"fields": fields})

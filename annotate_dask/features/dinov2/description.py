@@ -18,9 +18,10 @@ from annotate_dask.features.fitted_constants import (
     DINOV2_SMALL,
 )
 from annotate_dask.features.onnx.session import precision_for
+from annotate_dask.features.segment_vectors import segment_vectors
 from annotate_dask.features.settings import FeatureSettings
 from annotate_dask.neighbours.descriptors import Descriptor, Layout
-from annotate_dask.numerics.arrays import coarse_directions
+from annotate_dask.numerics.arrays import Pixels, coarse_directions, directions_in_bytes
 from annotate_dask.numerics.sharded import Sharded
 from annotate_storage.shards import Columns
 
@@ -33,7 +34,7 @@ class Dinov2Features(FeatureSet, kind="dinov2"):
     """DINOv2 as a picture encoder.
 
     `graph` is the ONNX model. Patch tokens are rounded to `patch_step` times their root mean
-    square.
+    square. If that is None, they take whole bytes, and the segments' vectors are stored too.
     """
 
     constants = DINOV2_SMALL
@@ -44,7 +45,7 @@ class Dinov2Features(FeatureSet, kind="dinov2"):
     width: int
     n_patches: int
     graph: NDArray[np.uint8]
-    patch_step: float
+    patch_step: float | None
 
     @classmethod
     def prepare(cls, sample: Sharded[list[str]], settings: FeatureSettings) -> Self:
@@ -83,22 +84,25 @@ class Dinov2Features(FeatureSet, kind="dinov2"):
 
     def descriptors(self, pictures: Sequence[Segmented]) -> list[Columns]:
         tokens = self._network.embed_all([one.rgb for one in pictures], self.n_patches)
-        return list(map(self._columns, tokens))
+        return list(map(self._columns, tokens, (one.segment_map for one in pictures)))
 
-    def _columns(self, tokens: Tokens) -> Columns:
-        return {
-            # The bits that float16 drops are noise, and would not compress.
-            "image_vectors": image_vector(tokens)[None].astype(np.float16).astype(np.float32),
-            "patch_grid": np.array(tokens.patches.shape[:2]),
-            "patches": coarse_directions(tokens.patches.reshape(-1, self.width), self.patch_step),
+    def _columns(self, tokens: Tokens, segment_map: Pixels) -> Columns:
+        named = image_descriptors(tokens)
+        patches, grid = tokens.patches.reshape(-1, self.width), np.array(tokens.patches.shape[:2])
+        columns = {
+            "image_vectors": np.concatenate([named[name] for name in IMAGE_DESCRIPTORS])[None],
+            "patch_grid": grid,
         }
+        if self.patch_step:
+            return columns | {
+                # The bits that this drops are noise, and would not compress.
+                "image_vectors": columns["image_vectors"].astype(np.float16).astype(np.float32),
+                "patches": coarse_directions(patches, self.patch_step),
+            }
+        packed = directions_in_bytes(patches)
+        by_segment = segment_vectors(packed, grid, segment_map)
+        return columns | {"patches": packed, "segment_vectors": by_segment}
 
     @cached_property
     def _network(self) -> Network:
         return Network(self.graph.tobytes())
-
-
-def image_vector(tokens: Tokens) -> NDArray[np.float32]:
-    """Return a picture's `IMAGE_DESCRIPTORS`, side by side."""
-    named = image_descriptors(tokens)
-    return np.concatenate([named[name] for name in IMAGE_DESCRIPTORS])

@@ -31,6 +31,8 @@ class Runner:
 
     def run(self, pictures: Sequence[Pixels]) -> list[Sequence[Float32s]]:
         """Each picture's outputs."""
+        if len(self._session.get_inputs()[0].shape) == 3:  # The graph has no batch axis.
+            return [self._session.run(None, {"picture": picture}) for picture in pictures]
         found: dict[int, Sequence[Float32s]] = {}
         for alike in groupby(lambda row: pictures[row].shape, range(len(pictures))).values():
             for rows in partition_all(len(alike) if self.takes_batches else 1, alike):
