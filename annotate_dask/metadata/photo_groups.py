@@ -20,19 +20,6 @@ IMAGE_SUFFIXES = (
     *_CAMERA_SUFFIXES,
     *RAW_SUFFIXES,
 )
-#: From the likeliest format of an original, to those in which copies are made for the web.
-_ORIGINALS_FIRST = (
-    ".heic",
-    ".heif",
-    ".hif",
-    ".tif",
-    ".tiff",
-    ".jpg",
-    ".jpeg",
-    ".jpe",
-    ".jfif",
-    ".png",
-)
 XMP_SUFFIX, TEXT_SUFFIX = ".xmp", ".txt"
 #: As in ``a_01.jpg``. Four digits are a camera's count of its photos.
 _VERSION = re.compile(r"_(0[1-9]|[1-9]\d\d?)(?=\.\w+$)")
@@ -50,14 +37,12 @@ class Photo(NamedTuple):
 
     The first of `images` is the one that is decoded, and any others are its RAW files. Unless the
     photo `owns_stem`, a sidecar named like ``photo.xmp`` would apply to another photo too.
-    If such a sidecar exists and is taken to be the other photo's, this one `has_namesakes_sidecar`.
     """
 
     images: tuple[str, ...]
     sidecars: tuple[str, ...]
     texts: tuple[str, ...]
     owns_stem: bool
-    has_namesakes_sidecar: bool = False
 
     def sidecars_of(self, image: str) -> tuple[str, ...]:
         """Return an image's sidecars: ``a.jpg.xmp``, darktable's ``a_01.jpg.xmp``, ``a.xmp``."""
@@ -116,19 +101,10 @@ def group_photos(names: Iterable[str]) -> Iterator[Photo]:
         stems = {shared: set(heirs(shared)) for shared in map(stem, group)}
         bases = [shared for shared, owners in stems.items() if not owners.isdisjoint(group)]
         found = [name for base in unique(map(_any_case, bases + group)) for name in beside[base]]
-        nearby = [name for name in found if name.lower().endswith(XMP_SUFFIX)]
-        texts = tuple(name for name in found if name not in nearby)
-        # A shared a.xmp describes one file. The others may be copies that must not get its names.
-        lost = {_any_case(own) for own in bases if _likeliest_original(stems[own]) not in group}
-        sidecars = tuple(name for name in nearby if _any_case(stem(name)) not in lost)
+        sidecars = tuple(name for name in found if name.lower().endswith(XMP_SUFFIX))
+        texts = tuple(name for name in found if name not in sidecars)
         owns_stem = all(owners and owners <= set(group) for owners in stems.values())
-        yield Photo(tuple(group), sidecars, texts, owns_stem, len(sidecars) < len(nearby))
-
-
-def _likeliest_original(images: Iterable[str]) -> str:
-    """Return the image whose format suggests that the others were made from it."""
-    ranks = {suffix: rank for rank, suffix in enumerate(_ORIGINALS_FIRST)}
-    return min(sorted(images), key=lambda name: ranks.get(_split(name)[1].lower(), len(ranks)))
+        yield Photo(tuple(group), sidecars, texts, owns_stem)
 
 
 def _pairs(namesakes: dict[str, list[str]]) -> Iterator[list[str]]:

@@ -84,13 +84,13 @@ class ImageFiles(NamedTuple):
         """The one that a new sidecar starts from, since programs show it in the image's place."""
         return next((one for one in self.sidecars if not _is_wholly_ours(one)), None)
 
-    def may_take_back(self, file: Metadata, *, is_model_elsewhere: bool = False) -> bool:
+    def may_take_back(self, file: Metadata) -> bool:
         """Whether all that exports repeated in `file` is known elsewhere, and can follow that."""
         if file.copies is None:
             return False
         from_image = names_in(file.in_image or ())
         # A sidecar has the only copy once its image is stripped, or its model is deleted.
-        if file.started_from == "sidecar" and self.model_sidecar is None and not is_model_elsewhere:
+        if file.started_from == "sidecar" and self.model_sidecar is None:
             return False
         has_only_copy = self._taken_from_image(file) or file.has_inherited
         if file is not self.image and self.image.is_bare and has_only_copy:

@@ -102,10 +102,7 @@ def _merged(data: bytes | None, beside: str, image: str, found: PhotoFiles, offe
         None if data is None else isolated(sidecar_metadata, data, found.text_options.separator)
     )
     offer = offer.without(metadata.declined if metadata else ())
-    # Earlier releases started a copy's sidecar from the one that belongs to its original.
-    take_back = metadata is not None and own.may_take_back(
-        metadata, is_model_elsewhere=found.photo.has_namesakes_sidecar
-    )
+    take_back = metadata is not None and own.may_take_back(metadata)
     problems = [file.problem for file in (own.image, *own.sidecars) if file.problem]
     if problems and (offer.has_keywords or take_back):
         raise UnreadableImage(f"it might hide metadata that cannot be read: {problems[0]}")

@@ -102,26 +102,3 @@ def test_the_next_export_takes_back_what_an_earlier_release_gave_a_copy(
     assert (b"Rating" in all_bytes(album / "for-web")) == is_rated
     assert "Granny" not in keywords_by_image(export, run())["for-web/a.jpg"]
     assert keywords_by_image(export, store)["a.jpg"]["Granny"] == "human"
-
-
-def test_a_copy_in_another_format_does_not_get_its_originals_sidecar(album, run, export):
-    (album / "c.xmp").write_bytes(xmp(bag("dc:subject", "sea", "Grandpa")))
-    Image.open(album / "c.jpg").point(lambda value: value + 20).save(album / "c.webp")
-    store = run(ignore=["Grandpa"])
-    assert keywords_by_image(export, store)["c.jpg"]["sea"] == "human"
-    assert "human" not in keywords_by_image(export, store)["c.webp"].values()
-
-    # An earlier release started the copy's sidecar from c.xmp.
-    snapshot, copy = Snapshot.open(store), str(album / "c.webp")
-    finder, source = PhotoFinder(snapshot, [copy]), next(iter(snapshot.sources))
-    found, shared = finder.find(copy, source), finder.find(str(album / "c.jpg"), source)
-    found = found._replace(
-        photo=found.photo._replace(sidecars=shared.photo.sidecars),
-        metadata={**shared.metadata, **found.metadata},
-    )
-    list(SidecarWriter().write(found, Offer(["car"], store=finder.store), None))
-    assert b"Grandpa" in all_bytes(album, "c.webp*")
-
-    export(run(), "xmp", "--top", "all", "--embed")
-    assert b"Grandpa" not in all_bytes(album, "c.webp*")
-    assert b"Grandpa" in all_bytes(album, "c.jpg.xmp")

@@ -164,8 +164,7 @@ def test_raw_files_that_cannot_be_read(monkeypatch):
         ("a.JPG a.XMP a.jpg.xmp b.xmp", ["a.JPG a.XMP a.jpg.xmp"]),
         ("a.CR2 a.JPG a.xmp a.CR2.xmp", ["a.JPG a.CR2 a.xmp a.CR2.xmp"]),
         ("a.nef a.tif a.xmp", ["a.tif", "a.nef a.xmp"]),
-        ("a.jpg a.png a.xmp", ["a.jpg a.xmp (shared)", "a.png"]),
-        ("a.jpg a.tif a.xmp", ["a.jpg", "a.tif a.xmp (shared)"]),
+        ("a.jpg a.png a.xmp", ["a.jpg a.xmp (shared)", "a.png a.xmp (shared)"]),
         ("a.jpg a.jpg.png a.jpg.xmp", ["a.jpg a.jpg.xmp", "a.jpg.png"]),
     ],
 )
