@@ -18,8 +18,8 @@ from annotate_dask.models.labels import Examples
 from annotate_dask.models.partial_labels import PartialLabels
 from annotate_dask.models.regions.locator import Locator, Words
 from annotate_dask.models.regions.locator_training import Reader, fit_locator
-from annotate_dask.models.regions.masks_and_boxes import Located, on_edges
-from annotate_dask.models.regions.patch_grid import Patches, View
+from annotate_dask.models.regions.masks_and_boxes import Located, refine_to_pixels
+from annotate_dask.models.regions.patch_grid import Patches, PatchGraph
 from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.numerics.sharded import Sharded, mix
 from annotate_storage.keys import is_among, picture_keys
@@ -44,10 +44,11 @@ class LocatingAnnotator(RegionAnnotator):
     ) -> Iterator[Located]:
         pictures = patches_of(inputs.batch), inputs.batch.previews(), probabilities, sizes
         for patches, preview, own, (width, height) in zip(*pictures, strict=True):
-            words, view = _likely(own), View(patches, self.locator.centre, inputs.batch.constants)
-            chances = self.locator.chances(view, self.locator.words[words], own[words])
+            words = _likely(own)
+            graph = PatchGraph(patches, self.locator.centre, inputs.batch.constants)
+            chances = self.locator.chances(graph, self.locator.words[words], own[words])
             is_seen = chances[:, 1:].max(axis=0) > LEAST_CHANCE
-            maps = on_edges(chances[:, [True, *is_seen]] + 1e-6, patches.grid, preview)
+            maps = refine_to_pixels(chances[:, [True, *is_seen]] + 1e-6, patches.grid, preview)
             yield Located.of(maps, words[is_seen].tolist(), own, (height, width))
 
     def heat_map(self, inputs: Inputs, probabilities: Float64s, word: int) -> Float32s:
@@ -153,9 +154,9 @@ def _heat(
 ) -> Float32s:
     (patches,), (preview,) = patches_of(batch[[0]]), batch[[0]].previews()
     words = own.joined(locator.words[rivals])
-    view = View(patches, locator.centre, batch.constants)
-    chances = locator.chances(view, words, np.append(1, probabilities))
-    return on_edges(
+    graph = PatchGraph(patches, locator.centre, batch.constants)
+    chances = locator.chances(graph, words, np.append(1, probabilities))
+    return refine_to_pixels(
         np.column_stack([chances[:, 1], 1.00001 - chances[:, 1]]), patches.grid, preview
     )[0]
 
@@ -171,5 +172,5 @@ def _read(batch: Batch, rows: Sequence[int]) -> list[Patches]:
 def _filled_in(
     examples: Examples, stated: PartialLabels, log_scores: Float64s, calibration: Calibration
 ) -> Examples:
-    log_odds = calibration.given_silence(calibration.log_odds(log_scores), stated)
+    log_odds = calibration.adjust_for_unlisted(calibration.log_odds(log_scores), stated)
     return replace(examples, labels=stated.filled_in(log_odds).as_complete())

@@ -17,7 +17,7 @@ from annotate_dask.annotators.base import Annotator, Inputs
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.features.batch import Batch
 from annotate_dask.labels.training_set import TrainingSet
-from annotate_dask.models.auto.single_word import Lesson, correct_word, learn_word
+from annotate_dask.models.auto.single_word import TaughtWordModel, correct_word, learn_word
 from annotate_dask.models.auto.text_matches import matches
 from annotate_dask.models.calibration.probabilities import Calibration
 from annotate_dask.neighbours.projection import Projection
@@ -35,7 +35,7 @@ class Lessons:
     projection : to the space in which pictures are alike.
     words, taught : (n,)
     names : (n_taught, width), or None without language.
-    shares, planes : (n,) and (n, n_axes + 1), as in a `Lesson`.
+    shares, planes : (n,) and (n, n_axes + 1), as in a `TaughtWordModel`.
     """
 
     projection: Projection
@@ -47,7 +47,7 @@ class Lessons:
 
     def applied(self, batch: Batch, log_odds: Float64s) -> Float64s:
         (directions, earlier), log_odds = self.evidence(batch, log_odds), log_odds.copy()
-        lessons = map(Lesson, self.shares, self.planes)
+        lessons = map(TaughtWordModel, self.shares, self.planes)
         for word, lesson, own in zip(self.words, lessons, earlier.T, strict=True):
             log_odds[:, word] = lesson.log_odds(directions, own)
         return log_odds

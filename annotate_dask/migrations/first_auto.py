@@ -19,7 +19,7 @@ from annotate_dask.annotators.base import Inputs, RegionAnnotator, Size
 from annotate_dask.models.auto.kernel_ridge import kernel
 from annotate_dask.models.auto.keyword_ridge import KeywordRidge
 from annotate_dask.models.regions.guided_filter import GuidedFilter
-from annotate_dask.models.regions.masks_and_boxes import EDGE_RIDGE, Located, likeliest
+from annotate_dask.models.regions.masks_and_boxes import EDGE_RIDGE, Located, label_map
 from annotate_dask.models.regions.patch_grid import Patches, resize
 from annotate_dask.numerics.arrays import Float32s, Float64s, Pixels, unit_rows
 from annotate_storage.persistence import Kinded
@@ -83,7 +83,7 @@ class RegionMapper:
         chances = self._chances(patches, probabilities)
         words, areas = np.unique(chances.argmax(axis=1), return_counts=True)
         words = words[np.argsort(-areas, kind="stable")[:MAX_WORDS_IN_MAP]]
-        return likeliest(self._to_pixels(patches, preview, chances[:, words]), words + 1, shape)
+        return label_map(self._to_pixels(patches, preview, chances[:, words]), words + 1, shape)
 
     def word_map(
         self, patches: Patches, preview: Pixels, probabilities: Float64s, word: int

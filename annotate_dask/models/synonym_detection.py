@@ -26,7 +26,7 @@ MOST_TOGETHER = 0.2
 #: Pictures alone can only show that two words are one if each has this many.
 FEWEST_ALONE = 12
 #: `boat` and `goat` are no slip, and so are many other short words.
-SHORTEST_SLIP = 5
+SHORTEST_FOR_TYPOS = 5
 N_CANDIDATES = 4
 
 Evidence = Literal["spelling", "meaning", "pictures"]
@@ -40,7 +40,7 @@ class WordPair(NamedTuple):
     evidence: Evidence
 
 
-def same_words(
+def find_synonyms(
     names: Sequence[str],
     meanings: Float32s | None,
     present: sparse.csr_array,
@@ -119,7 +119,7 @@ def _spelled_alike(names: Sequence[str]) -> Iterator[tuple[int, int]]:
     for number, word in enumerate(map(_letters, names)):
         forms = {word, re.sub("(?<=..)s$", "", word), re.sub("(?<=...)es$", "", word)}
         forms.add(re.sub("(?<=...)ies$", "y", word))
-        if len(word) >= SHORTEST_SLIP:
+        if len(word) >= SHORTEST_FOR_TYPOS:
             forms.update(word[:i] + word[i + 1 :] for i in range(len(word)))
         for form in forms:
             by_form[form].append(number)

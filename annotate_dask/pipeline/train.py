@@ -385,7 +385,7 @@ def _write_held_out(
         calibration.log_odds(log_scores[rows]),
     )
     log_odds = lessons.applied(batch, blind) if lessons else blind
-    log_odds = log_odds if of_papers else calibration.given_silence(log_odds, stated)
+    log_odds = log_odds if of_papers else calibration.adjust_for_unlisted(log_odds, stated)
     present, known = stated.as_complete().dense()
     write_scores(
         batch.store, version, batch.pictures, log_odds, np.where(known, present, -1), blind

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from annotate_dask.keywords import levels, normalise
 from annotate_dask.labels.word_list import WordList
-from annotate_dask.models.synonym_detection import same_words
+from annotate_dask.models.synonym_detection import find_synonyms
 from annotate_dask.numerics.arrays import Float32s, unit_rows
 from annotate_dask.snapshot.similarity import embeddings
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -65,7 +65,7 @@ def propose(snapshot: Snapshot, *, quick: bool = False) -> list[Proposal]:
     present = sparse.csr_array(labels.matrix(batch.pictures, [words.ids[n] for n in seen]).present)
     vectors = unit_rows(embeddings(snapshot, batch)[:, :-1])
     names = [levels(words.names[number])[-1] for number in seen]
-    pairs = same_words(
+    pairs = find_synonyms(
         names,
         None if meanings is None else meanings[seen],
         present,

@@ -131,7 +131,7 @@ def _find(collection: Collection, scope: str, precision: float) -> Finding | Non
     posterior = Posterior(pairs.margins, pairs.answers, pairs.threshold)
     floor = collection.snapshot.model().trained.calibration.floor(precision)
     corrected = posterior.corrected(precision, floor) if n >= FEWEST_ANSWERS else None
-    return Finding(int(n), posterior.as_it_is, corrected)
+    return Finding(int(n), posterior.uncorrected, corrected)
 
 
 def usual_thresholds(collection: Collection, model: Served, precision: float) -> Float64s:

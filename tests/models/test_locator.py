@@ -10,8 +10,8 @@ from annotate_dask.labels.shapes import Box
 from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.models.regions.guided_filter import GuidedFilter
 from annotate_dask.models.regions.locator_training import N_PICTURES, _quota, fit_locator
-from annotate_dask.models.regions.masks_and_boxes import Located, likeliest, on_edges
-from annotate_dask.models.regions.patch_grid import Patches, View
+from annotate_dask.models.regions.masks_and_boxes import Located, label_map, refine_to_pixels
+from annotate_dask.models.regions.patch_grid import Patches, PatchGraph
 from annotate_dask.numerics.sharded import Sharded
 from harness import CONSTANTS, examples_of
 
@@ -48,7 +48,7 @@ def fit(indicators, cuts=()):
 def chances(locator, patches, words, probabilities):
     words = locator.words[np.array(words)]
     return locator.chances(
-        View(patches, locator.centre, WITHOUT_LANGUAGE), words, np.array(probabilities)
+        PatchGraph(patches, locator.centre, WITHOUT_LANGUAGE), words, np.array(probabilities)
     )
 
 
@@ -82,7 +82,7 @@ def test_boundaries_move_to_the_edges_of_the_picture():
     halves, preview = np.float32(np.column_stack([left, ~left])), GREY.copy()
     preview[:, 43:] = (30, 200, 90)
     for rgb, boundary in ((GREY, 40), (preview, 43)):
-        labels = likeliest(on_edges(halves, (6, 8), rgb), [0, 1], (60, 80))
+        labels = label_map(refine_to_pixels(halves, (6, 8), rgb), [0, 1], (60, 80))
         np.testing.assert_allclose((labels == 0).sum(axis=1), boundary, atol=1)
 
 
@@ -94,7 +94,7 @@ def test_guided_filter_keeps_a_linear_function_of_colour():
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 320), (320, 2)])
 def test_odd_previews(size):
-    maps = on_edges(
+    maps = refine_to_pixels(
         np.tile(np.float32([0.2, 0.8]), (48, 1)), (6, 8), np.zeros((*size, 3), np.uint8)
     )
     np.testing.assert_allclose(maps[1], np.full(size, 0.8), atol=1e-3)
@@ -115,7 +115,7 @@ def test_each_separate_object_gets_a_box_and_a_speck_none():
 def test_memory_of_a_large_map_does_not_grow_with_its_words():
     maps = np.random.default_rng(0).random((30, 60, 80), np.float32)
     tracemalloc.start()
-    labels = likeliest(maps, range(30), (1500, 2000))
+    labels = label_map(maps, range(30), (1500, 2000))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert len(np.unique(labels)) == 30

@@ -95,10 +95,14 @@ def test_a_list_that_leaves_a_word_out_makes_it_less_likely_and_a_zero_rules_it_
     log_scores, _, listed = thinned
     calibration = fit_partial_calibration(Sharded([log_scores]), Sharded([partial(listed)]))
     nothing, even = np.zeros((2, 8), bool), np.zeros((2, 8))
-    unlisted, unknown = calibration.given_silence(even, partial(nothing, np.array([True, False])))
+    unlisted, unknown = calibration.adjust_for_unlisted(
+        even, partial(nothing, np.array([True, False]))
+    )
     assert_allclose(expit(unlisted), (1 - RATES) / (2 - RATES), atol=0.05)
     assert not unknown.any()
-    assert (calibration.given_silence(even, partial(nothing, silence=DENIED)) == RULED_OUT).all()
+    assert (
+        calibration.adjust_for_unlisted(even, partial(nothing, silence=DENIED)) == RULED_OUT
+    ).all()
 
 
 @pytest.fixture(scope="module")

@@ -26,10 +26,10 @@ def test_a_model_that_boasts_is_corrected_and_the_intervals_hold():
     for margins, truth, posterior in checks(1.5, 20):
         corrected = posterior.corrected(0.8, 0.5)
         precisions.append(actual(margins, truth, corrected)[0])
-        for outcome in (posterior.as_it_is, corrected):
+        for outcome in (posterior.uncorrected, corrected):
             pairs = zip(outcome[1:], actual(margins, truth, outcome), strict=True)
             holds += [estimate.low <= value <= estimate.high for estimate, value in pairs]
-    assert actual(margins, truth, posterior.as_it_is)[0] < 0.65
+    assert actual(margins, truth, posterior.uncorrected)[0] < 0.65
     assert np.median(precisions) == pytest.approx(0.8, abs=0.05)
     assert 0.8 <= np.mean(holds) < 1
 
@@ -40,7 +40,7 @@ def test_a_shy_model_is_allowed_more():
 
 def test_with_every_pair_answered_there_is_no_doubt_left():
     margins, answers = np.array([2.0, 1, 0, 0.5, -1, -3]), np.int8([1, 1, 1, -1, 1, -1])
-    assert Posterior(margins, answers, 0.5).as_it_is[1:] == ((0.75,) * 3, (0.75,) * 3)
+    assert Posterior(margins, answers, 0.5).uncorrected[1:] == ((0.75,) * 3, (0.75,) * 3)
 
 
 def test_if_no_threshold_is_precise_enough_nothing_is_suggested():

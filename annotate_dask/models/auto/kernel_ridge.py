@@ -24,8 +24,8 @@ SHARPNESS = 1.3
 #: The first is for complete lists. Partial ones are noisier, and choose among them all.
 PENALTIES = (0.11, 0.33, 1.0, 3.0)
 #: Fitting best what is listed also learns who lists what, so a slightly worse fit is the better.
-TOLERATED_MISFIT = 0.03
-ROWS_TO_CHOOSE_BY = 1500
+TOLERATED_EXTRA_ERROR = 0.03
+ROWS_FOR_PENALTY = 1500
 #: Beside partial lists, the pictures without any count together as this many that lack all words.
 BACKGROUND_WEIGHT, LARGEST_BACKGROUND_WEIGHT = 30.0, 0.25
 # Keeps the kernel's factor sound in single precision, even among identical images.
@@ -98,16 +98,18 @@ def _root(landmarks: Landmarks) -> Float32s:
 
 def _choose_penalty(landmarks: Landmarks) -> float:
     """By the squared error out of fold, which one inverse gives for all folds."""
-    rows = np.flatnonzero(landmarks.examples.labels.complete)[:ROWS_TO_CHOOSE_BY]
+    rows = np.flatnonzero(landmarks.examples.labels.complete)[:ROWS_FOR_PENALTY]
     examples, directions = landmarks.examples[rows], landmarks.directions[rows]
-    likeness, folds = kernel(directions @ directions.T), examples.folds(N_FOLDS)
+    similarity, folds = kernel(directions @ directions.T), examples.folds(N_FOLDS)
     errors = np.zeros(len(PENALTIES))
     for i, penalty in enumerate(PENALTIES):
-        inverse = linalg.inv(likeness + penalty * np.eye(len(rows), dtype=np.float32))
+        inverse = linalg.inv(similarity + penalty * np.eye(len(rows), dtype=np.float32))
         for own in (folds == fold for fold in np.unique(folds)):
             residuals = linalg.solve(inverse[np.ix_(own, own)], inverse[own])
             errors[i] += np.square(examples.labels.present.T @ residuals.T).sum()
-    return max(np.compress(errors <= (1 + TOLERATED_MISFIT) * errors.min(), PENALTIES).tolist())
+    return max(
+        np.compress(errors <= (1 + TOLERATED_EXTRA_ERROR) * errors.min(), PENALTIES).tolist()
+    )
 
 
 class _Terms(NamedTuple):
@@ -211,6 +213,6 @@ def _moments_of_others(
     rows = np.flatnonzero(in_fold & _others(examples, landmarks))
     if not len(rows):
         return _Moments()
-    likeness = kernel(landmarks.cosines(vectors[rows]))
-    features = linalg.solve_triangular(root, likeness.T, lower=True, check_finite=False).T
+    similarity = kernel(landmarks.cosines(vectors[rows]))
+    features = linalg.solve_triangular(root, similarity.T, lower=True, check_finite=False).T
     return _Moments.of(features, examples.labels[rows])

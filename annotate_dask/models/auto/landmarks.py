@@ -49,13 +49,13 @@ def choose_landmarks(
 
     `with_unlabelled`, the other rows take the places that are left.
     """
-    lots = examples.map("landmarks-draw", _lots, frequencies, seed, with_unlabelled)
-    drawn = np.sort(np.concatenate(lots.gather()))[:n_landmarks]
+    sort_keys = examples.map("landmarks-draw", _sort_keys, frequencies, seed, with_unlabelled)
+    drawn = np.sort(np.concatenate(sort_keys.gather()))[:n_landmarks]
     if not np.isfinite(drawn).any():
         raise ValueError("No image has a known label, so there is nothing to learn from.")
     cut = drawn[np.isfinite(drawn)][-1]
     values, parts = zip(
-        *vectors.collect("landmarks-collect", _winners, examples, lots, cut), strict=True
+        *vectors.collect("landmarks-collect", _chosen_rows, examples, sort_keys, cut), strict=True
     )
     chosen = Examples(
         Labels.concatenate([part.labels for part in parts]),
@@ -68,20 +68,20 @@ def choose_landmarks(
     return Landmarks(centre, unit_rows(points - centre), chosen[order])
 
 
-def _lots(
+def _sort_keys(
     examples: Examples, frequencies: NDArray[np.float64], seed: int, with_unlabelled: bool
 ) -> NDArray[np.float64]:
     """The lowest lots win."""
-    labels, lots = examples.labels, uniform(examples.keys, seed)
+    labels, sort_keys = examples.labels, uniform(examples.keys, seed)
     rarity = labels.present @ (1 / np.maximum(frequencies, 1)) + 1e-12
     # Single confirmations and rejections go first: only as landmarks are they learned from.
     settled = (labels.present + labels.rejected).sum(axis=1) > 0
-    last = (1 + lots) / rarity if with_unlabelled else np.inf
-    return np.select([labels.complete, settled], [lots / rarity, lots - 1], last)
+    last = (1 + sort_keys) / rarity if with_unlabelled else np.inf
+    return np.select([labels.complete, settled], [sort_keys / rarity, sort_keys - 1], last)
 
 
-def _winners(
-    vectors: Float32s, examples: Examples, lots: NDArray[np.float64], cut: float
+def _chosen_rows(
+    vectors: Float32s, examples: Examples, sort_keys: NDArray[np.float64], cut: float
 ) -> tuple[Float32s, Examples]:
-    rows = np.flatnonzero(lots <= cut)
+    rows = np.flatnonzero(sort_keys <= cut)
     return vectors[rows], examples[rows]

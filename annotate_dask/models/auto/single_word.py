@@ -30,7 +30,7 @@ LARGEST_LOG_ODDS = 50
 Vectors = Float32s | CodedVectors
 
 
-class Lesson(NamedTuple):
+class TaughtWordModel(NamedTuple):
     """Log-odds as some share of earlier ones, plus a plane whose last weight is its intercept."""
 
     share: float
@@ -45,27 +45,27 @@ class Lesson(NamedTuple):
 
 def learn_word(
     vectors: Vectors, answers: NDArray[np.int8], by_name: Float32s | None, constants: Constants
-) -> Lesson:
+) -> TaughtWordModel:
     """Learn a new word: guess from its name and its examples, and correct that by the answers."""
     weights = constants.teaching.first_guess
     if not (answers > 0).any():
         plane = np.zeros(vectors.shape[1] + 1)
         plane[-1] = weights.intercept * (by_name is None)
-        guess = Lesson(1, plane)
+        guess = TaughtWordModel(1, plane)
     else:
         if trust := trust_in_name(by_name, answers, constants):
             both = [constants.for_language.first_guess, weights]
             weights = FirstGuess(*np.dot([trust, 1 - trust], both).tolist())
         similarity = _similarity(vectors, answers, constants.teaching)
-        guess = Lesson(weights.name, weights.similarity * similarity)
+        guess = TaughtWordModel(weights.name, weights.similarity * similarity)
         guess.plane[-1] += weights.intercept
     correction = correct_word(vectors, answers, guess.log_odds(vectors, by_name), constants)
-    return Lesson(guess.share, guess.plane + correction.plane)
+    return TaughtWordModel(guess.share, guess.plane + correction.plane)
 
 
 def correct_word(
     vectors: Vectors, answers: NDArray[np.int8], earlier: Float32s, constants: Constants
-) -> Lesson:
+) -> TaughtWordModel:
     """Correct `earlier` log-odds by a penalised logistic regression that has them as its offset.
 
     The unanswered pictures hold those in place, or yes answers alone would raise every picture.
@@ -81,11 +81,13 @@ def correct_word(
 
     def loss(plane: Float64s) -> tuple[float, Float64s]:
         log_odds = design @ plane + offset
-        misfit = counts @ (np.logaddexp(0, log_odds) - targets * log_odds)
+        log_loss = counts @ (np.logaddexp(0, log_odds) - targets * log_odds)
         slope = design.T @ (counts * (expit(log_odds) - targets))
-        return float(misfit + penalty * (plane @ plane) / 2), slope + penalty * plane
+        return float(log_loss + penalty * (plane @ plane) / 2), slope + penalty * plane
 
-    return Lesson(1, minimize(loss, np.zeros(design.shape[1]), jac=True, method="L-BFGS-B").x)
+    return TaughtWordModel(
+        1, minimize(loss, np.zeros(design.shape[1]), jac=True, method="L-BFGS-B").x
+    )
 
 
 def trust_in_name(
@@ -126,11 +128,11 @@ def choose_questions(
     """Choose up to `n` unsettled rows that are uncertain and unlike each other, likeliest first."""
     rows = np.flatnonzero(unsettled)
     rows = rows[smallest(np.abs(log_odds[rows]), CANDIDATES_PER_QUESTION * n)]
-    doubt, repetition = -np.abs(log_odds[rows]), np.zeros(len(rows))
+    uncertainty, repetition = -np.abs(log_odds[rows]), np.zeros(len(rows))
     candidates, chosen = vectors[rows], []
     for _ in range(min(n, len(rows))):
-        best = np.argmax(doubt - constants.teaching.repetition_cost * repetition)
+        best = np.argmax(uncertainty - constants.teaching.repetition_cost * repetition)
         chosen.append(best)
-        doubt[best] = -np.inf
+        uncertainty[best] = -np.inf
         repetition = np.maximum(repetition, candidates @ candidates[best])
     return rows[chosen][np.argsort(-log_odds[rows[chosen]], kind="stable")]

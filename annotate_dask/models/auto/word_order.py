@@ -13,7 +13,7 @@ import numpy as np
 from annotate_dask.numerics.arrays import Float64s
 
 LIKELY = 0.5
-FAR_FETCHED = 0.01
+UNLIKELY = 0.01
 # A word with many fewer examples than this is seldom given, and has little precision to lose.
 FEW_EXAMPLES = 15
 
@@ -38,9 +38,9 @@ def word_order(
     break_even = 0.5 * np.nan_to_num(average_precisions)
     break_even *= frequencies / (frequencies + FEW_EXAMPLES)
     gains = (probabilities - break_even) / np.sqrt(np.maximum(frequencies, 1))
-    far_fetched = (probabilities < FAR_FETCHED) | (frequencies == 0)
+    is_unlikely = (probabilities < UNLIKELY) | (frequencies == 0)
     return np.select(
-        [far_fetched, probabilities >= LIKELY],
+        [is_unlikely, probabilities >= LIKELY],
         [-1 + probabilities / 2, 1 + probabilities],
         gains,
     )

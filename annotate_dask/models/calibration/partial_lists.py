@@ -21,8 +21,8 @@ from annotate_dask.models.calibration.probabilities import (
     average_precisions,
     bins_for,
     can_be_judged,
-    evidence,
-    fail,
+    compressed_log_odds,
+    no_better_than_chance,
     precisions,
 )
 from annotate_dask.models.calibration.sigmoids import Sigmoids, Tally, tally_masks
@@ -73,26 +73,31 @@ class _Counts(NamedTuple):
 def fit_partial_calibration(
     held_out: Sharded[Float64s],
     labels: Sharded[PartialLabels],
-    passed_over: NDArray[np.bool_] | None = None,
+    excluded: NDArray[np.bool_] | None = None,
 ) -> Calibration:
     """As `fit_calibration`. Its precisions count each open label by its probability."""
-    return held_out.total("calibrate", _count, labels).collect("calibrate", _from, passed_over)[0]
+    return held_out.total("calibrate", _count, labels).collect(
+        "calibrate", _fit_to_counts, excluded
+    )[0]
 
 
-def _from(counts: _Counts, passed_over: NDArray[np.bool_] | None) -> Calibration:
-    counts = counts if passed_over is None else counts.of_words(~passed_over)
+def _fit_to_counts(counts: _Counts, excluded: NDArray[np.bool_] | None) -> Calibration:
+    counts = counts if excluded is None else counts.of_words(~excluded)
     is_learned = counts.examples.sum(axis=1) > 0
     counts = counts.of_words(is_learned)
     n_examples, bins = counts.examples.sum(axis=1), bins_for(len(is_learned))
-    commonness = np.log(np.maximum(n_examples, 2))
-    commonness -= commonness[is_learned].mean()
+    log_frequencies = np.log(np.maximum(n_examples, 2))
+    log_frequencies -= log_frequencies[is_learned].mean()
     with_lists = counts.listed.sum() + counts.unlisted.sum() + 1
     usual_rate = USUAL_RATE * with_lists / (with_lists + counts.unknown.sum())
     # Out of fold, the only example of a word meets a model that has never seen that word.
-    fitted, rates = _fit(counts.of_words(n_examples > 1.5), commonness, usual_rate)
+    fitted, rates = _fit(counts.of_words(n_examples > 1.5), log_frequencies, usual_rate)
     as_given = Tally(counts.examples, counts.absent + counts.open)
     # A word that fails is taken to be no commoner than it is listed.
-    failed, (n_present, n_absent) = fail(as_given), (side.sum(axis=1) + 1 for side in as_given)
+    failed, (n_present, n_absent) = (
+        no_better_than_chance(as_given),
+        (side.sum(axis=1) + 1 for side in as_given),
+    )
     as_listed = np.log(n_present / n_absent) - fitted.slopes * (as_given.absent @ bins) / n_absent
     intercepts = np.where(failed, as_listed, fitted.intercepts)
     sigmoids = Sigmoids(np.where(is_learned, fitted.slopes, 1), intercepts * is_learned)
@@ -111,7 +116,7 @@ def _from(counts: _Counts, passed_over: NDArray[np.bool_] | None) -> Calibration
 
 
 def _count(log_scores: Float64s, labels: PartialLabels) -> _Counts:
-    scores, states = evidence(log_scores), labels.states()
+    scores, states = compressed_log_odds(log_scores), labels.states()
     present, bins = states == PRESENT, bins_for(states.shape[1])
     is_sure = np.where(present, labels.silences[labels.kinds], states) >= ABSENT
     return _Counts(
@@ -121,27 +126,32 @@ def _count(log_scores: Float64s, labels: PartialLabels) -> _Counts:
     )
 
 
-def _fit(counts: _Counts, commonness: Float64s, usual_rate: float) -> tuple[Sigmoids, Float64s]:
+def _fit(
+    counts: _Counts, log_frequencies: Float64s, usual_rate: float
+) -> tuple[Sigmoids, Float64s]:
     """Fisher scoring, in which the words are coupled only through the five shared numbers."""
-    bins = bins_for(len(commonness))
+    bins = bins_for(len(log_frequencies))
     # Slopes turn about the scores that matter, those of the examples, not about zero.
     pivot = (counts.examples @ bins).sum() / max(counts.examples.sum(), 1)
     used = np.any([side.any(axis=0) for side in counts], axis=0)
     counts, scores = _Counts(*(side[:, used] for side in counts)), bins[used] - pivot
-    design = np.tile(np.eye(3, 5), (len(commonness), 1, 1))
-    design[:, [0, 1], [3, 4]] = commonness[:, None]
+    design = np.tile(np.eye(3, 5), (len(log_frequencies), 1, 1))
+    design[:, [0, 1], [3, 4]] = log_frequencies[:, None]
     centre = np.array([0, pivot, logit(usual_rate)])
     own_precision, pooled_precision = DEVIATIONS**-2, POOLED_DEVIATIONS**-2
     runs = [slice(at, at + _WORDS_AT_ONCE) for at in range(0, len(design), _WORDS_AT_ONCE)]
 
     def objective(pooled: Float64s, own: Float64s) -> tuple[float, Float64s, Float64s]:
         theta = centre + design @ pooled + own
-        misfits, gradients, curvatures = zip(
-            *(_misfit(theta[w], _Counts(*(side[w] for side in counts)), scores) for w in runs),
+        losses, gradients, curvatures = zip(
+            *(
+                _negative_log_likelihood(theta[w], _Counts(*(side[w] for side in counts)), scores)
+                for w in runs
+            ),
             strict=True,
         )
         prior = np.sum(own**2 @ own_precision) + pooled**2 @ pooled_precision
-        return sum(misfits) + prior / 2, np.concatenate(gradients), np.concatenate(curvatures)
+        return sum(losses) + prior / 2, np.concatenate(gradients), np.concatenate(curvatures)
 
     pooled, own, length = np.zeros(5), np.zeros((len(design), 3)), 1.0
     value, gradients, curvatures = objective(pooled, own)
@@ -168,21 +178,23 @@ def _fit(counts: _Counts, commonness: Float64s, usual_rate: float) -> tuple[Sigm
     return Sigmoids(np.exp(log_slopes), intercepts - np.exp(log_slopes) * pivot), expit(rates)
 
 
-def _misfit(theta: Float64s, counts: _Counts, scores: Float64s) -> tuple[float, Float64s, Float64s]:
+def _negative_log_likelihood(
+    theta: Float64s, counts: _Counts, scores: Float64s
+) -> tuple[float, Float64s, Float64s]:
     """The negative log-likelihood, with each word's gradient (3,) and Fisher information (3, 3)."""
     log_slopes, intercepts, rate_logits = np.clip(theta, -20, 20).T[..., None]
-    turned, rates = np.exp(log_slopes) * scores, expit(rate_logits)
-    log_p, log_not = log_expit(turned + intercepts), log_expit(-turned - intercepts)
+    scaled, rates = np.exp(log_slopes) * scores, expit(rate_logits)
+    log_p, log_not = log_expit(scaled + intercepts), log_expit(-scaled - intercepts)
     p, q = np.exp(log_p), np.exp(log_not)
     unseen = expit(-rate_logits) + rates * q
-    misfit = -np.sum(
+    loss = -np.sum(
         counts.examples * log_p
         + counts.absent * log_not
         + counts.listed * log_expit(rate_logits)
         + counts.open * np.log(unseen)
     )
-    by_log_odds = np.stack([turned, np.ones_like(p), np.zeros_like(p)], axis=1)
-    by_log_chance = np.stack([turned * q, q, np.broadcast_to(1 - rates, p.shape)], axis=1)
+    by_log_odds = np.stack([scaled, np.ones_like(p), np.zeros_like(p)], axis=1)
+    by_log_chance = np.stack([scaled * q, q, np.broadcast_to(1 - rates, p.shape)], axis=1)
     odds = rates * p / unseen
     terms = (
         (by_log_odds, counts.absent * p - counts.sure * q, (counts.sure + counts.absent) * p * q),
@@ -190,4 +202,4 @@ def _misfit(theta: Float64s, counts: _Counts, scores: Float64s) -> tuple[float, 
     )
     gradients = np.sum([(by * slope[:, None]).sum(axis=2) for by, slope, _ in terms], axis=0)
     curvatures = np.sum([(by * bend[:, None]) @ by.swapaxes(1, 2) for by, _, bend in terms], axis=0)
-    return float(misfit), gradients, curvatures
+    return float(loss), gradients, curvatures

@@ -34,7 +34,7 @@ THRESHOLDS = np.linspace(0.005, 0.995, 199)
 #: Words over a threshold are, all together, right at about this many times its odds.
 LEEWAY = 4.0
 #: A word with this many examples fails unless they outrank others by this many deviations.
-FEWEST_TO_FAIL, PASS_MARK = 8, 2.3
+FEWEST_TO_FAIL, LEAST_Z_SCORE = 8, 2.3
 RULED_OUT = -50.0
 
 
@@ -72,9 +72,9 @@ class Calibration:
         )
 
     def log_odds(self, log_scores: NDArray[Any]) -> Float64s:
-        return self.sigmoids.log_odds(evidence(log_scores))
+        return self.sigmoids.log_odds(compressed_log_odds(log_scores))
 
-    def given_silence(self, log_odds: Float64s, labels: PartialLabels) -> Float64s:
+    def adjust_for_unlisted(self, log_odds: Float64s, labels: PartialLabels) -> Float64s:
         """Less likely where a list leaves a word out, the more so the more it is listed."""
         silences = np.where(labels.present.toarray(), 0, labels.silences[labels.kinds])
         if self.listing_rates is not None:
@@ -105,15 +105,17 @@ def unproven_threshold(precision: float, leeway: float = LEEWAY) -> float:
 def fit_calibration(
     held_out: Sharded[Float64s],
     examples: Sharded[Examples],
-    passed_over: NDArray[np.bool_] | None = None,
+    excluded: NDArray[np.bool_] | None = None,
 ) -> Calibration:
     """`held_out` has the logarithms of scores in [0, 1], each (n_rows, n_words)."""
-    return held_out.total("calibrate", _tally, examples).collect("calibrate", _from, passed_over)[0]
+    return held_out.total("calibrate", _tally, examples).collect(
+        "calibrate", _fit_to_counts, excluded
+    )[0]
 
 
-def _from(counts: Tally, passed_over: NDArray[np.bool_] | None) -> Calibration:
-    if passed_over is not None:
-        counts = Tally(*(side * ~passed_over[:, None] for side in counts))
+def _fit_to_counts(counts: Tally, excluded: NDArray[np.bool_] | None) -> Calibration:
+    if excluded is not None:
+        counts = Tally(*(side * ~excluded[:, None] for side in counts))
     n_examples, bins = counts.present.sum(axis=1), bins_for(len(counts.present))
     # No keyword list says anything of a word that none has. Its scores stand as they are.
     is_learned = n_examples > 0
@@ -122,35 +124,42 @@ def _from(counts: Tally, passed_over: NDArray[np.bool_] | None) -> Calibration:
     informative = n_examples > 1.5
     usable = Tally(counts.present * informative[:, None], counts.absent * informative[:, None])
 
-    commonness = np.log(np.maximum(n_examples, 2))
-    usual = commonness[is_learned].mean() if is_learned.any() else 0
-    covariates = np.column_stack([np.ones(len(commonness)), commonness - usual])
+    log_frequencies = np.log(np.maximum(n_examples, 2))
+    usual = log_frequencies[is_learned].mean() if is_learned.any() else 0
+    covariates = np.column_stack([np.ones(len(log_frequencies)), log_frequencies - usual])
     pooled = fit_pooled(usable, bins, covariates, FACE_VALUE, POOLED_DEVIATIONS)
     prior = Sigmoids(np.maximum(pooled.slopes, 0.05), pooled.intercepts)
     # Slopes turn about the scores that matter, those of the examples, not about zero.
     pivot = (usable.present @ bins).sum() / max(usable.present.sum(), 1)
-    turned = fit_each_word(
+    centred = fit_each_word(
         usable,
         bins - pivot,
         Sigmoids(prior.slopes, prior.intercepts + prior.slopes * pivot),
         deviations=(RELATIVE_SLOPE_DEVIATION * prior.slopes, INTERCEPT_DEVIATION),
     )
-    intercepts = turned.intercepts - turned.slopes * pivot
-    sigmoids = Sigmoids(np.where(is_learned, turned.slopes, 1), intercepts * is_learned)
+    intercepts = centred.intercepts - centred.slopes * pivot
+    sigmoids = Sigmoids(np.where(is_learned, centred.slopes, 1), intercepts * is_learned)
     qualities = np.where(can_be_judged(counts), average_precisions(counts), np.nan)
     return Calibration(
-        sigmoids, precisions(counts, sigmoids), qualities, None, fail(counts), LEEWAY
+        sigmoids,
+        precisions(counts, sigmoids),
+        qualities,
+        None,
+        no_better_than_chance(counts),
+        LEEWAY,
     )
 
 
-def evidence(log_scores: NDArray[Any]) -> Float64s:
+def compressed_log_odds(log_scores: NDArray[Any]) -> Float64s:
     """The scores' log-odds, with both tails drawn in so that no extreme score rules the fit."""
     log_scores = np.clip(np.asarray(log_scores, np.float64), -1e4, -1e-300)
     return 8 * np.arcsinh((log_scores - np.log(-np.expm1(log_scores))) / 8)
 
 
 def _tally(log_scores: Float64s, examples: Examples) -> Tally:
-    return tally(evidence(log_scores), examples.labels, bins_for(examples.labels.n_words))
+    return tally(
+        compressed_log_odds(log_scores), examples.labels, bins_for(examples.labels.n_words)
+    )
 
 
 def can_be_judged(counts: Tally) -> NDArray[np.bool_]:
@@ -167,11 +176,11 @@ def precisions(counts: Tally, sigmoids: Sigmoids) -> Float64s:
     return (right + 2 * THRESHOLDS) / (right + wrong + 2)
 
 
-def fail(counts: Tally) -> NDArray[np.bool_]:
+def no_better_than_chance(counts: Tally) -> NDArray[np.bool_]:
     """The words whose examples do no better than chance, by Mann and Whitney's test."""
     n, m = (side.sum(axis=1) for side in counts)
     outranked = (counts.present * (counts.absent.cumsum(axis=1) - counts.absent / 2)).sum(axis=1)
-    is_by_chance = outranked - n * m / 2 < PASS_MARK * np.sqrt(n * m * (n + m + 1) / 12)
+    is_by_chance = outranked - n * m / 2 < LEAST_Z_SCORE * np.sqrt(n * m * (n + m + 1) / 12)
     return is_by_chance & (np.minimum(n, m) > FEWEST_TO_FAIL - 0.5)
 
 

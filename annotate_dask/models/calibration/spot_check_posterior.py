@@ -45,8 +45,8 @@ class Outcome(NamedTuple):
 
 def draw_questions(margins: Float64s, n: int, rng: np.random.Generator) -> NDArray[np.intp]:
     """Suggestions with equal chances, and other pairs by their odds. In random order."""
-    lots = np.minimum(margins, 0) + rng.gumbel(size=len(margins))
-    order = np.argsort(-lots)
+    priorities = np.minimum(margins, 0) + rng.gumbel(size=len(margins))
+    order = np.argsort(-priorities)
     suggested, missed = order[margins[order] >= 0], order[margins[order] < 0]
     suggested = suggested[: max(round(SUGGESTIONS_SHARE * n), n - len(missed))]
     return rng.permutation(np.append(suggested, missed[: n - len(suggested)]))
@@ -70,7 +70,7 @@ class Posterior:
         self._now = int(np.searchsorted(EDGES, -1e-9))
 
     @property
-    def as_it_is(self) -> Outcome:
+    def uncorrected(self) -> Outcome:
         return self._outcome(self._now)
 
     def corrected(self, precision: float, floor: float) -> Outcome:

@@ -18,7 +18,7 @@ from annotate_dask.models.constants import (
     Cues,
     LanguageConstants,
 )
-from annotate_dask.models.regions.patch_grid import View
+from annotate_dask.models.regions.patch_grid import PatchGraph
 from annotate_dask.numerics.arrays import Float32s, unit_rows
 
 #: What things are usually seen against. One that means the same as a word is dropped.
@@ -46,8 +46,8 @@ class Words:
 
     @classmethod
     def unseen(cls, names: Float32s, trusts: Float32s, width: int) -> Words:
-        looks = np.zeros((len(names), width + 1), np.float32)
-        return cls(names, trusts, looks, np.zeros(len(names), np.float32))
+        prototypes = np.zeros((len(names), width + 1), np.float32)
+        return cls(names, trusts, prototypes, np.zeros(len(names), np.float32))
 
     def __getitem__(self, rows: NDArray[np.intp]) -> Words:
         return Words(*(array[rows] for array in vars(self).values()))
@@ -81,19 +81,19 @@ class Locator:
         subject = np.zeros(len(centre) + 1, np.float32)
         return cls(words, centre, subject, backdrops, np.full(2, USUAL_COVERAGE, np.float32))
 
-    def chances(self, view: View, words: Words, probabilities: NDArray[Any]) -> Float32s:
+    def chances(self, graph: PatchGraph, words: Words, probabilities: NDArray[Any]) -> Float32s:
         """Return probabilities of shape (n_patches, n_words + 1), with the background first."""
-        cues, language = self._cues(view, words, probabilities), view.constants.language
+        cues, language = self._cues(graph, words, probabilities), graph.constants.language
 
         def logits(weights: Cues, coverage: float) -> Any:
             own = cues._replace(coverage=coverage)
             return sum(weight * cue for weight, cue in zip(weights, own, strict=True))
 
-        by_look = logits(view.constants.for_regions.cue_weights, self.coverages[1])
+        by_prototype = logits(graph.constants.for_regions.cue_weights, self.coverages[1])
         if language is None:
-            return with_background(by_look)
+            return with_background(by_prototype)
         by_name = logits(language.cue_weights, self.coverages[0])
-        return with_background(words.trusts * by_name + (1 - words.trusts) * by_look)
+        return with_background(words.trusts * by_name + (1 - words.trusts) * by_prototype)
 
     def without_backdrops_like(self, names: Float32s, constants: LanguageConstants) -> Locator:
         """Drop the backdrops that mean the same as one of these names' vectors."""
@@ -101,30 +101,32 @@ class Locator:
         is_named = (cosines >= constants.same_thing_cosine).any(axis=1)
         return replace(self, backdrops=self.backdrops[~is_named])
 
-    def match_and_backdrop(self, view: View, words: Words) -> tuple[Float32s, Float32s]:
-        matches = view.matches(np.vstack([words.names, self.backdrops]))
+    def match_and_backdrop(self, graph: PatchGraph, words: Words) -> tuple[Float32s, Float32s]:
+        matches = graph.matches(np.vstack([words.names, self.backdrops]))
         own, backdrops = np.split(matches, [len(words.names)], axis=1)
         if not backdrops.size:
             return own, np.zeros((len(own), 1), np.float32)
         best = logsumexp(2 * backdrops, axis=1, keepdims=True) / 2
-        return own, best - view.constants.for_language.usual_backdrop
+        return own, best - graph.constants.for_language.usual_backdrop
 
-    def _cues(self, view: View, words: Words, probabilities: NDArray[Any]) -> Cues:
-        match, backdrop = self.match_and_backdrop(view, words)
+    def _cues(self, graph: PatchGraph, words: Words, probabilities: NDArray[Any]) -> Cues:
+        match, backdrop = self.match_and_backdrop(graph, words)
         planes = np.vstack([words.looks, self.subject])
-        looks = view.among_alike(view.directions @ planes[:, :-1].T + planes[:, -1])
+        responses = graph.smooth_over_similar(graph.directions @ planes[:, :-1].T + planes[:, -1])
         # A word without examples has only its name to go by, and without language nothing.
-        language = view.constants.language
+        language = graph.constants.language
         by_name = match - language.low_match if language else -np.ones_like(match)
-        look = share_of_peak(np.where(words.looks.any(axis=1), looks[:, :-1], by_name))
-        affinity = view.affinity_to_best(3 * words.trusts * match + (8 - 5 * words.trusts) * look)
+        prototype = share_of_peak(np.where(words.looks.any(axis=1), responses[:, :-1], by_name))
+        affinity = graph.affinity_to_best(
+            3 * words.trusts * match + (8 - 5 * words.trusts) * prototype
+        )
         return Cues(
             constant=1,
             match=match,
             backdrop=backdrop,
-            prototype=view.among_neighbours(look),
-            affinity=view.among_neighbours(affinity),
-            subject=looks[:, -1:],
+            prototype=graph.smooth_over_neighbours(prototype),
+            affinity=graph.smooth_over_neighbours(affinity),
+            subject=responses[:, -1:],
             probability=np.log(probabilities),
             reach=words.reaches,
             coverage=None,

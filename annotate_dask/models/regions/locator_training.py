@@ -27,7 +27,7 @@ from annotate_dask.models.regions.locator import (
     share_of_peak,
     with_background,
 )
-from annotate_dask.models.regions.patch_grid import Patches, View
+from annotate_dask.models.regions.patch_grid import Patches, PatchGraph
 from annotate_dask.numerics.arrays import Float32s, Float64s, unit_rows
 from annotate_dask.numerics.sharded import Sharded, uniform
 
@@ -91,13 +91,13 @@ def fit_locator(
     sample = readers.map(
         "read-patches", _draw, examples, frequencies, _quota(examples, frequencies), seed
     )
-    counts, first_looks = _first_looks(
+    counts, first_prototypes = _first_prototypes(
         sample, usual, n_usual, centre, len(names), regions.subject_gaps
     )
-    locator = replace(locator, words=replace(words, looks=first_looks))
-    for turn in range(n_rounds + 1):
-        shares = sample.sum("share-patches", _shares, locator, constants, turn == 0)
-        if turn == 0:
+    locator = replace(locator, words=replace(words, looks=first_prototypes))
+    for round_number in range(n_rounds + 1):
+        shares = sample.sum("share-patches", _shares, locator, constants, round_number == 0)
+        if round_number == 0:
             coverages = (4 * shares.coverages[:2] / shares.coverages[2] - 2).clip(
                 regions.least_coverage
             )
@@ -116,21 +116,21 @@ def _refitted(
 ) -> Locator:
     inside, outside = (side / np.maximum(shares.weight, 1e-9)[:, None] for side in shares[:2])
     outside = own_contrast * outside + (1 - own_contrast) * locator.centre
-    looks = (inside - outside) @ whitening
-    looks /= np.maximum(np.vecdot(inside - outside, looks), 1e-9)[:, None]
+    prototypes = (inside - outside) @ whitening
+    prototypes /= np.maximum(np.vecdot(inside - outside, prototypes), 1e-9)[:, None]
     subject = shares.subject @ whitening
     subject /= np.sqrt(subject @ within @ subject + 1e-18)
     is_seen = counts > 0
     reaches = is_seen * ((shares.border + 0.05) / (shares.area + 0.1) - 0.7)
     words = replace(
         locator.words,
-        looks=_planes(looks, outside) * is_seen[:, None],
+        looks=_planes(prototypes, outside) * is_seen[:, None],
         reaches=reaches.astype(np.float32),
     )
     return replace(locator, words=words, subject=_planes(subject[None], locator.centre[None])[0])
 
 
-def _first_looks(
+def _first_prototypes(
     sample: Sharded[list[_Example]],
     usual: Sharded[list[Patches]],
     n_usual: int,
@@ -145,8 +145,8 @@ def _first_looks(
     in_examples = sample.sum("subjects", _own_peaks, middle) / np.maximum(counts, 1)
     gaps = in_examples - usual.sum("subjects", _usual_peaks, middle) / n_usual
     is_subject = np.interp(gaps, subject_gaps, (0, 1))[:, None]
-    looks = is_subject * middle + (1 - is_subject) * unit_rows(whole - centre)
-    return counts, _planes(looks, is_subject * border + (1 - is_subject) * centre)
+    prototypes = is_subject * middle + (1 - is_subject) * unit_rows(whole - centre)
+    return counts, _planes(prototypes, is_subject * border + (1 - is_subject) * centre)
 
 
 def _shares(
@@ -156,17 +156,17 @@ def _shares(
     shapes = [(n_words, width)] * 2 + [(n_words,)] * 3 + [(width,), (3,)]
     sums = _Shares(*map(np.zeros, shapes))
     for patches, own in part:
-        view, words, border = (
-            View(patches, locator.centre, constants),
+        graph, words, border = (
+            PatchGraph(patches, locator.centre, constants),
             locator.words[own],
             patches.on_border,
         )
         if is_first:
-            chances, is_named = _first_guess(locator, view, words)
+            chances, is_named = _first_guess(locator, graph, words)
             sums.coverages[:] += is_named[border].mean(), 1 - chances[border, 0].mean(), 1
         else:
-            chances = locator.chances(view, words, np.ones(len(own)))
-        inside, directions = chances[:, 1:] + 1e-6, view.directions
+            chances = locator.chances(graph, words, np.ones(len(own)))
+        inside, directions = chances[:, 1:] + 1e-6, graph.directions
         # Between giving each picture one vote, and each patch.
         weight = np.sqrt(inside.sum(axis=0))
         for total, share in ((sums.inside, inside), (sums.outside, 1.00001 - inside)):
@@ -179,16 +179,23 @@ def _shares(
     return sums
 
 
-def _first_guess(locator: Locator, view: View, words: Words) -> tuple[Float32s, NDArray[np.bool_]]:
+def _first_guess(
+    locator: Locator, graph: PatchGraph, words: Words
+) -> tuple[Float32s, NDArray[np.bool_]]:
     """The chances, and the patches that match some name better than they do the backdrops."""
-    match, backdrop = locator.match_and_backdrop(view, words)
-    look = view.among_alike(view.directions @ words.looks[:, :-1].T + words.looks[:, -1])
-    look, trusts = share_of_peak(look, 1e-9), words.trusts
-    by_name, by_look = 2 * (match + look) - 0.7 * match.max(axis=0) - 2.5, 10 * (look - 0.45)
+    match, backdrop = locator.match_and_backdrop(graph, words)
+    prototype = graph.smooth_over_similar(
+        graph.directions @ words.looks[:, :-1].T + words.looks[:, -1]
+    )
+    prototype, trusts = share_of_peak(prototype, 1e-9), words.trusts
+    by_name, by_prototype = (
+        2 * (match + prototype) - 0.7 * match.max(axis=0) - 2.5,
+        10 * (prototype - 0.45),
+    )
     is_named: NDArray[np.bool_] = np.zeros(len(match), bool)
-    if language := view.constants.language:
+    if language := graph.constants.language:
         is_named = (trusts * match - backdrop).max(axis=1) > language.usual_backdrop
-    return with_background(trusts * by_name + (1 - trusts) * by_look), is_named
+    return with_background(trusts * by_name + (1 - trusts) * by_prototype), is_named
 
 
 def _planes(directions: NDArray[Any], zeros: NDArray[Any]) -> Float32s:

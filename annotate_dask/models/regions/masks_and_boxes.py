@@ -46,7 +46,7 @@ class Located:
         """`maps` has the background's, and then one for each of `words`."""
         by_word = dict(zip(words, maps[1:], strict=True))
         return cls(
-            likeliest(maps, [0, *(word + 1 for word in words)], shape), probabilities, by_word
+            label_map(maps, [0, *(word + 1 for word in words)], shape), probabilities, by_word
         )
 
     def among(self, words: Iterable[int]) -> list[int]:
@@ -83,7 +83,7 @@ class Located:
             yield numbers == number
 
 
-def on_edges(chances: Float32s, grid: tuple[int, int], preview: Pixels) -> Float32s:
+def refine_to_pixels(chances: Float32s, grid: tuple[int, int], preview: Pixels) -> Float32s:
     """From (n_patches, n) to (n, height, width), with the borders moved to the picture's own."""
     shape = preview.shape[:2]
     maps = np.array([resize(own.reshape(grid), shape) for own in np.ascontiguousarray(chances.T)])
@@ -102,7 +102,7 @@ def on_edges(chances: Float32s, grid: tuple[int, int], preview: Pixels) -> Float
     return maps / maps.sum(axis=0)
 
 
-def likeliest(maps: Float32s, labels: Sequence[int], shape: tuple[int, int]) -> NDArray[np.uint16]:
+def label_map(maps: Float32s, labels: Sequence[int], shape: tuple[int, int]) -> NDArray[np.uint16]:
     """The label of the highest map at each pixel of `shape`."""
     # That may have tens of megapixels: enlarge one map at a time, in a byte a pixel.
     levels = np.rint(255 * maps / np.maximum(maps.max(axis=0), 1e-12)).astype(np.uint8)

@@ -44,7 +44,7 @@ class Patches:
         return border.ravel()
 
 
-class View:
+class PatchGraph:
     """A picture's patches with the cosines between them, which smooth maps over the picture.
 
     All maps are (n_patches, n). `centre` is the direction of the collection's mean patch.
@@ -56,10 +56,10 @@ class View:
         centred = unit_rows(self.directions - centre)
         self._cosines = centred @ centred.T
 
-    def among_alike(self, values: Float32s) -> Float32s:
-        return self._alike @ values
+    def smooth_over_similar(self, values: Float32s) -> Float32s:
+        return self._similar @ values
 
-    def among_neighbours(self, values: Float32s) -> Float32s:
+    def smooth_over_neighbours(self, values: Float32s) -> Float32s:
         return self._neighbours @ values
 
     def matches(self, texts: Float32s) -> Float32s:
@@ -79,7 +79,7 @@ class View:
         return own @ unit_rows(softmax(merits, axis=0).T @ own).T
 
     @cached_property
-    def _alike(self) -> Float32s:
+    def _similar(self) -> Float32s:
         return softmax(self._cosines / self.constants.for_regions.prototype_temperature, axis=1)
 
     @cached_property
