@@ -1,1 +1,0 @@
-"""The encoders of older stores. They are here because only `features` may name a network."""
