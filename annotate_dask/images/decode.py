@@ -16,7 +16,7 @@ from annotate_dask.images.float_tiff import fractions_of_white, to_bytes
 from annotate_dask.images.headers import decoders_orientation, file_orientation, open_image
 from annotate_dask.images.identity import orientation_showing
 from annotate_dask.images.jpeg_end_marker import with_end_marker
-from annotate_dask.images.orientation import combined, oriented, oriented_size, undoing
+from annotate_dask.images.orientation import combined, inverse_orientation, oriented, oriented_size
 
 #: libjpeg's words for lost picture data. It also warns of harmless quirks, like a few spare bytes.
 _JPEG_DAMAGE = re.compile(
@@ -42,7 +42,7 @@ def decode(data: bytes, max_side: int | None = None, orientation: int | None = N
     data, cameras_orientation = raw.preview(data) if raw.is_raw(data) else (data, None)
     with open_image(data) as image:
         orientation = orientation or cameras_orientation or file_orientation(image, data)
-        orientation = combined(undoing(decoders_orientation(image, data)), orientation)
+        orientation = combined(inverse_orientation(decoders_orientation(image, data)), orientation)
         space = named_space(image, data)
         if image.format == "TIFF":  # Loading may rotate it, and use up its profile.
             image.load()

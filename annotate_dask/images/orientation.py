@@ -24,7 +24,7 @@ def oriented_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
     return (size[1], size[0]) if orientation >= 5 else size
 
 
-def undoing(orientation: int) -> int:
+def inverse_orientation(orientation: int) -> int:
     """Return the orientation that reverses this one."""
     return {6: 8, 8: 6}.get(orientation, orientation)
 

@@ -36,14 +36,14 @@ def replacing(path: AnyPath, like: AnyPath | None = None) -> Iterator[Path]:
         sync_file(draft)
         if not target.is_file():
             if like is not None:
-                _hand_over(draft, like)
+                _give_to_owner(draft, like)
                 copy_permissions(draft, like)
                 restrict(draft, like)
             rename(draft, target)
-        elif _disguise(draft, target):
+        elif _copy_attributes(draft, target):
             rename(draft, target)
         else:
-            _refill(target, draft)
+            _rewrite_in_place(target, draft)
 
 
 @contextmanager
@@ -55,7 +55,7 @@ def _folder(folder: Path, like: AnyPath | None) -> Iterator[None]:
             path.mkdir(exist_ok=True)
             undo.callback(_remove_if_empty, path)
             if like is not None:
-                _hand_over(path, like)
+                _give_to_owner(path, like)
         if like is not None:
             # The names of the sidecars in a new folder tell those of the photos.
             for path, model in zip(missing, Path(like).parents, strict=False):
@@ -82,7 +82,7 @@ def _hidden_beside(target: Path) -> Path:
     return target.with_name(f".annotate-{secrets.token_hex(4)}{target.suffix}")
 
 
-def _hand_over(new: Path, like: AnyPath) -> None:
+def _give_to_owner(new: Path, like: AnyPath) -> None:
     """A file of root's would lock the photo's owner out."""
     if sys.platform != "win32" and os.geteuid() == 0:
         # A network share may not let root give files away.
@@ -91,7 +91,7 @@ def _hand_over(new: Path, like: AnyPath) -> None:
             os.chown(new, model.st_uid, model.st_gid)
 
 
-def _disguise(draft: Path, target: Path) -> bool:
+def _copy_attributes(draft: Path, target: Path) -> bool:
     """Give the draft all that the target has but content. Returns whether that was possible."""
     old = target.stat()
     # Python reaches extended attributes and access lists on Linux alone.
@@ -121,7 +121,7 @@ if sys.platform == "linux":
             raise
 
 
-def _refill(target: Path, draft: Path) -> None:
+def _rewrite_in_place(target: Path, draft: Path) -> None:
     """Write into the old file itself, while the draft stands in for it under its name."""
     before, after = target.read_bytes(), draft.read_bytes()
     original = _hidden_beside(target)

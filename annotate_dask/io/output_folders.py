@@ -35,7 +35,7 @@ _LIKE_AN_EXPORT = re.compile(
     rb"|\APAR1.*generator..annotate-dask",
     re.DOTALL,
 )
-_TELLING_BYTES = 1 << 16
+_INSPECTED_BYTES = 1 << 16
 
 
 class OutputFolder:
@@ -154,8 +154,8 @@ def _is_like_an_export(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        start = file.read(_TELLING_BYTES)
-        file.seek(max(len(start), path.stat().st_size - _TELLING_BYTES))
+        start = file.read(_INSPECTED_BYTES)
+        file.seek(max(len(start), path.stat().st_size - _INSPECTED_BYTES))
         return bool(_LIKE_AN_EXPORT.search(start + file.read()))
 
 

@@ -27,7 +27,7 @@ def iptc_repeats(items: Iterable[bytes], keywords: Iterable[str]) -> list[bytes]
     return [item for item in items if item.strip(b"\0 ").lower() in forms]
 
 
-def older_keywords(
+def iptc_and_windows_keywords(
     embedded: Embedded, known: Iterable[str], separator: str | None, encoding: str | None
 ) -> list[str]:
     """Return the keywords in IPTC and in Windows' field that are not `known` from the XMP."""

@@ -81,7 +81,7 @@ def remove_nested(packet: Packet, is_unwanted: Callable[[str], bool]) -> None:
         packet[field] = kept
 
 
-def hides_lightrooms(packet: Packet) -> bool:
+def overrides_lightroom_field(packet: Packet) -> bool:
     """Whether it has a field that digiKam reads in place of Lightroom's."""
     return any(field in packet for field, mark in _NESTED.items() if mark == "/")
 

@@ -14,7 +14,7 @@ from annotate_dask.metadata.reconcile import declined_in
 from annotate_dask.metadata.xmp import xml_text
 
 
-def fitted(wanted: Offer, found: PhotoFiles, rejected: Iterable[str] = ()) -> Offer:
+def fit_to_photo(wanted: Offer, found: PhotoFiles, rejected: Iterable[str] = ()) -> Offer:
     """Return `wanted` without the keywords that the photo has, or that a person has deleted.
 
     `rejected` are the words that a person has refused in the store. The answers that other stores
@@ -23,7 +23,7 @@ def fitted(wanted: Offer, found: PhotoFiles, rejected: Iterable[str] = ()) -> Of
     declined = declined_in(found.images) if wanted.heeds_refusals else set()
     unwanted = declined | set(map(last_name, rejected))
     theirs = names_in(k for one in found.images for k in (*one.keywords, *one.deleted))
-    elsewhere = [mark for mark in _marks(found) if levels(mark)[0] != found.store]
+    elsewhere = [mark for mark in _confirmations(found) if levels(mark)[0] != found.store]
     confirmed = _without([*elsewhere, *wanted.confirmed], unwanted)
     listed = _without(wanted.listed, unwanted | theirs)
     answers = _without((mark.partition(LEVEL_MARK)[2] for mark in confirmed), theirs)
@@ -42,10 +42,10 @@ def fitted(wanted: Offer, found: PhotoFiles, rejected: Iterable[str] = ()) -> Of
     )
 
 
-def withdrawal(found: PhotoFiles, *, heed_refusals: bool = True) -> Offer:
+def removal_offer(found: PhotoFiles, *, heed_refusals: bool = True) -> Offer:
     """Return the offer that takes back all that exports wrote, except a person's answers."""
     declined = declined_in(found.images)
-    confirmed = _without(_marks(found), declined)
+    confirmed = _without(_confirmations(found), declined)
     return Offer(
         confirmed=confirmed,
         declined=declined if heed_refusals else (),
@@ -55,7 +55,7 @@ def withdrawal(found: PhotoFiles, *, heed_refusals: bool = True) -> Offer:
     )
 
 
-def _marks(found: PhotoFiles) -> list[str]:
+def _confirmations(found: PhotoFiles) -> list[str]:
     return list(dict.fromkeys(mark for file in found.metadata.values() for mark in file.confirmed))
 
 

@@ -21,9 +21,9 @@ from annotate_dask.metadata.keyword_fields import (
     FLAT,
     KEYWORD_FIELDS,
     LIGHTROOM,
-    hides_lightrooms,
     left_behind,
     nested_keywords,
+    overrides_lightroom_field,
     path_key,
     slashed,
     split_joined,
@@ -82,7 +82,7 @@ class Offer(NamedTuple):
         )
 
 
-class Origin(NamedTuple):
+class SidecarContext(NamedTuple):
     """What a sidecar must not hide: its image's metadata.
 
     `keywords` are all of the image's, and `kept` those that no one has deleted in a sidecar.
@@ -118,10 +118,10 @@ class Merged(NamedTuple):
 
 
 class StartNeededError(Exception):
-    """Reading an image is slow, so a caller gives `Origin.start` only when asked."""
+    """Reading an image is slow, so a caller gives `SidecarContext.start` only when asked."""
 
 
-def start_of(image: bytes, other_sidecar: bytes | None = None) -> bytes:
+def starting_packet(image: bytes, other_sidecar: bytes | None = None) -> bytes:
     """The image's whole packet, under what another program's sidecar says instead."""
     start = _without_ours(image_packet(embedded_metadata(image)), "image")
     if other_sidecar is not None:
@@ -132,7 +132,9 @@ def start_of(image: bytes, other_sidecar: bytes | None = None) -> bytes:
     return start.to_bytes()
 
 
-def merge_sidecar(data: bytes | None, offer: Offer, origin: Origin, take_back: bool) -> Merged:
+def merge_sidecar(
+    data: bytes | None, offer: Offer, context: SidecarContext, take_back: bool
+) -> Merged:
     """Replace all that earlier exports added.
 
     With `take_back`, that includes the person's words that they repeated: see `may_take_back`.
@@ -140,35 +142,37 @@ def merge_sidecar(data: bytes | None, offer: Offer, origin: Origin, take_back: b
     old = Packet(data or b"")
     packet = old.copy()
     upgrade_packet(packet, "sidecar")
-    shown, created, has_ours = shown_in(packet), packet[records.CREATED], _has_ours(packet)
+    shown, created, has_ours = visible_keywords(packet), packet[records.CREATED], _has_ours(packet)
     inherited = set(packet[records.INHERITED])
     if data is None or (created and take_back):
-        if not _has_news(offer, has_ours):
+        if not _is_worth_writing(offer, has_ours):
             return Merged(None, [], sorted(shown))
-        if set(created) != set(origin.digests) or not packet[records.IMAGE_ORIENTATION]:
-            packet, take_back = _start(origin), True
+        if set(created) != set(context.digests) or not packet[records.IMAGE_ORIENTATION]:
+            packet, take_back = _new_packet(context), True
             inherited = names_in(keywords_in(packet))
-        created = list(origin.digests)
+        created = list(context.digests)
     elif hides_image_metadata(old):
-        packet, created = with_image_metadata(packet, _start(origin)), list(origin.digests)
+        packet, created = with_image_metadata(packet, _new_packet(context)), list(context.digests)
     had_tags = _has_own_tags(packet, take_back)
     if not take_back:
-        _follow_deletions(packet, origin)
-        inherited = (inherited - {*origin.stale, *origin.adopted}) & names_in(shown_in(packet))
+        _follow_deletions(packet, context)
+        inherited = (inherited - {*context.stale, *context.adopted}) & names_in(
+            visible_keywords(packet)
+        )
     marks = {records.CREATED: created, records.INHERITED: sorted(inherited)}
     if created:
         marks |= correct_details(
             packet,
-            origin.details,
+            context.details,
             is_wholly_ours=take_back,
-            overrides_orientation=origin.overrides_orientation,
+            overrides_orientation=context.overrides_orientation,
         )
-    rewrite(packet, offer, "sidecar", take_back, origin=origin, marks=marks, had_ours=has_ours)
-    uses_digikam = had_tags or (has_ours and origin.has_tag_list)
-    if uses_digikam and origin.has_suggestions and not (packet[FLAT] or nested_keywords(packet)):
+    rewrite(packet, offer, "sidecar", take_back, context=context, marks=marks, had_ours=has_ours)
+    uses_digikam = had_tags or (has_ours and context.has_tag_list)
+    if uses_digikam and context.has_suggestions and not (packet[FLAT] or nested_keywords(packet)):
         # Finding no keyword here, digiKam would take our echoes in the image's IPTC for a person's.
         packet[DIGIKAM] = [OUR_BRANCH]
-    says_no_more = [f"image:{records.digest(packet)}"] == list(origin.digests)
+    says_no_more = [f"image:{records.digest(packet)}"] == list(context.digests)
     if created and says_no_more and (take_back or not packet.content()):
         return Merged(None, [], sorted(shown))
     added, removed = changes(shown, packet)
@@ -181,36 +185,38 @@ def rewrite(
     holder: records.Holder,
     take_back: bool,
     *,
-    origin: Origin | None = None,
+    context: SidecarContext | None = None,
     older: Sequence[str] = (),
     marks: Mapping[Field, Sequence[str]] | None = None,
     had_ours: bool = False,
 ) -> None:
     """Change an upgraded packet.
 
-    An image has its `older` keywords. A sidecar has its `origin`, and the `marks` of how it began.
+    An image has its `older` keywords. A sidecar has its `context`, and the `marks` of how it began.
     """
     had_records, had_tags = records.has_records(packet), _has_own_tags(packet, take_back)
     had_ours = had_ours or _has_ours(packet)
-    needs_tags = hides_lightrooms(packet) or bool(origin and origin.has_tags)
+    needs_tags = overrides_lightroom_field(packet) or bool(context and context.has_tags)
     fragments = records.fragments_in(packet)
     copied = {f: [] if take_back else packet[record] for f, record in records.COPIED.items()}
     echoes, was_in_image = packet[records.ADDED[FLAT]], packet[records.IN_IMAGE]
     records.take_ours_out(packet, copies=take_back)
     copied[FLAT] += _echoes_of_accepted(packet, echoes)
-    kept, had_tags = origin.kept if origin else (), had_tags or DIGIKAM in packet
-    if origin and had_tags and DIGIKAM not in packet and (origin.keywords or keywords_in(packet)):
+    kept, had_tags = context.kept if context else (), had_tags or DIGIKAM in packet
+    if context and had_tags and DIGIKAM not in packet and (context.keywords or keywords_in(packet)):
         # Without the list, Immich would show again the words that were deleted from it.
         packet[DIGIKAM] = [""]
     # Beside a sidecar without keywords, digiKam reads the image's IPTC: flat, and with our echoes.
-    stands_in = had_ours and origin and origin.has_suggestions and kept and not keywords_in(packet)
+    stands_in = (
+        had_ours and context and context.has_suggestions and kept and not keywords_in(packet)
+    )
     # In a sidecar that someone has edited, only the records tell a deleted word from a new one.
-    has_deletions = origin is not None and len(kept) < len(origin.keywords)
-    needs_records = origin and had_records and not take_back
+    has_deletions = context is not None and len(kept) < len(context.keywords)
+    needs_records = context and had_records and not take_back
     needs_records = needs_records and (has_deletions or not offer.is_removal)
-    if not (_has_news(offer, had_ours) or fragments or stands_in or needs_records):
-        if had_ours and origin:
-            _leave(packet, origin)
+    if not (_is_worth_writing(offer, had_ours) or fragments or stands_in or needs_records):
+        if had_ours and context:
+            _restate_image_keywords(packet, context)
         return
 
     own = keywords_in(packet, older=older)
@@ -219,7 +225,7 @@ def rewrite(
     listed = _new(offer.listed, beside=[*own, *confirmed])
     suggested = _new(offer.suggested, beside=[*own, *confirmed, *listed])
     fields = (FLAT, LIGHTROOM, DIGIKAM) if needs_tags else (FLAT, LIGHTROOM)
-    repeated = _repeat(packet, fields, [*kept, *listed], older, has_tags=had_tags)
+    repeated = _copy_keywords(packet, fields, [*kept, *listed], older, has_tags=had_tags)
     # A word that the sidecar has may have been given a parent in the image since.
     moved = [k for k in kept if was_in_image and LEVEL_MARK in k and k not in was_in_image]
     for field, texts in repeated.items():
@@ -234,7 +240,7 @@ def rewrite(
     packet[records.CONFIRMED] = [answers[keyword] for keyword in confirmed]
     packet[records.DECLINED] = sorted(offer.declined)
     packet[records.FRAGMENTS] = sorted(fragments)
-    packet[records.IN_IMAGE] = list(map(xml_text, origin.keywords)) if origin else []
+    packet[records.IN_IMAGE] = list(map(xml_text, context.keywords)) if context else []
     for record, values in (marks or {}).items():
         packet[record] = values
     packet[records.STORE] = [offer.store]
@@ -245,12 +251,12 @@ def rewrite(
 def changes(
     before: set[str], packet: Packet, older: Sequence[str] = ()
 ) -> tuple[list[str], list[str]]:
-    """The keywords that have come and gone since `shown_in` gave `before`."""
-    now = shown_in(packet, older)
+    """The keywords that have come and gone since `visible_keywords` gave `before`."""
+    now = visible_keywords(packet, older)
     return sorted(now - before), sorted(before - now)
 
 
-def shown_in(packet: Packet, older: Sequence[str] = ()) -> set[str]:
+def visible_keywords(packet: Packet, older: Sequence[str] = ()) -> set[str]:
     """All its keywords, as a person would name them."""
     theirs = packet.copy()
     records.take_ours_out(theirs)
@@ -269,16 +275,16 @@ def _echoes_of_accepted(packet: Packet, echoes: Sequence[str]) -> list[str]:
     return [echo for echo in echoes if last_name(echo) in names]
 
 
-def _follow_deletions(packet: Packet, origin: Origin) -> None:
+def _follow_deletions(packet: Packet, context: SidecarContext) -> None:
     """In a sidecar that someone has edited, delete our copies of words that are gone elsewhere."""
-    if origin.stale:
-        records.take_names_out(packet, origin.stale)
-    for field, record in records.COPIED.items() if origin.adopted else ():
+    if context.stale:
+        records.take_names_out(packet, context.stale)
+    for field, record in records.COPIED.items() if context.adopted else ():
         packet[record] = [
             text
             for text in packet[record]
             if last_name(text.replace("/", LEVEL_MARK) if field == DIGIKAM else text)
-            not in origin.adopted
+            not in context.adopted
         ]
 
 
@@ -294,15 +300,15 @@ def _has_ours(packet: Packet) -> bool:
     return records.has_records(packet) or bool(records.suggestions_in(packet))
 
 
-def _has_news(offer: Offer, has_ours: bool) -> bool:
+def _is_worth_writing(offer: Offer, has_ours: bool) -> bool:
     """A refusal is worth a record, but not a new file."""
     return offer.has_keywords or (has_ours and bool(offer.declined))
 
 
-def _start(origin: Origin) -> Packet:
-    if origin.start is None:
+def _new_packet(context: SidecarContext) -> Packet:
+    if context.start is None:
         raise StartNeededError
-    return Packet(origin.start)
+    return Packet(context.start)
 
 
 def _without_ours(packet: Packet, holder: records.Holder) -> Packet:
@@ -311,17 +317,17 @@ def _without_ours(packet: Packet, holder: records.Holder) -> Packet:
     return packet
 
 
-def _leave(packet: Packet, origin: Origin) -> None:
+def _restate_image_keywords(packet: Packet, context: SidecarContext) -> None:
     """With our records gone, a sidecar that states keywords stands for its image."""
     has_tags = DIGIKAM in packet
     standing = nested_keywords(packet, [DIGIKAM]) if has_tags else keywords_in(packet)
-    if missing := (has_tags or standing) and _new(origin.kept, beside=standing):
-        _repeat(packet, [FLAT, LIGHTROOM, *[DIGIKAM] * has_tags], missing)
-    elif origin.has_suggestions and not has_tags:
-        _repeat(packet, [LIGHTROOM], ())
+    if missing := (has_tags or standing) and _new(context.kept, beside=standing):
+        _copy_keywords(packet, [FLAT, LIGHTROOM, *[DIGIKAM] * has_tags], missing)
+    elif context.has_suggestions and not has_tags:
+        _copy_keywords(packet, [LIGHTROOM], ())
 
 
-def _repeat(
+def _copy_keywords(
     packet: Packet,
     fields: Sequence[Field],
     keywords: Sequence[str],

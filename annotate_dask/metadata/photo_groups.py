@@ -52,8 +52,8 @@ class Photo(NamedTuple):
         versions = [name for name in self.sidecars if _versioned_image(name) == _any_case(image)]
         short = [name for name in self.sidecars if _any_case(stem(name)) == _any_case(stem(image))]
         # Lightroom's a.xmp is the RAW file's, and says nothing of the JPEG's keywords.
-        heir = [other for other in self.images if stem(other) == stem(image)][-1]
-        return tuple(dict.fromkeys([*long, *versions, *(short if image == heir else ())]))
+        owner = [other for other in self.images if stem(other) == stem(image)][-1]
+        return tuple(dict.fromkeys([*long, *versions, *(short if image == owner else ())]))
 
 
 def has_image_suffix(name: str) -> bool:
@@ -88,7 +88,7 @@ def group_photos(names: Iterable[str]) -> Iterator[Photo]:
             is_orphan = base not in taken and stem(name) not in namesakes
             beside[_versioned_image(name) if is_orphan else base].append(name)
 
-    def heirs(shared: str) -> list[str]:
+    def owners_of(shared: str) -> list[str]:
         """Lightroom's photo.xmp is the RAW file's, and a.jpg.xmp is a.jpg's, not a.jpg.png's."""
         if _any_case(shared) in taken:
             return []
@@ -98,7 +98,7 @@ def group_photos(names: Iterable[str]) -> Iterator[Photo]:
         if not beside and namesakes[shared := stem(group[0])] == group:
             yield Photo(tuple(group), (), (), "." not in shared or _any_case(shared) not in taken)
             continue
-        stems = {shared: set(heirs(shared)) for shared in map(stem, group)}
+        stems = {shared: set(owners_of(shared)) for shared in map(stem, group)}
         bases = [shared for shared, owners in stems.items() if not owners.isdisjoint(group)]
         found = [name for base in unique(map(_any_case, bases + group)) for name in beside[base]]
         sidecars = tuple(name for name in found if name.lower().endswith(XMP_SUFFIX))

@@ -16,7 +16,7 @@ from annotate_dask.keywords import human_keywords, last_name, names_in, normalis
 from annotate_dask.metadata import provenance as records
 from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.embedded import Embedded, embedded_metadata
-from annotate_dask.metadata.iptc_keywords import older_keywords
+from annotate_dask.metadata.iptc_keywords import iptc_and_windows_keywords
 from annotate_dask.metadata.keyword_fields import (
     DIGIKAM,
     FLAT,
@@ -126,7 +126,9 @@ def image_metadata(
     except UnreadableImage as error:
         packet, problem = Packet(), str(error)
     try:
-        older = older_keywords(embedded, judged_in(packet), separator, encoding)
+        older = iptc_and_windows_keywords(
+            embedded, known_flat_keywords(packet), separator, encoding
+        )
     except UnreadableImage as error:
         problem = str(error)
     try:
@@ -149,7 +151,7 @@ def image_packet(embedded: Embedded) -> Packet:
     return packet
 
 
-def judged_in(packet: Packet) -> set[str]:
+def known_flat_keywords(packet: Packet) -> set[str]:
     """The flat words that the older fields may repeat, our present and past echoes included."""
     # A person may have deleted a word that we had copied, and left its suggestion.
     others = names_in(k for k in nested_keywords(packet) if not is_suggestion(k))

@@ -80,7 +80,7 @@ class ImageFiles(NamedTuple):
         return [*first, self.image, *self.sidecars]
 
     @property
-    def model_sidecar(self) -> Metadata | None:
+    def template_sidecar(self) -> Metadata | None:
         """The one that a new sidecar starts from, since programs show it in the image's place."""
         return next((one for one in self.sidecars if not _is_wholly_ours(one)), None)
 
@@ -90,7 +90,7 @@ class ImageFiles(NamedTuple):
             return False
         from_image = names_in(file.in_image or ())
         # A sidecar has the only copy once its image is stripped, or its model is deleted.
-        if file.started_from == "sidecar" and self.model_sidecar is None:
+        if file.started_from == "sidecar" and self.template_sidecar is None:
             return False
         has_only_copy = self._taken_from_image(file) or file.has_inherited
         if file is not self.image and self.image.is_bare and has_only_copy:
@@ -144,7 +144,7 @@ class ImageFiles(NamedTuple):
 
     def _only_repeats(self, sidecar: Metadata) -> bool:
         return _is_wholly_ours(sidecar) and (
-            sidecar.started_from == "image" or self.model_sidecar is not None
+            sidecar.started_from == "image" or self.template_sidecar is not None
         )
 
     def _deleted_in(self, sidecar: Metadata) -> set[str]:

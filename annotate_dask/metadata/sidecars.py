@@ -16,10 +16,10 @@ from annotate_dask.io.permissions import is_more_open, restrict
 from annotate_dask.metadata.merge import (
     Merged,
     Offer,
-    Origin,
+    SidecarContext,
     StartNeededError,
     merge_sidecar,
-    start_of,
+    starting_packet,
 )
 from annotate_dask.metadata.outcomes import Outcome, skipped
 from annotate_dask.metadata.photo_files import PhotoFiles
@@ -106,19 +106,21 @@ def _merged(data: bytes | None, beside: str, image: str, found: PhotoFiles, offe
     problems = [file.problem for file in (own.image, *own.sidecars) if file.problem]
     if problems and (offer.has_keywords or take_back):
         raise UnreadableImage(f"it might hide metadata that cannot be read: {problems[0]}")
-    model = _model_sidecar(found, image, own) if metadata is None or take_back else None
+    template = _template_sidecar_path(found, image, own) if metadata is None or take_back else None
     digests = [f"image:{own.image.digest}"]
-    digests += [f"sidecar:{found.metadata[model].digest}"] if model else []
+    digests += [f"sidecar:{found.metadata[template].digest}"] if template else []
     has = bool(own.image.tags), bool(own.image.suggested), own.image.tags is not None
-    origin = Origin(own.in_image, own.kept, digests, *has, details=_true_details(own))
+    context = SidecarContext(own.in_image, own.kept, digests, *has, details=_true_details(own))
     if metadata is not None and not take_back:
         others = [found.metadata[path] for path in found.photo.sidecars_of(image) if path != beside]
-        origin = _with_edits(origin, own._replace(sidecars=[metadata, *others]), metadata, offer)
+        context = _with_edits(context, own._replace(sidecars=[metadata, *others]), metadata, offer)
     try:
-        return isolated(merge_sidecar, data, offer, origin, take_back)
+        return isolated(merge_sidecar, data, offer, context, take_back)
     except StartNeededError:
-        start = isolated(start_of, files.read_bytes(files.to_url(image)), model and _read(model))
-        return isolated(merge_sidecar, data, offer, origin._replace(start=start), take_back)
+        start = isolated(
+            starting_packet, files.read_bytes(files.to_url(image)), template and _read(template)
+        )
+        return isolated(merge_sidecar, data, offer, context._replace(start=start), take_back)
 
 
 def _true_details(own: ImageFiles) -> TrueDetails:
@@ -128,26 +130,28 @@ def _true_details(own: ImageFiles) -> TrueDetails:
     )
 
 
-def _with_edits(origin: Origin, own: ImageFiles, sidecar: Metadata, offer: Offer) -> Origin:
-    """Return `origin` with the edits for a sidecar that is not all ours to write anew."""
+def _with_edits(
+    context: SidecarContext, own: ImageFiles, sidecar: Metadata, offer: Offer
+) -> SidecarContext:
+    """Return `context` with the edits for a sidecar that is not all ours to write anew."""
     # A keyword that an export took from another copy of the picture does not belong here.
     stale = own.stale_in(sidecar) | own.foreign_in(sidecar).intersection(offer.of_other_copies)
     adopted = own.unsupported_in(sidecar) - stale
-    return origin._replace(
+    return context._replace(
         stale=stale, adopted=adopted, overrides_orientation=own.overrides_orientation(sidecar)
     )
 
 
-def _model_sidecar(found: PhotoFiles, image: str, own: ImageFiles) -> str | None:
+def _template_sidecar_path(found: PhotoFiles, image: str, own: ImageFiles) -> str | None:
     paths = found.photo.sidecars_of(image)
-    return next((path for path in paths if found.metadata[path] is own.model_sidecar), None)
+    return next((path for path in paths if found.metadata[path] is own.template_sidecar), None)
 
 
 def _most_private_source(found: PhotoFiles, image: str, path: str, beside: str) -> str:
     """Return the most private of the files whose metadata the sidecar at `path` repeats."""
     like, is_made_by_us = image, beside not in found.metadata or found.metadata[beside].started_from
-    model = _model_sidecar(found, image, found.of(image)) if is_made_by_us else None
-    for source in (model, beside):
+    template = _template_sidecar_path(found, image, found.of(image)) if is_made_by_us else None
+    for source in (template, beside):
         if source and source != path and is_more_open(like, source):
             like = like if is_more_open(source, like) else source
     return like

@@ -16,9 +16,9 @@ from annotate_dask.keywords import OUR_BRANCH, levels, names_in, normalise
 from annotate_dask.metadata import provenance as records
 from annotate_dask.metadata.embedded import embedded_metadata
 from annotate_dask.metadata.exiftool import Edit, Edits
-from annotate_dask.metadata.iptc_keywords import iptc_repeats, older_keywords
+from annotate_dask.metadata.iptc_keywords import iptc_and_windows_keywords, iptc_repeats
 from annotate_dask.metadata.keyword_fields import FLAT, KEYWORD_FIELDS
-from annotate_dask.metadata.merge import Offer, changes, rewrite, shown_in
+from annotate_dask.metadata.merge import Offer, changes, rewrite, visible_keywords
 from annotate_dask.metadata.outcomes import Outcome, skipped
 from annotate_dask.metadata.photo_files import PhotoFiles
 from annotate_dask.metadata.photo_groups import has_raw_suffix
@@ -27,7 +27,7 @@ from annotate_dask.metadata.read import (
     TextOptions,
     image_metadata,
     image_packet,
-    judged_in,
+    known_flat_keywords,
 )
 from annotate_dask.metadata.sidecars import require_unmanaged
 from annotate_dask.metadata.xmp import Packet
@@ -108,10 +108,12 @@ def plan_edit(data: bytes, offer: Offer, options: TextOptions) -> Plan | None:
         raise UnreadableImage(metadata.problem)
     embedded = embedded_metadata(data)
     old = image_packet(embedded)
-    older = older_keywords(embedded, judged_in(old), options.separator, options.encoding)
+    older = iptc_and_windows_keywords(
+        embedded, known_flat_keywords(old), options.separator, options.encoding
+    )
     packet = old.copy()
     upgrade_packet(packet, "image")
-    shown = shown_in(packet, older)
+    shown = visible_keywords(packet, older)
     echoes = [OUR_BRANCH, *old[FLAT], *old[records.ADDED[FLAT]]]
     echoes += (name for keyword in records.suggestions_in(old) for name in levels(keyword))
     take_back = metadata.copies is not None and (

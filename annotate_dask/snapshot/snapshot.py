@@ -18,7 +18,7 @@ from annotate_dask.labels.table import LabelReader, LabelTable
 from annotate_dask.labels.word_list import WordList
 from annotate_dask.settings import Settings
 from annotate_dask.snapshot.model_version import Served
-from annotate_dask.sources.known_sources import Register
+from annotate_dask.sources.known_sources import KnownSources
 from annotate_storage import Store
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
@@ -86,8 +86,8 @@ class Snapshot:
         return Backbones(self.store, self.manifest.features)
 
     @cached_property
-    def sources(self) -> Register:
-        return Register(self.manifest.sources)
+    def sources(self) -> KnownSources:
+        return KnownSources(self.manifest.sources)
 
     def labels(self) -> LabelTable:
         return self._labels.under(*self._journals())

@@ -32,7 +32,7 @@ LISTINGS_AT_ONCE = 8
 _Kind = Literal["file", "folder", "link"]
 
 
-class Found(NamedTuple):
+class FolderWalk(NamedTuple):
     """The result of walking a folder.
 
     `passed_over` has the url of each subfolder that could not be listed, and the reason.
@@ -42,7 +42,7 @@ class Found(NamedTuple):
     passed_over: dict[str, str]
 
 
-def find_photos(root: str, exclusions: Exclusions | None = None) -> Found:
+def find_photos(root: str, exclusions: Exclusions | None = None) -> FolderWalk:
     """List the photos under `root`, in order, with relative paths that use ``/``.
 
     Folders that the `exclusions` cover are not entered, whether by their own name or by a link.
@@ -75,7 +75,7 @@ def find_photos(root: str, exclusions: Exclusions | None = None) -> Found:
             if prefix and _holds_no_photos(target, children):
                 continue
             names_in[prefix] = []
-            for name in _worth_a_look(target, children):
+            for name in _possible_photos(target, children):
                 if children[name] != "file":
                     path = posixpath.join(folder, name)
                     if exclusions and any(map(exclusions.leave_out, (path, real_path(path)))):
@@ -86,7 +86,7 @@ def find_photos(root: str, exclusions: Exclusions | None = None) -> Found:
                     names_in[prefix].append(f"{name}/")
                 elif not name.endswith(OVERLAY_SUFFIX):
                     names_in[prefix].append(name)
-    return Found(_in_order("", names_in), passed_over)
+    return FolderWalk(_in_order("", names_in), passed_over)
 
 
 def _list(folder: str) -> dict[str, _Kind]:
@@ -122,7 +122,7 @@ def _holds_no_photos(folder: str, names: Collection[str]) -> bool:
     return not _NO_PHOTOS_MARKS.isdisjoint(names)
 
 
-def _worth_a_look(folder: str, names: Collection[str]) -> list[str]:
+def _possible_photos(folder: str, names: Collection[str]) -> list[str]:
     """Return the files and subfolders of `folder` that may be photos, or hold some."""
     kept = [name for name in sorted(names) if name and not _is_left_out(name.lower())]
     return without_program_data(folder, kept, names)

@@ -22,7 +22,7 @@ from annotate_storage.catalogue import Catalogue
 from annotate_storage.tables import as_table, rows_of
 
 #: Raise it when files are read in another way, so that each is read once more.
-_READING = 4
+_READER_VERSION = 4
 #: The fields of `Metadata` that the catalogue stores under another key.
 _STORED_KEYS = {"xmp_orientation": "turn"}
 _FIELD_NAMES = {key: name for name, key in _STORED_KEYS.items()}
@@ -93,7 +93,7 @@ class KeywordReader(TextOptions):
     def _stamp(self, url: str, stamp: str) -> str:
         if url.lower().endswith(TEXT_SUFFIX):
             return text_stamp(url, stamp, self.separator, self.encoding)
-        return f"{stamp}:{_READING}:{self.separator or ''}:{self.encoding or ''}"
+        return f"{stamp}:{_READER_VERSION}:{self.separator or ''}:{self.encoding or ''}"
 
     def _read(self, url: str, data: bytes) -> Metadata:
         if url.lower().endswith(TEXT_SUFFIX):

@@ -9,7 +9,7 @@ from annotate_storage.passwords import split_password
 from annotate_storage.schema import SourceFacts
 
 
-class Register(dict[str, SourceFacts]):
+class KnownSources(dict[str, SourceFacts]):
     """By id, which is where the source first was."""
 
     @property

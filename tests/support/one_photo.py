@@ -6,7 +6,7 @@ import time
 from PIL import Image
 
 from annotate_dask.metadata.keyword_fields import DIGIKAM, FLAT, LIGHTROOM
-from annotate_dask.metadata.keywords_to_write import fitted, withdrawal
+from annotate_dask.metadata.keywords_to_write import fit_to_photo, removal_offer
 from annotate_dask.metadata.merge import Offer
 from annotate_dask.metadata.photo_files import PhotoFiles
 from annotate_dask.metadata.photo_groups import group_photos
@@ -51,10 +51,10 @@ class OnePhoto:
         return Packet(self.sidecar.read_bytes())
 
     def export(self, *, embeds=False, naming="auto", **wanted):
-        return self._write(fitted(Offer(**wanted), self.files), embeds, naming)
+        return self._write(fit_to_photo(Offer(**wanted), self.files), embeds, naming)
 
     def remove(self, *, embeds=False, **options):
-        return self._write(withdrawal(self.files, **options), embeds, "auto")
+        return self._write(removal_offer(self.files, **options), embeds, "auto")
 
     def edit(self, **changes):
         packet = self.packet

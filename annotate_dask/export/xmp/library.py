@@ -19,7 +19,7 @@ from annotate_dask.images.identity import shows
 from annotate_dask.io import files
 from annotate_dask.io.isolation import isolated
 from annotate_dask.keywords import last_name
-from annotate_dask.metadata.keywords_to_write import withdrawal
+from annotate_dask.metadata.keywords_to_write import removal_offer
 from annotate_dask.metadata.merge import Offer
 from annotate_dask.metadata.outcomes import Outcome, skipped
 from annotate_dask.metadata.photo_files import PhotoFiles
@@ -68,7 +68,7 @@ class LibraryExport:
         self.left_out = sum(offers.left_out.values())
 
     def remove(self) -> Iterator[Outcome]:
-        offer_for = partial(withdrawal, heed_refusals=not self.forgets_refusals)
+        offer_for = partial(removal_offer, heed_refusals=not self.forgets_refusals)
         return self._carry_out([_Task(url, offer_for) for url in self._chosen.url])
 
     def _carry_out(self, tasks: list[_Task]) -> Iterator[Outcome]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from annotate_dask.export.results import Result, Results
 from annotate_dask.export.xmp.photo_finder import PhotoFinder
 from annotate_dask.keywords import LEVEL_MARK, last_name, levels, names_in, normalise
-from annotate_dask.metadata.keywords_to_write import fitted
+from annotate_dask.metadata.keywords_to_write import fit_to_photo
 from annotate_dask.metadata.merge import Offer
 from annotate_dask.metadata.photo_files import PhotoFiles
 from annotate_dask.sources.tables.table import CONFIRMED, SUGGESTED
@@ -41,7 +41,7 @@ class Offers:
             of_other_copies=self._of_other_copies(result),
             heeds_refusals=heed_refusals,
         )
-        offer = fitted(wanted, found, result.rejected)
+        offer = fit_to_photo(wanted, found, result.rejected)
         refused = set(map(last_name, wanted.suggested)) & set(offer.declined)
         self.left_out[result.url] = len(refused)
         return offer

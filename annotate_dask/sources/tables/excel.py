@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from annotate_dask.errors import InputError
-from annotate_dask.sources.tables.table import MAX_TITLE_LINES, Table, header_merit, known_columns
+from annotate_dask.sources.tables.table import MAX_TITLE_LINES, Table, header_score, known_columns
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 
@@ -51,8 +51,8 @@ def _reading() -> Iterator[None]:
 
 def _find_header(sheet: Any) -> int | None:
     rows = _read_cells(sheet, 1, MAX_TITLE_LINES)
-    merits = {n: merit for n, row in rows.items() if (merit := header_merit(list(row.values())))}
-    return max(merits, key=merits.__getitem__, default=None)
+    scores = {n: score for n, row in rows.items() if (score := header_score(list(row.values())))}
+    return max(scores, key=scores.__getitem__, default=None)
 
 
 def _read_cells(sheet: Any, first: int, last: int | None = None) -> Cells:

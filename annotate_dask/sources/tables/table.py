@@ -118,7 +118,7 @@ def as_text(value: Any) -> str:
     return str(value).replace("\0", "")
 
 
-def header_merit(cells: Sequence[str]) -> tuple[int, int] | None:
+def header_score(cells: Sequence[str]) -> tuple[int, int] | None:
     """Count a row's known column names and its filled cells, if it can be the header."""
     if any(map(has_image_suffix, cells)) or not find_columns(cells, "image"):
         return None
@@ -127,13 +127,13 @@ def header_merit(cells: Sequence[str]) -> tuple[int, int] | None:
 
 def _find_header(lines: list[str]) -> tuple[int, str]:
     """Return the line and the delimiter that give the most known column names."""
-    merits = {}
+    scores = {}
     for (index, line), delimiter in product(enumerate(lines[:MAX_TITLE_LINES]), _DELIMITERS):
         cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
-        if "\0" not in line and (merit := header_merit(cells)):
-            merits[index, delimiter] = *merit, -index, len(cells)
-    if merits:
-        return max(merits, key=merits.__getitem__)
+        if "\0" not in line and (score := header_score(cells)):
+            scores[index, delimiter] = *score, -index, len(cells)
+    if scores:
+        return max(scores, key=scores.__getitem__)
     first = next((line.strip() for line in lines if line.strip()), None)
     if first is None:
         raise InputError("the table is empty")
