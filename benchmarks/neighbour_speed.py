@@ -6,7 +6,7 @@ import bench
 from annotate_dask.annotators.training import Training
 from annotate_dask.cluster.connection import connect
 from annotate_dask.pipeline import run
-from annotate_dask.pipeline.request import Asked
+from annotate_dask.pipeline.request import CommandArguments
 from annotate_dask.pipeline.work import begin
 from annotate_dask.snapshot.snapshot import Snapshot
 from bench import WORK
@@ -20,7 +20,9 @@ def described(cluster, size):
 
     store = f"neighbours-{size}"
     if not (WORK / store / "catalogue").exists():
-        asked = Asked("train", str(table(size)), str(WORK / store), ["tagprop"], "classic")
+        asked = CommandArguments(
+            "train", str(table(size)), str(WORK / store), ["tagprop"], "classic"
+        )
         with begin(asked) as (work, request):
             work.executor.cluster = cluster
             run.take_in(work, request, record)

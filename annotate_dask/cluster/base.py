@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from annotate_dask.cluster.cache import forget_all
+from annotate_dask.cluster.cache import clear_cache
 from annotate_dask.cluster.memory import return_freed_memory
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.numerics.sharded import Sharded
@@ -77,7 +77,7 @@ class Cluster:
 
     def empty_caches(self) -> None:
         """Drop the records that were cached, before a step that needs the memory."""
-        forget_all()
+        clear_cache()
 
     def spread(self, parts: Sequence[T]) -> Sharded[T]:
         """Hand small `parts` to the workers, which keep them and what is made from them."""

@@ -26,6 +26,6 @@ def kept(load: F) -> F:
     return cast(F, cached(_cache, key=lambda *args: hashkey(load, *args), lock=_lock)(load))
 
 
-def forget_all() -> None:
+def clear_cache() -> None:
     with _lock:
         _cache.clear()

@@ -42,15 +42,15 @@ def require_same_build(client: Client) -> None:
         )
 
 
-def require_sight(client: Client, what: str, url: str) -> None:
-    if faults := {f"worker {a}": why for a, why in client.run(_blindness, url).items() if why}:
+def require_access(client: Client, what: str, url: str) -> None:
+    if faults := {f"worker {a}": why for a, why in client.run(_access_problem, url).items() if why}:
         raise InputError(
             f"{_first(faults, f'cannot see {what}:')}. Mount it at the same path on every worker, "
             "or use s3:// URLs and give the workers the credentials"
         )
 
 
-def _blindness(url: str) -> str | None:
+def _access_problem(url: str) -> str | None:
     try:
         with files.naming(url):
             files.filesystem(url).info(files.to_path(url))

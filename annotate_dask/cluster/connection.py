@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import logging
+import os
+import stat
+import sys
+import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +24,6 @@ from annotate_dask.cluster import guarded
 from annotate_dask.cluster.checks import require_same_build
 from annotate_dask.cluster.memory import collect_garbage_seldom, keep_freed_memory
 from annotate_dask.cluster.progress import Progress
-from annotate_dask.cluster.scratch import private_scratch_folder
 from annotate_dask.cluster.workers import DaskCluster
 from annotate_dask.errors import InputError
 
@@ -116,6 +119,32 @@ def reach(scheduler: str) -> Client:
         return Client(scheduler, timeout=10, security=security, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {scheduler}: {error}") from None
+
+
+@contextmanager
+def private_scratch_folder() -> Iterator[str]:
+    """Give a folder within Dask's temporary directory that no other user can read or change.
+
+    Dask's own choice is shared by all users. Whoever made it first could swap a worker's folder,
+    from which the worker loads pickles and modules. Ours keeps its name from run to run, so that
+    Dask finds and removes what a killed run has left.
+    """
+    parent = Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
+    if sys.platform == "win32":  # Each user has a temporary folder of their own there.
+        yield str(parent)
+        return
+    parent.mkdir(parents=True, exist_ok=True)
+    folder = parent / f"annotate-dask-{os.getuid()}"
+    with suppress(FileExistsError):
+        folder.mkdir(mode=0o700)
+    found = folder.lstat()
+    if stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077:
+        yield str(folder)
+    else:
+        with tempfile.TemporaryDirectory(
+            prefix="annotate-dask-", dir=parent, ignore_cleanup_errors=True
+        ) as substitute:
+            yield substitute
 
 
 def _our_settings() -> dask.config.set:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 
-from rich import progress as bars
+import rich.progress
 from rich.console import Console
 
 from annotate_dask.cluster.events import (
@@ -53,11 +53,11 @@ class StandardError:
         console = Console(stderr=True, markup=False, highlight=False)
         self._has_bar = console.is_terminal
         self._lines = LogLines(lambda line: console.print(line, soft_wrap=True))
-        self._bars = bars.Progress(
-            bars.SpinnerColumn(),
-            bars.TextColumn("{task.description}", markup=False),
-            bars.BarColumn(),
-            bars.TextColumn("{task.fields[detail]}", markup=False),
+        self._bars = rich.progress.Progress(
+            rich.progress.SpinnerColumn(),
+            rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.BarColumn(),
+            rich.progress.TextColumn("{task.fields[detail]}", markup=False),
             console=console,
             transient=True,
             redirect_stdout=False,

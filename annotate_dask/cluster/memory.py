@@ -24,7 +24,7 @@ def keep_freed_memory() -> None:
 
 
 @contextmanager
-def large_arrays_apart() -> Iterator[None]:
+def mmap_large_arrays() -> Iterator[None]:
     """Each is then returned when it is freed. In the heap, they would leave holes that stay."""
     if _GLIBC:
         _GLIBC.mallopt(_M_MMAP_THRESHOLD, 256 << 10)

@@ -16,7 +16,7 @@ from distributed import Client, Future, as_completed
 from toolz import groupby, partition_all
 
 from annotate_dask.cluster.base import Cluster, Parts, n_items
-from annotate_dask.cluster.cache import forget_all
+from annotate_dask.cluster.cache import clear_cache
 from annotate_dask.cluster.memory import return_freed_memory
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.numerics.sharded import Part, Sharded, add
@@ -55,7 +55,7 @@ class DaskCluster(Cluster):
     def empty_caches(self) -> None:
         self.catch_up()
         super().empty_caches()
-        self.client.run(forget_all, on_error="ignore")
+        self.client.run(clear_cache, on_error="ignore")
 
     def spread(self, parts: Sequence[T]) -> Sharded[T]:
         # Made by tasks, not scattered: Dask can then make them again when a worker dies.

@@ -70,8 +70,8 @@ def _is_same_photo(snapshot: Snapshot, earlier: str, picture: str, url: str) -> 
         Image.fromarray(previews[one]).resize(size, Image.Resampling.BOX)
         for one in (earlier, picture)
     )
-    turned = (np.asarray(oriented(old, orientation), float) for orientation in ORIENTATIONS)
-    return any(_differs_only_in_tone(own, np.asarray(new, float)) for own in turned)
+    candidates = (np.asarray(oriented(old, orientation), float) for orientation in ORIENTATIONS)
+    return any(_differs_only_in_tone(own, np.asarray(new, float)) for own in candidates)
 
 
 def _differs_only_in_tone(old: Float64s, new: Float64s) -> bool:

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from annotate_dask.pipeline import free_unused
-from annotate_dask.pipeline.erase import erase, erase_mentions
+from annotate_dask.pipeline.erase import erase_mentions, erase_traces
 from annotate_dask.pipeline.executor import Executor
 from annotate_dask.pipeline.traces import Traces, find_traces
 from annotate_dask.pipeline.work import Work
@@ -44,7 +44,7 @@ def clean(
         return Cleaned(traces, _sizes(store, _unused(snapshot, 0 if traces.in_models else keep)))
     with ExitStack() as stack:
         freed: dict[str, int] = {}
-        work = _lock_making_room(stack, snapshot, keep, freed, executor)
+        work = _lock_freeing_space(stack, snapshot, keep, freed, executor)
         snapshot = Snapshot(store)
         require_no_reader(store)
         traces = find_traces(snapshot)
@@ -52,7 +52,7 @@ def clean(
         freed |= _free(store, _unused(snapshot, keep))
         # Writing a store anew in today's format also drops what older ones kept needlessly.
         if work and (traces or snapshot.manifest.is_outdated):
-            erase(work)
+            erase_traces(work)
             require_no_reader(store)
             freed |= _free(store, _unused(Snapshot(store), keep))
         if work:
@@ -60,7 +60,7 @@ def clean(
     return Cleaned(traces, freed)
 
 
-def _lock_making_room(
+def _lock_freeing_space(
     stack: ExitStack,
     snapshot: Snapshot,
     keep: int,

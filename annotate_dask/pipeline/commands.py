@@ -13,7 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from annotate_dask.pipeline.executor import Effort, Executor
-from annotate_dask.pipeline.request import Asked
+from annotate_dask.pipeline.request import CommandArguments
 from annotate_dask.pipeline.work import Work, begin
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
@@ -26,13 +26,13 @@ if TYPE_CHECKING:
 
 
 def run(executor: Executor, source: str, store: str, **options: Any) -> Run:
-    """Take in what is new, learn, tag and index. The `options` are fields of `Asked`."""
-    return _learn(executor, Asked("run", source, store, **options))
+    """Take in what is new, learn, tag and index. The `options` are fields of `CommandArguments`."""
+    return _learn(executor, CommandArguments("run", source, store, **options))
 
 
 def train(executor: Executor, source: str, store: str, **options: Any) -> Run:
-    """Train new versions of some models. The `options` are fields of `Asked`."""
-    return _learn(executor, Asked("train", source, store, **options))
+    """Train new versions of some models. The `options` are fields of `CommandArguments`."""
+    return _learn(executor, CommandArguments("train", source, store, **options))
 
 
 def tag(
@@ -56,7 +56,9 @@ def tag(
     if Store.open(store).manifest().is_model:
         # An exported model has no index, and is meant to work without Prefect and Dask.
         executor, index = Executor(executor.progress), False
-    asked = Asked("tag", source, store, [model] if model else None, None, settings, index=index)
+    asked = CommandArguments(
+        "tag", source, store, [model] if model else None, None, settings, index=index
+    )
     options = TagOptions(top, precision, out, regions, overlays, boxes)
     with begin(asked, executor, partial(check_options, options)) as (work, request):
         executor.declare(len(request.listing.entries), Effort.HEAVY)
@@ -78,7 +80,7 @@ def evaluate(
 
     if report_file:
         check_replaceable(report_file, ".html")
-    asked = Asked("evaluate", source, store, models, None, settings)
+    asked = CommandArguments("evaluate", source, store, models, None, settings)
     with begin(asked, executor) as (work, request):
         executor.declare(len(request.listing.entries), Effort.HEAVY)
         from annotate_dask.pipeline import run as stages
@@ -94,7 +96,7 @@ def evaluate(
 
 def restore(executor: Executor, store: str, version: str) -> Run:
     """Put a kept model version in service."""
-    from annotate_dask.pipeline.restore import restore as restore_version
+    from annotate_dask.pipeline.restore import restore_version
 
     return _amend(executor, "restore", store, partial(restore_version, version=version))
 
@@ -115,14 +117,14 @@ def forget_source(executor: Executor, store: str, source: str) -> Run:
 
 def erase(executor: Executor, store: str) -> Run:
     """Rebuild what holds traces of photos that have left the store."""
-    from annotate_dask.pipeline.erase import erase as erase_traces
+    from annotate_dask.pipeline.erase import erase_traces
 
     with Work(Store.open(store), "clean", executor=executor).locked() as work:
         erase_traces(work)
     return work.run
 
 
-def _learn(executor: Executor, asked: Asked) -> Run:
+def _learn(executor: Executor, asked: CommandArguments) -> Run:
     with begin(asked, executor) as (work, request):
         if executor.is_undecided:
             executor.declare(request.count_new_files(), Effort.HEAVY)

@@ -36,7 +36,7 @@ from annotate_storage.tables import among, as_table, rows_of, where
 
 def declare_work(work: Work, snapshot: Snapshot, scan: Scan) -> None:
     """Tell the executor how many pictures `describe` will decode."""
-    if work.executor.is_undecided and len(rows := in_turn(scan, snapshot.catalogue)):
+    if work.executor.is_undecided and len(rows := rows_to_describe(scan, snapshot.catalogue)):
         known = snapshot.catalogue.files
         failed_before = among(scan.files.url.iloc[rows], known.url[known.picture.isna()])
         work.executor.declare(int(failed_before.sum()), Effort.RETRY)
@@ -59,7 +59,7 @@ def describe(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> tu
     wanted = set(lacking.shard[among(lacking.picture, everyone.picture)] if len(lacking) else ())
     useless = list(set(lacking.shard) - wanted)
 
-    new = scan.files[["picture", "url"]].iloc[in_turn(scan, catalogue)]
+    new = scan.files[["picture", "url"]].iloc[rows_to_describe(scan, catalogue)]
     with work.cluster.progress.stage("describe"):
         add_descriptors(work, features, wanted, everyone)
         problems = describe_new(work, features, new, request.settings.shard_size, work.shard_prefix)
@@ -82,7 +82,7 @@ def record_unreadable(work: Work, scan: Scan, problems: Mapping[str, str]) -> Sc
     return replace(scan, files=files)
 
 
-def in_turn(scan: Scan, catalogue: Catalogue) -> NDArray[np.intp]:
+def rows_to_describe(scan: Scan, catalogue: Catalogue) -> NDArray[np.intp]:
     """A file of each picture that has no shard: those with keywords first, and then by id."""
     rows = np.flatnonzero(scan.files.picture.notna())
     keys = picture_keys(scan.files.picture.dropna())

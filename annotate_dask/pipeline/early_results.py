@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from annotate_dask.features.registry import has_codebooks
-from annotate_dask.pipeline.describe import in_turn
+from annotate_dask.pipeline.describe import rows_to_describe
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -23,7 +23,7 @@ FIRST_SIZE, GROWTH = 1000, 8
 SAMPLING = 4
 
 
-def sample_of(request: Request) -> Request | None:
+def early_sample(request: Request) -> Request | None:
     """For a first run, so that it need not read all of a large source before its first results."""
     entries, size = request.listing.entries, SAMPLING * FIRST_SIZE
     # Codebooks are learned once, and from the whole.
@@ -37,7 +37,7 @@ def sample_of(request: Request) -> Request | None:
     return replace(request, listing=request.listing.only(chosen))
 
 
-def first_parts(
+def early_parts(
     request: Request, snapshot: Snapshot, scan: Scan, of_sample: pd.DataFrame | None = None
 ) -> Iterator[Scan]:
     """Ever more of the scan, each at least twice what the store had, and at most half of it all.
@@ -54,7 +54,10 @@ def first_parts(
         return
     files = scan.files[["url", "picture"]]
     readable = np.flatnonzero(files.picture.notna())
-    keys, waiting = picture_keys(files.picture.iloc[readable]), in_turn(scan, snapshot.catalogue)
+    keys, waiting = (
+        picture_keys(files.picture.iloc[readable]),
+        rows_to_describe(scan, snapshot.catalogue),
+    )
     # A file that the store has must not drop out of it for a while.
     is_in = among(files.url, known.url)
     is_in[readable] |= snapshot.catalogue.is_described(keys)

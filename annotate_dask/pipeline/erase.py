@@ -21,7 +21,7 @@ from annotate_storage.shards import Shard
 from annotate_storage.tables import among, frame
 
 
-def erase(work: Work) -> None:
+def erase_traces(work: Work) -> None:
     """Publish the store without its `Traces`. What held them is then unused, and can be freed."""
     snapshot = Snapshot(work.store)
     traces = find_traces(snapshot)

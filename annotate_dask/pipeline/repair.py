@@ -53,7 +53,9 @@ def damaged_record(damage: Damaged) -> str:
     return "/".join(parts[: 3 if folder in (shards.DESCRIPTORS, scores.FOLDER) else 2])
 
 
-def mend(work: Work, request: Request, snapshot: Snapshot, scan: Scan, damage: Damaged) -> Snapshot:
+def repair(
+    work: Work, request: Request, snapshot: Snapshot, scan: Scan, damage: Damaged
+) -> Snapshot:
     """The snapshot from which to try the stages again. Raises `damage` if that cannot help."""
     record, learns = Record(work.store, damaged_record(damage)), request.policy.learns
     match record.path.split("/"):

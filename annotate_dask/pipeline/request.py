@@ -29,13 +29,13 @@ class Policy(NamedTuple):
     Attributes
     ----------
     learns : it takes the source's keywords and settings into the store, and trains.
-    insists : it needs keywords, trains from scratch, and serves the result however good.
+    forces_training : it needs keywords, trains from scratch, and serves the result however good.
     indexes : the source becomes searchable.
     measures : it needs keywords or masks to compare with.
     """
 
     learns: bool = False
-    insists: bool = False
+    forces_training: bool = False
     indexes: bool = False
     measures: bool = False
 
@@ -46,14 +46,14 @@ class Policy(NamedTuple):
 
 POLICIES = {
     "run": Policy(learns=True, indexes=True),
-    "train": Policy(learns=True, insists=True),
+    "train": Policy(learns=True, forces_training=True),
     "tag": Policy(indexes=True),
     "evaluate": Policy(measures=True),
 }
 
 
 @dataclass(frozen=True)
-class Asked:
+class CommandArguments:
     """A command's arguments. Without `index`, `tag` publishes nothing."""
 
     command: str
@@ -91,7 +91,7 @@ class Request:
     the language that it would have had by default.
     """
 
-    asked: Asked
+    asked: CommandArguments
     base: Snapshot
     listing: Listing
     settings: Settings
@@ -101,7 +101,7 @@ class Request:
     awaits_language: bool = False
 
     @classmethod
-    def check(cls, asked: Asked, base: Snapshot | None = None) -> Request:
+    def check(cls, asked: CommandArguments, base: Snapshot | None = None) -> Request:
         for name in asked.models or ():
             check_name("model", name, MODELS)
         base = base or asked.open_store()
@@ -168,7 +168,9 @@ class Request:
         """Returns the classes of the masks that are to be compared with, if any."""
         if self.policy.learns:
             source_checks.check_examples(
-                listing, self.settings, required=self.policy.insists and not self.settings.words
+                listing,
+                self.settings,
+                required=self.policy.forces_training and not self.settings.words,
             )
         if not self.policy.measures:
             return []
@@ -176,14 +178,14 @@ class Request:
         return source_checks.check_answers(listing, self.settings, words)
 
 
-def _chosen_features(asked: Asked, base: Snapshot) -> str | None:
+def _chosen_features(asked: CommandArguments, base: Snapshot) -> str | None:
     """The store's feature set, or None if a command that learns is to try the default one."""
     if asked.policy.learns and awaits_language(base.store, base.manifest):
         return None
     return base.manifest.feature_set
 
 
-def _settings(asked: Asked, base: Snapshot, feature_set: FeatureList) -> Settings:
+def _settings(asked: CommandArguments, base: Snapshot, feature_set: FeatureList) -> Settings:
     manifest, source = base.manifest, base.sources.at(source_location(asked.source))
     values = {**manifest.settings, **(source.settings if source else {}), **(asked.settings or {})}
     if source and source.forgotten and values.get("exclude"):
@@ -204,14 +206,14 @@ def _settings(asked: Asked, base: Snapshot, feature_set: FeatureList) -> Setting
     return settings
 
 
-def _models(asked: Asked, base: Snapshot) -> tuple[str, ...]:
+def _models(asked: CommandArguments, base: Snapshot) -> tuple[str, ...]:
     names, default = asked.models, base.manifest.default_model
     if not asked.policy.learns:
         names = [base.model(name).card.name for name in names or [""]]
     elif not names:
         names = (
             [*base.manifest.last_trained, default]
-            if default and not asked.policy.insists
+            if default and not asked.policy.forces_training
             else ["auto"]
         )
     return tuple(dict.fromkeys(names))

@@ -7,7 +7,7 @@ from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.versions import all_cards
 
 
-def restore(snapshot: Snapshot, version: str) -> Snapshot:
+def restore_version(snapshot: Snapshot, version: str) -> Snapshot:
     """It stays in service until the pictures, keywords or settings next change."""
     store, manifest = snapshot.store, snapshot.manifest
     card = next((card for card in all_cards(store) if card.version == version), None)

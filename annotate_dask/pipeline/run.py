@@ -32,11 +32,9 @@ from annotate_dask.pipeline import (
 from annotate_dask.pipeline.evaluate import evaluate as evaluate_models
 from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.request import Request
-from annotate_dask.pipeline.scan import Scan
-from annotate_dask.pipeline.scan import scan as scan_source
+from annotate_dask.pipeline.scan import Scan, scan_source
 from annotate_dask.pipeline.summary import some
-from annotate_dask.pipeline.tag import Tags
-from annotate_dask.pipeline.tag import tag as tag_images
+from annotate_dask.pipeline.tag import Tags, tag_images
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.store import Damaged
@@ -52,7 +50,7 @@ def take_in(work: Work, request: Request, then: Callable[[Work, Request, Snapsho
     """
     request, of_sample = _publish_sample(work, request)
     request, scan = _scan(work, request)
-    snapshot, mended = request.base, set()
+    snapshot, repaired = request.base, set()
     if snapshot.manifest.is_model:  # It has its features, and can store no descriptors.
         return then(work, request, snapshot, scan)
     if request.asked.rebuild_codebooks or str(request.feature_set) != snapshot.manifest.feature_set:
@@ -63,18 +61,18 @@ def take_in(work: Work, request: Request, then: Callable[[Work, Request, Snapsho
                 "prepare", prepare_features.prepare_features, work, request, snapshot, scan
             )
             describe.declare_work(work, snapshot, scan)
-            for part in early_results.first_parts(request, snapshot, scan, of_sample):
+            for part in early_results.early_parts(request, snapshot, scan, of_sample):
                 _publish_early(work, request, snapshot, part, len(scan.files))
             snapshot, scan = work.stage(
                 "describe", describe.describe, work, request, snapshot, scan
             )
             return then(work, request, snapshot, scan)
         except Damaged as damage:
-            if (record := repair.damaged_record(damage)) in mended:
+            if (record := repair.damaged_record(damage)) in repaired:
                 raise
-            mended.add(record)
+            repaired.add(record)
             work.executor.declare(len(scan.files), Effort.HEAVY)
-            snapshot = work.stage("mend", repair.mend, work, request, snapshot, scan, damage)
+            snapshot = work.stage("mend", repair.repair, work, request, snapshot, scan, damage)
 
 
 def learn(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Snapshot:
@@ -144,14 +142,14 @@ def _publish_sample(work: Work, request: Request) -> tuple[Request, pd.DataFrame
 
     Returns the request, now based on the store with its features, and the published files.
     """
-    if sample := early_results.sample_of(request):
+    if sample := early_results.early_sample(request):
         with suppress(InputError, Damaged):  # The full run repairs or reports it.
-            scan = work.stage("scan", scan_source, work.beside(), sample)
+            scan = work.stage("scan", scan_source, work.with_new_run(), sample)
             base = work.stage(
                 "prepare", prepare_features.prepare_features, work, sample, sample.base, scan
             )
             request = replace(request, base=base)
-            part = next(early_results.first_parts(request, base, scan), scan)
+            part = next(early_results.early_parts(request, base, scan), scan)
             _publish_early(work, request, base, part, len(request.listing.entries))
             return request, part.files
     return request, None
@@ -159,7 +157,7 @@ def _publish_sample(work: Work, request: Request) -> tuple[Request, pd.DataFrame
 
 def _publish_early(work: Work, request: Request, snapshot: Snapshot, part: Scan, of: int) -> None:
     """Publish a part of the source as a run of its own. The full run reuses only its shards."""
-    early = work.beside()
+    early = work.with_new_run()
     early.note(note := f"Early results: {len(part.files):,} of {of:,} images can be searched.")
     with suppress(InputError):  # A part may lack keywords that the whole source has.
         described = work.stage("describe", describe.describe, early, request, snapshot, part)

@@ -16,7 +16,7 @@ from toolz import partition_all
 from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.request import Request
-from annotate_dask.pipeline.scan_files import Findings, Lookout, look_at
+from annotate_dask.pipeline.scan_files import ScanResult, ScanTask, scan_entries
 from annotate_dask.pipeline.unreachable_folders import with_kept_files
 from annotate_dask.pipeline.work import Work
 from annotate_dask.sources.base import Listing
@@ -57,13 +57,13 @@ class Scan:
         return joined(self.files, where(files, files.source != self.files.source.iloc[0]))
 
 
-def scan(work: Work, request: Request) -> Scan:
+def scan_source(work: Work, request: Request) -> Scan:
     listing, catalogue = request.listing, request.base.catalogue
     if listing.passed_over:
         listed = (entry for entry in listing.entries if not listing.is_passed_over(entry.url))
         listing = replace(listing, entries=Entries(listed))
     with work.cluster.progress.stage("scan"):
-        found = sorted(_look(work, request, listing.entries), key=lambda own: own.start)
+        found = sorted(_scan_all(work, request, listing.entries), key=lambda own: own.start)
     work.cluster.release_memory()
     _require_same_view(url for own in found for url in own.unreached)
     _note_excluded(work, listing.exclusions)
@@ -100,16 +100,16 @@ class _ByUrl:
         return self._table.take(self._rows[at[at >= 0]])
 
 
-def _look(work: Work, request: Request, entries: Entries) -> Iterator[Findings]:
+def _scan_all(work: Work, request: Request, entries: Entries) -> Iterator[ScanResult]:
     """Look at every entry. Only looking tells how many have changed, so it begins here."""
     catalogue, settings = request.base.catalogue, request.settings
     files = _ByUrl(catalogue.readable[["url", "stamp", "picture"]])
     keyword_files = _ByUrl(catalogue.keyword_files.drop(columns="source"))
 
-    def lookout(rows: slice) -> Lookout:
+    def task(rows: slice) -> ScanTask:
         own = entries[rows]
         urls = [url for entry in own for url in files_to_read(entry)]
-        return Lookout(rows.start, own, files[urls], keyword_files[urls])
+        return ScanTask(rows.start, own, files[urls], keyword_files[urls])
 
     most = int(np.clip(len(catalogue.readable) // 256, FILES_PER_TASK, MOST_FILES_PER_TASK))
     reader = KeywordReader(settings.keyword_separator, settings.encoding)
@@ -120,8 +120,8 @@ def _look(work: Work, request: Request, entries: Entries) -> Iterator[Findings]:
         n_changed = -int(catalogue.of_source(request.source_id).picture.isna().sum())
         size = min(most, max(FEWEST_FILES_PER_THREAD, -(-len(entries) // THREADS)))
         with ThreadPoolExecutor(THREADS) as threads:
-            for parts in partition_all(THREADS, work.cluster.parts(len(entries), size, lookout)):
-                for found in threads.map(lambda part: look_at(part, reader, *known_as), parts):
+            for parts in partition_all(THREADS, work.cluster.parts(len(entries), size, task)):
+                for found in threads.map(lambda part: scan_entries(part, reader, *known_as), parts):
                     n_changed += found.n_changed
                     yield found
                 n_done += sum(map(len, parts))
@@ -133,9 +133,9 @@ def _look(work: Work, request: Request, entries: Entries) -> Iterator[Findings]:
     rest = work.cluster.parts(
         len(entries) - n_done,
         most,
-        lambda rows: lookout(slice(n_done + rows.start, n_done + rows.stop)),
+        lambda rows: task(slice(n_done + rows.start, n_done + rows.stop)),
     )
-    yield from work.cluster.stream("scan", look_at, rest, reader, *known_as)
+    yield from work.cluster.stream("scan", scan_entries, rest, reader, *known_as)
 
 
 def _require_readable(listing: Listing, files: pd.DataFrame) -> None:

@@ -30,7 +30,7 @@ from annotate_storage.tables import rows_of, table_of
 
 
 @dataclass(frozen=True)
-class Lookout:
+class ScanTask:
     """The entries from `start` on. `files` has the known ones' `url`, `stamp` and `picture`."""
 
     start: int
@@ -42,7 +42,7 @@ class Lookout:
         return len(self.entries)
 
 
-class Findings(NamedTuple):
+class ScanResult(NamedTuple):
     """The entries with their keywords, and their rows of the catalogue as Parquet.
 
     The `unreached` images were missing, or the worker was not allowed to open them.
@@ -64,18 +64,20 @@ class _Seen(NamedTuple):
     problem: str | None = None
 
 
-def look_at(lookout: Lookout, reader: KeywordReader, source: str, store: str | None) -> Findings:
+def scan_entries(
+    task: ScanTask, reader: KeywordReader, source: str, store: str | None
+) -> ScanResult:
     """A file whose size and time are unchanged is not read again."""
-    known = {row[0]: _Seen(*row) for row in rows_of(lookout.files)}
-    stored = {row[0]: row for row in rows_of(lookout.keyword_files)}
+    known = {row[0]: _Seen(*row) for row in rows_of(task.files)}
+    stored = {row[0]: row for row in rows_of(task.keyword_files)}
     read, held = {url: KeywordFile.from_row(*row) for url, row in stored.items()}, {}
     entries, rows, unreached, damaged, n_changed = [], [], [], [], 0
-    for entry in lookout.entries:
+    for entry in task.entries:
         seen = known.get(entry.url) or _Seen(entry.url)
         files = [read.get(url) or KeywordFile(url) for url in files_to_read(entry)]
         before = seen, files
         try:
-            seen, files = _look(entry, seen, files, reader)
+            seen, files = _scan_entry(entry, seen, files, reader)
         except UnreadableImage as error:
             seen, files = _Seen(entry.url, problem=str(error)), []
             if isinstance(error.__cause__, FileNotFoundError | PermissionError):
@@ -92,12 +94,12 @@ def look_at(lookout: Lookout, reader: KeywordReader, source: str, store: str | N
         table_of(KEYWORD_FILES, ((source, *row) for row in held.values())),
     )
     new_files, new_held = map(to_parquet, tables)
-    return Findings(
-        lookout.start, Entries(entries), new_files, new_held, n_changed, unreached, damaged
+    return ScanResult(
+        task.start, Entries(entries), new_files, new_held, n_changed, unreached, damaged
     )
 
 
-def _look(
+def _scan_entry(
     entry: Entry, seen: _Seen, old: list[KeywordFile], reader: KeywordReader
 ) -> tuple[_Seen, list[KeywordFile]]:
     url, stamp = entry.url, image_stamp(entry.url)

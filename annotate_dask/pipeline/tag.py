@@ -89,7 +89,9 @@ def check_options(options: TagOptions, request: Request) -> None:
     options.check(model, request.base.words(model).names, sources)
 
 
-def tag(work: Work, request: Request, snapshot: Snapshot, scan: Scan, options: TagOptions) -> Tags:
+def tag_images(
+    work: Work, request: Request, snapshot: Snapshot, scan: Scan, options: TagOptions
+) -> Tags:
     """Tag the source's readable images, in its order, and write the files that `options` names.
 
     An exported model cannot store descriptors, so with one each task describes its own pictures.

@@ -31,7 +31,7 @@ from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.quality_check import find_objection
 from annotate_dask.pipeline.request import Request
-from annotate_dask.pipeline.word_advice import note_oddities
+from annotate_dask.pipeline.word_advice import note_label_problems
 from annotate_dask.pipeline.work import Work
 from annotate_dask.settings import Settings
 from annotate_dask.snapshot.model_version import Served
@@ -66,21 +66,27 @@ def start_learning(work: Work, request: Request, snapshot: Snapshot) -> Learner 
     """None, with a note on what to do, if there is nothing to learn from."""
     examples, with_names = _training_sets(snapshot, request.settings)
     if with_names is None:
-        if request.policy.insists:
+        if request.policy.forces_training:
             raise InputError(
                 f"{request.listing.location}: no image with a keyword to learn can be read"
             )
         work.note(NO_KEYWORDS_LEFT if snapshot.manifest.models else NO_KEYWORDS)
         return None
     if examples:
-        note_oddities(work, examples)
+        note_label_problems(work, examples)
     # New features or damage may have taken some models out of service.
     lost = (name for name in request.base.manifest.models if name not in snapshot.manifest.models)
     names = list(dict.fromkeys([*request.models, *lost]))
     if needy := [name for name in names if not examples and not _reads_names(snapshot, name)]:
         raise InputError(f"{needy[0]} needs images with keywords: only auto can do without")
     return Learner(
-        work, snapshot, request.settings, names, examples, with_names, request.policy.insists
+        work,
+        snapshot,
+        request.settings,
+        names,
+        examples,
+        with_names,
+        request.policy.forces_training,
     )
 
 
@@ -109,7 +115,7 @@ def _reads_names(snapshot: Snapshot, model: str) -> bool:
 class Learner:
     """Trains the models in `names`, which share one training set and its neighbour tables.
 
-    If it `insists`, it trains all of them from scratch, and serves them however good they are.
+    With `forces_training`, it trains all of them from scratch, and serves them however good.
     """
 
     def __init__(
@@ -120,11 +126,11 @@ class Learner:
         names: list[str],
         examples: TrainingSet | None,
         with_names: TrainingSet,
-        insists: bool,
+        forces_training: bool,
     ) -> None:
         self._work, self._snapshot, self._settings = work, snapshot, settings
         self._examples, self._with_names = examples, with_names
-        self.names, self._insists = names, insists
+        self.names, self._forces_training = names, forces_training
         # A retry starts afresh, since the failed try's data on the workers has failed with it.
         self._trainings: dict[TrainingSet, Training] = {}
         self._with_background = cache(lambda own: own.with_background(self._unlabelled))
@@ -132,7 +138,7 @@ class Learner:
     @cached_property
     def due(self) -> list[str]:
         """The names of the models that are to be trained."""
-        return [name for name in self.names if self._insists or not self._is_current(name)]
+        return [name for name in self.names if self._forces_training or not self._is_current(name)]
 
     def effort_of(self, name: str) -> Effort:
         """A model on a network's patches is solved in a few passes. The others take hundreds."""
@@ -286,7 +292,7 @@ class Learner:
 
     def _comparable(self, name: str) -> Served | None:
         """The version in service, if it had the same settings and the run may build on it."""
-        if self._insists or name not in self._snapshot.manifest.models:
+        if self._forces_training or name not in self._snapshot.manifest.models:
             return None
         model = self._snapshot.model(name)
         return model if self._has_todays_settings(model.card) else None

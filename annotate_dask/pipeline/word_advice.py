@@ -14,7 +14,7 @@ from annotate_dask.snapshot.snapshot import Snapshot
 MOST_WORDS = 5000
 
 
-def note_oddities(work: Work, examples: TrainingSet) -> None:
+def note_label_problems(work: Work, examples: TrainingSet) -> None:
     rows = examples.table.learned_rows
     if (left_out := rows.word[rows.present].nunique() - len(examples.words)) > 0:
         work.note(

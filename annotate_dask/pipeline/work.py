@@ -10,7 +10,7 @@ from typing import ParamSpec, TypeVar
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.executor import Executor
-from annotate_dask.pipeline.request import Asked, Request
+from annotate_dask.pipeline.request import CommandArguments, Request
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.base import Listing
 from annotate_dask.sources.listing import is_within_reach, source_location
@@ -83,7 +83,7 @@ class Work:
                 if not is_kept:
                     remove_shards(self.store, self.shard_prefix)
 
-    def beside(self) -> Work:
+    def with_new_run(self) -> Work:
         """Return a `Work` with the same executor and lock, and a run record of its own."""
         other = Work(self.store, self.run.command, self.run.source, self.executor)
         other.lock = self.lock
@@ -134,7 +134,7 @@ class Work:
 
 @contextmanager
 def begin(
-    asked: Asked,
+    asked: CommandArguments,
     executor: Executor | None = None,
     check: Callable[[Request], None] | None = None,
 ) -> Iterator[tuple[Work, Request]]:

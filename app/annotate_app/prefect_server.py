@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from annotate_app.children import start_child, when_dismissed
+from annotate_app.child_processes import start_child, when_dismissed
 from annotate_dask.access import is_from_another_site, is_same_secret, new_token, with_token
 
 if TYPE_CHECKING:

@@ -13,14 +13,14 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.runtime import flow_run
 
-from annotate_dask.cluster.checks import require_sight
+from annotate_dask.cluster.checks import require_access
 from annotate_dask.cluster.connection import connect
 from annotate_dask.cluster.events import Link
-from annotate_dask.cluster.memory import large_arrays_apart
+from annotate_dask.cluster.memory import mmap_large_arrays
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.executor import Engines
-from annotate_dask.pipeline.lending import lending_logins
 from annotate_dask.pipeline.work import Work
+from annotate_dask.pipeline.worker_logins import lending_logins
 from annotate_dask.sources.registry import has_image
 from annotate_flows.artifacts import DASHBOARD, PrefectListener
 from annotate_flows.server import page_link
@@ -52,7 +52,7 @@ def as_task(name: str, function: Callable[P, T], /, *args: P.args, **options: P.
         name=name,
         retries=len(RETRY_DELAYS),
         retry_delay_seconds=RETRY_DELAYS,
-        retry_condition_fn=lambda _, __, state: may_pass(state.result(raise_on_failure=False)),
+        retry_condition_fn=lambda _, __, state: is_retryable(state.result(raise_on_failure=False)),
         cache_policy=NO_CACHE,
         persist_result=False,
     )
@@ -66,7 +66,7 @@ def as_task(name: str, function: Callable[P, T], /, *args: P.args, **options: P.
     return results.pop()
 
 
-def may_pass(error: Any) -> bool:
+def is_retryable(error: Any) -> bool:
     """Whether an error may be temporary, so that a retry could succeed."""
     disk_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
     return not disk_full and not isinstance(error, (InputError, StoreError, *_FAULTS_OF_CODE))
@@ -80,14 +80,14 @@ def start_engines(work: Work, workers: int | None, scheduler: str | None) -> Ite
         progress.also_to(PrefectListener()),
         connect(workers, scheduler, progress) as cluster,
         lending_logins(cluster.client, work.store, source),
-        large_arrays_apart(),
+        mmap_large_arrays(),
     ):
         # The lock tells this store from a copy of it.
         own = work.lock.path if work.lock else MANIFEST
-        require_sight(cluster.client, "the store", work.store.url(own))
+        require_access(cluster.client, "the store", work.store.url(own))
         urls = (entry.url for entry in (source.entries[:IMAGES_TO_TRY] if source else ()))
         for url in islice(filter(has_image, urls), 1):
-            require_sight(cluster.client, "the source", url)
+            require_access(cluster.client, "the source", url)
         if cluster.dashboard:
             progress.send(Link(DASHBOARD, cluster.dashboard))
         if page := page_link(f"/runs/flow-run/{flow_run.id}"):

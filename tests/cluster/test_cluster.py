@@ -10,8 +10,7 @@ from distributed import Worker
 
 import servers
 from annotate_dask.cluster.base import Cluster
-from annotate_dask.cluster.connection import connect, reach
-from annotate_dask.cluster.scratch import private_scratch_folder
+from annotate_dask.cluster.connection import connect, private_scratch_folder, reach
 from annotate_dask.errors import InputError
 
 

@@ -16,14 +16,14 @@ from annotate_dask.metadata.keyword_fields import FLAT, LIGHTROOM
 from annotate_dask.metadata.xmp import Packet
 from annotate_dask.pipeline import evaluate, scan, scan_files
 from annotate_dask.pipeline.record_source import record_source
-from annotate_dask.pipeline.request import Asked, Request
+from annotate_dask.pipeline.request import CommandArguments, Request
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.status import status
 from annotate_dask.sources import keyword_files, text_keywords
 from annotate_dask.sources.tables import formats
 from annotate_storage import Store
 from annotate_storage.schema import Manifest
-from harness import learned as words
+from harness import learned
 from photo_files import bag, dng, exiftool, read_tags, write_tags, xmp
 
 APPLE = "Photos Library.photoslibrary"
@@ -84,7 +84,7 @@ def test_a_round_trip_with_exiftool(scenes, run, export, store, tmp_path):
     originals = contents(folder)
 
     first = run(folder)
-    assert words(first) == {os.path.basename(path): set(own) for path, own in given.items()}
+    assert learned(first) == {os.path.basename(path): set(own) for path, own in given.items()}
     export(store, "xmp", "--top", 3)
     sidecars = read_tags(*folder.glob("*.xmp"))
     assert set(paths[60:]) < {name.removesuffix(".xmp") for name in sidecars} < set(paths)
@@ -114,24 +114,24 @@ def test_copying_sidecars_into_jpegs_teaches_nothing(photos, run, take, export, 
 
 
 def test_only_changed_files_are_read_again(photos, take, monkeypatch):
-    assert words(take()) == {"a.jpg": {"Sea"}, "b.jpg": {"Animals", "Cow"}}
+    assert learned(take()) == {"a.jpg": {"Sea"}, "b.jpg": {"Animals", "Cow"}}
     read, real = [], keyword_files.read_image
     for module in (keyword_files, scan_files):
         monkeypatch.setattr(module, "read_image", lambda url: read.append(url) or real(url))
     (photos / "a.jpg.xmp").write_bytes(xmp(bag("dc:subject", "COW", "ocean", "to print")))
     job = take(synonyms=[["Sea", "ocean"]], ignore="to print")
-    assert words(job)["a.jpg"] == {"Sea", "Animals", "COW"}
+    assert learned(job)["a.jpg"] == {"Sea", "Animals", "COW"}
     assert len(harness.training_set(job).words) == 3
     (photos / "b.xmp").unlink()
-    assert words(take()) == {"a.jpg": {"Sea", "COW"}}
+    assert learned(take()) == {"a.jpg": {"Sea", "COW"}}
     assert read == [str(photos / "a.jpg.xmp")]
 
 
 def test_a_damaged_sidecar_is_named_and_loses_nothing(photos, run, take, export, store):
-    before = words(run())
+    before = learned(run())
     (photos / "b.xmp").write_bytes(xmp()[:99])
     job = take()
-    assert words(job) == before
+    assert learned(job) == before
     assert "b.xmp: its XMP is damaged" in job.run.notes[0]
     assert "b.xmp: its XMP is damaged" in export(store, "xmp", "--top", 3).stderr
     assert (photos / "b.xmp").read_bytes() == xmp()[:99]
@@ -141,9 +141,9 @@ def test_folder_names_and_text_files_count_on_request(photos, take):
     (photos / "Open sea").mkdir()
     (photos / "c.jpg").rename(photos / "Open sea/c.jpg")
     (photos / "d.txt").write_text("sky, café\r\nboat", encoding="utf-16")
-    assert set(words(take())) == {"a.jpg", "b.jpg"}
+    assert set(learned(take())) == {"a.jpg", "b.jpg"}
     expected = {"Open sea/c.jpg": {"Open sea"}, "d.jpg": {"sky", "café", "boat"}}
-    assert words(take(keywords_from="folders,txt")) == words(take()) == expected
+    assert learned(take(keywords_from="folders,txt")) == learned(take()) == expected
 
 
 def as_cp1252(data, encoding=None, **_):
@@ -156,16 +156,16 @@ def test_text_files_whose_encoding_was_guessed_keep_their_keywords(photos, take,
     with monkeypatch.context() as guessing:
         guessing.setattr(text_keywords, "decode_text", as_cp1252)
         take(keywords_from="txt")
-    assert words(take()) == {"d.jpg": {"café"}}
+    assert learned(take()) == {"d.jpg": {"café"}}
 
     (photos / "d.txt").write_text("café, crème", encoding="cp1252")
     for _ in range(2):
         job = take()
-        assert words(job) == {"d.jpg": {"café"}}
+        assert learned(job) == {"d.jpg": {"café"}}
         assert any("d.txt: not UTF-8 text" in note for note in job.work.run.notes)
     # A command that needs keywords does not overlook the stored ones.
-    Request.check(Asked("train", str(photos), job.work.store.location))
-    assert words(take(encoding="cp1252")) == {"d.jpg": {"café", "crème"}}
+    Request.check(CommandArguments("train", str(photos), job.work.store.location))
+    assert learned(take(encoding="cp1252")) == {"d.jpg": {"café", "crème"}}
 
 
 def test_a_table_whose_encoding_was_guessed_keeps_its_keywords(photos, take, store, monkeypatch):
@@ -178,12 +178,12 @@ def test_a_table_whose_encoding_was_guessed_keeps_its_keywords(photos, take, sto
     with pytest.raises(InputError, match=r"list\.csv: not UTF-8 text.*--set encoding=cp1252"):
         take(table)
     assert contents(store) == before
-    assert words(take(table, encoding="cp1252")) == {"d.jpg": {"café"}}
-    assert words(take(table)) == {"d.jpg": {"café"}}
+    assert learned(take(table, encoding="cp1252")) == {"d.jpg": {"café"}}
+    assert learned(take(table)) == {"d.jpg": {"café"}}
 
 
 def test_one_image_brings_its_sidecar(photos, take):
-    assert words(take(photos / "b.jpg")) == {"b.jpg": {"Animals", "Cow"}}
+    assert learned(take(photos / "b.jpg")) == {"b.jpg": {"Animals", "Cow"}}
 
 
 def test_a_raw_file_and_its_jpeg_are_one_photo(photos, run, export, store):
@@ -191,7 +191,7 @@ def test_a_raw_file_and_its_jpeg_are_one_photo(photos, run, export, store):
         dng(np.zeros((32, 32, 3), np.uint8), 1, xmp(bag("dc:subject", "x")))
     )
     job = run()
-    assert (job.run.images, words(job)["c.jpg"]) == (4, {"x"})
+    assert (job.run.images, learned(job)["c.jpg"]) == (4, {"x"})
     export(store, "xmp", "--top", 1)
     names = ["a.jpg.xmp", "b.xmp", "c.jpg.xmp", "c.xmp", "d.jpg.xmp"]
     assert sorted(path.name for path in photos.glob("*.xmp")) == names
@@ -241,10 +241,10 @@ def test_decisions_reach_sidecars_and_come_back_as_single_words(
     export(store, "xmp", "--top", "all")
     assert Packet((photos / "c.jpg.xmp").read_bytes())[LIGHTROOM] == ["Sea"]
     decide()
-    assert "c.jpg" not in words(take())
+    assert "c.jpg" not in learned(take())
     for _ in range(2):
         job = harness.run(photos, tmp_path / "new")
-        assert (words(job)["c.jpg"], harness.training_set(job).labels.complete.sum()) == (
+        assert (learned(job)["c.jpg"], harness.training_set(job).labels.complete.sum()) == (
             {"Sea"},
             2,
         )
@@ -253,7 +253,7 @@ def test_decisions_reach_sidecars_and_come_back_as_single_words(
 
 def test_a_tables_keywords_join_those_in_the_image(photos, run, export, store):
     rows = [{"image": "a.jpg", "keywords": "boat"}, {"image": "b.jpg", "keywords": "grass"}]
-    assert words(run(harness.write_rows(photos / "list.csv", rows)))["a.jpg"] == {"boat"}
+    assert learned(run(harness.write_rows(photos / "list.csv", rows)))["a.jpg"] == {"boat"}
     export(store, "xmp", "--precision", 0.99)
     assert Packet((photos / "a.jpg.xmp").read_bytes())[FLAT] == ["Sea", "boat"]
 
@@ -261,10 +261,10 @@ def test_a_tables_keywords_join_those_in_the_image(photos, run, export, store):
 def test_a_library_on_another_file_system(photos, run, take, export, store, tmp_path):
     url, memory = f"memory://{tmp_path.name}", fsspec.filesystem("memory")
     memory.pipe({f"{url}/{path.name}": data for path, data in contents(photos).items()})
-    before = words(run(url))
+    before = learned(run(url))
     export(store, "xmp", "--top", "all")
     assert Packet(memory.cat(f"{url}/b.xmp"))[FLAT] == ["Animals", "Cow", "Sea"]
-    assert words(take(url)) == before == {"a.jpg": {"Sea"}, "b.jpg": {"Animals", "Cow"}}
+    assert learned(take(url)) == before == {"a.jpg": {"Sea"}, "b.jpg": {"Animals", "Cow"}}
 
 
 def test_a_folder_is_evaluated_against_its_own_keywords(photos, run, store):
@@ -281,9 +281,9 @@ def test_train_refuses_a_large_folder_without_keywords_after_the_scan(photos, st
     for name in ("a.jpg", "b.xmp"):
         (photos / name).unlink()
     monkeypatch.setattr("annotate_dask.pipeline.source_checks.FEW_FILES", 1)
-    request = Request.check(Asked("train", str(photos), str(store)))
+    request = Request.check(CommandArguments("train", str(photos), str(store)))
     with pytest.raises(InputError, match="has no keywords to learn from"):
-        scan.scan(Work(request.base.store, "train"), request)
+        scan.scan_source(Work(request.base.store, "train"), request)
 
 
 def test_a_worker_without_the_source_stops_the_run(photos, take, monkeypatch):
@@ -303,14 +303,14 @@ def test_a_folder_that_cannot_be_listed_is_named_and_keeps_its_photos(photos, ta
     originals.mkdir(parents=True)
     (photos / "a.jpg").rename(originals / "a.jpg")
     before = take()
-    assert words(before)[f"{APPLE}/originals/a.jpg"] == {"Sea"}
+    assert learned(before)[f"{APPLE}/originals/a.jpg"] == {"Sea"}
     with monkeypatch.context() as refusing:
         refusing.setattr(os, "scandir", scandir)
         for job in (take(), take()):
             named, kept = job.run.notes
             assert named == f"Passed over {photos / APPLE}: cannot list it: Operation not permitted"
             assert kept.startswith("The store keeps the images that it knows from there: 1.")
-            assert (words(job), job.run.removed, job.run.images) == (words(before), 0, 4)
+            assert (learned(job), job.run.removed, job.run.images) == (learned(before), 0, 4)
             assert set(job.catalogue.keyword_files.url) == set(before.catalogue.keyword_files.url)
     shutil.rmtree(photos / APPLE)
     assert take().run.removed == 1

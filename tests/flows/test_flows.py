@@ -13,7 +13,7 @@ import pytest
 
 import harness
 import other_user
-from annotate_flows.engines import may_pass
+from annotate_flows.engines import is_retryable
 from servers import ask_prefect, command, eventually, running
 
 SETTINGS = harness.as_options(harness.SMALL | harness.FIXED_RSTM)
@@ -103,7 +103,7 @@ def test_own_servers_never_meet_refuse_other_sites_and_end_with_their_owners(env
     [(OSError("away"), True), (OSError(errno.ENOSPC, "full"), False), (KeyError("slip"), False)],
 )
 def test_only_what_may_pass_is_tried_again(error, expected):
-    assert may_pass(error) == expected
+    assert is_retryable(error) == expected
 
 
 def test_a_cluster_gives_the_scores_of_one_process(deployment, scenes, tmp_path):

@@ -78,11 +78,11 @@ def test_workers_that_cannot_see_the_store_are_reported(deployment):
     # Only this process has what is in its memory.
     Store("memory://mine").write_bytes("file", b"")
     with connect(2, deployment.scheduler) as cluster:
-        checks.require_sight(cluster.client, "the source", "s3://annotate/.ready")
+        checks.require_access(cluster.client, "the source", "s3://annotate/.ready")
         with pytest.raises(
             InputError, match=r"worker tls://.* \(and 1 more\) cannot see the store"
         ):
-            checks.require_sight(cluster.client, "the store", "memory://mine/file")
+            checks.require_access(cluster.client, "the store", "memory://mine/file")
 
 
 def test_workers_of_another_version_are_reported(deployment, monkeypatch):

@@ -9,8 +9,7 @@ import sys
 import pytest
 
 from annotate_dask.errors import UnreadableImage
-from annotate_dask.io import atomic_write as module
-from annotate_dask.io import files
+from annotate_dask.io import atomic_write, files
 from annotate_dask.io.atomic_write import replacing
 
 OLD, NEW = b"what a person wrote", b"new"
@@ -27,7 +26,7 @@ def refuse(*args):
 def old(request, tmp_path, monkeypatch):
     """An old file, on this system and as on those where a draft cannot take its attributes."""
     if request.param != "here":
-        monkeypatch.setattr(module, "sys", type("sys", (), {"platform": "darwin"}))
+        monkeypatch.setattr(atomic_write, "sys", type("sys", (), {"platform": "darwin"}))
     if request.param.endswith("without links"):
         monkeypatch.setattr(os, "link", refuse)
     (tmp_path / "a.xmp").write_bytes(OLD)
@@ -149,7 +148,7 @@ def test_a_refused_renaming_leaves_nothing(old, monkeypatch):
 def test_a_full_disk_leaves_a_linked_file_as_it_was_and_its_name_is_never_torn(
     tmp_path, monkeypatch
 ):
-    path, seen, overwrite = tmp_path / "a", [], module._overwrite
+    path, seen, overwrite = tmp_path / "a", [], atomic_write._overwrite
     path.write_bytes(OLD)
     (tmp_path / "b").hardlink_to(path)
 
@@ -159,7 +158,7 @@ def test_a_full_disk_leaves_a_linked_file_as_it_was_and_its_name_is_never_torn(
             seen.append(path.read_bytes())
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(module, "_overwrite", run_out_of_room)
+    monkeypatch.setattr(atomic_write, "_overwrite", run_out_of_room)
     with pytest.raises(UnreadableImage, match="no space left"):
         files.write_bytes(str(path), NEW)
     assert seen == [NEW]

@@ -7,7 +7,7 @@ import pytest
 import harness
 from annotate_dask.models.partial_labels import ABSENT, DENIED, PRESENT, UNKNOWN, UNLISTED
 from annotate_dask.pipeline.record_source import record_source
-from annotate_dask.pipeline.request import Asked
+from annotate_dask.pipeline.request import CommandArguments
 from annotate_dask.review.teach import Answer, decide
 from annotate_dask.snapshot.collection import Collection
 
@@ -37,7 +37,7 @@ def take(scenes, tmp_path):
             source.write_text(table.replace(" ", "\n"))
         store, settings = str(tmp_path / "store"), harness.SMALL | settings
         return harness.carry_out(
-            Asked("run", str(source), store, None, "classic", settings), record
+            CommandArguments("run", str(source), store, None, "classic", settings), record
         )
 
     return take

@@ -4,7 +4,6 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.preprocessing import normalize
 
-from annotate_dask.neighbours import index as index_module
 from annotate_dask.neighbours import shortlists
 from annotate_dask.neighbours.descriptors import Descriptor, Descriptors
 from annotate_dask.neighbours.duplicates import link_groups, near_duplicates
@@ -63,8 +62,8 @@ def test_distances_are_the_same_from_one_part_or_many_and_average_one():
 
 
 def test_the_shortlist_recalls_the_exact_neighbours_without_reading_every_cell(monkeypatch):
-    monkeypatch.setattr(index_module, "ROWS_PER_CELL", 32)
-    monkeypatch.setattr(index_module, "READ_AT_LEAST", 0)
+    monkeypatch.setattr("annotate_dask.neighbours.index.ROWS_PER_CELL", 32)
+    monkeypatch.setattr("annotate_dask.neighbours.index.READ_AT_LEAST", 0)
     monkeypatch.setattr(shortlists, "SHORTEST_SHORTLIST", 0)
     rows = Descriptors.from_counts(LAYOUT, *raw_rows(4100))
     queries, training = rows[:100], rows[100:]
@@ -123,7 +122,7 @@ def test_a_burst_is_one_group_and_other_pictures_are_not(n):
 
 @pytest.mark.parametrize("length", [3, 700])
 def test_within_gives_the_nearest_rows_under_each_limit(length, monkeypatch):
-    monkeypatch.setattr(index_module, "ROWS_AT_ONCE", 50)
+    monkeypatch.setattr("annotate_dask.neighbours.index.ROWS_AT_ONCE", 50)
     rng = np.random.default_rng(0)
     embeddings, queries = (rng.normal(size=(n, 5)).astype(np.float32) for n in (600, 40))
     cells = np.vstack([embeddings[:4, :-1], np.full((1, 4), 99, np.float32)])  # One stays empty.
@@ -137,7 +136,7 @@ def test_within_gives_the_nearest_rows_under_each_limit(length, monkeypatch):
 
 def test_a_search_is_exact_within_the_nearest_cells(monkeypatch):
     # A query reads a quarter of the rows, and so ten of the forty cells.
-    monkeypatch.setattr(index_module, "READ_AT_LEAST", 500)
+    monkeypatch.setattr("annotate_dask.neighbours.index.READ_AT_LEAST", 500)
     embeddings = np.random.default_rng(0).normal(size=(2000, 9)).astype(np.float32)
     centres, queries = embeddings[:40, :-1], embeddings[:50]
     cells_by_distance = cdist(embeddings[:, :-1], centres).argsort(axis=1)

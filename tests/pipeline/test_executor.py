@@ -93,9 +93,9 @@ def test_a_scan_that_finds_many_changes_leaves_the_rest_to_the_engines(folder, m
     before = Snapshot.open(folder / "store").catalogue.files[["image", "picture"]]
     for sidecar in (folder / "photos").glob("*.txt"):
         sidecar.write_text(sidecar.read_text() + "\n")
-    with patch.object(scan, "look_at", wraps=scan.look_at) as look_at:
+    with patch.object(scan, "scan_entries", wraps=scan.scan_entries) as scan_entries:
         assert stages_on_engines(folder)[0] == "prepare"
-    assert sum(len(call.args[0]) for call in look_at.call_args_list) == 12
+    assert sum(len(call.args[0]) for call in scan_entries.call_args_list) == 12
     assert Snapshot.open(folder / "store").catalogue.files[["image", "picture"]].equals(before)
 
 

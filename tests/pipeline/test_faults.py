@@ -15,7 +15,6 @@ import pytest
 import harness
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline import clean
-from annotate_dask.pipeline import index as indexing
 from annotate_dask.review.audit import audit
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.snapshot.status import list_runs, status
@@ -154,7 +153,10 @@ def failure(store):
 
 
 def test_a_failed_run_is_recorded_until_one_succeeds(sound, store):
-    with patch.object(indexing, "build_index", lambda *_: 1 / 0), pytest.raises(ZeroDivisionError):
+    with (
+        patch("annotate_dask.pipeline.index.build_index", lambda *_: 1 / 0),
+        pytest.raises(ZeroDivisionError),
+    ):
         harness.run(sound / "t.csv", store)
     assert "ZeroDivisionError" in failure(store)
     away = (sound / "t.csv").rename(sound / "away")

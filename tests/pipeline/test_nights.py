@@ -14,7 +14,7 @@ from annotate_dask.annotators.papers.references import References, load_referenc
 from annotate_dask.errors import InputError
 from annotate_dask.neighbours import shortlists
 from annotate_dask.pipeline import clean
-from annotate_dask.pipeline import restore as restoring
+from annotate_dask.pipeline.restore import restore_version
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.snapshot.status import list_versions
 from annotate_storage.versions import all_cards, read_card
@@ -41,7 +41,7 @@ def card_of(job, name="tagprop"):
 
 
 def restore(store, version):
-    harness.amend(store.location, restoring.restore, version)
+    harness.amend(store.location, restore_version, version)
 
 
 def test_new_images_without_keywords_are_only_tagged(rows, run):

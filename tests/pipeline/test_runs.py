@@ -9,7 +9,7 @@ import harness
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline import index
 from annotate_dask.pipeline import run as stages
-from annotate_dask.pipeline.request import Asked
+from annotate_dask.pipeline.request import CommandArguments
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.snapshot.status import status
 from annotate_storage import Store
@@ -190,4 +190,4 @@ def test_train_fails_if_no_image_with_keywords_can_be_read(rows, run, tmp_path):
     table = [{"image": "0.jpg", "keywords": ""}, {"image": "gone.jpg", "keywords": "cow"}]
     source = harness.write_rows(tmp_path / "t.csv", table)
     with pytest.raises(InputError, match="no image with a keyword to learn can be read"):
-        harness.carry_out(Asked("train", str(source), str(tmp_path / "s")), stages.learn)
+        harness.carry_out(CommandArguments("train", str(source), str(tmp_path / "s")), stages.learn)

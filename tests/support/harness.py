@@ -29,10 +29,10 @@ from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.numerics.sharded import Sharded
 from annotate_dask.pipeline import commands
 from annotate_dask.pipeline import run as stages
-from annotate_dask.pipeline import tag as tagging
 from annotate_dask.pipeline.executor import Engines, Executor, call_directly
-from annotate_dask.pipeline.request import Asked, Request
+from annotate_dask.pipeline.request import CommandArguments, Request
 from annotate_dask.pipeline.scan import Scan
+from annotate_dask.pipeline.tag import check_options
 from annotate_dask.pipeline.work import Work, begin
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -125,13 +125,13 @@ def carry_out(asked, then, cluster=None, check=None):
 
 def taken_in(command, source, store, cluster=None, **options):
     """Scanned and described, but not published."""
-    return carry_out(Asked(command, str(source), str(store), **options), Done, cluster)
+    return carry_out(CommandArguments(command, str(source), str(store), **options), Done, cluster)
 
 
 def run(source, store, models=("tagprop",), cluster=None, features="classic", **settings):
     """The stages of the flow `run`, in its order."""
     extras = {name: settings.pop(name, False) for name in ("rebuild_codebooks", "verify")}
-    asked = Asked(
+    asked = CommandArguments(
         "run", str(source), str(store), list(models), features, SMALL | settings, **extras
     )
 
@@ -142,9 +142,11 @@ def run(source, store, models=("tagprop",), cluster=None, features="classic", **
 
 
 def tag(source, store, model=None, index=True, **options):
-    asked = Asked("tag", str(source), str(store), [model] if model else None, index=index)
+    asked = CommandArguments(
+        "tag", str(source), str(store), [model] if model else None, index=index
+    )
     options = TagOptions(**options)
-    check = partial(tagging.check_options, options)
+    check = partial(check_options, options)
     return carry_out(asked, partial(stages.tag, options=options), check=check).images
 
 

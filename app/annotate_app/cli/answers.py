@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from annotate_app.cli import options as o
+from annotate_app.cli import options
 from annotate_app.cli.terminal import plain, say, show_json
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.shell import command_line
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def answers(
-    store: o.StoreLocation,
+    store: options.StoreLocation,
     save: Annotated[
         str | None,
         Option(metavar="FILE", help="Write all decisions, spot checks and changes of words here."),
@@ -33,7 +33,7 @@ def answers(
         bool,
         Option("--set-aside", help="Go on without the store's damaged files of answers."),
     ] = False,
-    as_json: o.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Save all that people did in a store as one readable file, or load such a file."""
     from annotate_dask.review import answers_load, answers_save

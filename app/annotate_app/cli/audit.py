@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from annotate_app.cli import options as o
+from annotate_app.cli import options
 from annotate_app.cli.terminal import say, show, show_json, show_table
-
-if TYPE_CHECKING:
-    pass
 
 
 def audit(
-    store: o.StoreLocation, model: o.Model = None, limit: o.Limit = 50, as_json: o.Json = False
+    store: options.StoreLocation,
+    model: options.Model = None,
+    limit: options.Limit = 50,
+    as_json: options.Json = False,
 ) -> None:
     """List training keywords that are probably wrong or missing."""
     from annotate_dask.review.audit import audit as find_doubts

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from annotate_app.cli import options as o
-from annotate_app.cli import summaries
+from annotate_app.cli import options, summaries
 from annotate_app.cli.terminal import plain, say, show, show_json, show_table
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.summary import count
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def check(
-    store: o.StoreLocation,
+    store: options.StoreLocation,
     draw: Annotated[
         str | None,
         Option(
@@ -32,7 +31,7 @@ def check(
     word: Annotated[
         str | None, Option(help="Draw them for this word alone, to correct its own threshold.")
     ] = None,
-    as_json: o.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Spot-check the suggestions: measure precision and recall, and correct the thresholds."""
     from annotate_dask.export import spot_check_sheet

@@ -7,21 +7,21 @@ from typing import Annotated
 
 from typer import Option
 
-from annotate_app.cli import options as o
+from annotate_app.cli import options
 from annotate_app.cli.terminal import show, show_table
 from annotate_app.launching import executor_for
 from annotate_dask.pipeline.summary import count
 
 
 def clean(
-    store: o.StoreLocation,
+    store: options.StoreLocation,
     keep: Annotated[
         int,
         Option(min=1, help="The newest versions to keep of each model, besides that in service."),
     ] = 3,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Erase every trace of the photos that have left the store, and free all that is unused."""
     from rich.filesize import decimal

@@ -7,8 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from annotate_app.cli import options as o
-from annotate_app.cli import summaries
+from annotate_app.cli import options, summaries
 from annotate_app.cli.terminal import say, show
 from annotate_app.launching import launch
 from annotate_dask.errors import InputError
@@ -19,10 +18,10 @@ def demo(
     folder: Annotated[
         Path, Argument(metavar="[DIR]", help="Where the pictures and the store go.")
     ] = Path("annotate-demo"),
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    config: o.Config = None,
-    assignments: o.Assignments = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    config: options.Config = None,
+    assignments: options.Assignments = None,
 ) -> None:
     """Draw a small collection and do the whole job on it, without a network."""
     from annotate_app.cli.search import search
@@ -30,7 +29,7 @@ def demo(
     from annotate_dask.export.output_paths import check_output_folder
     from annotate_dask.settings import Settings
 
-    settings, store = o.read_settings(config, assignments), str(folder / "store")
+    settings, store = options.read_settings(config, assignments), str(folder / "store")
     Settings.parse(settings)
     check_output_folder(str(folder))
     mark = folder / ".annotate-demo"

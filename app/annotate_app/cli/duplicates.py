@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
-from annotate_app.cli import options as o
+from annotate_app.cli import options
 from annotate_app.cli.picture_files import MOST_TILES, check_picture_file, save_picture
 from annotate_app.cli.terminal import say, show, show_json
 from annotate_dask.pipeline.summary import count
 
-if TYPE_CHECKING:
-    pass
-
 
 def duplicates(
-    store: o.StoreLocation,
+    store: options.StoreLocation,
     sheet: Annotated[
         str | None, Option(metavar="FILE.jpg", help="Also draw the first groups.")
     ] = None,
-    as_json: o.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """List exact copies, resized copies and bursts, with the keywords on which they differ."""
     from annotate_dask.search.contact_sheets import draw_groups

@@ -6,27 +6,26 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from annotate_app.cli import options as o
-from annotate_app.cli import summaries
+from annotate_app.cli import options, summaries
 from annotate_app.cli.terminal import say, show_json, show_table
 from annotate_app.launching import launch
 
 
 def evaluate(
-    source: o.Source,
-    store: o.StoreLocation,
-    models: o.Models = None,
+    source: options.Source,
+    store: options.StoreLocation,
+    models: options.Models = None,
     report: Annotated[
         str | None, Option(metavar="FILE.html", help="Also write a page with the details.")
     ] = None,
-    as_json: o.Json = False,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    config: o.Config = None,
-    assignments: o.Assignments = None,
+    as_json: options.Json = False,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    config: options.Config = None,
+    assignments: options.Assignments = None,
 ) -> None:
     """Measure models against a table's keywords, and its masks if it has a `mask` column."""
-    settings = o.read_settings(config, assignments)
+    settings = options.read_settings(config, assignments)
     parameters: dict[str, Any] = {
         "source": source,
         "store": store,

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
-from annotate_app.cli import options as o
+from annotate_app.cli import options
 from annotate_app.cli.picture_files import check_picture_file, save_picture
 from annotate_app.cli.terminal import say, show, show_json, show_table
-
-if TYPE_CHECKING:
-    pass
 
 
 def explain(
     image: Annotated[str, Argument(help="A file, or the name of an image in the store.")],
     word: Annotated[str, Argument(help="One of your words or, with language, any text.")],
-    store: o.StoreLocation,
-    model: o.Model = None,
+    store: options.StoreLocation,
+    model: options.Model = None,
     limit: Annotated[int, Option(min=1, max=24, help="The most training images to show.")] = 6,
     out: Annotated[
         str | None, Option(metavar="FILE.jpg", help="Also draw the region beside those images.")
     ] = None,
-    as_json: o.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Show where a word is in a picture, and the training images that speak for it."""
     from annotate_dask.search import contact_sheets

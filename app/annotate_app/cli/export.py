@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Option
 
-from annotate_app.cli import options as o
-from annotate_app.cli.summaries import qualify_precision, suggest
+from annotate_app.cli import options
+from annotate_app.cli.summaries import note_unmeasured_precision, suggest
 from annotate_app.cli.terminal import say, show
 from annotate_dask.errors import InputError
 from annotate_dask.export.formats import FOLDER_FORMATS, FORMAT_NAMES, FORMATS, XMP
@@ -25,7 +25,7 @@ _PANEL = "Photo libraries"
 
 
 def export(
-    store: o.StoreLocation,
+    store: options.StoreLocation,
     name: Annotated[
         str, Option("--format", metavar="NAME", help=f"One of {', '.join(FORMAT_NAMES)}.")
     ],
@@ -36,7 +36,7 @@ def export(
         ),
     ] = None,
     source: Annotated[str | None, Option(help="Only the images of this source.")] = None,
-    model: o.Model = None,
+    model: options.Model = None,
     top: Annotated[
         str | None, Option(metavar="N|all", help="Suggest each image's N likeliest words.")
     ] = None,
@@ -109,7 +109,7 @@ def export(
     with Snapshot.reading(store, "export") as opened:
         suggests = not remove if name == XMP else FORMATS[name].has_keywords
         if suggests and opened.default_model and not (choice.top or model):
-            qualify_precision(opened)
+            note_unmeasured_precision(opened)
         if name != XMP:
             ExportRequest(
                 opened, FORMATS[name], out or "", progress, say, choice, model, source, image_url

@@ -6,19 +6,19 @@ from typing import Annotated
 
 from typer import Option
 
-from annotate_app.cli import options as o
+from annotate_app.cli import options
 from annotate_app.cli.terminal import say, show, show_json, show_table
 from annotate_app.launching import launch
 
 
 def models(
-    store: o.StoreLocation,
+    store: options.StoreLocation,
     restore: Annotated[
         str | None, Option(metavar="VERSION", help="Put this version in service.")
     ] = None,
-    as_json: o.Json = False,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
+    as_json: options.Json = False,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """List the model versions with their figures, or put one of them in service."""
     from annotate_dask.snapshot.snapshot import Snapshot

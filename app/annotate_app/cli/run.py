@@ -6,28 +6,27 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from annotate_app.cli import options as o
-from annotate_app.cli import summaries
+from annotate_app.cli import options, summaries
 from annotate_app.launching import launch
 
 
 def run(
-    source: o.Source,
-    store: o.StoreLocation,
-    models: o.Models = None,
-    features: o.Features = None,
-    words: o.Words = None,
-    rebuild_codebooks: o.RebuildCodebooks = False,
-    verify: o.Verify = False,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    config: o.Config = None,
-    assignments: o.Assignments = None,
+    source: options.Source,
+    store: options.StoreLocation,
+    models: options.Models = None,
+    features: options.Features = None,
+    words: options.Words = None,
+    rebuild_codebooks: options.RebuildCodebooks = False,
+    verify: options.Verify = False,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    config: options.Config = None,
+    assignments: options.Assignments = None,
 ) -> None:
     """Take in new images, learn from those with keywords, tag all, and update the search index."""
-    settings = o.read_settings(config, assignments)
+    settings = options.read_settings(config, assignments)
     if words:
-        settings["words"] = o.read_words(words)
+        settings["words"] = options.read_words(words)
     asked: dict[str, Any] = {
         "source": source,
         "store": store,
@@ -44,25 +43,25 @@ def run(
 
 
 def train(
-    source: o.Source,
-    store: o.StoreLocation,
-    models: o.Models = None,
-    features: o.Features = None,
-    words: o.Words = None,
+    source: options.Source,
+    store: options.StoreLocation,
+    models: options.Models = None,
+    features: options.Features = None,
+    words: options.Words = None,
     vocabulary: Annotated[
         str | None, Option(metavar="FILE", help="Learn only these words, one a line.")
     ] = None,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    config: o.Config = None,
-    assignments: o.Assignments = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    config: options.Config = None,
+    assignments: options.Assignments = None,
 ) -> None:
     """Learn from the images with keywords."""
-    settings = o.read_settings(config, assignments)
+    settings = options.read_settings(config, assignments)
     if vocabulary:
-        settings["vocabulary"] = o.read_words(vocabulary)
+        settings["vocabulary"] = options.read_words(vocabulary)
     if words:
-        settings["words"] = o.read_words(words)
+        settings["words"] = options.read_words(words)
     asked: dict[str, Any] = {
         "source": source,
         "store": store,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from annotate_app.cli import options as o
+from annotate_app.cli import options
 from annotate_app.launching import (
     check_cluster_options,
     configure_prefect,
@@ -17,8 +17,8 @@ from annotate_app.launching import (
 
 
 def schedule(
-    source: o.Source,
-    store: o.StoreLocation,
+    source: options.Source,
+    store: options.StoreLocation,
     cron: Annotated[str, Option(metavar="EXPR", help="When to run: `0 2 * * *` is at two daily.")],
     timezone: Annotated[
         str | None, Option(metavar="ZONE", help="Such as Europe/Paris; by default this machine's.")
@@ -26,24 +26,24 @@ def schedule(
     name: Annotated[
         str | None, Option(help="The deployment's name in Prefect; by default after the store.")
     ] = None,
-    models: o.Models = None,
-    features: o.Features = None,
-    words: o.Words = None,
-    rebuild_codebooks: o.RebuildCodebooks = False,
-    verify: o.Verify = False,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    config: o.Config = None,
-    assignments: o.Assignments = None,
+    models: options.Models = None,
+    features: options.Features = None,
+    words: options.Words = None,
+    rebuild_codebooks: options.RebuildCodebooks = False,
+    verify: options.Verify = False,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    config: options.Config = None,
+    assignments: options.Assignments = None,
 ) -> None:
     """Serve `run` as a scheduled Prefect deployment, until interrupted."""
-    from annotate_dask.pipeline.request import Asked, Request
+    from annotate_dask.pipeline.request import CommandArguments, Request
 
-    settings = o.read_settings(config, assignments)
+    settings = options.read_settings(config, assignments)
     if words:
-        settings["words"] = o.read_words(words)
+        settings["words"] = options.read_words(words)
     check_cluster_options(workers, scheduler)
-    asked = Asked("run", source, store, models, features, settings, rebuild_codebooks)
+    asked = CommandArguments("run", source, store, models, features, settings, rebuild_codebooks)
     request = Request.check(asked)
     # Nobody else will tell of the runs that start and end.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "INFO")

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from annotate_app.cli import options as o
+from annotate_app.cli import options
 from annotate_app.cli.picture_files import MOST_TILES, check_picture_file, save_picture
 from annotate_app.cli.terminal import say, show_json, show_table
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.summary import count
-
-if TYPE_CHECKING:
-    pass
 
 
 def search(
@@ -28,11 +25,11 @@ def search(
     ] = None,
     *,
     context: Context = None,  # type: ignore[assignment]
-    store: o.StoreLocation,
+    store: options.StoreLocation,
     like: Annotated[
         str | None, Option(metavar="IMAGE", help="Prefer pictures like this one.")
     ] = None,
-    limit: o.Limit = 20,
+    limit: options.Limit = 20,
     sheet: Annotated[
         str | None, Option(metavar="FILE.jpg", help="Also write a contact sheet of the hits.")
     ] = None,
@@ -47,7 +44,7 @@ def search(
     collapse: Annotated[
         bool, Option("--collapse", help="Show only the best of each burst or set of copies.")
     ] = False,
-    as_json: o.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Find images by your own words, by any text, by their metadata, or by likeness."""
     from annotate_dask.search import ranking

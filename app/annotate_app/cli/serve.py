@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
-from annotate_app.cli import options as o
+from annotate_app.cli import options
 from annotate_app.cli.terminal import say
 from annotate_app.launching import check_cluster_options
 from annotate_dask.access import new_token, with_token
@@ -18,7 +18,7 @@ _ACCESS = "Access"
 
 
 def serve(
-    store: o.StoreLocation,
+    store: options.StoreLocation,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     host: Annotated[
         str,
@@ -52,8 +52,8 @@ def serve(
     read_only: Annotated[
         bool, Option("--read-only", help="Allow no decisions and no runs.", rich_help_panel=_ACCESS)
     ] = False,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Search, look and teach in a browser. The compute options are for the page's runs."""
     import uvicorn

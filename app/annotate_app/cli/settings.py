@@ -2,11 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    pass
-
 
 def settings() -> None:
     """List the settings of `--set` and `--config`, as a TOML file of their defaults."""

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from annotate_app.cli import options as o
+from annotate_app.cli import options
 from annotate_app.cli.terminal import say, show, show_json, show_table
 from annotate_app.launching import launch
 from annotate_dask.errors import InputError
@@ -14,7 +14,7 @@ from annotate_dask.pipeline.shell import command_line
 
 
 def sources(
-    store: o.StoreLocation,
+    store: options.StoreLocation,
     move: Annotated[
         tuple[str, str] | None,
         Option(metavar="OLD NEW", help="A source has moved, or a folder that holds several."),
@@ -23,9 +23,9 @@ def sources(
         str | None,
         Option(metavar="SOURCE", help="Let a source go, or a folder within one. No photo changes."),
     ] = None,
-    as_json: o.Json = False,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
+    as_json: options.Json = False,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """List the folders and tables that the store has taken in, or move or forget one."""
     from annotate_dask.snapshot.snapshot import Snapshot

@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
-from annotate_app.cli import options as o
-from annotate_app.cli import summaries
+from annotate_app.cli import options, summaries
 from annotate_app.cli.terminal import show, show_json, show_table
 from annotate_dask.pipeline.summary import FAILED, count
-
-if TYPE_CHECKING:
-    pass
-
 
 WORDS_SHOWN = 30
 
 
 def status(
-    store: o.StoreLocation,
+    store: options.StoreLocation,
     words: Annotated[bool, Option("--words", help="List every word, however many.")] = False,
-    as_json: o.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Show what the store holds, each word's quality, the last run, and the skipped files."""
     from annotate_dask.snapshot.snapshot import Snapshot

@@ -26,7 +26,7 @@ def quality(share: float | None) -> str:
     return "unknown" if share is None else f"{100 * share:.0f}"
 
 
-def qualify_precision(snapshot: Snapshot) -> None:
+def note_unmeasured_precision(snapshot: Snapshot) -> None:
     """Unless the promise has been put to the test."""
     from annotate_dask.snapshot.status import precision_basis
 

@@ -6,16 +6,15 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from annotate_app.cli import options as o
-from annotate_app.cli import summaries
+from annotate_app.cli import options, summaries
 from annotate_app.cli.terminal import say, show
 from annotate_app.launching import launch
 
 
 def tag(
-    source: o.Source,
-    store: o.StoreLocation,
-    model: o.Model = None,
+    source: options.Source,
+    store: options.StoreLocation,
+    model: options.Model = None,
     top: Annotated[
         str | None, Option(metavar="N|all", help="Give each image its N best words.")
     ] = None,
@@ -31,10 +30,10 @@ def tag(
         str | None, Option(metavar="DIR", help="Write each image with its regions drawn in.")
     ] = None,
     index: Annotated[bool, Option(help="Add the images to the search index.")] = True,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    config: o.Config = None,
-    assignments: o.Assignments = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    config: options.Config = None,
+    assignments: options.Assignments = None,
     boxes: Annotated[bool, Option("--boxes", help="Also give a box for each object.")] = False,
 ) -> None:
     """Give keywords to images. Their own keywords are never learned from.
@@ -45,11 +44,11 @@ def tag(
     from annotate_dask.models.calibration.word_choice import Choice
     from annotate_dask.snapshot.snapshot import Snapshot
 
-    settings = o.read_settings(config, assignments)
-    options = TagOptions(Choice.parse(top, precision).top, precision, out, regions, overlays, boxes)
+    settings = options.read_settings(config, assignments)
+    outputs = TagOptions(Choice.parse(top, precision).top, precision, out, regions, overlays, boxes)
     snapshot = Snapshot.open(store)
     asked: dict[str, Any] = {"source": source, "store": store, "model": model, "index": index}
-    images = launch("tag", workers, scheduler, **asked, **vars(options), settings=settings)
+    images = launch("tag", workers, scheduler, **asked, **vars(outputs), settings=settings)
     for image in () if out else images:
         for line in summaries.keyword_lines(image):
             show(line)
@@ -60,6 +59,6 @@ def tag(
     if not any(image.keywords for image in images):
         say("No word was sure enough: lower --precision, or give --top N.")
     elif not (top or model or snapshot.manifest.is_model):
-        summaries.qualify_precision(snapshot)
+        summaries.note_unmeasured_precision(snapshot)
     if not snapshot.manifest.is_model:
         summaries.suggest_next(store)

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from annotate_app.cli import options as o
-from annotate_app.cli import summaries
+from annotate_app.cli import options, summaries
 from annotate_app.cli.terminal import plain, say, show, show_json, show_table
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.shell import command_line
@@ -23,7 +22,7 @@ Pair = tuple[str, str] | None
 
 
 def words(
-    store: o.StoreLocation,
+    store: options.StoreLocation,
     merge: Annotated[Pair, Option(metavar="A B", help="Make A a part of B.")] = None,
     rename: Annotated[Pair, Option(metavar="A B", help="Call A by the new name B.")] = None,
     search_only: Annotated[
@@ -37,7 +36,7 @@ def words(
     undo: Annotated[
         str | None, Option(metavar="WORD", help="Take back the word's latest change.")
     ] = None,
-    as_json: o.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """List the words, with proposals for tidying them; or change one. No photo changes."""
     from annotate_dask.review import edit_words

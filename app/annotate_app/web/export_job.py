@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from annotate_app.cli.terminal import say
-from annotate_app.web.jobs import Exported, PageListener, SidecarChange, tell, work_for_the_page
+from annotate_app.web.jobs import Exported, PageListener, SidecarChange, run_job, send_news
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
 from annotate_dask.export.formats import FOLDER_FORMATS, FORMATS, XMP
@@ -45,7 +45,7 @@ def export(
         ExportRequest(snapshot, FORMATS[name], out, progress, say).write()
     if name in FOLDER_FORMATS:
         out = shutil.make_archive(out, "zip", latest, name)
-    tell(exported=Exported(file=Path(out).name))
+    send_news(exported=Exported(file=Path(out).name))
 
 
 def _export_sidecars(
@@ -62,9 +62,9 @@ def _export_sidecars(
         exported.outdated = preview.was_overtaken
         exported.preview = previewed if exported.outdated else None
     else:
-        tell(exported=Exported(preview=previewed, outdated=True))
+        send_news(exported=Exported(preview=previewed, outdated=True))
         raise InputError("no sidecar was written, because the preview is out of date")
-    tell(exported=exported)
+    send_news(exported=exported)
 
 
 def _summary(outcomes: Iterable[Outcome]) -> Exported:
@@ -77,4 +77,4 @@ def _summary(outcomes: Iterable[Outcome]) -> Exported:
 
 
 if __name__ == "__main__":
-    work_for_the_page(export, sys.argv[1])
+    run_job(export, sys.argv[1])

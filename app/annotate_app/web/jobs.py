@@ -16,7 +16,7 @@ from typing import IO, Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from annotate_app.children import dismiss, end_orphans, interrupt_when_dismissed, start_child
+from annotate_app.child_processes import dismiss, end_orphans, interrupt_when_dismissed, start_child
 from annotate_app.web.messages import for_the_page
 from annotate_dask.cluster.display import StandardError
 from annotate_dask.cluster.events import Event, Link, StageAdvanced, StageChanged
@@ -77,7 +77,7 @@ class RunState(News):
 
 
 class Job:
-    """One process at a time, of a module that calls `work_for_the_page`."""
+    """One process at a time, of a module that calls `run_job`."""
 
     def __init__(self, module: str, store: Store, *arguments: Any) -> None:
         self._module, self._arguments = module, [store.location, *arguments]
@@ -145,7 +145,7 @@ def _read_news(stream: IO[str], state: RunState) -> None:
                     setattr(state, name, getattr(news, name))
 
 
-def tell(**news: Any) -> None:
+def send_news(**news: Any) -> None:
     """In the child: send some fields of `News` to the server."""
     print(News(**news).model_dump_json(exclude_unset=True), flush=True)
 
@@ -162,24 +162,24 @@ class PageListener:
             case Link(name, url):
                 # A link may hold a token, so it stays out of the lines that outlast the run.
                 self._links[name] = url
-                tell(links=self._links)
+                send_news(links=self._links)
                 return
             case StageChanged(str(stage)):
-                tell(progress=Step(stage=stage))
+                send_news(progress=Step(stage=stage))
             case StageAdvanced(stage, done=done, total=total):
-                tell(progress=Step(stage=stage, done=done, total=total))
+                send_news(progress=Step(stage=stage, done=done, total=total))
         self._log(event)
 
 
-def work_for_the_page(work: Callable[..., None], arguments: str) -> None:
+def run_job(work: Callable[..., None], arguments: str) -> None:
     """In the child: call `work` with the store's location, a listener, and the job's arguments."""
     location, *others = json.loads(arguments)
     interrupt_when_dismissed()
     try:
         work(location, PageListener(), *others)
     except (InputError, StoreError, OSError) as error:
-        tell(error=for_the_page(str(error), location))
+        send_news(error=for_the_page(str(error), location))
         raise SystemExit(f"annotate: {error}") from None
     except Exception as error:
-        tell(error=f"a fault of the program's own ({type(error).__name__}): see the details")
+        send_news(error=f"a fault of the program's own ({type(error).__name__}): see the details")
         raise

@@ -16,11 +16,11 @@ PictureId = Annotated[str, StringConstraints(pattern="^[0-9a-f]{16,64}$")]
 Keyword = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_KEYWORD)]
 
 
-class Shape(BaseModel):
+class Schema(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
 
-class Overview(Shape):
+class Overview(Schema):
     """`untrained_decisions` counts those made or withdrawn since the last good run started.
 
     `last_failure` is the latest run, if that failed, and `failure` its reason for the page.
@@ -37,7 +37,7 @@ class Overview(Shape):
     failure: str | None
 
 
-class Pulse(Shape):
+class Pulse(Schema):
     """`revision` changes with every decision, change of a word and published run."""
 
     revision: str
@@ -45,7 +45,7 @@ class Pulse(Shape):
     export: RunState
 
 
-class ExportOrder(Shape):
+class ExportOrder(Schema):
     """With the `preview` that a dry run gave, sidecars are written only as it showed them."""
 
     format: Literal["xmp", "csv", "coco-objects", "yolo", "voc", "embeddings", "model"]
@@ -53,13 +53,13 @@ class ExportOrder(Shape):
     preview: str | None = Field(None, max_length=64)
 
 
-class Facets(Shape):
+class Facets(Schema):
     date: list[str]
     folder: list[str]
     camera: list[str]
 
 
-class Hit(Shape):
+class Hit(Schema):
     """`picture` is the id for other routes. `human`: people gave it all the query's words."""
 
     image: str
@@ -69,7 +69,7 @@ class Hit(Shape):
     human: bool
 
 
-class Understanding(Shape):
+class Understanding(Schema):
     """`understood` and `hints` are for people. `count` is of the relevant files."""
 
     understood: str
@@ -77,7 +77,7 @@ class Understanding(Shape):
     count: int
 
 
-class Stated(Shape):
+class Stated(Schema):
     """A `decided` keyword comes from review, and any other from a source."""
 
     keyword: str
@@ -85,13 +85,13 @@ class Stated(Shape):
     has_region: bool
 
 
-class Suggestion(Shape):
+class Suggestion(Schema):
     keyword: str
     score: float
     has_region: bool
 
 
-class Picture(Shape):
+class Picture(Schema):
     picture: str
     image: str
     path: str
@@ -107,13 +107,13 @@ class Picture(Shape):
     caption: str | None
 
 
-class Example(Shape):
+class Example(Schema):
     image: str
     likeness: float
     picture: str
 
 
-class Box(Shape):
+class Box(Schema):
     """`box` is x, y, width and height, in pixels of the upright image."""
 
     keyword: str
@@ -121,7 +121,7 @@ class Box(Shape):
     box: list[int]
 
 
-class Layout(Shape):
+class Layout(Schema):
     """`masks` has a data URL for each keyword with a region: a PNG that is opaque just there."""
 
     masks: dict[str, str]
@@ -138,7 +138,7 @@ class Tagged(Layout):
     height: int
 
 
-class Word(Shape):
+class Word(Schema):
     """`quality` is the average precision out of fold, from 0 to 1, or null if it is unknown."""
 
     keyword: str
@@ -152,7 +152,7 @@ class Word(Shape):
     merged: list[str]
 
 
-class Proposal(Shape):
+class Proposal(Schema):
     """To merge `keyword` `into` another word or, without one, to make it search-only."""
 
     action: Literal["merge", "search_only"]
@@ -161,7 +161,7 @@ class Proposal(Shape):
     reason: str
 
 
-class WordChange(Shape):
+class WordChange(Schema):
     """`to` is the word to merge into, or the new name."""
 
     action: Literal["merge", "rename", "search_only", "threshold", "undo"]
@@ -170,32 +170,32 @@ class WordChange(Shape):
     threshold: float | None = None
 
 
-class Done(Shape):
+class Done(Schema):
     """`outcome` is for people."""
 
     outcome: str
 
 
-class CheckQuestion(Shape):
+class CheckQuestion(Schema):
     question: str
     image: str
     keyword: str
     picture: str
 
 
-class CheckDraw(Shape):
+class CheckDraw(Schema):
     size: int = 100
     word: Keyword | None = None
 
 
-class CheckAnswers(Shape):
+class CheckAnswers(Schema):
     """By question. Null withdraws an answer. `saw` is as in a decision."""
 
     saw: dict[Keyword, StrictBool | None] = {}
     answers: dict[Keyword, StrictBool | None] = Field(min_length=1, max_length=MOST_DECISIONS)
 
 
-class Estimate(Shape):
+class Estimate(Schema):
     """The truth is from `low` to `high` nine times in ten."""
 
     value: float
@@ -203,12 +203,12 @@ class Estimate(Shape):
     high: float
 
 
-class Figures(Shape):
+class Figures(Schema):
     precision: Estimate | None
     recall: Estimate | None
 
 
-class CheckReport(Shape):
+class CheckReport(Schema):
     """`change` multiplies the thresholds' odds. It is null if none reaches what is `wanted`."""
 
     keyword: str | None
@@ -219,7 +219,7 @@ class CheckReport(Shape):
     change: float | None
 
 
-class Doubt(Shape):
+class Doubt(Schema):
     image: str
     picture: str
     keyword: str
@@ -227,7 +227,7 @@ class Doubt(Shape):
     score: float
 
 
-class Duplicates(Shape):
+class Duplicates(Schema):
     """`conflicts` has each keyword that not all have, with the images that have it."""
 
     images: list[str]
@@ -236,14 +236,14 @@ class Duplicates(Shape):
     conflicts: dict[str, list[str]]
 
 
-class Questions(Shape):
+class Questions(Schema):
     keyword: str
     examples: int
     rejected: int
     pictures: list[Hit]
 
 
-class Decision(Shape):
+class Decision(Schema):
     """`present` is null to withdraw a decision."""
 
     picture: PictureId
@@ -259,18 +259,18 @@ class SeenDecision(Decision):
     saw: StrictBool | None = None
 
 
-class Decisions(Shape):
+class Decisions(Schema):
     decisions: list[SeenDecision] = Field(min_length=1, max_length=MOST_DECISIONS)
 
 
-class Stored(Shape):
+class Stored(Schema):
     """To undo the decisions, post `undo` in their place. `now` has the `saw` for each of those."""
 
     undo: list[Decision]
     now: list[bool | None]
 
 
-class Answers(Shape):
+class Answers(Schema):
     """`present` is by picture, for those asked about on which anyone has spoken."""
 
     keyword: str

@@ -6,7 +6,7 @@ import sys
 
 from annotate_app.cli import summaries
 from annotate_app.launching import launch
-from annotate_app.web.jobs import PageListener, Step, tell, work_for_the_page
+from annotate_app.web.jobs import PageListener, Step, run_job, send_news
 from annotate_app.web.messages import for_the_page
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
@@ -27,7 +27,7 @@ def train(
     if not (sources := list(filter(is_within_reach, learned))):
         away = f"{learned[0]} is out of reach: was it moved, or its disk unplugged?"
         raise InputError(login_problem(learned[0]) or away)
-    tell(progress=Step(stage="look for changes"))
+    send_news(progress=Step(stage="look for changes"))
     notes = [
         f"{own} was left as it was: {login_problem(own) or 'it is out of reach'}."
         for own in {*learned} - {*sources}
@@ -45,8 +45,8 @@ def train(
             )
             summaries.summarise(run, location)
             notes += [for_the_page(note, location) for note in run.notes]
-    tell(notes=notes)
+    send_news(notes=notes)
 
 
 if __name__ == "__main__":
-    work_for_the_page(train, sys.argv[1])
+    run_job(train, sys.argv[1])
