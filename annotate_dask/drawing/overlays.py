@@ -69,12 +69,12 @@ def _name_regions(photo: Image.Image, labels: NDArray, words: dict[int, str], un
     draw, coarse = ImageDraw.Draw(photo, "RGBA"), np.pad(labels[::step, ::step], 1)
     taken = np.zeros(coarse.shape, bool)
     for label, word in words.items():
-        room = cv2.distanceTransform((coarse == label).view(np.uint8), cv2.DIST_L2, 3)
-        if room.max() * step < 11 * unit:
+        clearance = cv2.distanceTransform((coarse == label).view(np.uint8), cv2.DIST_L2, 3)
+        if clearance.max() * step < 11 * unit:
             continue
         # Of the many roomy places along a band, take the one nearest its middle.
-        roomy = np.argwhere(room >= 0.9 * room.max())
-        row, column = roomy[np.square(roomy - roomy.mean(axis=0)).sum(axis=1).argmin()]
+        widest = np.argwhere(clearance >= 0.9 * clearance.max())
+        row, column = widest[np.square(widest - widest.mean(axis=0)).sum(axis=1).argmin()]
         text = fit(word, face, photo.width / 3)
         rx, ry = face.getlength(text) / 2 + 7 * unit, 11 * unit
         x, y = np.clip(column * step, rx, photo.width - rx), row * step

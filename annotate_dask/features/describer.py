@@ -18,7 +18,7 @@ from annotate_dask.images.decode import Picture
 from annotate_dask.numerics.arrays import Pixels
 from annotate_storage import Store
 from annotate_storage.feature_list import FeatureList
-from annotate_storage.shards import Columns, Shard, Sized
+from annotate_storage.shards import Columns, PictureSize, Shard
 
 PREVIEW_QUALITY = 80
 #: A GPU describes this many pictures at once.
@@ -28,7 +28,7 @@ PICTURES_PER_BATCH = 16
 class Described(NamedTuple):
     """One described picture: its size, its preview and segments, and each backbone's columns."""
 
-    sized: Sized
+    sized: PictureSize
     base: Columns
     descriptors: list[Columns]
 
@@ -53,7 +53,7 @@ class Describer:
                 some, segmented, self._descriptors(segmented), strict=True
             ):
                 size = picture.width, picture.height, int(own.segment_map.max()) + 1
-                yield Described(Sized(name, *size), _base_columns(own), columns)
+                yield Described(PictureSize(name, *size), _base_columns(own), columns)
 
     def describe_again(self, pictures: Iterable[tuple[Pixels, Pixels]]) -> Iterator[list[Columns]]:
         """The descriptors of pictures, each of which comes with its stored segment map."""

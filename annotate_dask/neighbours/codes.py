@@ -70,7 +70,7 @@ class CodedVectors:
     def __matmul__(self, vector: NDArray[np.floating]) -> Float32s:
         product: Any = np.matmul
         if self._starts[-1] * self.shape[1] > FEW_NUMBERS:
-            from annotate_dask.neighbours.byte_products import byte_products as product
+            from annotate_dask.neighbours.kernels import byte_products as product
 
         def products(part: Codes) -> Float32s:
             zeros, steps = part.scale * np.asarray(vector, np.float32)

@@ -128,7 +128,7 @@ def _group(cells: NDArray[Any], n_cells: int) -> tuple[NDArray[np.intp], NDArray
     return order, np.searchsorted(cells[order], np.arange(n_cells + 1))
 
 
-def as_others(embeddings: NDArray[np.float32]) -> NDArray[np.float32]:
+def as_distinct_queries(embeddings: NDArray[np.float32]) -> NDArray[np.float32]:
     """Queries for rows that are alike but not the same picture.
 
     What the axes leave out of two different pictures is nearly orthogonal, so it adds its squared

@@ -113,3 +113,14 @@ def weighted_sums(distances: Float32s, weights: Float32s) -> Float32s:
                 total += distances[i, k, d] * weights[d]
             out[i, k] = total
     return out
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def byte_products(levels: NDArray[np.int8], vector: Float32s) -> Float32s:
+    products = np.empty(len(levels), np.float32)
+    for i in range(len(levels)):
+        total = np.float32(0)
+        for j in range(levels.shape[1]):
+            total += np.float32(levels[i, j]) * vector[j]
+        products[i] = total
+    return products

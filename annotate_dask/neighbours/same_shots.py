@@ -39,10 +39,10 @@ class Shot:
         return bool(unit_rows(self._detail) @ unit_rows(other._detail) >= COPY_CORRELATION)
 
     def is_in_burst_with(self, other: Shot) -> bool:
-        (here, looks), (there, other_looks) = self._corners, other._corners
+        (here, features), (there, other_features) = self._corners, other._corners
         if min(len(here), len(there)) < FEWEST_SHARED:
             return False
-        nearest = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(looks, other_looks, k=2)
+        nearest = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(features, other_features, k=2)
         clear = {
             a.trainIdx: a.queryIdx for a, b in nearest if a.distance < CLEAR_MATCH * b.distance
         }
@@ -70,8 +70,8 @@ class Shot:
         if min(size) < CORNER_SIDE / 8:
             return np.empty((0, 2), np.float32), None
         grey = cv2.resize(self._grey, size, interpolation=cv2.INTER_CUBIC)
-        corners, looks = cv2.ORB.create(N_CORNERS, fastThreshold=10).detectAndCompute(grey, None)
-        return np.array([corner.pt for corner in corners], np.float32), looks
+        corners, features = cv2.ORB.create(N_CORNERS, fastThreshold=10).detectAndCompute(grey, None)
+        return np.array([corner.pt for corner in corners], np.float32), features
 
 
 def _shrunk(values: Float32s, side: int) -> Float32s:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from annotate_dask.neighbours.index import NeighbourIndex, as_others
+from annotate_dask.neighbours.index import NeighbourIndex, as_distinct_queries
 
 # The shortlist is this many times as long as the number of neighbours wanted.
 SHORTLIST_FACTOR = 3
@@ -43,7 +43,7 @@ def draw_shortlist(
     """Enough training rows to pick `k` from under any weights. `groups` is for leave-one-out."""
     length = shortlist_length(k)
     asked = length + SPARE_PLACES if groups else length
-    squares, rows = index.search(as_others(embeddings), asked)
+    squares, rows = index.search(as_distinct_queries(embeddings), asked)
     if groups:
         rows = _to_front(leave_out(rows, groups))
     reach = squares[:, -1] if len(index) > asked else np.full(len(rows), np.inf, np.float32)
@@ -55,7 +55,7 @@ def within_reach(
     embeddings: NDArray[np.float32], reach: NDArray[np.float32], index: NeighbourIndex, k: int
 ) -> NDArray[np.int32]:
     """The rows of another `index` that would have got on the queries' shortlists."""
-    rows = np.sort(index.within(as_others(embeddings), reach, shortlist_length(k)))
+    rows = np.sort(index.within(as_distinct_queries(embeddings), reach, shortlist_length(k)))
     return rows[:, (rows >= 0).any(axis=0)]
 
 

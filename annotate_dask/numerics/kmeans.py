@@ -35,15 +35,15 @@ class _Assignment(NamedTuple):
 
 def nearest_centres(values: Float32s, centres: Float32s) -> NDArray[np.int64]:
     """Each point's nearest centre."""
-    nearest, matrix = np.empty(len(values), np.int64), nearness(centres)
+    nearest, matrix = np.empty(len(values), np.int64), centre_matrix(centres)
     for start in range(0, len(values), ROWS_AT_ONCE):
         rows = slice(start, start + ROWS_AT_ONCE)
         nearest[rows] = (with_ones(values[rows]) @ matrix).argmax(axis=1)
     return nearest
 
 
-def nearness(centres: Float32s) -> Float32s:
-    """``with_ones(x) @ nearness(c)`` is x·c − |c|²/2, whose maximum is at the nearest centre."""
+def centre_matrix(centres: Float32s) -> Float32s:
+    """``with_ones(x) @ centre_matrix(c)`` is x·c − |c|²/2, largest at the nearest centre."""
     matrix = np.vstack([centres.T, -0.5 * np.square(centres).sum(axis=1)])
     return np.ascontiguousarray(matrix, np.float32)
 
@@ -77,12 +77,12 @@ def seed_centres(points: Sharded[Points], n_centres: int, seed: int) -> Float32s
     firsts = points.collect("kmeans-seed", _first, seed)
     candidates = latest = min(firsts, key=lambda first: first[0])[1]
     squares = points.map("kmeans-seed", _squares, latest)
-    for turn in range(SEEDING_ROUNDS):
+    for round_ in range(SEEDING_ROUNDS):
         cost = squares.sum("kmeans-seed", np.sum)
         if cost == 0:
             break
         rate = n_centres / cost
-        latest = np.concatenate(points.collect("kmeans-seed", _draw, squares, rate, seed, turn))
+        latest = np.concatenate(points.collect("kmeans-seed", _draw, squares, rate, seed, round_))
         if len(latest):
             candidates = np.concatenate([candidates, latest])
             squares = points.map("kmeans-seed", _squares, latest, squares)
@@ -146,8 +146,8 @@ def _squares(points: Points, centres: Float32s, so_far: Any = np.inf) -> NDArray
     return np.minimum(np.square(residuals).sum(axis=1, dtype=np.float64), so_far)
 
 
-def _draw(points: Points, squares: NDArray[Any], rate: float, seed: int, turn: int) -> Float32s:
-    return points.values[uniform(mix(points.keys, turn), seed) < rate * squares]
+def _draw(points: Points, squares: NDArray[Any], rate: float, seed: int, round_: int) -> Float32s:
+    return points.values[uniform(mix(points.keys, round_), seed) < rate * squares]
 
 
 def _assign(points: Points, centres: Float32s) -> _Assignment:

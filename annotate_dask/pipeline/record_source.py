@@ -35,7 +35,7 @@ def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) 
     catalogue = catalogue.with_source(source, files=files)
     del old
     for replaced in (request.base, snapshot):
-        replaced.catalogue.let_go()
+        replaced.catalogue.free_memory()
     work.cluster.release_memory()
     catalogue = catalogue.with_keyword_files(source, map(from_parquet, scan.packed_keyword_files))
     snapshot = snapshot.replace(

@@ -25,11 +25,11 @@ from annotate_dask.snapshot.file_details import FileDetails
 from annotate_dask.snapshot.free_text import Language
 from annotate_dask.snapshot.model_version import Served
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_storage.catalogue import once_each
+from annotate_storage.catalogue import distinct_files
 from annotate_storage.index import Index
 from annotate_storage.keys import KeyIndex, Keys, is_among, picture_keys
+from annotate_storage.pruning import LARGEST_LOG_ODDS
 from annotate_storage.tables import as_table, where
-from annotate_storage.thinning import LARGEST_LOG_ODDS
 
 if TYPE_CHECKING:
     from annotate_dask.features.batch import Batch
@@ -211,7 +211,7 @@ class Collection:
         files = catalogue.readable
         if not self.index:
             return as_table(catalogue.distinct).combine_chunks()
-        files = catalogue.distinct if files.indexed.all() else once_each(files[files.indexed])
+        files = catalogue.distinct if files.indexed.all() else distinct_files(files[files.indexed])
         return as_table(where(files, self.index.rows_of(files.picture) >= 0)).combine_chunks()
 
     @cached_property

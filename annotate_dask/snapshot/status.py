@@ -8,7 +8,7 @@ from typing import Any, Literal
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.listing import is_within_reach
 from annotate_storage import Store
-from annotate_storage.catalogue import once_each
+from annotate_storage.catalogue import distinct_files
 from annotate_storage.decisions import ALL_WORDS, CHECKS, FEWEST_ANSWERS
 from annotate_storage.lock import dead_claims
 from annotate_storage.runs import latest_runs, read_run
@@ -19,9 +19,9 @@ from annotate_storage.versions import all_cards
 
 def status(snapshot: Snapshot) -> dict[str, Any]:
     store, manifest, catalogue = snapshot.store, snapshot.manifest, snapshot.catalogue
-    files = once_each(catalogue.files)
+    files = distinct_files(catalogue.files)
     readable, skipped = where(files, files.picture.notna()), files[files.picture.isna()]
-    indexed = once_each(where(catalogue.readable, catalogue.readable.indexed))
+    indexed = distinct_files(where(catalogue.readable, catalogue.readable.indexed))
     by_source = catalogue.readable.groupby("source").size()
     cards = {name: snapshot.model(name).card for name in manifest.models}
     default, failure = cards.get(manifest.default_model or ""), last_failure(store)

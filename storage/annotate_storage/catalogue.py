@@ -93,7 +93,7 @@ class Catalogue:
     @cached_property
     def distinct(self) -> pd.DataFrame:
         """The readable files, once each although several sources list them."""
-        return once_each(self.readable)
+        return distinct_files(self.readable)
 
     @cached_property
     def keywords(self) -> pd.DataFrame:
@@ -136,7 +136,7 @@ class Catalogue:
         own = (some.set_column(0, "source", pa.repeat(source, len(some))) for some in rows)
         return self.replace(keyword_files=self._write_parts("keyword_files", chain([others], own)))
 
-    def let_go(self) -> None:
+    def free_memory(self) -> None:
         """Free what has been read. It is read again if it is needed."""
         self._read.clear()
         for name in ("readable", "distinct", "keywords", "key_index", "_places"):
@@ -265,7 +265,7 @@ class Catalogue:
         return names
 
 
-def once_each(files: pd.DataFrame) -> pd.DataFrame:
+def distinct_files(files: pd.DataFrame) -> pd.DataFrame:
     """A source lists no file twice, so one alone needs no search."""
     if files.source.nunique() < 2:
         return files

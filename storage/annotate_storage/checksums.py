@@ -11,7 +11,7 @@ _DASHES = b"--------"
 BLANK = (_NAME + _DASHES).decode()
 
 
-def sealed(data: bytes) -> bytes:
+def with_checksum(data: bytes) -> bytes:
     """Fill in the checksum of a file that was written with `BLANK`."""
     before, name, after = data.rpartition(_NAME)
     return before + name + b"%08x" % zlib.crc32(data) + after[len(_DASHES) :]
@@ -20,4 +20,4 @@ def sealed(data: bytes) -> bytes:
 def is_intact(data: bytes) -> bool:
     """Whether a file matches its checksum. One that has no checksum passes."""
     before, name, after = data.rpartition(_NAME)
-    return not name or sealed(before + name + _DASHES + after[len(_DASHES) :]) == data
+    return not name or with_checksum(before + name + _DASHES + after[len(_DASHES) :]) == data

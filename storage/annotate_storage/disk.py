@@ -15,7 +15,7 @@ T = TypeVar("T")
 PAUSES_SECONDS = [0.005 * 2**n for n in range(10)] if sys.platform == "win32" else []
 
 
-def patiently(operation: Callable[..., T], *args: Any, **options: Any) -> T:
+def retry_while_in_use(operation: Callable[..., T], *args: Any, **options: Any) -> T:
     """The result of an operation on a file that another process may be using."""
     for pause in PAUSES_SECONDS:
         with suppress(PermissionError):
@@ -31,7 +31,7 @@ def sync_file(path: Path) -> None:
 
 def rename(source: Path, target: Path) -> None:
     """Put `source` in the place of `target` in one step, which a power cut does not undo."""
-    patiently(os.replace, source, target)
+    retry_while_in_use(os.replace, source, target)
     # Windows cannot open a folder, and some network file systems cannot flush one.
     with suppress(OSError):
         descriptor = os.open(target.parent, os.O_RDONLY)

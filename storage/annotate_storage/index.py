@@ -15,12 +15,12 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from annotate_storage.parts import InParts
+from annotate_storage.pruning import LARGEST_LOG_ODDS, is_pruned, kept_per_picture
 from annotate_storage.records import Record
 from annotate_storage.schema import INDEX_WORDS
 from annotate_storage.scores import Scores
 from annotate_storage.store import Damaged, Store
 from annotate_storage.tables import rows_of, table_of
-from annotate_storage.thinning import LARGEST_LOG_ODDS, is_thinned, kept_per_picture
 from annotate_storage.versions import read_card
 
 FOLDER = "indexes"
@@ -124,10 +124,10 @@ def _words(scores: Scores, n_words: int) -> Iterator[_Word]:
     def packed(log_odds: NDArray[np.float32]) -> bytes:
         return log_odds.clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS).astype("<f4").tobytes()
 
-    if not is_thinned(n_words):
+    if not is_pruned(n_words):
         yield from ((None, packed(own), 0) for own in np.ascontiguousarray(scores.read().T))
         return
-    kept, floors = scores.thinned()
+    kept, floors = scores.pruned()
     kept = kept.tocsc()
     for (start, stop), floor in zip(pairwise(kept.indptr), floors.tolist(), strict=True):
         yield kept.indices[start:stop].astype("<u2").tobytes(), packed(kept.data[start:stop]), floor

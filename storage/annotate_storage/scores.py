@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from annotate_storage.keys import KeyIndex, Keys, picture_keys
+from annotate_storage.pruning import PrunedScores, is_pruned, worth_keeping
 from annotate_storage.records import Record, content_name
 from annotate_storage.schema import ModelCard
 from annotate_storage.store import Damaged, Store
 from annotate_storage.tables import where
-from annotate_storage.thinning import Thinned, is_thinned, worth_keeping
 
 FOLDER = "scores"
 
@@ -39,11 +39,11 @@ def write_scores(
     arrays: dict[str, NDArray[Any]] = {"log_odds": log_odds.astype(np.float32)}
     if blind is not None and not np.array_equal(blind, log_odds):
         arrays["blind"] = blind.astype(np.float32)
-    if is_thinned(log_odds.shape[1]):
+    if is_pruned(log_odds.shape[1]):
         is_kept = worth_keeping(arrays.get("blind", arrays["log_odds"]))
         is_kept |= labels is not None and labels > 0
         for name in list(arrays):
-            kept, arrays[f"{name}_floors"] = Thinned.of(arrays[name], is_kept)
+            kept, arrays[f"{name}_floors"] = PrunedScores.of(arrays[name], is_kept)
             arrays |= {name: kept.data, "words": kept.indices, "edges": kept.indptr}
     Record(store, f"{FOLDER}/{version}/{content_name(pictures)}").write(
         arrays if labels is None else {**arrays, "labels": labels.astype(np.int8)},
@@ -130,21 +130,23 @@ class Scores:
         for record, rows in self._records():
             arrays = record.facts["arrays"]
             own = "log_odds" if name == "blind" and name not in arrays else name
-            is_thin = f"{own}_floors" in arrays
-            parts.append(_thinned(record, own, rows).dense() if is_thin else record.read(own)[rows])
+            has_floors = f"{own}_floors" in arrays
+            parts.append(
+                _pruned(record, own, rows).dense() if has_floors else record.read(own)[rows]
+            )
         return parts[0] if len(parts) == 1 else np.concatenate(parts)[self._order]
 
-    def thinned(self) -> Thinned:
+    def pruned(self) -> PrunedScores:
         """Read only the log-odds that are worth keeping of a large vocabulary."""
         parts = []
         for record, rows in self._records():
             if "log_odds_floors" in record.facts["arrays"]:
-                parts.append(_thinned(record, "log_odds", rows))
+                parts.append(_pruned(record, "log_odds", rows))
             else:
                 log_odds = record.read("log_odds")[rows]
-                parts.append(Thinned.of(log_odds, worth_keeping(log_odds)))
-        kept, floors = Thinned.concatenate(parts)
-        return Thinned(kept[self._order], floors)
+                parts.append(PrunedScores.of(log_odds, worth_keeping(log_odds)))
+        kept, floors = PrunedScores.concatenate(parts)
+        return PrunedScores(kept[self._order], floors)
 
     @cached_property
     def _key_index(self) -> KeyIndex:
@@ -163,7 +165,7 @@ class Scores:
         return ((Record(self.store, path), rows[own]) for path, own in self._by_record.items())
 
 
-def _thinned(record: Record, name: str, rows: NDArray[np.intp]) -> Thinned:
+def _pruned(record: Record, name: str, rows: NDArray[np.intp]) -> PrunedScores:
     *parts, floors = map(record.read, (name, "words", "edges", f"{name}_floors"))
     kept = sparse.csr_array(tuple(parts), shape=(len(parts[2]) - 1, len(floors)))
-    return Thinned(kept[rows], floors)
+    return PrunedScores(kept[rows], floors)

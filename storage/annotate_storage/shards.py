@@ -27,7 +27,7 @@ _KINDS = BASE_COLUMNS | DESCRIPTOR_COLUMNS
 Columns = dict[str, NDArray[Any]]
 
 
-class Sized(NamedTuple):
+class PictureSize(NamedTuple):
     """A picture with its upright size in pixels, and its number of segments."""
 
     picture: str
@@ -93,8 +93,8 @@ class Shard:
         return ColumnRecord(self.store, f"{FOLDER}/{self.name}")
 
     @property
-    def pictures(self) -> list[Sized]:
-        return list(map(Sized._make, self.base.facts["pictures"]))
+    def pictures(self) -> list[PictureSize]:
+        return list(map(PictureSize._make, self.base.facts["pictures"]))
 
     def new_descriptors(self, features: str) -> ColumnRecord:
         """Where those of one feature set are written."""

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
 from annotate_storage import checksums
-from annotate_storage.disk import patiently, rename, sync_file
+from annotate_storage.disk import rename, retry_while_in_use, sync_file
 from annotate_storage.filesystems import filesystem_of, is_on_a_server
 from annotate_storage.passwords import hide_passwords
 from annotate_storage.permissions import Permissions
@@ -27,7 +27,7 @@ from annotate_storage.schema import FORMAT, MANIFEST, Manifest, Publication
 #: A search or a request that is under way survives this many publications, without a claim.
 EARLIER_PUBLICATIONS = 2
 _DISK = LocalFileSystem()
-_REMADE = (
+_REBUILDABLE = (
     *("shards", "descriptors", "likeness", "vectors"),
     *("neighbours", "models", "scores", "indexes"),
 )
@@ -45,7 +45,7 @@ class Damaged(StoreError):
         self.store, self.path, self.cause = store, path, cause
 
     def __str__(self) -> str:
-        advice = "; `annotate run --verify` makes it again" * self.path.startswith(_REMADE)
+        advice = "; `annotate run --verify` makes it again" * self.path.startswith(_REBUILDABLE)
         return f"the store is damaged: {self.store.url(self.path)}: {self.cause}{advice}"
 
 
@@ -58,7 +58,7 @@ def to_parquet(table: pa.Table) -> bytes:
     buffer = pa.BufferOutputStream()
     table = table.replace_schema_metadata({"checksum": checksums.BLANK})
     pq.write_table(table, buffer, compression="zstd")
-    return checksums.sealed(buffer.getvalue().to_pybytes())
+    return checksums.with_checksum(buffer.getvalue().to_pybytes())
 
 
 def from_parquet(data: bytes) -> pa.Table:
@@ -137,13 +137,13 @@ class Store:
         """Remove a file or a folder, if it is there."""
         with suppress(FileNotFoundError, NotADirectoryError):
             if self.is_local:
-                patiently(self.fs.rm, self.url(path), recursive=True)
+                retry_while_in_use(self.fs.rm, self.url(path), recursive=True)
             elif found := self.fs.find(self.url(path)):
                 self.fs.rm(found)
 
     def read_checked(self, path: str) -> bytes:
         try:
-            data = bytes(patiently(self.fs.cat_file, self.url(path)))
+            data = bytes(retry_while_in_use(self.fs.cat_file, self.url(path)))
         except FileNotFoundError:
             raise Damaged(self, path, "it is missing") from None
         except OSError as error:
@@ -185,7 +185,7 @@ class Store:
         blank = {"checksum": checksums.BLANK}
         whole = rest | ({within: value[within] | blank} if within else blank)
         text = json.dumps(whole, ensure_ascii=False, indent=indent)
-        self.write_bytes(path, checksums.sealed(text.encode()))
+        self.write_bytes(path, checksums.with_checksum(text.encode()))
 
     def read_table(self, path: str) -> pa.Table:
         data = self.read_checked(path)

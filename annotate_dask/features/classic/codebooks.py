@@ -19,7 +19,13 @@ from annotate_dask.features.settings import FeatureSettings
 from annotate_dask.images.decode import decode
 from annotate_dask.io.isolation import isolated
 from annotate_dask.numerics.arrays import Float32s
-from annotate_dask.numerics.kmeans import Points, fit_kmeans, nearest_centres, nearness, with_ones
+from annotate_dask.numerics.kmeans import (
+    Points,
+    centre_matrix,
+    fit_kmeans,
+    nearest_centres,
+    with_ones,
+)
 from annotate_dask.numerics.principal_axes import principal_axes
 from annotate_dask.numerics.sharded import Sharded, mix, uniform
 from annotate_dask.sources.registry import read_image
@@ -66,7 +72,7 @@ class Codebook:
 
     @cached_property
     def _words_by_cell(self) -> list[Float32s]:
-        return [nearness(self.words[own]) for own in self.candidates]
+        return [centre_matrix(self.words[own]) for own in self.candidates]
 
 
 def fit_codebooks(urls: Sharded[list[str]], settings: FeatureSettings) -> tuple[Codebook, Codebook]:

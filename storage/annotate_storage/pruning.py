@@ -15,14 +15,14 @@ WORDS_KEPT, SHARE_KEPT, FEWEST_KEPT = 128, 1 / 32, 16
 LARGEST_LOG_ODDS = 50
 
 
-class Thinned(NamedTuple):
+class PrunedScores(NamedTuple):
     """`kept` is (n_pictures, n_words). Every other pair has its word's value of `floors`."""
 
     kept: sparse.csr_array
     floors: NDArray[np.float32]
 
     @classmethod
-    def of(cls, log_odds: NDArray[np.float32], is_kept: NDArray[np.bool_]) -> Thinned:
+    def of(cls, log_odds: NDArray[np.float32], is_kept: NDArray[np.bool_]) -> PrunedScores:
         """A floor has the mean odds of what it stands for, so expected counts stay as they were."""
         odds = np.exp(log_odds.clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS))
         floors = _mean_log((odds * ~is_kept).sum(axis=0), (~is_kept).sum(axis=0))
@@ -32,7 +32,7 @@ class Thinned(NamedTuple):
         return cls(sparse.csr_array(parts, shape=is_kept.shape), floors)
 
     @classmethod
-    def concatenate(cls, parts: Sequence[Thinned]) -> Thinned:
+    def concatenate(cls, parts: Sequence[PrunedScores]) -> PrunedScores:
         sizes = [part.kept.shape[0] for part in parts]
         odds = sum(size * np.exp(part.floors) for size, part in zip(sizes, parts, strict=True))
         kept = sparse.vstack([part.kept for part in parts], format="csr")
@@ -46,13 +46,13 @@ class Thinned(NamedTuple):
         return log_odds.reshape(self.kept.shape)
 
 
-def is_thinned(n_words: int) -> bool:
+def is_pruned(n_words: int) -> bool:
     return n_words > LARGEST_DENSE_VOCABULARY
 
 
 def kept_per_picture(n_words: int) -> int:
     """About that many."""
-    return WORDS_KEPT + int(SHARE_KEPT * n_words) if is_thinned(n_words) else n_words
+    return WORDS_KEPT + int(SHARE_KEPT * n_words) if is_pruned(n_words) else n_words
 
 
 def worth_keeping(log_odds: NDArray[np.float32]) -> NDArray[np.bool_]:
