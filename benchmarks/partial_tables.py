@@ -49,7 +49,7 @@ def thin(keywords, how, seed=0):
 def mean_average_precision(trial):
     collection = trial.open()
     words, urls = collection.words(), collection.files["url"].to_pylist()
-    scores = np.column_stack([collection.standing(word).log_odds for word in words.ids])
+    scores = np.column_stack([collection.word_scores(word).log_odds for word in words.ids])
     truth = np.array([[word in trial.truth[url] for word in words.names] for url in urls])
     return KeywordFigures.of(scores, truth).summary()["map"]
 
@@ -130,7 +130,7 @@ def lesson(flows, seed, naming, others):
         files, words = collection.files.to_pandas(), collection.words()
         for w in objects:
             rest = ~files.picture.isin(chosen[w]).to_numpy()
-            scores = expit(collection.standing(words.ids[words.find(names[w])]).log_odds)
+            scores = expit(collection.word_scores(words.ids[words.find(names[w])]).log_odds)
             yield average_precision(
                 scores[rest], files.url.map(lambda u, w=w: w in trial.truth[u]).to_numpy()[rest]
             )

@@ -20,7 +20,7 @@ from annotate_dask.export.tables import SCHEMA
 from annotate_dask.features.batch import Batch
 from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.similarity import likeness_of
+from annotate_dask.snapshot.similarity import similarity_of
 from annotate_dask.snapshot.snapshot import Snapshot
 
 PICTURES_PER_BATCH = 2048
@@ -33,7 +33,7 @@ def vector_readers(snapshot: Snapshot) -> dict[str, Reader]:
     _require_images(snapshot)
     pictures = snapshot.catalogue.readable.picture
     readers: dict[str, Reader] = {
-        "embedding": likeness_of(snapshot, snapshot.default_model, pictures).directions,
+        "embedding": similarity_of(snapshot, snapshot.default_model, pictures).directions,
         "descriptor": lambda batch: batch.descriptors("image").vectors,
     }
     if snapshot.backbones.has_language:

@@ -15,7 +15,7 @@ from annotate_dask.features.settings import NAMING_WEIGHTS, without_path
 from annotate_dask.keywords import LEVEL_MARK, last_name, levels, normalise
 from annotate_dask.settings import PER_SOURCE
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.predictor import Predictor
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.snapshot.thresholds import usual_thresholds
@@ -37,7 +37,7 @@ def export_model(request: ExportRequest) -> None:
     request.say(f"The model is in {request.out}")
 
 
-def write_model(snapshot: Snapshot, model: Served, out: str) -> None:
+def write_model(snapshot: Snapshot, model: ModelVersion, out: str) -> None:
     """Write the folder `out`, which `tag` takes as a store."""
     name, features = model.card.name, snapshot.manifest.features
     words = ModelWords.of(snapshot, model)
@@ -66,7 +66,7 @@ def write_model(snapshot: Snapshot, model: Served, out: str) -> None:
         )
 
 
-def _card(snapshot: Snapshot, model: Served, words: ModelWords) -> ModelCard:
+def _card(snapshot: Snapshot, model: ModelVersion, words: ModelWords) -> ModelCard:
     """With what the spot checks have found. Their answers stay behind."""
     collection, precision = Collection(snapshot), snapshot.settings.precision
     usual = usual_thresholds(collection, model, precision)
@@ -84,7 +84,7 @@ def _card(snapshot: Snapshot, model: Served, words: ModelWords) -> ModelCard:
     return model.card.model_copy(update=update)
 
 
-def _copy_references(snapshot: Snapshot, model: Served, store: Store) -> None:
+def _copy_references(snapshot: Snapshot, model: ModelVersion, store: Store) -> None:
     """A model that compares a picture with the training images needs their descriptors."""
     source, features = snapshot.store, snapshot.manifest.features.names
     for references in (load_references(source, name) for name in model.card.references.values()):
@@ -128,7 +128,7 @@ class ModelWords(NamedTuple):
     edits: list[WordEdit]
 
     @classmethod
-    def of(cls, snapshot: Snapshot, model: Served) -> ModelWords:
+    def of(cls, snapshot: Snapshot, model: ModelVersion) -> ModelWords:
         words = snapshot.words(model)
         vocabulary = words.vocabulary
         search_only, thresholds = vocabulary.edits.search_only, vocabulary.edits.thresholds
@@ -142,11 +142,11 @@ class ModelWords(NamedTuple):
             parents = [level for level in path[:-1] if normalise(level) in known]
             # A name that several words share is a whole path already.
             keyword = name if len(levels(name)) > 1 else LEVEL_MARK.join([*parents, name])
-            keywords[key], heir = keyword, normalise(names[words.numbers[word]])
+            keywords[key], target = keyword, normalise(names[words.numbers[word]])
             if is_hidden[number]:
                 edits.append(WordEdit(key, keyword, "search_only", "yes"))
-            elif heir != key:
-                edits.append(WordEdit(key, keyword, "merged", heir))
+            elif target != key:
+                edits.append(WordEdit(key, keyword, "merged", target))
             elif word in thresholds:
                 edits.append(WordEdit(key, keyword, "threshold", str(thresholds[word])))
         groups = (group for group in snapshot.settings.synonyms if group)

@@ -16,7 +16,7 @@ from annotate_dask.export.output_paths import check_output_folder, inert, relati
 from annotate_dask.export.overwrite_guard import check_replaceable
 from annotate_dask.io.output_folders import LOG_NAME, OutputFolder, writing
 from annotate_dask.models.calibration.word_choice import Choice
-from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.sources.folder_walk import OUTPUT_MARK, OVERLAY_SUFFIX
 
 _CLASSES, _LABEL_MAP_SUFFIX = "classes.txt", ".png"
@@ -56,7 +56,7 @@ class TagOptions:
     def locates(self) -> bool:
         return self.draws or self.boxes
 
-    def check(self, model: Served, vocabulary: Sequence[str], sources: Iterable[str]) -> None:
+    def check(self, model: ModelVersion, vocabulary: Sequence[str], sources: Iterable[str]) -> None:
         Choice(self.top, self.precision)
         if self.out:
             check_replaceable(self.out, ".jsonl", ".csv", sources=sources)

@@ -17,7 +17,7 @@ from annotate_dask.export.tag_outputs import PictureWriter, Tagged, TagOptions
 from annotate_dask.models.calibration.word_choice import Choice
 from annotate_dask.numerics.arrays import Float64s, Pixels
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.predictor import LabelStates, Predictor
 from annotate_dask.snapshot.snapshot import Snapshot
 
@@ -49,7 +49,9 @@ class Tagger:
     classes: list[str]
 
     @classmethod
-    def of(cls, snapshot: Snapshot, model: Served, options: TagOptions, precision: float) -> Tagger:
+    def of(
+        cls, snapshot: Snapshot, model: ModelVersion, options: TagOptions, precision: float
+    ) -> Tagger:
         """Make a tagger. `precision` applies if the options do not limit the words."""
         choice = Choice(options.top, options.precision).or_precision(precision)
         predictor = Predictor.of(Collection(snapshot), model, choice)

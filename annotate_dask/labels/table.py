@@ -32,7 +32,7 @@ _LINEAGES = pa.schema([("text", pa.string()), ("word", pa.string()), ("decided",
 _COLUMNS = ["picture", "word", "present", "listed", "decided", "time", "source"]
 
 
-class Verdicts(NamedTuple):
+class WordLabels(NamedTuple):
     """On one word, by picture. `picture` is a place in `LabelTable.pictures`."""
 
     picture: NDArray[np.intp]
@@ -136,12 +136,12 @@ class LabelTable:
         ]
         return rows[among(rows.key, own)]
 
-    def on_word(self, word: str) -> Verdicts:
+    def on_word(self, word: str) -> WordLabels:
         """What a search needs of `where`, without the milliseconds that pandas takes."""
         rows = self._statements.filter(pc.equal(self._statements["word"], word))
-        pictures, present, time = (rows[name].to_numpy() for name in Verdicts._fields)
+        pictures, present, time = (rows[name].to_numpy() for name in WordLabels._fields)
         last = len(pictures) - 1 - np.unique(pictures[::-1], return_index=True)[1]
-        return Verdicts(pictures[last], present[last], time[last])
+        return WordLabels(pictures[last], present[last], time[last])
 
     @cached_property
     def _statements(self) -> pa.Table:

@@ -60,9 +60,9 @@ class Vocabulary:
         own = self._unmerged_lineage(keyword)
         if self.edits.merged.keys().isdisjoint(own):
             return own
-        heirs = map(self.edits.heir, own)
-        words = [w for heir in heirs for w in (*self._parents(heir), heir)]
-        return tuple(reversed(dict.fromkeys(map(self.edits.heir, reversed(words)))))
+        targets = map(self.edits.after_merges, own)
+        words = [w for target in targets for w in (*self._parents(target), target)]
+        return tuple(reversed(dict.fromkeys(map(self.edits.after_merges, reversed(words)))))
 
     def id_of(self, keyword: str) -> str | None:
         """In any spelling, with or without parents, or by a synonym. The word may be a new one."""
@@ -83,7 +83,7 @@ class Vocabulary:
     @property
     def ids(self) -> list[str]:
         """Of today's words."""
-        return [word for word in self._names if self.edits.heir(word) == word]
+        return [word for word in self._names if self.edits.after_merges(word) == word]
 
     @property
     def restored(self) -> list[str]:
@@ -117,7 +117,9 @@ class Vocabulary:
 
     def merged_into(self, word: str | None) -> list[str]:
         """The names of the words that have joined it."""
-        return [self.name_of(w) for w in self.edits.merged if w != word == self.edits.heir(w)]
+        return [
+            self.name_of(w) for w in self.edits.merged if w != word == self.edits.after_merges(w)
+        ]
 
     def texts(self, name: str) -> tuple[str, ...]:
         """What to tell a network of a word: its names, and its first under its parent."""

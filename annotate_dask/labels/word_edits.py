@@ -48,7 +48,7 @@ class Edits:
             frozenset(rows.key[rows.aspect.isin(["merged", "search_only"])]),
         )
 
-    def heir(self, word: str) -> str:
+    def after_merges(self, word: str) -> str:
         """The word that all merges have made of it."""
         passed = []
         while word in self.merged and word not in passed:

@@ -19,11 +19,13 @@ from annotate_storage.keys import sample_of
 from annotate_storage.versions import model_record
 
 if TYPE_CHECKING:
-    from annotate_dask.snapshot.model_version import Served
+    from annotate_dask.snapshot.model_version import ModelVersion
     from annotate_dask.snapshot.snapshot import Snapshot
 
 
-def unstored_likeness(snapshot: Snapshot, model: Served | None, pictures: pd.Series) -> Likeness:
+def unstored_likeness(
+    snapshot: Snapshot, model: ModelVersion | None, pictures: pd.Series
+) -> Likeness:
     """Use the axes that the `model` was stored with, or else fit some to the `pictures`."""
     if model:
         record = model_record(snapshot.store, model.version)

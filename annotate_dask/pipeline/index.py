@@ -11,7 +11,7 @@ from annotate_dask.features.batch import Batch
 from annotate_dask.numerics.arrays import rows_at_once
 from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.work import Work
-from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.index import Index, pictures_per_part, write_part
 from annotate_storage.keys import is_among, picture_keys
@@ -61,7 +61,7 @@ def _indexed_pictures(snapshot: Snapshot) -> pd.Series:
     return files.picture if wanted.all() else files.picture[wanted]
 
 
-def _score(batch: Batch, model: Served) -> None:
+def _score(batch: Batch, model: ModelVersion) -> None:
     write_scores(batch.store, model.version, batch.pictures, model.trained.log_odds(Inputs(batch)))
 
 

@@ -14,7 +14,7 @@ from annotate_dask.models.labels import Labels
 from annotate_dask.numerics.sharded import add
 from annotate_dask.pipeline.shell import command_line
 from annotate_dask.pipeline.work import Work
-from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.schema import ModelCard
 from annotate_storage.scores import Scores
@@ -28,7 +28,9 @@ ESTABLISHED_AT = 5
 LARGEST_LOSS_OF_WORDS = 0.25
 
 
-def find_objection(cluster: Cluster, snapshot: Snapshot, old: Served, new: ModelCard) -> str | None:
+def find_objection(
+    cluster: Cluster, snapshot: Snapshot, old: ModelVersion, new: ModelCard
+) -> str | None:
     """Why `new` should not be served, if it should not.
 
     Each is measured against its own labels: if those have been spoiled, the old model would seem
@@ -86,7 +88,7 @@ def note_unserved(work: Work, snapshot: Snapshot) -> None:
             )
 
 
-def _lost_words(snapshot: Snapshot, old: Served, had: WordList, has: WordList) -> list[str]:
+def _lost_words(snapshot: Snapshot, old: ModelVersion, had: WordList, has: WordList) -> list[str]:
     """Established words that have gone with their photos, or so many that it cannot be tidying."""
     examples = np.array([word.examples for word in old.card.words])
     is_wanted = np.array([bool(had.vocabulary.lineage(name)) for name in had.names])

@@ -34,7 +34,7 @@ from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.word_advice import note_label_problems
 from annotate_dask.pipeline.work import Work
 from annotate_dask.settings import Settings
-from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import persistence
 from annotate_storage.keys import is_among, picture_keys, sample_of
@@ -226,7 +226,7 @@ class Learner:
         names = registry.READ_BY_EVERY_MODEL | self._recipe(model).settings
         return self._settings.model_dump(mode="json", include=set(names))
 
-    def _can_wait(self, model: Served) -> bool:
+    def _can_wait(self, model: ModelVersion) -> bool:
         """Whether all that it lacks is a few more pictures' lists."""
         card, examples = model.card, self._examples_of(model.card.name)
         n_new = examples.is_labelled.sum() - card.images
@@ -290,7 +290,7 @@ class Learner:
             self._work.cluster, examples, batch, projection, model.annotator, model.calibration
         )
 
-    def _comparable(self, name: str) -> Served | None:
+    def _comparable(self, name: str) -> ModelVersion | None:
         """The version in service, if it had the same settings and the run may build on it."""
         if self._forces_training or name not in self._snapshot.manifest.models:
             return None
@@ -298,12 +298,12 @@ class Learner:
         return model if self._has_todays_settings(model.card) else None
 
     @cached_property
-    def _ancestors(self) -> list[tuple[Served, float]]:
+    def _ancestors(self) -> list[tuple[ModelVersion, float]]:
         """The versions to start from, each with its drift from this training set."""
         models = filter(None, map(self._comparable, self.names))
         return [(model, drift) for model in models if (drift := self._drift(model)) <= MOST_DRIFT]
 
-    def _drift(self, model: Served) -> float:
+    def _drift(self, model: ModelVersion) -> float:
         card, known = model.card, model.scores.held_out.keys
         examples = self._examples_of(card.name)
         labelled = examples.pictures.picture[examples.is_labelled]

@@ -15,7 +15,7 @@ from scipy.special import expit, logit
 from annotate_dask.labels.table import LabelTable
 from annotate_dask.models.partial_labels import PRESENT, UNKNOWN, UNLISTED
 from annotate_dask.search.explain import files_of, named_files
-from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.schema import WordQuality
 from annotate_storage.scores import Scores
@@ -76,7 +76,7 @@ def _candidates(snapshot: Snapshot, model: str | None) -> pd.DataFrame:
         return known[served.version]
 
 
-def _search(snapshot: Snapshot, served: Served) -> pd.DataFrame:
+def _search(snapshot: Snapshot, served: ModelVersion) -> pd.DataFrame:
     table, words, held_out = snapshot.labels(), snapshot.words(served), served.scores.held_out
     facts, in_use = served.card.words, ~np.isin(np.arange(len(words)), words.retired)
     can_be_wrong = in_use & [why_unchecked(word) is None for word in facts]

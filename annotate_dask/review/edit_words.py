@@ -15,11 +15,11 @@ from annotate_storage.tables import joined
 
 
 def merge(snapshot: Snapshot, word: str, into: str) -> str:
-    (gone, old), (heir, name) = _find(snapshot, word), _find(snapshot, into)
-    if gone == heir:
+    (gone, old), (target, name) = _find(snapshot, word), _find(snapshot, into)
+    if gone == target:
         return f"{word} and {into} are one word already."
     # If `into` is itself a part of another word, the two stay together when that is undone.
-    _edit(snapshot, gone, "merged", snapshot.labels().vocabulary.unmerged_id(into) or heir)
+    _edit(snapshot, gone, "merged", snapshot.labels().vocabulary.unmerged_id(into) or target)
     return f"{old} is now part of {name}."
 
 
@@ -55,7 +55,7 @@ def undo(snapshot: Snapshot, word: str) -> str:
     """The latest edit that stands of this word, or else of one that was merged into it."""
     vocabulary, rows = snapshot.labels().vocabulary, WORD_EDITS.latest(snapshot.store).dropna()
     own = vocabulary.unmerged_id(word)
-    is_into_it = (rows.value == own) | (rows.value.map(vocabulary.edits.heir) == own)
+    is_into_it = (rows.value == own) | (rows.value.map(vocabulary.edits.after_merges) == own)
     rows = rows[(rows.key == own) | ((rows.aspect == "merged") & is_into_it)]
     if rows.empty:
         raise InputError(f"{_find(snapshot, word)[1]} has no change to undo")

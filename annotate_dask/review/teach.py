@@ -67,14 +67,14 @@ def ask(collection: Collection, typed: str, n: int, skip: Sequence[str] = ()) ->
     (word, name), labels = _find(collection, typed), collection.snapshot.labels()
     said = labels.where("word", word)
     yes, no = _yes_and_no(collection, said)
-    is_open = collection.firsts & ~(yes | no | collection.showing(skip))
+    is_open = collection.is_first_copy & ~(yes | no | collection.showing(skip))
     if said.listed.any():
         # A keyword list without the word has answered already, if less surely.
         unlisted = is_open & ~collection.showing(labels.with_lists)
         is_open = unlisted if unlisted.any() else is_open
     if word in collection.words().numbers:
-        log_odds = collection.standing(word).log_odds
-        vectors = collection.likeness(for_new_words=True)[1]
+        log_odds = collection.word_scores(word).log_odds
+        vectors = collection.similarity(for_new_words=True)[1]
         constants = collection.snapshot.backbones.constants
         rows = choose_questions(vectors, log_odds, is_open, n, constants)
         scores = expit(log_odds[rows])
@@ -126,7 +126,7 @@ def answers_on(collection: Collection, typed: str, pictures: Sequence[str]) -> A
     return Answers(name, int(yes.sum()), int(no.sum()), present)
 
 
-def standing(collection: Collection, answers: Sequence[Answer]) -> list[bool | None]:
+def current_labels(collection: Collection, answers: Sequence[Answer]) -> list[bool | None]:
     """For the picture and word of each, what stands now, whoever said it."""
     pictures = [answer.picture for answer in answers]
     words = {answer.keyword for answer in answers}
@@ -135,7 +135,7 @@ def standing(collection: Collection, answers: Sequence[Answer]) -> list[bool | N
 
 
 def require_current(collection: Collection, seen: Sequence[Answer]) -> None:
-    if standing(collection, seen) != [answer.present for answer in seen]:
+    if current_labels(collection, seen) != [answer.present for answer in seen]:
         raise StaleView
 
 

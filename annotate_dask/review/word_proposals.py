@@ -58,30 +58,34 @@ def propose(snapshot: Snapshot, *, quick: bool = False) -> list[Proposal]:
         return []
     meanings = _meanings(snapshot, words)
     kept = labels.vocabulary.edits.thresholds
-    unseen = dict(_unseen(snapshot, words, None if quick else meanings))
-    seen = [number for number in range(len(words)) if unseen.get(number, FAILS) == FAILS]
+    not_visible = dict(_not_visible(snapshot, words, None if quick else meanings))
+    visible = [number for number in range(len(words)) if not_visible.get(number, FAILS) == FAILS]
 
     batch = snapshot.batch(sample_of(rows.picture, MOST_PICTURES))
-    present = sparse.csr_array(labels.matrix(batch.pictures, [words.ids[n] for n in seen]).present)
+    present = sparse.csr_array(
+        labels.matrix(batch.pictures, [words.ids[n] for n in visible]).present
+    )
     vectors = unit_rows(embeddings(snapshot, batch)[:, :-1])
-    names = [levels(words.names[number])[-1] for number in seen]
+    names = [levels(words.names[number])[-1] for number in visible]
     pairs = find_synonyms(
         names,
-        None if meanings is None else meanings[seen],
+        None if meanings is None else meanings[visible],
         present,
         vectors,
         snapshot.backbones.constants,
     )
     # A word may fail just because it is split in two.
-    in_pairs = {seen[word] for a, b, _ in pairs for word in (a, b)}
+    in_pairs = {visible[word] for a, b, _ in pairs for word in (a, b)}
     merges = (
-        Proposal("merge", words.names[seen[a]], words.names[seen[b]], _MERGE_REASONS[evidence])
+        Proposal(
+            "merge", words.names[visible[a]], words.names[visible[b]], _MERGE_REASONS[evidence]
+        )
         for a, b, evidence in pairs
-        if words.ids[seen[b]] not in labels.vocabulary.lineage(words.names[seen[a]])
+        if words.ids[visible[b]] not in labels.vocabulary.lineage(words.names[visible[a]])
     )
     hidden = (
         Proposal("search_only", words.names[number], None, reason)
-        for number, reason in unseen.items()
+        for number, reason in not_visible.items()
         if words.ids[number] not in kept and number not in in_pairs
     )
     return [*merges, *hidden]
@@ -96,7 +100,7 @@ def _meanings(snapshot: Snapshot, words: WordList) -> Float32s | None:
     return np.pad(unit_rows(vectors), ((0, 1), (0, 0)))[numbers]
 
 
-def _unseen(
+def _not_visible(
     snapshot: Snapshot, words: WordList, meanings: Float32s | None
 ) -> Iterator[tuple[int, str]]:
     """The numbers of the words that a picture cannot show, each with the reason."""
@@ -115,15 +119,15 @@ def _unseen(
     for number, (word, name) in enumerate(zip(words.ids, words.names, strict=True)):
         *parents, own = levels(words.vocabulary.keyword(name))
         fact = facts.get(word)
-        is_idle = fact is not None and (fact.trust or 0) < 0.5
+        is_uninformative = fact is not None and (fact.trust or 0) < 0.5
         is_listed_person = own.istitle() and bool(
             _BRANCHES_OF_PEOPLE & set(map(normalise, parents))
         )
         if _DATE.search(own):
             yield number, "a date"
-        elif is_first_name[number] or (is_listed_person and is_idle):
+        elif is_first_name[number] or (is_listed_person and is_uninformative):
             yield number, "someone's name, which strangers would get too"
-        elif is_idle and is_workflow[number]:
+        elif is_uninformative and is_workflow[number]:
             yield number, "a step of the workflow"
-        elif is_idle and fact and fact.failed:
+        elif is_uninformative and fact and fact.failed:
             yield number, FAILS

@@ -105,20 +105,22 @@ def _groups(snapshot: Snapshot, batch: Batch) -> tuple[NDArray[np.intp], NDArray
         [Shot(preview).thumbnail for part in parts for preview in part.previews()]
     )
     shapes = np.log([place.width / place.height for place in batch.places])
-    by_look = _near(batch, np.pad(thumbnails, ((0, 0), (0, 1))), COPY_DISTANCE**2)
-    by_look = {(a, b) for a, b in by_look if abs(shapes[a] - shapes[b]) <= LARGEST_STRETCH}
-    by_meaning = _near(
+    by_thumbnail = _near(batch, np.pad(thumbnails, ((0, 0), (0, 1))), COPY_DISTANCE**2)
+    by_thumbnail = {
+        (a, b) for a, b in by_thumbnail if abs(shapes[a] - shapes[b]) <= LARGEST_STRETCH
+    }
+    by_embedding = _near(
         batch, embeddings(snapshot, batch), batch.constants.similarity.burst_distance
     )
 
     copies, bursts = [], []
-    for pairs in partition_all(PREVIEWS_AT_ONCE, sorted(by_look | by_meaning)):
+    for pairs in partition_all(PREVIEWS_AT_ONCE, sorted(by_thumbnail | by_embedding)):
         rows = np.unique(pairs).tolist()
         shots = dict(zip(rows, map(Shot, batch[rows].previews()), strict=True))
         for a, b in pairs:
-            if (a, b) in by_look and shots[a].is_copy_of(shots[b]):
+            if (a, b) in by_thumbnail and shots[a].is_copy_of(shots[b]):
                 copies.append((a, b))
-            elif (a, b) in by_meaning and shots[a].is_in_burst_with(shots[b]):
+            elif (a, b) in by_embedding and shots[a].is_in_burst_with(shots[b]):
                 bursts.append((a, b))
     close, loose = (np.array(own, np.intp).reshape(-1, 2) for own in (copies, copies + bursts))
     return join_groups(len(batch), close), join_groups(len(batch), loose)

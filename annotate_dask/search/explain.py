@@ -14,14 +14,14 @@ from annotate_dask.annotators.base import Inputs
 from annotate_dask.features.batch import Batch
 from annotate_dask.search.heat_maps import heat_map
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.pictures import picture_batch
-from annotate_dask.snapshot.similarity import directions, likeness_of
+from annotate_dask.snapshot.similarity import directions, similarity_of
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.tables import among
 
 
-class Precedent(NamedTuple):
+class SimilarExample(NamedTuple):
     """A training image with the word. `likeness` is the cosine between the two embeddings."""
 
     image: str
@@ -39,7 +39,7 @@ class Explanation:
     model: str
     preview: NDArray[np.uint8]
     heat: NDArray[np.floating] | None
-    examples: list[Precedent]
+    examples: list[SimilarExample]
 
     def region(self) -> dict[str, float] | None:
         """The word's share of the picture, and the box around it in shares of the sides."""
@@ -64,28 +64,30 @@ def explain(
             heat_map(Collection(snapshot), served, Inputs(batch), word),
             batch.previews(),
         )
-        examples = precedents(snapshot, served, found.word, batch, limit) if found.word else []
+        examples = (
+            similar_examples(snapshot, served, found.word, batch, limit) if found.word else []
+        )
     return Explanation(found.keyword, found.score, served.card.name, preview, found.heat, examples)
 
 
-def precedents(
-    snapshot: Snapshot, model: Served, word: str, picture: Batch, limit: int
-) -> list[Precedent]:
+def similar_examples(
+    snapshot: Snapshot, model: ModelVersion, word: str, picture: Batch, limit: int
+) -> list[SimilarExample]:
     """The other training images with `word` that are most like a picture."""
     labels = snapshot.labels().where("word", word)
     is_other = (labels.picture != picture.pictures[0]) & model.scores.held_out.has(labels.picture)
     examples = labels[labels.present & is_other]
     if examples.empty:
         return []
-    likeness = likeness_of(snapshot, model, examples.picture)
-    own = likeness.directions(picture)[0]
-    cosines = directions(snapshot, likeness, examples.picture)[:] @ own
+    similarity = similarity_of(snapshot, model, examples.picture)
+    own = similarity.directions(picture)[0]
+    cosines = directions(snapshot, similarity, examples.picture)[:] @ own
     examples = examples.assign(likeness=cosines.astype(float).clip(-1, 1))
     examples = examples.nlargest(limit, "likeness")
     files = named_files(files_of(snapshot, examples.picture), examples)
     nearest = examples[["picture", "likeness"]].merge(files)
     rows = nearest[["image", "likeness", "url", "picture"]].to_numpy(object).tolist()
-    return list(map(Precedent._make, rows))
+    return list(map(SimilarExample._make, rows))
 
 
 def files_of(snapshot: Snapshot, pictures: Iterable[str]) -> pd.DataFrame:

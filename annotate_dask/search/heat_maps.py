@@ -12,7 +12,7 @@ from annotate_dask.annotators.base import Inputs
 from annotate_dask.models.auto.text_matches import picture_log_odds
 from annotate_dask.models.calibration.word_choice import Choice
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.predictor import Predictor, people_labels
 
 
@@ -33,7 +33,7 @@ class HeatMap(NamedTuple):
     heat: NDArray[np.floating] | None
 
 
-def heat_map(collection: Collection, model: Served, inputs: Inputs, typed: str) -> HeatMap:
+def heat_map(collection: Collection, model: ModelVersion, inputs: Inputs, typed: str) -> HeatMap:
     """Make the heat map of what a person typed, for the first picture of `inputs`.
 
     A word that the model was not trained on is treated as free text. Raises `InputError` if the

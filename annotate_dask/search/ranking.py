@@ -1,4 +1,4 @@
-"""Ranking a collection's images by a query, by likeness to a picture, or by both."""
+"""Ranking a collection's images by a query, by similarity to a picture, or by both."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Ranking:
     """A file's score is the probability that all clauses hold.
 
     What people have said is certain, and the model only orders such files among themselves. A file
-    that fails a filter, or probably has what is excluded, is left out. `likeness` has each file's
+    that fails a filter, or probably has what is excluded, is left out. `similarity` has each file's
     cosine to a picture, and the score then falls with the distance from it.
     """
 
@@ -44,7 +44,7 @@ class Ranking:
         collection: Collection,
         text: str,
         *,
-        likeness: Float32s | None = None,
+        similarity: Float32s | None = None,
         origin: Origin | None = None,
     ) -> None:
         collection.snapshot.require_store()
@@ -57,7 +57,7 @@ class Ranking:
             if collection.searchable_words() or language or ":" in text:
                 raise
             raise no_index(collection) from None
-        if not self.query.clauses and likeness is None:
+        if not self.query.clauses and similarity is None:
             raise InputError("the query is empty: give a word, or a picture with --like")
         has_filter = any(isinstance(subject, Filter) for subject in self.query.subjects)
         if has_filter and collection.snapshot.manifest.is_outdated:
@@ -84,10 +84,10 @@ class Ranking:
                     left_out |= against > 1
             self._doubts += doubts
             log_scores -= np.log1p(against, out=against)
-        if likeness is not None:
+        if similarity is not None:
             constants = collection.snapshot.backbones.constants.similarity
-            log_scores += constants.search_weight * np.minimum(likeness - 1, 0)
-            self._irrelevant |= (likeness < constants.relevant_cosine) & (not n_wanted)
+            log_scores += constants.search_weight * np.minimum(similarity - 1, 0)
+            self._irrelevant |= (similarity < constants.relevant_cosine) & (not n_wanted)
         elif self.query.only_filters:
             self._doubts[collection.by_path] = np.arange(n_files)
         self._human = (n_human == n_wanted) & bool(n_wanted)
@@ -144,7 +144,7 @@ class Ranking:
 
     def _odds(self, term: Term) -> _Odds:
         if isinstance(term.subject, KnownWord):
-            log_odds, yes, no = self._collection.standing(term.subject.id)
+            log_odds, yes, no = self._collection.word_scores(term.subject.id)
             holds, fails = (no, yes) if term.is_excluded else (yes, no)
             # Faster than working in logarithms. The log-odds are bounded, so nothing overflows.
             doubts = np.exp(log_odds if term.is_excluded else -log_odds)
@@ -160,21 +160,25 @@ class Ranking:
         if isinstance(subject, Filter):
             return np.where(subject.passes(collection.details), 0, np.inf)
         if isinstance(subject, Like):
-            cosines = collection.likeness_to(collection.picture_named(subject.image))
+            cosines = collection.similarity_to(collection.picture_named(subject.image))
             least = collection.snapshot.backbones.constants.similarity.relevant_cosine
             return np.expm1(
                 np.log(RELEVANT) / (least - 1) * np.maximum(1 - cosines, 0), dtype=float
             )
         assert collection.language
         # The network can make nothing of a name such as Bella, which is left to its examples.
-        idle = [word for word in subject.words if collection.trust(word.id) < 0.5]
-        text = " ".join(str(p) for p in subject.parts if p not in idle) if idle else subject.typed
+        uninformative = [word for word in subject.words if collection.trust(word.id) < 0.5]
+        text = (
+            " ".join(str(p) for p in subject.parts if p not in uninformative)
+            if uninformative
+            else subject.typed
+        )
         against = np.exp(-collection.language.log_odds(text))
-        for word in idle:
+        for word in uninformative:
             own = self._odds(Term(word)).against
             against = np.expm1(np.log1p(against, dtype=float) + np.log1p(own))
         for word in subject.words:
-            against[collection.standing(word.id).rejected] = np.inf
+            against[collection.word_scores(word.id).rejected] = np.inf
         return against
 
 
@@ -189,15 +193,15 @@ def browse(
     return collection.hits(rows, np.ones(len(rows)), False)
 
 
-def likeness_to(collection: Collection, image: str) -> Float32s:
+def similarity_to(collection: Collection, image: str) -> Float32s:
     """Each file's cosine to the picture in a file, or to the stored one of that name."""
     from annotate_dask.snapshot.pictures import picture_batch
 
     if collection.index is None:
         raise no_index(collection)
     with picture_batch(collection.snapshot, image) as batch:
-        likeness, directions = collection.likeness()
-        return directions @ likeness.directions(batch)[0]
+        similarity, directions = collection.similarity()
+        return directions @ similarity.directions(batch)[0]
 
 
 def no_index(collection: Collection) -> InputError:

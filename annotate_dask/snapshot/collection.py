@@ -22,8 +22,8 @@ from annotate_dask.labels.word_list import WordList
 from annotate_dask.neighbours.codes import CodedVectors
 from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.snapshot.file_details import FileDetails
-from annotate_dask.snapshot.free_text import Language
-from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.free_text import FreeTextScorer
+from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.catalogue import distinct_files
 from annotate_storage.index import Index
@@ -56,7 +56,7 @@ class Hit(NamedTuple):
     human: bool = False
 
 
-class Standing(NamedTuple):
+class WordScores(NamedTuple):
     """Of one word: each file's learned log-odds, and the rows where people have said yes or no."""
 
     log_odds: Float32s
@@ -71,13 +71,13 @@ class Collection:
         self.snapshot, name = snapshot, snapshot.manifest.index
         self.index = Index.open(snapshot.store, name) if name else None
         self.model = snapshot.version(self.index.version) if self.index else None
-        standings: LRUCache[Any, Standing] = LRUCache(CACHE_BYTES, lambda s: s.log_odds.nbytes)
-        self._standings = cached(standings, lock=threading.Lock())(self._standing)
+        scores: LRUCache[Any, WordScores] = LRUCache(CACHE_BYTES, lambda s: s.log_odds.nbytes)
+        self._word_scores = cached(scores, lock=threading.Lock())(self._score_word)
         revised: LRUCache[Any, Float32s] = LRUCache(CACHE_BYTES, lambda log_odds: log_odds.nbytes)
-        self._revised = cached(revised, _lesson_key, threading.Lock())(self._revise)
+        self._revised = cached(revised, _revision_key, threading.Lock())(self._revise)
         self._words = lru_cache(1)(self._list_words)
         self._searchable = lru_cache(1)(self._list_searchable)
-        self._spoken_of = lru_cache(3)(self._find_spoken_of)
+        self._rows_with_labels = lru_cache(3)(self._find_rows_with_labels)
         self._spaces = cached({}, condition=threading.Condition())(self._space)
 
     @cached_property
@@ -90,7 +90,7 @@ class Collection:
         return picture_keys(self.files["picture"])
 
     @cached_property
-    def firsts(self) -> NDArray[np.bool_]:
+    def is_first_copy(self) -> NDArray[np.bool_]:
         """One file of each picture."""
         return self._key_index.rows_of(self.keys) == np.arange(len(self.keys))
 
@@ -103,9 +103,9 @@ class Collection:
         return FileDetails(self._rows)
 
     @cached_property
-    def language(self) -> Language | None:
+    def language(self) -> FreeTextScorer | None:
         has_it = self.snapshot.backbones.has_language and len(self.files)
-        return Language(self.snapshot, self.files["picture"]) if has_it else None
+        return FreeTextScorer(self.snapshot, self.files["picture"]) if has_it else None
 
     def trust(self, word: str) -> float:
         """In the word's name. A model that reads no names has nothing against them."""
@@ -140,9 +140,9 @@ class Collection:
                 return str(pictures[0])
         raise UnknownPicture(f"the index has no picture {image}")
 
-    def likeness_to(self, picture: str) -> Float32s:
+    def similarity_to(self, picture: str) -> Float32s:
         """Each file's cosine to one of the pictures."""
-        directions = self.likeness()[1]
+        directions = self.similarity()[1]
         return directions @ directions[self.rows_of([picture])][0]
 
     def rows_of(self, pictures: Iterable[str]) -> NDArray[np.intp]:
@@ -157,11 +157,11 @@ class Collection:
         """Those, and then the ones that are for search only."""
         return self._searchable(self.snapshot.labels(), self.snapshot.labels_with_ignored())
 
-    def words_of(self, model: Served | None) -> WordList:
+    def words_of(self, model: ModelVersion | None) -> WordList:
         """The columns of `log_odds`."""
         return self.words() if model == self.model else self.snapshot.words(model)
 
-    def log_odds(self, model: Served | None, batch: Batch) -> Float64s:
+    def log_odds(self, model: ModelVersion | None, batch: Batch) -> Float64s:
         """(len(batch), n_words), just as `standing` has them for the pictures that it knows."""
         words, labels = self.words_of(model), self.snapshot.labels()
         log_odds = np.full((len(batch), len(words)), -LARGEST_LOG_ODDS, float)
@@ -174,13 +174,13 @@ class Collection:
         if changed := changed & words.numbers.keys():
             rows = self.rows_of(batch.pictures)
             for word in changed:
-                own = self.standing(word).log_odds[rows[rows >= 0]]
+                own = self.word_scores(word).log_odds[rows[rows >= 0]]
                 log_odds[rows >= 0, words.numbers[word]] = own
         return log_odds
 
-    def standing(self, word: str) -> Standing:
+    def word_scores(self, word: str) -> WordScores:
         """Read-only. Decisions that the model has not seen correct it."""
-        return self._standings(self.snapshot.labels(), word)
+        return self._word_scores(self.snapshot.labels(), word)
 
     def showing(self, pictures: Iterable[str]) -> NDArray[np.bool_]:
         return is_among(self.keys, picture_keys(pictures))
@@ -192,17 +192,17 @@ class Collection:
         by_hit = np.broadcast_to(human, len(rows)).tolist()
         return list(map(Hit, images, scores.tolist(), urls, pictures, by_hit))
 
-    def likeness(self, *, for_new_words: bool = False) -> tuple[Likeness, CodedVectors]:
+    def similarity(self, *, for_new_words: bool = False) -> tuple[Likeness, CodedVectors]:
         """With each file's direction. A model's axes span only the pictures with keywords."""
         has_own = self.snapshot.manifest.likeness or for_new_words
         return self._spaces(None if has_own else self.model)
 
-    def _space(self, model: Served | None) -> tuple[Likeness, CodedVectors]:
-        from annotate_dask.snapshot.similarity import directions, likeness_of
+    def _space(self, model: ModelVersion | None) -> tuple[Likeness, CodedVectors]:
+        from annotate_dask.snapshot.similarity import directions, similarity_of
 
         pictures = self.files["picture"].to_pandas()
-        likeness = likeness_of(self.snapshot, model, pictures)
-        return likeness, directions(self.snapshot, likeness, pictures)
+        similarity = similarity_of(self.snapshot, model, pictures)
+        return similarity, directions(self.snapshot, similarity, pictures)
 
     @cached_property
     def _rows(self) -> pa.Table:
@@ -251,11 +251,11 @@ class Collection:
     def _trained_at(self) -> int:
         return pd.Timestamp(self.model.card.created).value if self.model else 0
 
-    def _standing(self, labels: LabelTable, word: str) -> Standing:
+    def _score_word(self, labels: LabelTable, word: str) -> WordScores:
         if self.is_search_only(word):
             said = self._signs(self.snapshot.labels_with_ignored(), word)
             log_odds = np.full(len(said), -LARGEST_LOG_ODDS, np.float32)
-            return Standing(log_odds, np.flatnonzero(said > 0), np.flatnonzero(said < 0))
+            return WordScores(log_odds, np.flatnonzero(said > 0), np.flatnonzero(said < 0))
         said, taught = self._signs(labels, word), labels.without_checks
         number = self.snapshot.words(self.model).numbers.get(word)
         if not self.index or number is None:
@@ -264,7 +264,7 @@ class Collection:
             log_odds = self._revised(number, self._signs(taught, word, self._trained_at))
         else:
             log_odds = self._trained(number)
-        return Standing(log_odds, np.flatnonzero(said > 0), np.flatnonzero(said < 0))
+        return WordScores(log_odds, np.flatnonzero(said > 0), np.flatnonzero(said < 0))
 
     def _revise(self, start: int | str, answers: NDArray[np.int8]) -> Float32s:
         """A word of the index by its number, or a new one by its text."""
@@ -272,9 +272,9 @@ class Collection:
 
         constants = self.snapshot.backbones.constants
         if isinstance(start, str):
-            vectors, by_name = self.likeness(for_new_words=True)[1], self._by_name(start)
+            vectors, by_name = self.similarity(for_new_words=True)[1], self._by_name(start)
             return learn_word(vectors, answers, by_name, constants).log_odds(vectors, by_name)
-        vectors, trained = self.likeness()[1], self._trained(start)
+        vectors, trained = self.similarity()[1], self._trained(start)
         return correct_word(vectors, answers, trained, constants).log_odds(vectors, trained)
 
     def _text(self, word: str) -> str:
@@ -288,16 +288,18 @@ class Collection:
         pictures, present, time = labels.on_word(word)
         by_picture, signs = (np.zeros(len(own), np.int8) for own in (labels.pictures, self.files))
         by_picture[pictures] = np.where(present, 1, -1) * (time > since)
-        rows, places = self._spoken_of(labels)
+        rows, places = self._rows_with_labels(labels)
         signs[rows] = by_picture[places]
         return signs
 
-    def _find_spoken_of(self, labels: LabelTable) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    def _find_rows_with_labels(
+        self, labels: LabelTable
+    ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The rows that show one of `labels.pictures`, and which one."""
         places = pd.Index(picture_keys(labels.pictures)).get_indexer(self.keys)
         return np.flatnonzero(places >= 0), places[places >= 0]
 
 
-def _lesson_key(start: int | str, answers: NDArray[np.int8]) -> tuple[int | str, bytes]:
+def _revision_key(start: int | str, answers: NDArray[np.int8]) -> tuple[int | str, bytes]:
     """An answer on one word must not make all others be fitted again."""
     return start, hashlib.blake2b(answers.tobytes()).digest()

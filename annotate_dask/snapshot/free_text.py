@@ -18,7 +18,7 @@ from annotate_storage.pruning import LARGEST_LOG_ODDS
 TEXTS_REMEMBERED = 8
 
 
-class Language:
+class FreeTextScorer:
     """Scores pictures against free text.
 
     It reads nothing until a text is asked for, since most searches are for known words.

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Served:
+class ModelVersion:
     """A reference to a stored model version, which reads its parts when they are first needed.
 
     Only the reference is pickled, so it is small enough to send to every task. `Predictor` turns
@@ -34,7 +34,7 @@ class Served:
     version: str
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Served, (self.store, self.version)
+        return ModelVersion, (self.store, self.version)
 
     @cached_property
     def card(self) -> ModelCard:

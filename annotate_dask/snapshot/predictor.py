@@ -23,7 +23,7 @@ from annotate_dask.models.partial_labels import ABSENT, DENIED, PRESENT, UNKNOWN
 from annotate_dask.models.regions.masks_and_boxes import Located
 from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.thresholds import thresholds
 
 if TYPE_CHECKING:
@@ -56,14 +56,16 @@ class Predictor:
     retired : the words that have been merged, ignored or made search-only since the training.
     """
 
-    model: Served
+    model: ModelVersion
     names: list[str]
     choice: Choice
     thresholds: Float64s
     retired: list[int]
 
     @classmethod
-    def of(cls, collection: Collection, model: Served, choice: Choice | None = None) -> Predictor:
+    def of(
+        cls, collection: Collection, model: ModelVersion, choice: Choice | None = None
+    ) -> Predictor:
         """Make a model's predictor. If `choice` sets no limit, the store's precision applies."""
         snapshot, words = collection.snapshot, collection.words_of(model)
         choice = (choice or Choice()).or_precision(snapshot.settings.precision)

@@ -9,27 +9,27 @@ from annotate_dask.features.similarity import Likeness
 from annotate_dask.migrations.similarity import unindexed_directions, unstored_likeness
 from annotate_dask.neighbours.codes import CodedVectors
 from annotate_dask.numerics.arrays import Float32s
-from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.snapshot import Snapshot
 
 
-def likeness_of(snapshot: Snapshot, model: Served | None, pictures: pd.Series) -> Likeness:
+def similarity_of(snapshot: Snapshot, model: ModelVersion | None, pictures: pd.Series) -> Likeness:
     """The store's similarity axes. If it has none, they come from the `model` or the `pictures`."""
     if snapshot.manifest.likeness:
         return Likeness(snapshot.store, snapshot.manifest.likeness)
     return unstored_likeness(snapshot, model, pictures)
 
 
-def directions(snapshot: Snapshot, likeness: Likeness, pictures: pd.Series) -> CodedVectors:
+def directions(snapshot: Snapshot, similarity: Likeness, pictures: pd.Series) -> CodedVectors:
     """A unit vector for each of the `pictures`. Their dot products are cosine similarities."""
     if snapshot.vector_index:
         return snapshot.vector_index.vectors("directions", pictures)
-    return unindexed_directions(snapshot, likeness, pictures)
+    return unindexed_directions(snapshot, similarity, pictures)
 
 
 def embeddings(snapshot: Snapshot, batch: Batch) -> Float32s:
     """Each picture's `Projection.embed`. Unlike `directions`, this keeps no index in memory."""
     if snapshot.vector_index:
         return snapshot.vector_index.embeddings(batch.pictures)
-    likeness = likeness_of(snapshot, snapshot.default_model, pd.Series(batch.pictures))
-    return likeness.embeddings(batch)
+    similarity = similarity_of(snapshot, snapshot.default_model, pd.Series(batch.pictures))
+    return similarity.embeddings(batch)

@@ -17,7 +17,7 @@ from annotate_dask.features.vector_index import VectorIndex
 from annotate_dask.labels.table import LabelReader, LabelTable
 from annotate_dask.labels.word_list import WordList
 from annotate_dask.settings import Settings
-from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.sources.known_sources import KnownSources
 from annotate_storage import Store
 from annotate_storage.catalogue import Catalogue
@@ -42,7 +42,7 @@ class Snapshot:
     ) -> None:
         self.store, self.manifest = store, manifest or store.manifest()
         self.catalogue = catalogue or Catalogue.of(store, self.manifest)
-        self.version = cache(partial(Served, store))
+        self.version = cache(partial(ModelVersion, store))
         self._words = lru_cache(4)(lambda model, words: WordList.of(model and model.card, words))
 
     @classmethod
@@ -96,10 +96,10 @@ class Snapshot:
         """As if no keyword were in the setting `ignore`."""
         return self._all_labels.under(*self._journals())
 
-    def words(self, model: Served | None) -> WordList:
+    def words(self, model: ModelVersion | None) -> WordList:
         return self._words(model, self.labels().vocabulary)
 
-    def model(self, name: str | None = None) -> Served:
+    def model(self, name: str | None = None) -> ModelVersion:
         """The version in service of the model asked for, or of the default one."""
         name, location = name or self.manifest.default_model, self.store.location
         if name is None:
@@ -116,7 +116,7 @@ class Snapshot:
         return self.version(self.manifest.models[name])
 
     @property
-    def default_model(self) -> Served | None:
+    def default_model(self) -> ModelVersion | None:
         version = self.manifest.models.get(self.manifest.default_model or "")
         return self.version(version) if version else None
 

@@ -21,7 +21,7 @@ from annotate_dask.models.calibration.spot_check_posterior import Outcome, Poste
 from annotate_dask.models.partial_labels import DENIED
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.model_version import Served
+from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_storage.decisions import ALL_WORDS, CHECKS, FEWEST_ANSWERS
 from annotate_storage.keys import picture_keys, sample_of
 
@@ -56,7 +56,7 @@ _findings: WeakKeyDictionary[LabelTable, dict[tuple[str, float], Finding | None]
 )
 
 
-def thresholds(collection: Collection, model: Served, precision: float | None) -> Float64s:
+def thresholds(collection: Collection, model: ModelVersion, precision: float | None) -> Float64s:
     """Return a threshold for each word of `Collection.words_of`, or infinity for "never".
 
     Without a `precision`, the threshold of every word in use is 0.
@@ -102,11 +102,11 @@ def open_pairs(collection: Collection, scope: str, precision: float) -> Pairs:
     """Return the unlabelled pairs from which a scope's questions are drawn."""
     snapshot, words, model = collection.snapshot, collection.words(), collection.snapshot.model()
     checks = checks_of(collection, scope).dropna(subset="present")
-    usual, first = usual_thresholds(collection, model, precision), collection.firsts
+    usual, first = usual_thresholds(collection, model, precision), collection.is_first_copy
     indexed = collection.files["picture"].to_pandas()
     if scope:
         columns, pictures = np.array([words.numbers[scope]]), pd.Index(indexed[first])
-        log_odds = collection.standing(scope).log_odds[first, None].astype(float)
+        log_odds = collection.word_scores(scope).log_odds[first, None].astype(float)
     else:
         columns = np.flatnonzero(_is_covered(collection, model))
         checked = checks.picture[collection.rows_of(checks.picture) >= 0]
@@ -134,7 +134,7 @@ def _find(collection: Collection, scope: str, precision: float) -> Finding | Non
     return Finding(int(n), posterior.uncorrected, corrected)
 
 
-def usual_thresholds(collection: Collection, model: Served, precision: float) -> Float64s:
+def usual_thresholds(collection: Collection, model: ModelVersion, precision: float) -> Float64s:
     """Return the thresholds by the model's calibration alone, before any spot check."""
     usual = np.full(len(collection.words_of(model)), unproven_threshold(precision))
     from_lists = [n for n, word in enumerate(model.card.words) if not word.taught]
@@ -145,7 +145,7 @@ def usual_thresholds(collection: Collection, model: Served, precision: float) ->
     return usual
 
 
-def _is_covered(collection: Collection, model: Served) -> NDArray[np.bool_]:
+def _is_covered(collection: Collection, model: ModelVersion) -> NDArray[np.bool_]:
     """Mark the words in use that did not fail in training and have no threshold of their own."""
     words = collection.words_of(model)
     is_covered = ~np.isin(words.ids, list(words.vocabulary.edits.thresholds))

@@ -27,9 +27,9 @@ from annotate_dask.review import (
     spot_check,
 )
 from annotate_dask.review.word_proposals import Proposal, propose
-from annotate_dask.review.words import WordReport, list_words
+from annotate_dask.review.word_reports import WordReport, list_words
 from annotate_dask.search.duplicates import Group, find_duplicates
-from annotate_dask.search.ranking import Ranking, likeness_to
+from annotate_dask.search.ranking import Ranking, similarity_to
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
@@ -171,8 +171,8 @@ class Library:
         if limit < 1:
             raise InputError(f"limit={limit}: give a number from 1 up")
         collection = self._collection
-        likeness = likeness_to(collection, os.fspath(like)) if like else None
-        found = Ranking(collection, query, likeness=likeness)
+        similarity = similarity_to(collection, os.fspath(like)) if like else None
+        found = Ranking(collection, query, similarity=similarity)
         rows = [
             (hit.image, hit.score, hit.path)
             for hit in found.hits(limit, relevant=relevant, collapse=collapse)

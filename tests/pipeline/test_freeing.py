@@ -39,7 +39,7 @@ def night(scenes, tmp_path):
 
 def scores_in(snapshot):
     found = Collection(snapshot)
-    return found.standing("sky").log_odds.tolist(), len(snapshot.model().scores)
+    return found.word_scores("sky").log_odds.tolist(), len(snapshot.model().scores)
 
 
 def test_a_store_stops_growing(night, tmp_path):

@@ -6,7 +6,7 @@ import harness
 from annotate_dask.pipeline import relocate
 from annotate_dask.review.audit import audit
 from annotate_dask.search.explain import explain
-from annotate_dask.search.ranking import likeness_to
+from annotate_dask.search.ranking import similarity_to
 from annotate_storage import Store
 from searching import rank
 
@@ -17,7 +17,7 @@ def index(trained):
 
 
 def search(index, query, limit, like=None):
-    return rank(index, query, limit, like and likeness_to(index, like))
+    return rank(index, query, limit, like and similarity_to(index, like))
 
 
 @pytest.fixture(scope="module")

@@ -190,7 +190,7 @@ def indexed_scores(store):
     """What search goes by where people have said nothing: images by words."""
     found = collection(store)
     words = zip(found.words().names, found.words().ids, strict=True)
-    scores = {name: expit(found.standing(word).log_odds) for name, word in words}
+    scores = {name: expit(found.word_scores(word).log_odds) for name, word in words}
     return pd.DataFrame(scores, found.files["picture"].to_pylist()).sort_index()
 
 

@@ -3,5 +3,5 @@
 from annotate_dask.search.ranking import Ranking
 
 
-def rank(collection, query, limit, likeness=None):
-    return Ranking(collection, query, likeness=likeness).hits(limit)
+def rank(collection, query, limit, similarity=None):
+    return Ranking(collection, query, similarity=similarity).hits(limit)

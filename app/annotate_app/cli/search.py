@@ -58,8 +58,8 @@ def search(
     if sheet and limit > MOST_TILES:
         raise InputError(f"a contact sheet holds up to {MOST_TILES} pictures: lower --limit")
     text, collection = " ".join(query or ()), Collection(Snapshot.open(store))
-    likeness = ranking.likeness_to(collection, like) if like else None
-    found = ranking.Ranking(collection, text, likeness=likeness)
+    similarity = ranking.similarity_to(collection, like) if like else None
+    found = ranking.Ranking(collection, text, similarity=similarity)
     has_limit = not context or "DEFAULT" not in str(context.get_parameter_source("limit"))
     if found.query.only_filters and not (like or has_limit):
         limit = MOST_TILES if sheet else max(found.count, 1)

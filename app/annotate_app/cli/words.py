@@ -15,7 +15,7 @@ from annotate_dask.pipeline.summary import FAILED
 
 if TYPE_CHECKING:
     from annotate_dask.review.word_proposals import Proposal
-    from annotate_dask.review.words import WordReport
+    from annotate_dask.review.word_reports import WordReport
 
 
 Pair = tuple[str, str] | None
@@ -41,7 +41,7 @@ def words(
     """List the words, with proposals for tidying them; or change one. No photo changes."""
     from annotate_dask.review import edit_words
     from annotate_dask.review.word_proposals import propose
-    from annotate_dask.review.words import list_words
+    from annotate_dask.review.word_reports import list_words
     from annotate_dask.snapshot.collection import Collection
     from annotate_dask.snapshot.snapshot import Snapshot
 

@@ -24,7 +24,7 @@ from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.sidecar_orientation import is_same_file, orientation_in_stamp
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.search.duplicates import Group, alike_files, as_groups
-from annotate_dask.search.explain import Precedent, precedents
+from annotate_dask.search.explain import SimilarExample, similar_examples
 from annotate_dask.search.heat_maps import heat_map
 from annotate_dask.snapshot.collection import Collection, UnknownPicture
 from annotate_dask.snapshot.pictures import decode_for, unstored_batch
@@ -162,11 +162,11 @@ class Viewer:
         assert heat is not None
         return _png(heat)
 
-    def why(self, picture: str, word: str, limit: int) -> list[Precedent]:
+    def why(self, picture: str, word: str, limit: int) -> list[SimilarExample]:
         """Return the training pictures with a word that are most similar to this picture."""
         model, batch = self.snapshot.model(), self._batch(picture)
         words = self.snapshot.words(model)
-        return precedents(self.snapshot, model, words.ids[words.find(word)], batch, limit)
+        return similar_examples(self.snapshot, model, words.ids[words.find(word)], batch, limit)
 
     def tag_upload(self, data: bytes) -> Upload:
         """Tag an uploaded image file, by the model alone and without storing anything."""

@@ -71,7 +71,7 @@ def decide(server: Server, batch: schemas.Decisions) -> Any:
     with server.deciding:
         teach.require_current(collection := server.collection(), seen)
         undo = teach.decide(collection, answers)
-        return {"undo": undo, "now": teach.standing(collection, undo)}
+        return {"undo": undo, "now": teach.current_labels(collection, undo)}
 
 
 @router.get("/checks", response_model=list[schemas.CheckReport])

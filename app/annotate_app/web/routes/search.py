@@ -80,5 +80,5 @@ def _ranking(
     server: ServerState, q: str, like: str | None, origin: ranking.Origin | None
 ) -> ranking.Ranking:
     collection = server.collection()
-    likeness = collection.likeness_to(collection.picture_named(like)) if like else None
-    return ranking.Ranking(collection, q, likeness=likeness, origin=origin)
+    similarity = collection.similarity_to(collection.picture_named(like)) if like else None
+    return ranking.Ranking(collection, q, similarity=similarity, origin=origin)

@@ -11,7 +11,7 @@ from annotate_app.web.server_state import ServerState
 from annotate_dask.errors import InputError
 from annotate_dask.review import edit_words
 from annotate_dask.review.audit import audit, count_doubts, unchecked_words
-from annotate_dask.review.words import list_words
+from annotate_dask.review.word_reports import list_words
 
 router = APIRouter(prefix="/api")
 
