@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import bench
 from annotate_dask import Settings
-from annotate_dask.features.classic.description import ClassicFeatures
+from annotate_dask.features.classic.picture_encoder import ClassicFeatures
 from annotate_dask.images.decode import decode
 from annotate_dask.models.keyword_metrics import KeywordFigures
 from annotate_dask.numerics.sharded import Sharded

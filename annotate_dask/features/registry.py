@@ -42,21 +42,21 @@ class Kind(NamedTuple):
 FOLDER = "features"
 KINDS = {
     "dinov2": Kind(
-        "dinov2.description:Dinov2Features",
+        "dinov2.picture_encoder:Dinov2Features",
         frozenset({"image", "segment", "patches"}),
         ("dinov2_model", "dinov2_precision", "dinov2_patches"),
         if_unfitted="Regions, near-duplicates and words taught in review may be less accurate.",
     ),
     "siglip2": Kind(
-        "siglip2.description:Siglip2Features",
+        "siglip2.picture_encoder:Siglip2Features",
         frozenset({"language"}),
         ("siglip2_model", "siglip2_precision"),
-        text_encoder="siglip2.texts:TextEncoder",
+        text_encoder="siglip2.text_encoder:TextEncoder",
         if_unfitted="Scores for free text and for words with few examples may be far off: give "
         "each word some examples.",
     ),
     "classic": Kind(
-        "classic.description:ClassicFeatures",
+        "classic.picture_encoder:ClassicFeatures",
         frozenset({"image", "segment"}),
         ("sift_words", "hue_words"),
         has_codebooks=True,

@@ -11,10 +11,10 @@ import harness
 from annotate_app.notebook import Library
 from annotate_dask.export.model import write_model
 from annotate_dask.features.backbones import Backbone, Backbones
-from annotate_dask.features.dinov2.description import Dinov2Features
+from annotate_dask.features.dinov2.picture_encoder import Dinov2Features
 from annotate_dask.features.dinov2.weights import DINOV2
 from annotate_dask.features.fitted_constants import SIGLIP2_BASE
-from annotate_dask.features.siglip2.description import Siglip2Features
+from annotate_dask.features.siglip2.picture_encoder import Siglip2Features
 from annotate_dask.features.siglip2.weights import SIGLIP2
 from annotate_dask.models.constants import Line
 from annotate_dask.settings import Settings

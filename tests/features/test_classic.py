@@ -7,10 +7,10 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 
 from annotate_dask.features.classic.codebooks import MOST_AXES, Codebook, fit_codebook
-from annotate_dask.features.classic.description import ClassicFeatures
 from annotate_dask.features.classic.gist import even_contrast, gist
 from annotate_dask.features.classic.hue import hue
 from annotate_dask.features.classic.local import local_descriptors
+from annotate_dask.features.classic.picture_encoder import ClassicFeatures
 from annotate_dask.features.classic.sift import root_sift
 from annotate_dask.features.classic.tokens import token_features
 from annotate_dask.features.segmentation import felzenszwalb, segment

@@ -11,7 +11,6 @@ from scipy.stats import entropy
 from skimage import data
 
 from annotate_dask.errors import InputError
-from annotate_dask.features.dinov2.description import PATCH_STEP
 from annotate_dask.features.dinov2.graph import build_graph
 from annotate_dask.features.dinov2.network import (
     N_PATCHES,
@@ -19,6 +18,7 @@ from annotate_dask.features.dinov2.network import (
     patch_grid,
     resize_to_patches,
 )
+from annotate_dask.features.dinov2.picture_encoder import PATCH_STEP
 from annotate_dask.features.dinov2.weights import DINOV2
 from annotate_dask.features.segment_vectors import segment_vectors
 from annotate_dask.numerics.arrays import coarse_directions, directions_in_bytes, unit_rows

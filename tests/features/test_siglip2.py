@@ -10,7 +10,7 @@ from skimage import data
 
 from annotate_dask.errors import InputError
 from annotate_dask.features.backbones import Backbone
-from annotate_dask.features.siglip2.description import N_REGIONS, Siglip2Features
+from annotate_dask.features.siglip2.picture_encoder import N_REGIONS, Siglip2Features
 from annotate_dask.features.siglip2.weights import SIGLIP2
 from annotate_dask.numerics.arrays import unit_rows
 from annotate_dask.settings import Settings

@@ -17,7 +17,7 @@ from annotate_dask.cluster.base import Cluster
 from annotate_dask.errors import InputError, WeightsOutOfReach
 from annotate_dask.features import backbones
 from annotate_dask.features.dinov2.network import Network
-from annotate_dask.features.siglip2 import texts
+from annotate_dask.features.siglip2 import text_encoder
 from annotate_dask.features.siglip2.weights import SIGLIP2
 from annotate_dask.features.weights import Family
 from annotate_dask.pipeline import clean
@@ -47,7 +47,7 @@ def test_a_new_store_has_language_and_no_task_needs_the_text_tower(run, scenes):
     library = Library(done.store.location)
     assert library.search("a red coat, sea").attrs["understood"] == "text “a red coat” and sea"
     backbones._kept_text_encoder.cache_clear()
-    with patch.object(texts, "TextEncoder", None):
+    with patch.object(text_encoder, "TextEncoder", None):
         assert len(harness.tag(scenes / "answers.csv", done.store.location, top=1)) > 9
         assert len(library.search("sea -sun"))
     assert run(verify=True).run.trained == []

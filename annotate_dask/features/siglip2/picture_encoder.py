@@ -63,7 +63,7 @@ class Siglip2Features(FeatureSet, kind="siglip2"):
         return cls(settings.working_size, settings.segment_scale, *made_of, side, graph)
 
     def write_text_encoder(self, record: Record) -> None:
-        from annotate_dask.features.siglip2.text_writing import write_text_tower
+        from annotate_dask.features.siglip2.write_text_encoder import write_text_tower
 
         write_text_tower(record, SIGLIP2.locate(self.model, self.revision))
 

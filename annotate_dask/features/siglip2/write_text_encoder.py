@@ -6,7 +6,7 @@ import numpy as np
 
 from annotate_dask.features.onnx.graph import Tensors
 from annotate_dask.features.siglip2.graphs import TextTower
-from annotate_dask.features.siglip2.texts import TextEncoder
+from annotate_dask.features.siglip2.text_encoder import TextEncoder
 from annotate_dask.features.siglip2.weights import TOKENIZER, Architecture
 from annotate_dask.features.weights import Weights
 from annotate_dask.numerics.arrays import directions_in_bytes
