@@ -15,13 +15,16 @@ _DIGITS_TO_THE_SECOND = len("19850602120000")
 
 
 def time_taken(texts: Iterable[str]) -> str | None:
-    """The first of `texts` that is a sensible date, or a later one that says it more precisely."""
+    """Return the first sensible date among `texts`, in XMP's format, or None if there is none.
+
+    A later text is preferred if it states the same date more precisely.
+    """
     times = list(filter(None, map(_as_xmp, texts)))
     return max((time for time in times if time.startswith(times[0])), key=len, default=None)
 
 
 def is_same_time(one: str, other: str) -> bool:
-    """Whether two texts name the same second. Programs respell a date when they save a file."""
+    """Return whether two dates agree to the second, however programs have respelled them."""
     first, second = (re.sub(r"\D", "", text)[:_DIGITS_TO_THE_SECOND] for text in (one, other))
     return bool(first) and first == second
 

@@ -1,4 +1,4 @@
-"""What search can filter by, apart from keywords."""
+"""A photo's details, by which search can filter: date taken, camera, rating, title and caption."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from datetime import date
 from typing import Any, NamedTuple
 
 LONGEST_TEXT = 2000
-#: The year comes first, as in ISO 8601 and EXIF; or last, after points. 3/4/2019 is ambiguous.
+#: Dates that start with the year, as in ISO 8601 and EXIF.
 _YEAR_FIRST = re.compile(
     r"(\d{4})(?:[-:/.](\d\d?)(?:[-:/.](\d\d?))?|(\d\d)(\d\d))?(?:$|[T\s]|\.0$)"
 )
+#: Dates that end with the year. With points the day comes first, but 3/4/2019 is ambiguous.
 _YEAR_LAST = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4})(?:$|[\s,])")
 _MONTH_NAMED = re.compile(
     r"(?:(?P<before>\d\d?)\W+)?(?P<month>[A-Za-z]{3})[a-z]*\W+(?:(?P<after>\d\d?)\W+)?"
@@ -23,7 +24,11 @@ _FIRST_PHOTOGRAPH = 1826
 
 
 class Details(NamedTuple):
-    """`taken` is a year, a month or a day, as in 2019-06. A `rating` of -1 is a rejection."""
+    """A photo's date taken, camera, rating, title and caption, each None if it is unknown.
+
+    `taken` is a year, a month or a day, as in ``2019-06``. `rating` is 0 to 5 stars, or -1 for a
+    rejected photo.
+    """
 
     taken: str | None = None
     camera: str | None = None
@@ -40,23 +45,27 @@ class Details(NamedTuple):
         title: Iterable[str] = (),
         caption: Iterable[str] = (),
     ) -> Details:
-        """Each from the first of its texts that makes sense."""
+        """Build the details from candidate texts, taking for each field the first that is valid."""
         dates, ratings = map(parse_date, taken), map(_parse_rating, rating)
         camera_, title_, caption_ = (map(_tidy, texts) for texts in (camera, title, caption))
         return cls(*(_first(own) for own in (dates, camera_, ratings, title_, caption_)))
 
     @classmethod
     def merge(cls, *details: Details) -> Details:
-        """Each from the first that has it."""
+        """Combine several `details`, taking each field from the first that has it."""
         return cls(*map(_first, zip(*details, strict=True)))
 
     def joined(self, other: Details) -> Details:
-        """Of two rows for one image, which may each have a caption."""
+        """Combine the details of two table rows for one image, keeping both their captions."""
         captions = dict.fromkeys(filter(None, (self.caption, other.caption)))
         return Details.merge(self, other)._replace(caption=_tidy(" / ".join(captions)))
 
 
 def parse_date(text: str) -> str | None:
+    """Return a date as ``2019``, ``2019-06`` or ``2019-06-02``, as far as `text` makes it clear.
+
+    Returns None if the text is no date, or one at which no photo can have been taken.
+    """
     numbers = _year_month_day(text.strip())
     # IPTC has zeros for an unknown month or day.
     while numbers and not numbers[-1]:
@@ -68,7 +77,7 @@ def parse_date(text: str) -> str | None:
 
 
 def _year_month_day(text: str) -> list[int]:
-    """As many of them as are clear."""
+    """Return the year, month and day in a text, or as many of them as are unambiguous."""
     if match := _YEAR_FIRST.match(text):
         return [int(part) for part in match.groups() if part]
     if match := _YEAR_LAST.match(text):

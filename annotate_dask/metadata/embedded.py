@@ -13,11 +13,13 @@ from annotate_dask.images import raw
 from annotate_dask.images.containers import jpeg_segments, png_chunks, webp_chunks
 from annotate_dask.images.heif import Heif
 
-#: Photoshop's list of a document's ancestors can take a packet past 100 MB.
+#: The most that a compressed block is unpacked to. Photoshop's list of a document's ancestors can
+#: take a packet past 100 MB.
 MAX_TEXT_BYTES = 1 << 28
 
 _Kind = Literal["xmp", "spare xmp", "iptc", "windows", "exif"]
-#: A file's blocks. Spare XMP lies where it is not kept up to date, and counts if no other does.
+#: A file's metadata blocks, each with its kind. "Spare" XMP lies where programs do not keep it up
+#: to date, and counts only if the file has no other XMP.
 _Blocks = Iterator[tuple[_Kind, bytes]]
 
 _EXIF_HEADER = b"Exif\0"
@@ -38,9 +40,16 @@ _IPTC_UTF8 = b"\x1b%G"
 
 
 class Embedded(NamedTuple):
-    """The XMP packets, main one first; IPTC's keywords, undecoded; and Windows' keyword field.
+    """The blocks of metadata within one image file.
 
-    `iptc_others` has IPTC's datasets by number, and `exif` is laid out as a TIFF file.
+    Attributes
+    ----------
+    xmp : the XMP packets, with the main one first.
+    iptc : IPTC's keywords, not yet decoded.
+    iptc_is_utf8 : whether the IPTC block declares that its text is UTF-8.
+    windows : the text of Windows' keyword field in EXIF, with semicolons between the keywords.
+    iptc_others : the first value of each of IPTC's descriptive fields, by its dataset number.
+    exif : the EXIF block, which is laid out as a TIFF file.
     """
 
     xmp: tuple[bytes, ...] = ()
@@ -52,7 +61,10 @@ class Embedded(NamedTuple):
 
 
 def embedded_metadata(data: bytes) -> Embedded:
-    """A damaged block gives what is left of it, and hides no other."""
+    """Return the metadata blocks in the content of an image file, of any format that we read.
+
+    A damaged block gives what is left of it, and does not hide the other blocks.
+    """
     found = defaultdict(list)
     for kind, block in _blocks(data):
         if block.strip(b"\0 \r\n"):
@@ -88,7 +100,10 @@ def _blocks(data: bytes) -> _Blocks:
 
 
 def _in_jpeg(data: bytes) -> _Blocks:
-    """A segment holds 64 kB, so Photoshop's resources and long XMP are spread over several."""
+    """Yield a JPEG file's metadata blocks.
+
+    A segment holds only 64 kB, so Photoshop's resources and long XMP are joined from several.
+    """
     packets, resources = [], []
     extensions: dict[bytes, dict[bytes, bytes]] = defaultdict(dict)
     for marker, segment in jpeg_segments(data):
@@ -143,14 +158,14 @@ def _png_text(chunk_name: bytes, content: bytes) -> bytes:
 
 
 def _unpacked(packed: bytes) -> bytes:
-    """What cannot be unpacked stays packed, so that its reader finds it damaged."""
+    """Decompress zlib data. Damaged data is returned as it is, so that its reader reports it."""
     with suppress(zlib.error):
         return zlib.decompressobj().decompress(packed, MAX_TEXT_BYTES) or packed
     return packed
 
 
 def _from_hex(text: bytes) -> bytes:
-    """ImageMagick's form of a profile: its name, its length, and then lines of hex digits."""
+    """Decode a PNG profile as ImageMagick writes it: a name, a length, and lines of hex digits."""
     with suppress(ValueError):
         _, _, sized = text.removeprefix(b"\n").partition(b"\n")
         _, digits = sized.rstrip(b"\0").split(maxsplit=1)
@@ -175,7 +190,11 @@ def _in_heif(data: bytes) -> _Blocks:
 
 
 def _in_raw(data: bytes) -> _Blocks:
-    """Most are TIFF files but for their signature, and the others have a TIFF or JPEG within."""
+    """Yield a camera RAW file's metadata blocks.
+
+    Most RAW formats are TIFF but for their signature, and the others have a TIFF or JPEG file
+    within.
+    """
     if data.startswith(b"FUJIFILM"):
         start, size = int.from_bytes(data[84:88]), int.from_bytes(data[88:92])
         yield from _in_jpeg(data[start : start + size])
@@ -201,7 +220,10 @@ def _in_tiff(data: bytes, xmp_kind: _Kind) -> _Blocks:
 
 
 def _tiff_tags(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """The first page's metadata as stored. Pillow would turn it into numbers, by its type."""
+    """Yield the number and raw bytes of each metadata tag on a TIFF file's first page.
+
+    Pillow is not used, because it would convert the bytes to numbers according to the tag's type.
+    """
     order = "<" if data.startswith(b"II") else ">"
     is_big = data[2:4] in (b"+\0", b"\0+")
     counter, pointer = (struct.Struct(order + code) for code in ("QQ" if is_big else "HI"))
@@ -219,7 +241,10 @@ def _tiff_tags(data: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def _in_resources(data: bytes) -> _Blocks:
-    """Photoshop's: each has a type, a name and a content, the last two of even length."""
+    """Yield the IPTC and XMP blocks among Photoshop's image resources.
+
+    Each resource has a type, a name and a content, and the last two are padded to an even length.
+    """
     start = 0
     while start + 12 <= len(data):
         sized = start + 8 + (data[start + 6] & ~1)
@@ -231,7 +256,7 @@ def _in_resources(data: bytes) -> _Blocks:
 
 
 def _iptc_datasets(data: bytes) -> Iterator[tuple[tuple[int, int], bytes]]:
-    """The value of each record and dataset number."""
+    """Yield each field of an IPTC block as ``((record, dataset), value)``."""
     end = 0
     while 0 <= (start := data.find(_IPTC_MARK, end)) <= len(data) - 5:
         record, dataset, size = struct.unpack_from(">xBBH", data, start)
@@ -244,7 +269,7 @@ def _iptc_datasets(data: bytes) -> Iterator[tuple[tuple[int, int], bytes]]:
 
 
 def _search_for_packet(data: bytes) -> bytes:
-    """XMP is made to be found by searching, in a file of any format."""
+    """Find an XMP packet by scanning the bytes, which the standard allows for any file format."""
     for element in (b"x:xmpmeta", b"rdf:RDF"):
         closing = b"</%s>" % element
         end = data.find(closing)
@@ -254,5 +279,5 @@ def _search_for_packet(data: bytes) -> bytes:
 
 
 def _unpadded(packet: bytes) -> bytes:
-    """In UTF-16, a last zero is half of a letter."""
+    """Strip the zeros after a packet, except in UTF-16 or -32, where they are part of a letter."""
     return packet if b"\0" in packet[:4] else packet.rstrip(b"\0")

@@ -17,7 +17,7 @@ _TAGS = ", ".join(
     f"{field.name} => {{ {'' if field.kind == 'text' else f'List => {field.kind!r}'} }}"
     for field in RECORDS
 )
-#: ExifTool writes only the fields that it knows.
+#: A configuration that declares our provenance records, since ExifTool writes only known fields.
 _CONFIG = f"""
 %Image::ExifTool::UserDefined = ('Image::ExifTool::XMP::Main' => {{
     annotate => {{ SubDirectory => {{ TagTable => 'Image::ExifTool::UserDefined::annotate' }} }}
@@ -33,7 +33,15 @@ _CONFIG = f"""
 
 
 class Edit(NamedTuple):
-    """`fields` are to be as in `packet`. `iptc` items go, and `windows` replaces that field."""
+    """The changes that ExifTool is to make in one image file.
+
+    Attributes
+    ----------
+    packet : XMP that has the wanted values of `fields`.
+    fields : the XMP fields to replace. Those that `packet` lacks are deleted.
+    iptc : the IPTC keywords to delete.
+    windows : the new text of Windows' keyword field, or None to leave that field alone.
+    """
 
     packet: bytes
     fields: Sequence[Field]
@@ -42,6 +50,7 @@ class Edit(NamedTuple):
 
 
 def find_exiftool() -> str:
+    """Return the path of ExifTool, or raise an `InputError` that says how to install it."""
     if program := shutil.which("exiftool"):
         return program
     raise InputError(
@@ -51,7 +60,11 @@ def find_exiftool() -> str:
 
 
 class Edits:
-    """Edits copies of the files, in a private folder. No name or keyword is in an argument."""
+    """A batch of edits, which one ExifTool process makes on copies in a private folder.
+
+    Call `add` for each image, then `run`, and fetch each result by its position with `edited`. File
+    names and keywords are passed in files, so that none can be taken for an option.
+    """
 
     def __init__(self) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="annotate-")
@@ -100,6 +113,7 @@ class Edits:
         return (self._root / self._names[number]).read_bytes()
 
     def edited(self, number: int) -> bytes:
+        """Return an edited file's content, or raise `UnreadableImage` with ExifTool's reason."""
         path = self._root / "edited" / self._names[number]
         if not path.exists():
             lines = "".join(self._messages[number : number + 1]).strip().splitlines()

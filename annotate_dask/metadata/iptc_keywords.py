@@ -1,4 +1,7 @@
-"""IPTC's and Windows' keywords, which often repeat those of the XMP, cut short or garbled."""
+"""Reading the keywords in IPTC and in Windows' EXIF field, which are older formats than XMP.
+
+Programs often repeat the XMP's keywords there, cut short or garbled. Such repeats are left out.
+"""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,8 +12,9 @@ from annotate_dask.metadata.embedded import Embedded
 from annotate_dask.metadata.keyword_fields import split_joined
 from annotate_dask.metadata.undeclared_text import WESTERN, decode_undeclared
 
+#: The length at which programs cut an IPTC keyword short.
 _IPTC_BYTES = 64
-#: What programs wrote IPTC in, without saying so, on systems of each language.
+#: The encodings in which programs have written IPTC without declaring it, by the system's language.
 _CODE_PAGES = (
     *("utf-8", "cp1250", "cp1251", WESTERN, "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
     *("cp1258", "cp874", "cp932", "cp936", "cp949", "cp950", "koi8-r", "mac-roman"),
@@ -30,7 +34,10 @@ def iptc_repeats(items: Iterable[bytes], keywords: Iterable[str]) -> list[bytes]
 def iptc_and_windows_keywords(
     embedded: Embedded, known: Iterable[str], separator: str | None, encoding: str | None
 ) -> list[str]:
-    """Return the keywords in IPTC and in Windows' field that are not `known` from the XMP."""
+    """Return the keywords in IPTC and in Windows' field that are not `known` from the XMP.
+
+    Raises `UnreadableImage` if the encoding of an IPTC keyword is in doubt.
+    """
     known = [*known, OUR_BRANCH]
     keys, repeats = set(map(normalise, known)), iptc_repeats(embedded.iptc, known)
     lists = [[text] for text in embedded.windows.split(";")]
@@ -44,6 +51,7 @@ def iptc_and_windows_keywords(
 
 
 def _is_joined_repeat(item: bytes, known: list[str]) -> bool:
+    """Return whether an IPTC item is just several `known` keywords joined into one text."""
     parts = item.replace(b";", b",").split(b",")
     whole = parts[:-1] if len(item) == _IPTC_BYTES else parts
     return len(parts) > 1 and iptc_repeats(whole, known) == whole
@@ -63,6 +71,9 @@ def _decoded(item: bytes, encoding: str | None) -> str:
 
 
 def _looks_western(text: str) -> bool:
-    """No word of a Western language consists almost wholly of accented letters."""
+    """Return whether text that was decoded as cp1252 is plausible in a Western language.
+
+    No word of such a language consists almost wholly of accented letters.
+    """
     letters = list(filter(str.isalpha, text))
     return len(letters) < 2 or 4 * sum(map(str.isascii, letters)) > len(letters)

@@ -1,4 +1,8 @@
-"""The fields in which photo programs keep keywords, each in a form of its own."""
+"""The XMP fields in which photo programs keep keywords, and each field's notation.
+
+The flat field has bare names (``Dog``), Lightroom's has paths with bars (``Animals|Dog``), and
+digiKam's list has paths with slashes (``Animals/Dog``). The functions here return paths with bars.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -24,9 +28,9 @@ FLAT = Field("dc", "http://purl.org/dc/elements/1.1/", "subject")
 LIGHTROOM = Field("lr", "http://ns.adobe.com/lightroom/1.0/", "hierarchicalSubject")
 DIGIKAM = Field("digiKam", "http://www.digikam.org/ns/1.0/", "TagsList", "Seq")
 _MEDIA_PRO = Field("mediapro", "http://ns.iview-multimedia.com/mediapro/1.0/", "CatalogSets")
-#: A tree, written as XML within the text.
+#: ACDSee's keywords: a tree, which is written as XML within the field's text.
 CATEGORIES = Field("acdsee", _ACDSEE, "categories", "text")
-#: The lists of paths, each with what it puts between levels. digiKam fills most of them.
+#: The fields that list paths, each with its separator between levels. digiKam fills most of them.
 _NESTED = {
     LIGHTROOM: "|",
     _MEDIA_PRO: "|",
@@ -36,14 +40,15 @@ _NESTED = {
     Field("MicrosoftPhoto", f"{_MICROSOFT}/", "LastKeywordXMP"): "/",
 }
 KEYWORD_FIELDS = (FLAT, *_NESTED, CATEGORIES)
-# A comma that joins two keywords has no space after it, and does not group digits.
+#: What separates keywords within one item: a semicolon, or a comma that has no space after it and
+#: does not group digits.
 _JOINTS = re.compile(r";|,(?=\S)(?!(?<=\d,)\d)")
 
 
 def nested_keywords(packet: Packet, fields: Iterable[Field] = KEYWORD_FIELDS) -> list[str]:
-    """What the hierarchical ones among `fields` hold, as in ``Animals|Dog``.
+    """Return the keywords in the hierarchical ones among `fields`, such as ``Animals|Dog``.
 
-    A person's keywords that are only `left_behind` do not count.
+    Keywords that a person has deleted from the main fields do not count: see `left_behind`.
     """
     deleted = left_behind(packet) if packet[_MEDIA_PRO] else set()
     keywords = nested_as_written(packet, fields)
@@ -51,7 +56,7 @@ def nested_keywords(packet: Packet, fields: Iterable[Field] = KEYWORD_FIELDS) ->
 
 
 def nested_as_written(packet: Packet, fields: Iterable[Field] = KEYWORD_FIELDS) -> list[str]:
-    """All that the hierarchical ones among `fields` hold, even what is only `left_behind`."""
+    """Return the keywords in the hierarchical ones among `fields`, even those `left_behind`."""
     found = {field: packet[field] for field in _NESTED}
     barred = [text for field, texts in found.items() if _NESTED[field] != "/" for text in texts]
     # Only the other fields tell a slash within a name, as in AC/DC, from one between levels.
@@ -70,7 +75,7 @@ def nested_as_written(packet: Packet, fields: Iterable[Field] = KEYWORD_FIELDS) 
 
 
 def remove_nested(packet: Packet, is_unwanted: Callable[[str], bool]) -> None:
-    """Take keywords out of every hierarchical field."""
+    """Remove the keywords that `is_unwanted` picks from every hierarchical field, in place."""
     for tree in _trees(packet):
         assigned = _assigned(tree, packet)
         if any(map(is_unwanted, [*assigned.values(), *packet[_MEDIA_PRO]])):
@@ -82,14 +87,15 @@ def remove_nested(packet: Packet, is_unwanted: Callable[[str], bool]) -> None:
 
 
 def overrides_lightroom_field(packet: Packet) -> bool:
-    """Whether it has a field that digiKam reads in place of Lightroom's."""
+    """Return whether the packet has a field that digiKam reads in place of Lightroom's."""
     return any(field in packet for field, mark in _NESTED.items() if mark == "/")
 
 
 def left_behind(packet: Packet) -> set[str]:
-    """The keys of words that digiKam wrote everywhere, and that another program has since deleted.
+    """Return the normalised names of deleted keywords that linger in fields that digiKam wrote.
 
-    Lightroom, for one, changes only the flat field and its own.
+    digiKam writes a keyword to every field, but another program deletes it only from the fields
+    that it knows. Lightroom, for one, changes only the flat field and its own.
     """
     tags, nested = set(packet[DIGIKAM]), packet[LIGHTROOM]
     echoes = names_in(filter(is_suggestion, nested))
@@ -99,7 +105,7 @@ def left_behind(packet: Packet) -> set[str]:
 
 
 def is_among(keyword: str, names: set[str]) -> bool:
-    """Whether the keyword's last name is one of `names`, however a program has cut it.
+    """Return whether a keyword's last name is in the normalised `names`, even if it was cut up.
 
     darktable ends a name at a comma, and digiKam's list splits it at slashes.
     """
@@ -108,25 +114,31 @@ def is_among(keyword: str, names: set[str]) -> bool:
 
 
 def split_joined(text: str, separator: str | None = None) -> list[str]:
-    """The keywords that a program or a person has put in one item. `Paris, France` is one."""
+    """Split an item that holds several keywords, at any character of `separator`.
+
+    By default ``sky;sea`` and ``sky,sea`` are split, while ``Paris, France`` and ``1,000`` are not.
+    """
     joints = re.compile(f"[{re.escape(separator)}]") if separator else _JOINTS
     return joints.split(text)
 
 
 def is_suggestion(keyword: str) -> bool:
+    """Return whether a keyword lies under the branch in which exports put their suggestions."""
     return names_in(levels(keyword)[:1]) == {OUR_BRANCH}
 
 
 def slashed(keyword: str) -> str:
+    """Return a keyword in the notation of digiKam's list, with slashes between its levels."""
     return keyword.replace(LEVEL_MARK, "/")
 
 
 def path_key(keyword: str) -> str:
-    """Equal for a keyword's forms in all fields."""
+    """Return a normalised path, which is the same whether bars or slashes separate the levels."""
     return normalise("/".join(levels(keyword.replace("/", LEVEL_MARK))))
 
 
 def _trees(packet: Packet) -> Iterator[etree._Element]:
+    """Yield the parsed tree of ACDSee's categories, if the packet has one."""
     for text in packet[CATEGORIES][:1]:
         # ACDSee leaves the ampersands in names as they are.
         escaped = re.sub(r"&(?!#?\w+;)", "&amp;", text)
@@ -142,10 +154,11 @@ def _path(category: etree._Element) -> str:
 
 
 def _assigned(tree: etree._Element, packet: Packet) -> dict[etree._Element, str]:
-    """The keyword for which each assigned category stands.
+    """Return the keyword for each of ACDSee's categories that is assigned to the photo.
 
-    digiKam hangs a level under the first category of its parent's name, in whichever branch. The
-    list that it writes for Media Pro at the same time has the true paths.
+    The tree may be wrong, because digiKam hangs a level under the first category with its parent's
+    name, in whichever branch. The list that it writes for Media Pro at the same time has the true
+    paths.
     """
     true_paths, keywords = packet[_MEDIA_PRO], {}
     for category in tree.iterfind(".//Category[@Assigned='1']"):
@@ -160,6 +173,7 @@ def _assigned(tree: etree._Element, packet: Packet) -> dict[etree._Element, str]
 def _prune(
     tree: etree._Element, assigned: dict[etree._Element, str], is_unwanted: Callable[[str], bool]
 ) -> None:
+    """Remove the unwanted categories from ACDSee's tree, and move others out of our branch."""
     for category, keyword in assigned.items():
         if is_unwanted(keyword):
             category.set("Assigned", "0")

@@ -43,7 +43,10 @@ def fit_to_photo(wanted: Offer, found: PhotoFiles, rejected: Iterable[str] = ())
 
 
 def removal_offer(found: PhotoFiles, *, heed_refusals: bool = True) -> Offer:
-    """Return the offer that takes back all that exports wrote, except a person's answers."""
+    """Return the offer that removes all that exports wrote, except a person's answers.
+
+    Unless `heed_refusals`, the record of the suggestions that a person has deleted is removed too.
+    """
     declined = declined_in(found.images)
     confirmed = _without(_confirmations(found), declined)
     return Offer(
@@ -56,6 +59,7 @@ def removal_offer(found: PhotoFiles, *, heed_refusals: bool = True) -> Offer:
 
 
 def _confirmations(found: PhotoFiles) -> list[str]:
+    """Return the confirmed words in all of a photo's files, as ``store|keyword``."""
     return list(dict.fromkeys(mark for file in found.metadata.values() for mark in file.confirmed))
 
 

@@ -1,4 +1,9 @@
-"""One packet's new content. Call `merge_sidecar` through `isolated`."""
+"""Merging an export's keywords into an XMP packet, while keeping all that people have written.
+
+A merge takes out what earlier exports added, puts in the new keywords, and notes them in the
+provenance records. This module opens no file. Call `merge_sidecar` through `isolated`, because a
+damaged file can crash a parser.
+"""
 
 from __future__ import annotations
 
@@ -38,19 +43,29 @@ from annotate_dask.migrations.sidecars import (
 )
 
 _BRANCH = OUR_BRANCH + LEVEL_MARK
+#: Swaps the commas and semicolons in a suggestion for lookalikes, at which no program splits it.
 _DISGUISE = str.maketrans(LOOKALIKES)
 _UNDISGUISE = str.maketrans({lookalike: sign for sign, lookalike in LOOKALIKES.items()})
-#: In an exported image, darktable's history has been applied. In a sidecar it would be again.
+#: darktable's namespace, which is never copied to a sidecar. An image that darktable exported
+#: already shows the edits that it lists, and a sidecar would have them applied a second time.
 _DARKTABLE = "http://darktable.sf.net/"
 
 
 class Offer(NamedTuple):
-    """What an export has for a photo, as keywords with their parents.
+    """The keywords that an export wants in one photo's files, each with its parents.
 
-    `listed` ones come from a table or a folder's name. Each `confirmed` one starts with its store.
-    `declined` has the keys of the suggestions that a person has deleted, and `of_other_copies`
-    those of the names that only other files of the same picture are given. An offer that
-    `is_removal` leaves none of our records but those of a person's answers and deletions.
+    Attributes
+    ----------
+    suggested : the model's predictions.
+    confirmed : the words that a person has confirmed in review, as ``store|keyword``.
+    listed : a person's keywords that are not in the photo's files, as from a table or a folder's
+        name.
+    declined : the normalised names of exported keywords that a person has deleted.
+    store : the id of the store that exports.
+    heeds_refusals : whether declined keywords stay out. If not, they are written again.
+    of_other_copies : the normalised names that only other files of the same picture have.
+    is_removal : whether the export is being undone. Of our records, that leaves only those of a
+        person's answers and deletions.
     """
 
     suggested: Sequence[str] = ()
@@ -64,10 +79,11 @@ class Offer(NamedTuple):
 
     @property
     def has_keywords(self) -> bool:
+        """Whether there is any keyword to write."""
         return bool(self.suggested or self.confirmed or self.listed)
 
     def without(self, declined: Collection[str]) -> Offer:
-        """Without the words that one more file has lost."""
+        """Return the offer with further `declined` names left out, if it heeds refusals."""
         if not self.heeds_refusals:
             return self
 
@@ -83,17 +99,27 @@ class Offer(NamedTuple):
 
 
 class SidecarContext(NamedTuple):
-    """What a sidecar must not hide: its image's metadata.
+    """What a merge into a sidecar must know of the image and of the other sidecars.
 
-    `keywords` are all of the image's, and `kept` those that no one has deleted in a sidecar.
-    A new sidecar starts from the packet `start`, made of the files whose `digests` are given.
-    If the image `has_tags` in digiKam's list, Immich reads those unless the sidecar has some.
-    The same holds for Lightroom's field, which an image has if it `has_suggestions`.
-    It `has_tag_list` also if that holds nothing but suggestions.
+    Programs read a sidecar in place of its image's metadata, so the sidecar must not hide any of
+    that.
 
-    Of the names that exports repeated in the sidecar, the `stale` ones are to go. The `adopted`
-    ones stay as a person's, since the sidecar now has the only copy. Both are keys. A sidecar
-    `overrides_orientation` if a person has given it an orientation of its own.
+    Attributes
+    ----------
+    keywords : the image's own keywords.
+    kept : those of `keywords` that no one has deleted in a sidecar.
+    digests : the digests of the packets from which a new sidecar would start.
+    has_tags : whether the image has a person's keywords in digiKam's list. Immich reads those,
+        unless the sidecar has that list too.
+    has_suggestions : whether the image holds suggestions. It then has Lightroom's field, on which
+        Immich falls back in the same way.
+    has_tag_list : whether the image has digiKam's list at all, even with nothing but suggestions.
+    stale : the normalised names of copies to delete from the sidecar.
+    adopted : the normalised names of copies that now count as a person's own, since no other file
+        has them.
+    details : the date and orientation that hold for the photo.
+    overrides_orientation : whether a person has given the sidecar an orientation of its own.
+    start : the result of `starting_packet`, or None until `StartNeededError` has asked for it.
     """
 
     keywords: Sequence[str] = ()
@@ -110,7 +136,10 @@ class SidecarContext(NamedTuple):
 
 
 class Merged(NamedTuple):
-    """`data` is None if there should be no sidecar."""
+    """A sidecar's new content, with the keywords that it gains and loses.
+
+    `data` is None if there should be no sidecar.
+    """
 
     data: bytes | None
     added: list[str]
@@ -118,11 +147,18 @@ class Merged(NamedTuple):
 
 
 class StartNeededError(Exception):
-    """Reading an image is slow, so a caller gives `SidecarContext.start` only when asked."""
+    """Asks the caller of `merge_sidecar` to call again with `SidecarContext.start` set.
+
+    Making that packet means reading the image, which is slow and is seldom needed.
+    """
 
 
 def starting_packet(image: bytes, other_sidecar: bytes | None = None) -> bytes:
-    """The image's whole packet, under what another program's sidecar says instead."""
+    """Return the XMP with which a new sidecar starts: the image's, without what exports added.
+
+    The fields of `other_sidecar`, which another program has written, replace the image's. Its
+    keywords replace the image's altogether.
+    """
     start = _without_ours(image_packet(embedded_metadata(image)), "image")
     if other_sidecar is not None:
         for field in KEYWORD_FIELDS:
@@ -135,15 +171,19 @@ def starting_packet(image: bytes, other_sidecar: bytes | None = None) -> bytes:
 def merge_sidecar(
     data: bytes | None, offer: Offer, context: SidecarContext, take_back: bool
 ) -> Merged:
-    """Replace all that earlier exports added.
+    """Return a sidecar's content with the keywords of `offer` in place of earlier exports'.
 
-    With `take_back`, that includes the person's words that they repeated: see `may_take_back`.
+    `data` is the present content, or None if there is no sidecar yet. With `take_back`, the copies
+    of people's keywords are removed and made anew too; `ImageFiles.may_take_back` says when that is
+    safe. A sidecar that an export created is dropped once it says no more than its image. Raises
+    `StartNeededError` if `context.start` is needed and missing.
     """
     old = Packet(data or b"")
     packet = old.copy()
     upgrade_packet(packet, "sidecar")
     shown, created, has_ours = visible_keywords(packet), packet[records.CREATED], _has_ours(packet)
     inherited = set(packet[records.INHERITED])
+    # A sidecar that is new or wholly ours is built afresh, unless its origins are unchanged.
     if data is None or (created and take_back):
         if not _is_worth_writing(offer, has_ours):
             return Merged(None, [], sorted(shown))
@@ -170,7 +210,8 @@ def merge_sidecar(
     rewrite(packet, offer, "sidecar", take_back, context=context, marks=marks, had_ours=has_ours)
     uses_digikam = had_tags or (has_ours and context.has_tag_list)
     if uses_digikam and context.has_suggestions and not (packet[FLAT] or nested_keywords(packet)):
-        # Finding no keyword here, digiKam would take our echoes in the image's IPTC for a person's.
+        # If it found no keyword here, digiKam would read the image's IPTC, and take the flat
+        # suggestions there for a person's keywords.
         packet[DIGIKAM] = [OUR_BRANCH]
     says_no_more = [f"image:{records.digest(packet)}"] == list(context.digests)
     if created and says_no_more and (take_back or not packet.content()):
@@ -190,9 +231,19 @@ def rewrite(
     marks: Mapping[Field, Sequence[str]] | None = None,
     had_ours: bool = False,
 ) -> None:
-    """Change an upgraded packet.
+    """Replace the keywords of earlier exports in `packet` by those of `offer`, and record them.
 
-    An image has its `older` keywords. A sidecar has its `context`, and the `marks` of how it began.
+    The packet is changed in place, and must have been through `upgrade_packet`.
+
+    Parameters
+    ----------
+    holder : whether the packet lies in an image or in a sidecar.
+    take_back : whether the copies of people's keywords are removed and made anew too.
+    context : for a sidecar, what is known of its image.
+    older : for an image, the keywords that only its IPTC or Windows' field has.
+    marks : for a sidecar, further records to write, which say how it was created.
+    had_ours : whether the file held some export's keywords or records before `packet` was built
+        afresh.
     """
     had_records, had_tags = records.has_records(packet), _has_own_tags(packet, take_back)
     had_ours = had_ours or _has_ours(packet)
@@ -206,7 +257,8 @@ def rewrite(
     if context and had_tags and DIGIKAM not in packet and (context.keywords or keywords_in(packet)):
         # Without the list, Immich would show again the words that were deleted from it.
         packet[DIGIKAM] = [""]
-    # Beside a sidecar without keywords, digiKam reads the image's IPTC: flat, and with our echoes.
+    # If a sidecar has no keywords, digiKam reads the image's IPTC, which has no hierarchy and may
+    # hold our flat suggestions. So the sidecar must go on stating the image's keywords.
     stands_in = (
         had_ours and context and context.has_suggestions and kept and not keywords_in(packet)
     )
@@ -251,13 +303,19 @@ def rewrite(
 def changes(
     before: set[str], packet: Packet, older: Sequence[str] = ()
 ) -> tuple[list[str], list[str]]:
-    """The keywords that have come and gone since `visible_keywords` gave `before`."""
+    """Return the keywords added to and removed from `packet`.
+
+    `before` is what `visible_keywords` returned before the packet was changed.
+    """
     now = visible_keywords(packet, older)
     return sorted(now - before), sorted(before - now)
 
 
 def visible_keywords(packet: Packet, older: Sequence[str] = ()) -> set[str]:
-    """All its keywords, as a person would name them."""
+    """Return a packet's own, confirmed and suggested keywords, as a person would name them.
+
+    Suggestions are given without our branch. `older` are an image's keywords from outside its XMP.
+    """
     theirs = packet.copy()
     records.take_ours_out(theirs)
     confirmed = (mark.partition(LEVEL_MARK)[2] for mark in records.confirmations_in(packet))
@@ -267,16 +325,16 @@ def visible_keywords(packet: Packet, older: Sequence[str] = ()) -> set[str]:
 
 
 def _echoes_of_accepted(packet: Packet, echoes: Sequence[str]) -> list[str]:
-    """Our flat echoes of the words that a person has since accepted in digiKam's list alone.
+    """Return those flat names of suggestions that a person has accepted in digiKam's list alone.
 
-    Immich writes no other field, so they are now our copies of the person's keywords.
+    Immich writes no other field, so these names now count as our copies of the person's keywords.
     """
     names = names_in(nested_keywords(packet, [DIGIKAM])) - names_in(packet[LIGHTROOM])
     return [echo for echo in echoes if last_name(echo) in names]
 
 
 def _follow_deletions(packet: Packet, context: SidecarContext) -> None:
-    """In a sidecar that someone has edited, delete our copies of words that are gone elsewhere."""
+    """Delete the stale copies from an edited sidecar, and stop recording adopted ones as ours."""
     if context.stale:
         records.take_names_out(packet, context.stale)
     for field, record in records.COPIED.items() if context.adopted else ():
@@ -289,7 +347,10 @@ def _follow_deletions(packet: Packet, context: SidecarContext) -> None:
 
 
 def _has_own_tags(packet: Packet, take_back: bool) -> bool:
-    """Whether another program keeps digiKam's list, in which a person may have deleted words."""
+    """Return whether some other program maintains digiKam's list in the packet.
+
+    A person may then have deleted keywords from that list.
+    """
     tags, copies = set(packet[DIGIKAM]), set(packet[records.COPIED[DIGIKAM]])
     ours = copies | set(packet[records.ADDED[DIGIKAM]])
     is_as_left = take_back or (copies and copies <= tags)
@@ -297,11 +358,16 @@ def _has_own_tags(packet: Packet, take_back: bool) -> bool:
 
 
 def _has_ours(packet: Packet) -> bool:
+    """Return whether the packet holds any export's records or suggestions."""
     return records.has_records(packet) or bool(records.suggestions_in(packet))
 
 
 def _is_worth_writing(offer: Offer, has_ours: bool) -> bool:
-    """A refusal is worth a record, but not a new file."""
+    """Return whether an offer has something to write.
+
+    A declined keyword is recorded in a file that exports have written to, but is no reason to touch
+    another.
+    """
     return offer.has_keywords or (has_ours and bool(offer.declined))
 
 
@@ -318,7 +384,11 @@ def _without_ours(packet: Packet, holder: records.Holder) -> Packet:
 
 
 def _restate_image_keywords(packet: Packet, context: SidecarContext) -> None:
-    """With our records gone, a sidecar that states keywords stands for its image."""
+    """Make a sidecar from which our records were removed state all that its image should show.
+
+    Without the records, a sidecar that has keywords replaces its image's, so any that it lacked
+    would look deleted.
+    """
     has_tags = DIGIKAM in packet
     standing = nested_keywords(packet, [DIGIKAM]) if has_tags else keywords_in(packet)
     if missing := (has_tags or standing) and _new(context.kept, beside=standing):
@@ -335,10 +405,11 @@ def _copy_keywords(
     *,
     has_tags: bool = True,
 ) -> dict[Field, list[str]]:
-    """Put a person's `keywords` in all `fields`, and return what each has gained.
+    """Copy a person's `keywords` into all `fields`, and return the items that each has gained.
 
-    Programs that find a field read no other, so one that we make gets the file's own words too.
-    A flat word always gets a place in Lightroom's field, which tells it from our echoes.
+    Programs that find one field read no other, so a field that we create gets the file's own
+    keywords too. A flat keyword is always put in Lightroom's field as well, which tells it from the
+    flat name of a suggestion.
     """
     own = keywords_in(packet, older=older)
     flat = names_in([*older, *(part for text in packet[FLAT] for part in split_joined(text))])
@@ -358,7 +429,7 @@ def _copy_keywords(
 
 
 def _add(packet: Packet, field: Field, keywords: Sequence[str]) -> list[str]:
-    """Add those that the field lacks, in its form, and return its new items."""
+    """Add to a field the `keywords` that it lacks, in its notation, and return the new items."""
     if field == FLAT:
         texts = [name for keyword in keywords for name in levels(keyword)]
         has = {path_key(k) for text in packet[FLAT] for k in (text, *split_joined(text))}
@@ -371,5 +442,6 @@ def _add(packet: Packet, field: Field, keywords: Sequence[str]) -> list[str]:
 
 
 def _new(keywords: Sequence[str], beside: Sequence[str]) -> list[str]:
+    """Return the `keywords` whose last name is at no level of any keyword in `beside`."""
     known = names_in(beside)
     return [keyword for keyword in distinct(keywords) if last_name(keyword) not in known]

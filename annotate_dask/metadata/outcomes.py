@@ -8,7 +8,12 @@ from annotate_dask.metadata.provenance import Holder
 
 
 class Outcome(NamedTuple):
-    """An image is `outdated` if it was left with suggestions that its sidecar has lost."""
+    """What an export did to one sidecar or image file, or would do in a dry run.
+
+    `added` and `removed` are keywords, and `reason` says why a file was skipped. An image is
+    "outdated" if only its sidecar was updated, while it still holds keywords from an earlier export
+    that no longer apply.
+    """
 
     path: str
     holder: Holder
@@ -19,4 +24,5 @@ class Outcome(NamedTuple):
 
 
 def skipped(path: str, holder: Holder, reason: object) -> Outcome:
+    """Return the outcome for a file that was left alone, given the error or text that says why."""
     return Outcome(printable(path), holder, "skipped", reason=str(reason))

@@ -32,10 +32,10 @@ class PhotoFiles(NamedTuple):
         return ImageFiles(self.metadata[image], sidecars, self.store)
 
     def as_old_as(self, earlier: PhotoFiles) -> PhotoFiles:
-        """Return these files, to be judged as they were before we wrote into the images.
+        """Return these files with the images' age and state from `earlier`, before our writing.
 
-        Our own writing must not make an image seem newer than a person's sidecar, or stripped, or
-        to have lost keywords of its own where we have only taken ours back.
+        Our own writing must not make an image seem newer than a person's sidecar, or stripped of
+        its metadata, or to have lost keywords where we only removed our copies.
         """
         metadata = dict(self.metadata)
         for path in set(self.photo.images) & set(earlier.metadata):
@@ -48,4 +48,5 @@ class PhotoFiles(NamedTuple):
 
     @property
     def images(self) -> list[ImageFiles]:
+        """The metadata of each of the photo's images, with that of its sidecars."""
         return list(map(self.of, self.photo.images))

@@ -1,4 +1,4 @@
-"""Which files make one photo: an image, its camera RAW, and their sidecars."""
+"""Grouping files into photos by their names: an image, its camera RAW, and their sidecars."""
 
 import re
 from collections import defaultdict
@@ -13,7 +13,7 @@ RAW_SUFFIXES = (
     *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".mrw", ".nef", ".nrw"),
     *(".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srw"),
 )
-#: What a camera saves beside a RAW file.
+#: The formats that a camera saves beside a RAW file.
 _CAMERA_SUFFIXES = (".jpg", ".jpeg", ".heic", ".heif", ".hif")
 IMAGE_SUFFIXES = (
     *(".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".gif", ".bmp", ".avif"),
@@ -21,7 +21,8 @@ IMAGE_SUFFIXES = (
     *RAW_SUFFIXES,
 )
 XMP_SUFFIX, TEXT_SUFFIX = ".xmp", ".txt"
-#: As in ``a_01.jpg``. Four digits are a camera's count of its photos.
+#: The number of a darktable duplicate, as in ``a_01.jpg``. Four digits would be the camera's count
+#: of its photos.
 _VERSION = re.compile(r"_(0[1-9]|[1-9]\d\d?)(?=\.\w+$)")
 #: What a Pixel phone adds to the name of one file of a pair.
 _PIXEL_MARKS = re.compile(
@@ -35,8 +36,11 @@ _PIXEL_MARKS = re.compile(
 class Photo(NamedTuple):
     """The paths of the files that make one photo.
 
-    The first of `images` is the one that is decoded, and any others are its RAW files. Unless the
-    photo `owns_stem`, a sidecar named like ``photo.xmp`` would apply to another photo too.
+    Attributes
+    ----------
+    images : first the image that is decoded, then any RAW files of the same shot.
+    sidecars, texts : the XMP files and the text files beside those images.
+    owns_stem : whether a sidecar named like ``photo.xmp`` would apply to this photo alone.
     """
 
     images: tuple[str, ...]
@@ -62,6 +66,7 @@ def has_image_suffix(name: str) -> bool:
 
 
 def has_raw_suffix(name: str) -> bool:
+    """Return whether a name has the extension of a camera's RAW format."""
     return name.lower().endswith(RAW_SUFFIXES)
 
 
@@ -89,7 +94,10 @@ def group_photos(names: Iterable[str]) -> Iterator[Photo]:
             beside[_versioned_image(name) if is_orphan else base].append(name)
 
     def owners_of(shared: str) -> list[str]:
-        """Lightroom's photo.xmp is the RAW file's, and a.jpg.xmp is a.jpg's, not a.jpg.png's."""
+        """Return the images to which the sidecar ``{shared}.xmp`` belongs by their stem.
+
+        Lightroom's photo.xmp is the RAW file's, and a.jpg.xmp is a.jpg's, not a.jpg.png's.
+        """
         if _any_case(shared) in taken:
             return []
         return [name for name in namesakes[shared] if has_raw_suffix(name)] or namesakes[shared]
@@ -108,7 +116,7 @@ def group_photos(names: Iterable[str]) -> Iterator[Photo]:
 
 
 def _pairs(namesakes: dict[str, list[str]]) -> Iterator[list[str]]:
-    """The images of each photo."""
+    """Yield the image files of each photo, given the images' names by their stem."""
     for stems in groupby(_shot, namesakes).values():
         if len(stems) == len(namesakes[stems[0]]) == 1:
             yield namesakes[stems[0]]
@@ -124,7 +132,11 @@ def _pairs(namesakes: dict[str, list[str]]) -> Iterator[list[str]]:
 
 
 def _pair(namesakes: list[str]) -> list[list[str]]:
-    """The JPEG stands for its RAW, since it is quick to read and needs no extra package."""
+    """Group images of one stem into photos, joining any RAW files to the camera's JPEG or HEIC.
+
+    The JPEG comes first and is the one decoded, since it is quick to read and needs no extra
+    package.
+    """
     raws = [name for name in namesakes if has_raw_suffix(name)]
     groups = [[name] for name in namesakes if name not in raws]
     for group in groups:
@@ -135,20 +147,21 @@ def _pair(namesakes: list[str]) -> list[list[str]]:
 
 
 def _shot(shared: str) -> str:
-    """What the stems of all the files from one press of the shutter have in common."""
+    """Return the part of a stem that all the files from one press of the shutter share."""
     return _PIXEL_MARKS.sub("", shared).lower()
 
 
 def _versioned_image(name: str) -> str:
-    """The image that a sidecar's name points to, past any number of a darktable version."""
+    """Return the name of a sidecar's image, without the number of a darktable duplicate."""
     image = _any_case(stem(name))
     return _VERSION.sub("", image) if name.lower().endswith(XMP_SUFFIX) else image
 
 
 def _any_case(name: str) -> str:
+    """Return a name with its extension in lower case."""
     base, suffix = _split(name)
     return base + suffix.lower()
 
 
-#: A listing asks for each name's parts several times.
+#: `splitext`, cached because grouping asks for each name's parts several times.
 _split = lru_cache(1 << 14)(splitext)

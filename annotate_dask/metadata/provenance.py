@@ -1,9 +1,12 @@
-"""What exports have put into an XMP packet, and how it is told from what people wrote.
+"""The records by which we tell what exports put into an XMP packet from what people wrote.
 
-Programs copy fields between a photo and its sidecars, our records included. So a record never
-makes a person's word ours. Ours are the branch `annotate-dask`, its flat echoes, and confirmed
-words. A person's words that we repeated are taken back while the packet is exactly as we left it,
-and otherwise only if the person has deleted them where they came from.
+The records are fields in a namespace of our own. Programs copy fields between a photo and its
+sidecars, our records included, so a record alone never makes a person's keyword ours to remove.
+
+An export may always remove the suggestions under the branch ``annotate-dask``, their bare names in
+the flat field ("echoes"), and the confirmed words that it wrote. It removes its copies of a
+person's keywords while the packet is exactly as we left it, and otherwise only if the person has
+deleted them where they came from.
 """
 
 import hashlib
@@ -27,7 +30,7 @@ from annotate_dask.metadata.keyword_fields import (
 from annotate_dask.metadata.xmp import Field, Packet
 
 NAMESPACE = "urn:annotate-dask:xmp:1/"
-#: Where a packet lies.
+#: The kind of file that holds a packet.
 Holder = Literal["image", "sidecar"]
 
 
@@ -36,29 +39,32 @@ def _ours(name: str, kind: Literal["Bag", "text"] = "Bag") -> Field:
 
 
 _SUFFIXES = {FLAT: "Subject", LIGHTROOM: "HierarchicalSubject", DIGIKAM: "TagsList"}
-#: For each field, the items that stand for suggestions and confirmed words.
+#: For each keyword field, the record of the items that are suggestions or confirmed words.
 ADDED = {field: _ours(f"Added{suffix}") for field, suffix in _SUFFIXES.items()}
-#: For each field, the items that repeat a person's keywords.
+#: For each keyword field, the record of the items that are copies of a person's keywords.
 COPIED = {field: _ours(f"Copied{suffix}") for field, suffix in _SUFFIXES.items()}
-#: Words confirmed one by one, as ``store|keyword``. They are human, but no complete list.
+#: The words confirmed in review, as ``store|keyword``. They are a person's, but unlike a list of
+#: keywords they do not imply that other words are absent.
 CONFIRMED = _ours("Confirmed")
 #: Words that an export added and a person then deleted.
 DECLINED = _ours("Declined")
-#: What darktable split off the end of one of our keywords, at a comma.
+#: The pieces that darktable made by splitting one of our keywords at a comma.
 FRAGMENTS = _ours("Fragments")
 #: The image's own keywords at the last export. One that the sidecar lacks was deleted from it.
 IN_IMAGE = _ours("InImage")
-#: In a sidecar that an export made, the keys of the names that came with its first packet.
+#: In a sidecar that an export created, the normalised names of the keywords that it started with.
 INHERITED = _ours("Inherited")
-#: In such a sidecar, the date taken, if it only repeats another file's.
+#: In a sidecar that an export created, the date taken, if it is only a copy of another file's.
 COPIED_DATE = _ours("CopiedDate", "text")
-#: In such a sidecar, the image's orientation at the last export. Any other was set by a person.
+#: In a sidecar that an export created, the image's orientation at the last export. If the sidecar
+#: states another, a person has set it.
 IMAGE_ORIENTATION = _ours("ImageOrientation", "text")
 #: Set if an export made the file: the digests of the image and any sidecar that it started from.
 CREATED = _ours("Created")
-#: The store of the last export.
+#: The id of the store that made the last export.
 STORE = _ours("Store", "text")
-#: A digest of all else in the packet. Once another program has changed that, none is set again.
+#: A digest of the rest of the packet, which shows whether another program has changed it. After
+#: such a change, the packet is never sealed again.
 SEAL = _ours("Seal", "text")
 RECORDS = (
     *(*ADDED.values(), *COPIED.values()),
@@ -68,53 +74,64 @@ RECORDS = (
 
 
 def has_records(packet: Packet) -> bool:
+    """Return whether a packet holds any of our provenance records."""
     return any(packet[field] for field in RECORDS)
 
 
 def started_from(packet: Packet) -> Holder | None:
+    """Return the kind of file from which an export created this sidecar, or None if none did."""
     if not packet[CREATED]:
         return None
     return "sidecar" if any(text.startswith("sidecar:") for text in packet[CREATED]) else "image"
 
 
 def digest(packet: Packet, *salt: str) -> str:
-    """Empty for a packet that says nothing."""
+    """Return a hash of a packet's content apart from its seal, or "" if there is no content."""
     content = [value for value in packet.content() if value[0] != f"/{SEAL.name}"]
     text = json.dumps([salt, content]).encode()
     return hashlib.blake2b(text, digest_size=12).hexdigest() if content else ""
 
 
 def seal(packet: Packet, holder: Holder) -> None:
+    """Store a digest of the packet within it, by which `is_untouched` detects later changes."""
     packet[SEAL] = [digest(packet, holder)]
 
 
 def is_untouched(packet: Packet, holder: Holder) -> bool:
-    """Whether only exports have changed the packet since the first, and it lies where it did."""
+    """Return whether no other program has changed a packet since the first export to it.
+
+    A packet that was copied from a sidecar into an image, or the other way, counts as changed.
+    """
     return packet[SEAL] == [digest(packet, holder)]
 
 
 def suggestions_in(packet: Packet) -> list[str]:
-    """Our keywords, with their branch."""
+    """Return the suggestions in a packet, with their branch, as in ``annotate-dask|dog``."""
     return [keyword for keyword in nested_keywords(packet) if is_suggestion(keyword)]
 
 
 def confirmations_in(packet: Packet) -> tuple[str, ...]:
+    """Return a packet's confirmed words that no one has deleted since, as ``store|keyword``."""
     declined = declined_in(packet)
     return tuple(mark for mark in packet[CONFIRMED] if last_name(mark) not in declined)
 
 
 def declined_in(packet: Packet) -> set[str]:
-    """The keys of the words that an export added, and that any program has deleted since."""
+    """Return the normalised names of the keywords that an export added and someone then deleted.
+
+    A keyword counts as deleted even if it lingers in other fields, since each program edits only
+    some.
+    """
     present = {field: set(map(path_key, packet[field])) for field in ADDED}
     lost_echoes = set(map(path_key, packet[ADDED[FLAT]])) - present[FLAT]
-    # Immich writes no other field, and makes this one if it is not there.
+    # Immich writes only digiKam's list, and creates that list if it is not there.
     in_digikam = DIGIKAM in packet or ADDED[DIGIKAM] in packet
 
     def is_in(field: Field, keyword: str) -> bool:
         return not present[field].isdisjoint(map(path_key, (keyword, keyword.partition(",")[0])))
 
     def lost_echo(keyword: str) -> bool:
-        # A program that took a slash or a comma for a joint has renamed the echo.
+        # A name with a slash or a comma may only have been split there, and not deleted.
         return path_key(last_name(keyword)) in lost_echoes and not {"/", ","} & set(keyword)
 
     gone = [
@@ -130,7 +147,11 @@ def declined_in(packet: Packet) -> set[str]:
 
 
 def fragments_in(packet: Packet) -> set[str]:
-    """The keys of keywords that only a split made. A person may have the same, so they stay."""
+    """Return the normalised keywords that arose when a program split one of ours at a comma.
+
+    They are not read as a person's keywords. Nor are they removed, since a person may have the
+    same.
+    """
     present = set(map(normalise, packet[LIGHTROOM]))
     split = (k for k in packet[ADDED[LIGHTROOM]] if normalise(k) not in present)
     pieces = {normalise(p) for k in split if "," in k for p in k.split(",") if not is_suggestion(p)}
@@ -139,9 +160,10 @@ def fragments_in(packet: Packet) -> set[str]:
 
 
 def take_ours_out(packet: Packet, *, copies: bool = False) -> None:
-    """Undo all exports, also where another program has since written the keywords its own way.
+    """Remove our suggestions, confirmed words and records from a packet, in place.
 
-    With `copies`, also take out the repeats of a person's words, which needs an untouched packet.
+    This covers the fields to which other programs have since copied them. With `copies`, our copies
+    of a person's keywords go too, which is safe to save only if the packet `is_untouched`.
     """
     _drop_orphaned_copies(packet)
     suggested = suggestions_in(packet)
@@ -165,7 +187,7 @@ def take_ours_out(packet: Packet, *, copies: bool = False) -> None:
 
 
 def take_names_out(packet: Packet, names: Collection[str]) -> None:
-    """Delete from every field the keywords whose last name has one of these keys."""
+    """Remove from every field a person's keywords whose normalised last name is in `names`."""
     remove_nested(packet, lambda k: last_name(k) in names and not is_suggestion(k))
     parents = names_in(k for k in nested_keywords(packet) if not is_suggestion(k))
     # What `take_ours_out` would take for the echo of a suggestion is left to it.
@@ -174,7 +196,10 @@ def take_names_out(packet: Packet, names: Collection[str]) -> None:
 
 
 def _echo_key(name: str) -> tuple[str, bool]:
-    """Our echoes have a lookalike where a person's word has a comma."""
+    """Return a key that tells a suggestion's flat name from a person's keyword with a comma.
+
+    The two normalise alike, but the suggestion was written with a lookalike in place of the comma.
+    """
     return normalise(name), "," in name
 
 
@@ -183,7 +208,10 @@ def _echo_keys(keywords: Iterable[str]) -> set[tuple[str, bool]]:
 
 
 def _deleted_from_tag_list(packet: Packet) -> list[str]:
-    """The keywords that are left only as our copies, since Immich edits digiKam's list alone."""
+    """Return the keywords that a person deleted from digiKam's list, and that we had copied.
+
+    Immich edits that list alone, so our copies in the other fields are all that is left of them.
+    """
     copies = [keyword for keyword in packet[COPIED[LIGHTROOM]] if keyword in packet[LIGHTROOM]]
     if not copies or DIGIKAM not in packet:
         return []
@@ -195,7 +223,10 @@ def _deleted_from_tag_list(packet: Packet) -> list[str]:
 
 
 def _drop_orphaned_copies(packet: Packet) -> None:
-    """A program deletes a keyword from the fields that it knows, and leaves our other copies."""
+    """Remove our copies of the keywords that a person has deleted from another field.
+
+    A program deletes a keyword only from the fields that it knows.
+    """
     if deleted := _deleted_from_tag_list(packet):
         packet[LIGHTROOM] = [keyword for keyword in packet[LIGHTROOM] if keyword not in deleted]
         others = names_in(k for k in nested_keywords(packet) if not is_suggestion(k))

@@ -49,32 +49,38 @@ class TextOptions:
 
 
 class Metadata(NamedTuple):
-    """One file's metadata. `reconcile.ImageFiles` weighs an image's against its sidecars'.
+    """What one image or sidecar states. `reconcile.ImageFiles` combines those of a photo.
+
+    "Names" are normalised, as by `keywords.last_name`. A "copy" is a person's keyword that an
+    export repeated here. The catalogue stores these fields by name.
 
     Attributes
     ----------
-    keywords : a person's, with those that an export repeated here.
-    confirmed : the marks of words confirmed one by one, as ``store|keyword``.
+    keywords : the keywords that people have given, including copies.
+    confirmed : the words that were confirmed in review, as ``store|keyword``.
     problem : why some of the file could not be read.
-    tags : the names in digiKam's list, which Immich alone edits; None without that list.
-    only_flat : the keys of the keywords that its hierarchical lists lack, if it has such a list.
-    suggested, offered, declined : the words under our branch; those that the records say were put
-        there; and those that someone has deleted. All are keys of last names.
-    copies : the keywords that only an export put here, if no other program has written since.
-    only_copied : the keys of the names that are only where the records say an export copied them.
-    inherited : the keys of the names that came with the packet from which an export started it.
-    in_image : the image's keywords at the last export, if there was one.
-    store : of the last export.
-    started_from : what an export copied, if one made this sidecar.
-    has_inherited : whether that brought more than keywords from the image.
-    is_bare : whether it has no XMP or keywords but an export's, as after its metadata was stripped.
-    dated, modified : when the metadata was changed, by its own account and by the file system's.
+    tags : the names in digiKam's list, the only field that Immich edits. None without that list.
+    only_flat : the names of the keywords that the hierarchical fields lack, if those have any.
+    suggested : the names of the suggestions that the file holds now.
+    offered : the names of the suggestions that the last export wrote, according to its records.
+    declined : the names of exported keywords that someone has deleted.
+    copies : the keywords that are here only through an export. None unless an export has written
+        the file and no other program has changed it since.
+    only_copied : the names that occur only in items that the records list as copies.
+    inherited : the names with which a sidecar started, if an export created it.
+    in_image : the image's keywords at the last export, or None if the file has no records.
+    store : the id of the store that made the last export.
+    started_from : the kind of file from which an export created this sidecar, if one did.
+    has_inherited : whether such a sidecar got more than keywords from an image that had XMP.
+    is_bare : whether the file has no XMP or keywords but an export's, as after it was stripped.
+    dated : when the metadata was changed according to the XMP, in seconds since 1970.
+    modified : when the file was changed according to the file system, in seconds since 1970.
     xmp_orientation : the orientation in the XMP, 1 to 8.
-    orientation : the one with which an image is shown without a sidecar. In a sidecar that an
-        export made, that of its image then.
-    taken_at : the time taken, as XMP writes it, unless an export only repeated it here.
-    digest : of the XMP without what is ours.
-    details : the fields of `Details`.
+    orientation : for an image, the orientation with which it is shown without a sidecar. For a
+        sidecar that an export created, that of its image at the last export.
+    taken_at : the time taken, in XMP's format, unless an export only copied it here.
+    digest : a hash of the XMP without what exports added, or "" if nothing else is there.
+    details : the fields of `Details`, as a tuple.
     """
 
     keywords: tuple[str, ...] = ()
@@ -152,7 +158,11 @@ def image_packet(embedded: Embedded) -> Packet:
 
 
 def known_flat_keywords(packet: Packet) -> set[str]:
-    """The flat words that the older fields may repeat, our present and past echoes included."""
+    """Return the flat keywords whose repeats in IPTC and Windows' field are to be ignored.
+
+    They include the names of our suggestions, even deleted ones. They exclude our copies of a
+    person's keywords, whose originals may be in those older fields.
+    """
     # A person may have deleted a word that we had copied, and left its suggestion.
     others = names_in(k for k in nested_keywords(packet) if not is_suggestion(k))
     echoes = names_in(records.suggestions_in(packet)) - others
@@ -164,7 +174,10 @@ def known_flat_keywords(packet: Packet) -> set[str]:
 def keywords_in(
     packet: Packet, separator: str | None = None, older: Sequence[str] = ()
 ) -> tuple[str, ...]:
-    """A person's keywords, once `take_ours_out` has been called."""
+    """Return a person's keywords in a packet from which `take_ours_out` has removed ours.
+
+    `older` are further keywords to include, from an image's IPTC and Windows' field.
+    """
     texts = [*nested_keywords(packet), *packet[FLAT]]
     return human_keywords([*(k for text in texts for k in split_joined(text, separator)), *older])
 
@@ -172,6 +185,7 @@ def keywords_in(
 def _metadata(
     packet: Packet, holder: records.Holder, separator: str | None, older: Sequence[str] = ()
 ) -> Metadata:
+    """Work out from a packet's keywords and records which are a person's and which are ours."""
     has_records = records.has_records(packet)
     upgrade_packet(packet, holder)
     fragments = records.fragments_in(packet)
@@ -188,7 +202,8 @@ def _metadata(
     if records.is_untouched(packet, holder):
         theirs, own = without_copies, () if started_from else own
         copies = tuple(keyword for keyword in keywords if keyword not in own)
-        # A word of their own may look like the flat repeat of a copy's parent.
+        # A person's flat keyword is dropped as a repeat if a copy has a parent of that name, so it
+        # is put back.
         keywords = (*keywords, *(keyword for keyword in own if keyword not in keywords))
     nested = set(nested_keywords(theirs, [LIGHTROOM, DIGIKAM]))
     listed = names_in(nested - set(packet[records.COPIED[LIGHTROOM]]))
@@ -220,9 +235,9 @@ def _orientation(texts: Sequence[str]) -> int | None:
 
 
 def _heif_orientation(data: bytes) -> int | None:
-    """HEIC and AVIF files state their orientation in boxes, which count before EXIF."""
+    """Return the orientation in a HEIC or AVIF file's boxes, which takes precedence over EXIF."""
     if data.startswith(b"ftyp", 4) and not raw.is_raw(data):
-        # A file whose boxes are damaged is named when its picture is read.
+        # Damage to the boxes is reported later, when the picture is read.
         with suppress(Exception):
             return Heif(data).orientation()
     return None

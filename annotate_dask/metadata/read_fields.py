@@ -32,10 +32,10 @@ ORIENTATION = Field("tiff", _NAMESPACES["tiff"], "Orientation", "text")
 
 
 class StatedDetails(NamedTuple):
-    """What one file states.
+    """The details and the EXIF orientation that one image or sidecar states.
 
-    The date in `details` may be one of digitising, or one that an export repeated here. `taken_at`
-    is neither, and has the time of day too.
+    The date in `details` may be one of digitising, or one that an export copied here. `taken_at` is
+    only ever the file's own time of taking, and has the time of day too.
     """
 
     details: Details
@@ -46,11 +46,11 @@ class StatedDetails(NamedTuple):
 def details_in(
     packet: Packet, embedded: Embedded | None = None, encoding: str | None = None
 ) -> StatedDetails:
-    """Read a sidecar's packet, or an image's with the rest of its `embedded` metadata."""
+    """Read the details in a sidecar's packet, or in an image's packet and `embedded` metadata."""
     tags, datasets = (_exif_tags(embedded.exif), embedded.iptc_others) if embedded else ({}, {})
 
     def xmp(name: str) -> str:
-        """Titles and captions may be there in several languages."""
+        """Return a field's text. A title or caption in several languages is joined into one."""
         prefix, _, own = name.partition(":")
         return " / ".join(dict.fromkeys(packet[Field(prefix, _NAMESPACES[prefix], own)]))
 

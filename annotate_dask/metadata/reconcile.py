@@ -1,4 +1,8 @@
-"""What an image and its sidecars come to together, where they differ."""
+"""Deciding a photo's keywords, date and orientation where its image and its sidecars disagree.
+
+A keyword that only one file has may have been added there, deleted from the others, or copied by an
+export. The files' dates and our provenance records tell these cases apart.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,12 +15,17 @@ from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.keyword_fields import is_among
 from annotate_dask.metadata.read import Metadata
 
-#: FAT keeps times to two seconds, and a program saves a photo's files one after the other.
+#: Files that were changed within this time count as saved together. FAT keeps times to two seconds,
+#: and a program saves a photo's files one after the other.
 _SAME_SAVE_SECONDS = 2
 
 
 class ImageFiles(NamedTuple):
-    """One image file's metadata and its sidecars'. `store` is the one that asks."""
+    """The metadata of one image file and of its sidecars, and what follows from them together.
+
+    `store` is the id of the store that reads them, by which it recognises its own exports. All sets
+    of names hold normalised names, as `keywords.last_name` gives them.
+    """
 
     image: Metadata
     sidecars: Sequence[Metadata] = ()
@@ -24,6 +33,7 @@ class ImageFiles(NamedTuple):
 
     @property
     def keywords(self) -> tuple[str, ...]:
+        """The keywords that people have given the image in any file, and have not deleted."""
         own = (
             keyword
             for sidecar in self.sidecars
@@ -40,12 +50,12 @@ class ImageFiles(NamedTuple):
 
     @property
     def in_image(self) -> list[str]:
-        """The image's keywords, without those that an export put there and can take back."""
+        """The image's keywords, without the copies that an export put there and may remove."""
         return self._own(self.image)
 
     @property
     def deleted(self) -> set[str]:
-        """The keys of the others' last names."""
+        """The names of the image's keywords that someone has deleted in a sidecar."""
         return {name for sidecar in self.sidecars for name in self._deleted_in(sidecar)}
 
     @property
@@ -57,7 +67,7 @@ class ImageFiles(NamedTuple):
         return None
 
     def overrides_orientation(self, sidecar: Metadata) -> bool:
-        """Whether the sidecar states an orientation that is more than a copy of the image's."""
+        """Return whether a sidecar's orientation was set by a person, and not just copied."""
         copied = sidecar.orientation or self.image.xmp_orientation
         return sidecar.xmp_orientation not in (None, copied) and not self._only_repeats(sidecar)
 
@@ -68,9 +78,10 @@ class ImageFiles(NamedTuple):
 
     @property
     def by_precedence(self) -> list[Metadata]:
-        """The files in the order in which their details count.
+        """The image and its sidecars, in the order in which their details count.
 
-        A sidecar comes first, unless it is the older by its own account, or only a copy.
+        A sidecar comes before the image, unless its own metadata date is older than the image's or
+        it only holds what an export copied. All the sidecars are then listed after the image.
         """
         first = [
             one
@@ -81,26 +92,35 @@ class ImageFiles(NamedTuple):
 
     @property
     def template_sidecar(self) -> Metadata | None:
-        """The one that a new sidecar starts from, since programs show it in the image's place."""
+        """The first sidecar that another program has written to, if there is one.
+
+        A new sidecar starts as a copy of it, since programs show it in place of the image's XMP.
+        """
         return next((one for one in self.sidecars if not _is_wholly_ours(one)), None)
 
     def may_take_back(self, file: Metadata) -> bool:
-        """Whether all that exports repeated in `file` is known elsewhere, and can follow that."""
+        """Return whether an export may remove the copies of people's keywords from `file`.
+
+        That is safe if no other program has changed the file, and the copies can be made again from
+        where they came: the image, another sidecar, or this store's sources.
+        """
         if file.copies is None:
             return False
         from_image = names_in(file.in_image or ())
-        # A sidecar has the only copy once its image is stripped, or its model is deleted.
+        # A sidecar has the only copy once its template is deleted, or its image is stripped.
         if file.started_from == "sidecar" and self.template_sidecar is None:
             return False
         has_only_copy = self._taken_from_image(file) or file.has_inherited
         if file is not self.image and self.image.is_bare and has_only_copy:
             return False
+        # Another store's copies can be made again only if they all came from the image.
         return file.store in (None, self.store) or from_image >= set(map(last_name, file.copies))
 
     def stale_in(self, sidecar: Metadata) -> set[str]:
-        """The keys of the names that an export repeated here, and a person then deleted elsewhere.
+        """Return the names that an export copied into `sidecar` and a person deleted elsewhere.
 
-        A file that has lost all its metadata, or has gone, is not taken to have deleted them.
+        A file that is unreadable, has lost all its metadata, or has gone is not taken to have
+        deleted them.
         """
         stale = self.unsupported_in(sidecar)
         if self.image.is_bare or self.image.problem:
@@ -111,7 +131,7 @@ class ImageFiles(NamedTuple):
         return stale
 
     def unsupported_in(self, sidecar: Metadata) -> set[str]:
-        """The keys of the names that an export repeated here, and that no other file still has."""
+        """Return the names that an export copied into `sidecar` and no other file still has."""
         from_image = names_in(sidecar.in_image or ()) & set(sidecar.only_copied)
         if not (repeated := from_image | set(sidecar.inherited)):
             return set()
@@ -126,34 +146,42 @@ class ImageFiles(NamedTuple):
         return gone | (names_in(p for name in cut for p in re.split("[,/]", name)) - standing)
 
     def foreign_in(self, sidecar: Metadata) -> set[str]:
-        """The keys of the names that this store's exports copied here, but not from the image."""
+        """Return the names that this store copied into `sidecar` from elsewhere than its image."""
         is_ours = sidecar.store == self.store
         return set(sidecar.only_copied) - self._taken_from_image(sidecar) if is_ours else set()
 
     def _taken_from_image(self, sidecar: Metadata) -> set[str]:
-        """The keys of the names that were the image's own at the last export."""
+        """Return the names that were the image's own when `sidecar` was last exported."""
         return names_in(k for k in sidecar.in_image or () if k not in (self.image.copies or ()))
 
     def _written_by_others(self, sidecar: Metadata) -> list[Metadata]:
-        """The other sidecars, unless only exports have written to them."""
+        """Return the image's other sidecars that some other program has written to."""
         return [one for one in self.sidecars if one is not sidecar and not _is_wholly_ours(one)]
 
     def _own(self, file: Metadata) -> list[str]:
+        """Return a file's keywords, without the copies that an export may remove."""
         spare = file.copies if self.may_take_back(file) else None
         return [keyword for keyword in file.keywords if keyword not in (spare or ())]
 
     def _only_repeats(self, sidecar: Metadata) -> bool:
+        """Return whether a sidecar holds only what an export copied from a file that exists."""
         return _is_wholly_ours(sidecar) and (
             sidecar.started_from == "image" or self.template_sidecar is not None
         )
 
     def _deleted_in(self, sidecar: Metadata) -> set[str]:
-        """A sidecar that states keywords stands for its image, unless the image is newer."""
+        """Return the names of the image's keywords that someone has deleted in `sidecar`.
+
+        After an export, the records say which keywords the image had then, and those that the
+        sidecar now lacks were deleted. Without records, a sidecar that states keywords replaces the
+        image's, unless the image is newer.
+        """
         if sidecar.in_image is not None:
             seen = names_in(sidecar.in_image) & names_in(self.image.keywords)
             known = [keyword for keyword in self.image.keywords if last_name(keyword) in seen]
         elif (sidecar.keywords or sidecar.tags is not None) and not _is_newer(self.image, sidecar):
-            # The programs that write digiKam's list never showed these.
+            # Programs that write digiKam's list never showed the keywords that are only flat, so
+            # nobody can have deleted those.
             unseen = () if sidecar.tags is None else self.image.only_flat
             known = [keyword for keyword in self.image.keywords if last_name(keyword) not in unseen]
         else:
@@ -163,18 +191,22 @@ class ImageFiles(NamedTuple):
 
 
 def merged_details(files: Sequence[Metadata]) -> Details:
-    """Each detail from the first file that has it, but a date taken before any of digitising."""
+    """Return each detail from the first of `files` that has it.
+
+    A date taken, in any file, is preferred to a date of digitising.
+    """
     taken = (Details(taken=Details(*file.details).taken) for file in files if file.taken_at)
     return Details.merge(*taken, *(Details(*file.details) for file in files))
 
 
 def declined_in(images: Iterable[ImageFiles]) -> set[str]:
-    """The keys of the suggestions that a person has deleted, in any of a photo's files."""
+    """Return the normalised names of exported keywords that a person has deleted from any file."""
     declined = set()
     for image, sidecars, _ in images:
         files = [image, *sidecars]
         declined |= {name for file in files for name in file.declined}
-        # Some programs save the keywords without our records.
+        # Some programs save the keywords to another file without our records. A suggestion that
+        # this newer file lacks was deleted.
         for recorded, saved in permutations(files, 2):
             if saved.suggested and saved.in_image is None and _is_newer(saved, recorded):
                 declined |= set(recorded.offered) - set(saved.suggested)
@@ -182,10 +214,12 @@ def declined_in(images: Iterable[ImageFiles]) -> set[str]:
 
 
 def _is_wholly_ours(sidecar: Metadata) -> bool:
+    """Return whether an export created the sidecar, and no other program has changed it."""
     return sidecar.started_from is not None and sidecar.copies is not None
 
 
 def _is_newer(one: Metadata, other: Metadata) -> bool:
+    """Compare two files by their metadata dates, or else by their modification times."""
     if one.dated and other.dated and one.dated != other.dated:
         return _is_later(one.dated, other.dated)
     return _is_later(one.modified, other.modified)

@@ -1,7 +1,7 @@
-"""Keeping the date and orientation in a sidecar that we made true to its photo.
+"""Keeping the date and orientation correct in a sidecar that an export created.
 
-A new sidecar starts from the photo's XMP, which may be outdated beside the photo's EXIF. Programs
-believe the sidecar: Immich, for one, drops all of a photo's dates if its sidecar has any.
+A new sidecar starts from the photo's XMP, which may be out of date compared with the photo's EXIF.
+Programs believe the sidecar: Immich, for one, drops all of a photo's dates if its sidecar has any.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,11 @@ from annotate_dask.metadata.xmp import Field, Packet
 
 
 class TrueDetails(NamedTuple):
-    """The date taken and the orientation that hold for a photo, and those of its image alone."""
+    """The date taken and the EXIF orientation of a photo.
+
+    `taken` and `orientation` take all its sidecars into account. `image_taken` and
+    `image_orientation` are what the image file alone states.
+    """
 
     taken: str | None = None
     orientation: int = 1
@@ -24,10 +28,13 @@ class TrueDetails(NamedTuple):
 def correct_details(
     packet: Packet, true: TrueDetails, *, is_wholly_ours: bool, overrides_orientation: bool
 ) -> dict[Field, list[str]]:
-    """Correct what only repeats the photo, and return the records that mark it as a repetition.
+    """Update a sidecar's copied date and orientation to the photo's `true` ones, in place.
 
-    A sidecar without any date or orientation gets none, since it then hides nothing. One in which
-    a person has set a date keeps it, and one that `overrides_orientation` keeps its orientation.
+    Returns the provenance records that mark these values as copies, for the caller to write.
+
+    A sidecar without any date or orientation gets none, since it then hides nothing. A date that a
+    person has set stays, and so does the orientation if the sidecar `overrides_orientation`. A
+    copied date that the photo no longer has is removed only if the sidecar `is_wholly_ours`.
     """
     if packet[ORIENTATION] and not overrides_orientation:
         packet[ORIENTATION] = [str(true.orientation)]

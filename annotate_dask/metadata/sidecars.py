@@ -64,6 +64,7 @@ class SidecarWriter:
     def _write_one(
         self, path: str, beside: str, image: str, found: PhotoFiles, offer: Offer
     ) -> Iterator[Outcome]:
+        """Update the sidecar at `path`. `beside` is where that sidecar lies next to `image`."""
         if path in self._written:
             raise UnreadableImage("two sources have this name: export each with --source")
         self._written.add(path)
@@ -96,6 +97,7 @@ def require_unmanaged(path: str) -> None:
 
 
 def _merged(data: bytes | None, beside: str, image: str, found: PhotoFiles, offer: Offer) -> Merged:
+    """Return the new content of the sidecar `beside`, whose content is `data` or which is new."""
     own = found.of(image)
     # Read again, since the decision to take words back must rest on these very bytes.
     metadata = (
@@ -133,7 +135,7 @@ def _true_details(own: ImageFiles) -> TrueDetails:
 def _with_edits(
     context: SidecarContext, own: ImageFiles, sidecar: Metadata, offer: Offer
 ) -> SidecarContext:
-    """Return `context` with the edits for a sidecar that is not all ours to write anew."""
+    """Return `context` with the changes to make in a sidecar that cannot be written anew."""
     # A keyword that an export took from another copy of the picture does not belong here.
     stale = own.stale_in(sidecar) | own.foreign_in(sidecar).intersection(offer.of_other_copies)
     adopted = own.unsupported_in(sidecar) - stale
@@ -158,7 +160,7 @@ def _most_private_source(found: PhotoFiles, image: str, path: str, beside: str) 
 
 
 def _sidecar_paths(photo: Photo, image: str, naming: Naming) -> Iterator[str]:
-    """Yield the image's sidecars that exist, and then the one that it lacks, if any."""
+    """Yield the paths of an image's existing sidecars, and then of any that must be created."""
     own = photo.sidecars_of(image)
     long = [path for path in own if stem(path).lower() == image.lower()]
     short = [path for path in own if stem(path) == stem(image)]

@@ -92,7 +92,10 @@ def embed(photos: Iterable[tuple[PhotoFiles, Offer]], *, dry_run: bool) -> Itera
 
 
 def restrict_backups(found: PhotoFiles) -> Iterator[Outcome]:
-    """Narrow the permissions of each backup that more people can read than its photo."""
+    """Narrow the permissions of each backup that more people can read than its photo.
+
+    Yields an outcome only for a backup whose permissions cannot be changed.
+    """
     for image in found.photo.images:
         try:
             with files.file_errors():
@@ -102,7 +105,10 @@ def restrict_backups(found: PhotoFiles) -> Iterator[Outcome]:
 
 
 def plan_edit(data: bytes, offer: Offer, options: TextOptions) -> Plan | None:
-    """Return the edit that brings an image file into line with `offer`, if it needs one."""
+    """Return the edit that gives an image file the keywords of `offer`, or None if it has them.
+
+    Raises `UnreadableImage` if some of the file's metadata cannot be read.
+    """
     metadata = image_metadata(data, options.separator, options.encoding)
     if metadata.problem:
         raise UnreadableImage(metadata.problem)
@@ -121,7 +127,8 @@ def plan_edit(data: bytes, offer: Offer, options: TextOptions) -> Plan | None:
     )
     rewrite(packet, offer, "image", take_back, older=older)
 
-    # Lightroom and digiKam repeat our echoes in the older fields, where no record would cover them.
+    # Lightroom and digiKam copy our flat suggestions into IPTC and Windows' field. Our records do
+    # not cover those fields, so what is left there would pass for a person's keywords.
     staying = names_in([*older, *packet[FLAT]]) | names_in([OUR_BRANCH] * bool(offer.suggested))
     gone = [echo for echo in echoes if normalise(echo) not in staying]
     kept = iptc_repeats(embedded.iptc, [*older, *packet[FLAT]])
@@ -137,11 +144,14 @@ def plan_edit(data: bytes, offer: Offer, options: TextOptions) -> Plan | None:
 
 
 def check_edit(before: bytes, after: bytes, edit: Edit, options: TextOptions) -> None:
-    """Refuse a result in which anything but the planned keywords has changed."""
+    """Raise `UnreadableImage` unless ExifTool has made the planned `edit` and lost nothing.
+
+    `before` and `after` are the content of the image file.
+    """
     if picture_id(before) != picture_id(after):
         raise UnreadableImage("ExifTool would have changed its picture")
     old, new, planned = embedded_metadata(before), embedded_metadata(after), Packet(edit.packet)
-    # By content, since ExifTool respells some namespaces.
+    # The packets are compared by content, since ExifTool respells some namespaces.
     wanted, written = Counter(planned.content()), Counter(image_packet(new).content())
     if lost := wanted - written:
         raise UnreadableImage(f"ExifTool would have lost its field {min(lost)[0].lstrip('/')}")
@@ -166,10 +176,11 @@ def _require_writable(image: str) -> None:
 
 
 def _replace(image: str, before: bytes, after: bytes) -> None:
+    """Back up an image and give it the content `after`, unless it is no longer `before`."""
     url, backup = files.to_url(image), files.to_url(image + BACKUP_SUFFIX)
     if files.read_bytes(url) != before:
         raise UnreadableImage("another program is changing it")
-    # An earlier backup is nearer to the original.
+    # An earlier backup is never replaced, because it is nearer to the original.
     if not files.is_there(backup):
         files.write_bytes(backup, before, like=url)
         with files.file_errors():

@@ -1,4 +1,4 @@
-"""An XMP packet whose lists can be read and changed, while all else in it stays."""
+"""Reading and editing single fields of an XMP packet, while all else in it stays as it is."""
 
 from __future__ import annotations
 
@@ -22,13 +22,19 @@ _BLANK = b"""<x:xmpmeta xmlns:x="adobe:ns:meta/">
  </rdf:RDF>
 </x:xmpmeta>"""
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-# Cameras and pasted text bring these in. Adobe's toolkit reads each as a space.
+#: Control characters, raw or escaped, which cameras and pasted text bring in. Like Adobe's toolkit,
+#: we read each as a space.
 _CONTROLS = re.compile(
     rb"(?i)[\0-\x08\x0b\x0c\x0e-\x1f]|&#x0*([0-8bcef]|1[\da-f]);|&#0*([0-8]|1[124-9]|2\d|3[01]);"
 )
 
 
 class Field(NamedTuple):
+    """The name and type of one XMP property, such as ``dc:subject``.
+
+    Its `kind` is RDF's unordered list (Bag), its ordered list (Seq), or a single text.
+    """
+
     prefix: str
     namespace: str
     name: str
@@ -36,15 +42,22 @@ class Field(NamedTuple):
 
     @property
     def tag(self) -> str:
+        """The field's qualified name as lxml spells it: ``{namespace}name``."""
         return f"{{{self.namespace}}}{self.name}"
 
 
 def xml_text(text: str) -> str:
-    """`text` without the control characters that XML cannot hold."""
+    """Return `text` without the control characters that XML cannot hold."""
     return _NOT_IN_XML.sub("", text)
 
 
 class Packet:
+    """An XMP document, which maps each `Field` to a list of texts.
+
+    Empty `data` gives a blank packet. Raises `UnreadableImage` if the data is damaged or is not
+    XMP.
+    """
+
     def __init__(self, data: bytes = b"") -> None:
         try:
             self._tree = _parse(data)
@@ -57,7 +70,10 @@ class Packet:
         self._tags: set[str] | None = None
 
     def __getitem__(self, field: Field) -> list[str]:
-        """A list's items. Some programs write a single one as plain text, or as an attribute."""
+        """Return a field's items, without blank ones. A missing field gives an empty list.
+
+        Some programs write a list of one item as plain text or as an attribute, so those count too.
+        """
         if field.tag not in self._present():
             return []
         texts = [description.get(field.tag) for description in self._descriptions()]
@@ -66,12 +82,18 @@ class Packet:
         return [text.strip() for text in texts if text and text.strip()]
 
     def __contains__(self, field: Field) -> bool:
-        """ExifTool writes a list that is empty on purpose with one blank item."""
+        """Return whether the packet has the field, even as a list that is empty on purpose.
+
+        ExifTool writes such a list with one blank item.
+        """
         has_item = (e.find(f"*/{_RDF}li") is not None for e in self._elements(field))
         return field.tag in self._present() and (any(has_item) or bool(self[field]))
 
     def __setitem__(self, field: Field, texts: Sequence[str]) -> None:
-        """Items that stay, and blank ones, keep their place and qualifiers. An empty field goes."""
+        """Set a field's items, and remove the field if none is left.
+
+        Items that stay, and blank ones, keep their place and their qualifiers, such as a language.
+        """
         missing = Counter(texts)
         if missing == Counter(self[field]):
             return
@@ -93,7 +115,7 @@ class Packet:
         return Packet(self.to_bytes())
 
     def update(self, other: Packet) -> None:
-        """Take over every field of `other`, in place of any own one of the same name."""
+        """Copy every field of `other` into this packet, replacing any of the same name."""
         descriptions = [d for d in other._descriptions() if _field_tags(d)]
         self._drop({tag for description in descriptions for tag in _field_tags(description)})
         for description in self._descriptions() if descriptions else ():
@@ -105,26 +127,37 @@ class Packet:
         self._tags = None
 
     def drop_namespace(self, namespace: str) -> None:
+        """Remove all the fields of a namespace, and its declaration."""
         self._drop({tag for tag in self._present() if tag.startswith(f"{{{namespace}}}")})
         declared = {pair for element in self._tree.iter("{*}*") for pair in element.nsmap.items()}
         others = [prefix for prefix, uri in declared if prefix and uri != namespace]
         etree.cleanup_namespaces(self._tree, keep_ns_prefixes=others)
 
     def content(self) -> list[tuple[str, str]]:
-        """Every value with its path, whichever of RDF's many forms the packet is written in."""
+        """Return every value with the path of its field, sorted, for comparing packets.
+
+        The result is the same in whichever of RDF's many forms the packet is written.
+        """
         return sorted(value for d in self._descriptions() for value in _values(d, ""))
 
     def to_bytes(self) -> bytes:
+        """Return the packet as an XML document in UTF-8."""
         return bytes(etree.tostring(self._tree, encoding="UTF-8", xml_declaration=True)) + b"\n"
 
     def _present(self) -> set[str]:
-        """Most fields that are asked for are not there, and looking for each would be slow."""
+        """Return the tags of the packet's fields.
+
+        They are cached because most fields that are asked for are absent, and each search is slow.
+        """
         if self._tags is None:
             self._tags = {tag for d in self._descriptions() for tag in _field_tags(d)}
         return self._tags
 
     def _descriptions(self) -> list[etree._Element]:
-        """Those of the photo itself: deeper ones describe its ingredients and presets."""
+        """Return the top-level descriptions, which are about the photo itself.
+
+        Deeper ones describe the files and presets that it was made from.
+        """
         return list(self._rdf.iterchildren(f"{_RDF}Description"))
 
     def _elements(self, field: Field) -> Iterator[etree._Element]:
@@ -152,7 +185,8 @@ class Packet:
 
 
 def _parse(data: bytes) -> etree._ElementTree:
-    # XMP, like JSON, is in some UTF and starts with an ASCII sign.
+    # XMP, like JSON, is in UTF-8, -16 or -32 and starts with an ASCII character, so JSON's
+    # detection of the encoding works for it.
     encoding = json.detect_encoding(data)
     is_wide = not encoding.startswith("utf-8")
     narrow = data.decode(encoding).encode() if is_wide else data
@@ -192,7 +226,7 @@ def _text(element: etree._Element) -> str:
 def _append(
     parent: etree._Element, tag: str, namespaces: dict[str, str] | None = None
 ) -> etree._Element:
-    """A new last child, on a line of its own."""
+    """Add a last child to `parent`, indented on a line of its own, and return it."""
     indent = "\n" + " " * len(list(parent.iterancestors()))
     if len(parent):
         parent[-1].tail = indent + " "

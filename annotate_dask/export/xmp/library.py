@@ -1,4 +1,4 @@
-"""Writing results into a photo library, and taking them out again."""
+"""Writing a store's keywords into its photos' sidecars and image files, and removing them again."""
 
 from __future__ import annotations
 
@@ -28,7 +28,8 @@ from annotate_dask.metadata.sidecars import ChangeCheck, Naming, SidecarWriter
 from annotate_dask.metadata.write_into_photo import embed, restrict_backups
 from annotate_dask.snapshot.snapshot import Snapshot
 
-#: ExifTool takes longer to start than to edit a photo, and a batch is copied to a temporary folder.
+#: How many photos one ExifTool process edits. It takes longer to start than to edit a photo, but a
+#: whole batch has to be copied to a temporary folder.
 PHOTOS_PER_BATCH = 32
 
 
@@ -39,7 +40,19 @@ class _Task(NamedTuple):
 
 @dataclass
 class LibraryExport:
-    """With `out`, sidecars go into a tree of their own. `left_out` counts refused suggestions."""
+    """One export of keywords to the files of a store's photos, or one removal of them.
+
+    Attributes
+    ----------
+    source : the one source whose photos are meant, or None for all.
+    naming : whether a new sidecar is named like ``a.xmp`` (short) or ``a.jpg.xmp`` (long).
+    out : a folder in which to write the sidecars, instead of beside the photos.
+    embeds : whether the keywords are also written into the image files.
+    forgets_refusals : whether to forget which suggestions people have deleted from the files.
+    dry_run : whether to report the changes without making them.
+    left_out : after `write`, how many suggestions were left out because someone had deleted them.
+    check_change : is called before each change to a sidecar, and can refuse it.
+    """
 
     snapshot: Snapshot
     source: str | None = None
@@ -58,6 +71,10 @@ class LibraryExport:
         self._sidecars = SidecarWriter(self.naming, self.dry_run, self.check_change)
 
     def write(self, results: Results) -> Iterator[Outcome]:
+        """Write the keywords of `results`, and yield what became of each file.
+
+        Files are written only as the iterator is consumed.
+        """
         offers = Offers(results, self._finder)
 
         def offer_for(result: Result, found: PhotoFiles) -> Offer:
@@ -68,6 +85,7 @@ class LibraryExport:
         self.left_out = sum(offers.left_out.values())
 
     def remove(self) -> Iterator[Outcome]:
+        """Remove what exports wrote, except a person's answers, and yield each file's outcome."""
         offer_for = partial(removal_offer, heed_refusals=not self.forgets_refusals)
         return self._carry_out([_Task(url, offer_for) for url in self._chosen.url])
 
@@ -81,7 +99,8 @@ class LibraryExport:
                     offers[url] = found, offer_for(found)
                 except UnreadableImage as error:
                     yield skipped(files.to_path(url), "sidecar", error)
-            # Images go first, so that a sidecar is never the older of the two through our doing.
+            # Images are written first, so that our export never leaves a sidecar older than its
+            # image.
             if self.embeds:
                 yield from embed(offers.values(), dry_run=self.dry_run)
             for url, (found, offer) in offers.items():
@@ -109,6 +128,7 @@ def _require_same_picture(result: Result) -> None:
 
 
 def _outdated(found: PhotoFiles, offer: Offer) -> Iterator[Outcome]:
+    """Yield an outcome for each image that still holds exported keywords that `offer` lacks."""
     for image in found.photo.images:
         own = found.of(image)
         copied = set(own.image.keywords) - set(own.in_image)

@@ -1,4 +1,4 @@
-"""What a photo's files should get, given the store's results."""
+"""Turning a store's results for a photo into an `Offer`: the keywords to write to its files."""
 
 from __future__ import annotations
 
@@ -12,19 +12,29 @@ from annotate_dask.sources.tables.table import CONFIRMED, SUGGESTED
 
 
 class Offers:
-    """`left_out` counts the suggestions that someone had deleted."""
+    """Makes the `Offer` of keywords for each photo of one export.
+
+    `left_out` counts, by the photo's url, the suggestions that are not offered because someone has
+    deleted them from its files before.
+    """
 
     def __init__(self, results: Results, finder: PhotoFinder) -> None:
         self.left_out: dict[str, int] = {}
         self._vocabulary, self._finder = results.words.vocabulary, finder
         self._own_keywords, answers = results.own_keywords, results.labels.query("time > 0")
         names = map(results.words.name_of, answers.word)
-        #: False for a parent that an answer only implies.
+        #: For each answered picture and word, whether the answer was given directly. It is False
+        #: for a parent that an answer only implies.
         self._decided = dict(
             zip(zip(answers.picture, names, strict=True), answers.decided, strict=True)
         )
 
     def make(self, result: Result, found: PhotoFiles, *, heed_refusals: bool = True) -> Offer:
+        """Return the keywords to write to the photo with this `result`, whose files are `found`.
+
+        Unless `heed_refusals`, suggestions that someone has deleted from the files are offered
+        again.
+        """
         picture, store = result.place.picture, found.store
 
         def words(origin: str) -> list[str]:
@@ -47,7 +57,7 @@ class Offers:
         return offer
 
     def _keyword(self, word: str) -> str:
-        """The word under its parents, but without ignored ones, unless its name needs them."""
+        """Return a word's path, without the ignored parents that are not part of its own name."""
         path = levels(self._vocabulary.keyword(word))
         n_parents = len(path) - len(levels(word))
         return LEVEL_MARK.join(
@@ -57,13 +67,17 @@ class Offers:
         )
 
     def _of_other_copies(self, result: Result) -> set[str]:
-        """The keys of the names that only other copies of the picture can have given this file."""
+        """Return the normalised names that this file can only have got from a duplicate of it."""
         others = self._own_keywords.of_other_copies(result.url, result.place.picture)
         is_clear = others and self._finder.reads_only_metadata(result.url)
         return names_in(others if is_clear else ())
 
     def _listed(self, url: str, found: PhotoFiles) -> list[str]:
-        """What the last run found in the files themselves may have been deleted from them since."""
+        """Return the photo's keywords that came from outside its own files, as from a table.
+
+        Those that the last run found in the files are left out, since a person may have deleted
+        them there since.
+        """
         then = (self._finder.at_last_run(path).metadata for path in found.metadata)
         in_files = {normalise(k) for f in then for k in f.keywords if k not in (f.copies or ())}
         return [k for k in self._own_keywords.listed(url) if normalise(k) not in in_files]

@@ -18,7 +18,7 @@ class SidecarPreview:
     Attributes
     ----------
     outcomes : what would become of each file.
-    id : it is the same for two previews only if they change the same files in the same way.
+    id : a hash, which two previews share only if they change the same files in the same way.
     """
 
     def __init__(self, results: Results) -> None:
@@ -36,7 +36,7 @@ class SidecarPreview:
 
     @property
     def was_overtaken(self) -> bool:
-        """After `write`, whether some file had changed since the preview."""
+        """Whether `write` found that some file had changed since the preview."""
         return self._has_refused or bool(self._changes)
 
     def _note(self, path: str, old: bytes | None, new: bytes | None) -> None:
