@@ -1,4 +1,4 @@
-"""From the colour space that a file states, by a profile or by name, to sRGB."""
+"""Converting pixels to sRGB from the colour space that a file states, by ICC profile or by name."""
 
 import io
 import struct
@@ -15,7 +15,7 @@ from annotate_dask.images.containers import png_chunks
 
 Light = NDArray[np.float32]
 
-#: The x and y of red, green and blue. All have D65 for their white.
+#: The chromaticities (x, y) of each space's red, green and blue. All have D65 as their white.
 _PRIMARIES = {
     "sRGB": (0.64, 0.33, 0.30, 0.60, 0.15, 0.06),
     "Adobe RGB": (0.64, 0.33, 0.21, 0.71, 0.15, 0.06),
@@ -23,7 +23,7 @@ _PRIMARIES = {
     "P3": (0.680, 0.320, 0.265, 0.690, 0.150, 0.060),
 }
 _D65 = (0.3127, 0.3290)
-#: By their numbers in ITU-T H.273. The others are rare, or close to sRGB's.
+#: Primaries and curves by their numbers in ITU-T H.273. The others are rare, or close to sRGB's.
 _CODED_PRIMARIES = {9: "BT.2020", 12: "P3"}
 _CODED_CURVES = {8: "linear", 16: "PQ", 18: "HLG"}
 _HDR_CURVES = ("PQ", "HLG")
@@ -47,7 +47,10 @@ _SRGB, _ADOBE_RGB = Space("sRGB", "sRGB"), Space("Adobe RGB", "Adobe RGB")
 
 
 def named_space(image: Image.Image, data: bytes) -> Space | None:
-    """The space that an undecoded image is in, unless that is sRGB or its ICC profile's."""
+    """Return the colour space that an opened image names, without decoding its pixels.
+
+    Returns None if the image is in sRGB, or if its ICC profile applies.
+    """
     primaries, curve = _colour_codes(image, data) or (1, 13)
     space = Space(_CODED_PRIMARIES.get(primaries, "sRGB"), _CODED_CURVES.get(curve, "sRGB"))
     if space.curve in _HDR_CURVES:  # A profile beside these is only a stand-in.
@@ -60,7 +63,10 @@ def named_space(image: Image.Image, data: bytes) -> Space | None:
 
 
 def to_srgb(image: Image.Image, space: Space | bytes | None) -> Image.Image:
-    """An 8-bit image in a named space, or that of an ICC profile, as sRGB laid over white."""
+    """Convert an 8-bit image to sRGB, and lay any transparent parts over white.
+
+    `space` is the image's named colour space, the bytes of its ICC profile, or None for sRGB.
+    """
     if image.mode in ("LA", "RGBA"):
         colours = to_srgb(image.convert(image.mode[:-1]), space)
         return Image.composite(
@@ -83,7 +89,10 @@ def _colour_codes(image: Image.Image, data: bytes) -> tuple[int, int] | None:
 
 
 def _exif_says_adobe_rgb(image: Image.Image) -> bool:
-    """Cameras embed no profile. They name DCF's option file, R03, or list its primaries."""
+    """Return whether the EXIF marks an image as Adobe RGB, for which cameras embed no profile.
+
+    They give the interoperability index R03 of the DCF standard, or list the primaries.
+    """
     try:
         tags = Image.Image.getexif(image)  # PNG's override of this method decodes the pixels.
         camera = tags.get_ifd(ExifTags.IFD.Exif)
@@ -120,7 +129,7 @@ def _converted(pixels: NDArray[np.uint8], space: Space) -> NDArray[np.uint8]:
 
 
 def _light(signal: Light, curve: str) -> Light:
-    """Linear light, in which 1 is white. PQ and HLG are those of ITU-R BT.2100."""
+    """Convert a signal to linear light, where 1 is white. PQ and HLG follow ITU-R BT.2100."""
     match curve:
         case "PQ":
             root = signal ** (32 / 2523)
@@ -137,7 +146,10 @@ def _light(signal: Light, curve: str) -> Light:
 
 
 def _with_highlights_compressed(light: Light) -> Light:
-    """All channels of a pixel are scaled alike, so that a bright sky stays blue."""
+    """Compress HDR highlights into the range below white.
+
+    All channels of a pixel are scaled alike, so that a bright sky stays blue.
+    """
     peak = light.max(axis=-1, keepdims=True).clip(_KNEE)
     excess = (peak - _KNEE) / (1 - _KNEE)
     return light * (_KNEE + (1 - _KNEE) * excess / (1 + excess)) / peak

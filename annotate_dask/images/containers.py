@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+#: The name and content of each part of a file.
 Parts = Iterator[tuple[bytes, memoryview]]
 
 # Within a scan, 0xFF may also precede a stuffed zero, a restart marker or more padding.
@@ -13,12 +14,16 @@ _GIF_IMAGE, _GIF_EXTENSION = b",", b"!"
 
 
 def jpeg_segments(data: bytes) -> Parts:
-    """Each marker of the first image, with its content. A scan includes its compressed data."""
+    """Yield the marker and content of each segment of a JPEG file's first image.
+
+    The content starts with its two bytes of length, and that of a scan includes the compressed
+    data.
+    """
     return ((name, memoryview(data)[start:end]) for name, start, end in jpeg_spans(data))
 
 
 def jpeg_spans(data: bytes) -> Iterator[tuple[bytes, int, int]]:
-    """Where each of `jpeg_segments` starts and ends."""
+    """Yield each JPEG segment's marker, and the offsets at which its content starts and ends."""
     marker = _JPEG_MARKER.search(data)
     while marker and (name := marker[0][1:]) != END_OF_IMAGE:
         start = marker.end()
@@ -30,6 +35,7 @@ def jpeg_spans(data: bytes) -> Iterator[tuple[bytes, int, int]]:
 
 
 def png_chunks(data: bytes) -> Parts:
+    """Yield the type and content of each chunk of a PNG file, before the closing one."""
     start = 8
     while start < len(data) and (name := data[start + 4 : start + 8]) != b"IEND":
         end = start + 8 + int.from_bytes(data[start : start + 4])
@@ -38,6 +44,7 @@ def png_chunks(data: bytes) -> Parts:
 
 
 def webp_chunks(data: bytes) -> Parts:
+    """Yield the type and content of each chunk of a WebP file."""
     start = 12
     while start < len(data):
         end = start + 8 + int.from_bytes(data[start + 4 : start + 8], "little")
@@ -46,7 +53,11 @@ def webp_chunks(data: bytes) -> Parts:
 
 
 def gif_blocks(data: bytes) -> Parts:
-    """The screen with its palette, then each image (``,``) and extension (``!`` and its label)."""
+    """Yield the name and content of each block of a GIF file.
+
+    The header with its palette is named ``screen``, an image ``,``, and an extension ``!`` followed
+    by its label.
+    """
     start = 13 + _gif_palette_size(data[10:11])
     yield b"screen", memoryview(data)[6:start]
     while start < len(data) and (name := data[start : start + 1]) != b";":

@@ -1,4 +1,4 @@
-"""From the bytes of an image file to upright sRGB pixels."""
+"""Decoding the bytes of an image file into upright sRGB pixels."""
 
 import io
 import re
@@ -59,7 +59,10 @@ def decode(data: bytes, max_side: int | None = None, orientation: int | None = N
 
 
 def decode_again(data: bytes, picture: str, max_side: int | None) -> Picture:
-    """Decode a file that showed `picture` when it was scanned, oriented as it was then."""
+    """Decode a file whose picture had the id `picture` when scanned, oriented as it was then.
+
+    Raises `UnreadableImage` if the file holds another picture now.
+    """
     if (orientation := orientation_showing(data, picture)) is None:
         raise UnreadableImage("changed during the run")
     return decode(data, max_side, orientation)
@@ -86,7 +89,7 @@ def _decode_jpeg(image: Image.Image, data: bytes, size: tuple[int, int]) -> Imag
 
 
 def _to_8_bits(image: Image.Image) -> Image.Image:
-    """The image with 8 bits a channel, no palette, and any transparency as an alpha channel."""
+    """Return the image with 8 bits a channel, no palette, and any transparency as alpha."""
     if image.mode.startswith("I;16"):
         return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.mode in ("I", "F"):

@@ -8,15 +8,18 @@ from numpy.typing import NDArray
 from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
 
-#: The mode for each photometric interpretation.
+#: Pillow's mode for each value of TIFF's tag PhotometricInterpretation.
 _MODES = {1: "L", 2: "RGB"}
 _PREMULTIPLIED, _STRAIGHT = 1, 2
-#: Floats that stay under this are exposures, not values up to 255.
+#: Float samples that all stay under this are taken as light levels, not as values from 0 to 255.
 _BRIGHTEST_EXPOSURE = 32
 
 
 class DeepTiff(TiffImagePlugin.TiffImageFile):
-    """Pillow reads the tags, and tifffile the samples. They load as 8-bit sRGB."""
+    """A TIFF image with 16, 32 or 64 bits a sample, which loads as 8-bit sRGB.
+
+    Pillow reads the tags, and tifffile the samples.
+    """
 
     def _setup(self) -> None:
         tags = self.tag_v2
@@ -60,7 +63,10 @@ class DeepTiff(TiffImagePlugin.TiffImageFile):
 
 
 def fractions_of_white(samples: NDArray[Any]) -> NDArray[np.float32]:
-    """Samples on a scale from 0 to 1. These formats do not say which value is white."""
+    """Scale samples to the range 0 to 1, where 1 is white.
+
+    Float and 32-bit formats do not say which value is white, so that is guessed from the samples.
+    """
     values = np.nan_to_num(samples.astype(np.float32, order="C"), copy=False, posinf=0, neginf=0)
     brightest = values.max(initial=0)
     white = next((top for top in (1, 255, 65535) if brightest <= top), brightest)
@@ -75,4 +81,5 @@ def fractions_of_white(samples: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def to_bytes(fractions: NDArray[np.floating]) -> NDArray[np.uint8]:
+    """Convert values from 0 to 1 into 8-bit samples, clipping any outside that range."""
     return np.rint(fractions.clip(0, 1) * 255).astype(np.uint8)

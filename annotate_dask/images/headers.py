@@ -33,7 +33,7 @@ pi_heif.options.DISABLE_SECURITY_LIMITS = True
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, _MAX_PNG_TEXT)
 # Pillow's own limit is below real panoramas, and cannot be set for one call.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-# Its complaints about metadata name no file. What makes an image unusable is raised.
+# Pillow's warnings about metadata name no file, and whatever makes an image unusable is raised.
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
 
 
@@ -65,9 +65,10 @@ def open_image(data: bytes) -> Iterator[Image.Image]:
 
 
 def file_orientation(image: Image.Image, data: bytes) -> int:
-    """Return the orientation, 1 to 8, that the file itself states.
+    """Return the EXIF orientation, 1 to 8, that the file itself states.
 
-    In HEIC and AVIF, that of the metadata counts only where no box rotates or mirrors the image.
+    A HEIC or AVIF file has boxes that rotate or mirror its image. Its EXIF or XMP counts only
+    without those.
     """
     if image.format not in heif.FORMATS:
         return exif_orientation(image)
@@ -119,7 +120,10 @@ def _open(data: bytes) -> Image.Image:
 
 
 def _check_sizes(data: bytes) -> None:
-    """Every tile counts, since libheif checks none. libavif would call a large file damaged."""
+    """Refuse a HEIC or AVIF file if its image or any tile is too large.
+
+    libheif's own limits are turned off, and libavif would report a large file as damaged.
+    """
     for width, height in heif.Heif(data).sizes():
         if width * height > MAX_PIXELS:
             raise UnreadableImage(TOO_MANY_PIXELS)
@@ -129,7 +133,7 @@ def _check_sizes(data: bytes) -> None:
 
 
 def _without_excess_text(png: bytes) -> bytes:
-    """Pillow refuses the picture when there is too much text, so what does not fit is left out."""
+    """Return a PNG file without the text past our limit, for which Pillow would refuse it."""
     room, start, kept, copied = _MAX_PNG_TEXT, 8, [], 0
     for name, content in png_chunks(png):
         end = start + len(content) + 12
@@ -143,7 +147,7 @@ def _without_excess_text(png: bytes) -> bytes:
 
 
 def _text_size(name: bytes, content: memoryview, limit: int) -> int:
-    """A chunk's bytes of text, unpacked no further than past `limit`."""
+    """Return the size of a PNG chunk's text, decompressing no more than just past `limit` bytes."""
     if name not in (b"tEXt", b"zTXt", b"iTXt"):
         return 0
     text = bytes(content).partition(b"\0")[2]

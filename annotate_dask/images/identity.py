@@ -1,4 +1,4 @@
-"""Knowing an image by its picture, whatever its name and keywords."""
+"""A picture's id: a hash of its image data, which stays when the file is renamed or retagged."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ from annotate_dask.migrations.picture_ids import former_identities
 
 _PNG_PICTURE = frozenset({b"IHDR", b"PLTE", b"tRNS", b"IDAT"})
 _WEBP_PICTURE = frozenset({b"VP8 ", b"VP8L", b"ALPH", b"ANMF"})
-#: The last is the extension that makes a colour transparent.
+#: The blocks that make a GIF's picture. The last is the extension that makes a colour transparent.
 _GIF_PICTURE = frozenset({b"screen", b",", b"!\xf9"})
 #: The tags that say how a TIFF's bytes become colours.
 _TIFF_PICTURE = (
@@ -36,13 +36,17 @@ _TIFF_PICTURE = (
 
 
 class Identity(NamedTuple):
-    """All that an id is made from, and the `orientation` that the picture is seen under."""
+    """All that goes into a picture's id, for one `orientation` in which it may be shown.
+
+    `header` has the size, the orientation and the colour space, and `parts` the coded image data.
+    """
 
     header: tuple[tuple[int, int], int, object]
     parts: list[bytes | memoryview]
     orientation: int
 
     def id(self) -> str:
+        """Return the picture's id, as 32 hex digits."""
         digest = hashlib.sha256(repr(self.header).encode())
         for part in self.parts:
             digest.update(part)
@@ -50,8 +54,9 @@ class Identity(NamedTuple):
 
 
 def picture_id(data: bytes, orientation: int | None = None) -> str:
-    """32 hex digits from the image data, orientation and colour space. No pixel is decoded.
+    """Return the id of an image file's picture, without decoding any pixel.
 
+    The id is 32 hex digits of a hash of the image data, the orientation and the colour space.
     `orientation` is a sidecar's, 1 to 8, and replaces the file's own.
     """
     data, cameras_orientation = _picture_file(data)
@@ -60,17 +65,23 @@ def picture_id(data: bytes, orientation: int | None = None) -> str:
 
 
 def shows(data: bytes, picture: str) -> bool:
-    """Whether the file has this id under any orientation, or a store may know it by that."""
+    """Return whether an image file holds the picture with the id `picture`.
+
+    Any orientation counts, and so does an id that an older store has for the same file.
+    """
     return orientation_showing(data, picture) is not None
 
 
 def orientation_showing(data: bytes, picture: str) -> int | None:
-    """The orientation under which the file `shows` this id, if there is one."""
+    """Return the orientation in which an image file has the id `picture`, or None if in none."""
     return next((orientation for found, orientation in _ids(data) if found == picture), None)
 
 
 def _ids(data: bytes) -> Iterator[tuple[str, int]]:
-    """Each id that the file may have, the likeliest first, since each takes a pass over it."""
+    """Yield each id that a file may have, with its orientation.
+
+    The likeliest comes first, because each takes a pass over the data.
+    """
     data, cameras_orientation = _picture_file(data)
     with open_image(data) as image:
         todays = _identities(image, data, cameras_orientation)
@@ -82,14 +93,14 @@ def _ids(data: bytes) -> Iterator[tuple[str, int]]:
 
 
 def _picture_file(data: bytes) -> tuple[bytes, int | None]:
-    """A RAW file's preview with the camera's orientation, or any other file as it is."""
+    """Return a RAW file's preview and the camera's orientation, or any other file and None."""
     return raw.preview(data) if raw.is_raw(data) else (data, None)
 
 
 def _identities(
     image: Image.Image, data: bytes, cameras_orientation: int | None, first: int | None = None
 ) -> list[Identity]:
-    """The file's identity under each orientation, beginning with `first` or else its own."""
+    """Return the file's identity in each orientation, beginning with `first` or else its own."""
     own = cameras_orientation or file_orientation(image, data)
     orientations = dict.fromkeys([first or own, *ORIENTATIONS])
     sizes = dict.fromkeys(ORIENTATIONS, stored_size(image, data))

@@ -7,19 +7,24 @@ import simplejpeg
 from annotate_dask.images.containers import END_OF_IMAGE, JPEG_METADATA, START_OF_SCAN, jpeg_spans
 
 _START, _END = b"\xff\xd8", b"\xff" + END_OF_IMAGE
-#: Frames with Huffman codes. Arithmetic codes decode to the last pixel wherever they are cut.
+#: The markers of frames with Huffman codes. Only these can be checked, since arithmetic codes
+#: decode to the last pixel wherever they are cut.
 _SEQUENTIAL, _PROGRESSIVE = (b"\xc0", b"\xc1"), b"\xc2"
-#: A scan's first and last coefficient, and the bits that it leaves out.
+#: How the header of a complete scan ends: coefficients 0 to 63, and no bits left out.
 _FULL_SCAN = bytes([0, 63, 0])
-#: Anything at which libjpeg ends a scan.
+#: Any marker at which libjpeg ends a scan.
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
 _SPARE_BYTES = re.compile(r"(\d+) extraneous bytes before marker")
-#: What a broken copy leaves at the end of a file, and within it. Zeros are valid codes.
+#: The runs of zeros that a broken copy leaves at a file's end and within it. Zeros are valid codes,
+#: so the decoder does not notice them.
 _ZEROED_END, _ZEROED_BLOCK = bytes(12), bytes(4096)
 
 
 def with_end_marker(data: bytes) -> bytes | None:
-    """The file up to its last pixel, with the marker. None if it has one, or may lack pixels."""
+    """Repair a JPEG file that lacks its end marker, by closing it after its last pixel.
+
+    Returns None if the file has the marker already, or if some of its pixels may be missing.
+    """
     frame, pieces = b"", [_START]
     missing: set[tuple[int, int]] = set()
     for name, start, end in jpeg_spans(data):
@@ -44,14 +49,14 @@ def with_end_marker(data: bytes) -> bytes | None:
 
 
 def _finished_by(scan_header: bytes) -> set[tuple[int, int]]:
-    """The components and coefficients whose last bit a scan brings."""
+    """Return the pairs of component and coefficient whose last bit a scan supplies."""
     first, last, bits = scan_header[-3:].rjust(3, b"\xff")
     components = () if bits % 16 else scan_header[3:-3:2]
     return {(part, k) for part in components for k in range(first, last + 1)}
 
 
 def _codes_used(head: bytes, codes: bytes) -> bytes | None:
-    """The last scan without what trails it, if it reaches the last pixel."""
+    """Return the last scan's data without trailing bytes, or None if it may lack some pixels."""
     try:
         simplejpeg.decode_jpeg(head + codes + _END, "GRAY", min_width=1, min_height=1, strict=True)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""Camera RAW files, seen through the preview that the camera put in them."""
+"""Recognising camera RAW files, and extracting the preview that stands for their picture."""
 
 import io
 import re
@@ -10,17 +10,21 @@ from PIL.ExifTags import Base as Tag
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images.headers import MAX_PIXELS, TOO_MANY_PIXELS
 
-#: Canon's three formats, then Fujifilm, Olympus, Panasonic and Minolta.
+#: How RAW files start: Canon's three formats, then Fujifilm's, Olympus', Panasonic's and Minolta's.
 _SIGNATURES = re.compile(
     rb"II\*\0.{4}CR|.{4}ftypcrx |II.{4}HEAPCCDR|FUJIFILM|IIR[OS]|MMOR|IIU\0|\0MRM", re.DOTALL
 )
+#: The values of TIFF's tag PhotometricInterpretation that mean undeveloped sensor data.
 _SENSOR_DATA = (32803, 34892)
 #: The EXIF orientation for each of LibRaw's flips.
 _ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)
 
 
 def is_raw(data: bytes) -> bool:
-    """Most RAW formats are TIFF files whose first page is sensor data or only a thumbnail."""
+    """Return whether a file's content is in a camera's RAW format.
+
+    Most such formats are TIFF files whose first page is sensor data or only a thumbnail.
+    """
     if _SIGNATURES.match(data):
         return True
     if not data.startswith((b"II*\0", b"MM\0*")):
@@ -39,7 +43,10 @@ def is_raw(data: bytes) -> bool:
 
 
 def preview(data: bytes) -> tuple[bytes, int]:
-    """The largest preview as an image file, and the EXIF orientation that sets it upright."""
+    """Return a RAW file's largest preview as an image file, and the EXIF orientation to show it in.
+
+    If the file has no preview, its sensor data is developed at half size.
+    """
     try:
         import rawpy
     except ImportError:

@@ -18,7 +18,7 @@ from annotate_dask.images.jpeg_end_marker import with_end_marker
 #: The markers of frames, coding tables, scans, the number of lines and the restart interval.
 _JPEG_PICTURE = frozenset({*range(0xC0, 0xD0), *range(0xDA, 0xDE)}) - {0xC8}
 _APP0, _APP1, _APP2, _APP14 = 0xE0, 0xE1, 0xE2, 0xEE
-#: Version 1.1, square pixels and no thumbnail.
+#: A JFIF header that says version 1.1, square pixels and no thumbnail.
 _PLAIN_JFIF = b"JFIF\0\1\1\0\0\1\0\1\0\0"
 _ADOBE_HEADER_BYTES = 12
 _PROFILE_BYTES_PER_SEGMENT = 65_519
@@ -38,7 +38,7 @@ _ICC_USUAL = frozenset({b"desc", b"cprt", b"dmnd", b"dmdd", b"vued", b"view", b"
 
 
 def without_metadata(data: bytes) -> tuple[str, bytes] | None:
-    """The suffix and content of a copy that has only the file's pixels and colour space.
+    """Return the suffix and content of a copy of an image with only its pixels and colour space.
 
     The copy has no orientation either. Returns None unless the file is a JPEG or a PNG of RGB or
     grey pixels, which every reader of datasets understands.
@@ -96,7 +96,7 @@ def _png_chunk(name: bytes, content: bytes) -> bytes:
 
 
 def _adobe_rgb_exif() -> bytes:
-    """EXIF that says only that the picture is in Adobe RGB, in the way that cameras say it."""
+    """Return EXIF that says only that the picture is in Adobe RGB, as cameras say it."""
     exif = Image.Exif()
     exif[ExifTags.IFD.Exif] = {
         ExifTags.Base.ColorSpace: _EXIF_UNCALIBRATED,
@@ -106,10 +106,11 @@ def _adobe_rgb_exif() -> bytes:
 
 
 def _anonymous_profile(profile: bytes) -> bytes:
-    """An ICC profile with the same colours, or nothing if it is damaged.
+    """Return an ICC profile without what could identify a person, or nothing if it is damaged.
 
     A published profile stays as it is. One that was measured for a screen, as in a screenshot, has
-    further tags with its serial number, and often its owner's name. That keeps its colours alone.
+    further tags with the serial number and often the owner's name. Of such a profile, only the
+    colours are kept.
     """
     try:
         (n_tags,) = struct.unpack_from(">I", profile, _ICC_HEADER_BYTES)
@@ -136,7 +137,7 @@ def _anonymous_profile(profile: bytes) -> bytes:
 
 
 def _icc_description(text: str, version: int) -> bytes:
-    """The content of the tag `desc`, which every profile must have."""
+    """Return the content of the tag `desc`, which every ICC profile must have."""
     if version < 4:  # The ASCII text is followed by empty Unicode and Macintosh texts.
         return struct.pack(">4s4xI", b"desc", len(text) + 1) + text.encode() + bytes(79)
     wide = text.encode("utf-16-be")

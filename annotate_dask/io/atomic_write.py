@@ -1,4 +1,4 @@
-"""Giving a local file new content, and changing nothing else about it."""
+"""Replacing a local file's content atomically, while keeping its owner, permissions and links."""
 
 import errno
 import os
@@ -57,7 +57,7 @@ def _folder(folder: Path, like: AnyPath | None) -> Iterator[None]:
             if like is not None:
                 _give_to_owner(path, like)
         if like is not None:
-            # The names of the sidecars in a new folder tell those of the photos.
+            # A new folder is restricted too, since its sidecars' names reveal those of the photos.
             for path, model in zip(missing, Path(like).parents, strict=False):
                 restrict(path, model)
         yield
@@ -83,7 +83,7 @@ def _hidden_beside(target: Path) -> Path:
 
 
 def _give_to_owner(new: Path, like: AnyPath) -> None:
-    """A file of root's would lock the photo's owner out."""
+    """When running as root, give a new file to the owner of `like`, who would be locked out."""
     if sys.platform != "win32" and os.geteuid() == 0:
         # A network share may not let root give files away.
         with suppress(OSError):
@@ -92,7 +92,10 @@ def _give_to_owner(new: Path, like: AnyPath) -> None:
 
 
 def _copy_attributes(draft: Path, target: Path) -> bool:
-    """Give the draft all that the target has but content. Returns whether that was possible."""
+    """Give the draft the target's owner, permissions and extended attributes, as far as possible.
+
+    Returns whether renaming the draft over the target would then change nothing but the content.
+    """
     old = target.stat()
     # Python reaches extended attributes and access lists on Linux alone.
     if sys.platform == "linux":
@@ -122,7 +125,10 @@ if sys.platform == "linux":
 
 
 def _rewrite_in_place(target: Path, draft: Path) -> None:
-    """Write into the old file itself, while the draft stands in for it under its name."""
+    """Write the draft's content into the target itself, which keeps its links and attributes.
+
+    Meanwhile the draft stands in under the target's name, so that no reader finds half a file.
+    """
     before, after = target.read_bytes(), draft.read_bytes()
     original = _hidden_beside(target)
     try:
@@ -149,7 +155,7 @@ def _restore(original: Path, target: Path) -> None:
 
 
 def _overwrite(path: Path, content: bytes) -> None:
-    """The file is not emptied first, so a full disk still has room for what it held."""
+    """Write over a file without emptying it first, so that a full disk has room to restore it."""
     with path.open("rb+") as file:
         file.write(content)
         file.truncate()

@@ -34,13 +34,17 @@ _LOCAL = fsspec.filesystem("file")
 
 
 def read_bytes(url: str) -> bytes:
-    """The content of a file."""
+    """Return the content of the file at `url`, or raise `UnreadableImage` with the reason."""
     with file_errors(url):
         return bytes(filesystem(url).cat_file(to_path(url)))
 
 
 def write_bytes(url: str, data: bytes, like: str | None = None) -> None:
-    """Write a file whole or not at all. What root creates is given to the owner of url `like`."""
+    """Write a file whole or not at all.
+
+    `like` is the url of the photo that the file describes, whose permissions then limit the file's.
+    If root creates the file, it is given to that photo's owner.
+    """
     path = to_path(url)
     with file_errors(url):
         if is_on_a_server(path):
@@ -62,9 +66,12 @@ def _write_to_server(url: str, data: bytes, like: str | None) -> None:
 
 
 def file_stamp(url: str) -> str:
-    """Size and modification time: while they stay the same, the file need not be read again."""
+    """Return a file's change stamp: a text made of its size and its modification time.
+
+    While the stamp stays the same, the file need not be read again.
+    """
     if "://" not in url:
-        # As below, without fsspec's overhead, which a night would pay for every file.
+        # This gives the same stamp as below, without fsspec's overhead for every file of every run.
         with suppress(OSError, ValueError):
             if stat.S_ISREG((own := os.stat(url)).st_mode):
                 return f"{own.st_size}:{own.st_mtime}"
@@ -78,6 +85,7 @@ def file_stamp(url: str) -> str:
 
 
 def is_there(url: str) -> bool:
+    """Return whether a file, and not a folder, can be found at `url`."""
     try:
         return bool(file_stamp(url))
     except UnreadableImage:
@@ -85,12 +93,13 @@ def is_there(url: str) -> bool:
 
 
 def is_named(url: str) -> bool:
-    """Whether a file or folder is there, or a link to where one was."""
+    """Return whether anything has the name `url`: a file, a folder, or even a broken link."""
     path = to_path(url)
     return bool(filesystem(url).exists(path)) if is_remote(path) else os.path.lexists(path)
 
 
 def filesystem(url: str) -> fsspec.AbstractFileSystem:
+    """Return the fsspec file system of `url`. Raises `LoginFailed` if its server refuses us."""
     try:
         return filesystem_of(url) if is_remote(to_path(url)) else _LOCAL
     except LoginError as error:
@@ -98,7 +107,10 @@ def filesystem(url: str) -> fsspec.AbstractFileSystem:
 
 
 def login_problem(url: str) -> str | None:
-    """If the server of `url` answers but no login is possible, the reason and what to do."""
+    """Return why no login to the server of `url` is possible, and what to do about it.
+
+    Returns None if the login works, is not needed, or the server does not answer.
+    """
     with suppress(OSError, ImportError, ValueError):
         try:
             filesystem(url)
@@ -108,6 +120,7 @@ def login_problem(url: str) -> str | None:
 
 
 def is_remote(path: str) -> bool:
+    """Return whether a path starts with a protocol, such as ``s3://`` or ``sftp://``."""
     return bool(_PROTOCOL.match(path))
 
 
@@ -117,7 +130,7 @@ def is_inside(url: str, folder: str) -> bool:
 
 
 def to_path(url: str) -> str:
-    """The name that the file system knows."""
+    """Convert a url to the path that its file system knows, by decoding any ``file://`` form."""
     if url.startswith("file://"):
         path = os.fsdecode(unquote_to_bytes(url.removeprefix("file://")))
         # In file:///C:/Photos, the path starts at the drive.
@@ -126,20 +139,20 @@ def to_path(url: str) -> str:
 
 
 def to_url(path: str) -> str:
-    """The name that can be stored. The inverse of `to_path`."""
+    """Convert a path to a url, which can be stored: it is valid Unicode and has no password."""
     path = take_password(path) if is_remote(path) else path.replace(os.sep, "/")
     return path if printable(path) == path else "file://" + quote(os.fsencode(path))
 
 
 def printable(path: str) -> str:
-    r"""`path`, with each byte that is not UTF-8 written as ``\xNN``."""
+    r"""Return `path` with each byte that is not UTF-8 written as ``\xNN``."""
     if path.isascii():
         return path
     return path.encode(errors=sys.getfilesystemencodeerrors()).decode(errors="backslashreplace")
 
 
 def resolve(folder: str, name: str) -> str:
-    """The url of `name`, which is absolute or relative to the path `folder`."""
+    """Return the url of `name`, which is absolute or relative to the path `folder`."""
     name = to_path(name)
     if is_remote(name):
         return take_password(name)
@@ -151,9 +164,10 @@ def resolve(folder: str, name: str) -> str:
 
 @contextmanager
 def file_errors(url: str = "") -> Iterator[None]:
-    """Turn a file system's refusal into a plain reason.
+    """Raise a file system's errors within the block as `UnreadableImage`, with a plain reason.
 
-    A server in trouble is no fault of the file at `url`, which must not be dropped for it.
+    If `url` is remote, a failure of its server is raised as it is. That is no fault of the file,
+    which must not be dropped for it.
     """
     try:
         yield
@@ -175,7 +189,7 @@ def file_errors(url: str = "") -> Iterator[None]:
 
 @contextmanager
 def naming(url: str) -> Iterator[None]:
-    """Put the file's name before the reason of any error about it."""
+    """Raise errors about the file at `url` as an `InputError` that starts with the file's name."""
     try:
         with file_errors():
             yield

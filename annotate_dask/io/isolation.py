@@ -1,4 +1,4 @@
-"""Calling decoders in a process apart, so that a file which crashes one takes nothing with it."""
+"""Calling decoders in a child process, so that a file that crashes one does not end the run."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ _per_thread = threading.local()
 # On Windows, writing to a closed pipe is a plain OSError.
 _HUNG_UP = OSError, EOFError, pickle.UnpicklingError
 _START = "import sys; sys.path[:] = sys.argv[1:]; from {} import _serve; _serve()"
-# Otherwise a large file would take longer to hand over, and its memory to map, than to hash.
+# A larger pipe, and memory that the child reuses, keep handing a large file over from taking longer
+# than hashing it.
 _PIPE_BYTES = 1 << 20
 _VARIABLES = {
     "OPENBLAS_NUM_THREADS": "1",
@@ -31,8 +32,12 @@ _VARIABLES = {
 
 
 def isolated(function: Callable[..., T], *args: Any) -> T:
-    """``function(*args)``, or `UnreadableImage` if it crashes. The function must be importable."""
-    # The first death may have had another cause than this file.
+    """Call ``function(*args)`` in this thread's child process, and return its result.
+
+    The function must be importable, and its exceptions are raised here. Raises `UnreadableImage` if
+    it crashes the process twice.
+    """
+    # Try twice, because the first crash may have had another cause than this file.
     for _ in range(2):
         if getattr(_per_thread, "child", None) is None:
             _per_thread.child = _Child()
@@ -42,7 +47,8 @@ def isolated(function: Callable[..., T], *args: Any) -> T:
         except _HUNG_UP:
             status = child.process.wait()
             continue
-        # Only now, since an interrupted call would leave its answer for the next one.
+        # The child is reused only after it has answered, since an interrupted call would leave its
+        # answer for the next one.
         _per_thread.child = child
         if error:
             raise error
@@ -52,7 +58,11 @@ def isolated(function: Callable[..., T], *args: Any) -> T:
 
 
 class _Child:
-    """Dask's workers are daemons, which `multiprocessing` allows no children."""
+    """A Python process that runs the calls sent to it through a pipe.
+
+    `multiprocessing` cannot be used, because Dask's workers are daemons, to which it allows no
+    children.
+    """
 
     def __init__(self) -> None:
         self.process = subprocess.Popen(

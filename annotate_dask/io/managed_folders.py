@@ -9,9 +9,9 @@ from collections.abc import Collection
 
 from annotate_dask.io.files import filesystem, is_remote
 
-#: The previews of Lightroom, Synology, QNAP and Nextcloud.
+#: The names of the preview folders of Lightroom, Synology, QNAP and Nextcloud.
 _PREVIEWS = re.compile(r".*\.(lrdata|lrcat-data)|@eadir|@__thumb|appdata_oc\w{10}")
-#: The libraries of Photos, iPhoto, Aperture, Capture One and Lightroom.
+#: The names of the library folders of Photos, iPhoto, Aperture, Capture One and Lightroom.
 _LIBRARY = re.compile(
     r".*\.(photoslibrary|(migrated)?(photo|ap)library|apvault|cocatalog|lrlibrary)|iphoto library"
 )
@@ -62,7 +62,7 @@ def _is_library_root(folder: str) -> bool:
 
 
 def _is_capture_one_catalogue(folder: str) -> bool:
-    """Look for its database, because on Windows a catalogue's folder has no extension."""
+    """Recognise a Capture One catalogue by its database, as on Windows it has no extension."""
     try:
         return _has_capture_one_database(filesystem(folder).ls(f"{folder}/", detail=False))
     except (FileNotFoundError, PermissionError):

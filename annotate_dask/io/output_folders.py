@@ -52,7 +52,7 @@ class OutputFolder:
         self._log = self.path / log_name
 
     def is_as_written(self, name: str) -> bool:
-        """Whether we wrote the file at this relative path, with the content that it has now."""
+        """Return whether we wrote the file at this relative path, and it is unchanged since."""
         file, checksums = self.path / name, self._checksums.get(self._key(name), ())
         return bool(checksums) and file.is_file() and _checksum(file) in checksums
 
@@ -71,9 +71,10 @@ class OutputFolder:
 
     @contextmanager
     def writing(self, name: str, photos: Collection[str] = ()) -> Iterator[BinaryIO]:
-        """An open file that takes its place whole or not at all.
+        """Open the file at a relative path for writing, so that it appears whole or not at all.
 
-        It is no more open than any of the `photos`, given by url, that it shows or describes.
+        `photos` are the urls of the photos that it shows or describes. Nobody who cannot read those
+        can read the file. Raises `InputError` if a person's file would be lost.
         """
         target = self.path / name
         self.check_replaceable(name)
@@ -114,13 +115,16 @@ class OutputFolder:
 
 @contextmanager
 def writing(path: str, photos: Collection[str] = ()) -> Iterator[BinaryIO]:
-    """`OutputFolder.writing`, for a single file."""
+    """Open one output file for writing, without overwriting anything that a person has made.
+
+    The file appears whole or not at all, and nobody can read it who cannot read all the `photos`.
+    """
     with OutputFolder(Path(path).parent).writing(Path(path).name, photos) as file:
         yield file
 
 
 def create(path: Path, photos: Collection[str]) -> BinaryIO:
-    """Open a new file for writing, which is at no time more open than the `photos` it shows."""
+    """Open a new file for writing, which at no time more people can read than its `photos`."""
     if photos:
         path.touch()
         _narrow(path, photos)
@@ -132,9 +136,9 @@ def create(path: Path, photos: Collection[str]) -> BinaryIO:
 
 
 def _narrow(file: Path, photos: Collection[str]) -> None:
-    """Close a file to everyone else, and then to its group, while it is more open than a photo.
+    """Take away others' permissions, and then the group's, while a file is more open than a photo.
 
-    Nobody knows who may see a photo that is remote or has gone, so that closes it to both.
+    Nobody knows who may see a photo that is remote or has gone, so such a photo takes away both.
     """
     for photo in one_of_each_audience(map(to_path, photos)):
         for kept_bits in (0o770, 0o700):
@@ -146,7 +150,7 @@ def _narrow(file: Path, photos: Collection[str]) -> None:
 
 
 def _is_vacant(file: Path) -> bool:
-    """Scripts make an empty file to reserve its name."""
+    """Return whether a file is missing, or is empty, as when a script has reserved its name."""
     return not file.exists() or (file.is_file() and not file.stat().st_size)
 
 

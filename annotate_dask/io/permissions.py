@@ -1,5 +1,7 @@
 """Keeping a file that we write no more open than the photo that it describes.
 
+A file is "more open" than another if someone can read it who cannot read the other.
+
 Modes and groups are followed on Linux and macOS, and POSIX access control lists (ACLs) on Linux,
 where Python can reach them. On Windows a new file has the permissions of its folder.
 """
@@ -52,12 +54,12 @@ class _Audience(NamedTuple):
 
     @classmethod
     def of_group(cls, status: os.stat_result) -> _Audience:
-        """The audience that a file would have if only its group could read it."""
+        """Return the audience that a file would have if only its group could read it."""
         group = (_NAMED_GROUP, status.st_gid)
         return cls(status.st_uid, frozenset({group}), frozenset({_EVERYONE_ELSE}))
 
     def is_within(self, other: _Audience) -> bool:
-        """Whether `other` has all of this audience, whoever may belong to which group."""
+        """Return whether `other` includes all of this audience, whoever is in which group."""
         if not other.denied or not self.allowed:
             return True
         # A group's denial counts only against everyone else, and a user's also against groups.
@@ -102,7 +104,7 @@ def copy_permissions(path: AnyPath, like: AnyPath) -> None:
 
 
 def is_more_open(path: AnyPath, like: AnyPath) -> bool:
-    """Whether the permissions of `path` let in someone who cannot reach the file `like`.
+    """Return whether the permissions of `path` let in someone who cannot reach the file `like`.
 
     The folders on the way to `like` count too, unless `path` lies in them as well. The answer is
     False if either is not a local file.
@@ -116,9 +118,10 @@ def is_more_open(path: AnyPath, like: AnyPath) -> bool:
 
 
 def one_of_each_audience(paths: Iterable[str]) -> Iterator[str]:
-    """Skip each file that has the folder and permissions of an earlier one.
+    """Yield `paths`, without each file that has the folder and permissions of an earlier one.
 
-    `is_more_open` looks at every folder above a file, which is slow for a whole collection.
+    This saves calls of `is_more_open`, which looks at every folder above a file, and so is slow for
+    a whole collection.
     """
     seen = set()
     for path in paths:
@@ -153,7 +156,7 @@ def restrict(path: AnyPath, like: AnyPath) -> None:
 
 
 def _barriers(path: AnyPath, like: AnyPath) -> list[_Audience]:
-    """The audiences of `like` and of those folders above it that do not also hold `path`."""
+    """Return the audiences of `like`, and of the folders above it that do not also hold `path`."""
     model, shared = Path(os.path.realpath(like)), Path(os.path.realpath(path)).parents
     return [_Audience.of(own) for own in (model, *model.parents) if own not in shared]
 

@@ -4,7 +4,8 @@ import codecs
 
 from annotate_dask.errors import InputError
 
-#: UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
+#: The encoding that each byte-order mark declares. UTF-32 comes first, because its little-endian
+#: mark starts with that of UTF-16.
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "UTF-32-LE",
     codecs.BOM_UTF32_BE: "UTF-32-BE",

@@ -147,6 +147,7 @@ class Listing:
 
     @property
     def location(self) -> str:
+        """The url of the source that was listed."""
         return self.source.location
 
     def is_passed_over(self, url: str) -> bool:

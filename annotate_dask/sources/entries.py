@@ -47,7 +47,7 @@ class Entry(NamedTuple):
 
 
 class _Block(NamedTuple):
-    """Of the entries in `packed`, only those from `start` to `stop` count."""
+    """A compressed run of entries, of which only those from `start` to `stop` count."""
 
     packed: bytes
     start: int
@@ -71,6 +71,7 @@ class Entries(Sequence[Entry]):
 
     @classmethod
     def concatenate(cls, parts: Iterable[Entries]) -> Entries:
+        """Join several lists of entries, without decompressing them."""
         return cls._of_blocks(block for part in parts for block in part._blocks)
 
     @classmethod

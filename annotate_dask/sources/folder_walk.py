@@ -18,17 +18,17 @@ OUTPUT_MARK = ".annotate-output"
 OVERLAY_SUFFIX = ".overlay.jpg"
 OWN_FOLDER_MARKS = frozenset({"annotate-store.json", OUTPUT_MARK})
 
-#: With these, caches in general and PhotoPrism's storage ask to be left out.
+#: The files that mark a folder as holding no photos: ours, any cache's, and PhotoPrism's.
 _NO_PHOTOS_MARKS = OWN_FOLDER_MARKS | {"CACHEDIR.TAG", ".ppstorage"}
 _SYSTEM_FOLDERS = frozenset(
     {"@recycle", "#recycle", "#snapshot", "@recently-snapshot", "@sharebin", "__macosx"}
     | {"$recycle.bin", "recycler", "system volume information", "lost+found"}
 )
 _IMMICH_MARK, _IMMICH_PREVIEWS = ".immich", ("thumbs", "encoded-video", "profile")
-#: On a share or an object store, a listing is mostly waiting.
+#: How many folders are listed in parallel. On a share or an object store, that is mostly waiting.
 LISTINGS_AT_ONCE = 8
 
-#: A "link" leads to a folder.
+#: What a name in a folder is. A "link" leads to a folder, and a link to a file counts as a "file".
 _Kind = Literal["file", "folder", "link"]
 
 

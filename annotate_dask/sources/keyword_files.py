@@ -1,4 +1,4 @@
-"""Reading the files that hold a photo's keywords, unless they are as they were last time."""
+"""Reading the files that hold a photo's keywords, and reusing the result for unchanged ones."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from annotate_dask.sources.text_keywords import text_keywords, text_stamp
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.tables import as_table, rows_of
 
-#: Raise it when files are read in another way, so that each is read once more.
+#: A part of each stored stamp. Raise it when the reading changes, so that all files are read again.
 _READER_VERSION = 4
 #: The fields of `Metadata` that the catalogue stores under another key.
 _STORED_KEYS = {"xmp_orientation": "turn"}
@@ -30,9 +30,10 @@ _UNREAD, _NO_DETAILS = Metadata(), Details()
 
 
 class KeywordFile(NamedTuple):
-    """An image, sidecar or text file, as it was last read.
+    """The metadata of an image, sidecar or text file, as it was last read.
 
-    A file that could not be read whole has no stamp, so that the next scan tries it again.
+    `stamp` changes whenever the file or the settings for reading it do. It is None for a file that
+    could not be read whole, so that the next scan tries again.
     """
 
     url: str
@@ -41,6 +42,7 @@ class KeywordFile(NamedTuple):
 
     @property
     def is_text(self) -> bool:
+        """Whether this is a text file, and not an image or a sidecar."""
         return self.url.lower().endswith(TEXT_SUFFIX)
 
     @classmethod
@@ -52,6 +54,7 @@ class KeywordFile(NamedTuple):
         confirmed: Sequence[str],
         details: str | None,
     ) -> KeywordFile:
+        """Rebuild the record from its row in the catalogue."""
         stored = json.loads(details or "{}").items()
         rest: dict[str, Any] = {
             _FIELD_NAMES.get(key, key): tuple(value) if type(value) is list else value
@@ -60,6 +63,7 @@ class KeywordFile(NamedTuple):
         return cls(url, stamp or None, Metadata(tuple(keywords), tuple(confirmed), **rest))
 
     def to_row(self) -> tuple[str, str | None, tuple[str, ...], tuple[str, ...], str]:
+        """Return the catalogue's row, whose last column has the other metadata as JSON."""
         rest = self.metadata._replace(keywords=(), confirmed=(), problem=None)._asdict()
         details = {
             _STORED_KEYS.get(name, name): value
@@ -161,7 +165,8 @@ def with_keywords(entry: Entry, files: Mapping[str, Metadata], store: str | None
     metadata = [files[url] for url in entry.keyword_files]
     declined = {name for file in metadata for name in file.declined}
     marks = [mark.partition(LEVEL_MARK) for file in metadata for mark in file.confirmed]
-    # Copied from a sidecar into the image, confirmed words lose their mark, and are still no list.
+    # Confirmed words lose their record when a program copies them from a sidecar into the image.
+    # They must still not count as a full list of keywords, which would make all other words absent.
     if marks and names_in(keywords) <= names_in(keyword for _, _, keyword in marks):
         keywords = ()
     elsewhere = (k for where, _, k in marks if where != store and last_name(k) not in declined)

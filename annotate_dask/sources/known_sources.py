@@ -10,27 +10,31 @@ from annotate_storage.schema import SourceFacts
 
 
 class KnownSources(dict[str, SourceFacts]):
-    """By id, which is where the source first was."""
+    """The sources that a store has read, by id. A source's id is the url at which it first was."""
 
     @property
     def locations(self) -> list[str]:
+        """The urls at which the sources are now."""
         return [facts.location for facts in self.values()]
 
     def id_at(self, location: str) -> str:
-        """Of the source that is there, or for a new one."""
+        """Return the id of the source at the url `location`, or else an unused id for it."""
         found = next((one for one, facts in self.items() if facts.location == location), None)
         while found is None and location in self:
             location += "+"
         return found or location
 
     def at(self, location: str) -> SourceFacts | None:
+        """Return the record of the source that is at the url `location`, if the store has one."""
         return self.get(self.id_at(location))
 
     def find(self, typed: str) -> str:
+        """Return the id of the source at a path that a user typed, or raise `InputError`."""
         if (found := self.id_at(source_location(typed))) not in self:
             raise self.unknown(typed)
         return found
 
     def unknown(self, typed: str) -> InputError:
+        """Return the error for a path that is none of the sources, with a list of those."""
         known = ", ".join(printable(to_path(location)) for location in self.locations)
         return InputError(f"{split_password(typed)[0]} is not one of the store's sources: {known}")

@@ -40,7 +40,10 @@ class SingleImageSource(SourceOfFiles):
 
 
 def _find_photo(folder: str, name: str) -> Photo:
-    """Ask for each file that may belong to the image, as its folder may be too large to list."""
+    """Return an image with its sidecars and text files, by trying each name that they may have.
+
+    The folder is not listed, because it may be very large.
+    """
 
     def exists(other: str) -> bool:
         return bool(files.filesystem(folder).isfile(folder + other))

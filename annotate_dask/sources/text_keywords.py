@@ -55,7 +55,10 @@ def _numbers(line: str) -> list[float]:
 
 
 def _is_within_an_image(shape: list[float]) -> bool:
-    """Coordinates are parts of the image's size, and may reach a little past its edge."""
+    """Return whether a line's numbers could be YOLO's coordinates.
+
+    Those are fractions of the image's size, and may reach a little past its edge.
+    """
     return all(abs(value) < 2 for value in shape[1 : 1 + _BOX_NUMBERS])
 
 

@@ -18,19 +18,21 @@ from annotate_dask.errors import InputError
 from annotate_dask.io import files
 from annotate_dask.io.text import decode_text
 
-#: First the names that labelling tools and trainers give a list, then those that one may have.
+#: The file names of a class list: first those that tools give it, then other plausible ones.
 _RANKS = (
     re.compile(r"_?classes\.(txt|names)|obj\.names|_darknet\.labels|data(set)?\.ya?ml"),
     re.compile(r"((.*_)?class(es|_?list|_?names)|labels|names)\.txt|.*\.(names|labels|ya?ml)"),
 )
 _YAML_SUFFIXES = (".yaml", ".yml")
-#: Some photo programs keep a YAML file for each photo.
+#: How many files of one rank are tried in a folder. Some programs keep a YAML file for each photo.
 _MOST_CANDIDATES = 16
 _NUMBERED_NAME = re.compile(r"(\d{1,9})(?:\s*[:,]\s*|\s+)(.+)")
 _CLOCK_TICK = 0.05
 
 
 class ClassList(NamedTuple):
+    """The names of a dataset's classes by their number, and the file that they were read from."""
+
     path: str
     names: dict[int, str]
 
@@ -62,7 +64,7 @@ def class_list_stamps(label_url: str) -> list[tuple[str, str]]:
 
 
 def _candidates(label_url: str) -> Iterator[list[str]]:
-    """Files that may be the list, best first, in groups that have an equal claim."""
+    """Yield the files that may be the class list, best first, in groups that are equally likely."""
     folder = posixpath.dirname(files.to_path(label_url).replace(os.sep, "/"))
     # The dataset's root is two above ``train/labels``, however deep the files lie in that.
     parts = folder.lower().split("/")[::-1]
@@ -84,13 +86,19 @@ def _last_change(folder: str) -> float | None:
 
 
 def _expiry(key: object, listing: _Listing, now: float) -> float:
-    """An object store has no time for a folder. The longer a listing takes, the longer it lasts."""
+    """Return when a cached listing expires, which is later for a large folder that is slow to list.
+
+    Listings must expire because an object store has no modification time for a folder.
+    """
     return now + 5 + listing.size / 100
 
 
 @cached(TLRUCache(64, _expiry), lock=Lock())
 def _listing(folder: str, last_change: float | None) -> _Listing:
-    """One serves all the label files of a folder."""
+    """List a folder's possible class lists, once for all its label files.
+
+    `last_change` only serves to renew the cache.
+    """
     try:
         with files.file_errors(folder):
             children = files.filesystem(folder).ls(folder, detail=False)
@@ -113,7 +121,7 @@ def _stamp(path: str) -> str:
 
 @lru_cache(maxsize=64)
 def _names(path: str, stamp: str, encoding: str | None) -> dict[int, str]:
-    """Empty if the file is something else than a class list."""
+    """Read the class names in a file, which are empty if it is no class list."""
     if not stamp:
         return {}
     url = files.to_url(path)
@@ -143,7 +151,7 @@ def _yaml_names(text: str) -> dict[int, str]:
 
 
 def _line_names(text: str) -> dict[int, str]:
-    """A name on each line, which may start with the number of its class."""
+    """Parse a list with a name on each line, which may start with the number of its class."""
     names = {n: line.strip() for n, line in enumerate(text.splitlines()) if line.strip()}
     numbered = [match for name in names.values() if (match := _NUMBERED_NAME.fullmatch(name))]
     if [int(match[1]) for match in numbered] == list(range(len(names))):

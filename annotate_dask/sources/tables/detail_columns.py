@@ -25,7 +25,10 @@ _SPREADSHEET_DAY_ZERO = date(1899, 12, 30)
 
 
 def read_details(table: Table) -> dict[int, Details]:
-    """By row number. A cell that makes no sense is passed over."""
+    """Return the details in each row, by row number. A cell that makes no sense is ignored.
+
+    The result is empty if the table has no column of details.
+    """
     keys = [column_key(name.rpartition(":")[2]) for name in table.header]
     columns = {
         role: [
@@ -47,6 +50,6 @@ def read_details(table: Table) -> dict[int, Details]:
 
 
 def _as_date(cell: str) -> str:
-    """A spreadsheet's date that has lost its format is a count of days."""
+    """Convert a spreadsheet's count of days to a date. Any other text is returned as it is."""
     days = re.fullmatch(r"(\d{5})(?:[.,]\d+)?", cell.strip())
     return str(_SPREADSHEET_DAY_ZERO + timedelta(int(days[1]))) if days else cell

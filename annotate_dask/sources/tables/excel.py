@@ -1,4 +1,4 @@
-"""The table in an Excel workbook."""
+"""Reading a table of images and keywords from an Excel workbook."""
 
 import io
 import warnings
@@ -12,12 +12,12 @@ from annotate_dask.sources.tables.table import MAX_TITLE_LINES, Table, header_sc
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 
-#: Only the cells that hold something, by row and column. Formatting can reach far beyond them.
+#: A sheet's filled cells, by row and column. Empty cells with formatting can reach far beyond them.
 Cells = dict[int, dict[int, str]]
 
 
 def read_workbook(data: bytes, sheet: str | None = None) -> Table:
-    """The sheet of that name, or the only one that has an image column."""
+    """Read the named `sheet` of an XLSX file, or else the only sheet that has an image column."""
     import openpyxl
 
     with _reading():
@@ -70,7 +70,10 @@ def _read_cells(sheet: Any, first: int, last: int | None = None) -> Cells:
 
 
 def _table(header: dict[int, str], rows: Cells) -> Table:
-    """Without the empty columns, which may have names: Excel gives one to each in a table."""
+    """Build a table from a sheet's cells, leaving out empty columns whose role is unknown.
+
+    An empty column may still have a name, because Excel names every column of a formatted table.
+    """
     places = list(header)
     known = {places[index] for index in known_columns(list(header.values()))}
     used = known.union(*rows.values())

@@ -1,4 +1,7 @@
-"""ExifTool's listings, in which a file's keywords may be in any of several fields."""
+"""Reading the CSV and JSON listings that ExifTool makes of photos' metadata.
+
+A file's keywords may be in any of several columns, which are merged as its XMP fields would be.
+"""
 
 import logging
 import posixpath
@@ -29,7 +32,7 @@ from annotate_dask.sources.tables.table import Cell, Table, as_text, column_key
 logger = logging.getLogger(__name__)
 
 _WINDOWS, _ACDSEE = "xpkeywords", "categories"
-#: The tags that hold keywords, each with an XMP field that has its form.
+#: ExifTool's tags that hold keywords, each with an XMP field that has the same notation.
 _FIELDS = {
     **dict.fromkeys(["keywords", "subject", _WINDOWS], FLAT),
     **dict.fromkeys(["hierarchicalsubject", "catalogsets"], LIGHTROOM),
@@ -42,6 +45,7 @@ Fields = list[tuple[str, Cell]]
 
 
 def is_listing(table: Table) -> bool:
+    """Return whether ExifTool wrote a table, judging by the names of its columns."""
     keys = set(map(column_key, table.header))
     if table.columns("mask") or not keys.isdisjoint({"keyword", "tag", "tags"}):
         return False  # These are a person's columns.
@@ -56,7 +60,7 @@ def is_listing(table: Table) -> bool:
 
 
 def with_fields_merged(table: Table, separator: str | None, is_json: bool) -> Table:
-    """The listing's images and their keywords."""
+    """Convert an ExifTool listing to a table with the two columns "image" and "keywords"."""
     fields = {number: _fields(table, row) for number, row in table.rows.items()}
     keys = list(map(column_key, table.header))
     if keys[-1] in _FIELDS:  # Unquoted, its keywords spill over.
@@ -85,7 +89,10 @@ def _fields(table: Table, row: list[Cell]) -> Fields:
 
 
 def _tags(cells: Iterable[tuple[str, Cell]]) -> Iterator[tuple[str, Cell]]:
-    """-G puts groups before a name, -g nests tags in groups, and -l nests values in tags."""
+    """Yield each tag's plain name and its value, whichever options ExifTool was run with.
+
+    The option -G puts groups before a name, -g nests tags in groups, and -l nests values in tags.
+    """
     for name, cell in cells:
         if isinstance(cell, Mapping) and "val" not in cell:
             yield from _tags(cell.items())
@@ -100,7 +107,11 @@ def _tag(name: str) -> str:
 
 
 def _infer_separator(fields: dict[int, Fields], is_json: bool) -> str:
-    """Commas, unless -sep chose another. Semicolons also come from within a keyword's text."""
+    """Return the characters that separate the items of a list in this listing.
+
+    ExifTool uses commas, unless its option -sep chose another sign. Semicolons may also come from
+    within an item, where a program has joined several keywords.
+    """
     lists = _FIELDS.keys() - {_WINDOWS}
     cells = [(n, tag, cell) for n, own in fields.items() for tag, cell in own if tag in lists]
     if not all(_is_text(cell) for _, _, cell in cells):
@@ -117,12 +128,12 @@ def _infer_separator(fields: dict[int, Fields], is_json: bool) -> str:
 
 
 def _is_text(cell: Cell) -> bool:
-    """A keyword may have brackets, but is unlikely to look like a list that pandas saved."""
+    """Return whether a cell is plain text, and not a list, even one that pandas saved as text."""
     return isinstance(cell, str) and not cell.startswith(("['", '["'))
 
 
 def _merged(fields: Fields, list_mark: str, separator: str | None) -> list[str]:
-    """A file's keywords, as they would be read from its XMP."""
+    """Return one file's keywords from all its fields, as they would be read from its XMP."""
     found: dict[Field, list[str]] = defaultdict(list)
     joined: set[str] = set()
     for tag, cell in fields:
@@ -144,7 +155,10 @@ def _merged(fields: Fields, list_mark: str, separator: str | None) -> list[str]:
 
 
 def _image_rows(paths: dict[int, str], keywords: dict[int, list[str]]) -> dict[int, list[Cell]]:
-    """ExifTool lists sidecars, videos and documents too. A sidecar speaks for its photo."""
+    """Return a row for each image, with its sidecars' keywords if they have any, or else its own.
+
+    ExifTool also lists sidecars, videos and documents, which get no rows of their own.
+    """
     paths = {number: path.replace("\\", "/") for number, path in paths.items()}
     by_path = {path: keywords[number] for number, path in paths.items()}
     for number, path in paths.items():

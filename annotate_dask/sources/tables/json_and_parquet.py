@@ -109,6 +109,7 @@ def _cell(value: Any) -> Cell:
 
 
 def _is_bulky(kind: pa.DataType) -> bool:
+    """Return whether a column holds bytes or nested values other than lists of text."""
     item = getattr(kind, "value_type", kind)
     if item in (pa.string(), pa.large_string()):
         return False
@@ -116,7 +117,7 @@ def _is_bulky(kind: pa.DataType) -> bool:
 
 
 def _holds_bytes(kind: pa.DataType) -> bool:
-    """Arrow's name for a type has "binary" in it for bytes of any width, at any depth."""
+    """Return whether a type has bytes of any width at any depth, which its name shows."""
     return "binary" in str(kind)
 
 

@@ -24,7 +24,11 @@ _BOOKKEEPING = frozenset({"", "#", "id", "index", "unnamed: 0", "__index_level_0
 
 
 class RowKeywords(NamedTuple):
-    """`keywords` may be padded, blank or repeated. The rest is as in an `Entry`."""
+    """The keywords in one row of a table, which may still be padded, blank or repeated.
+
+    In a table of 0/1 columns, `zeros` are the words that the row marks as absent. A row that is
+    `all_ticked` has a 0 or a 1 in every such column, and does not list its zeros.
+    """
 
     keywords: list[str]
     zeros: tuple[str, ...] = ()
@@ -32,6 +36,11 @@ class RowKeywords(NamedTuple):
 
 
 def read_keywords(table: Table, separator: str | None = None) -> list[RowKeywords]:
+    """Return each row's keywords, from the keyword columns or else from 0/1 columns.
+
+    Without a `separator`, it is inferred from the whole table. Raises `InputError` if that is
+    ambiguous.
+    """
     columns, width = table.columns("keywords"), len(table.header)
     if width - 1 not in columns:
         check_widths(table)
@@ -54,12 +63,13 @@ def read_keywords(table: Table, separator: str | None = None) -> list[RowKeyword
 
 
 def split_keywords(lines: list[str], separator: str) -> list[str]:
-    """Each character of `separator` ends a keyword."""
+    """Split lines of text into keywords, at any of the characters in `separator`."""
     marks = f"[{re.escape(separator.strip() or separator)}]"
     return [word for line in lines for word in re.split(marks, line)]
 
 
 def check_widths(table: Table) -> None:
+    """Raise `InputError` if some row has more cells than the header."""
     for number, row in table.rows.items():
         if len(row) > len(table.header):
             raise InputError(
@@ -70,6 +80,7 @@ def check_widths(table: Table) -> None:
 
 @contextmanager
 def naming_row(number: int) -> Iterator[None]:
+    """Put a row's number before the message of any `InputError` that is raised in the block."""
     try:
         yield
     except InputError as error:
@@ -91,7 +102,10 @@ def _mention_rival_columns(table: Table, columns: list[int]) -> None:
 
 
 def _infer_separator(cells: dict[int, list[str]], images: list[str]) -> str:
-    """Semicolons if there are any, else bars or commas. The others are then part of a keyword."""
+    """Choose the separator between keywords: a semicolon if any occurs, else a bar or a comma.
+
+    The other signs are then part of a keyword. Raises `InputError` where that is in doubt.
+    """
     located = [(number, cell) for number, row in cells.items() for cell in row]
     used = [mark for mark in ";|," if any(mark in cell for _, cell in located)]
     separator, *others = used or [";"]
@@ -111,6 +125,10 @@ def _infer_separator(cells: dict[int, list[str]], images: list[str]) -> str:
 
 
 def ambiguous(number: int, text: str, splits: str, keeps: str) -> InputError:
+    """Return the error for a text in row `number` that could be one keyword or several.
+
+    `splits` and `keeps` are the separators to suggest for splitting it and for keeping it whole.
+    """
     return InputError(
         f"row {number}: {text.strip()!r} could be one keyword or several; "
         f"split it with --set keyword_separator='{splits}' "
@@ -119,7 +137,7 @@ def ambiguous(number: int, text: str, splits: str, keeps: str) -> InputError:
 
 
 def _ticked_keywords(table: Table) -> list[RowKeywords]:
-    """From the columns that hold mostly 0 and 1."""
+    """Read a table with a column for each word, using the columns that hold mostly 0 and 1."""
     ones, zeros = (dict[int, list[str]]({number: [] for number in table.rows}) for _ in range(2))
     n_columns = 0
     for column, name in enumerate(table.header):
@@ -147,7 +165,7 @@ def _ticked_keywords(table: Table) -> list[RowKeywords]:
 
 
 def _tick(cell: Cell) -> bool | None:
-    """Whether a cell says yes or no, or None if it says something else."""
+    """Return whether a cell says yes or no, or None if it says something else."""
     return _text_tick(cell) if isinstance(cell, str) else None
 
 

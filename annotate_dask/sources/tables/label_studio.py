@@ -1,4 +1,8 @@
-"""Label Studio's exports, whose columns have the names of a project's own controls."""
+"""Reading the tables that the labelling tool Label Studio exports.
+
+Their columns are named after the project's own input controls, so those that hold keywords have to
+be recognised by their content. Images are named by their addresses on Label Studio's server.
+"""
 
 import logging
 import posixpath
@@ -26,7 +30,7 @@ _LOCAL_FILE = re.compile(r"/data/local-files/?\?d=(.+)")
 
 
 def is_task(record: Any) -> bool:
-    """Whether a record is of the full JSON export."""
+    """Return whether a JSON record is a task, as in Label Studio's full JSON export."""
     return (
         isinstance(record, Mapping)
         and isinstance(record.get("data"), Mapping)
@@ -35,7 +39,10 @@ def is_task(record: Any) -> bool:
 
 
 def task_record(task: Mapping[str, Any]) -> dict[str, Any]:
-    """The image, and what people submitted for it. Drafts and predictions are left out."""
+    """Convert a Label Studio task to a table row: its image, and the labels people submitted.
+
+    Drafts, cancelled annotations and predictions are left out.
+    """
     data = task["data"]
     images = [data[name] for name in data if find_columns([name], "image") and name != "name"]
     images += [value for value in data.values() if has_image_suffix(str(value))]
@@ -51,7 +58,10 @@ def task_record(task: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_controls_as_keywords(table: Table) -> Table:
-    """`table`, with each column of choices or labelled shapes named as a keywords column."""
+    """Rename each of Label Studio's columns of choices or labelled shapes to "keywords".
+
+    A table without such columns is returned as it is.
+    """
     roles = [column for role in ("image", "mask", "origin") for column in table.columns(role)]
     keys = list(map(column_key, table.header))
     others = [c for c, key in enumerate(keys) if c not in roles and key not in _BOOKKEEPING]
@@ -81,7 +91,10 @@ def with_controls_as_keywords(table: Table) -> Table:
 
 
 def original_paths(table: Table) -> dict[str, str]:
-    """For each address of a local file, the full path that our tasks carry beside it."""
+    """Map Label Studio's address of each local image to the full path in the column "path".
+
+    The tasks that we export carry that column. The result is empty for a table without it.
+    """
     if "path" not in table.header:
         return {}
     paths = (row[table.header.index("path")] for row in table.rows.values())
@@ -94,7 +107,7 @@ def original_paths(table: Table) -> dict[str, str]:
 
 
 def file_names(addresses: list[str], folder: str, originals: Mapping[str, str]) -> list[str]:
-    """The paths of images that are named by where Label Studio's server shows them.
+    """Convert addresses on Label Studio's server to the images' paths. Other names stay as given.
 
     Relative paths start at `folder`. `originals` are the table's `original_paths`.
     """
@@ -123,7 +136,7 @@ def _file_name(address: str, folder: str, original: str | None) -> str:
 
 
 def _within(folder: str, path: str) -> Iterator[str]:
-    """The rest of `path`, for each way in which it begins with the last names of `folder`.
+    """Yield `path` relative to `folder`, for each overlap of its start with the folder's end.
 
     An address starts at Label Studio's document root, which has to lie above the photos' folder.
     """
@@ -142,5 +155,5 @@ def _holds_labels(cell: Cell) -> bool:
 
 
 def _choice(cell: Cell) -> Cell:
-    """A single choice is one keyword, whatever marks it has."""
+    """Wrap a single choice in a list, so that it is not split at its commas or semicolons."""
     return [cell] if isinstance(cell, str) and not cell.startswith(("[", "{")) else cell

@@ -1,4 +1,4 @@
-"""Lists in a table's cells: as types, or as the text that programs print for them."""
+"""Reading a list of keywords from one cell: a real list, or one that a program printed as text."""
 
 import ast
 import json
@@ -25,7 +25,10 @@ _EMPTY = ("()", "set()", "frozenset()", "list()", "c()", "character(0)")
 
 
 def list_items(cell: Cell, separator: str | None = None) -> list[str] | None:
-    """The keywords of a list or an object, which need no more splitting. None for other text."""
+    """Return the keywords in a cell that holds a list or an object, or None for plain text.
+
+    The keywords need no more splitting. `separator` divides a list whose items have no quotes.
+    """
     value = _parse(cell, separator) if isinstance(cell, str) else cell
     return None if value is None else list(_keywords(value))
 
@@ -41,7 +44,10 @@ def _keywords(value: Any) -> Iterator[str]:
 
 
 def _names(item: Mapping[Any, Any]) -> Any:
-    """What an object of ours or of a labelling program names, unless that is a model's guess."""
+    """Return the keywords in an object from our exports or from a labelling program.
+
+    Returns None for a model's guess, for a word confirmed in review, and for an unlabelled shape.
+    """
     origin = item.get("origin") or (SUGGESTED if "score" in item else HUMAN)
     if origin in (SUGGESTED, CONFIRMED):
         return None
@@ -57,6 +63,7 @@ def _names(item: Mapping[Any, Any]) -> Any:
 
 
 def label_keys(item: Mapping[Any, Any]) -> list[str]:
+    """Return the keys under which an object from Label Studio holds its labels."""
     return [key for key in item if isinstance(key, str) and LABEL_KEY.fullmatch(key)]
 
 
@@ -91,6 +98,7 @@ def _parse(text: str, separator: str | None) -> Any:
 
 
 def _literal(text: str) -> Any:
+    """Parse a list as Python, NumPy or R print it, without running any code."""
     text = re.sub(rf"({_QUOTED})|\s", lambda found: found[1] or " ", text)
     # NumPy puts no commas between items, and Python would join them into one.
     text = re.sub(
@@ -116,7 +124,7 @@ def _evaluate(node: ast.expr | None) -> Any:
 
 
 def _bare_items(text: str, separator: str) -> list[str]:
-    """Databases and people quote only the items that need it, if any."""
+    """Split the inside of a list in which only some items have quotes, as databases write it."""
     if re.fullmatch(r"[\d\s]+", text):
         return text.split()
     marks = re.escape(separator.strip() or separator) + r"\r\n"

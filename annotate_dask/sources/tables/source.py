@@ -50,7 +50,7 @@ class TableSource(SourceOfFiles):
         addresses = list(map(take_password, table.cells("image")))
         names = label_studio.file_names(addresses, images, originals)
         entries = _table_entries(table, names, folder, images, separator, details)
-        # ExifTool repeats the photos' own keywords, which leave out as much as they do in a folder.
+        # ExifTool lists the photos' own keywords, which are as incomplete as they are in a folder.
         return Listing(self, entries, classes, reads_metadata=is_from_exiftool)
 
 

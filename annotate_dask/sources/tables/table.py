@@ -1,4 +1,4 @@
-"""Finding the header and the cells of a table, as people and spreadsheets save them."""
+"""The `Table` that all formats are read into, the roles of its columns, and the reader of CSV."""
 
 import csv
 import io
@@ -13,7 +13,8 @@ from annotate_dask.keywords import normalise
 from annotate_dask.metadata.photo_groups import has_image_suffix
 
 MAX_TITLE_LINES = 50
-#: The values of an export's `origin` column. Only the first makes a keyword list.
+#: The values of an export's `origin` column. Confirmed and suggested rows are not read as an
+#: image's list of keywords.
 HUMAN, CONFIRMED, SUGGESTED = "human", "confirmed", "suggested"
 
 #: The usual names of each column, as patterns. Where a table has several, the earliest counts.
@@ -40,7 +41,7 @@ _DELIMITERS = "\t,;|"
 BLANKS = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", r"\N", "-"})
 _BRACKETS = {"[": "]", "{": "}", "(": ")"}
 
-#: Text, or a list or an object of a format that has them.
+#: A cell's content: text, or in formats such as JSON also a list or an object.
 Cell = str | list[Any] | Mapping[str, Any]
 
 
@@ -56,6 +57,7 @@ class Table:
 
     @classmethod
     def of(cls, header: Sequence[str], rows: Mapping[int, Sequence[Cell]]) -> "Table":
+        """Build a table from raw cells, without empty rows, repeated headers and a row of sums."""
         header = list(map(str, _trimmed(header)))
         trimmed = [(n, cells) for n, row in rows.items() if (cells := _trimmed(row))]
         if trimmed and _is_total(trimmed[-1][1]):
@@ -119,7 +121,10 @@ def as_text(value: Any) -> str:
 
 
 def header_score(cells: Sequence[str]) -> tuple[int, int] | None:
-    """Count a row's known column names and its filled cells, if it can be the header."""
+    """Rate a row as a header: count the column roles that it names, and its filled cells.
+
+    Returns None if the row names no image column, or has an image's file name in it.
+    """
     if any(map(has_image_suffix, cells)) or not find_columns(cells, "image"):
         return None
     return sum(bool(find_columns(cells, role)) for role in _COLUMN_NAMES), sum(map(bool, cells))
@@ -148,6 +153,10 @@ def column_key(name: str) -> str:
 
 
 def find_columns(header: Sequence[str], role: str) -> list[int]:
+    """Return the positions of the "image", "keywords", "mask" or "origin" columns in a header.
+
+    If the header has several of the usual names for that `role`, only the most usual one counts.
+    """
     names = list(map(column_key, header))
     for pattern in _COLUMN_NAMES[role]:
         if columns := [column for column, name in enumerate(names) if re.fullmatch(pattern, name)]:
@@ -156,11 +165,12 @@ def find_columns(header: Sequence[str], role: str) -> list[int]:
 
 
 def known_columns(header: Sequence[str]) -> list[int]:
+    """Return the positions of all the image, keywords, mask and origin columns in a header."""
     return [column for role in _COLUMN_NAMES for column in find_columns(header, role)]
 
 
 def _with_lists_joined(row: list[str], delimiter: str) -> list[str]:
-    """A list that was written without quotes around it falls apart at the delimiter."""
+    """Rejoin a bracketed list that had no quotes around it, and so was split into several cells."""
     cells: list[str] = []
     start, closing = 0, ""
     for cell in row:
@@ -173,7 +183,7 @@ def _with_lists_joined(row: list[str], delimiter: str) -> list[str]:
 
 
 def _is_total(row: list[Cell]) -> bool:
-    """Whether it is a spreadsheet's row of sums."""
+    """Return whether a row is a spreadsheet's row of sums."""
     first, *rest = (str(cell) for cell in row if cell)
     is_named = bool(re.fullmatch("(grand)?totals?|sum", column_key(first)))
     return is_named and all(re.fullmatch(r"[\d.,]+", cell) for cell in rest)
