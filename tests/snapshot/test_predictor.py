@@ -13,12 +13,16 @@ import numpy as np
 import pytest
 from PIL import Image
 from pycocotools import mask as coco_mask
+from typer.testing import CliRunner
 
 import harness
 import servers
+from annotate_app import launching
+from annotate_app.cli import app
 from annotate_app.notebook import Library
 from annotate_dask.models.calibration.word_choice import Choice
 from annotate_dask.pipeline import evaluate
+from annotate_dask.pipeline.executor import MOST_IN_PROCESS, Effort
 from annotate_dask.review.teach import Answer, decide
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.predictor import Predictor
@@ -69,6 +73,13 @@ def photo(scenes, store, tmp_path):
     return photo
 
 
+@pytest.fixture(autouse=True)
+def _tag_in_this_process(monkeypatch):
+    """The command would otherwise start Prefect and a cluster, even for one photo."""
+    monkeypatch.setitem(MOST_IN_PROCESS, Effort.HEAVY, 1)
+    monkeypatch.setattr(launching, "start_prefect", lambda **_: pytest.fail("Prefect was started"))
+
+
 def answer(store, photo, said):
     collection = harness.collection(store)
     picture = collection.picture_named(str(photo))
@@ -77,12 +88,15 @@ def answer(store, photo, said):
 
 
 def from_tag(store, photo):
-    maps = store.parent / "maps"
-    (tagged,) = harness.tag(photo.parent, store, regions=str(maps), boxes=True)
-    with Image.open(tagged.regions) as file:
+    maps, out = store.parent / "maps", store.parent / "tags.jsonl"
+    arguments = ["tag", photo.parent, "--store", store, "--regions", maps, "--boxes", "--out", out]
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    tagged = json.loads(out.read_text())
+    with Image.open(tagged["regions"]) as file:
         label_map = np.asarray(file)
     classes = enumerate((maps / "classes.txt").read_text().splitlines(), start=1)
-    objects = [(box["keyword"], box["box"], box["score"]) for box in tagged.boxes]
+    objects = [(box["keyword"], box["box"], box["score"]) for box in tagged["boxes"]]
     return Found({word: label_map == number for number, word in classes}, objects)
 
 
