@@ -5,7 +5,7 @@ import shutil
 import bench
 from annotate_dask.annotators.training import Training
 from annotate_dask.cluster.connection import connect
-from annotate_dask.pipeline import run
+from annotate_dask.pipeline import compare, record_source, stages
 from annotate_dask.pipeline.request import CommandArguments
 from annotate_dask.pipeline.work import begin
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -15,8 +15,8 @@ from scaling import SIZES, table, write_tables
 
 def described(cluster, size):
     def record(work, request, snapshot, scan):
-        snapshot = run.record_source.record_source(work, request, snapshot, scan)
-        work.publish(run.compare.compare_pictures(work, snapshot))
+        snapshot = record_source.record_source(work, request, snapshot, scan)
+        work.publish(compare.compare_pictures(work, snapshot))
 
     store = f"neighbours-{size}"
     if not (WORK / store / "catalogue").exists():
@@ -25,7 +25,7 @@ def described(cluster, size):
         )
         with begin(asked) as (work, request):
             work.executor.cluster = cluster
-            run.take_in(work, request, record)
+            stages.take_in(work, request, record)
     return store
 
 

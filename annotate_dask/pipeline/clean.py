@@ -24,7 +24,7 @@ class Cleaned:
     freed: dict[str, int] = field(default_factory=dict)
 
 
-def clean(
+def clean_store(
     store: Store,
     keep: int,
     *,

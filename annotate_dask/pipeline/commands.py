@@ -62,7 +62,7 @@ def tag(
     options = TagOptions(top, precision, out, regions, overlays, boxes)
     with begin(asked, executor, partial(check_options, options)) as (work, request):
         executor.declare(len(request.listing.entries), Effort.HEAVY)
-        from annotate_dask.pipeline import run as stages
+        from annotate_dask.pipeline import stages
 
         return stages.take_in(work, request, partial(stages.tag, options=options))
 
@@ -83,9 +83,9 @@ def evaluate(
     asked = CommandArguments("evaluate", source, store, models, None, settings)
     with begin(asked, executor) as (work, request):
         executor.declare(len(request.listing.entries), Effort.HEAVY)
-        from annotate_dask.pipeline import run as stages
+        from annotate_dask.pipeline import stages
 
-        evaluation = stages.take_in(work, request, stages.evaluate)
+        evaluation = stages.take_in(work, request, stages.evaluate_source)
         work.figures = evaluation.table()
         if report_file:
             from annotate_dask.evaluation.report import write_report
@@ -128,7 +128,7 @@ def _learn(executor: Executor, asked: CommandArguments) -> Run:
     with begin(asked, executor) as (work, request):
         if executor.is_undecided:
             executor.declare(request.count_new_files(), Effort.HEAVY)
-        from annotate_dask.pipeline import run as stages
+        from annotate_dask.pipeline import stages
 
         stages.take_in(work, request, stages.learn)
     return work.run
@@ -146,7 +146,7 @@ def _amend(
         after = change(before)
         with work.locked(), executor.running(work):
             executor.declare(len(after.catalogue.pictures), Effort.LIGHT)
-            from annotate_dask.pipeline import run as stages
+            from annotate_dask.pipeline import stages
 
             stages.publish(work, before, after)
     return work.run

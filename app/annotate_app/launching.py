@@ -104,7 +104,7 @@ def executor_for(
                 from annotate_flows.decorator import flow_run
                 from annotate_flows.engines import start_engines
 
-                import_module("annotate_dask.pipeline.run")
+                import_module("annotate_dask.pipeline.stages")
                 stack.enter_context(reporting_to(server))
             recorded = parameters | {"workers": n_workers, "scheduler": address}
             stack.enter_context(flow_run(getattr(annotate_flows, flow), recorded))

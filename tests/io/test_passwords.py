@@ -202,5 +202,5 @@ def test_an_older_store_loses_its_password(ftp, home, tmp_path, also_without_pas
     assert after.run.described == 0
     assert after.run.trained == []
     assert list(after.manifest.sources) == [ftp.url("photos")]
-    clean.clean(after.store, 3)
+    clean.clean_store(after.store, 3)
     assert files_with_password(store) == []

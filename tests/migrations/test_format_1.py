@@ -192,7 +192,7 @@ def test_a_store_changes_its_features_in_place(root):
     assert set(map(tuple, harness.decisions(store).values)) >= set(map(tuple, decided.values))
     now = Library(store).keywords().dropna().query("origin != 'suggested'")
     assert sorted(now.values.tolist()) == sorted(people.values.tolist())
-    clean.clean(done.store, 1)
+    clean.clean_store(done.store, 1)
     assert (
         harness.run(root / source, store, (), features=None, verify=True, **SIZES).run.trained == []
     )

@@ -102,7 +102,7 @@ def test_cleaning_leaves_no_trace_of_photos_that_have_left(
     assert "Erased 6 photos and" in said
     assert kinds_found(store, traces) == set()
     assert len(harness.indexed_scores(store)) == 10
-    assert not clean.clean(done.store, 3).erased
+    assert not clean.clean_store(done.store, 3).erased
 
     again = harness.run(library, store, [], features=None, verify=True)
     assert images(again) == ORDINARY
@@ -117,7 +117,7 @@ def test_answers_on_words_that_stay_wait_for_their_photo(library, store, tmp_pat
     decide(harness.collection(store), [Answer(picture, "Zebedee", True)])
     (library / "0.jpg").rename(tmp_path / "aside.jpg")
     harness.run(library, store)
-    clean.clean(done.store, 1)
+    clean.clean_store(done.store, 1)
     (tmp_path / "aside.jpg").rename(library / "0.jpg")
     assert "Zebedee" in harness.learned(harness.run(library, store))["0.jpg"]
 
@@ -127,7 +127,7 @@ def test_a_store_whose_only_source_is_forgotten_is_emptied_and_can_be_used_again
     traces = traces_of(done.snapshot, done.files.picture.dropna().tolist())
     traces.names = [b"hush", b"Pictures", b"Zebedee"]
     harness.amend(store, relocate.forget, str(library))
-    clean.clean(done.store, 1)
+    clean.clean_store(done.store, 1)
     assert kinds_found(store, traces) == set()
     assert len(harness.run(library, store).run.trained) == 1
 
@@ -146,7 +146,7 @@ def test_cleaning_erases_what_was_only_evaluated_and_keeps_the_model(library, st
     traces = traces_of(job.snapshot, job.files.picture.dropna().tolist())
     if is_run_again:
         harness.run(library, store)
-    clean.clean(before.store, 1)
+    clean.clean_store(before.store, 1)
     assert kinds_found(store, traces) == set()
     assert before.store.manifest().models == before.manifest.models
 

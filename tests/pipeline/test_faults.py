@@ -134,7 +134,7 @@ def test_a_failing_disk_is_not_an_empty_one(store, monkeypatch, code, name):
     with monkeypatch.context() as failing:
         failing.setattr(disk, "info", info)
         with pytest.raises(OSError, match=os.strerror(code)):
-            status(Snapshot(opened)) if name == "decisions" else clean.clean(opened, 1)
+            status(Snapshot(opened)) if name == "decisions" else clean.clean_store(opened, 1)
     assert set(before) <= set(store.rglob("*"))
 
 
@@ -144,7 +144,7 @@ def test_cleaning_does_not_act_on_what_is_missing(store, pattern):
     next(store.glob(pattern)).unlink()
     before = set(store.rglob("*"))
     with pytest.raises(StoreError, match="it is missing"):
-        clean.clean(opened, 1)
+        clean.clean_store(opened, 1)
     assert before <= set(store.rglob("*"))
 
 

@@ -64,7 +64,7 @@ def test_nothing_is_freed_under_a_long_reader(night):
         for _ in range(3):
             night()
         with pytest.raises(StoreBusy, match="is being read by `annotate export`"):
-            clean.clean(store, 1)
+            clean.clean_store(store, 1)
         assert scores_in(unread) == expected
     killed = Claim.of_this_process("export").model_dump() | {"born": -99}
     store.write_json(".locks/killed.reader", killed)
@@ -99,7 +99,7 @@ def test_cleaning_keeps_what_an_interrupted_run_has_described(night, scenes):
         suppress(KeyboardInterrupt),
     ):
         harness.run(scenes / "few.csv", store.location)
-    clean.clean(store, 1)
+    clean.clean_store(store, 1)
     assert harness.run(scenes / "few.csv", store.location).run.described == 0
 
 
@@ -142,8 +142,8 @@ def test_a_full_disk_can_be_cleaned(night, small_disk):
     fill()
     with pytest.raises(OSError, match="No space left"):
         night(disk / "store")
-    assert clean.clean(store, 1).freed
+    assert clean.clean_store(store, 1).freed
     assert len(all_cards(store)) == 1
     assert scores_in(Snapshot(store)) == expected
     fill()
-    assert clean.clean(store, 1).freed == {}
+    assert clean.clean_store(store, 1).freed == {}

@@ -81,7 +81,7 @@ def test_a_store_gains_language_in_place_and_may_drop_it_again(run):
         assert len(library.search("coat", limit=99)) == 20
         assert run(features="dinov2").run.described == 0
     assert not network.called
-    clean.clean(before.store, 1)
+    clean.clean_store(before.store, 1)
     assert before.store.children("descriptors") == list(before.manifest.features.names)
 
 

@@ -14,9 +14,8 @@ from annotate_dask.models.auto import keyword_ridge
 from annotate_dask.models.calibration import probabilities
 from annotate_dask.neighbours import codes
 from annotate_dask.neighbours.codes import CodedVectors, Codes
-from annotate_dask.pipeline import compare, early_results, train
-from annotate_dask.pipeline import run as stages
-from annotate_dask.pipeline.clean import clean
+from annotate_dask.pipeline import compare, early_results, stages, train
+from annotate_dask.pipeline.clean import clean_store
 from annotate_dask.review.audit import audit
 from annotate_dask.sources.entries import Entries, Entry
 from annotate_storage import Store, catalogue, pruning
@@ -71,7 +70,7 @@ def test_nights_add_parts_to_the_indexes_and_merge_the_small_ones(rows, run):
     assert [len(scores) for scores, _ in parts] == [1, 2, 3, 4, 5, 6, 7, 8, 1, 2]
     assert all(before < after for before, after in zip(parts[0], parts[5], strict=True))
     assert len(parts[-1][1]) == 2
-    clean(done.store, 1)
+    clean_store(done.store, 1)
     expected = harness.probabilities(done, "auto")[-9:]
     found = harness.indexed_scores(done.store).loc[done.files.picture[-9:]]
     np.testing.assert_allclose(found, expected, atol=1e-4)

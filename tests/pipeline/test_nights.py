@@ -142,10 +142,10 @@ def test_small_shards_are_merged_and_cleaning_frees_the_old_ones(rows, run, scen
     assert [one.catalogue.pictures.shard.nunique() for one in (before, job)] == [7, 1]
     assert job.run.trained == []
     expected = harness.probabilities(job, "tagprop")
-    would = clean.clean(store, 1, dry_run=True)
+    would = clean.clean_store(store, 1, dry_run=True)
     # The last night's own shard was never published, and has been freed already.
     assert len(store.children("shards")) == 8
-    assert clean.clean(store, 1).freed == would.freed
+    assert clean.clean_store(store, 1).freed == would.freed
     # The first shard stays for the model that was trained on it.
     index = harness.collection(store).index
     assert len(store.children("shards")) == 2
@@ -159,7 +159,7 @@ def test_cleaning_keeps_the_newest_versions_and_the_one_in_service(rows, run):
     jobs = [run(rows[:n], keep_versions=4) for n in (10, 11, 12, 13)]
     versions, store = [job.run.trained[0] for job in jobs], jobs[0].store
     restore(store, versions[0])
-    clean.clean(store, 2)
+    clean.clean_store(store, 2)
     assert [card.version for card in all_cards(store)] == [versions[0], *versions[2:]]
     restore(store, versions[2])
     assert len(harness.indexed_scores(store.location)) == 13

@@ -7,8 +7,7 @@ from PIL import Image
 
 import harness
 from annotate_dask.errors import InputError
-from annotate_dask.pipeline import index
-from annotate_dask.pipeline import run as stages
+from annotate_dask.pipeline import index, stages
 from annotate_dask.pipeline.request import CommandArguments
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.snapshot.status import status

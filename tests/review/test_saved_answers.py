@@ -255,7 +255,7 @@ def test_saving_replaces_the_answers_that_clean_has_erased(scenes, small_store, 
     answer(small_store, (32, "Granny", True), (0, "sky", False))
     assert Library(small_store).save_answers(tmp_path / "answers.json").decisions == 2
     harness.amend(small_store, relocate.forget, str(family))
-    clean.clean(Store.open(small_store), 1)
+    clean.clean_store(Store.open(small_store), 1)
     assert Library(small_store).save_answers(tmp_path / "answers.json").decisions == 1
 
 

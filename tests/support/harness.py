@@ -27,8 +27,7 @@ from annotate_dask.models.constants import (
 )
 from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.numerics.sharded import Sharded
-from annotate_dask.pipeline import commands
-from annotate_dask.pipeline import run as stages
+from annotate_dask.pipeline import commands, stages
 from annotate_dask.pipeline.executor import Engines, Executor, call_directly
 from annotate_dask.pipeline.request import CommandArguments, Request
 from annotate_dask.pipeline.scan import Scan

@@ -26,7 +26,7 @@ def clean(
     """Erase every trace of the photos that have left the store, and free all that is unused."""
     from rich.filesize import decimal
 
-    from annotate_dask.pipeline.clean import clean as clean_store
+    from annotate_dask.pipeline.clean import clean_store
     from annotate_storage import Store
 
     executor = executor_for("erase", workers, scheduler, {"store": store})

@@ -19,6 +19,7 @@ from annotate_dask.pipeline import (
     compare,
     describe,
     early_results,
+    evaluate,
     index,
     prepare_features,
     quality_check,
@@ -29,7 +30,6 @@ from annotate_dask.pipeline import (
     train,
     word_advice,
 )
-from annotate_dask.pipeline.evaluate import evaluate as evaluate_models
 from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan, scan_source
@@ -114,9 +114,9 @@ def tag(
     return tags
 
 
-def evaluate(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Evaluation:
+def evaluate_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Evaluation:
     """Measure the request's models on the source. Nothing is published."""
-    return work.stage("evaluate", evaluate_models, work, request, snapshot, scan)
+    return work.stage("evaluate", evaluate.evaluate, work, request, snapshot, scan)
 
 
 def publish(work: Work, before: Snapshot, snapshot: Snapshot) -> Snapshot:
