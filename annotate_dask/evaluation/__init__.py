@@ -1,1 +1,1 @@
-"""The metrics of the papers, and the report that shows them."""
+"""The results of `annotate evaluate`: keyword and region metrics, and their HTML report."""

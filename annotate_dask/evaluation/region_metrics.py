@@ -1,4 +1,4 @@
-"""Metrics of regions, from a confusion matrix that adds up over images."""
+"""Segmentation metrics such as mIoU, from a confusion matrix that is summed over images."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 
 def confusion(mask: NDArray[Any], predicted: NDArray[Any], n_classes: int) -> NDArray[np.int64]:
-    """Pixel counts by true class (rows) and predicted class, (n_classes + 1, n_classes + 1).
+    """Count an image's pixels by true class (rows) and predicted class (columns).
 
-    Row 0 is the unlabelled pixels, and column 0 the answers that are no class of the masks.
+    The shape is (n_classes + 1, n_classes + 1). Row 0 has the unlabelled pixels, and column 0 the
+    predictions that are none of the masks' classes.
     """
     side = n_classes + 1
     cells = mask.astype(np.int32) * side + predicted
@@ -19,7 +20,11 @@ def confusion(mask: NDArray[Any], predicted: NDArray[Any], n_classes: int) -> ND
 
 
 def pixel_figures(counts: NDArray[np.int64], background: int = 0) -> dict[str, float]:
-    """Means are over the classes that occur in the masks."""
+    """Compute pixel accuracy, class accuracy and mean IoU from a `confusion` matrix.
+
+    Means are over the classes that occur in the masks, and the result is empty if none does.
+    `background` is the number of the background class, whose IoU is added, or 0 if there is none.
+    """
     labelled = counts[1:]
     right, true, given = counts.diagonal()[1:], labelled.sum(axis=1), labelled.sum(axis=0)[1:]
     occurs = true > 0

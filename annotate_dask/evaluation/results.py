@@ -1,4 +1,4 @@
-"""What an evaluation found."""
+"""The results of an evaluation: each model's predictions and metrics, as JSON or as a table."""
 
 from __future__ import annotations
 
@@ -35,16 +35,15 @@ HEADINGS = {
 
 @dataclass(frozen=True)
 class ModelResult:
-    """One model's answers.
+    """One model's predictions on the evaluated images, with the ground truth.
 
     Attributes
     ----------
-    truth, probabilities, order : (n_images, n_words)
-    listed : (n_images,)
-        The images with keywords. The others are unknown throughout, and count only by their masks.
-    confusion
-        As from `region_metrics.confusion`; all zero without masks or regions.
-    background : the masks' value for it, or 0.
+    truth : (n_images, n_words), whether the source gives each image each word.
+    listed : (n_images,), the images that have keywords. The others count only by their masks.
+    probabilities, order : (n_images, n_words), as in the model's `Prediction`.
+    confusion : the sum of `region_metrics.confusion`, which is all zero without masks or regions.
+    background : the masks' value for the background, or 0 if they have none.
     """
 
     card: ModelCard
@@ -58,11 +57,16 @@ class ModelResult:
 
     @cached_property
     def keywords(self) -> KeywordFigures:
+        """The keyword metrics, over the images that have keywords."""
         rows = self.listed
         return KeywordFigures.of(self.probabilities[rows], self.truth[rows], self.order[rows])
 
     def figures(self) -> dict[str, float]:
-        """Shares from 0 to 1, over the `words` that both the model and the source have."""
+        """Return the keyword and region metrics by name, as shares from 0 to 1.
+
+        `words` is a count: of the words that both the model and the source have, which are the ones
+        that the keyword metrics cover.
+        """
         n_words = int(self.truth.any(axis=0).sum())
         by_keyword = {"words": n_words, **self.keywords.summary()} if n_words else {}
         return by_keyword | pixel_figures(self.confusion, self.background)
@@ -70,7 +74,10 @@ class ModelResult:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`entries`, `batch` and the results' rows are the source's readable images, in one order."""
+    """The results of evaluating one or more models on a source with known keywords or masks.
+
+    `entries`, `batch` and the rows of each result are the source's readable images, in one order.
+    """
 
     source: str
     entries: list[Entry]
@@ -81,6 +88,7 @@ class Evaluation:
     run: Run
 
     def to_json(self) -> dict[str, Any]:
+        """Return the metrics of each model, as `annotate evaluate --json` prints them."""
         return {
             "source": self.source,
             "images": len(self.entries),
@@ -89,7 +97,7 @@ class Evaluation:
         }
 
     def table(self) -> list[list[str]]:
-        """The figures as text, shares in percent, with the headings first."""
+        """Return the metrics as rows of text, with the headings first and shares in percent."""
         figures = {result.card.name: result.figures() for result in self.results}
         keys = [key for key in HEADINGS if any(key in own for own in figures.values())]
         rows = [[name, *(as_text(own.get(key)) for key in keys)] for name, own in figures.items()]
@@ -97,6 +105,7 @@ class Evaluation:
 
 
 def as_text(figure: float | None) -> str:
+    """Format a count as it is, a share in percent, and a missing figure as a dash."""
     if figure is None or np.isnan(figure):
         return "–"
     return str(figure) if isinstance(figure, int) else f"{100 * figure:.1f}"

@@ -29,7 +29,7 @@ Reader = Callable[[Batch], Float32s]
 
 
 def vector_readers(snapshot: Snapshot) -> dict[str, Reader]:
-    """Return a function for each kind of vector that the store has, which reads a batch's."""
+    """Return, for each kind of vector that the store has, a function that reads a batch's."""
     _require_images(snapshot)
     pictures = snapshot.catalogue.readable.picture
     readers: dict[str, Reader] = {
@@ -42,7 +42,10 @@ def vector_readers(snapshot: Snapshot) -> dict[str, Reader]:
 
 
 def score_reader(snapshot: Snapshot, model: str | None) -> tuple[list[str], Reader]:
-    """Return the words, and a function for their probabilities whatever people have said."""
+    """Return the words' names, and a function that reads a batch's probabilities of them.
+
+    These are the model's probabilities, even where people have labelled a picture.
+    """
     collection, served = Collection(snapshot), snapshot.model(model)
     words = collection.words_of(served)
     used = np.setdiff1d(np.arange(len(words)), words.retired)
@@ -75,7 +78,7 @@ def export_scores(request: ExportRequest) -> None:
     """Write a row for each image, with a column for each word's probability."""
 
     def columns(batch: Batch, rows: np.ndarray) -> Iterator[tuple[str, pa.Array]]:
-        # A word may well be called `path`.
+        # A word may have the name of one of the first two columns.
         named = (f"{name} (word)" if name in ("image", "path") else name for name in names)
         return zip(named, map(pa.array, np.ascontiguousarray(read(batch)[rows].T)), strict=True)
 
@@ -109,7 +112,7 @@ def _write(
 def _batches(
     snapshot: Snapshot, source: str | None
 ) -> Iterator[tuple[pd.DataFrame, Batch, np.ndarray]]:
-    """Some files, the batch of their pictures, and each file's row in it."""
+    """Yield the files in parts, each with the batch of its pictures and each file's row in it."""
     _require_images(snapshot)
     files = chosen_files(snapshot, source)
     everyone = snapshot.batch(files.picture)

@@ -33,7 +33,7 @@ GENERATOR = "annotate-dask"
 _CHANNELS = 4
 _LENGTH_BITS = 16
 _LOCAL_FILES = "/data/local-files/?d="
-#: With sign-up closed, this makes the first account, and asks for its password.
+#: The command that starts Label Studio. It makes the first account, and asks for its password.
 _START = "label-studio start --internal-host 127.0.0.1 --username you@example.com"
 
 
@@ -56,14 +56,17 @@ def export_tasks(request: ExportRequest) -> None:
 
 
 def _write_tasks(results: Results, file: BinaryIO, images: LocalFiles | str) -> None:
-    """`images` says where Label Studio finds them. A text goes before each image's name."""
+    """Write a task for each image, as a JSON list.
+
+    `images` says where Label Studio finds the images: in local folders, or under a URL prefix.
+    """
     found = results.with_shapes() if results.model.has_regions else ((one, ()) for one in results)
     write_list((_task(one, shapes, results.model.version, images) for one, shapes in found), file)
     file.write(b"\n")
 
 
 def _labelling_interface(results: Results) -> bytes:
-    """The project's configuration. Label Studio shows only the labels that it names."""
+    """Make the XML that configures the project. Label Studio shows only the labels in it."""
     stated = (keyword.keyword for result in results for keyword in result.keywords)
     names = dict.fromkeys(map(xml_text, chain(results.words.names, stated)))
     choices = (E.Choice(value=name) for name in names)
@@ -79,10 +82,10 @@ def _labelling_interface(results: Results) -> bytes:
 
 
 def brush_runs(mask: NDArray[np.bool_]) -> list[int]:
-    """A mask as the bytes of Label Studio's run-length code for RGBA pixels.
+    """Encode a mask as the bytes of Label Studio's run-length code for RGBA pixels.
 
-    Its header has the number of values, their width, and four widths for runs' lengths. Each run
-    has a bit that says "repeat", two that choose a width, its length, and its value.
+    The header has the number of values, their width in bits, and four widths for runs' lengths.
+    Each run has a bit that says "repeat", two that choose a width, its length, and its value.
     """
     pixels = mask.ravel()
     starts = np.append(0, np.flatnonzero(pixels[1:] != pixels[:-1]) + 1)
@@ -151,7 +154,10 @@ class LocalFiles:
 
     @classmethod
     def of(cls, files: pd.DataFrame, tasks: str | None) -> LocalFiles:
-        """For the `source` and `url` of some files, and the path of the file of their tasks."""
+        """Choose the root and the storages for `files`, which have a `source` and a `url`.
+
+        If a folder of links is needed, it is to be made beside the file `tasks`.
+        """
         by_source = defaultdict(set)
         for source, url in zip(files.source, files.url, strict=True):
             if not is_remote(path := to_path(url)):
@@ -171,6 +177,7 @@ class LocalFiles:
         return cls(beside.with_name(f".{beside.stem}-photos"), storages)
 
     def address(self, url: str) -> str:
+        """Return the address from which Label Studio loads the photo at `url`."""
         if is_remote(path := to_path(url)):
             return path
         folder = next(folder for folder in Path(path).parents if folder in self.storages)
@@ -178,7 +185,7 @@ class LocalFiles:
         return _LOCAL_FILES + quote(within_root.as_posix(), errors="surrogateescape")
 
     def steps(self, tasks: str, interface: str) -> Iterator[str]:
-        """What to do with the files `tasks` and `interface`, as lines of text."""
+        """Yield the lines that tell the user how to load the files `tasks` and `interface`."""
         yield "To review them in Label Studio, start it for this computer and your account alone:"
         yield from (f"  {command}" for command in self._commands())
         yield f"Create a project, and paste {interface} as the code of its labelling setup."
@@ -188,7 +195,7 @@ class LocalFiles:
         yield f"Then import {tasks}."
 
     def _commands(self) -> Iterator[str]:
-        """For PowerShell on Windows, and otherwise for a POSIX shell."""
+        """Yield the commands that start Label Studio, for PowerShell or else a POSIX shell."""
         variables = {"DISABLE_SIGNUP_WITHOUT_LINK": "true"}
         if self.storages:
             variables["LOCAL_FILES_SERVING_ENABLED"] = "true"
@@ -208,7 +215,11 @@ class LocalFiles:
 
 
 def _tops(folders: set[Path], depth: int = 1) -> Iterator[Path]:
-    """Their common folder or, if that is too wide, those of the groups that they fall into."""
+    """Yield a few folders that together hold all `folders`, and no more than they must.
+
+    That is their common folder, unless it is a root or holds the home folder. Then they are split
+    into groups by their first `depth` levels, and each group is treated likewise.
+    """
     if common := _narrow_common_folder(folders):
         yield common
         return
@@ -220,7 +231,7 @@ def _tops(folders: set[Path], depth: int = 1) -> Iterator[Path]:
 
 
 def _narrow_common_folder(folders: Collection[Path]) -> Path | None:
-    """The deepest folder that holds them all, unless that is a root or holds the home folder."""
+    """Return the deepest common folder, or None if that is a root or holds the home folder."""
     if len({folder.anchor for folder in folders}) != 1:
         return None
     common = Path(os.path.commonpath(list(folders)))

@@ -1,4 +1,4 @@
-"""A model as a folder of its own: a store without sources, pictures, labels or paths."""
+"""Export a model as a folder of its own: a store without sources, pictures, labels or paths."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def export_model(request: ExportRequest) -> None:
 
 
 def write_model(snapshot: Snapshot, model: ModelVersion, out: str) -> None:
-    """Write the folder `out`, which `tag` takes as a store."""
+    """Write a model to the folder `out`, which `annotate tag` accepts as a store."""
     name, features = model.card.name, snapshot.manifest.features
     words = ModelWords.of(snapshot, model)
     settings = _exported_settings(snapshot.manifest.settings)
@@ -67,7 +67,10 @@ def write_model(snapshot: Snapshot, model: ModelVersion, out: str) -> None:
 
 
 def _card(snapshot: Snapshot, model: ModelVersion, words: ModelWords) -> ModelCard:
-    """With what the spot checks have found. Their answers stay behind."""
+    """Make the exported model's card, with the words' current names and thresholds.
+
+    Spot checks' answers are not exported, so their corrections go into each word's `margin`.
+    """
     collection, precision = Collection(snapshot), snapshot.settings.precision
     usual = usual_thresholds(collection, model, precision)
     margins = logit(Predictor.of(collection, model).thresholds.clip(max=1)) - logit(usual)
@@ -85,7 +88,7 @@ def _card(snapshot: Snapshot, model: ModelVersion, words: ModelWords) -> ModelCa
 
 
 def _copy_references(snapshot: Snapshot, model: ModelVersion, store: Store) -> None:
-    """A model that compares a picture with the training images needs their descriptors."""
+    """Copy the training images' descriptors, for a model that compares pictures with them."""
     source, features = snapshot.store, snapshot.manifest.features.names
     for references in (load_references(source, name) for name in model.card.references.values()):
         for name in ("references", *references.parts):
@@ -101,7 +104,7 @@ def _copy_references(snapshot: Snapshot, model: ModelVersion, store: Store) -> N
 
 
 def _exported_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings without those that hold keywords or paths."""
+    """Return the settings without those that hold keywords or paths, which may be private."""
     kept = {name: value for name, value in settings.items() if name not in _PRIVATE_SETTINGS}
     return kept | {
         name: without_path(settings[name]) for name in NAMING_WEIGHTS if name in settings
@@ -129,6 +132,7 @@ class ModelWords(NamedTuple):
 
     @classmethod
     def of(cls, snapshot: Snapshot, model: ModelVersion) -> ModelWords:
+        """Select what a model needs of the store's current vocabulary."""
         words = snapshot.words(model)
         vocabulary = words.vocabulary
         search_only, thresholds = vocabulary.edits.search_only, vocabulary.edits.thresholds

@@ -1,4 +1,4 @@
-"""Where results may be written, and under which names."""
+"""Check the paths that results are written to, and make safe file names and table cells."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ _REFUSED_BY_WINDOWS = re.compile(
 
 
 def check_output_file(path: str, *suffixes: str) -> None:
+    """Raise `InputError` unless `path` is a local file, with one of the `suffixes`, to write to."""
     if not path.lower().endswith(suffixes):
         raise InputError(f"{path}: the name must end in {' or '.join(suffixes)}")
     if os.path.isdir(path):
@@ -27,6 +28,7 @@ def check_output_file(path: str, *suffixes: str) -> None:
 
 
 def check_output_folder(given: str) -> None:
+    """Raise `InputError` unless a folder is local, and can be written to or created."""
     if "://" in given:
         raise InputError(f"{given}: results are written to this machine; give a local path")
     folder = Path(given)
@@ -36,7 +38,7 @@ def check_output_folder(given: str) -> None:
 
 
 def relative_names(images: Iterable[str]) -> dict[str, str]:
-    """For each image a path of its own that stays inside the output folder."""
+    """Map each image's name to a distinct relative path that stays inside the output folder."""
     names, taken = {}, set()
     for image in images:
         parts = [p for p in re.split(r"[/\\]", image) if p not in ("", ".", "..")]
@@ -54,5 +56,5 @@ def relative_names(images: Iterable[str]) -> dict[str, str]:
 
 
 def inert(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """Put an apostrophe before a text that a spreadsheet would otherwise run as a formula."""
     return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text

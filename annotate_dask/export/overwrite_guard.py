@@ -1,4 +1,4 @@
-"""Making sure that a result replaces nothing of a person's, be it one file or a whole folder."""
+"""Make sure that an exported file or folder never replaces anything that a person made."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def check_replaceable(path: str, *suffixes: str, sources: Iterable[str] = ()) ->
 
 @contextmanager
 def writing_folder(path: str, kind: str) -> Iterator[Path]:
-    """An empty folder that takes the place of `path` once it has been filled.
+    """Provide an empty folder to fill, which takes the place of `path` when the block ends.
 
     A folder that is there already must hold nothing but an unchanged export of the same `kind`.
     """
@@ -53,7 +53,7 @@ def writing_folder(path: str, kind: str) -> Iterator[Path]:
                 written.record(name, draft / name)
             else:
                 (draft / name).rmdir()
-        # Filling it may have taken a long time.
+        # Check again, since a person may have added files while the export was written.
         _check_folder_replaceable(path, kind)
         if target.exists():
             target.rename(Path(scratch, "old"))
@@ -73,7 +73,7 @@ def _check_folder_replaceable(path: str, kind: str) -> None:
 
 
 def _contents(folder: Path, prefix: str = "") -> Iterator[str]:
-    """The relative path of each file, link and empty folder, without the log and caches."""
+    """Yield the relative path of each file, link and empty folder, except our log and caches."""
     for child in sorted(folder.iterdir()):
         name = prefix + child.name
         if child.is_dir() and not child.is_symlink() and any(child.iterdir()):
@@ -83,7 +83,7 @@ def _contents(folder: Path, prefix: str = "") -> Iterator[str]:
 
 
 def _copy_permissions(old: Path, new: Path) -> None:
-    """A folder that a person has closed, or opened to a group, stays so."""
+    """Give the new folder the old one's group and mode, which a person may have set."""
     if sys.platform != "win32":
         with suppress(PermissionError):
             os.chown(new, -1, old.stat().st_gid)

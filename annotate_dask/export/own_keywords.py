@@ -26,20 +26,20 @@ class OwnKeywords:
             self._urls[picture].add(url)
 
     def of(self, url: str) -> list[tuple[str, bool]]:
-        """Each of a file's keywords, and whether it is in a keyword list or only confirmed."""
+        """Return a file's keywords, each with whether it is in a keyword list or only confirmed."""
         return self._of_file.get(url, [])
 
     def listed(self, url: str) -> list[str]:
-        """The keywords in the file's keyword lists."""
+        """Return the keywords in a file's keyword lists."""
         return [keyword for keyword, is_listed in self.of(url) if is_listed]
 
     def of_other_copies(self, url: str, picture: str) -> list[str]:
-        """The keywords in the lists of the other files that show this picture."""
+        """Return the keywords in the lists of the other files that show this picture."""
         return [k for other in self._urls.get(picture, set()) - {url} for k in self.listed(other)]
 
 
 def _with_urls(catalogue: Catalogue) -> pd.DataFrame:
-    """The `url`, `picture`, `keyword` and `origin` of each keyword that a source gives a file."""
+    """Return the `url`, `picture`, `keyword` and `origin` of each keyword that a file has."""
     files = catalogue.readable[["source", "image", "picture", "url"]]
     rows = keywords_by_file(catalogue).merge(files, on=["source", "image", "picture"])
     return rows[["url", "picture", "keyword", "origin"]]

@@ -35,7 +35,7 @@ from annotate_storage.keys import picture_keys
 from annotate_storage.tables import ROWS_AT_ONCE, where
 
 PICTURES_PER_BATCH = 256
-#: A picture's regions are as large as the photo, so only a few are made ahead.
+#: Limits on the regions that are computed ahead, since each label map is as large as its photo.
 MOST_THREADS, PICTURES_PER_THREAD = 8, 4
 #: A parent is a keyword in its own right if it has no child in this share of its examples.
 USED_ALONE = 0.2
@@ -50,7 +50,17 @@ class Keyword(NamedTuple):
 
 
 class Result(NamedTuple):
-    """One file and its keywords. `image` is the path in its source, and `url` where it is."""
+    """One file to export, with its keywords.
+
+    Attributes
+    ----------
+    image : the file's path in its source.
+    url : where the file is.
+    stamp : a text that changes when the file does, from the last scan.
+    place : where the store keeps the file's picture, and its size.
+    keywords : people's keywords, and then the suggestions, best first.
+    rejected : the names of the words that people have said the picture lacks.
+    """
 
     image: str
     url: str
@@ -60,18 +70,22 @@ class Result(NamedTuple):
     rejected: list[str]
 
     def keywords_json(self) -> list[dict[str, Any]]:
+        """Return the keywords as JSON objects with `keyword`, `score` and `origin`."""
         return [keyword._asdict() for keyword in self.keywords]
 
 
 class _Suggestions(NamedTuple):
-    """Each picture's row of `scores` has its words in the order in which they are given."""
+    """The suggested words of all pictures, as a sparse matrix of scores with a row for each key.
+
+    The entries of a row are stored best first, and not in the order of the columns.
+    """
 
     keys: pd.Index
     scores: sparse.csr_array
 
 
 def chosen_files(snapshot: Snapshot, source: str | None) -> pd.DataFrame:
-    """The readable files of one source or of all, once each."""
+    """Return the catalogue's rows of the readable files of one source or of all, once each."""
     if source is None:
         return snapshot.catalogue.distinct
     files = snapshot.catalogue.readable
@@ -79,12 +93,12 @@ def chosen_files(snapshot: Snapshot, source: str | None) -> pd.DataFrame:
 
 
 class Results:
-    """One `Result` for each readable file, in the sources' order.
+    """The keywords to export: an iterable of one `Result` per readable file, in the sources' order.
 
-    A file has as a person's only the keywords that a source gives that very file, and the answers
-    on its picture. The keywords that only another copy has are not even suggested for it.
+    A file's human keywords are only those that a source gives that very file, and the answers on
+    its picture. A keyword that only another copy of the picture has is not even suggested for it.
 
-    Without `bare_parents`, a word that people use only to group others is not suggested.
+    If `bare_parents` is false, a word that people use only to group others is not suggested.
     """
 
     def __init__(
@@ -146,7 +160,7 @@ class Results:
             start = stop
 
     def keywords_by_word(self, result: Result) -> dict[int, Keyword]:
-        """Return a result's keywords by their numbers in `words`, which is what a shape has."""
+        """Return a result's keywords by their numbers in `words`, as in `Shape.word`."""
         numbers = ((self.words.number(keyword.keyword), keyword) for keyword in result.keywords)
         return {number: keyword for number, keyword in numbers if number is not None}
 
@@ -167,7 +181,7 @@ class Results:
             yield Result(file[0], file[1], file[2], place, keywords, rejected)
 
     def _stated_by_people(self, url: str, present: dict[str, bool]) -> Iterator[Keyword]:
-        """Those of the words `present` in its picture that are this file's own."""
+        """Yield a picture's `present` words that this file has, or that an answer confirmed."""
         given = self.own_keywords.of(url)
         own = {word for keyword, _ in given for word in self._lineage(keyword)}
         listed = {w for keyword, is_listed in given if is_listed for w in self._lineage(keyword)}

@@ -1,4 +1,4 @@
-"""A spot check's questions as a sheet of pictures, and a table to fill in."""
+"""Write a spot check's questions as a contact sheet of pictures, and a CSV table to fill in."""
 
 from __future__ import annotations
 
@@ -25,11 +25,15 @@ COLUMNS = ("number", "keyword", "answer", "image", "question")
 
 
 def sheet_of(table: str) -> str:
+    """Return the path of the contact sheet that goes with a table of questions."""
     return str(Path(table).with_suffix(".jpg"))
 
 
 def check_place(snapshot: Snapshot, table: str, stored: Mapping[str, bool]) -> None:
-    """Neither someone's file nor answers that the store lacks may be overwritten."""
+    """Raise `InputError` unless a spot check's table and its sheet may be written at `table`.
+
+    They must not replace a person's file, nor answers that are not among the `stored` ones.
+    """
     check_output_file(table, ".csv")
     if source_location(table) in snapshot.sources.locations:
         raise InputError(f"{table} is a source: write elsewhere")
@@ -44,7 +48,7 @@ def check_place(snapshot: Snapshot, table: str, stored: Mapping[str, bool]) -> N
 
 
 def _has_only_answers(path: str) -> bool:
-    """Whether it is a spot check's table, to which nobody has added a column or row of notes."""
+    """Return whether a file is a spot check's table to which nobody has added notes."""
     try:
         with naming(path):
             table = read_any_table(source_location(path))
@@ -58,7 +62,10 @@ def _has_only_answers(path: str) -> bool:
 def write_questions(
     snapshot: Snapshot, questions: Sequence[tuple[str, str, str, str, str]], table: str
 ) -> None:
-    """Each question is its code, an image, a keyword, the image's path and its picture."""
+    """Write the CSV file `table`, and the contact sheet beside it.
+
+    Each question has the fields of `review.spot_check.Question`.
+    """
     rows, captions = csv.writer(text := io.StringIO()), []
     rows.writerow(COLUMNS)
     for number, (code, image, keyword, _, picture) in enumerate(questions, start=1):

@@ -1,4 +1,4 @@
-"""What `tag` is asked for, and the files that it writes."""
+"""The options of `annotate tag`, and the tables, label maps and overlays that it writes."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ _CLASSES, _LABEL_MAP_SUFFIX = "classes.txt", ".png"
 
 
 class Tagged(NamedTuple):
-    """One image's keywords, best first, with their scores; its label map's path, and its boxes."""
+    """The result of tagging one image: its keywords, best first, and their scores.
+
+    `regions` is the path of its label map. That and `boxes` are None unless they were asked for.
+    """
 
     image: str
     keywords: list[str]
@@ -32,6 +35,7 @@ class Tagged(NamedTuple):
     boxes: list[dict[str, Any]] | None = None
 
     def to_json(self) -> dict[str, Any]:
+        """Return the object that stands for this image in the JSON output of `tag`."""
         pairs = zip(self.keywords, self.scores, strict=True)
         keywords = [{"keyword": keyword, "score": float(score)} for keyword, score in pairs]
         regions = {"regions": self.regions} if self.regions else {}
@@ -41,6 +45,16 @@ class Tagged(NamedTuple):
 
 @dataclass(frozen=True)
 class TagOptions:
+    """The options of `annotate tag` that choose the keywords and the outputs.
+
+    Attributes
+    ----------
+    top, precision : the limits on an image's keywords, as in `Choice`.
+    out : the JSON Lines or CSV file for the results.
+    regions, overlays : the folders for label maps, and for photos with their regions drawn on.
+    boxes : whether the results include bounding boxes.
+    """
+
     top: int | Literal["all"] | None = None
     precision: float | None = None
     out: str | None = None
@@ -50,13 +64,16 @@ class TagOptions:
 
     @property
     def draws(self) -> bool:
+        """Whether label maps or overlays are to be written."""
         return bool(self.regions or self.overlays)
 
     @property
     def locates(self) -> bool:
+        """Whether any output needs the model to find regions."""
         return self.draws or self.boxes
 
     def check(self, model: ModelVersion, vocabulary: Sequence[str], sources: Iterable[str]) -> None:
+        """Raise `InputError` if the options do not fit the model, or an output is not allowed."""
         Choice(self.top, self.precision)
         if self.out:
             check_replaceable(self.out, ".jsonl", ".csv", sources=sources)
@@ -69,7 +86,7 @@ class TagOptions:
         self.classes(vocabulary)
 
     def classes(self, vocabulary: Sequence[str]) -> list[str]:
-        """The lines of the label maps' `classes.txt`.
+        """Return the lines of `classes.txt`, which names the values in the label maps.
 
         The words that the folder has already keep their numbers, so that its label maps stay true.
         """
@@ -111,7 +128,7 @@ class TagOptions:
         return PictureWriter(regions, overlays, names, urls_by_image)
 
     def write_table(self, results: Iterable[Tagged], photos: Collection[str]) -> None:
-        """Write the file `out`, if there is one, no more open than the `photos` at these urls."""
+        """Write the file `out`, if there is one, for no more readers than the `photos` have."""
         if not self.out:
             return
         with writing(self.out, photos) as file:
@@ -124,7 +141,10 @@ class TagOptions:
 
 @dataclass(frozen=True)
 class PictureWriter:
-    """`names` has each image's path within the two folders, and `urls` where its photo is."""
+    """Writes label maps and overlays into the folders `regions` and `overlays`.
+
+    For each image, `names` has its path within those folders, and `urls` where its photo is.
+    """
 
     regions: OutputFolder | None
     overlays: OutputFolder | None
@@ -148,7 +168,7 @@ class PictureWriter:
 
 
 def _picture_folder(path: str) -> OutputFolder:
-    """The mark of a folder of our own serves as its log."""
+    """Open a folder for pictures. If it has our mark file, that also logs what we write."""
     is_marked = Path(path, OUTPUT_MARK).exists()
     return OutputFolder(path, log_name=OUTPUT_MARK if is_marked else LOG_NAME)
 
@@ -158,7 +178,7 @@ def _lines(vocabulary: Sequence[str]) -> bytes:
 
 
 def _csv_rows(results: Iterable[Tagged], *, regions: bool) -> Iterable[list[Any]]:
-    """One row for each keyword, and a row without one for an image that got none."""
+    """Yield the header, a row for each keyword, and a row without one for an image with none."""
     width = 4 if regions else 3
     yield ["image", "keyword", "score", "regions"][:width]
     for result in results:

@@ -101,7 +101,7 @@ def _yolo_sample(sample: _Sample, _: Sequence[str]) -> Files:
 
 
 def _yolo_all(_: Sequence[str], words: Sequence[str]) -> Files:
-    # JSON is YAML too, and keeps a word such as `no` a text.
+    # JSON is valid YAML, and its quotes keep a word such as `no` from being read as a boolean.
     names = json.dumps(list(map(xml_text, words)), ensure_ascii=False)
     head = "# The boxes are a model's, by annotate-dask."
     yield (
@@ -141,9 +141,9 @@ def _voc_all(names: Sequence[str], words: Sequence[str]) -> Files:
 
 
 def _upright_copy(data: bytes, picture: str) -> tuple[str, bytes]:
-    """The suffix and content of a file that shows `picture` upright, and has no metadata."""
+    """Return the suffix and bytes of a file that shows `picture` upright, and has no metadata."""
     rgb = decode_again(data, picture, None).rgb
-    # The stripped file shows other pixels if the photo is turned, by its own tag or a sidecar's.
+    # Stripping changes how the photo looks if its own tag or a sidecar's gives it an orientation.
     with suppress(UnreadableImage):
         if (stripped := without_metadata(data)) and np.array_equal(decode(stripped[1]).rgb, rgb):
             return stripped
@@ -152,7 +152,10 @@ def _upright_copy(data: bytes, picture: str) -> tuple[str, bytes]:
 
 
 def _name(result: Result, taken: dict[str, str]) -> str:
-    """Readers expect flat folders, and names without spaces or further dots."""
+    """Make a name for a picture's files that is not `taken`.
+
+    Programs that read datasets expect flat folders, and names without spaces or further dots.
+    """
     stem = PurePosixPath(result.image.replace("\\", "/")).stem[-_LONGEST_STEM:]
     name = re.sub(r"[^\w-]+", "_", stem)
     is_reserved = re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d|", name, re.I)
@@ -162,7 +165,7 @@ def _name(result: Result, taken: dict[str, str]) -> str:
 
 
 def _write(folder: Path, files: Files, photos: Sequence[str] = ()) -> None:
-    """The files are no more open than the `photos` that they are made from."""
+    """Write files into a folder, for no more readers than the `photos` they come from have."""
     for name, data in files:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with create(folder / name, photos) as file:

@@ -33,7 +33,14 @@ _COLUMNS = ["picture", "word", "present", "listed", "decided", "time", "source"]
 
 
 class WordLabels(NamedTuple):
-    """On one word, by picture. `picture` is a place in `LabelTable.pictures`."""
+    """The labels of one word, with an entry for each picture that has one.
+
+    Attributes
+    ----------
+    picture : the picture's position in `LabelTable.pictures`.
+    present : whether it shows the word.
+    time : when the answer reached the store, in nanoseconds, or 0 for a source's keyword.
+    """
 
     picture: NDArray[np.intp]
     present: NDArray[np.bool_]
@@ -41,7 +48,11 @@ class WordLabels(NamedTuple):
 
 
 class _Sources(NamedTuple):
-    """What they give, in words; and their lists that need no word, such as a row of zeros."""
+    """The labels that the sources give, before any answer from a person.
+
+    `given` has a row for each file and word. `bare_lists` has the keyword lists that count although
+    they name no word, such as a table's row of zeros.
+    """
 
     vocabulary: Vocabulary
     given: pd.DataFrame
@@ -49,11 +60,9 @@ class _Sources(NamedTuple):
 
 
 class LabelTable:
-    """One row for each picture and word on which anyone has spoken.
+    """A store's labels: for each picture and word, whether the word is known to be present.
 
-    `word` is an id. The word is `listed` if a source's keyword list has it, and `decided` if a
-    person answered on this very word. `time` is when that answer reached the store. `source` is the
-    first that gave it, if any. What the lack of a row means, `matrix` says.
+    `rows` has the explicit labels. `matrix` also works out what a missing label means.
     """
 
     def __init__(
@@ -64,34 +73,45 @@ class LabelTable:
     ) -> None:
         self.vocabulary, self._given, self._bare_lists = sources
         self._journal_rows, self._answers = answers, _answers(answers, self.vocabulary)
-        #: What models learn from. Spot checks stay a fair test of them.
+        #: The labels without spot checks' answers. Models learn from these, so checks stay fair.
         self.without_checks = without_checks or self
 
     @cached_property
     def rows(self) -> pd.DataFrame:
+        """One row for each `picture` and `word` id that has an explicit label.
+
+        `present` is the label. A word is `listed` if a source's keyword list has it, and `decided`
+        if a person answered on this very word rather than on a child of it. `time` is when the
+        answer reached the store, or 0 without one. `source` is the first source that gave it, if
+        any.
+        """
         return _settle(self._given, self._answers)
 
     @cached_property
     def with_lists(self) -> pd.Series:
-        """The pictures that have a keyword list."""
+        """The ids of the pictures that have a keyword list."""
         return self._lists.picture.drop_duplicates()
 
     @cached_property
     def with_words(self) -> pd.Series:
-        """The pictures that have some word."""
+        """The ids of the pictures in which at least one word is present."""
         return self.rows.picture[self.rows.present].drop_duplicates()
 
     @cached_property
     def learned_rows(self) -> pd.DataFrame:
+        """The `rows` that models learn from, which are all but those of search-only words."""
         return self.rows[~among(self.rows.word, list(self.vocabulary.edits.search_only))]
 
     @cached_property
     def labelled(self) -> pd.Series:
-        """The pictures of which something is known that a model can learn."""
+        """The ids of the pictures with a label or an empty list that a model can learn from."""
         return pd.concat([self.learned_rows.picture, self._bare_lists.picture]).drop_duplicates()
 
     def giving(self, pictures: list[str]) -> pd.DataFrame:
-        """The `source`, `image`, `picture` and `word` of each word that a file gives them."""
+        """Return which files give which words to the `pictures`.
+
+        The columns are `source`, `image`, `picture` and `word`.
+        """
         given = self._given[among(self._given.picture, pictures) & self._given.present]
         return given[["source", "image", "picture", "word"]]
 
@@ -107,16 +127,16 @@ class LabelTable:
 
     @cached_property
     def started(self) -> list[str]:
-        """The words to which someone has said yes, oldest first."""
+        """The ids of the words that have a yes answer, in the order of their first such answer."""
         return list(self._answers.sort_values("time", kind="stable").query("present").word.unique())
 
     @cached_property
     def pictures(self) -> pd.Index:
-        """Those that have a row."""
+        """The ids of the pictures that have an explicit label."""
         return pd.Index(pd.concat([self._given.picture, self._answers.picture]).unique())
 
     def answered_since(self, time: int) -> set[str]:
-        """The words with a later answer."""
+        """Return the ids of the words with an answer that arrived after `time`, in nanoseconds."""
         return {word for word, last in self._last_answers.items() if last > time}
 
     @cached_property
@@ -124,9 +144,9 @@ class LabelTable:
         return dict(self._answers.groupby("word").time.max())
 
     def answers_behind(self, word: str, pictures: Sequence[str]) -> pd.DataFrame:
-        """The journals' rows that count for a word in some pictures, oldest first.
+        """Return the journal rows behind a word's labels in some pictures, the oldest first.
 
-        A picture has several if people answered on words that have since become this one.
+        A picture has several if people answered on words that have since been merged into this one.
         """
         rows = self._journal_rows[among(self._journal_rows.picture, pictures)]
         own = [
@@ -137,7 +157,7 @@ class LabelTable:
         return rows[among(rows.key, own)]
 
     def on_word(self, word: str) -> WordLabels:
-        """What a search needs of `where`, without the milliseconds that pandas takes."""
+        """Return one word's labels as arrays, for search. `where` takes milliseconds longer."""
         rows = self._statements.filter(pc.equal(self._statements["word"], word))
         pictures, present, time = (rows[name].to_numpy() for name in WordLabels._fields)
         last = len(pictures) - 1 - np.unique(pictures[::-1], return_index=True)[1]
@@ -145,7 +165,7 @@ class LabelTable:
 
     @cached_property
     def _statements(self) -> pa.Table:
-        """Of two on one label, the later stands."""
+        """All keywords and answers, unresolved. Of two rows on one label, the later one wins."""
         rows = joined(self._given, self._answers)
         columns = {
             "word": pa.array(rows.word, pa.string()),
@@ -158,11 +178,11 @@ class LabelTable:
         return pa.table(columns)
 
     def where(self, column: str, value: str) -> pd.DataFrame:
-        """The rows of one `picture` or `word`, without settling all others."""
+        """Return the `rows` of one `picture` or `word`, without resolving all the others."""
         return _settle(*(rows[rows[column] == value] for rows in (self._given, self._answers)))
 
     def matrix(self, pictures: Sequence[str], words: Sequence[str]) -> PartialLabels:
-        """For distinct `pictures`."""
+        """Return the labels as (n_pictures, n_words) matrices. The `pictures` must be distinct."""
         distinct, keys = pd.Index(words).unique(), pd.Index(picture_keys(pictures))
 
         def ones(rows: pd.DataFrame) -> sparse.csr_array:
@@ -181,7 +201,10 @@ class LabelTable:
 
 
 class LabelReader:
-    """One catalogue's labels under the latest journals. Most change nothing of the sources'."""
+    """Builds the `LabelTable` of one catalogue for the latest answers and word edits.
+
+    Most answers do not change how the sources' keywords are read, so that part is cached.
+    """
 
     def __init__(self, catalogue: Catalogue, settings: Settings) -> None:
         self._catalogue, self._settings = catalogue, settings
@@ -191,7 +214,10 @@ class LabelReader:
     def under(
         self, decisions: pd.DataFrame, checks: pd.DataFrame, word_edits: pd.DataFrame
     ) -> LabelTable:
-        """The same table for the same results of `Journal.latest`."""
+        """Return the labels, given the `Journal.latest` rows of the three journals.
+
+        The same data frames give the same table object, so that callers can use it as a cache key.
+        """
         journals, last = (decisions, checks, word_edits), self._last
         if last and all(map(operator.is_, last[0], journals)):
             return last[2]
@@ -211,7 +237,7 @@ class LabelReader:
     def _table(
         self, sources: _Sources, answers: pd.DataFrame, without_checks: LabelTable | None = None
     ) -> LabelTable:
-        # An answer rests while no file shows its picture.
+        # An answer is kept, but does not count, while no file shows its picture.
         files = self._catalogue.files.picture
         shown = answers[among(answers.picture, files[among(files, answers.picture)])]
         return LabelTable(sources, shown, without_checks)
@@ -220,7 +246,7 @@ class LabelReader:
         self, decided: Sequence[tuple[str, str]], loaded: Sequence[tuple[str, str]], edits: Edits
     ) -> _Sources:
         given, known = self._catalogue.keywords, dict(self._catalogue.words.to_numpy().tolist())
-        # Answers may be loaded before the photos are taken in. Their words keep their ids then.
+        # Answers may be loaded before their photos are scanned. Their words must keep their ids.
         known |= {word: keyword for word, keyword in loaded if word not in known}
         counts = given.keyword.value_counts().to_dict()
         vocabulary = Vocabulary(counts, dict(decided), known, self._settings, edits)
@@ -240,17 +266,20 @@ class LabelReader:
 
 
 def _loaded_words(journals: Sequence[pd.DataFrame]) -> tuple[tuple[str, str], ...]:
-    """The id and the keyword of each word that came with saved answers."""
+    """Return the id and the keyword of each word that was loaded from a file of saved answers."""
     loaded = (rows[rows.loaded > 0].drop_duplicates("key") for rows in journals)
     return tuple(sorted({(row.key, row.keyword) for rows in loaded for row in rows.itertuples()}))
 
 
 def _answers(decisions: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:
-    """The decisions that stand, after the parents that they imply."""
+    """Turn decisions into label rows, where a yes also labels the word's parents.
+
+    The implied rows come first, so that an answer on the parent itself wins.
+    """
     words = decisions[["key", "keyword"]].drop_duplicates("key").to_numpy().tolist()
     rows = _in_words(decisions, "key", {w: vocabulary.lineage_today(w, k) for w, k in words})
     rows = rows.assign(decision=rows.groupby(["picture", "key"]).ngroup())
-    # Among decisions on synonyms too, the latest stands.
+    # The latest decision wins, even if an earlier one was on a synonym.
     own = rows[rows.decided].drop_duplicates(["picture", "word"], keep="last")
     own = own.dropna(subset="present").astype({"present": bool})
     implied = rows[~rows.decided & rows.decision.isin(own.decision[own.present])]
@@ -259,12 +288,16 @@ def _answers(decisions: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:
 
 
 def _in_words(rows: pd.DataFrame, by: str, lineages: dict[str, tuple[str, ...]]) -> pd.DataFrame:
-    """Each row once for each word that it stands for. Its own word is the `decided` one."""
+    """Repeat each row for every word that its keyword stands for: itself and its parents.
+
+    The new column `decided` is true for the keyword's own word.
+    """
     pairs = ((text, word, word == own[-1]) for text, own in lineages.items() for word in own)
     return rows.merge(frame(_LINEAGES, pairs), left_on=by, right_on="text")
 
 
 def _settle(given: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
+    """Resolve all rows on one picture and word into one. The last row gives the label."""
     by_label = joined(given, answers).groupby(["picture", "word"], sort=False, as_index=False)
     return by_label.agg(
         {"present": "last", "listed": "max", "decided": "last", "time": "last", "source": "first"}

@@ -1,4 +1,4 @@
-"""From keywords as people give them to the words that are learned."""
+"""Turn keywords as people write them into words, by hierarchy, synonyms and ignored words."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,15 +9,15 @@ Path = tuple[str, ...]
 
 
 class Thesaurus:
-    """A collection's hierarchy, synonyms and ignored words.
+    """A collection's keyword hierarchy, with its synonyms and ignored words.
 
-    A word goes by its own name, ``Dog``. Only a name with several places in the hierarchy needs
-    its parents: ``Fruit|Orange`` and ``Colour|Orange``.
+    A word goes by its own name, such as ``Dog``. Only a name with several places in the hierarchy
+    needs its parents: ``Fruit|Orange`` and ``Colour|Orange``.
 
     Parameters
     ----------
-    keywords : all of the collection's, which show the hierarchy.
-    synonyms : groups of names for one word, which takes the first.
+    keywords : all keywords of the collection, from which the hierarchy is inferred.
+    synonyms : groups of names for one word. The word takes the first name of its group.
     ignore : words to leave out. ``People|*`` also leaves out all that is under ``People``.
     """
 
@@ -44,7 +44,7 @@ class Thesaurus:
                 self._places[ending].append(path)
 
     def words(self, keyword: str) -> tuple[str, ...]:
-        """The words that a keyword stands for: its parents and itself, or none if it is ignored."""
+        """Return the names of a keyword's parents and then its own, or none if it is ignored."""
         lineage = _lineage(self._complete(self._levels(keyword)))
         if not lineage or _is_among(lineage[-1], self._ignored_words):
             return ()
@@ -55,18 +55,19 @@ class Thesaurus:
         )
 
     def keyword(self, word: str) -> str:
-        """A word with its parents, as photo programs write it."""
+        """Return a word with its parents, as photo programs write it: ``Animals|Dog``."""
         return LEVEL_MARK.join(self._complete(self._levels(word)))
 
     def synonyms(self, keyword: str) -> Sequence[str]:
+        """Return the group of synonyms that a keyword's last level belongs to, if any."""
         return self._groups.get(last_name(keyword), ())
 
     def has_name(self, keyword: str) -> bool:
-        """Whether its last level is anywhere in the hierarchy."""
+        """Return whether a keyword's last level occurs anywhere in the hierarchy."""
         return _key(self._levels(keyword)[-1:]) in self._places
 
     def keyword_today(self, keyword: str) -> str:
-        """`keyword`, for a word that may since have been given other parents."""
+        """Return a stored keyword with its current parents, which may have changed since."""
         is_in_place = _key(self._levels(keyword)) in self._places or not self.has_name(keyword)
         return self.keyword(keyword if is_in_place else levels(keyword)[-1])
 
@@ -74,6 +75,7 @@ class Thesaurus:
         return tuple(self._groups.get(normalise(name), [name])[0] for name in levels(keyword))
 
     def _complete(self, path: Path) -> Path:
+        """Add the parents that a path leaves out, if it fits only one place in the hierarchy."""
         places = self._places.get(_key(path), [])
         return places[0][: -len(path)] + path if len(places) == 1 else path
 

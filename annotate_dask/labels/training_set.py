@@ -1,4 +1,4 @@
-"""The labels as a model learns them."""
+"""Select the pictures, words and labels that a model is trained on."""
 
 from __future__ import annotations
 
@@ -20,12 +20,17 @@ from annotate_storage.catalogue import Catalogue
 from annotate_storage.keys import picture_keys, sample_of
 from annotate_storage.tables import among
 
+#: The most unlabelled pictures that are added to a training set.
 BACKGROUND_SIZE = 2048
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """`pictures` holds the catalogue's rows: those of the labelled ones, and of any background."""
+    """The pictures, words and labels for one training. Spot checks' answers are left out.
+
+    `pictures` has the catalogue's rows of the labelled pictures, and of any unlabelled ones that
+    `with_background` has added. The label matrices have their rows in that order.
+    """
 
     catalogue: Catalogue
     table: LabelTable
@@ -40,9 +45,10 @@ class TrainingSet:
         only: Sequence[str] = (),
         named: Sequence[str] = (),
     ) -> TrainingSet | None:
-        """All words that have an example, or `only` some of them; and the `named` ones.
+        """Make the training set of all words with an example, or return None if it has no word.
 
-        None if there is no such word.
+        `only` restricts it to some of those words. The `named` words are added even without
+        examples.
         """
         table = table.without_checks
         vocabulary, ids = table.vocabulary, set(table.rows.word[table.rows.present].unique())
@@ -55,7 +61,7 @@ class TrainingSet:
         return cls(catalogue, table, catalogue.locate(table.labelled), words)
 
     def with_background(self, unlabelled: pd.Series) -> TrainingSet:
-        """Some pictures without keywords, as evidence of what is common."""
+        """Add a sample of unlabelled pictures, from which a model learns what is common."""
         sample = sample_of(unlabelled, BACKGROUND_SIZE)
         return replace(
             self, pictures=self.catalogue.locate(pd.concat([self.pictures.picture, sample]))
@@ -63,39 +69,50 @@ class TrainingSet:
 
     @cached_property
     def is_labelled(self) -> NDArray[np.bool_]:
+        """(n_pictures,), false for the pictures that `with_background` has added."""
         return among(self.pictures.picture, self.table.labelled)
 
     @cached_property
     def stated(self) -> PartialLabels:
+        """The labels as people gave them, where a partial list leaves other words unknown."""
         return self.table.matrix(self.pictures.picture, self.words.ids)
 
     @cached_property
     def labels(self) -> Labels:
+        """The labels with every keyword list taken as complete, so that other words are absent."""
         return self.stated.as_complete()
 
     @cached_property
     def answers(self) -> pd.DataFrame:
-        """The table's rows that rest on single answers, and all those of a `taught` word."""
+        """The label rows that come from answers in review, and all rows of the `taught` words."""
         rows = self.table.rows[among(self.table.rows.word, self.words.ids)]
         return rows[(rows.time > 0) | among(rows.word, self._taught)]
 
     @cached_property
     def taught(self) -> NDArray[np.bool_]:
-        """(n_words,) those whose lists, if they have any, miss them as often as they have them."""
+        """(n_words,), whether each word is learned from single answers and not from lists.
+
+        A word is taught if the keyword lists of its examples miss it at least as often as they have
+        it. That includes a word which only answers give.
+        """
         return among(self.words.ids, self._taught)
 
     @cached_property
     def is_partial(self) -> bool:
-        """Whether a list may be hiding a word that is learned from lists."""
+        """Whether a partial keyword list may have left out a word that is learned from lists."""
         has_examples = self.stated.present.sum(axis=0) > 0
         return bool((self.stated.partly_listed & has_examples & ~self.taught).any())
 
     @property
     def texts(self) -> list[tuple[str, ...]]:
+        """For each word, the texts that the text encoder is given for it."""
         return list(map(self.words.vocabulary.texts, self.words.names))
 
     def digest(self, *, as_stated: bool = False) -> str:
-        """Of the labelled pictures' `labels`, and perhaps of all else that has been said."""
+        """Hash the labelled pictures and their `labels`, to tell whether a model is out of date.
+
+        With `as_stated`, the hash also covers the `answers` and which lists are partial.
+        """
         # Merging shards changes the order of the pictures, but nothing that is learned.
         order = np.argsort(picture_keys(self.pictures.picture))
         order = order[self.is_labelled[order]]

@@ -12,14 +12,18 @@ from annotate_dask.settings import Settings
 
 
 class Vocabulary:
-    """A word's id is the key of its first name. It stays when the name or the parents change.
+    """The words of a store: maps keywords to word ids, and ids to names and parents.
+
+    A word's id is its first name, normalised. The id stays when the name or the parents change. In
+    the methods, `word` is an id, and `keyword` or `name` is text as people write it.
 
     Parameters
     ----------
     given : how often the sources give each keyword.
     decided : by id, the keywords on which people have decided.
     known : by id, the keywords of the last run's words.
-    edits : they lie over the hierarchy, which keeps the sources' own names.
+    edits : people's renames and merges. They apply on top of the hierarchy, which keeps the
+        sources' own names.
     """
 
     def __init__(
@@ -43,7 +47,7 @@ class Vocabulary:
         self._ids: dict[str, str] = {}
         for word, keyword in self._stored.items():
             today = self._thesaurus.keyword_today(keyword)
-            # One that has become another's synonym keeps its id, for the day that this is undone.
+            # A word that has become another's synonym keeps its own id, in case that is undone.
             if last_name(today) == last_name(keyword):
                 self._ids.setdefault(normalise(today), word)
                 self._stored[word] = today
@@ -56,7 +60,10 @@ class Vocabulary:
         self._names = {w: max(sorted(own), key=own.__getitem__) for w, own in spellings.items()}
 
     def lineage(self, keyword: str) -> tuple[str, ...]:
-        """The ids that a keyword stands for: its parents' and its own, or none if it is ignored."""
+        """Return the ids of a keyword's parents and then its own, or none if it is ignored.
+
+        A merged word is replaced by the word that it has joined.
+        """
         own = self._unmerged_lineage(keyword)
         if self.edits.merged.keys().isdisjoint(own):
             return own
@@ -65,15 +72,18 @@ class Vocabulary:
         return tuple(reversed(dict.fromkeys(map(self.edits.after_merges, reversed(words)))))
 
     def id_of(self, keyword: str) -> str | None:
-        """In any spelling, with or without parents, or by a synonym. The word may be a new one."""
+        """Return the id of a keyword's word, which may be a new one, or None if it is ignored.
+
+        The keyword may be in any spelling, with or without parents, or a synonym.
+        """
         return next(reversed(self.lineage(keyword)), None)
 
     def lineage_today(self, word: str, keyword: str) -> tuple[str, ...]:
-        """`lineage`, of a word that was stored with this id and keyword."""
+        """Return the current `lineage` of a word that was stored with this id and keyword."""
         return self.lineage(self._thesaurus.keyword_today(self._stored.get(word, keyword)))
 
     def names(self, keyword: str) -> tuple[str, ...]:
-        """Those of the keyword's `lineage`, each in its commonest spelling."""
+        """Return the names of the words in a keyword's `lineage`, in their commonest spelling."""
         typed = {self._id(name): name for name in self._thesaurus.words(keyword)}
         return tuple(
             self.name_of(word) if word in self._names else typed.get(word, word)
@@ -82,7 +92,7 @@ class Vocabulary:
 
     @property
     def ids(self) -> list[str]:
-        """Of today's words."""
+        """The ids of the current words, without those that have been merged into others."""
         return [word for word in self._names if self.edits.after_merges(word) == word]
 
     @property
@@ -92,37 +102,43 @@ class Vocabulary:
         return [word for word in self.ids if word in undone]
 
     def has(self, word: str) -> bool:
+        """Return whether the store has, or once had, a word with this id."""
         return word in self._names or word in self._stored
 
     def has_name(self, name: str) -> bool:
-        """Whether some word goes by it, anywhere in the hierarchy."""
+        """Return whether some word, anywhere in the hierarchy, has this name."""
         return self._thesaurus.has_name(self._before_renaming(name))
 
     def name_of(self, word: str) -> str:
+        """Return a word's name: the one that a person gave it, or its commonest spelling."""
         return self.edits.names.get(word) or self._names.get(word, word)
 
     def stored_keyword(self, word: str) -> str:
-        """With its parents, and by the name that it has if no edit stands."""
+        """Return the keyword that journals store for a word: with parents, and not renamed."""
         return self._stored.get(word) or self._thesaurus.keyword(self._names.get(word, word))
 
     def keyword(self, name: str) -> str:
-        """A word with its parents, as photo programs write it."""
+        """Return a word's current name with its parents, as photo programs write it."""
         path = levels(self.keyword_before_renaming(name))
         ids = (self._ids.get(normalise(LEVEL_MARK.join(path[: n + 1]))) for n in range(len(path)))
         names = (self.edits.names.get(word or "") for word in ids)
         return LEVEL_MARK.join(new or old for new, old in zip(names, path, strict=True))
 
     def keyword_before_renaming(self, name: str) -> str:
+        """Return a word with its parents, by the names that they had before people renamed them."""
         return self._thesaurus.keyword(self._before_renaming(name))
 
     def merged_into(self, word: str | None) -> list[str]:
-        """The names of the words that have joined it."""
+        """Return the names of the words that have been merged into this one."""
         return [
             self.name_of(w) for w in self.edits.merged if w != word == self.edits.after_merges(w)
         ]
 
     def texts(self, name: str) -> tuple[str, ...]:
-        """What to tell a network of a word: its names, and its first under its parent."""
+        """Return the texts that describe a word to the text encoder, its own name first.
+
+        The others are its synonyms, the names merged into it, and a form like ``Orange (Fruit)``.
+        """
         *parents, own = levels(self.keyword(name))
         placed = [f"{own} ({parents[-1]})"] if parents else []
         merged = (levels(other)[-1] for other in self.merged_into(self.id_of(name)))
@@ -130,17 +146,19 @@ class Vocabulary:
         return distinct(text.replace("_", " ").strip() or text for text in texts)
 
     def rows(self) -> list[tuple[str, str]]:
-        """For the table `schema.WORDS`."""
+        """Return the id and keyword of each past and present word, for the table `schema.WORDS`."""
         new = {word: self._thesaurus.keyword(name) for word, name in self._names.items()}
         return [*self._stored.items(), *(row for row in new.items() if row[0] not in self._stored)]
 
     def unmerged_id(self, keyword: str) -> str | None:
+        """Return a keyword's id as `id_of` does, but without following merges."""
         return next(reversed(self._unmerged_lineage(keyword)), None)
 
     def as_typed(self, keyword: str) -> tuple[str, str] | None:
-        """The id and the stored keyword of this very word, not of one that it is now a part of.
+        """Return the id and stored keyword of the very word typed, or None if it is ignored.
 
-        They stay right when its merge is undone, or when it is no longer a synonym.
+        Merges and synonyms are not followed, so an answer that is stored with these stays right
+        when the merge is undone, or when the word is no longer a synonym.
         """
         if (word := self.unmerged_id(keyword)) is None:
             return None
@@ -170,7 +188,7 @@ class Vocabulary:
 
 
 def unused_id(name: str, taken: Container[str]) -> str:
-    """The id for a new word of this name."""
+    """Make the id of a new word: its normalised name, with "+" added until it is not `taken`."""
     word = normalise(name)
     while word in taken:
         word += "+"

@@ -10,15 +10,17 @@ import pandas as pd
 
 @dataclass(frozen=True, eq=False)
 class Edits:
-    """Each by the id of a word.
+    """The renames, merges and other changes of words that are in force, each by the word's id.
 
     Attributes
     ----------
-    keywords : of the edited words, as the sources have them.
-    merged : the id of the word that it has joined.
-    names : its new name.
-    ever_renamed : a model may know these by a name that has since been taken back.
-    ever_retired : a model may lack these, as they have been merged away or for search only.
+    keywords : each edited word's keyword, as the sources have it.
+    merged : the id of the word that each merged word has joined.
+    names : the new name of each renamed word.
+    search_only : the words that are no longer learned or suggested.
+    thresholds : the probability from which a word is suggested, where a person has set one.
+    ever_renamed : the words that a model may know by a name that has since been undone.
+    ever_retired : the words that a model may lack, because they were once merged or search-only.
     """
 
     keywords: Mapping[str, str] = field(default_factory=dict)
@@ -31,7 +33,7 @@ class Edits:
 
     @classmethod
     def of(cls, rows: pd.DataFrame) -> Edits:
-        """From the journal `WORD_EDITS`."""
+        """Read the edits from the latest rows of the journal `WORD_EDITS`."""
         standing = rows.dropna(subset="value")
 
         def values(aspect: str) -> dict[str, str]:
@@ -49,7 +51,7 @@ class Edits:
         )
 
     def after_merges(self, word: str) -> str:
-        """The word that all merges have made of it."""
+        """Follow a word's merges, and return the id of the word that it has ended up in."""
         passed = []
         while word in self.merged and word not in passed:
             passed.append(word)

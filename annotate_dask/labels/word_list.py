@@ -12,16 +12,20 @@ from annotate_dask.keywords import normalise
 from annotate_dask.labels.vocabulary import Vocabulary
 from annotate_storage.schema import ModelCard
 
-#: Two swapped letters in four.
+#: The least `difflib` ratio of a likely misspelling. Swapping two letters of four gives this.
 NEAR_MISS = 0.75
 
 
 class WordList:
-    """`ids` are those of today's `vocabulary`."""
+    """An ordered list of words, such as the columns of a model's scores.
+
+    A word's *number* is its position in the list. `ids` are those of the current `vocabulary`, so
+    two positions have the same id if their words have been merged since the training.
+    """
 
     def __init__(self, names: Sequence[str], ids: Sequence[str], vocabulary: Vocabulary) -> None:
         self.names, self.ids, self.vocabulary = list(names), list(ids), vocabulary
-        #: By id. Of words that have since become one, that of its name counts, or else the first.
+        #: Each id's number. Of merged words, the one with the current name counts, or the first.
         self.numbers: dict[str, int] = {}
         for number, word in enumerate(ids):
             if word not in self.numbers or names[number] == vocabulary.name_of(word):
@@ -32,6 +36,7 @@ class WordList:
 
     @classmethod
     def of(cls, card: ModelCard | None, vocabulary: Vocabulary) -> WordList:
+        """List a model's words with their current ids and names, or none without a card."""
         stored = [(w.id or normalise(w.keyword), w.keyword) for w in (card.words if card else ())]
         ids = [(word, *vocabulary.lineage_today(word, name))[-1] for word, name in stored]
         edits, own_ids = vocabulary.edits, {word for word, _ in stored}
@@ -49,7 +54,7 @@ class WordList:
 
     @cached_property
     def retired(self) -> list[int]:
-        """The numbers of those that are now for search only, or part of another word."""
+        """The numbers of the words that are now search-only, or merged into another in the list."""
         hidden = self.vocabulary.edits.search_only
         return [n for n, word in enumerate(self.ids) if word in hidden or self.numbers[word] != n]
 
@@ -61,7 +66,7 @@ class WordList:
 
     @cached_property
     def most_parts(self) -> int:
-        """No way of typing a word has more pieces."""
+        """An upper bound on how many tokens of a query one word can take up."""
         texts = (
             text
             for name in self.names
@@ -70,16 +75,21 @@ class WordList:
         return 2 * max((len(re.findall(r"[^\s,;|]+|[,;|]", text)) for text in texts), default=1)
 
     def extended(self, ids: Sequence[str]) -> WordList:
+        """Return a list that also has those of the `ids` that this one lacks, at its end."""
         new = [word for word in dict.fromkeys(ids) if word not in self.numbers]
         names = [*self.names, *map(self.vocabulary.name_of, new)]
         return WordList(names, [*self.ids, *new], self.vocabulary)
 
     def name_of(self, word: str) -> str:
-        """Of any id."""
+        """Return the name of the word with this id, whether or not it is in the list."""
         number = self.numbers.get(word)
         return self.vocabulary.name_of(word) if number is None else self.names[number]
 
     def number(self, typed: str) -> int | None:
+        """Return the number of the word that a person typed, or None if the list lacks it.
+
+        The word may be in any spelling, with its parents, or a synonym.
+        """
         if (key := normalise(typed)) in self._by_key:
             return self._by_key[key]
         # In `sea Animals|Cow`, only the last two are a word with its parent.
@@ -88,19 +98,22 @@ class WordList:
         return self.numbers.get(lineage[-1]) if is_known else None
 
     def has(self, typed: str) -> bool:
+        """Return whether the list has the word that a person typed."""
         return self.number(typed) is not None
 
     def find(self, typed: str) -> int:
-        """The word's number, or an error with the nearest known words."""
+        """Return a typed word's number, or raise an `InputError` that names the nearest words."""
         if (number := self.number(typed)) is None:
             raise self.unknown(typed)
         return number
 
     def near_miss(self, typed: str) -> str | None:
+        """Return the name of a word that `typed` could be a misspelling of, or None."""
         near = difflib.get_close_matches(normalise(typed), self._by_key, n=1, cutoff=NEAR_MISS)
         return self.names[self._by_key[near[0]]] if near else None
 
     def unknown(self, typed: str) -> InputError:
+        """Make the error for an unknown word, which names up to three similar known ones."""
         key, keys = normalise(typed), list(self._by_key)
         containing = [known for known in keys if key and key in known]
         nearest = dict.fromkeys(difflib.get_close_matches(key, keys, n=3) + containing)

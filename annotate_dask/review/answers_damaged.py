@@ -1,4 +1,4 @@
-"""Going on without the damaged files of a store's answers."""
+"""Move a store's damaged files of answers out of the way, so that it can be used again."""
 
 from __future__ import annotations
 
@@ -13,7 +13,14 @@ _TIME_IN_NAME = re.compile(r"/(\d{4})(\d\d)(\d\d)-(\d\d)(\d\d)(\d\d)-")
 
 
 class SetAside(NamedTuple):
-    """A damaged `file`, where in the store it is now, and a sentence on what may be lost."""
+    """A damaged `file` of answers that has been moved out of the way.
+
+    Attributes
+    ----------
+    kept_as : where in the store the file is now.
+    cause : what is wrong with it.
+    loss : a text for the user on which answers may be lost.
+    """
 
     file: str
     kept_as: str
@@ -32,7 +39,7 @@ def set_aside_damaged(location: str) -> list[SetAside]:
 
 
 def _loss(path: str, contents: str) -> str:
-    # A file may be many earlier ones merged, so its time is only an upper bound.
+    # A file may have been merged from many earlier ones, so its time is only an upper bound.
     written = _TIME_IN_NAME.search(path)
     until = " made up to {}-{}-{} {}:{}:{} UTC".format(*written.groups()) if written else ""
     return (

@@ -39,6 +39,7 @@ def to_nanoseconds(time: str) -> int:
 
 
 def from_nanoseconds(time: int) -> str:
+    """Write nanoseconds since 1970 as a UTC time that `to_nanoseconds` reads back exactly."""
     return str(pd.Timestamp(time).isoformat(timespec="nanoseconds")) + "Z"
 
 
@@ -60,12 +61,15 @@ Keyword = Annotated[str, StringConstraints(min_length=1), AfterValidator(_checke
 
 
 class _Strict(BaseModel):
-    # A field that we passed over could be someone's work.
+    # An unknown field is an error, because ignoring it could lose someone's work.
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
 class _OnPicture(_Strict):
-    """`image` is only there for a person who reads the file. `present` is None once withdrawn."""
+    """An entry that says whether a word is `present` in a picture, or None for no answer.
+
+    `image` is only there for a person who reads the file.
+    """
 
     image: str | None = None
     keyword: Keyword
@@ -74,7 +78,7 @@ class _OnPicture(_Strict):
 
 
 class SavedDecision(_OnPicture):
-    """An answer given in review."""
+    """A yes or no that a person gave in review. `present` is None if it was withdrawn."""
 
     time: Time
 
@@ -87,7 +91,7 @@ class SavedCheck(_OnPicture):
 
 
 class SavedChange(_Strict):
-    """A change of a word. `value` is None once undone."""
+    """A merge, rename or other edit of a word. `value` is None if it was undone."""
 
     keyword: Keyword
     change: Aspect
@@ -112,10 +116,13 @@ Entry = SavedDecision | SavedCheck | SavedChange
 
 
 class AnswersFile(_Strict):
-    """All that people did in one store, oldest first.
+    """The contents of a file of saved answers: all that people did in one store, oldest first.
 
-    `store` is that store's id, and `unreadable` says what could not be read in it.
-    `settings` are those that say which photos and words people want, and which they do not.
+    Attributes
+    ----------
+    store : the id of that store.
+    unreadable : a message for each of its files that could not be read.
+    settings : those of its settings that say which photos and words people want.
     """
 
     store: str | None = None
@@ -134,6 +141,7 @@ class AnswersFile(_Strict):
         return settings
 
     def to_bytes(self) -> bytes:
+        """Return the file's text, with its format, version and checksum, in UTF-8."""
         content = self.model_dump()
         fields = {"format": FORMAT, "version": VERSION, "checksum": _checksum(content), **content}
         lines = (f'  "{name}": {_one_entry_a_line(value)}' for name, value in fields.items())
@@ -141,7 +149,7 @@ class AnswersFile(_Strict):
 
     @classmethod
     def from_bytes(cls, data: bytes) -> AnswersFile:
-        """Raises `InputError` with the cause, unless `data` is a whole file of saved answers."""
+        """Parse a file of saved answers, or raise an `InputError` that says what is wrong."""
         content = _parse(data)
         version, checksum = content.pop("version", None), content.pop("checksum", None)
         if not isinstance(version, int):
@@ -164,7 +172,7 @@ class AnswersFile(_Strict):
 
 
 def _parse(data: bytes) -> dict[str, Any]:
-    """The file's fields, without the one that marks it as saved answers."""
+    """Return the file's fields, without the one that marks it as saved answers."""
     try:
         content = json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -177,7 +185,7 @@ def _parse(data: bytes) -> dict[str, Any]:
 
 
 def _checksum(content: dict[str, Any]) -> str:
-    """It covers the values, so that a change of indentation or line endings does no harm."""
+    """Hash the values and not the text, so that other indentation or line endings do no harm."""
     return f"{zlib.crc32(json.dumps(content, sort_keys=True).encode()):08x}"
 
 

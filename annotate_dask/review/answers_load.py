@@ -1,4 +1,4 @@
-"""Merging a file of saved answers into a store."""
+"""Merge a file of saved answers into a store."""
 
 from __future__ import annotations
 
@@ -52,7 +52,10 @@ def load_answers(location: str, path: str) -> Loaded:
 
 
 def merge_answers(snapshot: Snapshot, saved: AnswersFile) -> Loaded:
-    """Store all that is new in `saved`, or nothing. Of two entries, the later stands."""
+    """Store all entries of `saved` that are new to the store, or none if writing fails.
+
+    Where the file and the store both have an entry on one subject, the later one wins.
+    """
     snapshot.require_store()
     store, now = snapshot.store, time.time_ns()
     new = [
@@ -73,7 +76,7 @@ def merge_answers(snapshot: Snapshot, saved: AnswersFile) -> Loaded:
 
 
 def _as_rows(snapshot: Snapshot, saved: AnswersFile) -> list[list[tuple[Any, ...]]]:
-    """The entries as rows of the three journals, with this store's ids of their words."""
+    """Convert the entries to rows of the three journals, with this store's word ids."""
     merges = [c for c in saved.word_changes if c.change == "merged" and c.value is not None]
     targets = list(dict.fromkeys(str(merge.value) for merge in merges))
     entries: list[Entry] = [*saved.decisions, *saved.checks, *saved.word_changes]
@@ -108,7 +111,7 @@ def _stored_value(change: SavedChange, ids: Mapping[str, str]) -> str | None:
 
 
 def _word_ids(snapshot: Snapshot, keywords: Iterable[str]) -> dict[str, str]:
-    """This store's id for each keyword, or a new one. Two words never get the same id."""
+    """Find this store's id for each keyword, or make a new one. Two words never share an id."""
     vocabulary = snapshot.labels_with_ignored().vocabulary
     stored = vocabulary.rows()
     for journal in JOURNALS:
@@ -138,7 +141,10 @@ def _spelling(keyword: str) -> str:
 def _new_rows(
     store: Store, journal: Journal, saved: list[tuple[Any, ...]], now: int
 ) -> pd.DataFrame:
-    """The rows that are later than the store's on their subject, marked as loaded `now`."""
+    """Return the saved rows that are later than the store's on the same subject.
+
+    They are marked as loaded at the time `now`.
+    """
     subject, stored = list(journal.subject), journal.latest(store)
     rows = pd.DataFrame(saved, columns=journal.schema.names[:-1])
     rows = rows.sort_values("time", kind="stable").drop_duplicates(subject, keep="last")
@@ -148,5 +154,5 @@ def _new_rows(
         for own, said in zip(rows[subject].itertuples(index=False), rows.time, strict=True)
     ]
     rows = rows.loc[is_new]
-    # The rows arrive in the order in which they were said.
+    # The rows' times of arrival keep the order in which the answers were given.
     return rows.assign(loaded=now + pd.factorize(rows.time)[0])

@@ -1,4 +1,4 @@
-"""Saving all that people did in a store to one file, even if the store is damaged."""
+"""Save all that people did in a store to one file, even if the store is damaged."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ from annotate_storage.store import Damaged
 
 
 class Saved(NamedTuple):
-    """How many entries the file has, and what could not be read in the store."""
+    """The outcome of `save_answers`: how many entries it wrote, and what it could not read."""
 
     decisions: int
     checks: int
@@ -62,7 +62,7 @@ def save_answers(location: str, path: str) -> Saved:
 
 
 def collect_answers(store: Store) -> AnswersFile:
-    """All of a store's answers that can still be read, withdrawn and undone ones too."""
+    """Gather all of a store's answers that can still be read, even withdrawn and undone ones."""
     journals, errors = zip(*(journal.salvage(store) for journal in JOURNALS), strict=True)
     decisions, checks, edits = journals
     unreadable = [
@@ -124,7 +124,10 @@ def collect_answers(store: Store) -> AnswersFile:
 
 
 def _settings_of(manifest: Manifest) -> dict[str, Any]:
-    """The sources may be elsewhere when the file is loaded, so it has one list of exclusions."""
+    """Return the settings that are saved with the answers.
+
+    The sources may be elsewhere when the file is loaded, so their exclusions become one list.
+    """
     holders = manifest.settings, *(facts.settings for facts in manifest.sources.values())
     exclude = sorted({pattern for own in holders for pattern in own.get("exclude") or ()})
     stored = manifest.settings | {"exclude": exclude}
@@ -147,7 +150,7 @@ def _open_even_if_damaged(location: str) -> Store:
 
 
 def _without_server(image: str) -> str:
-    """A URL may hold a password or a signature, so only the file's own name is kept of it."""
+    """Reduce a URL to its file's name, since the rest may hold a password or a signature."""
     return image.partition("?")[0].rpartition("/")[2] if files.is_remote(image) else image
 
 
@@ -166,6 +169,7 @@ def _value_of(edit: Any, keywords: dict[str, str]) -> bool | float | str | None:
 
 
 def _require_replaceable(target: Path, saved: AnswersFile, store: Store) -> None:
+    """Raise `InputError` if replacing the file `target` by `saved` would lose anything."""
     if not target.is_file():
         raise InputError("it is a folder" if target.is_dir() else "it is not a file")
     if not (data := target.read_bytes()):
@@ -189,7 +193,10 @@ def _require_replaceable(target: Path, saved: AnswersFile, store: Store) -> None
 
 
 def _statements(saved: AnswersFile) -> Iterator[tuple[Entry, tuple[str, ...], int]]:
-    """Each entry that a person made, with its subject and its time. Parents may change."""
+    """Yield each entry that a person made, with its subject and its time.
+
+    A subject names its word without the parents, which may have changed between two files.
+    """
     for decision in saved.decisions:
         subject = decision.picture, last_name(decision.keyword)
         yield decision, subject, to_nanoseconds(decision.time)

@@ -1,4 +1,4 @@
-"""Training keywords that are probably wrong or missing, by the out-of-fold scores."""
+"""Find training keywords that are probably wrong or missing, by the out-of-fold scores."""
 
 from __future__ import annotations
 
@@ -22,9 +22,10 @@ from annotate_storage.scores import Scores
 from annotate_storage.tables import among
 
 THREADS = 4
+#: The probabilities over which a keyword counts as missing, and under which it counts as wrong.
 MISSING_OVER = 0.8
 WRONG_UNDER = 0.1
-# A model that has hardly learned a word has no standing to doubt it.
+#: A word needs this many examples and this average precision before a keyword is called wrong.
 FEWEST_EXAMPLES = 4
 LOWEST_QUALITY = 0.5
 
@@ -35,7 +36,10 @@ _searching = threading.Lock()
 
 
 class Doubt(NamedTuple):
-    """`score` is the word's probability by a model that did not see this image's keywords."""
+    """A keyword that an image probably has wrongly, or probably lacks.
+
+    `score` is the word's probability according to a model that did not see this image's keywords.
+    """
 
     image: str
     keyword: str
@@ -46,7 +50,10 @@ class Doubt(NamedTuple):
 
 
 def audit(snapshot: Snapshot, *, model: str | None = None, limit: int = 50) -> list[Doubt]:
-    """The surest doubts, with both kinds taking turns so that neither hides the other."""
+    """Return the keywords that are most likely wrong or missing.
+
+    The two kinds alternate in the list, so that neither crowds out the other.
+    """
     found, words = _candidates(snapshot, model).head(limit), snapshot.words(snapshot.model(model))
     files = files_of(snapshot, found.picture)
     said = snapshot.labels().giving(found.picture.tolist())
@@ -54,7 +61,7 @@ def audit(snapshot: Snapshot, *, model: str | None = None, limit: int = 50) -> l
     alone, doubts = {file.picture: file for file in files.itertuples()}, []
     for picture, word, problem, score in found.itertuples(index=False):
         file = alone[picture]
-        if picture in copied:  # The one that gives the word is to blame.
+        if picture in copied:  # Among copies, name the file that has the keyword.
             own = said[said.word == words.ids[word]] if problem == "wrong" else said
             file = named_files(files[files.picture == picture], own).iloc[0]
         doubts.append(Doubt(file.image, words.names[word], problem, score, file.url, picture))
@@ -62,11 +69,12 @@ def audit(snapshot: Snapshot, *, model: str | None = None, limit: int = 50) -> l
 
 
 def count_doubts(snapshot: Snapshot) -> int:
+    """Count all keywords that `audit` would list for the default model, without a limit."""
     return len(_candidates(snapshot, None))
 
 
 def _candidates(snapshot: Snapshot, model: str | None) -> pd.DataFrame:
-    """Each one's `picture`, `word`, `problem` and `score`, in turns."""
+    """Return every doubt's `picture`, `word`, `problem` and `score`, in the order of `audit`."""
     snapshot.require_store()
     served = snapshot.model(model)
     with _searching:
@@ -103,7 +111,7 @@ def _search(snapshot: Snapshot, served: ModelVersion) -> pd.DataFrame:
     rows, numbers, wrong, scores = map(np.concatenate, zip(*parts, strict=True))
     pictures, ids = held_out.pictures[rows], pd.Index(words.ids, dtype=str)[numbers]
     answers = table.rows[table.rows.time > 0]
-    # A picture whose file has gone since the training is no longer worth a doubt.
+    # Skip pictures whose files have gone since the training, and labels that have an answer.
     is_open = among(pictures, table.labelled) & ~among(
         pictures + ids, answers.picture + answers.word
     )
@@ -117,7 +125,7 @@ def _search(snapshot: Snapshot, served: ModelVersion) -> pd.DataFrame:
 
 
 def unchecked_words(snapshot: Snapshot, *, model: str | None = None) -> dict[str, str]:
-    """Those in which `audit` cannot find a wrong keyword, each with the reason."""
+    """Return the words whose wrong keywords `audit` cannot find, each with the reason."""
     served = snapshot.model(model)
     words = snapshot.words(served)
     reasons = enumerate(map(why_unchecked, served.card.words))
@@ -125,6 +133,7 @@ def unchecked_words(snapshot: Snapshot, *, model: str | None = None) -> dict[str
 
 
 def why_unchecked(word: WordQuality) -> str | None:
+    """Say why the model is not reliable enough to doubt a word's keywords, or return None."""
     if word.taught:
         return "taught by single answers"
     if word.examples < FEWEST_EXAMPLES:

@@ -1,6 +1,7 @@
-"""Changing the vocabulary. No photo and no decision changes, so each edit can be undone.
+"""Edit the vocabulary: merge or rename words, make them search-only, or set their thresholds.
 
-Each function returns a line that says what it did.
+No photo and no decision changes, so each edit can be undone. The functions take words as a person
+typed them, and each edit returns a sentence for the user that says what it did.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from annotate_storage.tables import joined
 
 
 def merge(snapshot: Snapshot, word: str, into: str) -> str:
+    """Make `word` a part of the word `into`, which takes over its labels."""
     (gone, old), (target, name) = _find(snapshot, word), _find(snapshot, into)
     if gone == target:
         return f"{word} and {into} are one word already."
@@ -24,6 +26,7 @@ def merge(snapshot: Snapshot, word: str, into: str) -> str:
 
 
 def rename(snapshot: Snapshot, word: str, name: str) -> str:
+    """Give a word another name, which no other word may have."""
     vocabulary = snapshot.labels_with_ignored().vocabulary
     check_spelling(name)
     if len(levels(name)) > 1 or normalise(name) == OUR_BRANCH:
@@ -37,6 +40,7 @@ def rename(snapshot: Snapshot, word: str, name: str) -> str:
 
 
 def make_search_only(snapshot: Snapshot, *words: str) -> str:
+    """Stop words from being learned and suggested. Search still finds them by their labels."""
     found = dict(_find(snapshot, word) for word in words)
     for own in found:
         _edit(snapshot, own, "search_only", "yes")
@@ -44,6 +48,7 @@ def make_search_only(snapshot: Snapshot, *words: str) -> str:
 
 
 def set_threshold(snapshot: Snapshot, word: str, threshold: float) -> str:
+    """Set the probability from which a word is suggested, in place of the calibrated one."""
     if not 0 < threshold < 1:
         raise InputError(f"a threshold is a probability between 0 and 1, not {threshold}")
     own, name = _find(snapshot, word)
@@ -52,7 +57,7 @@ def set_threshold(snapshot: Snapshot, word: str, threshold: float) -> str:
 
 
 def undo(snapshot: Snapshot, word: str) -> str:
-    """The latest edit that stands of this word, or else of one that was merged into it."""
+    """Undo the latest edit that is in force on a word. A merge into the word counts as one."""
     vocabulary, rows = snapshot.labels().vocabulary, WORD_EDITS.latest(snapshot.store).dropna()
     own = vocabulary.unmerged_id(word)
     is_into_it = (rows.value == own) | (rows.value.map(vocabulary.edits.after_merges) == own)
@@ -76,7 +81,7 @@ def undo(snapshot: Snapshot, word: str) -> str:
 
 
 def name_of(snapshot: Snapshot, typed: str) -> str:
-    """The name of the word that a change of `typed` would apply to."""
+    """Return the name of the word that an edit of `typed` would apply to."""
     return _find(snapshot, typed)[1]
 
 
@@ -86,7 +91,7 @@ def _count_yes_answers(snapshot: Snapshot, word: str, since: int) -> int:
 
 
 def _find(snapshot: Snapshot, typed: str) -> tuple[str, str]:
-    """The id and the name of any word that the store has, in a model or not."""
+    """Return the id and name of a typed word, whether or not a model has it."""
     vocabulary = snapshot.labels().vocabulary
     if levels(typed) and vocabulary.id_of(typed) is None:
         raise InputError(f"{typed!r} is left out by the store's `ignore` setting")

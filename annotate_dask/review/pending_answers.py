@@ -1,4 +1,4 @@
-"""The decisions that the next run would change the model by."""
+"""Count the answers that the model has not been trained on yet."""
 
 import pandas as pd
 
@@ -10,7 +10,10 @@ from annotate_storage.tables import among
 
 
 def count_untrained(snapshot: Snapshot) -> int:
-    """Of those since the last good run started, changes of words too."""
+    """Count the decisions and word edits that would change the model at its next training.
+
+    These are the ones that arrived after the last successful `run` or `train` started.
+    """
     store, model = snapshot.store, snapshot.default_model
     runs = (run for run in latest_runs(store) if run.command in ("run", "train") and not run.error)
     since = next((pd.Timestamp(run.started).value for run in runs), 0)

@@ -1,4 +1,8 @@
-"""A spot check: random questions on the suggestions, their answers, and what follows from them."""
+"""Spot checks: random yes-or-no questions that measure the suggestions' precision and recall.
+
+A check is of one word, or of all words if `word` is None. `snapshot.thresholds` corrects the
+thresholds by its answers.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +23,10 @@ USUAL_SIZE, LARGEST_SIZE = 100, 500
 
 
 class Question(NamedTuple):
-    """Whether the picture shows the word. It does not tell what the model thinks."""
+    """A question whether a picture shows a word. `question` is the code that its answer names.
+
+    It has no score, so that the model's opinion cannot sway the answer.
+    """
 
     question: str
     image: str
@@ -29,17 +36,26 @@ class Question(NamedTuple):
 
 
 class Figures(NamedTuple):
-    """There is no precision without a suggestion, nor any recall without a true word."""
+    """The estimated precision and recall of the suggestions.
+
+    The precision is None if nothing is suggested, and the recall if no picture has a word.
+    """
 
     precision: Estimate | None
     recall: Estimate | None
 
 
 class Report(NamedTuple):
-    """Of one `keyword`, or of all. The thresholds aim at the precision `wanted`.
+    """The results of one spot check.
 
-    `before` is without the answers' correction, and `now` with it. The `change` is the factor by
-    which it has moved the thresholds' odds, or None if no threshold would reach that precision.
+    Attributes
+    ----------
+    keyword : the checked word, or None for a check of all words.
+    wanted : the precision that the thresholds aim at.
+    answers : how many answers the figures rest on.
+    before, now : the figures before and after the answers have corrected the thresholds.
+    change : the factor by which the correction multiplies the thresholds' odds, or None if no
+        threshold would reach the wanted precision.
     """
 
     keyword: str | None
@@ -51,7 +67,10 @@ class Report(NamedTuple):
 
 
 def draw(collection: Collection, size: int = USUAL_SIZE, word: str | None = None) -> list[Question]:
-    """`size` open questions. Those that were drawn before and not answered come first."""
+    """Return up to `size` unanswered questions, and store those that are newly drawn.
+
+    Questions that were drawn earlier and are still open come first.
+    """
     if not 0 < size <= LARGEST_SIZE:
         raise InputError(f"a spot check has from 1 to {LARGEST_SIZE} questions, not {size}")
     snapshot, scope, words = collection.snapshot, _scope(collection, word), collection.words()
@@ -76,6 +95,7 @@ def draw(collection: Collection, size: int = USUAL_SIZE, word: str | None = None
 
 
 def open_questions(collection: Collection, word: str | None = None) -> list[Question]:
+    """Return a check's unanswered questions, except those that a label has settled since."""
     words, labels = collection.words(), collection.snapshot.labels()
     rows = thresholds.checks_of(collection, _scope(collection, word))
     rows = rows[rows.present.isna()]
@@ -95,9 +115,10 @@ def answer(
     answers: Mapping[str, bool | None],
     saw: Mapping[str, bool | None] | None = None,
 ) -> None:
-    """Store all, by their questions, or none. None withdraws an answer.
+    """Store all `answers`, which are by question code, or none. None withdraws an answer.
 
-    `saw` has the answers that these are meant to replace.
+    `saw` has the stored answers that the person was shown. If those have changed since, `StaleView`
+    is raised.
     """
     if saw and list(map(stored_answers(collection).get, saw)) != list(saw.values()):
         raise StaleView
@@ -115,12 +136,13 @@ def answer(
 
 
 def stored_answers(collection: Collection) -> dict[str, bool]:
+    """Return the answers of all spot checks, by question code."""
     rows = CHECKS.latest(collection.snapshot.store).dropna(subset="present")
     return {_code(row): row.present for row in rows.itertuples()}
 
 
 def reports(collection: Collection, precision: float | None = None) -> list[Report]:
-    """One for each check with an answer, that of all words first."""
+    """Report on each spot check that has an answer, starting with the check of all words."""
     wanted, found = precision or collection.snapshot.settings.precision, []
     for scope in thresholds.checked_scopes(collection) if collection.index else ():
         if finding := thresholds.find(collection, scope, wanted):
@@ -144,5 +166,5 @@ def _scope(collection: Collection, word: str | None) -> str:
 
 
 def _code(check: Check) -> str:
-    """It starts with a letter, or a spreadsheet might take it for a number."""
+    """Make a question's code. It starts with a letter, or a spreadsheet might read a number."""
     return "q" + content_name(check.picture, check.key, check.scope)[:10]

@@ -1,4 +1,4 @@
-"""The questions to ask a person about a word, and storing the answers."""
+"""Teach a word by active learning: choose pictures to ask a person about, and store the answers."""
 
 from __future__ import annotations
 
@@ -22,7 +22,11 @@ from annotate_storage.tables import among
 
 
 class Questions(NamedTuple):
-    """`examples` and `rejected` count the files for which people have settled the word."""
+    """The `pictures` to ask a person about for one word.
+
+    `examples` and `rejected` count the files that are already known to have the word, and to lack
+    it.
+    """
 
     keyword: str
     examples: int
@@ -31,7 +35,7 @@ class Questions(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """`present` is None to withdraw a decision."""
+    """A yes or no on one word in one picture. `present` is None to withdraw a decision."""
 
     picture: str
     keyword: str
@@ -39,7 +43,10 @@ class Answer(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """As in `Questions`, with what people have said of some pictures."""
+    """The labels of one word: whether it is `present` in some pictures, by their ids.
+
+    `examples` and `rejected` count all files that are known to have the word, and to lack it.
+    """
 
     keyword: str
     examples: int
@@ -48,9 +55,13 @@ class Answers(NamedTuple):
 
 
 class _Target(NamedTuple):
-    """The word that an answer is stored with, and the `name` that finds it again.
+    """The word under which an answer is stored.
 
-    `earlier` has, by picture, the answers that stand on it and on the words that are one with it.
+    Attributes
+    ----------
+    key, keyword : its id and keyword, as the journal stores them.
+    name : a text that finds this word again, for undoing the answer.
+    earlier : by picture, the answers in force on this word and on the words merged with it.
     """
 
     key: str
@@ -60,9 +71,10 @@ class _Target(NamedTuple):
 
 
 def ask(collection: Collection, typed: str, n: int, skip: Sequence[str] = ()) -> Questions:
-    """The `n` pictures whose answers would teach most.
+    """Choose up to `n` pictures whose answers would teach most about a word, other than `skip`.
 
-    Until the word has an example, those that best match its name, or without language any `n`.
+    Until the word has an example, these are the pictures that best match its name, or random ones
+    if the store has no text encoder.
     """
     (word, name), labels = _find(collection, typed), collection.snapshot.labels()
     said = labels.where("word", word)
@@ -90,10 +102,10 @@ def ask(collection: Collection, typed: str, n: int, skip: Sequence[str] = ()) ->
 
 
 def decide(collection: Collection, answers: Sequence[Answer]) -> list[Answer]:
-    """Store all of `answers` or none. Returns the answers that would undo them.
+    """Store all of `answers` or none, and return the answers that would undo them.
 
-    An answer is stored with the word that it names, even if that is now a part of another word.
-    A withdrawal takes back the picture's answers on all the parts.
+    An answer is stored under the word that it names, even if that has been merged into another
+    word. A withdrawal takes back the picture's answers on all of the merged words.
     """
     snapshot, asked = collection.snapshot, pd.Series([answer.picture for answer in answers])
     for picture in asked[~among(asked, snapshot.catalogue.files.picture)]:
@@ -118,6 +130,7 @@ def decide(collection: Collection, answers: Sequence[Answer]) -> list[Answer]:
 
 
 def answers_on(collection: Collection, typed: str, pictures: Sequence[str]) -> Answers:
+    """Return a word's current labels in the `pictures`, and its counts in the whole store."""
     word, name = _find(collection, typed)
     said = collection.snapshot.labels().where("word", word)
     yes, no = _yes_and_no(collection, said)
@@ -127,7 +140,7 @@ def answers_on(collection: Collection, typed: str, pictures: Sequence[str]) -> A
 
 
 def current_labels(collection: Collection, answers: Sequence[Answer]) -> list[bool | None]:
-    """For the picture and word of each, what stands now, whoever said it."""
+    """Return the current label of each answer's picture and word, or None where there is none."""
     pictures = [answer.picture for answer in answers]
     words = {answer.keyword for answer in answers}
     said = {typed: answers_on(collection, typed, pictures).present for typed in words}
@@ -135,17 +148,19 @@ def current_labels(collection: Collection, answers: Sequence[Answer]) -> list[bo
 
 
 def require_current(collection: Collection, seen: Sequence[Answer]) -> None:
+    """Raise `StaleView` if the labels that a person has `seen` have changed since."""
     if current_labels(collection, seen) != [answer.present for answer in seen]:
         raise StaleView
 
 
 def check_spelling(typed: str) -> None:
+    """Raise `InputError` if a text cannot be a keyword: it is blank or has control characters."""
     if not levels(typed) or any(unicodedata.category(c) == "Cc" for c in "".join(typed.split())):
         raise InputError("a keyword needs some letters, and no control characters")
 
 
 def _yes_and_no(collection: Collection, said: pd.DataFrame) -> list[NDArray[np.bool_]]:
-    """The files that have a word, and those that lack it, by its rows of the labels."""
+    """Return masks of the files that have a word and that lack it, from its label rows."""
     return [collection.showing(said.picture[said.present == answer]) for answer in (True, False)]
 
 
@@ -165,7 +180,7 @@ def _target(collection: Collection, typed: str, pictures: Sequence[str]) -> _Tar
 
 
 def _find(collection: Collection, typed: str) -> tuple[str, str]:
-    """The id and the name of the word that `typed` stands for. A new one keeps its parents."""
+    """Return the id and name of a typed word. The name of a new word includes its parents."""
     words, vocabulary = collection.words(), collection.snapshot.labels().vocabulary
     if (number := words.number(typed)) is not None:
         return words.ids[number], words.names[number]

@@ -1,4 +1,4 @@
-"""Which words to merge, and which to keep for search only. A person decides."""
+"""Propose which words to merge, and which to make search-only. Nothing is changed here."""
 
 from __future__ import annotations
 
@@ -29,9 +29,10 @@ _BRANCHES_OF_PEOPLE = {
     "personen",
     "personnes",
 }
-#: A name is of a kind if it is near to the mean of the kind's examples.
+#: Examples of two kinds of word. A word is of a kind if its text vector is near their mean.
 FIRST_NAMES = ("John", "Sarah", "Ahmed", "Elena", "Carlos", "Emma", "Uncle David", "Granny Hannah")
 WORKFLOW = ("selected", "rejected", "archived", "imported", "published", "pending", "to do", "keep")
+#: The reason that is given for a word which the model failed to learn.
 FAILS = "its pictures have nothing in common"
 _MERGE_REASONS = {
     "spelling": "spelled alike",
@@ -41,7 +42,7 @@ _MERGE_REASONS = {
 
 
 class Proposal(NamedTuple):
-    """Only a merge has a word to go `into`."""
+    """A proposed edit of a word, with a `reason` for the user. Only a merge has `into`."""
 
     action: Literal["merge", "search_only"]
     keyword: str
@@ -50,7 +51,10 @@ class Proposal(NamedTuple):
 
 
 def propose(snapshot: Snapshot, *, quick: bool = False) -> list[Proposal]:
-    """A `quick` look does without the text tower, and so misses most people's names."""
+    """Propose merges of likely synonyms, and "search only" for words that pictures cannot show.
+
+    `quick` does not load the text encoder, and so misses most people's names.
+    """
     labels = snapshot.labels()
     rows = labels.learned_rows[labels.learned_rows.present]
     words = WordList([], [], labels.vocabulary).extended(sorted(rows.word.unique()))
@@ -92,7 +96,10 @@ def propose(snapshot: Snapshot, *, quick: bool = False) -> list[Proposal]:
 
 
 def _meanings(snapshot: Snapshot, words: WordList) -> Float32s | None:
-    """As the model has read the names. A word that it lacks has zeros."""
+    """Return the model's text vector of each word's name, with zeros for a word that it lacks.
+
+    Returns None if there is no model, or it does not use names.
+    """
     model = snapshot.default_model
     if not model or (vectors := model.trained.annotator.names_as_vectors()) is None:
         return None
@@ -103,7 +110,7 @@ def _meanings(snapshot: Snapshot, words: WordList) -> Float32s | None:
 def _not_visible(
     snapshot: Snapshot, words: WordList, meanings: Float32s | None
 ) -> Iterator[tuple[int, str]]:
-    """The numbers of the words that a picture cannot show, each with the reason."""
+    """Yield the number of each word that a picture cannot show, with the reason."""
     model = snapshot.default_model
     is_first_name, is_workflow = np.zeros((2, len(words)), bool)
     if meanings is not None:

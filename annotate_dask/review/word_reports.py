@@ -1,4 +1,4 @@
-"""How well each word is known, with the decisions made since the last training."""
+"""List a store's words with their examples and quality, as `annotate words` shows them."""
 
 from __future__ import annotations
 
@@ -7,19 +7,24 @@ from typing import NamedTuple
 from annotate_dask.keywords import normalise
 from annotate_dask.snapshot.collection import Collection
 
+#: A word with fewer examples, or a lower average precision, needs more examples.
 ENOUGH_EXAMPLES = 10
 ENOUGH_QUALITY = 0.6
 
 
 class WordReport(NamedTuple):
-    """
+    """How well one word is known, and how people have edited it.
+
     Attributes
     ----------
-    quality : the average precision out of fold, or None if it is unknown.
-    trained : the model has it.
-    failed : it did no better than chance out of fold, and is not suggested.
-    threshold : its own, if it was given one.
-    merged : the names of the words that have joined it.
+    examples : the number of pictures known to show it, including decisions since the last training.
+    quality : its average precision out of fold, from 0 to 1, or None if that is unknown.
+    trained : whether the model has it.
+    needs_more : whether it has too few examples, or too low a quality.
+    search_only : whether it can be searched for, but is never suggested.
+    failed : whether it did no better than chance out of fold, and so is not suggested.
+    threshold : the probability from which it is suggested, if a person has set one.
+    merged : the names of the words that have been merged into it.
     """
 
     keyword: str
@@ -34,7 +39,7 @@ class WordReport(NamedTuple):
 
 
 def list_words(collection: Collection, *, with_search_only: bool = False) -> list[WordReport]:
-    """In alphabetical order."""
+    """Report on each of the store's words, in alphabetical order."""
     snapshot, model = collection.snapshot, collection.snapshot.default_model
     labels = snapshot.labels_with_ignored() if with_search_only else snapshot.labels()
     learned = snapshot.words(model)

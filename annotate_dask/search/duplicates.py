@@ -1,4 +1,4 @@
-"""Exact copies, resized copies and bursts."""
+"""Find groups of duplicate photos: exact copies, resized copies, and bursts of one scene."""
 
 from __future__ import annotations
 
@@ -33,10 +33,13 @@ Kind = Literal["exact", "resized", "burst"]
 
 
 class Group(NamedTuple):
-    """The largest image comes first. `kind` is the loosest tie that the group needs.
+    """A group of files that are duplicates of each other, with the largest image first.
 
-    `conflicts` has each keyword that some of the images with keywords have and others lack, with
-    those that have it.
+    Attributes
+    ----------
+    kind : the loosest relation that is needed to hold the group together.
+    conflicts : each keyword that some of the files with keywords have and others lack, with the
+        images that have it.
     """
 
     images: list[str]
@@ -47,12 +50,17 @@ class Group(NamedTuple):
 
 
 def find_duplicates(snapshot: Snapshot) -> list[Group]:
-    """The closest kinds first, and then by path."""
+    """Return a store's groups of duplicates: exact ones first, then resized ones, then bursts."""
     return as_groups(snapshot, alike_files(snapshot))
 
 
 def alike_files(snapshot: Snapshot) -> pd.DataFrame:
-    """The slow part, which no decision changes: the files that share a `copy` or a `burst`."""
+    """Return the catalogue's rows of the files that have a duplicate, the largest first.
+
+    The added columns `copy` and `burst` number each file's group of copies, and its wider group
+    with bursts. This is the slow part of `find_duplicates`. No decision changes it, so it can be
+    cached.
+    """
     snapshot.require_store()
     files = snapshot.catalogue.distinct
     if files.empty:
@@ -68,6 +76,7 @@ def alike_files(snapshot: Snapshot) -> pd.DataFrame:
 
 
 def as_groups(snapshot: Snapshot, files: pd.DataFrame) -> list[Group]:
+    """Turn the rows of `alike_files` into groups, with their current conflicts of keywords."""
     keywords, groups = _keywords(snapshot, files), []
     for _, own in files.groupby("burst"):
         kind: Kind = "burst" if own["copy"].nunique() > 1 else "resized"
@@ -90,7 +99,7 @@ def as_groups(snapshot: Snapshot, files: pd.DataFrame) -> list[Group]:
 
 
 def collapse(snapshot: Snapshot, hits: Sequence[Hit]) -> list[Hit]:
-    """The first hit of each group."""
+    """Keep only the first hit of each group of duplicates."""
     if not hits:
         return []
     batch = snapshot.batch(hit.picture for hit in hits)
@@ -99,7 +108,7 @@ def collapse(snapshot: Snapshot, hits: Sequence[Hit]) -> list[Hit]:
 
 
 def _groups(snapshot: Snapshot, batch: Batch) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Each picture's group of copies, and its group of those and bursts."""
+    """Return two group numbers for each picture: among copies alone, and with bursts too."""
     parts = batch.cut(Cluster(), PREVIEWS_AT_ONCE)
     thumbnails = np.array(
         [Shot(preview).thumbnail for part in parts for preview in part.previews()]
@@ -127,7 +136,10 @@ def _groups(snapshot: Snapshot, batch: Batch) -> tuple[NDArray[np.intp], NDArray
 
 
 def _near(batch: Batch, vectors: Float32s, limit: float) -> set[tuple[int, int]]:
-    """The pairs within a squared distance. The last column is as in `Projection.embed`."""
+    """Return the pairs of rows whose vectors are within the squared distance `limit`.
+
+    The vectors' last column is the length of what the axes leave out, as in `Projection.embed`.
+    """
     cells = vectors[:1, :-1]
     if len(batch) > READ_AT_LEAST:
         cells = fit_cells(Sharded([vectors]), Sharded([picture_keys(batch.pictures)]), 0)
@@ -137,7 +149,10 @@ def _near(batch: Batch, vectors: Float32s, limit: float) -> set[tuple[int, int]]
 
 
 def _keywords(snapshot: Snapshot, files: pd.DataFrame) -> dict[str, set[str]]:
-    """By url, of the files that have any: what each gives, as far as decisions let it stand."""
+    """Return the names of each file's words by its url, for the files that have any.
+
+    These are the file's own keywords, plus or minus what people have decided on its picture.
+    """
     labels, vocabulary = snapshot.labels(), snapshot.labels().vocabulary
     in_any_source = snapshot.catalogue.readable[among(snapshot.catalogue.readable.url, files.url)]
     given = keywords_by_file(snapshot.catalogue).merge(

@@ -22,7 +22,10 @@ from annotate_storage.tables import among
 
 
 class SimilarExample(NamedTuple):
-    """A training image with the word. `likeness` is the cosine between the two embeddings."""
+    """A training image that has the explained word, and resembles the explained picture.
+
+    `likeness` is the cosine similarity of the two embeddings, under the name that it has in JSON.
+    """
 
     image: str
     likeness: float
@@ -32,7 +35,11 @@ class SimilarExample(NamedTuple):
 
 @dataclass(frozen=True)
 class Explanation:
-    """`heat` lies over `preview`, from 0 to 1, and is None for a model without regions."""
+    """Why a model gives a picture a word: where it sees the word, and similar training examples.
+
+    `heat` has a value from 0 to 1 for each pixel of `preview`, or is None if the model has no
+    regions.
+    """
 
     keyword: str
     score: float
@@ -42,7 +49,10 @@ class Explanation:
     examples: list[SimilarExample]
 
     def region(self) -> dict[str, float] | None:
-        """The word's share of the picture, and the box around it in shares of the sides."""
+        """Return the area and bounding box of the pixels with a heat over 0.5, or None.
+
+        All values are shares of the picture's area, width or height.
+        """
         if self.heat is None or not (inside := self.heat > 0.5).any():
             return None
         (top, bottom), (left, right) = (
@@ -73,7 +83,7 @@ def explain(
 def similar_examples(
     snapshot: Snapshot, model: ModelVersion, word: str, picture: Batch, limit: int
 ) -> list[SimilarExample]:
-    """The other training images with `word` that are most like a picture."""
+    """Return the training images with a word that are most similar to a picture, except itself."""
     labels = snapshot.labels().where("word", word)
     is_other = (labels.picture != picture.pictures[0]) & model.scores.held_out.has(labels.picture)
     examples = labels[labels.present & is_other]

@@ -1,4 +1,4 @@
-"""Filters on what a file says of itself, such as ``date:2019`` or ``rating:4..``."""
+"""Search filters on a file's metadata, such as ``date:2019`` or ``rating:4..``."""
 
 from __future__ import annotations
 
@@ -26,6 +26,12 @@ _EXAMPLES = {
 
 @dataclass(frozen=True)
 class Filter:
+    """One ``name:value`` term of a query, where the name is one of `FILTERS`.
+
+    A date or rating may be a range. The others match any part of a text, ignoring case. A value
+    that cannot be read raises `InputError`.
+    """
+
     name: str
     value: str
 
@@ -45,6 +51,7 @@ class Filter:
         return f"{name} {span}" + f" to {high}" * (None not in (low, high) and low != high)
 
     def passes(self, files: FileDetails) -> NDArray[np.bool_]:
+        """Return a mask of the files that match the filter."""
         if self.name in _EXAMPLES:
             return files.passing("taken" if self.name == "date" else "rating", self._is_in_range)
         columns = ("title", "caption", "name") if self.name == "text" else (self.name,)
@@ -52,14 +59,14 @@ class Filter:
 
     def _is_in_range(self, values: pa.Array) -> pa.Array:
         low, high = self._range()
-        # All of August is up to 2019-08.
+        # Dates are cut to the bound's length, so that "..2019-08" includes all of August.
         cut = pc.utf8_slice_codeunits(values, 0, len(high)) if isinstance(high, str) else values
         checks = [pc.greater_equal(values, low)] if low is not None else []
         checks += [pc.less_equal(cut, high)] if high is not None else []
         return reduce(pc.and_, checks)
 
     def _has_text(self, texts: pa.Array) -> pa.Array:
-        # macOS writes an accent apart from its letter.
+        # macOS stores an accent apart from its letter, so both Unicode forms are tried.
         forms = dict.fromkeys(unicodedata.normalize(form, self.value) for form in ("NFC", "NFD"))
         return reduce(pc.or_, (pc.match_substring(texts, form, ignore_case=True) for form in forms))
 

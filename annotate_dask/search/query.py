@@ -1,4 +1,4 @@
-"""From what a person typed to words of the vocabulary, free text, likeness and filters."""
+"""Parse a search query into known words, free text, example pictures and filters."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from annotate_dask.labels.word_list import WordList
 from annotate_dask.search.filters import FILTERS, Filter
 
 LONGEST_QUERY = 1000
-#: Each takes the text tower a tenth of a second or so.
+#: The most pieces of free text in a query. Each takes about a tenth of a second to encode.
 MOST_TEXTS = 8
 _TOKEN = re.compile(
     rf"(?P<minus>-?)(?:(?P<key>(?i:{'|'.join(FILTERS)}|like)):)?"
@@ -24,6 +24,8 @@ _YEAR = re.compile(r"(19|20)\d\d[,;]?")
 
 
 class KnownWord(NamedTuple):
+    """A part of a query that names a word of the vocabulary."""
+
     id: str
     name: str
 
@@ -32,13 +34,17 @@ class KnownWord(NamedTuple):
 
 
 class FreeText(NamedTuple):
-    """`parts` is the text, cut into the known words within it and what lies between."""
+    """A part of a query that is not a known word, and is scored by the text encoder.
+
+    `parts` is the `typed` text, cut into the known words within it and what lies between them.
+    """
 
     parts: tuple[KnownWord | str, ...]
     typed: str
 
     @property
     def words(self) -> list[KnownWord]:
+        """The known words within the text."""
         return [part for part in self.parts if isinstance(part, KnownWord)]
 
     def __str__(self) -> str:
@@ -46,7 +52,7 @@ class FreeText(NamedTuple):
 
 
 class Like(NamedTuple):
-    """A stored picture, by its name, path or id."""
+    """A ``like:`` term, which asks for pictures similar to a stored one (by name, path or id)."""
 
     image: str
 
@@ -58,6 +64,8 @@ Subject = KnownWord | FreeText | Filter | Like
 
 
 class Term(NamedTuple):
+    """One condition of a query. It `is_excluded` if it was typed with a minus sign."""
+
     subject: Subject
     is_excluded: bool = False
 
@@ -67,17 +75,22 @@ class Term(NamedTuple):
 
 @dataclass
 class Query:
-    """All `clauses` should hold, and in each of them some term."""
+    """A parsed query, which is an AND of `clauses`, each of which is an OR of terms.
+
+    `hints` are remarks to show with the results, such as a possible misspelling.
+    """
 
     clauses: list[list[Term]] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
 
     @property
     def subjects(self) -> list[Subject]:
+        """What each term of the query is about, whether or not it is excluded."""
         return [term.subject for clause in self.clauses for term in clause]
 
     @property
     def only_filters(self) -> bool:
+        """Whether the query has nothing but filters, and so gives no scores to rank by."""
         return all(isinstance(subject, Filter) for subject in self.subjects)
 
     def __str__(self) -> str:
@@ -89,11 +102,14 @@ class Query:
 def parse_query(
     text: str, words: WordList, is_a_word: Callable[[str], bool] | None = None
 ) -> Query:
-    """``-term`` excludes, ``OR`` joins its neighbours, and quotes keep a phrase together.
+    """Parse a query, or raise an `InputError` that says what is wrong with it.
 
-    Neighbouring words that together are a keyword are read as that keyword, since a shell takes
-    the quotes off ``annotate search "polar bear"``. Neighbours of an unknown word are free text.
-    That needs language, and `is_a_word` to tell its words from slips of the finger.
+    ``-term`` excludes, ``OR`` joins its neighbours, and quotes keep a phrase together. Neighbouring
+    words that together are a keyword are read as that keyword, since a shell takes the quotes off
+    ``annotate search "polar bear"``.
+
+    An unknown word becomes free text, together with its neighbours. `is_a_word` tells real words
+    from typos there. It is None for a store without a text encoder, where unknown words are errors.
     """
     if len(text) > LONGEST_QUERY:
         raise InputError(f"the query is longer than {LONGEST_QUERY} characters")
@@ -115,7 +131,7 @@ def parse_query(
 
 
 class _Piece(NamedTuple):
-    """A known word, or one unknown, at a span of the query."""
+    """A span of the query that is either a known `word` or a single unknown one."""
 
     start: int
     end: int
@@ -125,13 +141,15 @@ class _Piece(NamedTuple):
 
 @dataclass
 class _Reader:
+    """Splits the text of a query into terms, and adds to `hints` on the way."""
+
     text: str
     words: WordList
     is_a_word: Callable[[str], bool] | None
     hints: list[str]
 
     def terms(self) -> Iterator[Term | None]:
-        """None stands for OR."""
+        """Yield the query's terms in order, with None for each ``OR``."""
         tokens = list(_TOKEN.finditer(self.text))
         run: list[_Piece] = []
         while tokens:
@@ -156,7 +174,7 @@ class _Reader:
         yield from self._terms_in(run)
 
     def _piece(self, tokens: Sequence[re.Match[str]], start: int) -> tuple[_Piece, int]:
-        """The longest keyword from `start`, or else one word; and how many tokens it takes."""
+        """Return the longest keyword from `start`, or else one word, and its number of tokens."""
         for length in range(min(len(tokens), self.words.most_parts), 0, -1):
             whole = self.text[start : tokens[length - 1].end()]
             for typed in dict.fromkeys([whole, whole.rstrip(",;")]):
@@ -166,7 +184,10 @@ class _Reader:
         return _Piece(start, start + len(typed), None, typed != whole), 1
 
     def _terms_in(self, run: Sequence[_Piece]) -> Iterator[Term]:
-        """A comma sets known words apart from free text, but does not cut the text."""
+        """Turn neighbouring pieces into terms: known words singly, and the rest as free text.
+
+        A comma sets known words apart from free text, but does not cut the text in two.
+        """
         lists: list[list[_Piece]] = [[]]
         for piece in run:
             lists[-1] += [piece] * (piece.end > piece.start)
@@ -192,7 +213,7 @@ class _Reader:
         return FreeText(parts, self.text[pieces[0].start : pieces[-1].end])
 
     def _marked(self, token: re.Match[str]) -> Subject:
-        """A filter, a year, a likeness or a phrase."""
+        """Read a token that its syntax marks: a filter, a year, a ``like:`` or a quoted phrase."""
         key, value = (
             (token["key"] or "").lower(),
             token["phrase"] or (token["bare"] or "").rstrip(",;"),

@@ -1,4 +1,4 @@
-"""Ranking a collection's images by a query, by similarity to a picture, or by both."""
+"""Rank a collection's files by a query, by similarity to a picture, or by both."""
 
 from __future__ import annotations
 
@@ -24,7 +24,14 @@ Origin = Literal["human", "suggested"]
 
 
 class _Odds(NamedTuple):
-    """Against a term, by file. The `doubts` are the model's own, whatever people have said."""
+    """Each file's odds against a term of a query.
+
+    Attributes
+    ----------
+    against : the odds that the term does not hold. People's labels make them 0 or infinite.
+    doubts : the model's own odds against it, whatever people have said. They break ties.
+    human : the rows of the files to which people have given the term's word.
+    """
 
     against: NDArray[np.floating]
     doubts: NDArray[np.floating] | float = 0.0
@@ -32,11 +39,17 @@ class _Odds(NamedTuple):
 
 
 class Ranking:
-    """A file's score is the probability that all clauses hold.
+    """The results of one search. A file's score is the probability that all clauses hold.
 
-    What people have said is certain, and the model only orders such files among themselves. A file
-    that fails a filter, or probably has what is excluded, is left out. `similarity` has each file's
-    cosine to a picture, and the score then falls with the distance from it.
+    People's labels count as certain, and the model only orders such files among themselves. A file
+    that fails a filter, or probably has what is excluded, is left out.
+
+    Parameters
+    ----------
+    text : the query.
+    similarity : each file's cosine similarity to an example picture. Scores fall with the distance
+        from that picture.
+    origin : keeps only the files that match by people's keywords, or only those that do not.
     """
 
     def __init__(
@@ -99,15 +112,16 @@ class Ranking:
 
     @property
     def count(self) -> int:
-        """Of the relevant files."""
+        """The number of files that are relevant, and not just the best of poor matches."""
         return len(self._irrelevant) - int(np.count_nonzero(self._irrelevant))
 
     def hits(
         self, limit: int, offset: int = 0, *, relevant: bool = False, collapse: bool = False
     ) -> list[Hit]:
-        """The best `limit` files after `offset`, of the `relevant` ones or of all.
+        """Return the best `limit` files after the first `offset`.
 
-        To `collapse` is to keep only the best of each burst or set of copies.
+        `relevant` leaves out poor matches. `collapse` keeps only the best of each group of
+        duplicates.
         """
         if collapse:
             from annotate_dask.search import duplicates
@@ -124,12 +138,15 @@ class Ranking:
         return self._collection.hits(rows, np.exp(log_scores[rows]), self._human[rows])
 
     def of(self, pictures: Sequence[str]) -> list[Hit]:
-        """The files that show them, wherever they rank."""
+        """Return the hits for the files that show the `pictures`, wherever they rank."""
         rows = np.flatnonzero(self._collection.showing(pictures))
         return self._collection.hits(rows, np.exp(self._log_scores[rows]), self._human[rows])
 
     def _passing(self, clause: Sequence[Term]) -> NDArray[np.bool_] | None:
-        """A clause of filters alone needs no odds, which take far longer."""
+        """Return the files that pass a clause of filters alone, or None for any other clause.
+
+        Such a clause needs no odds, which take far longer to compute.
+        """
         filters = [(t.subject, t.is_excluded) for t in clause if isinstance(t.subject, Filter)]
         if len(filters) < len(clause):
             return None
@@ -137,7 +154,7 @@ class Ranking:
         return reduce(np.logical_or, (own.passes(details) ^ is_not for own, is_not in filters))
 
     def _is_a_fact(self, subject: Subject) -> bool:
-        """Whether it holds or does not, and is never just likely."""
+        """Return whether a subject is simply true or false of a file, and never just likely."""
         if isinstance(subject, KnownWord):
             return self._collection.is_search_only(subject.id)
         return isinstance(subject, Filter)
@@ -166,7 +183,7 @@ class Ranking:
                 np.log(RELEVANT) / (least - 1) * np.maximum(1 - cosines, 0), dtype=float
             )
         assert collection.language
-        # The network can make nothing of a name such as Bella, which is left to its examples.
+        # A name such as Bella means nothing to the text encoder, so its learned score is used.
         uninformative = [word for word in subject.words if collection.trust(word.id) < 0.5]
         text = (
             " ".join(str(p) for p in subject.parts if p not in uninformative)
@@ -185,7 +202,10 @@ class Ranking:
 def browse(
     collection: Collection, limit: int, *, origin: Origin | None = None, offset: int = 0
 ) -> list[Hit]:
-    """The files in order of their paths. With `origin`, those with or without human keywords."""
+    """List the files in the order of their paths, for a page without a query.
+
+    `origin` keeps only the files with people's keywords ("human"), or only those without.
+    """
     rows = collection.by_path
     if origin:
         rows = rows[_labelled(collection)[rows] == (origin == "human")]
@@ -194,7 +214,7 @@ def browse(
 
 
 def similarity_to(collection: Collection, image: str) -> Float32s:
-    """Each file's cosine to the picture in a file, or to the stored one of that name."""
+    """Return each file's cosine similarity to `image`, a file or the name of a stored image."""
     from annotate_dask.snapshot.pictures import picture_batch
 
     if collection.index is None:
@@ -205,13 +225,14 @@ def similarity_to(collection: Collection, image: str) -> Float32s:
 
 
 def no_index(collection: Collection) -> InputError:
+    """Make the error for a store without a search index, which says how to get one."""
     location, has_model = collection.snapshot.store.location, collection.snapshot.manifest.models
     advice = "`annotate tag SOURCE`" if has_model else "`annotate run` on images with keywords"
     return InputError(f"{location} has no search index yet: {advice} makes one")
 
 
 def _either(one: _Odds, other: _Odds) -> _Odds:
-    """As if they were independent."""
+    """Combine the odds of two terms that are joined by OR, treating them as independent."""
     with np.errstate(divide="ignore"):
         first, second = (np.log1p(1 / odds.against, dtype=np.float64) for odds in (one, other))
         against = 1 / np.expm1(first + second)
@@ -219,7 +240,7 @@ def _either(one: _Odds, other: _Odds) -> _Odds:
 
 
 def _best(log_scores: Float64s, doubts: Float32s, n: int) -> NDArray[np.intp]:
-    """The rows of the `n` highest finite scores. Ties go by the least doubt, and then by row."""
+    """Return the rows of the `n` highest finite scores. Ties go by least doubt, and then by row."""
     # The n-th best of any sample is a lower bound, which spares partitioning the rest.
     sample = log_scores[:: max(1, len(log_scores) // (256 * n))]
     bound = np.partition(sample, -n)[-n] if n <= len(sample) else -np.inf

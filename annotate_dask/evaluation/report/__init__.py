@@ -1,4 +1,4 @@
-"""The evaluation as one self-contained page."""
+"""Write an evaluation's report as one self-contained HTML page."""
 
 from annotate_dask.evaluation.report.page import write_report
 

@@ -1,4 +1,7 @@
-"""The report's charts, as data URLs. Words stay out of them: the page shows those as text."""
+"""Draw the report's charts and photos in forms that can be embedded in its HTML.
+
+Keywords stay out of the charts: the page shows those as text.
+"""
 
 from __future__ import annotations
 
@@ -14,11 +17,12 @@ from PIL import Image
 from annotate_dask.evaluation.results import ModelResult
 from annotate_dask.models.keyword_metrics import precision_recall_curve
 
+#: The recalls at which every precision-recall curve is sampled.
 RECALLS = np.linspace(0, 1, 51)
 
 
 def interpolated_precisions(result: ModelResult, word: int) -> NDArray[np.float64]:
-    """The best precision at or beyond each of `RECALLS`."""
+    """Return a word's best precision at or beyond each of `RECALLS`."""
     rows = result.listed
     precisions, recalls = precision_recall_curve(
         result.probabilities[rows, word], result.truth[rows, word]
@@ -28,13 +32,14 @@ def interpolated_precisions(result: ModelResult, word: int) -> NDArray[np.float6
 
 
 def sparkline(precisions: NDArray[np.float64]) -> str:
-    """The points of an SVG polyline in a box of 100 × 30."""
+    """Draw a precision-recall curve as the points of an SVG polyline in a box of 100 × 30."""
     return " ".join(
         f"{100 * r:.0f},{29 - 28 * p:.0f}" for r, p in zip(RECALLS, precisions, strict=True)
     )
 
 
 def mean_curves(results: Sequence[ModelResult]) -> str:
+    """Plot each model's precision-recall curve, averaged over the words, as a PNG data URL."""
     figure = Figure(figsize=(8, 4), layout="constrained")
     axes = figure.subplots()
     for i, result in enumerate(results):
@@ -51,6 +56,7 @@ def mean_curves(results: Sequence[ModelResult]) -> str:
 
 
 def photo(picture: Image.Image) -> str:
+    """Shrink a picture in place to the report's size, and return it as a JPEG data URL."""
     picture.thumbnail((420, 520))
     jpeg = io.BytesIO()
     picture.save(jpeg, "JPEG", quality=82)

@@ -1,4 +1,4 @@
-"""Gathering what the report's template shows."""
+"""Fill in the report's HTML template with an evaluation's metrics, charts and examples."""
 
 from __future__ import annotations
 
@@ -15,8 +15,9 @@ from annotate_dask.evaluation.results import Evaluation, ModelResult, as_text
 from annotate_dask.io.output_folders import writing
 from annotate_dask.models.keyword_metrics import WORDS_PER_IMAGE, average_precision
 
+#: How many of the best images, and of the worst, are shown for each model.
 EXAMPLES = 4
-# More classes than this make a confusion matrix unreadable, so it keeps the largest.
+#: The most classes in a confusion matrix. More are unreadable, so the largest are kept.
 MOST_CLASSES = 60
 MEANINGS = {
     "Words": "Those that both the model and these images have",
@@ -34,6 +35,7 @@ MEANINGS = {
 
 
 def write_report(evaluation: Evaluation, path: str) -> None:
+    """Write an evaluation as one HTML file, which needs no other files to be shown."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -84,7 +86,10 @@ def _words(result: ModelResult) -> list[dict[str, Any]]:
 
 
 def _confusion(result: ModelResult, classes: list[str]) -> dict[str, Any] | None:
-    """Each true class's pixels in shares by answer. The last column takes all other answers."""
+    """Return the shares of each true class's pixels by predicted class, or None without masks.
+
+    The last column has all predictions that are not among the classes shown.
+    """
     totals = result.confusion.sum(axis=1)
     totals[0] = 0
     shown = np.sort(np.argsort(-totals)[: min(MOST_CLASSES, np.count_nonzero(totals))])
@@ -96,7 +101,7 @@ def _confusion(result: ModelResult, classes: list[str]) -> dict[str, Any] | None
 
 
 def _examples(evaluation: Evaluation, result: ModelResult) -> dict[str, list[dict[str, Any]]]:
-    """The images whose own keywords the model lists earliest, and latest."""
+    """Pick the images whose true keywords the model ranks best, and those that it ranks worst."""
     rows = np.flatnonzero(result.truth.any(axis=1))
     if not len(rows):
         return {}
