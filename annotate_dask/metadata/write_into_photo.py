@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from annotate_dask.errors import UnreadableImage
@@ -181,7 +182,9 @@ def _replace(image: str, before: bytes, after: bytes) -> None:
     if files.read_bytes(url) != before:
         raise UnreadableImage("another program is changing it")
     # An earlier backup is never replaced, because it is nearer to the original.
-    if not files.is_there(backup):
+    with files.file_errors():  # Unlike `is_there`, this does not take a failing disk for no file.
+        has_backup = Path(image + BACKUP_SUFFIX).exists()
+    if not has_backup:
         files.write_bytes(backup, before, like=url)
         with files.file_errors():
             times = os.stat(image)
