@@ -18,7 +18,10 @@ S = TypeVar("S", bound=Sized)
 
 @dataclass(frozen=True)
 class Headed(Generic[T, S]):
-    """A part for `Cluster.stream`: some `rows`, and a `head` such as the record for them."""
+    """A part for `Cluster.stream` that pairs some `rows` with a `head` that applies to them all.
+
+    The head is typically the record to which the task will write the rows.
+    """
 
     head: T
     rows: S
@@ -56,7 +59,11 @@ def n_items(parts: Parts) -> int:
 
 
 class Cluster:
-    """Runs every task here, one after another. `DaskCluster` runs them on workers."""
+    """Runs a stage's tasks in this process, one after another.
+
+    The subclass `DaskCluster` runs them on workers. A "part" is the input of one task, and a "slot"
+    is a thread that can run one task at a time.
+    """
 
     dashboard: str | None = None
 
@@ -65,7 +72,7 @@ class Cluster:
 
     @property
     def n_slots(self) -> int:
-        """How many tasks run at once."""
+        """The number of tasks that can run at once."""
         return 1
 
     def catch_up(self) -> None:
@@ -95,7 +102,7 @@ class Cluster:
             yield result
 
     def each(self, name: str, function: Callable[..., Any], parts: Parts, *args: Any) -> None:
-        """Like `stream`, for tasks that write their results to the store."""
+        """Run ``function(part, *args)`` for each part, and discard the results."""
         for _ in self.stream(name, function, parts, *args):
             pass
 

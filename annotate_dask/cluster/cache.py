@@ -1,4 +1,7 @@
-"""What a worker keeps between tasks. Records never change, so nothing here can go stale."""
+"""A cache of the records that a process has loaded, which lasts from one task to the next.
+
+Stored records never change, so nothing in the cache can go stale.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +14,9 @@ from cachetools.keys import hashkey
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+#: The size of the cache, in each process.
 BUDGET_BYTES = 320 << 20
-# Charged for objects that do not know their size: models and feature sets.
+#: The size that is assumed for objects without `nbytes`, such as models and feature sets.
 ASSUMED_BYTES = 32 << 20
 
 _cache: LRUCache[Any, Any] = LRUCache(
@@ -22,10 +26,14 @@ _lock = threading.Lock()
 
 
 def kept(load: F) -> F:
-    """Remember a loader's latest results, within one budget for the whole process."""
+    """Decorate a loader so that its latest results stay in the process's shared cache.
+
+    The loader must take only positional arguments that can be hashed.
+    """
     return cast(F, cached(_cache, key=lambda *args: hashkey(load, *args), lock=_lock)(load))
 
 
 def clear_cache() -> None:
+    """Drop all cached results of this process."""
     with _lock:
         _cache.clear()

@@ -1,4 +1,4 @@
-"""Whether a cluster that someone else started can do our work."""
+"""Checking that a Dask cluster runs the same code as this process, and can reach its files."""
 
 from __future__ import annotations
 
@@ -15,17 +15,22 @@ from annotate_dask.io import files
 
 
 def build() -> str:
-    """The version, and a digest of the code: two checkouts may have the same version number."""
+    """Return the package's version with a digest of its source code.
+
+    The digest is needed because two checkouts may have the same version number.
+    """
     digest = hashlib.blake2b(digest_size=4)
     for package in (Path(__file__).parents[1], Path(annotate_storage.__file__).parent):
         for path in sorted(package.rglob("*.py")):
-            # As text, since Git on Windows may have changed the line ends.
+            # Reading as text undoes any change of the line ends by Git on Windows.
             digest.update(path.read_text(encoding="utf-8").encode())
     return f"{version('annotate-dask')} ({digest.hexdigest()})"
 
 
 def require_same_build(client: Client) -> None:
-    # Nested, it is sent as code, and so also runs where the package is missing.
+    """Raise `InputError` unless the scheduler and all workers run the same code as this process."""
+
+    # Dask sends a nested function as code, so it also runs where our package is missing.
     def their_build() -> str:
         try:
             from annotate_dask.cluster.checks import build
@@ -43,6 +48,7 @@ def require_same_build(client: Client) -> None:
 
 
 def require_access(client: Client, what: str, url: str) -> None:
+    """Raise `InputError` unless every worker can reach `url`, which the message calls `what`."""
     if faults := {f"worker {a}": why for a, why in client.run(_access_problem, url).items() if why}:
         raise InputError(
             f"{_first(faults, f'cannot see {what}:')}. Mount it at the same path on every worker, "

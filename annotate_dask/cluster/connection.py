@@ -1,4 +1,4 @@
-"""Starting a local cluster, or joining one that runs."""
+"""Starting a private local Dask cluster, or connecting to one that is already running."""
 
 from __future__ import annotations
 
@@ -27,8 +27,9 @@ from annotate_dask.cluster.progress import Progress
 from annotate_dask.cluster.workers import DaskCluster
 from annotate_dask.errors import InputError
 
+#: By default, no more local workers start than can each have this much memory.
 BYTES_PER_WORKER = 2 << 30
-#: Of a worker's results, more than this go to a temporary folder until they are needed again.
+#: A worker keeps up to this much of its results in memory, and spills the rest to disk.
 BYTES_HELD = 400 << 20
 DASHBOARD_PORT = 8787
 SECONDS_FOR_WORKERS = 300
@@ -41,7 +42,8 @@ class _Secrets(NamedTuple):
     token: str
 
 
-# By the scheduler's address. They are not a flow's parameters, since Prefect stores those.
+# The secrets of our clusters, by scheduler address. They cannot be passed as a flow's parameters,
+# since Prefect stores those.
 _our_schedulers: dict[str, _Secrets] = {}
 
 
@@ -49,7 +51,8 @@ _our_schedulers: dict[str, _Secrets] = {}
 def local_scheduler(workers: int | None) -> Iterator[tuple[str, int]]:
     """Start a cluster on loopback that only this process can use.
 
-    It gives the scheduler's address and the number of workers, which are still starting.
+    The context gives the scheduler's address and the number of workers, which are still starting.
+    If `workers` is None, there is one for each core, as far as memory allows.
     """
     n_workers = workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER))
     limit = max(MEMORY_LIMIT // n_workers, BYTES_PER_WORKER)
@@ -123,11 +126,12 @@ def reach(scheduler: str) -> Client:
 
 @contextmanager
 def private_scratch_folder() -> Iterator[str]:
-    """Give a folder within Dask's temporary directory that no other user can read or change.
+    """Give a folder, closed to other users, to which local workers can spill their results.
 
-    Dask's own choice is shared by all users. Whoever made it first could swap a worker's folder,
-    from which the worker loads pickles and modules. Ours keeps its name from run to run, so that
-    Dask finds and removes what a killed run has left.
+    Dask's default folder is shared by all users. Whoever made it first could swap a worker's
+    folder, from which the worker loads pickles and modules. Our folder lies within Dask's temporary
+    directory and keeps its name from run to run, so that Dask finds and removes what a killed run
+    has left.
     """
     parent = Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
     if sys.platform == "win32":  # Each user has a temporary folder of their own there.
@@ -153,6 +157,8 @@ def _our_settings() -> dask.config.set:
 
 
 class _Tuning(WorkerPlugin):
+    """A plugin that sets up each worker's threads, allocator and garbage collector."""
+
     name = "annotate-dask-tuning"
     idempotent = True
 

@@ -46,7 +46,7 @@ def dask_setup(worker: Worker) -> None:
 
 
 class _Guard(Router):
-    """Passes a request on to the dashboard if it has the token or the sign-in cookie."""
+    """A router that passes on only the requests that have the token or the sign-in cookie."""
 
     def __init__(self, dashboard: Application, token: str) -> None:
         self._dashboard, self._token = dashboard, token
@@ -72,7 +72,7 @@ class _Guard(Router):
 
 
 class _SignIn(RequestHandler):
-    """Sets the cookie, and takes the token out of the browser's address."""
+    """A handler that sets the sign-in cookie, and removes the token from the browser's address."""
 
     def initialize(self, cookie: Cookie) -> None:
         self._cookie = cookie

@@ -1,4 +1,7 @@
-"""When memory is freed, and goes back to the system. Of the mallocs, only glibc's can be told."""
+"""Tuning when freed memory goes back to the system, and how often garbage is collected.
+
+Only glibc's malloc can be tuned. With any other allocator, those settings are skipped.
+"""
 
 import ctypes
 import gc
@@ -13,9 +16,10 @@ _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
 
 def keep_freed_memory() -> None:
-    """Dask has malloc hand back every freed array.
+    """Have malloc keep freed memory for reuse, instead of returning it to the system at once.
 
-    Faulting those pages in again, for each picture, nearly doubles the time of describing.
+    Dask's default returns every freed array. Faulting those pages in again for each picture nearly
+    doubles the time that computing descriptors takes.
     """
     if _GLIBC:
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 128 << 20)
@@ -25,7 +29,10 @@ def keep_freed_memory() -> None:
 
 @contextmanager
 def mmap_large_arrays() -> Iterator[None]:
-    """Each is then returned when it is freed. In the heap, they would leave holes that stay."""
+    """Within this context, have malloc map each array of over 256 KiB separately.
+
+    Such an array returns to the system when it is freed. On the heap it would leave a lasting hole.
+    """
     if _GLIBC:
         _GLIBC.mallopt(_M_MMAP_THRESHOLD, 256 << 10)
     try:
@@ -36,13 +43,13 @@ def mmap_large_arrays() -> Iterator[None]:
 
 
 def collect_garbage_seldom() -> None:
-    """The collector would walk a source's many rows again and again."""
+    """Run the garbage collector less often, so that it does not keep walking a source's rows."""
     gc.set_threshold(20_000)
 
 
 @contextmanager
 def many_small_objects() -> Iterator[None]:
-    """`collect_garbage_seldom`, in a process that may be the user's."""
+    """Collect garbage less often within this context, and then restore the process's setting."""
     before = gc.get_threshold()
     collect_garbage_seldom()
     try:
@@ -52,6 +59,7 @@ def many_small_objects() -> Iterator[None]:
 
 
 def return_freed_memory() -> None:
+    """Return the memory that Arrow and malloc hold unused to the operating system."""
     pa.default_memory_pool().release_unused()
     if _GLIBC:
         _GLIBC.malloc_trim(0)

@@ -1,4 +1,4 @@
-"""Timing a command's stages, and sending its events to those who listen."""
+"""Timing a command's stages, and sending its events to listeners."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Map and reduce on Dask workers."""
+"""The `Cluster` that runs a stage's tasks on Dask workers, with map and reduce over parts."""
 
 from __future__ import annotations
 
@@ -22,20 +22,26 @@ from annotate_dask.cluster.progress import Progress
 from annotate_dask.numerics.sharded import Part, Sharded, add
 
 T = TypeVar("T")
-# A worker's address, and the number of one of its threads.
+#: A place where one task can run: a worker's address, and the number of one of its threads.
 Slot = tuple[str, int]
-# The numbers of some parts, and where they are at home.
+#: The preferred slot of some parts, and the numbers of those parts.
 _Group = tuple[Slot | None, list[int]]
 
+#: The number of partial sums that one task of a reduction adds up.
 FAN_IN = 8
+#: Arguments that are larger than this are sent once, and shared by a step's tasks.
 SHARE_OVER_BYTES = 1 << 20
+#: Arguments are shared only if a step has more tasks than this.
 SHARE_AMONG_OVER = 2
+#: `stream` keeps this many tasks submitted for each slot.
 TASKS_AHEAD_PER_SLOT = 3
-#: A task's inputs must all be in memory, so one that adds up parts takes only so many.
+#: The most parts that one task adds up, since all of a task's inputs must be in memory.
 PARTS_PER_SUM = 16
 
 
 class DaskCluster(Cluster):
+    """Runs a stage's tasks on the workers of a Dask `client`. `dashboard` is the page's URL."""
+
     def __init__(self, client: Client, dashboard: str, progress: Progress | None = None) -> None:
         super().__init__(progress)
         self.client = client
@@ -58,7 +64,8 @@ class DaskCluster(Cluster):
         self.client.run(clear_cache, on_error="ignore")
 
     def spread(self, parts: Sequence[T]) -> Sharded[T]:
-        # Made by tasks, not scattered: Dask can then make them again when a worker dies.
+        # The parts are made by tasks and not scattered, so that Dask can make them again when a
+        # worker dies.
         futures = [
             self.submit("hand-out", _Call(_itself, (part,)), home=home)
             for part, home in zip(parts, self.homes(len(parts)), strict=True)
@@ -68,7 +75,7 @@ class DaskCluster(Cluster):
     def stream(
         self, name: str, function: Callable[..., T], parts: Parts, *args: Any
     ) -> Iterator[T]:
-        # A few tasks at a time, so that finished results never pile up on the workers.
+        # Only a few tasks are submitted at a time, so that results never pile up on the workers.
         self.catch_up()
         waiting = iter(parts)
         sizes: dict[Future, int] = {}
@@ -90,9 +97,10 @@ class DaskCluster(Cluster):
             yield future.result()
 
     def homes(self, n_parts: int) -> list[Slot | None]:
-        """A slot for each part. Left alone, Dask would draw them all to where the first is.
+        """Assign each part a preferred slot, its "home", in turn. It is None without workers.
 
-        A worker that joins takes the place of one that has left, or else gets its share of parts.
+        Otherwise Dask would move all parts to the worker that has the first one. A worker that
+        joins takes the place of one that has left, or else gets its share of the parts.
         """
         now = {(worker, i) for worker, n in self.client.nthreads().items() for i in range(n)}
         joined = iter(sorted(now.difference(self._slots)))
@@ -101,16 +109,20 @@ class DaskCluster(Cluster):
         return [slots[i % len(slots)] if slots else None for i in range(n_parts)]
 
     def submit(self, name: str, call: _Call, *inputs: Future, home: Slot | None = None) -> Future:
+        """Submit one task, preferably to the worker of the slot `home`."""
         placing = {"workers": [home[0]], "allow_other_workers": True} if home else {}
         return self.client.submit(call, *inputs, key=f"{name}-{uuid4().hex}", **placing)
 
     def follow(self, name: str, futures: list[Future]) -> None:
-        """Wait for the step before this one. A worker that is through with that can go on."""
+        """Wait for the previous step, and note `futures` as the step that is now under way.
+
+        The new step has been submitted already, so a worker that finishes early need not be idle.
+        """
         self.catch_up()
         self._behind = [(name, futures)]
 
     def catch_up(self) -> None:
-        """Wait for the last step, and pass on its errors."""
+        """Wait for the step that is under way, report its progress, and raise its errors."""
         while self._behind:
             (name, futures), started = self._behind.pop(), time.monotonic()
             for done, future in enumerate(as_completed(futures, loop=self.client.loop), start=1):
@@ -120,7 +132,7 @@ class DaskCluster(Cluster):
 
 
 class _Input:
-    """Stands in `_Call.args` for the next result of another task."""
+    """A placeholder in `_Call.args` for the result of another task."""
 
 
 # Dask takes the repr of each task's function, which would print all the arguments.
@@ -147,7 +159,7 @@ def _pickled_bytes(call: _Call) -> int:
 
 
 def _add_up(call: _Call, n_sums: int, n_inputs: int, *inputs: Any) -> Any:
-    """Some sums, plus that of `call` over several parts, whose inputs follow one another."""
+    """Add the first `n_sums` inputs to the results of `call` on each `n_inputs` of the others."""
     results = starmap(call, partition_all(n_inputs, inputs[n_sums:]))
     return reduce(add, chain(inputs[:n_sums], results))
 
@@ -157,7 +169,7 @@ def _with_all(function: Callable[..., T], variant: Any, *parts: Any) -> T:
 
 
 class _OnWorkers(Sharded[Part]):
-    """The parts are futures."""
+    """A `Sharded` collection whose parts stay on the workers, and are held here as futures."""
 
     def __init__(self, parts: list[Any], cluster: DaskCluster) -> None:
         super().__init__(parts)
@@ -198,7 +210,7 @@ class _OnWorkers(Sharded[Part]):
     def _tree(
         self, name: str, function: Callable[..., Any], args: Sequence[Any], most: int
     ) -> list[Future]:
-        """Up to `most` partial sums. A chain of tasks adds up all of a slot's parts."""
+        """Submit a tree reduction of `function` over the parts, down to `most` partial sums."""
         by_slot = groupby(self._cluster.homes(len(self)).__getitem__, range(len(self)))
         level = self._submit(name, function, args, list(by_slot.items()))
         while len(level) > most:
@@ -212,7 +224,7 @@ class _OnWorkers(Sharded[Part]):
     def _submit(
         self, name: str, function: Callable[..., Any], args: Sequence[Any], groups: list[_Group]
     ) -> list[Future]:
-        """The last task for each group of parts."""
+        """Submit a chain of tasks that sums over each group of parts. Return each chain's end."""
         inputs = [self, *(arg for arg in args if isinstance(arg, Sharded))]
         call = _Call(function, (_Input, *(_Input if isinstance(a, Sharded) else a for a in args)))
         shared, n_tasks = [], sum(-(-len(group) // PARTS_PER_SUM) for _, group in groups)

@@ -1,4 +1,4 @@
-"""Carrying people's answers over to a photo that was turned or retouched, and so has a new id."""
+"""Carrying people's answers over to a photo that was rotated or retouched, and so has a new id."""
 
 from __future__ import annotations
 
@@ -18,18 +18,19 @@ from annotate_dask.sources.registry import read_image
 from annotate_storage.decisions import CHECKS, DECISIONS, copy_answers
 from annotate_storage.tables import among, joined
 
-#: Previews are compared as a square of this many cells, each of which is some pixels wide.
+#: Previews are compared as a grid of CELLS × CELLS cells, each CELL_WIDTH pixels wide.
 CELLS, CELL_WIDTH = 32, 4
-#: Of 255, in any cell's brightness. Saving a JPEG again changes one by less than half of it.
+#: The largest change of a cell's brightness, out of 255, that still counts as the same photo.
+#: Saving a JPEG again changes a cell by less than half of this.
 LARGEST_CHANGE = 12
 #: The share of a retouched photo's variance that its earlier colours may leave unexplained.
 LARGEST_UNEXPLAINED = 0.015
 
 
 def carry_decisions(before: Snapshot, after: Snapshot) -> list[str]:
-    """Copy the answers on each picture that has left to the edited photo that has taken its name.
+    """Copy the answers on a picture that has gone to its edited version with the same file name.
 
-    Returns the urls of the files that now show something else, which get none.
+    Returns the URLs of the files that had answers but now show something else, and so get none.
     """
     answers = joined(DECISIONS.latest(after.store), CHECKS.latest(after.store))
     decided, staying = (own.catalogue.files_showing(answers.picture) for own in (before, after))
@@ -75,7 +76,7 @@ def _is_same_photo(snapshot: Snapshot, earlier: str, picture: str, url: str) -> 
 
 
 def _differs_only_in_tone(old: Float64s, new: Float64s) -> bool:
-    """Whether one smooth mapping of colours, such as a change of exposure, makes `new` of `old`."""
+    """Tell whether a smooth colour mapping, such as a change of exposure, maps `old` to `new`."""
     if np.abs(_cells(new - old)).max() <= LARGEST_CHANGE:
         return True
     colours, targets = old.reshape(-1, 3) / 255, new.reshape(-1, 3)
@@ -88,5 +89,5 @@ def _differs_only_in_tone(old: Float64s, new: Float64s) -> bool:
 
 
 def _cells(pixels: Float64s) -> Float64s:
-    """The mean colour of each cell, as an array of shape (CELLS², 3)."""
+    """Return the mean colour of each cell, as an array of shape (CELLS², 3)."""
     return pixels.reshape(CELLS, CELL_WIDTH, CELLS, CELL_WIDTH, 3).mean(axis=(1, 3)).reshape(-1, 3)

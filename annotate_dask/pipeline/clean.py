@@ -18,7 +18,7 @@ from annotate_storage.lock import require_no_reader
 
 @dataclass
 class Cleaned:
-    """What `clean` did, or would do: the bytes that it `freed` by path, and what it `erased`."""
+    """What `clean` did or would do: the traces that it `erased`, and the bytes `freed` by path."""
 
     erased: Traces
     freed: dict[str, int] = field(default_factory=dict)
@@ -31,11 +31,12 @@ def clean_store(
     dry_run: bool = False,
     executor: Executor | None = None,
 ) -> Cleaned:
-    """Keep each model's `keep` newest versions and the one in service, and remove the rest.
+    """Free all unused records of a store, and erase the photos that have left it.
 
-    If photos have left the store, then so do all versions that knew them, and the models in
-    service are trained again. The `executor` runs that part, which is the only one that needs
-    free room or much computing.
+    Each model keeps its `keep` newest versions and the one in service. But if the models may have
+    learned from photos that have left, all versions are removed, and the models in service are
+    trained again. The `executor` runs that part, which is the only one that needs free disk space
+    or much computing.
     """
     snapshot = Snapshot(store)
     snapshot.require_store()
@@ -67,10 +68,10 @@ def _lock_freeing_space(
     freed: dict[str, int],
     executor: Executor | None,
 ) -> Work | None:
-    """Lock the store until the `stack` closes. Return None if there is no room and nothing to do.
+    """Lock the store until `stack` closes, first freeing records if the disk is full.
 
-    The lock is a file, so on a full disk something has to go first. No other writer can start
-    before that, either.
+    The lock is a file, so it needs space. No other writer can start on a full disk either. What is
+    removed is added to `freed`. Returns None if the disk stays full and there is nothing to erase.
     """
     store = snapshot.store
     while True:

@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 
 def run(executor: Executor, source: str, store: str, **options: Any) -> Run:
-    """Take in what is new, learn, tag and index. The `options` are fields of `CommandArguments`."""
+    """Take in a source's new images, then train, tag and index.
+
+    The `options` are fields of `CommandArguments`.
+    """
     return _learn(executor, CommandArguments("run", source, store, **options))
 
 
@@ -137,7 +140,7 @@ def _learn(executor: Executor, asked: CommandArguments) -> Run:
 def _amend(
     executor: Executor, command: str, store: str, change: Callable[[Snapshot], Snapshot]
 ) -> Run:
-    """Publish a change to the store's manifest or catalogue, with an index that matches it."""
+    """Apply `change` to the store's snapshot, and publish the result with a matching index."""
     Snapshot.open(store).require_store()
     work = Work(Store.open(store), command, executor=executor)
     # A change that is refused is no failed run, so it is tried before `locked` would record one.

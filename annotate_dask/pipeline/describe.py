@@ -1,4 +1,4 @@
-"""Describing the pictures that the store does not have yet, one shard a task."""
+"""The stage that computes the descriptors of new pictures, with one task for each shard."""
 
 from __future__ import annotations
 
@@ -44,9 +44,13 @@ def declare_work(work: Work, snapshot: Snapshot, scan: Scan) -> None:
 
 
 def describe(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> tuple[Snapshot, Scan]:
-    """Give all pictures the snapshot's descriptors, and name the files that cannot be decoded."""
+    """Compute and store the descriptors that the scanned pictures lack.
+
+    Returns the snapshot with the new shards, and the scan with the files that could not be decoded
+    marked as unreadable.
+    """
     features, listed = snapshot.manifest.features, snapshot.catalogue.shard_names
-    # This is cheap enough for every run, unlike reading them all.
+    # Checking that the shards exist is cheap enough for every run, unlike reading them.
     for name in listed - set(work.store.children(FOLDER)):
         raise Damaged(work.store, f"{FOLDER}/{name}", "it is missing")
     catalogue = snapshot.catalogue.with_finished_shards(features, work.shard_prefix)
@@ -71,7 +75,10 @@ def describe(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> tu
 
 
 def record_unreadable(work: Work, scan: Scan, problems: Mapping[str, str]) -> Scan:
-    """Mark the files of the pictures that have `problems`, and count the run's images and skips."""
+    """Mark the files of undecodable pictures in the scan, and count the run's images and skips.
+
+    `problems` maps a picture's id to the reason why it could not be decoded.
+    """
     files = scan.files
     if (failed := among(files.picture, list(problems))).any():
         problem = files.problem.mask(failed, files.picture[failed].map(problems))
@@ -83,7 +90,10 @@ def record_unreadable(work: Work, scan: Scan, problems: Mapping[str, str]) -> Sc
 
 
 def rows_to_describe(scan: Scan, catalogue: Catalogue) -> NDArray[np.intp]:
-    """A file of each picture that has no shard: those with keywords first, and then by id."""
+    """Return the row in `scan.files` of one file for each picture that has no descriptors yet.
+
+    Pictures with keywords come first, and the order is otherwise that of their ids.
+    """
     rows = np.flatnonzero(scan.files.picture.notna())
     keys = picture_keys(scan.files.picture.dropna())
     if not (is_new := ~catalogue.is_described(keys)).any():
@@ -158,7 +168,7 @@ def _describe(todo: Sequence[tuple[str, str]], describer: Describer, prefix: str
 
 
 def _add(task: _Addition) -> int:
-    """Returns for how many files the preview had to stand in."""
+    """Add the missing descriptors to a shard. Return how many previews stood in for files."""
     describer, shard = task.describer, Shard(task.describer.store, task.shard)
     batch, unread = Batch.of_shard(shard, describer.features), []
 
@@ -176,7 +186,7 @@ def _add(task: _Addition) -> int:
 
 
 def _read_ahead(urls: Sequence[str]) -> Iterator[Future[bytes]]:
-    """The next file comes from its disk or server while this one is worked on."""
+    """Yield each file's content as a future, reading the next file while this one is in use."""
     with ThreadPoolExecutor(1) as thread:
         reads = chain((thread.submit(read_image, url) for url in urls), [Future[bytes]()])
         yield from (read for read, _ in pairwise(reads))

@@ -1,4 +1,4 @@
-"""What a long run publishes on its way, so that search works within minutes."""
+"""Choosing the parts that a long run publishes early, so that search works within minutes."""
 
 from __future__ import annotations
 
@@ -17,16 +17,22 @@ from annotate_storage.feature_list import FeatureList
 from annotate_storage.keys import is_among, picture_keys
 from annotate_storage.tables import among
 
+#: The number of pictures in the first early result, and the factor by which each next one grows.
 #: Each is trained and tagged anew, which at this growth adds a seventh to that work.
 FIRST_SIZE, GROWTH = 1000, 8
-#: A sample has this many files for each that is published, and its source as many again for each.
+#: The early sample has this many times the files of the first result, and is drawn only from a
+#: source that is this many times larger again.
 SAMPLING = 4
 
 
 def early_sample(request: Request) -> Request | None:
-    """For a first run, so that it need not read all of a large source before its first results."""
+    """Return a request for a random sample of a large source, with keyworded files first.
+
+    A first run scans the sample first, so that it need not read the whole source before it has
+    results. Returns None if the run is not a first one, or would not gain by a sample.
+    """
     entries, size = request.listing.entries, SAMPLING * FIRST_SIZE
-    # Codebooks are learned once, and from the whole.
+    # Codebooks are learned only once, so they must be learned from the whole source.
     if not _is_plain_run(request) or has_codebooks(request.feature_set):
         return None
     if len(entries) < SAMPLING * size or len(request.base.catalogue.readable):
@@ -40,9 +46,10 @@ def early_sample(request: Request) -> Request | None:
 def early_parts(
     request: Request, snapshot: Snapshot, scan: Scan, of_sample: pd.DataFrame | None = None
 ) -> Iterator[Scan]:
-    """Ever more of the scan, each at least twice what the store had, and at most half of it all.
+    """Yield growing parts of the scan, for a run to publish before it has described everything.
 
-    `of_sample` are the files that this run has published already.
+    Each part has at least twice as many new pictures as the store had, and at most half of those
+    that await describing. `of_sample` has the files that this run has published already, if any.
     """
     keeps_features = request.base.manifest.features in (FeatureList(), snapshot.manifest.features)
     if not (_is_plain_run(request) and keeps_features):

@@ -22,7 +22,10 @@ from annotate_storage.tables import among, frame
 
 
 def erase_traces(work: Work) -> None:
-    """Publish the store without its `Traces`. What held them is then unused, and can be freed."""
+    """Publish a state of the store that has nothing of the photos that have left it.
+
+    The records that held their `Traces` are then unused, and `clean` can free them.
+    """
     snapshot = Snapshot(work.store)
     traces = find_traces(snapshot)
     with work.executor.running(work):
@@ -38,11 +41,12 @@ def erase_traces(work: Work) -> None:
 
 
 def erase_mentions(snapshot: Snapshot) -> None:
-    """Take the names of files that have left out of past runs' records, and remove old drafts."""
+    """Remove the names of departed files from the records of past runs, and delete old drafts."""
     store, files = snapshot.store, snapshot.catalogue.files
     still_skipped, sources = set(files.image[files.picture.isna()]), snapshot.sources.locations
     for run in list(runs.latest_runs(store)):
-        # Notes and errors are free text. The reason of a failure that still stands is of use.
+        # Notes and errors are free text that may name files. Only the reason of a failure that is
+        # still current is worth keeping.
         is_over = run.id < (snapshot.manifest.last_run or "") or run.source not in sources
         anonymous = {
             "source": run.source if run.source in sources else "",
@@ -59,9 +63,9 @@ def erase_mentions(snapshot: Snapshot) -> None:
 
 
 def _drop_answers(snapshot: Snapshot, traces: Traces) -> None:
-    """Drop what people said of the words that go.
+    """Delete the answers and word changes that concern the words being erased.
 
-    Their answers on other words stay, in case the pictures come back. Those hold only a hash.
+    Answers on other words stay, in case the pictures come back. They name a picture only by a hash.
     """
     for journal in (DECISIONS, CHECKS, WORD_EDITS):
         journal.drop(snapshot.store, lambda rows: _is_of_an_erased_word(rows, traces))
@@ -88,7 +92,7 @@ def _without_traces(work: Work, snapshot: Snapshot, traces: Traces) -> Snapshot:
 
 
 def _learn_again(work: Work, snapshot: Snapshot) -> Snapshot:
-    """From scratch, since a warm start would carry over what the last version had learned."""
+    """Rebuild the models and indexes from scratch. A warm start would keep what was learned."""
     names, last_trained = list(snapshot.manifest.models), snapshot.manifest.last_trained
     snapshot = snapshot.replace(
         likeness=None, vectors=None, index=None, models={}, newest={}, expects_loss=False

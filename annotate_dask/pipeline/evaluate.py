@@ -47,6 +47,10 @@ class _Scored(NamedTuple):
 
 
 def evaluate(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Evaluation:
+    """Measure the request's models against the keywords and masks of the scanned source.
+
+    The run's notes warn of words that a model never learned, and of images that it was trained on.
+    """
     classes, snapshot = (
         request.check_keywords(scan.listing),
         snapshot.replace(settings=request.remembered),
@@ -121,13 +125,13 @@ def _truth(entries: Sequence[Entry], words: WordList) -> NDArray[np.bool_]:
 
 
 def _background(words: WordList, classes: Sequence[str]) -> int:
-    """The masks' value for what no word names, or 0."""
+    """Return the masks' value for the class "background", or 0 if that is absent or is a word."""
     names = list(map(normalise, classes))
     return names.index(BACKGROUND) + 1 if BACKGROUND in names and not words.has(BACKGROUND) else 0
 
 
 def _as_classes(words: WordList, classes: Sequence[str]) -> NDArray[np.uint16]:
-    """For each value of a label map, that of the masks."""
+    """Return the table that maps each value of a model's label map to the masks' class value."""
     numbers = {words.number(name): value for value, name in enumerate(classes, start=1)}
     return np.array(
         [_background(words, classes), *(numbers.get(word, 0) for word in range(len(words)))],

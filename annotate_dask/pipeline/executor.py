@@ -38,7 +38,7 @@ MOST_IN_PROCESS = {Effort.LIGHT: 2000, Effort.RETRY: 50, Effort.HEAVY: 0}
 
 
 class StageRunner(Protocol):
-    """Calls a stage's function, and returns its result."""
+    """A callable that runs `function` as the stage `name`, and returns its result."""
 
     def __call__(
         self, name: str, function: Callable[P, T], /, *args: P.args, **options: P.kwargs
@@ -46,12 +46,12 @@ class StageRunner(Protocol):
 
 
 def call_directly(name: str, function: Callable[P, T], /, *args: P.args, **options: P.kwargs) -> T:
-    """The `StageRunner` of this process, which needs no name for a stage."""
+    """Call a stage's function in this process. This `StageRunner` ignores the stage's name."""
     return function(*args, **options)
 
 
 class Engines(NamedTuple):
-    """Engines that are running: `run_stage` calls each stage, and `cluster` runs its tasks."""
+    """Prefect and Dask, once started: `run_stage` calls a stage, and `cluster` runs its tasks."""
 
     cluster: Cluster
     run_stage: StageRunner
@@ -88,7 +88,10 @@ class Executor:
 
     @contextmanager
     def running(self, work: Work) -> Iterator[None]:
-        """The context for the stages of `work`. Any engines stop at its end, and see its error."""
+        """Run the stages of `work` within this context.
+
+        Engines that were started within it are stopped at its end, and are told of any error.
+        """
         self.work, in_process = work, (self.cluster, self.run_stage)
         with ExitStack() as self._stack:
             try:
@@ -101,11 +104,11 @@ class Executor:
 
     @property
     def is_undecided(self) -> bool:
-        """Whether a declaration could still start the engines. If not, a stage need not count."""
+        """Whether `declare` could still start the engines. If not, stages need not count work."""
         return bool(self._start_engines and self._stack)
 
     def fits_in_process(self, n_pictures: int, effort: Effort) -> bool:
-        """Whether this much work is done sooner without the engines."""
+        """Tell whether this much work finishes sooner without starting the engines."""
         return n_pictures <= MOST_IN_PROCESS[effort]
 
     def declare(self, n_pictures: int, effort: Effort) -> None:

@@ -17,22 +17,24 @@ from annotate_storage.records import MARK, Record
 from annotate_storage.runs import forget_old_runs
 from annotate_storage.schema import ModelCard, Publication
 
-#: Each folder within these holds several records.
+#: The store's folders in which each subfolder holds several records.
 _NESTED = references.FOLDER, scores.FOLDER, shards.DESCRIPTORS
 
 
 def free_old_versions(snapshot: Snapshot) -> None:
-    """Remove what the store has outgrown. Its writer calls this after publishing `snapshot`.
+    """Remove old model versions, and all records that only they or old snapshots use.
 
-    A long reader, such as an export, announces itself, and nothing is removed while there is one.
-    Short readers need not, since all that the last few manifests named is kept.
+    The store's writer calls this after publishing `snapshot`. A long reader, such as an export,
+    announces itself, and nothing is removed while there is one. Short readers need not, since all
+    that the last few manifests named is kept.
     """
     store = snapshot.store
     if readers(store):
         return
     cards, earlier = versions.all_cards(store), snapshot.manifest.earlier
     kept = kept_versions(snapshot, cards, snapshot.settings.keep_versions, earlier)
-    # Features with which no version was ever trained are those of a change that was interrupted.
+    # Features that no version was trained on belong to an interrupted change of features, which the
+    # next run can resume.
     unfinished = set(store.children(registry.FOLDER)) - _feature_sets(cards)
     for path in unused_records(snapshot, kept, earlier, unfinished):
         remove(store, path)
@@ -75,7 +77,8 @@ def unused_records(
     used_shards = _used_shards(snapshot, catalogues[1:], neighbours, keep_spare_shards)
     indexes = (index.Index(store, one.index) for one in in_use if one.index)
     vectors = (vector_index.VectorIndex(store, one.vectors) for one in in_use if one.vectors)
-    # A version goes after its features, since it is the sign that those were once in service.
+    # Versions are removed after their features. Otherwise an interruption would leave features that
+    # look unfinished, and are kept.
     used: dict[str, Collection[str | None]] = {
         shards.DESCRIPTORS: features,
         registry.FOLDER: features,
@@ -99,7 +102,7 @@ def unused_records(
 
 
 def remove(store: Store, path: str) -> None:
-    """Remove one of the `unused_records`, so that no half of a record can pass for a whole one."""
+    """Remove a path of `unused_records`, so that a half-removed record never looks complete."""
     if path.startswith(_NESTED) and path.count("/") == 1:
         for name in store.children(path):
             store.remove(f"{path}/{name}/{MARK}")
@@ -114,7 +117,7 @@ def _used_shards(
     snapshot: Snapshot, earlier: Sequence[Catalogue], neighbours: Collection[str], keep_spare: bool
 ) -> set[str]:
     store = snapshot.store
-    # What an interrupted run has described is of use to the next one.
+    # Shards that an interrupted run has finished are kept, since the next run reuses them.
     used = snapshot.catalogue.with_finished_shards(snapshot.manifest.features).shard_names
     if not keep_spare:
         unlisted = used - snapshot.catalogue.shard_names
@@ -128,6 +131,9 @@ def _used_shards(
 
 
 def _with_parts(indexes: Iterable[InParts], in_service: str | None) -> set[str]:
-    """An earlier index may have been removed by `clean` or by a repair."""
+    """Return the names of some indexes and of their parts.
+
+    An index that is not in service is skipped if it has gone, as it may after `clean` or a repair.
+    """
     present = (one for one in indexes if one.name == in_service or one.record.is_complete())
     return {name for one in present for name in (one.name, *one.parts)}

@@ -23,7 +23,7 @@ PICTURES_PER_TASK = 512
 
 
 def score(work: Work, snapshot: Snapshot) -> None:
-    """Give every indexed picture scores from the default model. Those that have some keep them."""
+    """Store the default model's scores for every searchable picture that does not have them yet."""
     if model := snapshot.default_model:
         pictures = _indexed_pictures(snapshot)
         wanted = pictures[~Scores.of(work.store, model.card).has(pictures)]
@@ -39,7 +39,7 @@ def build_index(work: Work, snapshot: Snapshot) -> Snapshot:
     if not model or pictures.empty:
         return snapshot.replace(index=None)
     scores, n_words = Scores.of(work.store, model.card), len(model.card.words)
-    # In the order of the scores, a part reads few records.
+    # Taking pictures in the order of their scores lets each part read only a few records.
     rows = np.flatnonzero(is_among(scores.keys, picture_keys(pictures)))
     earlier = Index(work.store, snapshot.manifest.index) if snapshot.manifest.index else None
     if earlier and not (earlier.record.is_complete() and earlier.version == model.version):

@@ -17,17 +17,20 @@ from annotate_storage.keys import first_of_each
 from annotate_storage.records import content_name
 from annotate_storage.tables import where
 
+#: The number of pictures from which codebooks are learned.
 CODEBOOK_IMAGES = 600
-# Not one for each worker: k-means would round differently, and soon find other codebooks.
+#: The number of parts into which that sample is cut. It does not depend on the workers, since
+#: k-means would then round differently, and find other codebooks.
 CODEBOOK_PARTS = 8
+#: A run advises new codebooks once the collection has grown by this factor.
 OUTGROWN_AT = 4
 
 
 def prepare_features(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Snapshot:
-    """Give the snapshot the backbones that are asked for, and drop all that rests on others.
+    """Return the snapshot with the requested backbones, preparing those that the store lacks.
 
-    A new store's backbones are published at once. An old store answers as before until the run
-    has ended.
+    If the backbones change, the snapshot loses its models and its vector index. A new store's
+    backbones are published at once. An existing store answers as before until the run has ended.
     """
     had = snapshot.manifest.features.by_kind
     if request.policy.learns:
@@ -61,6 +64,7 @@ def prepare_features(work: Work, request: Request, snapshot: Snapshot, scan: Sca
 
 
 def note_outgrown_codebooks(work: Work, snapshot: Snapshot) -> None:
+    """Advise rebuilding the codebooks if the collection has grown much since they were learned."""
     if not has_codebooks(snapshot.manifest.features):
         return
     now = snapshot.catalogue.files.picture.nunique()
@@ -75,7 +79,7 @@ def note_outgrown_codebooks(work: Work, snapshot: Snapshot) -> None:
 
 
 def distinct_pictures(files: pd.DataFrame) -> pd.DataFrame:
-    """One file of each picture. Pictures are named by a hash, so their order is a random one."""
+    """Return one readable file of each picture, in order of id, which is a random order."""
     readable = where(files[["picture", "url"]], files.picture.notna())
     return readable.iloc[first_of_each(readable.picture)]
 

@@ -1,4 +1,4 @@
-"""Whether a retrained model is fit to replace the one in service."""
+"""Checking that a retrained model is good enough to replace the version in service."""
 
 from __future__ import annotations
 
@@ -20,21 +20,26 @@ from annotate_storage.schema import ModelCard
 from annotate_storage.scores import Scores
 from annotate_storage.tables import among
 
+#: The share of its mAP that a new version may lose.
 LARGEST_FALL = 0.1
-# Between two trainings, a word's average precision has about this variance over its examples.
+#: Between two trainings, the variance of a word's average precision is about this, divided by the
+#: number of its examples.
 VARIANCE_PER_EXAMPLE = 0.1
-# A word with fewer examples may well be a slip that someone has corrected.
+#: The number of examples from which the loss of a word counts. A word with fewer may well be a slip
+#: that someone has corrected.
 ESTABLISHED_AT = 5
+#: The share of such established words that may disappear as ordinary tidying.
 LARGEST_LOSS_OF_WORDS = 0.25
 
 
 def find_objection(
     cluster: Cluster, snapshot: Snapshot, old: ModelVersion, new: ModelCard
 ) -> str | None:
-    """Why `new` should not be served, if it should not.
+    """Return the reason why the version `new` should not replace `old`, or None if it may.
 
-    Each is measured against its own labels: if those have been spoiled, the old model would seem
-    just as bad by the new ones.
+    A version is refused if it has lost most labels or important words, or if its out-of-fold mAP is
+    clearly lower. Each version is measured against its own labels: if the new labels have been
+    spoiled, the old model would seem just as bad by them.
     """
     vocabulary = snapshot.labels().vocabulary
     old_words, new_words = (WordList.of(card, vocabulary) for card in (old.card, new))
@@ -76,7 +81,10 @@ def find_objection(
 
 
 def note_unserved(work: Work, snapshot: Snapshot) -> None:
-    """Every run repeats this, so that a model held back on one night is not forgotten."""
+    """Add a note for each model whose newest version is not in service.
+
+    Every run repeats the note, so that a version that was refused on one night is not forgotten.
+    """
     for name, newest in snapshot.manifest.newest.items():
         served = snapshot.manifest.models.get(name)
         if served != newest:
@@ -89,7 +97,11 @@ def note_unserved(work: Work, snapshot: Snapshot) -> None:
 
 
 def _lost_words(snapshot: Snapshot, old: ModelVersion, had: WordList, has: WordList) -> list[str]:
-    """Established words that have gone with their photos, or so many that it cannot be tidying."""
+    """Return the established words of `old` whose loss from the new version looks accidental.
+
+    These are all lost words if there are too many for tidying, and otherwise those whose photos
+    have mostly left the store.
+    """
     examples = np.array([word.examples for word in old.card.words])
     is_wanted = np.array([bool(had.vocabulary.lineage(name)) for name in had.names])
     is_wanted[had.retired] = False
@@ -106,7 +118,10 @@ def _lost_words(snapshot: Snapshot, old: ModelVersion, had: WordList, has: WordL
 
 
 def _with_unlisted(counts: Tally, card: ModelCard) -> Tally:
-    """Or a model would seem worse because people have begun to list fewer of the words."""
+    """Correct a tally for the words that people leave out of their keyword lists.
+
+    Without this, a model would seem worse when people merely begin to list fewer words.
+    """
     rates = np.array([1 if w.listing_rate is None else w.listing_rate for w in card.words])
     odds = np.outer(1 - rates, np.exp(bins_for(len(rates))))
     return Tally(counts.present + counts.absent * odds / (1 + odds), counts.absent / (1 + odds))

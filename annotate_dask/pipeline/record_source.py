@@ -1,4 +1,4 @@
-"""What a scan has found, into the catalogue."""
+"""Recording a scanned source in the catalogue: its files, its settings and its keywords."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ from annotate_storage.tables import among, as_table, each_of, frame
 
 
 def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Snapshot:
-    """Only a command that learns takes the keywords. Any other leaves the training set alone."""
+    """Return the snapshot with the scan in place of what it had of this source.
+
+    Only a command that learns records the keywords, so that no other changes the training set.
+    """
     source, catalogue, location = request.source_id, snapshot.catalogue, scan.listing.location
     old = catalogue.of_source(source)
     files = scan.files.assign(indexed=request.policy.indexes or bool(old.indexed.any()))
@@ -27,7 +30,7 @@ def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) 
     work.run.removed = len(set(before[~is_among(before, now)]))
     facts = _facts(request, snapshot.sources.get(source) or SourceFacts(location=location))
     sources = snapshot.sources | {source: facts}
-    # Photos that someone has just excluded are no loss for which a new model is held back.
+    # A new model must not be refused for losing photos that someone has just excluded.
     expects_loss = snapshot.manifest.expects_loss or (
         bool(exclusions := scan.listing.exclusions)
         and any(exclusions.covering(to_path(url)) for url in old.url[~among(old.url, files.url)])
@@ -59,7 +62,10 @@ def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) 
 
 
 def _facts(request: Request, known: SourceFacts) -> SourceFacts:
-    """Any command remembers what to exclude, but only one that learns how keywords are read."""
+    """Return what the manifest is to remember of the source.
+
+    Every command updates `exclude`, but only one that learns updates how keywords are read.
+    """
     learns, exclude = request.policy.learns, request.settings.exclude or ()
     names = set(PER_SOURCE) if learns else {"exclude"}
     given = request.settings.model_dump(mode="json", include=names, exclude_defaults=True)
@@ -73,6 +79,7 @@ def _facts(request: Request, known: SourceFacts) -> SourceFacts:
 
 
 def _given(request: Request, scan: Scan) -> Iterator[tuple[str, ...]]:
+    """Yield a row of the catalogue's table `given` for each label that the source states."""
     settings, source = request.settings, request.source_id
     usual = "partial" if scan.listing.reads_metadata else "complete"
     is_partial = (settings.keywording or usual) == "partial"

@@ -1,4 +1,4 @@
-"""Following sources to where they have moved, and letting them go."""
+"""Moving and forgetting a store's sources, on request or when a scan finds that one has moved."""
 
 from __future__ import annotations
 
@@ -26,7 +26,11 @@ from annotate_storage.tables import among
 
 
 def follow_moves(work: Work, request: Request, scan: Scan) -> Snapshot:
-    """Where the pictures of a source that is out of reach have turned up, they count only here."""
+    """Return the request's snapshot, updated for sources whose pictures have moved to this one.
+
+    A source has moved if it is unreachable and most of its pictures are in the scan. If only some
+    are, just those are taken from it.
+    """
     snapshot, here = request.base, scan.listing.location
     readable = snapshot.catalogue.readable
     if (others := readable[readable.source != request.source_id]).empty:
@@ -60,7 +64,7 @@ def follow_moves(work: Work, request: Request, scan: Scan) -> Snapshot:
 
 
 def move(snapshot: Snapshot, old: str, new: str) -> Snapshot:
-    """The source `old`, or all sources within that folder."""
+    """Return the snapshot with the source `old`, or all sources in that folder, moved to `new`."""
     start, target = (to_path(source_location(typed)) for typed in (old, new))
     paths = {source: to_path(facts.location) for source, facts in snapshot.sources.items()}
     moving = {source: path for source, path in paths.items() if f"{path}/".startswith(f"{start}/")}
@@ -77,9 +81,10 @@ def move(snapshot: Snapshot, old: str, new: str) -> Snapshot:
 
 
 def forget(snapshot: Snapshot, typed: str) -> Snapshot:
-    """Take a source out of the store, or all files in a folder, which later runs then leave out.
+    """Return the snapshot without the source or folder that the user has `typed`.
 
-    People's answers stay, in case the pictures come back.
+    A folder within a source is also excluded from later runs. People's answers stay, in case the
+    pictures come back.
     """
     before, location = snapshot, source_location(typed)
     if snapshot.sources.at(location):
@@ -126,7 +131,10 @@ def _without_folder(snapshot: Snapshot, source: str, folder: str, urls: pd.Serie
 def _with_exclusions_moved(
     facts: SourceFacts, before: pd.DataFrame, now: pd.DataFrame
 ) -> SourceFacts:
-    """Paths are relative to the source, which may now be a folder above the old one, or within."""
+    """Return a moved source's facts, with its exclusions relative to its new location.
+
+    The new location may be a folder above the old one, or within it.
+    """
     pairs = before.drop_duplicates("picture").merge(now.dropna(subset="picture"), on="picture")
     starts = Counter(map(_differing_starts, pairs.image_x, pairs.image_y))
     old, new = (glob.escape(start) for start in starts.most_common(1)[0][0])
@@ -144,7 +152,7 @@ def _with_exclusions_moved(
 
 
 def _differing_starts(old: str, new: str) -> tuple[str, str]:
-    """What is left of two paths without the folders and the name at their ends that agree."""
+    """Return the leading folders of two paths, after removing the ending that they share."""
     first, second = old.split("/"), new.split("/")
     while first and second and first[-1] == second[-1]:
         del first[-1], second[-1]
@@ -171,7 +179,7 @@ def _moved(snapshot: Snapshot, source: str, location: str) -> Snapshot:
 
 
 def _without(snapshot: Snapshot, source: str, urls: pd.Series | None = None) -> Snapshot:
-    """Without some of a source's files, or without the source."""
+    """Return the snapshot without these `urls` of a source, or without all of it if None."""
     catalogue, sources = snapshot.catalogue, dict(snapshot.sources)
     own = {name: (t := getattr(catalogue, name))[t.source == source] for name in BY_SOURCE}
     files = own["files"].head(0) if urls is None else own["files"][~among(own["files"].url, urls)]

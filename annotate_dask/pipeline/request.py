@@ -1,4 +1,4 @@
-"""What a command is to do for one source. Checking that writes nothing, and needs no cluster."""
+"""Turning a command's arguments into a checked `Request`. This writes nothing to the store."""
 
 from __future__ import annotations
 
@@ -25,7 +25,8 @@ from annotate_storage.tables import among
 
 
 class Policy(NamedTuple):
-    """
+    """What a kind of command does with its source.
+
     Attributes
     ----------
     learns : it takes the source's keywords and settings into the store, and trains.
@@ -41,6 +42,7 @@ class Policy(NamedTuple):
 
     @property
     def publishes(self) -> bool:
+        """Whether the command changes the store, and so needs its lock."""
         return self.learns or self.indexes
 
 
@@ -54,7 +56,10 @@ POLICIES = {
 
 @dataclass(frozen=True)
 class CommandArguments:
-    """A command's arguments. Without `index`, `tag` publishes nothing."""
+    """The arguments of `run`, `train`, `tag` or `evaluate`, not yet checked.
+
+    Passwords are taken out of any URLs. If `index` is False, `tag` publishes nothing.
+    """
 
     command: str
     source: str
@@ -77,6 +82,7 @@ class CommandArguments:
         return POLICIES[self.command] if self.index else Policy()
 
     def open_store(self) -> Snapshot:
+        """Open the store's current snapshot. Only a command that learns may name a new store."""
         snapshot = Snapshot(Store.at(self.store) if self.policy.learns else Store.open(self.store))
         if self.policy.publishes or self.policy.measures:  # An exported model can only tag.
             snapshot.require_store()
@@ -85,10 +91,17 @@ class CommandArguments:
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """What was `asked`, completed from the `base` that it changes.
+    """A command's checked arguments, completed with what the store remembers.
 
-    `models` are the names to train, or to use. A request `awaits_language` if it has to do without
-    the language that it would have had by default.
+    Attributes
+    ----------
+    asked : the arguments as they were given.
+    base : the snapshot from which the command starts.
+    listing : the source's files.
+    models : the names of the models to train, or to use.
+    notes : lines for the closing summary.
+    awaits_language : whether the default language backbone could not be had, so that this run goes
+        without it and a later one tries again.
     """
 
     asked: CommandArguments
@@ -102,6 +115,10 @@ class Request:
 
     @classmethod
     def check(cls, asked: CommandArguments, base: Snapshot | None = None) -> Request:
+        """Check the arguments, list the source, and fetch any weights that are needed.
+
+        Raises `InputError` for bad input. `base` is by default the store's current snapshot.
+        """
         for name in asked.models or ():
             check_name("model", name, MODELS)
         base = base or asked.open_store()
@@ -145,14 +162,16 @@ class Request:
 
     @property
     def source_id(self) -> str:
+        """The id that the source has in the store, or will get."""
         return self.base.sources.id_at(self.listing.location)
 
     @property
     def remembered(self) -> dict[str, Any]:
-        """The settings as the store keeps them."""
+        """The settings in the form in which the store's manifest keeps them."""
         own = (name for kind in KINDS.values() for name in kind.settings)
         remembered = self.settings.to_remember([*FIXED_BY_SHARDS, *own])
-        # What came with saved answers holds for every source, until someone clears it.
+        # Exclusions that were loaded with saved answers hold for every source, until someone clears
+        # them.
         if self.settings.exclude and (loaded := self.base.manifest.settings.get("exclude")):
             return remembered | {"exclude": loaded}
         return remembered
@@ -165,7 +184,10 @@ class Request:
         return int((~among((entry.url for entry in self.listing.entries), known)).sum())
 
     def check_keywords(self, listing: Listing) -> list[str]:
-        """Returns the classes of the masks that are to be compared with, if any."""
+        """Raise `InputError` if the listing lacks the keywords that this command needs.
+
+        Returns the class names of the masks, if the command is to evaluate against any.
+        """
         if self.policy.learns:
             source_checks.check_examples(
                 listing,
@@ -179,7 +201,7 @@ class Request:
 
 
 def _chosen_features(asked: CommandArguments, base: Snapshot) -> str | None:
-    """The store's feature set, or None if a command that learns is to try the default one."""
+    """Return the store's feature set, or None if this command should try the default one."""
     if asked.policy.learns and awaits_language(base.store, base.manifest):
         return None
     return base.manifest.feature_set

@@ -8,7 +8,10 @@ from annotate_storage.versions import all_cards
 
 
 def restore_version(snapshot: Snapshot, version: str) -> Snapshot:
-    """It stays in service until the pictures, keywords or settings next change."""
+    """Return the snapshot with a stored model `version` in service.
+
+    The version stays in service until the pictures, keywords or settings next change.
+    """
     store, manifest = snapshot.store, snapshot.manifest
     card = next((card for card in all_cards(store) if card.version == version), None)
     if card is None:

@@ -1,4 +1,4 @@
-"""Rewriting shards: the small ones that nightly runs leave, and those with photos to erase."""
+"""Rewriting shards, to merge the small ones that nightly runs leave or to drop erased photos."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from annotate_storage.schema import BASE_COLUMNS, DESCRIPTOR_COLUMNS, PICTURES
 from annotate_storage.shards import Shard
 from annotate_storage.tables import among, frame
 
+#: Small shards are merged once there are this many.
 FEWEST_TO_MERGE = 8
 
 
@@ -24,9 +25,10 @@ def merge_small_shards(work: Work, snapshot: Snapshot, most: int) -> Snapshot:
 
 
 def rewrite_shards(work: Work, snapshot: Snapshot, names: Iterable[str], most: int) -> Snapshot:
-    """Copy what the catalogue lists of some shards into new ones of up to `most` pictures.
+    """Copy the catalogued pictures of the named shards into new shards of up to `most` pictures.
 
-    The old shards are freed once no model and no reader uses them.
+    Returns the snapshot with the new shards. The old ones are freed once no model and no reader
+    uses them.
     """
     pictures = snapshot.catalogue.pictures
     if (moving := pictures[among(pictures.shard, list(names))]).empty:

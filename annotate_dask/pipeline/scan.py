@@ -1,4 +1,4 @@
-"""From a source's files to the pictures that they show, and the keywords that they hold."""
+"""The stage that finds which picture each of a source's files shows, and reads its keywords."""
 
 from __future__ import annotations
 
@@ -29,16 +29,24 @@ from annotate_storage.schema import FILES
 from annotate_storage.store import from_parquet, to_parquet
 from annotate_storage.tables import as_frame, as_table, each_of, joined, where
 
-#: Looking at a known file is quick, so a large source that is known has larger tasks.
+#: The least and the greatest size of a task. Checking a known file is quick, so tasks grow with the
+#: number of files that the store knows.
 FILES_PER_TASK, MOST_FILES_PER_TASK = 512, 4096
-#: Looking at a file is mostly waiting for a disk or a server, so this process uses threads.
+#: Scanning is mostly waiting for a disk or a server, so this process scans with several threads.
 THREADS, FEWEST_FILES_PER_THREAD = 8, 32
 MOST_NOTES = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """The source with its files' keywords, and its rows of the catalogue: one file an entry."""
+    """The result of scanning a source. At least one of its files is readable.
+
+    Attributes
+    ----------
+    listing : the source's entries, with the keywords that were read from their files.
+    files : a row of the catalogue for each entry, in the same order.
+    packed_keyword_files : the rows of the catalogue's table of keyword files, as Parquet parts.
+    """
 
     listing: Listing
     files: pd.DataFrame
@@ -48,16 +56,22 @@ class Scan:
         _require_readable(self.listing, self.files)
 
     def only(self, chosen: NDArray[np.bool_]) -> Scan:
+        """Return the scan of only the entries that the mask `chosen` selects."""
         files = self.files[chosen].reset_index(drop=True)
         return replace(self, listing=self.listing.only(chosen), files=files)
 
     def with_other_files(self, catalogue: Catalogue) -> pd.DataFrame:
-        """These files, and then those of all other sources."""
+        """Return the scanned files, followed by the catalogue's files of all other sources."""
         files = catalogue.files
         return joined(self.files, where(files, files.source != self.files.source.iloc[0]))
 
 
 def scan_source(work: Work, request: Request) -> Scan:
+    """Identify the picture in each of the source's files, and read the files' keywords.
+
+    Unchanged files are not read again, and files in unreachable folders keep their stored records.
+    Raises `InputError` if no image can be read.
+    """
     listing, catalogue = request.listing, request.base.catalogue
     if listing.passed_over:
         listed = (entry for entry in listing.entries if not listing.is_passed_over(entry.url))
@@ -87,7 +101,7 @@ def scan_source(work: Work, request: Request) -> Scan:
 
 
 class _ByUrl:
-    """Finds a table's rows by the hashes of their urls, without a Python object for each."""
+    """An index of a table's rows by the hashes of their URLs, with no Python object for each."""
 
     def __init__(self, rows: pd.DataFrame) -> None:
         self._table = as_table(rows).combine_chunks()
@@ -101,7 +115,7 @@ class _ByUrl:
 
 
 def _scan_all(work: Work, request: Request, entries: Entries) -> Iterator[ScanResult]:
-    """Look at every entry. Only looking tells how many have changed, so it begins here."""
+    """Scan every entry: first in this process, and on workers once many prove to have changed."""
     catalogue, settings = request.base.catalogue, request.settings
     files = _ByUrl(catalogue.readable[["url", "stamp", "picture"]])
     keyword_files = _ByUrl(catalogue.keyword_files.drop(columns="source"))
@@ -139,7 +153,7 @@ def _scan_all(work: Work, request: Request, entries: Entries) -> Iterator[ScanRe
 
 
 def _require_readable(listing: Listing, files: pd.DataFrame) -> None:
-    """A source with nothing readable is more likely an unmounted disk than an empty collection."""
+    """Raise `InputError` if no file is readable, which usually means that a disk is unmounted."""
     if files.picture.isna().all():
         first = files.iloc[0]
         raise InputError(
@@ -163,7 +177,10 @@ def _note_damaged(work: Work, damaged: Sequence[KeywordFile]) -> None:
 
 
 def _require_same_view(unreached: Iterable[str]) -> None:
-    """Skipping a file that only a worker lacks would remove it from the store."""
+    """Raise `InputError` if this process can read a file that a worker could not.
+
+    Skipping such a file would wrongly remove it from the store.
+    """
     for url in unreached:
         with suppress(OSError, UnreadableImage):
             read_image(url)

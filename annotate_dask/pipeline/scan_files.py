@@ -1,4 +1,4 @@
-"""A worker's share of a scan: some entries, and what the catalogue knows of their files."""
+"""One task of a scan: identifying the pictures in some files, and reading their metadata."""
 
 from __future__ import annotations
 
@@ -31,7 +31,11 @@ from annotate_storage.tables import rows_of, table_of
 
 @dataclass(frozen=True)
 class ScanTask:
-    """The entries from `start` on. `files` has the known ones' `url`, `stamp` and `picture`."""
+    """Some of a source's entries, from number `start` on, with what the catalogue knows of them.
+
+    `files` has the `url`, `stamp` and `picture` of the known images, and `keyword_files` has the
+    stored metadata of the files from which keywords are read.
+    """
 
     start: int
     entries: Entries
@@ -43,9 +47,11 @@ class ScanTask:
 
 
 class ScanResult(NamedTuple):
-    """The entries with their keywords, and their rows of the catalogue as Parquet.
+    """The result of a `ScanTask`: its entries with their keywords, and their catalogue rows.
 
-    The `unreached` images were missing, or the worker was not allowed to open them.
+    `files` and `keyword_files` are Parquet. `unreached` has the URLs of the images that were
+    missing, or that the worker was not allowed to open. `damaged` has the keyword files that could
+    not be read.
     """
 
     start: int
@@ -67,7 +73,10 @@ class _Seen(NamedTuple):
 def scan_entries(
     task: ScanTask, reader: KeywordReader, source: str, store: str | None
 ) -> ScanResult:
-    """A file whose size and time are unchanged is not read again."""
+    """Scan a task's entries. A file whose size and time are unchanged is not read again.
+
+    `source` and `store` are the ids of the source and of the store.
+    """
     known = {row[0]: _Seen(*row) for row in rows_of(task.files)}
     stored = {row[0]: row for row in rows_of(task.keyword_files)}
     read, held = {url: KeywordFile.from_row(*row) for url, row in stored.items()}, {}

@@ -1,4 +1,4 @@
-"""Commands that a message offers for pasting."""
+"""Quoting the command lines that messages offer for pasting into a shell."""
 
 import shlex
 import subprocess
@@ -6,5 +6,5 @@ import sys
 
 
 def command_line(*words: str) -> str:
-    """Windows's command prompt knows only double quotes."""
+    """Join `words` into a command line, quoted for a POSIX shell or for Windows's prompt."""
     return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)

@@ -1,6 +1,7 @@
-"""Whether a source has the keywords that a command needs.
+"""Checking that a source has the keywords that a command needs.
 
-For a table or a small folder this is known before a cluster starts. The scan asks again.
+For a table or a small folder, this is known before a cluster starts. Otherwise the scan checks it,
+once it has read the keywords.
 """
 
 from __future__ import annotations
@@ -18,16 +19,21 @@ from annotate_dask.sources.datasets.masks import read_classes
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader
 from annotate_dask.sources.listing import read_source
 
-#: A folder of no more files than this is looked through at once for a first keyword.
+#: Up to this many keyword files are searched for a first keyword before the scan.
 FEW_FILES = 200
 
 
 def list_source(location: str, settings: Settings) -> Listing:
+    """List the files of the source at `location`, as the `settings` say."""
     return read_source(location, **settings.model_dump(include=set(FOR_LISTING)))
 
 
 def check_examples(listing: Listing, settings: Settings, *, required: bool) -> None:
-    """To be learned from, keywords must be within the vocabulary."""
+    """Raise `InputError` if a source has nothing to learn from.
+
+    That is so if keywords are `required` and it has none, or if all its keywords are outside the
+    setting `vocabulary`.
+    """
     if not (required or settings.vocabulary):
         return
     if listing.has_unread_keywords and (not required or _may_have_keywords(listing, settings)):
@@ -45,7 +51,11 @@ def check_examples(listing: Listing, settings: Settings, *, required: bool) -> N
 def check_answers(
     listing: Listing, settings: Settings, vocabularies: Mapping[str, Sequence[str]]
 ) -> list[str]:
-    """The masks' classes, if any. To be evaluated, a source needs masks or each model's words."""
+    """Raise `InputError` unless a source has masks, or some words of each model to evaluate.
+
+    `vocabularies` has each model's words, by its name. Returns the masks' class names, or an empty
+    list if there are no masks.
+    """
     if listing.classes and any(entry.mask for entry in listing.entries):
         return read_classes(listing.classes)
     if listing.has_unread_keywords and _may_have_keywords(listing, settings):

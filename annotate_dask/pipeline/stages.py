@@ -156,7 +156,10 @@ def _publish_sample(work: Work, request: Request) -> tuple[Request, pd.DataFrame
 
 
 def _publish_early(work: Work, request: Request, snapshot: Snapshot, part: Scan, of: int) -> None:
-    """Publish a part of the source as a run of its own. The full run reuses only its shards."""
+    """Publish `part` of a source of `of` files as a run of its own.
+
+    The full run reuses only the shards that this one has described.
+    """
     early = work.with_new_run()
     early.note(note := f"Early results: {len(part.files):,} of {of:,} images can be searched.")
     with suppress(InputError):  # A part may lack keywords that the whole source has.

@@ -1,4 +1,4 @@
-"""What a run has done, in sentences."""
+"""The closing summary of a run, and helpers for wording messages."""
 
 from __future__ import annotations
 
@@ -12,29 +12,33 @@ if TYPE_CHECKING:
 
 MOST_SKIPPED = 20
 MOST_NAMED = 8
+#: What messages say of a word that its model has failed to learn.
 FAILED = "no better than chance, so not suggested"
 
 
 def printable(text: str) -> str:
-    """`text` with its control characters spelled out, so that none moves the cursor."""
+    """Return `text` with its control characters escaped, so that none can affect a terminal."""
     return "".join(
         repr(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") else char for char in text
     )
 
 
 def count(n: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 image" or "1,200 images"."""
     return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
 def some(names: Sequence[str]) -> str:
+    """Join the first few `names` with commas, and say how many more there are."""
     more = len(names) - MOST_NAMED
     return ", ".join(names[:MOST_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
 def summary_lines(run: Run, store: Store) -> Iterator[str]:
+    """Yield the lines that sum up a run: its skipped files, counts, new models and notes."""
     from annotate_storage.versions import read_card
 
-    # A command that does not record its source has nowhere else to list them.
+    # `status` lists only the skipped files of recorded sources, so other commands show them all.
     shown = run.skipped[:MOST_SKIPPED] if run.command in ("run", "train") else run.skipped
     for skipped in shown:
         yield f"Skipped {skipped.image}: {skipped.reason}"

@@ -35,7 +35,7 @@ from annotate_storage.scores import write_scores
 from annotate_storage.tables import where
 
 PICTURES_PER_TASK = 512
-# Pictures come back to the driver with their label maps and overlays.
+#: Tasks that find regions are smaller, since they send label maps and overlays back.
 PICTURES_PER_DRAWING_TASK = 128
 
 
@@ -55,6 +55,7 @@ class Tags:
 
     @cached_property
     def images(self) -> list[Tagged]:
+        """Each image's result, in the order of the source."""
         return list(self)
 
     @staticmethod
@@ -167,7 +168,7 @@ def _tag(task: _Task, tagger: Tagger) -> tuple[int, Sequence[Answer | Unreadable
 def _describe_and_tag(
     snapshot: Snapshot, task: _Task, tagger: Tagger
 ) -> tuple[int, Sequence[Answer | UnreadableImage]]:
-    """Describe the pictures in memory and tag them. One that is unreadable gets its error."""
+    """Describe a task's pictures in memory and tag them. An unreadable one gets its error."""
     size = Describer(snapshot.store, snapshot.manifest.features).decode_size
     decoded: dict[int, Picture] = {}
     results: dict[int, Answer | UnreadableImage] = {}

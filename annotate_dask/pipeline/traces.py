@@ -19,13 +19,13 @@ from annotate_storage.tables import among, joined
 
 @dataclass(frozen=True)
 class Traces:
-    """What is left of photos that were deleted, excluded, forgotten or only evaluated.
+    """What a store still holds of photos that were deleted, excluded, forgotten or only evaluated.
 
     Attributes
     ----------
-    pictures : the ids of those whose previews and descriptors are still in some shard.
+    pictures : the ids of the pictures whose previews and descriptors are still in some shard.
     shards : the names of those shards.
-    in_models : whether the models may have learned from them, or have scored them.
+    in_models : whether the models may have learned from such photos, or have scored them.
     words : the normalised names of the words that no remaining photo, answer or setting has.
     """
 
@@ -39,7 +39,7 @@ class Traces:
 
 
 def find_traces(snapshot: Snapshot) -> Traces:
-    """Look through the shards that the catalogue and the models in service use."""
+    """Find what the catalogue, the models and their shards hold of photos that have left."""
     store, manifest, catalogue = snapshot.store, snapshot.manifest, snapshot.catalogue
     cards = [
         snapshot.version(v).card for v in {*manifest.models.values(), *manifest.newest.values()}
@@ -63,7 +63,10 @@ def find_traces(snapshot: Snapshot) -> Traces:
 
 
 def _pictures_without_a_file(snapshot: Snapshot, shards: Iterable[str]) -> dict[str, list[str]]:
-    """By shard. A shard may hold pictures that the catalogue no longer lists."""
+    """Return, by shard, the ids of the stored pictures that no readable file shows any more.
+
+    The shards themselves are read, since they may hold pictures that the catalogue does not list.
+    """
     catalogue = snapshot.catalogue
     is_shown = among(catalogue.pictures.picture, catalogue.readable.picture)
     n_shown = catalogue.pictures.shard[is_shown].value_counts()
@@ -79,7 +82,10 @@ def _pictures_without_a_file(snapshot: Snapshot, shards: Iterable[str]) -> dict[
 
 
 def _words_without_use(snapshot: Snapshot, gone: frozenset[str], models_go: bool) -> frozenset[str]:
-    """The names that only the `gone` pictures and the table of all past words account for."""
+    """Return the names of the words that nothing but `gone` pictures and past runs has used.
+
+    If `models_go`, the models are about to be erased, so their words do not count as being in use.
+    """
     store, settings, catalogue = snapshot.store, snapshot.settings, snapshot.catalogue
     answers = joined(DECISIONS.latest(store), CHECKS.latest(store))
     edits = WORD_EDITS.latest(store).dropna(subset="value")

@@ -1,4 +1,4 @@
-"""Folders whose photos have more likely gone with a disk than been deleted."""
+"""Keeping the photos of a folder that cannot be reached, or whose disk seems to be unmounted."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def with_kept_files(
     *,
     keywords_in_files: bool,
 ) -> tuple[Listing, pd.DataFrame]:
-    """Return the listing and the files that were `found`, with those in unreachable folders.
+    """Add the stored files of unreachable folders to the listing and to the files `found`.
 
     The store's records stand in for such files. If the source has its `keywords_in_files`, those
     are out of reach too, so the stored keywords stand in as well.
@@ -95,7 +95,10 @@ def with_kept_files(
 def _emptied_folders(
     listing: Listing, old: pd.DataFrame, found: pd.DataFrame, elsewhere: pd.Series
 ) -> Iterator[str]:
-    """Those that are still there, unless most of their pictures have turned up in another."""
+    """Yield the folders that still exist but have lost all their photos, as mount points do.
+
+    A folder is left out if most of its pictures have turned up elsewhere, since they were moved.
+    """
     if old.empty:
         return
     present = where(found[["url"]], found.problem != NO_SUCH_FILE)
@@ -123,7 +126,7 @@ def _lineage(folder: str) -> Iterator[str]:
 
 
 def _highest(lineage: Iterable[str], in_use: set[str]) -> str | None:
-    """The last folder before one that still has photos."""
+    """Return the last folder of `lineage`, going upwards, before one that still has photos."""
     top = None
     for folder in lineage:
         if folder in in_use:

@@ -1,4 +1,4 @@
-"""What a run has to say about the words."""
+"""The notes that a run adds to its summary about problems with the vocabulary."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from annotate_dask.pipeline.work import Work
 from annotate_dask.review.word_proposals import propose
 from annotate_dask.snapshot.snapshot import Snapshot
 
-#: Comparing all words with one another is then left to `annotate words`.
+#: With more words than this, comparing them all with one another is left to `annotate words`.
 MOST_WORDS = 5000
 
 
 def note_label_problems(work: Work, examples: TrainingSet) -> None:
+    """Note the keywords that `vocabulary` leaves out, and those that every labelled image has."""
     rows = examples.table.learned_rows
     if (left_out := rows.word[rows.present].nunique() - len(examples.words)) > 0:
         work.note(
@@ -31,6 +32,7 @@ def note_label_problems(work: Work, examples: TrainingSet) -> None:
 
 
 def note_untidy_words(work: Work, snapshot: Snapshot) -> None:
+    """Note the words that seem to be duplicates, or not to be visible in pictures."""
     if len(snapshot.catalogue.words) <= MOST_WORDS and (proposals := propose(snapshot, quick=True)):
         some = [f"{p.keyword} and {p.into}" if p.into else p.keyword for p in proposals[:3]]
         work.note(

@@ -26,12 +26,12 @@ T = TypeVar("T")
 
 
 class Work:
-    """What all stages of one command share.
+    """The state that all stages of one command share.
 
     Attributes
     ----------
     run : the record of the command, which the stages fill in.
-    source : the listing of the source that the command takes in, if it has one.
+    listing : the listing of the source that the command takes in, if it has one.
     figures : a table of results with a row of headings, for the summary in Prefect.
     shard_prefix : the start of the name of each shard that the command writes.
     """
@@ -50,7 +50,7 @@ class Work:
 
     @property
     def cluster(self) -> Cluster:
-        """Where tasks run at present. A declaration to the executor may change that."""
+        """The cluster on which tasks run now. `Executor.declare` may replace it."""
         return self.executor.cluster
 
     def stage(
@@ -73,7 +73,10 @@ class Work:
 
     @contextmanager
     def unlocked(self) -> Iterator[Work]:
-        """Read the store without locking it, and keep this command's shards apart from its own."""
+        """Use the store without its write lock, and give this command's shards their own prefix.
+
+        Those shards are removed on leaving, except that `evaluate` keeps its own for the next time.
+        """
         is_kept = self.run.command == "evaluate"
         self.shard_prefix = EVALUATED if is_kept else f"{TEMPORARY}{self.run.id}-"
         with reading(self.store, self.run.command):
@@ -109,7 +112,7 @@ class Work:
                 write_run(self.store, failed)
 
     def publish(self, snapshot: Snapshot) -> Snapshot:
-        """Write the catalogue and the run's record beside the old ones, then move the pointer."""
+        """Write the catalogue and the run's record, and then make the snapshot the current one."""
         self.record_seconds()
         snapshot.catalogue.write(self.run.id)
         write_run(self.store, self.run)
@@ -138,9 +141,9 @@ def begin(
     executor: Executor | None = None,
     check: Callable[[Request], None] | None = None,
 ) -> Iterator[tuple[Work, Request]]:
-    """Check what is asked, lock the store if it is to change, and let the executor run stages.
+    """Check a command's arguments, lock the store if it will change, and give the work and request.
 
-    `check` may refuse the request too. Bad input is thus reported before any engine starts.
+    `check` may refuse the request too. Bad input is thus reported before Prefect or Dask starts.
     """
     base, location = asked.open_store(), source_location(asked.source)
     work = Work(base.store, asked.command, location, executor)

@@ -37,7 +37,7 @@ def lending_logins(client: Client, store: Store, source: Listing | None) -> Iter
 
 
 def _logins_needed(store: Store, source: Listing | None) -> set[str]:
-    """The logins of the files that workers may read. They get none of the user's others."""
+    """Return the logins for the files that workers may read, and none of the user's others."""
     manifest = store.manifest()
     entries = source.entries if source else ()
     urls = chain(
@@ -54,6 +54,8 @@ def _logins_needed(store: Store, source: Listing | None) -> set[str]:
 
 
 class _Loan(WorkerPlugin):
+    """A plugin that gives each worker some passwords and SSH host keys, until it is removed."""
+
     def __init__(self, logins: set[str]) -> None:
         self.name = f"annotate-dask-logins-{uuid4().hex}"
         self.passwords = {one: found for one in logins if (found := passwords.password_for(one))}

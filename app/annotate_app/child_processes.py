@@ -1,7 +1,7 @@
-"""Child processes that end with their owner, on systems with signals and without.
+"""Starting child processes that end when their parent does, on POSIX and on Windows.
 
-The owner holds the other end of the child's standard input. It closes that to ask the child to
-stop, and the system closes it when the owner dies.
+The parent holds the other end of the child's standard input. It closes that to ask the child to
+stop, which is called dismissing it, and the system closes it when the parent dies.
 """
 
 import os
@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-# Ctrl-C reaches the owner alone, which decides when the child stops.
+#: The options that keep Ctrl-C from a child, so that its parent decides when it stops.
 _APART: dict[str, Any]
 if sys.platform == "win32":
     _APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
@@ -24,7 +24,10 @@ else:
 def start_child(
     *arguments: str, variables: Mapping[str, str] | None = None, **streams: Any
 ) -> subprocess.Popen[str]:
-    """Start Python. What it prints arrives as it was written, whatever the locale."""
+    """Start Python with `arguments`, and with `variables` added to its environment.
+
+    The child's output is UTF-8, whatever the locale. `streams` are passed on to `Popen`.
+    """
     return subprocess.Popen(
         [sys.executable, "-P", *arguments],
         stdin=subprocess.PIPE,
@@ -36,20 +39,22 @@ def start_child(
 
 
 def dismiss(child: subprocess.Popen[str]) -> None:
+    """Ask a child to stop, by closing its standard input."""
     assert child.stdin is not None
     child.stdin.close()
 
 
 def end_orphans(child: subprocess.Popen[str]) -> None:
-    """Stop what a child that has ended has left running, where the system groups them."""
+    """Terminate the processes that a finished child has left running. Windows cannot do this."""
     if sys.platform != "win32":
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGTERM)
 
 
 def when_dismissed(stop: Callable[[], None]) -> None:
-    """In the child: have another thread call `stop`."""
-    # On Windows, whatever touches a pipe that is being read must wait, as a library that loads may.
+    """In a child process, have a thread call `stop` once the parent dismisses it or dies."""
+    # On Windows, any use of a pipe blocks while it is being read, and a library may use standard
+    # input as it loads. So the pipe moves to another descriptor.
     pipe = os.dup(0)
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
@@ -62,7 +67,10 @@ def when_dismissed(stop: Callable[[], None]) -> None:
 
 
 def interrupt_when_dismissed() -> None:
-    """In the child: unwind as after Ctrl-C, which frees the store and stops the workers."""
+    """In a child process, raise `KeyboardInterrupt` once the parent dismisses it or dies.
+
+    The child then unwinds as after Ctrl-C, which unlocks the store and stops the workers.
+    """
     # A shell has its background jobs ignore Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     when_dismissed(_interrupt)

@@ -36,7 +36,10 @@ def configure_prefect() -> None:
 
 
 def start_prefect(*, lasting: bool = False) -> OwnServer | None:
-    """Start a Prefect server without waiting for it. Return None if the user has a server."""
+    """Start a Prefect server without waiting for it. Return None if the user has a server.
+
+    A `lasting` server has a web page and runs schedules, but takes longer to start.
+    """
     configure_prefect()
     from prefect.settings import get_current_settings
 
@@ -62,7 +65,10 @@ def launch(
     with_page: bool = False,
     **parameters: Any,
 ) -> Any:
-    """Do what the flow of this name does, and return its result. See `executor_for`."""
+    """Run the function of `pipeline.commands` that is named `flow`, and return its result.
+
+    The function gets the `parameters`. `executor_for` describes the other arguments.
+    """
     from annotate_dask.cluster.memory import many_small_objects
     from annotate_dask.pipeline import commands
 

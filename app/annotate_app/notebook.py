@@ -1,4 +1,4 @@
-"""A store from Python: for notebooks and scripts."""
+"""`Library`, the Python interface to a store, for notebooks and scripts."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _long_read(method: Method) -> Method:
-    """Keep runs from freeing any record while a method goes through the whole store."""
+    """Decorate a method that reads the whole store, so that no run frees a record meanwhile."""
 
     @wraps(method)
     def claimed(library: Library, *args: Any, **options: Any) -> Any:
@@ -54,7 +54,7 @@ def _long_read(method: Method) -> Method:
 
 
 class Library:
-    """The store at a path or URL, which `run` makes if it is not there yet; or an exported model.
+    """A store or an exported model, at a path or URL. `run` makes the store if there is none.
 
     Only `run` starts Prefect and a cluster. Bad input raises a `ValueError` of one line.
     """
@@ -127,7 +127,10 @@ class Library:
         precision: float | None = None,
         model: str | None = None,
     ) -> pd.DataFrame:
-        """As `tag`, on all cores. The first column has each image's `number`, from 0."""
+        """Tag several images, as `tag` does one, on all cores.
+
+        The result has one more column, `number`, with each image's position in `images`, from 0.
+        """
         if isinstance(images, str | os.PathLike):
             raise InputError(f"{images}: give a list of images, or one image to `tag`")
         is_short = isinstance(images, Sized) and len(images) == 1
@@ -139,7 +142,7 @@ class Library:
     def regions(
         self, image: ImageLike, *, model: str | None = None, keywords: Sequence[str] | None = None
     ) -> Regions:
-        """Where the words are in one image, which is given as for `tag`.
+        """Find where the words are in one image, which is given as for `tag`.
 
         If you know all its `keywords`, those take the place of the model's.
         """
@@ -149,7 +152,11 @@ class Library:
     def heat_map(
         self, image: ImageLike, text: str, *, model: str | None = None
     ) -> NDArray[np.float32]:
-        """How far each pixel shows a word or, with language, any text, if the image has it."""
+        """Return how strongly each pixel shows `text`, assuming that the image shows it at all.
+
+        The result has the shape (height, width). `text` is one of the store's words or, if the
+        store's features include language, any text.
+        """
         return heat_of(self._collection, image, text, model)
 
     def search(
@@ -161,12 +168,12 @@ class Library:
         relevant: bool = False,
         collapse: bool = False,
     ) -> pd.DataFrame:
-        """The best images for a query, in the columns `image`, `score` and `path`.
+        """Return the best images for a query, in the columns `image`, `score` and `path`.
 
         The query is as for `annotate search`, and `like` is an image's file or its name in the
-        store. With `relevant`, the hits end where relevance does. The table's `attrs` have the
-        `count` of such images, how the query was `understood`, and any `hints`. With `collapse`,
-        only the best of each burst or set of copies is listed.
+        store. With `relevant`, only the images that are relevant to the query are listed. With
+        `collapse`, only the best of each burst or set of copies is. The table's `attrs` have the
+        `count` of relevant images, how the query was `understood`, and any `hints`.
         """
         if limit < 1:
             raise InputError(f"limit={limit}: give a number from 1 up")
@@ -193,29 +200,36 @@ class Library:
         precision: float | None = None,
         model: str | None = None,
     ) -> pd.DataFrame:
-        """All images' keywords, in the columns `image`, `keyword`, `score`, `origin` and `path`.
+        """Return a row for each keyword of each image in the store.
 
-        `origin` is "human", "confirmed" or "suggested". The options limit the suggestions.
+        The columns are `image`, `keyword`, `score`, `origin` and `path`. `origin` is "human",
+        "confirmed" or "suggested". `top` and `precision` limit the suggestions, as in `tag`.
         """
         results = Results(self._snapshot, Choice(top, precision), model=model)
         return frame(tables.SCHEMA, tables.rows(results))
 
     @_long_read
     def scores(self, *, model: str | None = None) -> pd.DataFrame:
-        """The model's probability of each word in each image, indexed by path."""
+        """Return the model's probability of each word (column) in each image (row, by path)."""
         words, read = arrays.score_reader(self._snapshot, model)
         return arrays.as_frame(self._snapshot, read, words)
 
     @_long_read
     def embeddings(self, kind: arrays.Kind = "embedding") -> pd.DataFrame:
-        """A vector for each image, indexed by path: a column of `export --format embeddings`."""
+        """Return a vector for each image, indexed by path.
+
+        `kind` names one of the columns that `annotate export --format embeddings` writes.
+        """
         readers = arrays.vector_readers(self._snapshot)
         if kind not in readers:
             raise InputError(f"kind={kind!r}: this store has {', '.join(readers)}")
         return arrays.as_frame(self._snapshot, readers[kind])
 
     def audit(self, *, limit: int = 50, model: str | None = None) -> pd.DataFrame:
-        """As `annotate audit --json`. The table's `attrs` have the words that are `unchecked`."""
+        """List the training keywords that are probably wrong or missing, like `annotate audit`.
+
+        The table's `attrs` have the words that are `unchecked`, each with the reason.
+        """
         doubts = audit.audit(self._snapshot, model=model, limit=limit)
         table = pd.DataFrame(doubts, columns=audit.Doubt._fields)
         table.attrs = {"unchecked": audit.unchecked_words(self._snapshot, model=model)}
@@ -223,16 +237,16 @@ class Library:
 
     @_long_read
     def duplicates(self) -> pd.DataFrame:
-        """A row for each group of `annotate duplicates --json`."""
+        """Return a row for each group of copies or burst, as in `annotate duplicates --json`."""
         return pd.DataFrame(find_duplicates(self._snapshot), columns=Group._fields)
 
     def words(self) -> pd.DataFrame:
-        """A row for each word, as in `annotate words --json`."""
+        """Return a row for each word, with its examples and quality, as in `annotate words`."""
         found = list_words(self._collection, with_search_only=True)
         return pd.DataFrame(found, columns=WordReport._fields)
 
     def word_proposals(self) -> pd.DataFrame:
-        """Each `keyword` to merge `into` another, or else to make search-only, and why."""
+        """Propose words to merge `into` another or to make search-only, each with a `reason`."""
         return pd.DataFrame(propose(self._snapshot), columns=Proposal._fields)
 
     def merge_word(self, word: str, into: str) -> None:
@@ -244,11 +258,11 @@ class Library:
         edit_words.rename(self._snapshot, word, name)
 
     def make_search_only(self, *words: str) -> None:
-        """These then find the images that have them, and are never suggested."""
+        """Stop suggesting these words. A search still finds the images that have them."""
         edit_words.make_search_only(self._snapshot, *words)
 
     def set_threshold(self, word: str, threshold: float) -> None:
-        """Suggest a word from this probability on, whatever the precision."""
+        """Suggest a word wherever its probability reaches `threshold`, whatever the precision."""
         edit_words.set_threshold(self._snapshot, word, threshold)
 
     def undo_word(self, word: str) -> None:
@@ -256,9 +270,10 @@ class Library:
         edit_words.undo(self._snapshot, word)
 
     def draw_check(self, size: int = 100, *, word: str | None = None) -> pd.DataFrame:
-        """Random questions for a spot check of all words or of one: has the `image` the `keyword`?
+        """Draw random questions for a spot check of all words, or of one `word`.
 
-        The index names the questions. Those that are still open from an earlier draw come first.
+        Each row asks whether the `image` shows the `keyword`, and the index has the questions' ids.
+        Questions that are still open from an earlier draw come first.
         """
         questions = spot_check.draw(self._collection, size, word)
         return pd.DataFrame(questions, columns=spot_check.Question._fields).set_index("question")
@@ -266,7 +281,10 @@ class Library:
     def answer_check(
         self, answers: Mapping[str, bool | None] | pd.Series
     ) -> list[spot_check.Report]:
-        """Store True or False by question, or None to withdraw that. Returns `check_reports`."""
+        """Store answers to `draw_check` by question id, and return the new `check_reports`.
+
+        An answer is True or False, or None to withdraw an earlier one.
+        """
         given = {question: None if pd.isna(said) else said for question, said in answers.items()}
         for question in (q for q, said in given.items() if said not in (True, False, None)):
             raise InputError(f"{question} has the answer {given[question]!r}: give True or False")
@@ -276,7 +294,7 @@ class Library:
         return self.check_reports()
 
     def check_reports(self) -> list[spot_check.Report]:
-        """The precision and recall by each spot check, `before` its correction and `now`."""
+        """Return each spot check's precision and recall, `before` its correction and `now`."""
         return spot_check.reports(self._collection)
 
     def save_answers(self, file: str | os.PathLike[str]) -> answers_save.Saved:
@@ -291,7 +309,10 @@ class Library:
         return answers_load.load_answers(self._location, os.fspath(file))
 
     def set_aside_damaged_answers(self) -> list[answers_damaged.SetAside]:
-        """Go on without the damaged files of answers. Returns where each is kept, and the loss."""
+        """Move the store's damaged files of answers aside, so that it can be used again.
+
+        Returns, for each file, where it is now kept and what is lost with it.
+        """
         return answers_damaged.set_aside_damaged(self._location)
 
     @property

@@ -51,26 +51,29 @@ class Regions:
     _found: PictureRegions = field(repr=False)
 
     def mask(self, word: str) -> NDArray[np.bool_]:
-        """The pixels of one word, (height, width)."""
+        """Return which pixels show a word, as a boolean array of shape (height, width)."""
         return self._found.located.mask(self._words.find(word))
 
     def probabilities(self, word: str) -> NDArray[np.float32]:
-        """That each pixel shows the word, (height, width). A model without any gives 0 and 1."""
+        """Return the probability that each pixel shows a word, of shape (height, width).
+
+        A model that has no probabilities for pixels gives 0 and 1.
+        """
         return self._found.located.chances(self._words.find(word))
 
     def boxes(self) -> pd.DataFrame:
-        """One row for each separate object: `keyword`, `score`, `x`, `y`, `width` and `height`."""
+        """Return a row for each object: `keyword`, `score`, `x`, `y`, `width` and `height`."""
         rows = ((shape.keyword, shape.score, *shape.box) for shape in self._found.objects())
         return pd.DataFrame(rows, columns=["keyword", "score", "x", "y", "width", "height"])
 
     def areas(self) -> pd.DataFrame:
-        """The columns `keyword` and `area`, its share of the picture, largest first."""
+        """Return each `keyword` with its `area` as a share of the picture, largest first."""
         shares = np.bincount(self.labels.ravel())[1:] / self.labels.size
         words = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
         return pd.DataFrame({"keyword": [self.vocabulary[w] for w in words], "area": shares[words]})
 
     def to_image(self) -> Image.Image:
-        """The picture with its regions tinted, above a legend."""
+        """Draw the picture with its regions tinted, above a legend."""
         height, width, _ = self._photo.shape
         labels = resize_labels(self.labels, (width, height))
         return drawing.overlay(self._photo, labels, self.vocabulary)
@@ -130,7 +133,10 @@ def heat_of(
 
 
 def _read(snapshot: Snapshot, image: ImageLike) -> tuple[bytes, Picture]:
-    """Pixels in memory take the way of a file, so that both give the same result."""
+    """Return an image's file content, and the picture decoded from it.
+
+    Pixels in memory are first encoded as a TIFF, so that they give the same result as a file.
+    """
     if isinstance(image, str | os.PathLike):
         url = files.to_url(os.path.expanduser(image))
         with files.naming(url):

@@ -1,8 +1,8 @@
-"""A Prefect server for as long as this process lives, where the user has configured none.
+"""A private Prefect server that lives as long as this process, for users who have none.
 
-Prefect would start one too, but only after importing all of its code here as well, and while
-nothing else gets ready. This one also ends when its owner is killed, shares neither its port nor
-its database with another, has a password, and answers no other site's page.
+Prefect would start one too, but only after importing all of its server's code into this process,
+and while nothing else gets ready. Ours also ends when its parent is killed, shares neither its port
+nor its database with another, has a password, and refuses requests from other sites.
 """
 
 from __future__ import annotations
@@ -39,7 +39,10 @@ location.replace(location.origin + location.pathname);
 
 
 class OwnServer:
-    """A `lasting` one has a page, and keeps schedules. Any other starts sooner."""
+    """A Prefect server in a child process, which stops when this process exits.
+
+    A `lasting` server has a web page and runs schedules. Any other starts sooner.
+    """
 
     def __init__(self, *, lasting: bool) -> None:
         from prefect.settings import PREFECT_SERVER_API_AUTH_STRING
@@ -65,6 +68,7 @@ class OwnServer:
         return using_own_server(url, self.password, link if self._has_page else "")
 
     def wait_for_url(self) -> str:
+        """Wait until the server answers, and return the URL of its API."""
         assert self._process.stdout is not None
         self._url = self._url or self._process.stdout.readline().strip()
         if not self._url or self._process.poll() is not None:
@@ -80,12 +84,15 @@ class OwnServer:
 
 @cache
 def own_server(*, lasting: bool) -> OwnServer:
-    """The one of this process. The first call starts it, and does not wait."""
+    """Return this process's Prefect server. The first call starts it, and does not wait."""
     return OwnServer(lasting=lasting)
 
 
 def _own_files() -> tuple[FileLock, dict[str, str]]:
-    """The first server has Prefect's usual database, and each one beside it a numbered one."""
+    """Lock a set of Prefect's files for a new server. Return the lock and the server's settings.
+
+    The first server has Prefect's usual database, and each concurrent one has a numbered database.
+    """
     from prefect.settings import PREFECT_API_DATABASE_CONNECTION_URL, get_current_settings
 
     home = get_current_settings().home
@@ -124,7 +131,7 @@ def _guarded(app: ASGIApp, password: str) -> ASGIApp:
 
 
 def _make_database_private() -> None:
-    """The database names photos and holds the dashboard's link, and PREFECT_HOME may be open."""
+    """Close Prefect's database to other users: it names photos, and has the dashboard's token."""
     from prefect.settings import PREFECT_API_DATABASE_CONNECTION_URL
     from sqlalchemy import make_url
 

@@ -43,7 +43,7 @@ class PrefectListener:
 
 
 def report(work: Work) -> None:
-    """Write the closing summary to the log of the current flow run, and attach it as well."""
+    """Write a command's closing summary to the flow run's log, and attach it as an artifact."""
     if not work.listing:  # Only a command that takes in a source has anything to count.
         return
     for line in summary_lines(work.run, work.store):
@@ -90,5 +90,5 @@ def _table(rows: Sequence[Sequence[object]]) -> str:
 
 
 def _escape(text: str) -> str:
-    """File names are the user's, and must not turn into markup."""
+    """Escape text for Markdown, so that a user's file names cannot turn into markup."""
     return re.sub(r"[\\`*_\[\]<>|&#!~$]", lambda m: f"&#{ord(m[0])};", " ".join(text.split()))

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 def flow(name: str) -> Callable[[Callable[P, T]], Flow[P, T]]:
-    """Like `prefect.flow`, with three differences.
+    """Return a decorator like `prefect.flow`, with three differences.
 
     Called without a Prefect server, the flow starts one that has a password. Started by a
     deployment while another writer has the store, it is cancelled and does not fail. And Prefect
@@ -49,12 +49,12 @@ class _Flow(Flow[P, T]):
             return super().__call__(*args, **options)
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """Prefect sends the result to its server."""
+        """Remove passwords from the parameters that Prefect sends to its server."""
         serialized = super().serialize_parameters(parameters)
         return dict(in_json(serialized, lambda text: split_password(text)[0]))
 
     def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """The flow's function gets the result, so none of its errors can quote a password."""
+        """Take passwords out of the function's parameters, so that no error can quote one."""
         return super().validate_parameters(in_json(parameters, take_password))
 
 

@@ -1,4 +1,4 @@
-"""The engines of an `Executor`: a Prefect task for each stage, which hands its work to Dask."""
+"""Running a command's stages as Prefect tasks, which hand their work to Dask."""
 
 from __future__ import annotations
 
@@ -31,8 +31,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 RETRY_DELAYS = [2.0, 10.0, 30.0]
+#: This many of a source's first images are searched for one with which to test the workers' access.
 IMAGES_TO_TRY = 100
-# We list the errors that are not retried, since an unreachable server may cause any other.
+#: The errors that point to a bug, and are not retried. An unreachable server may cause any other.
 _FAULTS_OF_CODE = (
     *(ArithmeticError, AssertionError, AttributeError, ImportError, LookupError),
     *(NameError, NotImplementedError, TypeError, ValueError),
@@ -67,7 +68,7 @@ def as_task(name: str, function: Callable[P, T], /, *args: P.args, **options: P.
 
 
 def is_retryable(error: Any) -> bool:
-    """Whether an error may be temporary, so that a retry could succeed."""
+    """Tell whether an error may be temporary, so that a retry could succeed."""
     disk_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
     return not disk_full and not isinstance(error, (InputError, StoreError, *_FAULTS_OF_CODE))
 
@@ -82,7 +83,7 @@ def start_engines(work: Work, workers: int | None, scheduler: str | None) -> Ite
         lending_logins(cluster.client, work.store, source),
         mmap_large_arrays(),
     ):
-        # The lock tells this store from a copy of it.
+        # Only this store has our lock file, so a worker that sees a mere copy of it is caught.
         own = work.lock.path if work.lock else MANIFEST
         require_access(cluster.client, "the store", work.store.url(own))
         urls = (entry.url for entry in (source.entries[:IMAGES_TO_TRY] if source else ()))

@@ -1,4 +1,4 @@
-"""`run` as a Prefect deployment on a schedule."""
+"""Serving the flow `run` as a Prefect deployment on a schedule."""
 
 from __future__ import annotations
 
@@ -21,12 +21,13 @@ from annotate_flows.flows import run
 from annotate_flows.server import page_link
 from annotate_storage.records import content_name
 
-# One run works. In the other process, each run that comes due meanwhile finds the store locked and
-# is cancelled, so none pile up. The next run takes in all that is new.
+#: The processes that a schedule may use. One is for the run that works. In the other, each run that
+#: comes due meanwhile finds the store locked and is cancelled, so none pile up.
 PROCESSES_AT_ONCE = 2
 
 
 def parse_cron(cron: str, timezone: str | None) -> CronSchedule:
+    """Return the schedule for a cron expression, in `timezone` or else in this machine's zone."""
     try:
         return CronSchedule(cron=cron, timezone=timezone or get_localzone_name())
     except ValidationError as error:
@@ -36,7 +37,11 @@ def parse_cron(cron: str, timezone: str | None) -> CronSchedule:
 
 
 def serve_run(when: CronSchedule, parameters: dict[str, Any], name: str | None = None) -> None:
-    """Until interrupted, which pauses the schedule."""
+    """Run the flow `run` with `parameters` on a schedule, until interrupted.
+
+    An interruption pauses the schedule. The deployment's `name` is by default made from the store
+    and the source.
+    """
     # Two schedules of one name would replace each other.
     place = re.sub(r"\W+", "-", parameters["store"].rpartition("/")[2]).strip("-")
     name = name or f"{place}-{content_name(parameters['source'], parameters['store'])[:6]}"

@@ -24,12 +24,13 @@ from prefect.settings import (
 from annotate_dask.access import new_token
 from annotate_dask.errors import InputError
 
-# A variable, because a schedule's runs are child processes and print links too.
+#: The environment variable with the link that signs in to our own server. It is in the environment
+#: because a schedule's runs are child processes, and print links too.
 _SIGN_IN_LINK = "ANNOTATE_PREFECT_LINK"
 
 
 def require_server() -> None:
-    """Say in one line if a configured server does not answer, or does not let us in."""
+    """Raise `InputError` if a configured Prefect server does not answer, or does not let us in."""
     if url := get_current_settings().api.url:
         with get_client(sync_client=True) as client:
             if error := client.api_healthcheck():

@@ -92,14 +92,17 @@ def main() -> None:
     """Run the command line. This is the entry point of the `annotate` program."""
     prepare_streams()
     with reporting_errors():
-        # No command, and no error about its usage, can then show a URL's password.
+        # Passwords leave the URLs first, so that no command and no usage error can show one.
         sys.argv[1:] = map(take_password, sys.argv[1:])
         app()
 
 
 @contextmanager
 def reporting_errors() -> Iterator[None]:
-    """End with one line and an exit status, unless the fault is the program's own."""
+    """Turn an expected error into one line and an exit status: 2 for bad input, 1 for I/O.
+
+    Any other error is a bug, and keeps its traceback.
+    """
     try:
         yield
     except BrokenPipeError:  # The reader, such as `head`, has had enough.

@@ -73,7 +73,7 @@ Assignments = Annotated[
 
 
 def read_settings(config: str | None, assignments: list[str] | None) -> dict[str, Any]:
-    """The file's settings, overridden by those of `--set`."""
+    """Return the settings of the TOML file `config`, overridden by the `assignments` of --set."""
     settings: dict[str, Any] = {}
     if config:
         try:
@@ -89,6 +89,7 @@ def read_settings(config: str | None, assignments: list[str] | None) -> dict[str
 
 
 def read_text(path: str) -> str:
+    """Return the text of a file that an option names, or raise an `InputError` that names it."""
     from annotate_dask.io.files import naming, read_bytes
     from annotate_dask.io.text import decode_text
 
@@ -97,7 +98,10 @@ def read_text(path: str) -> str:
 
 
 def _value(key: str, text: str) -> Any:
-    """Lists are written as in TOML, and nothing unsets. Validation converts all the rest."""
+    """Parse the value of --set: a list as TOML, and an empty text as None, which unsets.
+
+    Any other text stays as it is, for `Settings` to convert.
+    """
     if not text.startswith("["):
         return text or None
     try:
@@ -107,6 +111,7 @@ def _value(key: str, text: str) -> Any:
 
 
 def read_words(path: str) -> list[str]:
+    """Return the words of a file that has one on each line. An empty file is an error."""
     words = [line.strip() for line in read_text(path).splitlines() if line.strip()]
     if not words:
         raise InputError(f"{path} lists no words")

@@ -45,7 +45,7 @@ def schedule(
     check_cluster_options(workers, scheduler)
     asked = CommandArguments("run", source, store, models, features, settings, rebuild_codebooks)
     request = Request.check(asked)
-    # Nobody else will tell of the runs that start and end.
+    # Only Prefect's log reports the scheduled runs that start and end.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "INFO")
     os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "error")
     configure_prefect()

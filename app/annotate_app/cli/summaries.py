@@ -1,4 +1,4 @@
-"""What a command says when it is done."""
+"""The summaries and the advice that commands print when they are done."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from annotate_dask.snapshot.snapshot import Snapshot
     from annotate_storage.schema import Run
 
+#: How to tell the user what the suggestions' precision is based on.
 PRECISION_BASES = {
     "checked": "corrected by a spot check",
     "measured": "measured out of fold",
@@ -23,11 +24,12 @@ PRECISION_BASES = {
 
 
 def quality(share: float | None) -> str:
+    """Format an average precision from 0 to 1 as a figure from 0 to 100, or as "unknown"."""
     return "unknown" if share is None else f"{100 * share:.0f}"
 
 
 def note_unmeasured_precision(snapshot: Snapshot) -> None:
-    """Unless the promise has been put to the test."""
+    """Tell the user if the suggestions' precision is only estimated, or is unknown."""
     from annotate_dask.snapshot.status import precision_basis
 
     if (basis := precision_basis(snapshot)) in ("estimated", "unknown"):
@@ -35,6 +37,7 @@ def note_unmeasured_precision(snapshot: Snapshot) -> None:
 
 
 def keyword_lines(image: Tagged) -> Iterator[str]:
+    """Yield a line with a tagged image's keywords and scores, and then one for each box."""
     pairs = zip(image.keywords, image.scores, strict=True)
     yield f"{image.image}  {', '.join(f'{word} {score:.2f}' for word, score in pairs) or '–'}"
     for box in image.boxes or ():
@@ -42,6 +45,7 @@ def keyword_lines(image: Tagged) -> Iterator[str]:
 
 
 def summarise(run: Run, location: str) -> None:
+    """Print the closing summary of a run in the store at `location`."""
     from annotate_storage import Store
 
     say()
@@ -50,6 +54,7 @@ def summarise(run: Run, location: str) -> None:
 
 
 def suggest_next(location: str) -> None:
+    """Print the commands that are worth trying next on the store at `location`."""
     from annotate_storage import Store
     from annotate_storage.versions import read_card
 
@@ -67,6 +72,7 @@ def suggest_next(location: str) -> None:
 
 
 def suggest(*commands: Sequence[str]) -> None:
+    """Print some `annotate` commands, each given as its arguments, under the heading "Next"."""
     say()
     say("Next:")
     for command in commands:

@@ -15,7 +15,10 @@ from annotate_dask.pipeline.summary import printable
 
 
 def prepare_streams() -> None:
-    """Redirected output on Windows has a code page, in which most keywords cannot be written."""
+    """Set up standard output and error so that printing a keyword never fails.
+
+    Redirected output on Windows has a code page that lacks most characters, so it becomes UTF-8.
+    """
     chosen = sys.platform != "win32" or "PYTHONIOENCODING" in os.environ
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -23,20 +26,25 @@ def prepare_streams() -> None:
 
 
 def say(line: str = "") -> None:
-    """Progress and advice go to standard error, so that results can be piped."""
+    """Print a line of progress or advice to standard error, so that results can be piped."""
     print(printable(line), file=sys.stderr)
 
 
 def show(line: str = "") -> None:
+    """Print a line of results to standard output, with its control characters escaped."""
     print(printable(line))
 
 
 def show_json(value: Any) -> None:
+    """Print a value to standard output as indented JSON."""
     print(json.dumps(value, indent=2))
 
 
 def show_table(rows: Iterable[Sequence[object]], align: str) -> None:
-    """`align` has `<` or `>` for each column. Lines are never wrapped or cut."""
+    """Print rows as aligned columns. `align` has `<` (left) or `>` (right) for each column.
+
+    Lines are never wrapped or cut.
+    """
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:

@@ -32,7 +32,11 @@ def export(
     dry_run: bool,
     preview: str | None,
 ) -> None:
-    """Export in the format `name`. `folder` is the server's, and holds only the latest export."""
+    """Export the store at `location` in the format `name`, and send the result to the server.
+
+    `folder` belongs to the server, and holds only the latest export. `dry_run` and the id of a
+    `preview` apply only to sidecars.
+    """
     progress = Progress(listener)
     if name == XMP:
         with Snapshot.reading(location, "export") as snapshot:
@@ -51,7 +55,10 @@ def export(
 def _export_sidecars(
     snapshot: Snapshot, progress: Progress, dry_run: bool, previewed: str | None
 ) -> None:
-    """Nothing is written unless the changes are still those of the preview with this id."""
+    """Write or preview the sidecars, and send a summary to the server.
+
+    If `previewed` is the id of a preview, nothing is written unless the changes are still the same.
+    """
     revision = snapshot.revision()
     preview = SidecarPreview(Results(snapshot, Choice(), progress=progress, bare_parents=False))
     if dry_run:

@@ -1,4 +1,4 @@
-"""Who may ask, and for how much. Every request passes here first."""
+"""Access control for the web server: host names, the token, read-only mode and size limits."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ UPLOAD_PATH = "/api/tag"
 ANSWERS_PATH = "/api/answers/file"
 LARGEST_UPLOAD = 100_000_000
 LARGEST_BODY = 1_000_000
+#: The security headers that every response gets.
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
     "form-action 'self'; frame-ancestors 'none'",
@@ -36,7 +37,11 @@ _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), a
 
 @dataclass(frozen=True)
 class Access:
-    """`names` are host names besides this machine's own, and count only with a `token`."""
+    """Who may use the server, and whether they may change the store.
+
+    Without a `token`, the server answers only under loopback names. With one, it also answers under
+    any IP address, this machine's name, and the host `names`.
+    """
 
     token: str | None = None
     names: tuple[str, ...] = ()
@@ -44,11 +49,14 @@ class Access:
 
 
 def is_loopback(host: str) -> bool:
+    """Tell whether a host name or an IP address can be reached only from this machine."""
     address = _address(host)
     return address.is_loopback if address else host == "localhost"
 
 
 class Guard:
+    """ASGI middleware that refuses the requests that `access` forbids, and adds `HEADERS`."""
+
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
         self._names = {name.lower() for name in (*access.names, socket.gethostname())}
@@ -77,7 +85,10 @@ class Guard:
         return None if request.method in ("GET", "HEAD") else self._check_body(request)
 
     def _is_ours(self, host: str) -> bool:
-        """Another site can point its own name at this machine, but it cannot own an address."""
+        """Tell whether a request's Host header names this server, to prevent DNS rebinding.
+
+        Another site can point its own name at this machine, but it cannot own an IP address.
+        """
         try:
             name = urlsplit(f"//{host}").hostname or ""
         except ValueError:

@@ -1,6 +1,7 @@
-"""Work that the page starts, in a process apart, which spares the server Prefect and its memory.
+"""Running the page's trainings and exports as child processes, and following their progress.
 
-The process writes each piece of `News` to its standard output, as a line of JSON.
+This keeps Prefect and its memory out of the server. The child writes each piece of `News` to its
+standard output, as a line of JSON.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ LINES_KEPT = 200
 
 
 class Step(BaseModel):
-    """`done` of `total` units of a stage. Some stages have no total."""
+    """A stage's progress: `done` of `total` units. Some stages have no total."""
 
     stage: str
     done: int = 0
@@ -35,6 +36,8 @@ class Step(BaseModel):
 
 
 class SidecarChange(BaseModel):
+    """The `action` that an export takes on one sidecar, with the keywords `added` and `removed`."""
+
     path: str
     action: str
     added: list[str]
@@ -43,10 +46,11 @@ class SidecarChange(BaseModel):
 
 
 class Exported(BaseModel):
-    """A `file` to download, or the number of sidecars by action, with the first `changes`.
+    """An export's result: a `file` to download, or the sidecars' `counts` and first `changes`.
 
-    A dry run has the id of its `preview`, and the `revision` of the store that it was made from.
-    A write is `outdated` if it was refused, wholly or in part, because its preview no longer held.
+    `counts` are by action. A dry run has the id of its `preview`, and the `revision` of the store
+    that it was made from. A write is `outdated` if it was refused, wholly or in part, because its
+    preview no longer held.
     """
 
     file: str | None = None
@@ -69,7 +73,10 @@ class News(BaseModel):
 
 
 class RunState(News):
-    """`lines` is what the command line would show. `links` work for as long as it runs."""
+    """The state of the latest training or export that the page has started.
+
+    `lines` is what the command line would show. `links` work only while the job runs.
+    """
 
     id: str | None = None
     state: Literal["idle", "running", "done", "failed"] = "idle"
@@ -77,7 +84,11 @@ class RunState(News):
 
 
 class Job:
-    """One process at a time, of a module that calls `run_job`."""
+    """Runs `module` as a child process, one at a time, and keeps the state of its latest run.
+
+    The module must call `run_job`. Its work gets the `arguments` given here, and then those of
+    `start`.
+    """
 
     def __init__(self, module: str, store: Store, *arguments: Any) -> None:
         self._module, self._arguments = module, [store.location, *arguments]
@@ -105,9 +116,11 @@ class Job:
             return True
 
     def state(self) -> RunState:
+        """Return a copy of the latest run's state, with its last lines of output."""
         return self._state.model_copy(update={"lines": list(self._lines)})
 
     def stop(self) -> None:
+        """Ask the process to stop, if there is one."""
         if self._process:
             dismiss(self._process)
 
@@ -119,7 +132,8 @@ class Job:
         ]
         for reader in readers:
             reader.start()
-        # Not the end of its output, which the children of a killed process may hold open.
+        # We wait for the process and not for the end of its output, which the children of a killed
+        # process may hold open.
         has_failed = process.wait() != 0
         dismiss(process)
         end_orphans(process)
@@ -146,12 +160,15 @@ def _read_news(stream: IO[str], state: RunState) -> None:
 
 
 def send_news(**news: Any) -> None:
-    """In the child: send some fields of `News` to the server."""
+    """From a job's process, send some fields of `News` to the server."""
     print(News(**news).model_dump_json(exclude_unset=True), flush=True)
 
 
 class PageListener:
-    """In the child: a listener that tells the server of progress and links, and logs the rest."""
+    """A listener in a job's process that sends progress and links to the server.
+
+    It also logs all events but links to standard error.
+    """
 
     def __init__(self) -> None:
         self._log = StandardError()
@@ -172,7 +189,10 @@ class PageListener:
 
 
 def run_job(work: Callable[..., None], arguments: str) -> None:
-    """In the child: call `work` with the store's location, a listener, and the job's arguments."""
+    """In a job's process, call `work`, and report any error to the server.
+
+    `work` gets the store's location, a `PageListener`, and the rest of the JSON list `arguments`.
+    """
     location, *others = json.loads(arguments)
     interrupt_when_dismissed()
     try:

@@ -1,4 +1,4 @@
-"""Messages are written for the command line. The page's visitors have neither that nor the disk."""
+"""Adapting command-line messages for the page, whose visitors have neither shell nor disk."""
 
 import re
 
@@ -7,6 +7,6 @@ _ADVICE = re.compile(r"\bannotate [a-z]+|\s`?--[a-z]|^\. To [\w ]+$")
 
 
 def for_the_page(message: str, location: str) -> str:
-    """Without the store's `location`, and without the clauses that name a command or an option."""
+    """Return a message without the store's `location`, or advice that names a command or option."""
     first, *others = _CLAUSE.split(message.replace(location, "the store"))
     return first + "".join(clause for clause in others if not _ADVICE.search(clause))

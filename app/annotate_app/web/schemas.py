@@ -17,13 +17,17 @@ Keyword = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_KEYW
 
 
 class Schema(BaseModel):
+    """The base of the API's models, which can be filled from any object's attributes."""
+
     model_config = ConfigDict(from_attributes=True)
 
 
 class Overview(Schema):
-    """`untrained_decisions` counts those made or withdrawn since the last good run started.
+    """A summary of the store, and of what the server can do with it.
 
-    `last_failure` is the latest run, if that failed, and `failure` its reason for the page.
+    `untrained_decisions` counts the decisions made or withdrawn since the last good run started.
+    `last_failure` is the latest run, if that failed, and `failure` is its reason, worded for the
+    page.
     """
 
     name: str
@@ -38,7 +42,10 @@ class Overview(Schema):
 
 
 class Pulse(Schema):
-    """`revision` changes with every decision, change of a word and published run."""
+    """What the page polls for: the state of its jobs, and the store's `revision`.
+
+    The revision changes with every decision, change of a word and published run.
+    """
 
     revision: str
     run: RunState
@@ -46,7 +53,7 @@ class Pulse(Schema):
 
 
 class ExportOrder(Schema):
-    """With the `preview` that a dry run gave, sidecars are written only as it showed them."""
+    """A request to export. With a dry run's `preview`, sidecars are written only as it showed."""
 
     format: Literal["xmp", "csv", "coco-objects", "yolo", "voc", "embeddings", "model"]
     dry_run: bool = False
@@ -54,13 +61,18 @@ class ExportOrder(Schema):
 
 
 class Facets(Schema):
+    """The commonest years, folders and cameras of the store's images."""
+
     date: list[str]
     folder: list[str]
     camera: list[str]
 
 
 class Hit(Schema):
-    """`picture` is the id for other routes. `human`: people gave it all the query's words."""
+    """An image that a search has found.
+
+    `picture` is its id for other routes. `human` is true if people gave it all the query's words.
+    """
 
     image: str
     score: float
@@ -70,7 +82,7 @@ class Hit(Schema):
 
 
 class Understanding(Schema):
-    """`understood` and `hints` are for people. `count` is of the relevant files."""
+    """How a query was `understood`, with `hints` for the user and the `count` of relevant files."""
 
     understood: str
     hints: list[str]
@@ -78,7 +90,7 @@ class Understanding(Schema):
 
 
 class Stated(Schema):
-    """A `decided` keyword comes from review, and any other from a source."""
+    """A keyword that people gave: in review if it is `decided`, and otherwise in a source."""
 
     keyword: str
     decided: bool
@@ -86,12 +98,16 @@ class Stated(Schema):
 
 
 class Suggestion(Schema):
+    """A word that the model suggests, with its probability as `score`."""
+
     keyword: str
     score: float
     has_region: bool
 
 
 class Picture(Schema):
+    """A stored picture's file, size, keywords, suggestions and metadata."""
+
     picture: str
     image: str
     path: str
@@ -108,13 +124,15 @@ class Picture(Schema):
 
 
 class Example(Schema):
+    """A training picture with a word. `likeness` is its similarity to the one asked about."""
+
     image: str
     likeness: float
     picture: str
 
 
 class Box(Schema):
-    """`box` is x, y, width and height, in pixels of the upright image."""
+    """An object in a picture. `box` is x, y, width and height, in pixels of the upright image."""
 
     keyword: str
     score: float
@@ -122,14 +140,20 @@ class Box(Schema):
 
 
 class Layout(Schema):
-    """`masks` has a data URL for each keyword with a region: a PNG that is opaque just there."""
+    """Where a picture's words are, as masks and boxes.
+
+    `masks` has a data URL for each keyword with a region: a PNG that is opaque just there.
+    """
 
     masks: dict[str, str]
     boxes: list[Box]
 
 
 class Tagged(Layout):
-    """`preview` and the `regions`, by keyword, are data URLs."""
+    """The result for an uploaded picture.
+
+    `preview` is a JPEG, and `regions` has a heat map for each suggested word. All are data URLs.
+    """
 
     preview: str
     suggested: list[Suggestion]
@@ -139,7 +163,10 @@ class Tagged(Layout):
 
 
 class Word(Schema):
-    """`quality` is the average precision out of fold, from 0 to 1, or null if it is unknown."""
+    """A word of the vocabulary, with the number of its examples and its settings.
+
+    `quality` is its average precision out of fold, from 0 to 1, or null if that is unknown.
+    """
 
     keyword: str
     examples: int
@@ -153,7 +180,7 @@ class Word(Schema):
 
 
 class Proposal(Schema):
-    """To merge `keyword` `into` another word or, without one, to make it search-only."""
+    """A proposal to merge `keyword` `into` another word, or to make it search-only."""
 
     action: Literal["merge", "search_only"]
     keyword: str
@@ -162,7 +189,7 @@ class Proposal(Schema):
 
 
 class WordChange(Schema):
-    """`to` is the word to merge into, or the new name."""
+    """A change to one word. `to` is the word to merge into, or the new name."""
 
     action: Literal["merge", "rename", "search_only", "threshold", "undo"]
     keyword: Keyword
@@ -171,12 +198,14 @@ class WordChange(Schema):
 
 
 class Done(Schema):
-    """`outcome` is for people."""
+    """The `outcome` of a change, as a sentence for the user."""
 
     outcome: str
 
 
 class CheckQuestion(Schema):
+    """A spot check's question whether `picture` shows `keyword`. `question` is its id."""
+
     question: str
     image: str
     keyword: str
@@ -184,19 +213,24 @@ class CheckQuestion(Schema):
 
 
 class CheckDraw(Schema):
+    """A request for `size` random questions, on all words or on one `word`."""
+
     size: int = 100
     word: Keyword | None = None
 
 
 class CheckAnswers(Schema):
-    """By question. Null withdraws an answer. `saw` is as in a decision."""
+    """Answers to a spot check, by question id. Null withdraws an answer.
+
+    `saw` has the earlier answers that the client has seen, to guard against a stale page.
+    """
 
     saw: dict[Keyword, StrictBool | None] = {}
     answers: dict[Keyword, StrictBool | None] = Field(min_length=1, max_length=MOST_DECISIONS)
 
 
 class Estimate(Schema):
-    """The truth is from `low` to `high` nine times in ten."""
+    """An estimated `value`, with its 90% interval from `low` to `high`."""
 
     value: float
     low: float
@@ -204,12 +238,18 @@ class Estimate(Schema):
 
 
 class Figures(Schema):
+    """The estimated precision and recall of the suggestions. Each is null if it is unknown."""
+
     precision: Estimate | None
     recall: Estimate | None
 
 
 class CheckReport(Schema):
-    """`change` multiplies the thresholds' odds. It is null if none reaches what is `wanted`."""
+    """The result of a spot check of one `keyword`, or of all words if that is null.
+
+    `before` and `now` are the figures without and with the correction of the thresholds. `change`
+    multiplies the thresholds' odds, and is null if no threshold reaches the `wanted` precision.
+    """
 
     keyword: str | None
     wanted: float
@@ -220,6 +260,8 @@ class CheckReport(Schema):
 
 
 class Doubt(Schema):
+    """A training keyword that is probably wrong or missing. `score` is the model's probability."""
+
     image: str
     picture: str
     keyword: str
@@ -228,7 +270,10 @@ class Doubt(Schema):
 
 
 class Duplicates(Schema):
-    """`conflicts` has each keyword that not all have, with the images that have it."""
+    """A group of copies, or a burst.
+
+    `conflicts` has each keyword that only some of the images have, with those images.
+    """
 
     images: list[str]
     pictures: list[str]
@@ -237,6 +282,8 @@ class Duplicates(Schema):
 
 
 class Questions(Schema):
+    """The `pictures` to ask about next for a word, with its counts of examples and rejections."""
+
     keyword: str
     examples: int
     rejected: int
@@ -244,7 +291,7 @@ class Questions(Schema):
 
 
 class Decision(Schema):
-    """`present` is null to withdraw a decision."""
+    """A person's answer on whether a picture shows a word. A null `present` withdraws it."""
 
     picture: PictureId
     keyword: Keyword
@@ -252,7 +299,9 @@ class Decision(Schema):
 
 
 class SeenDecision(Decision):
-    """With `saw`, it is refused unless the picture still has the word (true), is known to lack it
+    """A decision that may say what the client `saw`, to guard against a stale page.
+
+    With `saw`, it is refused unless the picture still has the word (true), is known to lack it
     (false), or neither (null).
     """
 
@@ -260,18 +309,26 @@ class SeenDecision(Decision):
 
 
 class Decisions(Schema):
+    """A batch of decisions, which are stored all together or not at all."""
+
     decisions: list[SeenDecision] = Field(min_length=1, max_length=MOST_DECISIONS)
 
 
 class Stored(Schema):
-    """To undo the decisions, post `undo` in their place. `now` has the `saw` for each of those."""
+    """The reply to a batch of decisions.
+
+    To undo the batch, post the decisions in `undo`. `now` has the `saw` for each of those.
+    """
 
     undo: list[Decision]
     now: list[bool | None]
 
 
 class Answers(Schema):
-    """`present` is by picture, for those asked about on which anyone has spoken."""
+    """What people have said of a word: its counts of examples and rejections, and some answers.
+
+    `present` maps the id of each picture that was asked about to its answer, if it has one.
+    """
 
     keyword: str
     examples: int

@@ -1,4 +1,4 @@
-"""The application: the page's files, the API, and what an error looks like."""
+"""The FastAPI application, which serves the page's files and the API, with errors as JSON."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ _STATUSES = {UnknownPicture: 404, StaleView: 409, InputError: 400, StoreError: 5
 
 
 def create_app(store: Store, access: Access, workers: int | None, scheduler: str | None) -> FastAPI:
+    """Return the web application for a store. `workers` and `scheduler` are for the page's runs."""
     server = ServerState(store, workers, scheduler, read_only=access.read_only)
 
     @asynccontextmanager

@@ -1,4 +1,4 @@
-"""What the requests of one server share."""
+"""The state that all requests of one web server share."""
 
 from __future__ import annotations
 
@@ -24,10 +24,16 @@ from annotate_storage import Store
 
 T = TypeVar("T")
 
+#: The number of threads that decode images.
 DECODERS = 2
 
 
 class ServerState:
+    """A server's view of its store, its two background jobs, and its threads for decoding.
+
+    A route that writes answers or word changes must hold the lock `deciding`.
+    """
+
     def __init__(
         self, store: Store, workers: int | None, scheduler: str | None, *, read_only: bool
     ) -> None:
@@ -37,35 +43,44 @@ class ServerState:
         self.training = Job("annotate_app.web.training_job", store, workers, scheduler)
         self.exporting = Job("annotate_app.web.export_job", store, str(self.exports))
         self._proposals = lru_cache(1)(lambda snapshot, _: propose(snapshot))
-        # Two batches at once would each take the other's state for the one to undo to.
+        # Without this lock, two batches of decisions could each record the other's state as the one
+        # to undo to.
         self.deciding = threading.Lock()
         self._viewer = Viewer(Collection(Snapshot(store)))
         self._decoders = ThreadPoolExecutor(DECODERS)
 
     def viewer(self) -> Viewer:
-        """The store as last published."""
+        """Return the `Viewer` of the store's current snapshot, replacing an outdated one."""
         if not self._viewer.snapshot.is_current():
             self._viewer = Viewer(Collection(Snapshot(self.store)))
             self._proposals.cache_clear()
-            gc.collect()  # The last one's caches refer to it, and hold its catalogue.
+            gc.collect()  # The old viewer's caches form a cycle that holds its catalogue.
             return_freed_memory()
         return self._viewer
 
     def collection(self) -> Collection:
+        """Return the `Collection` of the store's current snapshot."""
         return self.viewer().collection
 
     def proposals(self) -> list[Proposal]:
-        """They are slow to make, and a few more decisions hardly change them."""
+        """Return the proposals for tidying the words, cached by snapshot and vocabulary.
+
+        They are slow to make, and a few more decisions hardly change them.
+        """
         snapshot = self.collection().snapshot
         return self._proposals(snapshot, snapshot.labels().vocabulary)
 
     async def decoding(self, method: Callable[..., T], *args: Any) -> T:
-        """A `Viewer`'s method on one of a few threads, since each keeps a process for decoding."""
+        """Call a method of `Viewer` that decodes an image, on one of the decoding threads.
+
+        There are only a few, since each thread keeps a decoder process of its own.
+        """
         return await asyncio.wrap_future(
             self._decoders.submit(lambda: method(self.viewer(), *args))
         )
 
     def close(self) -> None:
+        """Stop the jobs and the decoding threads, and delete the exported files."""
         self.training.stop()
         self.exporting.stop()
         self._remove_exports()

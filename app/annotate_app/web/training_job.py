@@ -1,4 +1,4 @@
-"""The page's *Train*: `run` for each source that the store learns from."""
+"""The job behind the page's Train button, which runs each source that the store learns from."""
 
 from __future__ import annotations
 

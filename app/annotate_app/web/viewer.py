@@ -73,7 +73,7 @@ class Facts(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Where all of a picture's words are. `masks` has a PNG for each."""
+    """Where a picture's words are: a PNG mask for each word, and the boxes of their objects."""
 
     masks: dict[str, bytes]
     boxes: list[dict[str, Any]]
@@ -103,6 +103,7 @@ class Viewer:
         )
 
     def duplicates(self) -> list[Group]:
+        """Return the groups of copies and bursts. The slow search for them is done only once."""
         return as_groups(self.snapshot, self._alike())
 
     @cached_property
@@ -117,7 +118,7 @@ class Viewer:
         return found
 
     def large(self, picture: str) -> bytes:
-        """A JPEG from the original, or the thumbnail if that is out of reach or has changed."""
+        """Return a JPEG of the original, or the thumbnail if that is out of reach or changed."""
         file = self._file(picture)
         with suppress(UnreadableImage):
             if is_same_file(file.stamp, image_stamp(file.url)):
@@ -125,6 +126,7 @@ class Viewer:
         return self.thumbnail(picture)
 
     def facts(self, picture: str) -> Facts:
+        """Return a picture's file, size, people's keywords, suggestions and metadata."""
         file, model, name_of = (
             self._file(picture),
             self.snapshot.default_model,
@@ -155,7 +157,7 @@ class Viewer:
         return _layout(regions)
 
     def region(self, picture: str, word: str) -> bytes:
-        """A PNG over the picture, as opaque at each pixel as the word is likely there."""
+        """Return a PNG to lay over the picture, as opaque at each pixel as the word is likely."""
         model = self.snapshot.model()
         model.require_regions()
         heat = heat_map(self.collection, model, self._inputs(picture), word).heat

@@ -1,4 +1,4 @@
-"""One picture, stored or uploaded."""
+"""The routes that show one picture, stored or uploaded, with its words and regions."""
 
 from base64 import b64encode
 from typing import Any
@@ -11,7 +11,7 @@ from annotate_app.web.schemas import Keyword, PictureId
 from annotate_app.web.viewer import Layout, Viewer
 from annotate_dask.errors import InputError, UnreadableImage
 
-# An id names the pixels, so these never change.
+#: The header for responses that never change, since a picture's id is a hash of its image.
 FOR_EVER = {"Cache-Control": "private, max-age=31536000, immutable"}
 
 router = APIRouter(prefix="/api")
@@ -19,44 +19,46 @@ router = APIRouter(prefix="/api")
 
 @router.get("/pictures/{picture}", response_model=schemas.Picture)
 def picture_facts(server: Server, picture: PictureId) -> Any:
+    """Return a picture's file, size, keywords, suggestions and metadata."""
     return server.viewer().facts(picture)
 
 
 @router.get("/pictures/{picture}/thumbnail", response_class=Response)
 def thumbnail(server: Server, picture: PictureId) -> Response:
+    """Return the small JPEG that the store keeps of a picture."""
     return Response(server.viewer().thumbnail(picture), media_type="image/jpeg", headers=FOR_EVER)
 
 
 @router.get("/pictures/{picture}/large", response_class=Response)
 async def large(server: Server, picture: PictureId) -> Response:
-    """A JPEG of up to 1,600 pixels, or the thumbnail if the original is out of reach."""
+    """Return a JPEG of up to 1,600 pixels, or the thumbnail if the original is out of reach."""
     return Response(await server.decoding(Viewer.large, picture), media_type="image/jpeg")
 
 
 @router.get("/pictures/{picture}/region", response_class=Response)
 def region(server: Server, picture: PictureId, word: Keyword) -> Response:
-    """A PNG to stretch over the picture, as opaque at each pixel as the word is likely there.
+    """Return a PNG to stretch over the picture, as opaque at each pixel as `word` is likely there.
 
-    With language, `word` may be any text.
+    If the store's features include language, `word` may be any text.
     """
     return Response(server.viewer().region(picture, word), media_type="image/png")
 
 
 @router.get("/pictures/{picture}/regions")
 def regions(server: Server, picture: PictureId) -> schemas.Layout:
-    """Where all its words are: those that people gave, and those that would be suggested."""
+    """Return the masks and boxes of a picture's words, both given by people and suggested."""
     return _as_layout(server.viewer().layout(picture))
 
 
 @router.get("/pictures/{picture}/why", response_model=list[schemas.Example])
 def why(server: Server, picture: PictureId, word: Keyword, limit: Few = 6) -> Any:
-    """The most similar training pictures that have the word."""
+    """List the training pictures with `word` that are most similar to this picture."""
     return server.viewer().why(picture, word, limit)
 
 
 @router.post("/tag")
 async def tag(server: Server, request: Request) -> schemas.Tagged:
-    """The body is an image file. Nothing of it is stored."""
+    """Suggest words and regions for the image file in the request's body. Nothing is stored."""
     try:
         upload = await server.decoding(Viewer.tag_upload, await request.body())
     except UnreadableImage as error:

@@ -22,19 +22,19 @@ def questions(
     limit: Few = 12,
     skip: Pictures = (),
 ) -> Any:
-    """The pictures whose answers would teach the word most. The word may be new."""
+    """List the pictures whose answers would teach the model most about `word`, which may be new."""
     return teach.ask(server.collection(), word, limit, skip)
 
 
 @router.get("/answers", response_model=schemas.Answers)
 def answers(server: Server, word: Keyword, picture: Pictures = ()) -> Any:
-    """What people have said of a word, which may be new."""
+    """Return what people have said of `word`, which may be new, in all and for each `picture`."""
     return teach.answers_on(server.collection(), word, picture)
 
 
 @router.get("/answers/file")
 def save_answers(server: Server) -> Response:
-    """The file of `annotate answers --save`."""
+    """Download all of the store's answers as one file, like `annotate answers --save`."""
     content = answers_save.collect_answers(server.store).to_bytes()
     headers = {"Content-Disposition": 'attachment; filename="answers.json"'}
     return Response(content, media_type="application/json", headers=headers)
@@ -42,7 +42,7 @@ def save_answers(server: Server) -> Response:
 
 @router.post("/answers/file")
 async def load_answers(server: Server, request: Request) -> dict[str, Any]:
-    """As `annotate answers --load`, with the file as the body."""
+    """Add the saved answers in the request's body to the store, like `annotate answers --load`."""
 
     def load(content: bytes) -> answers_load.Loaded:
         saved = AnswersFile.from_bytes(content)
@@ -54,14 +54,14 @@ async def load_answers(server: Server, request: Request) -> dict[str, Any]:
 
 @router.post("/answers/set-aside")
 def set_aside(server: Server) -> list[dict[str, str]]:
-    """As `annotate answers --set-aside`."""
+    """Move the store's damaged files of answers aside, like `annotate answers --set-aside`."""
     with server.deciding:
         return list(map(SetAside._asdict, set_aside_damaged(server.store.location)))
 
 
 @router.post("/decisions", response_model=schemas.Stored)
 def decide(server: Server, batch: schemas.Decisions) -> Any:
-    """All are stored, durably, before the answer is sent; or none."""
+    """Store decisions on whether pictures show words: all of them durably, or none."""
     answers = [teach.Answer(d.picture, d.keyword, d.present) for d in batch.decisions]
     seen = [
         teach.Answer(d.picture, d.keyword, d.saw)
@@ -76,25 +76,26 @@ def decide(server: Server, batch: schemas.Decisions) -> Any:
 
 @router.get("/checks", response_model=list[schemas.CheckReport])
 def check_reports(server: Server) -> Any:
-    """As `annotate check`."""
+    """Return the precision and recall that each spot check has measured, like `annotate check`."""
     return spot_check.reports(server.collection())
 
 
 @router.get("/checks/questions", response_model=list[schemas.CheckQuestion])
 def open_questions(server: Server, word: Keyword | None = None) -> Any:
-    """Those that have been drawn, and have no answer."""
+    """List the spot check's questions that have been drawn, and have no answer yet."""
     return spot_check.open_questions(server.collection(), word)
 
 
 @router.post("/checks/questions", response_model=list[schemas.CheckQuestion])
 def draw_check(server: Server, asked: schemas.CheckDraw) -> Any:
-    """Random questions. Asking again gives the same, until they are answered."""
+    """Draw random questions for a spot check. The same ones come again until they are answered."""
     with server.deciding:
         return spot_check.draw(server.collection(), asked.size, asked.word)
 
 
 @router.post("/checks/answers", response_model=list[schemas.CheckReport])
 def answer_check(server: Server, batch: schemas.CheckAnswers) -> Any:
+    """Store answers to a spot check's questions, and return the updated reports."""
     with server.deciding:
         spot_check.answer(server.collection(), batch.answers, batch.saw)
     return spot_check.reports(server.collection())

@@ -18,6 +18,7 @@ router = APIRouter(prefix="/api")
 
 @router.get("/overview")
 def overview(server: Server) -> schemas.Overview:
+    """Return the store's size, its model, what it can do, and whether its last run failed."""
     collection, failure = server.collection(), last_failure(server.store)
     model = collection.snapshot.default_model
     return schemas.Overview(
@@ -35,7 +36,7 @@ def overview(server: Server) -> schemas.Overview:
 
 @router.get("/pulse")
 def pulse(server: Server) -> schemas.Pulse:
-    """Cheap enough to ask every second."""
+    """Return the store's revision and the state of its jobs. It is cheap to ask every second."""
     return schemas.Pulse(
         revision=server.collection().snapshot.revision(),
         run=server.training.state(),
@@ -45,7 +46,10 @@ def pulse(server: Server) -> schemas.Pulse:
 
 @router.get("/runs")
 def runs(server: Server, limit: Few = 20, for_page: bool = False) -> list[Run]:
-    """The latest first. `for_page`, their errors and notes lack advice for the command line."""
+    """List the store's runs, latest first.
+
+    With `for_page`, their errors and notes lack the advice that is meant for the command line.
+    """
     found, location = list_runs(server.store, limit), server.store.location
     for run in found if for_page else ():
         run.error = run.error and for_the_page(run.error, location)
@@ -55,6 +59,7 @@ def runs(server: Server, limit: Few = 20, for_page: bool = False) -> list[Run]:
 
 @router.get("/run")
 def run_state(server: Server) -> RunState:
+    """Return the state of the latest run that this server has started."""
     return server.training.state()
 
 
@@ -69,9 +74,10 @@ def start_run(server: Server) -> RunState:
 
 @router.post("/export", status_code=202)
 def start_export(server: Server, asked: schemas.ExportOrder) -> RunState:
-    """Start `annotate export`. `/api/pulse` follows it.
+    """Start `annotate export`, whose progress `/api/pulse` reports.
 
-    Sidecars that follow a dry run are held to it, even if the order names no preview.
+    After a dry run, sidecars are written only as it showed them, even if the request names no
+    preview.
     """
     server.collection().snapshot.model()
     if (asked.dry_run or asked.preview) and asked.format != "xmp":
@@ -85,7 +91,7 @@ def start_export(server: Server, asked: schemas.ExportOrder) -> RunState:
 
 @router.get("/export/{file}", response_class=FileResponse)
 def exported_file(server: Server, file: str) -> FileResponse:
-    """That of the latest export."""
+    """Download the file that the latest export has made."""
     exported = server.exporting.state().exported
     if not exported or exported.file != file:
         raise InputError("that export is gone: start it again")

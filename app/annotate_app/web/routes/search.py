@@ -25,9 +25,10 @@ def search(
     relevant: bool = False,
     collapse: bool = False,
 ) -> Any:
-    """As `annotate search`. `origin` keeps the hits whose words people gave, or the others.
+    """Find the images that match the query `q`, like `annotate search`.
 
-    With `relevant`, the hits end where relevance does. `collapse` keeps the best of each burst.
+    `origin` keeps only the hits whose words people gave, or only the others. With `relevant`, only
+    the images that are relevant to the query are listed. `collapse` keeps the best of each burst.
     """
     hits = _ranking(server, q, like, origin).hits(
         limit, offset, relevant=relevant, collapse=collapse
@@ -43,7 +44,7 @@ def query(
     like: PictureId | None = None,
     origin: ranking.Origin | None = None,
 ) -> schemas.Understanding:
-    """How a search is understood, and how many files are relevant to it."""
+    """Say how a search is understood, and how many files are relevant to it."""
     found = _ranking(server, q, like, origin)
     return schemas.Understanding(
         understood=str(found.query), hints=found.query.hints, count=found.count
@@ -52,13 +53,13 @@ def query(
 
 @router.get("/scores", response_model=list[schemas.Hit])
 def scores(server: Server, picture: Pictures, q: Text = "", like: PictureId | None = None) -> Any:
-    """How some pictures stand in a search. One that it leaves out has the score 0."""
+    """Return the scores of some pictures in a search. One that the search leaves out scores 0."""
     return _ranking(server, q, like, None).of(picture)
 
 
 @router.get("/facets", response_model=schemas.Facets)
 def facets(server: Server) -> Any:
-    """The commonest values for the filters."""
+    """List the commonest years, folders and cameras, for the search filters."""
     return server.viewer().facets
 
 
@@ -66,13 +67,13 @@ def facets(server: Server) -> Any:
 def pictures(
     server: Server, origin: ranking.Origin | None = None, limit: Limit = 20, offset: Offset = 0
 ) -> Any:
-    """All, in order of path. `origin` keeps those with human keywords, or those without."""
+    """List all pictures by path. `origin` keeps those with people's keywords, or those without."""
     return ranking.browse(server.collection(), limit, origin=origin, offset=offset)
 
 
 @router.get("/duplicates", response_model=list[schemas.Duplicates])
 def duplicates(server: Server) -> Any:
-    """As `annotate duplicates`."""
+    """List the groups of copies and bursts, like `annotate duplicates`."""
     return server.viewer().duplicates()
 
 

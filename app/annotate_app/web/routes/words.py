@@ -1,4 +1,4 @@
-"""The vocabulary, and doubts about its keywords."""
+"""The routes that list and change the vocabulary, and list doubtful keywords."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,18 +18,19 @@ router = APIRouter(prefix="/api")
 
 @router.get("/words", response_model=list[schemas.Word])
 def words(server: Server, search_only: bool = False) -> Any:
-    """With `search_only`, also the words that are never suggested."""
+    """List the store's words. With `search_only`, include those that are never suggested."""
     return list_words(server.collection(), with_search_only=search_only)
 
 
 @router.get("/words/proposals", response_model=list[schemas.Proposal])
 def proposals(server: Server) -> Any:
+    """Propose words to merge, or to make search-only."""
     return server.proposals()
 
 
 @router.post("/words/changes")
 def change_word(server: Server, change: schemas.WordChange) -> schemas.Done:
-    """As `annotate words` with an option."""
+    """Merge, rename or limit a word, or undo its latest change, like `annotate words`."""
     edits: dict[str, tuple[Callable[..., str], list[Any]]] = {
         "merge": (edit_words.merge, [change.to]),
         "rename": (edit_words.rename, [change.to]),
@@ -46,18 +47,19 @@ def change_word(server: Server, change: schemas.WordChange) -> schemas.Done:
 
 @router.get("/doubts", response_model=list[schemas.Doubt])
 def doubts(server: Server, limit: Limit = 24) -> Any:
-    """As `annotate audit`."""
+    """List the training keywords that are probably wrong or missing, like `annotate audit`."""
     return audit(server.collection().snapshot, limit=limit) if _can_doubt(server) else []
 
 
 @router.get("/doubts/count")
 def doubts_in_all(server: Server) -> int:
+    """Count the training keywords that are probably wrong or missing."""
     return count_doubts(server.collection().snapshot) if _can_doubt(server) else 0
 
 
 @router.get("/doubts/unchecked")
 def unchecked(server: Server) -> dict[str, str]:
-    """The words in which no wrong keyword could be found, each with the reason."""
+    """List the words that could not be checked for wrong keywords, each with the reason."""
     snapshot = server.collection().snapshot
     return unchecked_words(snapshot) if snapshot.default_model else {}
 
