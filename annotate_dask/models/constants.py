@@ -23,12 +23,18 @@ class Line(NamedTuple):
 
 
 class Normal(NamedTuple):
+    """A normal distribution, given by its mean and standard deviation."""
+
     mean: float
     deviation: float
 
 
 class FirstGuess(NamedTuple):
-    """Weights that give a new word's log-odds from its name and from similarity to its examples."""
+    """The weights that give a taught word's log-odds before the answers correct them.
+
+    `name` multiplies the log-odds from the word's name, and `similarity` multiplies a picture's
+    similarity to the word's examples.
+    """
 
     name: float
     similarity: float
@@ -36,23 +42,28 @@ class FirstGuess(NamedTuple):
 
 
 class Cues(NamedTuple):
-    """The evidence that a patch shows a word, or the weight of each kind of evidence."""
+    """The kinds of evidence that a patch shows a word, or a weight for each kind.
 
+    A patch's logit for a word is the weighted sum of its cues.
+    """
+
+    #: Always 1, so that its weight is the intercept.
     constant: Any
     #: The patch's match with the word's name, and its best match with a backdrop such as "sky".
     match: Any
     backdrop: Any
-    #: Its similarity to the word's prototype, as a share of that of the picture's best patch.
+    #: The patch's similarity to the word's prototype, relative to the picture's best patch.
     prototype: Any
-    #: Its similarity to the picture's best patches for the word.
+    #: The patch's similarity to the picture's best patches for the word.
     affinity: Any
-    #: How much it looks like any word rather than like background.
+    #: How much the patch resembles any word rather than the background.
     subject: Any
     #: The logarithm of the word's probability in the whole picture.
     probability: Any
     #: How much the word's regions touch the border in its examples.
     reach: Any
-    #: How much of the examples' borders all words explain. Scenes have little background.
+    #: How much of the examples' borders all words together cover. It is high in collections of
+    #: scenes, which have little background.
     coverage: Any
 
 
@@ -63,12 +74,12 @@ class _Frozen(BaseModel):
 class SimilarityConstants(_Frozen):
     """Thresholds and weights for the similarity of two pictures' embeddings."""
 
-    #: The largest squared distances of near-duplicates, and of two frames of a burst. A random pair
-    #: of the collection is at 1.
+    #: The largest squared distance between near-duplicates, and between two frames of a burst. The
+    #: unit is the squared distance of a random pair of the collection's pictures.
     duplicate_distance: float
     burst_distance: float
-    #: In a search for similar pictures: the least cosine of a relevant hit, and how many nats a
-    #: whole unit of cosine is worth beside a word's log-probability.
+    #: For a search by similarity: the lowest cosine of a relevant hit, and the weight of the cosine
+    #: when it is added to a word's log-probability.
     relevant_cosine: float
     search_weight: float
     #: How similar two words' pictures must be to propose a merge: if the names are related, if they
@@ -81,8 +92,8 @@ class SimilarityConstants(_Frozen):
 class TeachingConstants(_Frozen):
     """The parameters of learning one word from answers in review."""
 
-    #: In the regression that finds pictures like the examples: the weight of all other pictures,
-    #: where the examples have 1, and the ridge penalty.
+    #: For the regression that finds pictures like the examples: the total weight of all other
+    #: pictures relative to that of the examples, and the ridge penalty.
     contrast_weight: float
     contrast_penalty: float
     #: The first guess for a word whose name is uninformative, or cannot be read.
@@ -91,15 +102,16 @@ class TeachingConstants(_Frozen):
     penalty: float
     #: The unanswered pictures together count as this many answers that agree with the first guess.
     background_weight: float
-    #: How many nats of uncertainty a question loses by showing the same as another of its batch.
+    #: The penalty, in log-odds, for a question whose picture is the same as one already chosen. It
+    #: is scaled by the cosine between the two pictures.
     repetition_cost: float
 
 
 class RegionConstants(_Frozen):
     """The parameters of finding a word's region from patch tokens."""
 
-    #: Softmax temperatures for the cosine between two patches, when smoothing the similarity to a
-    #: prototype, the match with a text, and among neighbouring patches.
+    #: The softmax temperatures for the cosines between patches, in three kinds of smoothing: of the
+    #: similarity to a prototype, of the match with a text, and over neighbouring patches.
     prototype_temperature: float
     match_temperature: float
     neighbour_temperature: float
@@ -107,15 +119,17 @@ class RegionConstants(_Frozen):
     neighbourhood: float
     #: The cues' weights for a word whose name is uninformative, or cannot be read.
     cue_weights: Cues
-    #: The least coverage on which those weights were fitted. Under it, background eats into things.
+    #: The lowest coverage on which those weights were fitted. With a lower value, the background
+    #: would take over parts of objects.
     least_coverage: float
     #: The shrinkage of the tokens' covariance, in units of their mean variance.
     shrinkage: float
     #: The share of a word's negative examples that comes from the rest of its own pictures. The
     #: remainder is the collection's mean patch.
     own_contrast: float
-    #: A word is the subject of its pictures if what sets their middle apart from their border is
-    #: stronger in them than in others. These gaps in cosine mean "not at all" and "certainly".
+    #: A word counts as the subject of its pictures if the contrast between their middle and their
+    #: border is stronger in them than in other pictures. These two differences in cosine mean
+    #: "certainly not" and "certainly".
     subject_gaps: tuple[float, float]
 
 
@@ -125,13 +139,14 @@ class LanguageConstants(_Frozen):
     A *match* is the cosine of a picture's vector and a text's, divided by `unit`.
     """
 
-    #: About the deviation of that cosine among the pictures that lack a word.
+    #: Roughly the standard deviation of that cosine among the pictures that lack a word.
     unit: float
     #: The weight of the whole picture's match, where that of its best regions has 1.
     picture_weight: float
     #: The sharpness of the soft maximum over a picture's regions.
     region_sharpness: float
-    #: A word's log-odds from its match with picture and regions, and with the picture alone.
+    #: The functions that turn a match into log-odds. `by_name` is for a match with the picture and
+    #: its regions, and `by_picture` for a match with the whole picture alone.
     by_name: Line
     by_picture: Line
     #: The weight of a picture's language vector beside its other descriptors, in the regression.
@@ -142,28 +157,30 @@ class LanguageConstants(_Frozen):
     informative_gap: Normal
     uninformative_gap: Normal
     example_deviation: float
-    #: The match of a usual picture, for a word that no picture is known to lack.
+    #: The match of a typical picture, which is assumed if no picture is known to lack the word.
     usual_match: float
     #: The weight of the match once a word has many examples. With none, it is `by_name.slope`.
     least_match_weight: float
-    #: The weight of the examples' model, as a function of 1 / √(1 + examples).
+    #: The weight of the model that learned from examples, as a function of 1 / √(1 + n_examples).
     examples_weight: Line
-    #: The log-odds that the examples' model gives a picture that is like none of them.
+    #: The log-odds which that model gives to a picture that resembles none of the examples.
     no_opinion: float
 
-    #: In review: by how many log-odds a name prefers its examples, at no trust and at full trust.
+    #: For a taught word: how much higher, in log-odds, its name scores its examples than other
+    #: pictures, at no trust and at full trust.
     trust_gaps: tuple[float, float]
     #: The first guess, and the region cues' weights, for a word whose name is informative.
     first_guess: FirstGuess
     cue_weights: Cues
-    #: The match of a patch with a name that it does not show, and with the best backdrop.
+    #: A patch's typical match with a name that it does not show, and with its best backdrop.
     low_match: float
     usual_backdrop: float
-    #: A backdrop with this cosine to a word's name means the same thing.
+    #: A backdrop with at least this cosine to a word's name is taken to mean the same thing.
     same_thing_cosine: float
 
-    #: The cosine that two names need for a merge if their pictures are alike, and how steeply it
-    #: rises as the pictures differ. Names at `synonym_cosine` may even occur together.
+    #: The cosine that two names need for a merge if their pictures are similar, and how steeply it
+    #: rises as the pictures differ. From `synonym_cosine` up, a merge is proposed even if many
+    #: pictures have both words.
     related_cosine: float
     related_slope: float
     synonym_cosine: float
@@ -173,7 +190,10 @@ class LanguageConstants(_Frozen):
 
 
 class Constants(_Frozen):
-    """All constants of a store's backbones. Regions need patch tokens, and language needs texts."""
+    """All the fitted constants of a store's backbones.
+
+    `regions` is None if no backbone gives patch tokens, and `language` if none has a text encoder.
+    """
 
     similarity: SimilarityConstants
     teaching: TeachingConstants
@@ -182,12 +202,12 @@ class Constants(_Frozen):
 
     @property
     def for_regions(self) -> RegionConstants:
-        """`regions`, for code that only runs on patch tokens."""
+        """The region constants, for code that runs only if a backbone gives patch tokens."""
         assert self.regions
         return self.regions
 
     @property
     def for_language(self) -> LanguageConstants:
-        """`language`, for code that only runs where a backbone reads texts."""
+        """The language constants, for code that runs only if a backbone has a text encoder."""
         assert self.language
         return self.language

@@ -1,4 +1,4 @@
-"""Three-state labels, and the training examples that carry them."""
+"""Labels that are present, absent or unknown, and the training examples that carry them."""
 
 from __future__ import annotations
 
@@ -15,15 +15,18 @@ N_FOLDS = 10
 
 @dataclass(frozen=True)
 class Labels:
-    """For each row and word: present, absent or unknown.
+    """A sparse matrix that says whether each word is present, absent or unknown in each row.
+
+    A row is an image or a segment.
 
     Attributes
     ----------
     present : sparse (n_rows, n_words) of 0 and 1
     complete : (n_rows,) bool
-        The row has a keyword list, so every word that is not present is absent.
+        Whether the row has a keyword list, so that every word that is not present is absent.
     rejected : sparse (n_rows, n_words) of 0 and 1
-        The absent words of the other rows. All else in those rows is unknown.
+        The absent words of the rows that are not complete. In those rows, a word that is neither
+        present nor rejected is unknown.
     """
 
     present: sparse.csr_array
@@ -32,7 +35,10 @@ class Labels:
 
     @classmethod
     def from_indicators(cls, indicators: Any) -> Labels:
-        """Read 1 as present, 0 as absent and -1 as unknown. A row of zeros is all unknown."""
+        """Build labels from a matrix with 1 for present, 0 for absent and -1 for unknown.
+
+        A row of zeros is an image without keywords, so all its words are unknown.
+        """
         matrix = sparse.csr_array(indicators)
         present, unknown = (matrix > 0).astype(np.float32), (matrix < 0).astype(np.float32)
         partial = unknown.sum(axis=1) > 0
@@ -44,6 +50,7 @@ class Labels:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Labels]) -> Labels:
+        """Stack the rows of several sets of labels for the same words."""
         return cls(
             sparse.vstack([part.present for part in parts], format="csr"),
             np.concatenate([part.complete for part in parts]),
@@ -58,15 +65,16 @@ class Labels:
 
     @property
     def n_words(self) -> int:
+        """The size of the vocabulary."""
         return int(self.present.shape[1])
 
     def dense(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """The masks `present` and `known`, each (n_rows, n_words)."""
+        """Return masks of the present labels and of the known labels, each (n_rows, n_words)."""
         present = self.present.toarray() > 0
         return present, present | self.complete[:, None] | (self.rejected.toarray() > 0)
 
     def counts(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """How many rows have each word present, and how many have it absent."""
+        """Count for each word the rows where it is present, and the rows where it is absent."""
         present = self.present.sum(axis=0, dtype=np.float64)
         listed = self.present[self.complete].sum(axis=0, dtype=np.float64)
         return present, self.complete.sum() - listed + self.rejected.sum(axis=0, dtype=np.float64)
@@ -74,13 +82,14 @@ class Labels:
 
 @dataclass(frozen=True)
 class Examples:
-    """What a training loop knows of its rows, apart from their descriptors.
+    """The labels, keys and near-duplicate groups of training rows, without their descriptors.
 
     Attributes
     ----------
     labels : Labels
     keys : (n_rows,) uint64
-        Names each row, for `annotate_dask.numerics.sharded.uniform`.
+        An identifier for each row, from which `annotate_dask.numerics.sharded.uniform` derives
+        random numbers that do not depend on the sharding.
     groups : (n_rows,) int
         Near-duplicates share a group. Groups are numbered from 0 in random order.
     """
@@ -91,6 +100,7 @@ class Examples:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Examples]) -> Examples:
+        """Stack the rows of several sets of examples."""
         return cls(
             Labels.concatenate([part.labels for part in parts]),
             np.concatenate([part.keys for part in parts]),
@@ -104,10 +114,10 @@ class Examples:
         return Examples(self.labels[rows], self.keys[rows], self.groups[rows])
 
     def folds(self, n_folds: int) -> NDArray[np.int64]:
-        """Each row's fold. A group never straddles two."""
+        """Return each row's cross-validation fold. Near-duplicates always share a fold."""
         return self.groups % n_folds
 
     @property
     def validation(self) -> NDArray[np.bool_]:
-        """The smaller side of the 70 / 30 split."""
+        """A mask of the validation rows, which are the smaller side of a 70 / 30 split."""
         return np.isin(self.folds(N_FOLDS), (1, 4, 7))

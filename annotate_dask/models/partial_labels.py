@@ -1,4 +1,4 @@
-"""Labels as people give them: a word that a list leaves out may well be in the picture."""
+"""Labels as people give them, where a word that a list leaves out may still be in the picture."""
 
 from __future__ import annotations
 
@@ -11,21 +11,26 @@ from scipy import sparse
 
 from annotate_dask.models.labels import Labels
 
-#: What is known of a word in a picture, from the least to the most. It is `UNLISTED` if a partial
-#: list leaves it out, `ABSENT` if a complete one does, and `DENIED` if someone said no or 0.
+#: The states of a word in a picture, from the least known to the most. A word is `UNLISTED` if a
+#: partial list leaves it out, and `ABSENT` if a complete list does. It is `DENIED` if a person
+#: answered no, or a table has a 0 for it.
 UNKNOWN, UNLISTED, ABSENT, DENIED, PRESENT = range(5)
 
 
 @dataclass(frozen=True)
 class PartialLabels:
-    """
+    """Labels that keep apart what was stated, and what a keyword list merely leaves out.
+
     Attributes
     ----------
     present, denied : sparse (n_rows, n_words) of 0 and 1
+        The words that were stated to be in each picture, and stated not to be.
     kinds : (n_rows,) int
-        Rows with lists from the same sources are of one kind, and those without any of kind 0.
+        Each picture's row of `silences`. Pictures with lists from the same sources share a kind,
+        and pictures without any list are of kind 0.
     silences : (n_kinds, n_words) int8
-        What it means that a row of each kind does not mention a word.
+        For each kind of picture, the state of a word that nobody has mentioned, such as `UNLISTED`
+        or `ABSENT`.
     """
 
     present: sparse.csr_array
@@ -41,31 +46,32 @@ class PartialLabels:
 
     @property
     def has_list(self) -> NDArray[np.bool_]:
+        """A mask of the rows that have a keyword list, whether complete or partial."""
         return self.kinds > 0
 
     @property
     def partly_listed(self) -> NDArray[np.bool_]:
-        """(n_words,) whether some list may be hiding the word."""
+        """A mask of the words that some partial list may have left out, of shape (n_words,)."""
         return (self.silences == UNLISTED).any(axis=0)
 
     @property
     def is_plain(self) -> bool:
-        """Whether `as_complete` loses nothing of what the lists mean."""
+        """Whether every list means just that its missing words are absent, as in `as_complete`."""
         return bool((self.silences[1:] == ABSENT).all())
 
     def states(self) -> NDArray[np.int8]:
-        """(n_rows, n_words)"""
+        """Return the state of every label, from `UNKNOWN` to `PRESENT`, as (n_rows, n_words)."""
         states = self.silences[self.kinds]
         states[self.denied.nonzero()], states[self.present.nonzero()] = DENIED, PRESENT
         return states
 
     def filled_in(self, log_odds: NDArray[np.floating]) -> PartialLabels:
-        """With each word that a list leaves out, if it is more likely there than not."""
+        """Return a copy in which each unlisted word is present if its `log_odds` are positive."""
         likely = sparse.csr_array((self.states() == UNLISTED) & (log_odds > 0), dtype=np.float32)
         return replace(self, present=self.present + likely)
 
     def as_complete(self) -> Labels:
-        """With every list taken at its word."""
+        """Convert to `Labels` by treating every list as complete, so that unlisted means absent."""
         rejected = sparse.csr_array(self.denied.multiply(~self.has_list[:, None]))
         rejected.eliminate_zeros()
         return Labels(self.present, self.has_list, rejected)

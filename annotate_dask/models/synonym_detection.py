@@ -1,7 +1,8 @@
-"""Which words of a vocabulary are probably one word.
+"""Find pairs of words in a vocabulary that probably mean the same.
 
-Two names for one thing have the same kind of pictures, and a picture seldom has both: that tells
-`cow` and `cattle` from `polar` and `bear`. The surer the pictures, the less the names matter.
+Two names for one thing have similar pictures, and a picture seldom has both names. The second test
+separates synonyms such as `cow` and `cattle` from companions such as `polar` and `bear`. The more
+similar the pictures are, the less similar the names need to be.
 """
 
 from __future__ import annotations
@@ -21,19 +22,22 @@ from annotate_dask.models.constants import (
 )
 from annotate_dask.numerics.arrays import Float32s, rows_at_once, unit_rows
 
-#: Unless they are clear synonyms, two names may be together on this share of the rarer's pictures.
+#: The largest share of the rarer word's pictures that may have both words, unless the names are
+#: clear synonyms.
 MOST_TOGETHER = 0.2
-#: Pictures alone can only show that two words are one if each has this many.
+#: The number of pictures that both words need to be paired on their pictures alone.
 FEWEST_ALONE = 12
-#: `boat` and `goat` are no slip, and so are many other short words.
+#: The fewest letters of a word in which typos are sought. Shorter words, such as `boat` and `goat`,
+#: often differ by one letter and are unrelated.
 SHORTEST_FOR_TYPOS = 5
+#: Each word is compared with this many nearest words by name, and as many by pictures.
 N_CANDIDATES = 4
 
 Evidence = Literal["spelling", "meaning", "pictures"]
 
 
 class WordPair(NamedTuple):
-    """`rarer` and `commoner` are the words' numbers."""
+    """Two words that probably mean the same, by their numbers, and the evidence for that."""
 
     rarer: int
     commoner: int
@@ -49,15 +53,17 @@ def find_synonyms(
 ) -> list[WordPair]:
     """Find for each word the commoner word that most probably means the same, if there is one.
 
-    `meanings` are the names' vectors, `present` is (n_pictures, n_words), and `pictures` are
-    centred vectors of unit length.
+    `meanings` has the names' text vectors, or is None without a text encoder. `present` is
+    (n_pictures, n_words), and `pictures` has centred embeddings of unit length. The most convincing
+    pair comes first.
     """
     counts, sums, together = (
         present.sum(axis=0),
         present.T @ pictures,
         (present.T @ present).todok(),
     )
-    # Each is the mean cosine between two different pictures, which a few examples do not inflate.
+    # A word's cohesion is the mean cosine between two of its pictures. No picture is paired with
+    # itself, which would inflate the value for a word with few examples.
     cohesions = (np.square(sums).sum(axis=1) - counts) / np.maximum(counts * (counts - 1), 1)
     meanings = np.zeros((len(names), 1), np.float32) if meanings is None else unit_rows(meanings)
     spelled_alike = set(_spelled_alike(names))
@@ -94,7 +100,11 @@ def find_synonyms(
 def _mean_the_same(
     meaning: float, similarity: float, n_rarer: int, n_together: int, constants: Constants
 ) -> bool:
-    """Tell whether the names' cosine, `meaning`, is high enough for such similar pictures."""
+    """Tell whether two names are close enough in meaning to propose a merge.
+
+    `meaning` is the cosine between the names. It must be higher if the `similarity` of the words'
+    pictures is low, if the rarer word has few pictures, or if many pictures have both words.
+    """
     if (language := constants.language) is None:
         return False
     shortfall = max(constants.similarity.merge_if_related - similarity, 0)
@@ -109,12 +119,15 @@ def _letters(name: str) -> str:
 
 
 def _is_certain(first: str, second: str) -> bool:
-    """They differ in signs, accents or a plural's s alone."""
+    """Tell whether two names differ only in case, spaces, punctuation, accents or a final s."""
     return _letters(first).removesuffix("s") == _letters(second).removesuffix("s")
 
 
 def _spelled_alike(names: Sequence[str]) -> Iterator[tuple[int, int]]:
-    """Words one slip apart become the same when each loses a letter. So do most plurals."""
+    """Yield the pairs of word numbers whose names differ by a typo or a plural ending.
+
+    Two names that are one typo apart become equal when each loses at most one letter.
+    """
     by_form = defaultdict(list)
     for number, word in enumerate(map(_letters, names)):
         forms = {word, re.sub("(?<=..)s$", "", word), re.sub("(?<=...)es$", "", word)}
@@ -128,6 +141,7 @@ def _spelled_alike(names: Sequence[str]) -> Iterator[tuple[int, int]]:
 
 
 def _nearest(vectors: Float32s) -> Iterator[tuple[int, int]]:
+    """Yield each row's number paired with those of its nearest rows, the lower number first."""
     n = min(N_CANDIDATES + 1, len(vectors))
     for start in range(0, len(vectors), step := rows_at_once(len(vectors), len(vectors))):
         cosines = vectors[start : start + step] @ vectors.T

@@ -1,1 +1,1 @@
-"""The parts of the default model that score a whole picture's words."""
+"""The parts of the default model, `auto`, that score the words of a whole picture."""

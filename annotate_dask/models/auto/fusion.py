@@ -1,8 +1,9 @@
-"""Combining what a word's examples say of a picture with what the word's name says.
+"""Combine a word's score from its examples with the picture's match to the word's name.
 
-A name is either informative, like "cow", or uninformative, like "item 41" and "Bella". The gap
-between the matches of a word's examples and those of other pictures shows which. The *trust* is
-the probability that it is informative, under a prior that all words of the vocabulary share.
+A name is either informative, like "cow", or uninformative, like "item 41" and "Bella". An
+informative name matches the word's examples better than it matches other pictures, and that
+difference is called the *gap*. The *trust* is the probability that a name is informative, given its
+gap and a prior that all words of the vocabulary share.
 """
 
 from __future__ import annotations
@@ -24,7 +25,10 @@ from annotate_dask.numerics.sharded import Sharded
 
 
 class _Sums(NamedTuple):
-    """Of the matches where a word is present, and where absent. Each is (n_folds, n_words)."""
+    """The sums and counts of each word's matches, where it is present and where it is absent.
+
+    Each array is (n_folds, n_words), or (n_words,) once folds have been added up.
+    """
 
     present: Float64s
     n_present: Float64s
@@ -34,20 +38,32 @@ class _Sums(NamedTuple):
 
 @dataclass(frozen=True)
 class Fusion:
-    """For each word, the trust in its name and the number of its examples. Both are (n_words,)."""
+    """The fitted rule that mixes the scores from examples with the text matches.
+
+    Attributes
+    ----------
+    trusts : (n_words,)
+        The probability that each word's name is informative.
+    frequencies : (n_words,)
+        The number of each word's examples. The more there are, the less the name counts.
+    """
 
     trusts: Float64s
     frequencies: Float64s
 
     @classmethod
     def of_names(cls, n_words: int) -> Fusion:
-        """Return the fusion for words that have no examples, and rest on their names alone."""
+        """Return a fusion for words without examples, which are scored by their names alone."""
         return cls(np.ones(n_words), np.zeros(n_words))
 
     def log_scores(
         self, matches: Float32s, by_examples: Float64s | None, constants: LanguageConstants
     ) -> Float64s:
-        """Combine text matches with the examples' log scores. All are (n_rows, n_words)."""
+        """Combine text matches with the log scores of the model that learned from examples.
+
+        `by_examples` is None if there is no such model. Both arrays and the result are (n_rows,
+        n_words).
+        """
         by_name, least, no_opinion = (
             constants.by_name,
             constants.least_match_weight,
@@ -68,19 +84,20 @@ def fit_fusion(
 ) -> tuple[Fusion, Sharded[Float64s]]:
     """Estimate the trust in each name, and return the fusion with its out-of-fold log scores.
 
-    `held_out` has the out-of-fold log scores of the examples' model. Its parts are None if there
-    is no such model.
+    `held_out` has the out-of-fold log scores of the model that learned from examples. Its parts are
+    None if there is no such model.
     """
     by_fold = matches.sum("fusion-sums", _sums, examples)
     whole = _Sums(*(sums.sum(axis=0) for sums in by_fold))
     has_examples, evidence, share = whole.n_present > 0, _evidence(whole, constants), 0.5
+    # Expectation-maximisation finds the vocabulary's share of informative names.
     for _ in range(30):
         trusts = expit(evidence + np.log(share / (1 - share)))[has_examples]
         share = (trusts.sum() + 1) / (len(trusts) + 2)
 
     def fusion(sums: _Sums) -> Fusion:
         trusts = expit(_evidence(sums, constants) + np.log(share / (1 - share)))
-        # Whoever gives a word without an example means its name.
+        # A word without examples has nothing but its name, so that name is trusted fully.
         return Fusion(np.where(has_examples, trusts, 1), whole.n_present)
 
     others = [
@@ -94,10 +111,10 @@ def fit_fusion(
 
 
 def _evidence(sums: _Sums, constants: LanguageConstants) -> Float64s:
-    """Return the log likelihood ratio of each word's gap, for an informative name against not."""
+    """Return each word's log likelihood ratio in favour of its name being informative."""
     n = np.maximum(sums.n_present, 1e-9)
     gap = sums.present / n - (sums.absent + constants.usual_match) / (sums.n_absent + 1)
-    # However far under the others its examples lie, a name is no worse than uninformative.
+    # A name that matches its examples worse than other pictures is merely uninformative.
     gap = np.maximum(gap, constants.uninformative_gap.mean)
 
     def log_likelihood(mean: float, deviation: float) -> Float64s:
@@ -124,6 +141,7 @@ def _held_out(
     without_fold: list[Fusion],
     constants: LanguageConstants,
 ) -> Float64s:
+    """Score each row with the fusion that was fitted without the row's fold."""
     log_scores = np.empty(matches.shape)
     for fold, fusion in enumerate(without_fold):
         rows = examples.folds(N_FOLDS) == fold

@@ -1,8 +1,10 @@
-"""Kernel ridge regression on every word at once, by Nyström's method.
+"""Solve kernel ridge regression for all words at once, by Nyström's method.
 
-With K = L Lᵀ the kernel among the landmarks, an image's features are φ(x) = L⁻¹ k(x), and the
-model is plain ridge regression on those. If every image is a landmark, it is exact. The moments
-Σ φ φᵀ and Σ φ yᵀ are sums over rows, so a model without some fold only takes a subtraction.
+Let K = L Lᵀ be the kernel matrix of the landmarks, whose Cholesky factor L the code calls `root`,
+and let k(x) be the kernel between an image and the landmarks. The image's features are then
+φ(x) = L⁻¹ k(x), and the model is plain ridge regression on those features. The result is exact if
+every image is a landmark. The moments Σ φ φᵀ and Σ φ yᵀ are sums over rows, so leaving out a fold
+takes only a subtraction.
 
 Williams and Seeger, "Using the Nyström method to speed up kernel machines", NIPS 2000.
 """
@@ -20,22 +22,33 @@ from annotate_dask.models.labels import N_FOLDS, Examples, Labels
 from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.numerics.sharded import Sharded, add
 
+#: How fast the kernel falls as the cosine between two images falls.
 SHARPNESS = 1.3
-#: The first is for complete lists. Partial ones are noisier, and choose among them all.
+#: The ridge penalties. Complete lists use the first. Partial lists are noisier, so training chooses
+#: among all of them.
 PENALTIES = (0.11, 0.33, 1.0, 3.0)
-#: Fitting best what is listed also learns who lists what, so a slightly worse fit is the better.
+#: The largest penalty whose error exceeds the lowest by at most this share is chosen. The very best
+#: fit would also learn which words people tend to list.
 TOLERATED_EXTRA_ERROR = 0.03
+#: The most rows that are used to choose the penalty.
 ROWS_FOR_PENALTY = 1500
-#: Beside partial lists, the pictures without any count together as this many that lack all words.
+#: With partial lists, the pictures without a list together weigh as much as `BACKGROUND_WEIGHT`
+#: pictures that lack every word. The second number caps the weight of a single one.
 BACKGROUND_WEIGHT, LARGEST_BACKGROUND_WEIGHT = 30.0, 0.25
-# Keeps the kernel's factor sound in single precision, even among identical images.
+#: Added to the kernel's diagonal, so that the Cholesky factorisation succeeds in single precision
+#: even among identical images.
 JITTER = 0.01
-# A fold's moments take up to 45 MB, so large collections get fewer folds.
+#: The number of folds if not every image is a landmark. It is lower than usual, because each fold's
+#: moments then take up to 45 MB.
 N_FOLDS_IF_SAMPLED = 5
 
 
 class _Moments(NamedTuple):
-    """Σ φ φᵀ as a packed triangle, and Σ φ yᵀ, (n_landmarks, n_words). Both 0 for no rows."""
+    """The sums over rows from which the ridge regression is solved.
+
+    `gram` is Σ φ φᵀ as a packed triangle, and `cross` is Σ φ yᵀ, of shape (n_landmarks, n_words).
+    Both are 0 if there are no rows.
+    """
 
     gram: Any = 0
     cross: Any = 0
@@ -46,18 +59,22 @@ class _Moments(NamedTuple):
 
 
 def kernel(cosines: Float32s) -> Float32s:
-    """A Gaussian kernel on the unit sphere."""
+    """Return the Gaussian kernel between unit vectors, given their cosines."""
     return np.exp(SHARPNESS * (cosines - 1))
 
 
 class KernelRidge:
-    """The landmarks, the moments and the results are large, and so are single parts on a worker.
+    """A solver that gives the regression's coefficients, from all rows or without one fold.
+
+    The landmarks, the moments and the coefficients are large, so each stays on a worker as a
+    `Sharded` of one part. `is_partial` says that the keyword lists may leave out true words.
 
     Attributes
     ----------
     n_folds : int
-        Folds are those of `Examples.folds`.
+        The number of folds, to be passed to `Examples.folds`.
     penalty : float
+        The ridge penalty, one of `PENALTIES`.
     """
 
     def __init__(
@@ -85,19 +102,26 @@ class KernelRidge:
         self._total = root.map("ridge-moments", self._terms.total, landmarks, rest)
 
     def coefficients(self, without: int | None = None) -> Sharded[Float32s]:
-        """Of the `kernel`, (n_landmarks, n_words): from all rows, or `without` one fold."""
+        """Solve for the weights of the `kernel` values, of shape (n_landmarks, n_words).
+
+        `without` is the number of a fold to leave out, or None to use all rows.
+        """
         others = None if without is None else self._others[without]
         return self._total.map("ridge-solve", self._terms.solve, *self._given, without, others)
 
 
 def _root(landmarks: Landmarks) -> Float32s:
+    """Return the lower Cholesky factor of the landmarks' kernel matrix."""
     matrix = kernel(landmarks.directions @ landmarks.directions.T)
     matrix[np.diag_indices_from(matrix)] += JITTER
     return linalg.cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
 
 
 def _choose_penalty(landmarks: Landmarks) -> float:
-    """By the squared error out of fold, which one inverse gives for all folds."""
+    """Choose the ridge penalty by the out-of-fold squared error on some of the landmarks.
+
+    For each penalty, one matrix inverse gives the residuals of all folds.
+    """
     rows = np.flatnonzero(landmarks.examples.labels.complete)[:ROWS_FOR_PENALTY]
     examples, directions = landmarks.examples[rows], landmarks.directions[rows]
     similarity, folds = kernel(directions @ directions.T), examples.folds(N_FOLDS)
@@ -113,7 +137,11 @@ def _choose_penalty(landmarks: Landmarks) -> float:
 
 
 class _Terms(NamedTuple):
-    """If the landmarks are a sample, `others` are the moments of the rows that are none."""
+    """The settings of one regression, with the steps that workers run under those settings.
+
+    `is_sampled` says that some rows with a keyword list are not landmarks. In the methods, `others`
+    holds the moments of those rows.
+    """
 
     n_folds: int
     penalty: float
@@ -121,6 +149,7 @@ class _Terms(NamedTuple):
     is_sampled: bool
 
     def total(self, root: Float32s, landmarks: Landmarks, others: _Moments) -> _Moments:
+        """Return the moments of all rows."""
         return self._moments(root, landmarks, np.ones(len(landmarks), bool), others)
 
     def solve(
@@ -131,12 +160,13 @@ class _Terms(NamedTuple):
         fold: int | None,
         others: _Moments | None,
     ) -> Float32s:
+        """Return the kernel's coefficients without `fold`, or from all rows if that is None."""
         labels, held_out = landmarks.examples.labels, landmarks.examples.folds(self.n_folds) == fold
         if others is not None:
             own = self._moments(root, landmarks, held_out, others)
             total = _Moments(*(np.subtract(a, b, out=b) for a, b in zip(total, own, strict=True)))
         # A held-out landmark must get no coefficient, or its score would be noisier than a new
-        # image's. Where every row is a landmark, the representer theorem sees to that.
+        # image's. If every row is a landmark, the representer theorem already ensures that.
         barred = _inverse_columns(root, np.flatnonzero(held_out & self.is_sampled))
         is_settled = ~labels.complete & ((labels.present + labels.rejected).sum(axis=1) > 0)
         rows = np.flatnonzero(is_settled & ~held_out)
@@ -148,6 +178,7 @@ class _Terms(NamedTuple):
     def _moments(
         self, root: Float32s, landmarks: Landmarks, chosen: NDArray[np.bool_], others: _Moments
     ) -> _Moments:
+        """Add the moments of the `chosen` landmarks to `others`."""
         # The landmarks' own features are the rows of the root.
         labels = landmarks.examples.labels
         rows = np.flatnonzero(labels.complete & chosen)
@@ -165,9 +196,10 @@ def _gram(features: Float32s) -> Float32s:
 def _solve(
     moments: _Moments, features: Float32s, labels: Labels, barred: Float32s, penalty: float
 ) -> Float32s:
-    """Ridge weights from the complete rows' `moments`, and from some partly labelled rows.
+    """Solve for the ridge weights, from fully labelled rows and some partly labelled ones.
 
-    Each of the latter counts only for the words that it settles, by Woodbury's identity. The
+    `moments` sums up the fully labelled rows. `features` and `labels` belong to the partly labelled
+    rows, which are added by Woodbury's identity, each only for the words whose label it knows. The
     weights are kept orthogonal to the columns of `barred`.
     """
     gram = linalg.lapack.stpttr(len(moments.cross), moments.gram)[0]
@@ -198,6 +230,7 @@ def _inverse_columns(root: Float32s, columns: NDArray[np.intp]) -> Float32s:
 
 
 def _others(examples: Examples, landmarks: Landmarks) -> NDArray[np.bool_]:
+    """Mark the rows that have a keyword list but are not landmarks."""
     return examples.labels.complete & ~np.isin(examples.keys, landmarks.examples.keys)
 
 
@@ -208,7 +241,7 @@ def _count_others(examples: Examples, landmarks: Landmarks) -> int:
 def _moments_of_others(
     vectors: Float32s, examples: Examples, landmarks: Landmarks, root: Float32s, fold: int
 ) -> _Moments:
-    """The moments of one fold's complete rows that are not landmarks."""
+    """Return the moments of one fold's rows that have a keyword list but are not landmarks."""
     in_fold = examples.folds(N_FOLDS_IF_SAMPLED) == fold
     rows = np.flatnonzero(in_fold & _others(examples, landmarks))
     if not len(rows):

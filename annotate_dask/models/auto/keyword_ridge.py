@@ -1,6 +1,7 @@
-"""Keyword scores from one vector an image, by kernel ridge regression.
+"""The keyword model of `auto`: kernel ridge regression on one vector for each image.
 
-What varies between collections and words is left to `annotate_dask.models.calibration`, which
+This module trains the model and scores images with it, and `kernel_ridge` does the linear algebra.
+Whatever varies between collections and words is left to `annotate_dask.models.calibration`, which
 learns it from the out-of-fold scores.
 """
 
@@ -21,21 +22,26 @@ from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.numerics.sharded import Sharded
 
 N_LANDMARKS = 4500
-#: Each landmark has a coefficient for each word, so a very large vocabulary gets fewer.
+#: Bounds on the model's size. Each landmark has a coefficient for each word, so a very large
+#: vocabulary gets fewer landmarks.
 MOST_COEFFICIENTS, FEWEST_LANDMARKS = 3 << 23, 512
 ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
 class KeywordRidge:
-    """
+    """A trained model that scores all words from an image's similarity to the landmarks.
+
     Attributes
     ----------
     landmarks : Landmarks
+        The training images with which a new image is compared.
     coefficients : (n_landmarks, n_words)
+        The weight of each landmark's kernel value in each word's prediction.
     frequencies : (n_words,)
         How many training images have each word.
-    penalty : float, or None if it was not chosen
+    penalty : float or None
+        The ridge penalty that training chose, or None if it used the fixed one.
     """
 
     landmarks: Landmarks
@@ -44,10 +50,14 @@ class KeywordRidge:
     penalty: float | None = field(default=None, kw_only=True)
 
     def chosen(self) -> dict[str, float]:
+        """Return the hyperparameters that training chose, by name."""
         return {} if self.penalty is None else {"penalty": self.penalty}
 
     def log_scores(self, vectors: NDArray[Any]) -> Float64s:
-        """(n_rows, n_words) logarithms of scores in (0, 1). A row's depend on that row alone."""
+        """Return the logarithms of scores in (0, 1), of shape (n_rows, n_words).
+
+        A row's scores do not depend on the other rows.
+        """
         log_odds = np.empty((len(vectors), self.coefficients.shape[1]))
         for start in range(0, len(vectors), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
@@ -55,7 +65,10 @@ class KeywordRidge:
         return log_expit(log_odds)
 
     def _log_odds(self, cosines: Float32s) -> NDArray[np.floating]:
-        """Under 0.05 a guess is mostly noise, and at about 0.4 the odds are even."""
+        """Predict each word by the regression, and map the predictions to rough log-odds.
+
+        A prediction under 0.05 is mostly noise, and one of about 0.4 has even odds.
+        """
         guesses = kernel(cosines) @ self.coefficients
         return 5 * guesses + 1.75 * np.arcsinh(guesses / 0.05) - 6.7
 
@@ -68,10 +81,11 @@ def fit_keyword_ridge(
     n_landmarks: int = N_LANDMARKS,
     is_partial: bool = False,
 ) -> tuple[KeywordRidge, Sharded[Float64s]]:
-    """The model, and each part's out-of-fold log scores, (n_rows, n_words).
+    """Train the keyword model, and return it with the out-of-fold log scores of its rows.
 
-    `vectors` are (n_rows, n_features), of any scale. If the lists are partial, the rows without
-    any label count a little too.
+    Each part of `vectors` is (n_rows, n_features), at any scale, and each part of the scores is
+    (n_rows, n_words). `is_partial` says that the keyword lists may leave out true words. The ridge
+    penalty is then chosen from the data, and rows without a list count as weak negative examples.
     """
     frequencies = examples.sum("count-words", _frequencies)
     n_landmarks = min(n_landmarks, max(MOST_COEFFICIENTS // len(frequencies), FEWEST_LANDMARKS))
@@ -103,6 +117,7 @@ def _scores_of_fold(
 
 
 def _joined(examples: Examples, *by_fold: Float32s) -> Float64s:
+    """Put the log scores of all folds back into the order of the rows."""
     log_scores = np.empty((len(examples), examples.labels.n_words))
     for fold, own in enumerate(by_fold):
         log_scores[examples.folds(len(by_fold)) == fold] = own

@@ -1,4 +1,4 @@
-"""A bounded sample of the training images, by likeness to which every image is described."""
+"""Choose the landmarks: the training images with which the kernel compares every image."""
 
 from __future__ import annotations
 
@@ -15,14 +15,16 @@ from annotate_dask.numerics.sharded import Sharded, uniform
 
 @dataclass(frozen=True)
 class Landmarks:
-    """
+    """A bounded sample of the training images, which is the basis of the Nyström approximation.
+
     Attributes
     ----------
     centre : (n_features,)
+        The mean of the landmarks' vectors.
     directions : (n_landmarks, n_features)
-        From the centre, of unit length.
+        Each landmark's vector minus the centre, scaled to unit length.
     examples : Examples
-        In the order of their keys.
+        The landmarks' labels, keys and groups. The landmarks are sorted by key.
     """
 
     centre: Float32s
@@ -33,7 +35,7 @@ class Landmarks:
         return len(self.directions)
 
     def cosines(self, vectors: NDArray[Any]) -> Float32s:
-        """(n_rows, n_landmarks), as seen from the centre."""
+        """Return the cosines of centred `vectors` with the landmarks, (n_rows, n_landmarks)."""
         return unit_rows(vectors - self.centre) @ self.directions.T
 
 
@@ -45,9 +47,10 @@ def choose_landmarks(
     seed: int,
     with_unlabelled: bool = False,
 ) -> Landmarks:
-    """Every row with a known label, or a sample of them that favours rare words.
+    """Choose every row with a known label as a landmark, or a sample that favours rare words.
 
-    `with_unlabelled`, the other rows take the places that are left.
+    `frequencies` has the number of each word's examples. If `with_unlabelled` is set, rows without
+    any label fill the places that are left.
     """
     sort_keys = examples.map("landmarks-draw", _sort_keys, frequencies, seed, with_unlabelled)
     drawn = np.sort(np.concatenate(sort_keys.gather()))[:n_landmarks]
@@ -71,10 +74,11 @@ def choose_landmarks(
 def _sort_keys(
     examples: Examples, frequencies: NDArray[np.float64], seed: int, with_unlabelled: bool
 ) -> NDArray[np.float64]:
-    """The lowest lots win."""
+    """Draw a random sort key for each row. The rows with the lowest keys become landmarks."""
     labels, sort_keys = examples.labels, uniform(examples.keys, seed)
     rarity = labels.present @ (1 / np.maximum(frequencies, 1)) + 1e-12
-    # Single confirmations and rejections go first: only as landmarks are they learned from.
+    # Rows with single answers but no list go first, because only as landmarks are they learned
+    # from.
     settled = (labels.present + labels.rejected).sum(axis=1) > 0
     last = (1 + sort_keys) / rarity if with_unlabelled else np.inf
     return np.select([labels.complete, settled], [sort_keys / rarity, sort_keys - 1], last)

@@ -1,8 +1,10 @@
-"""A model of one word that fits in milliseconds, and the choice of what to ask about next.
+"""Learn one word from yes and no answers in milliseconds, and choose what to ask next.
 
-`vectors` are (n_rows, n), centred and of unit length. `answers` are (n_rows,): 1 for present,
--1 for absent and 0 for unknown. `by_name` is (n_rows,): the log-odds that the word's name alone
-gives, or None if the backbones read no text.
+The functions share these arguments:
+
+- `vectors`, (n_rows, n_features), are the pictures' embeddings, centred and of unit length.
+- `answers`, (n_rows,), has 1 for present, -1 for absent and 0 for unknown.
+- `by_name`, (n_rows,), has the log-odds from the word's name, or is None without a text encoder.
 """
 
 from __future__ import annotations
@@ -23,7 +25,9 @@ from annotate_dask.models.constants import (
 from annotate_dask.neighbours.codes import CodedVectors
 from annotate_dask.numerics.arrays import Float32s, Float64s, smallest
 
+#: The most pictures that are sampled to stand for the rest of the collection.
 BACKGROUND_ROWS = 1024
+#: Questions are picked from a shortlist of this many uncertain pictures for each question.
 CANDIDATES_PER_QUESTION = 20
 LARGEST_LOG_ODDS = 50
 
@@ -31,12 +35,21 @@ Vectors = Float32s | CodedVectors
 
 
 class TaughtWordModel(NamedTuple):
-    """Log-odds as some share of earlier ones, plus a plane whose last weight is its intercept."""
+    """A linear model of one word, learned from a person's answers.
+
+    A picture's log-odds are `share` times its earlier log-odds, plus a linear function of its
+    embedding. `plane` has that function's weights, followed by its intercept.
+    """
 
     share: float
     plane: Float64s
 
     def log_odds(self, vectors: Vectors, earlier: Float32s | None = None) -> Float32s:
+        """Return the log-odds that each picture shows the word, of shape (n_rows,).
+
+        `earlier` has the log-odds that the model builds on, which come from the word's name or from
+        a trained model. None counts as 0.
+        """
         log_odds = vectors @ self.plane[:-1].astype(np.float32) + np.float32(self.plane[-1])
         if earlier is not None:
             log_odds += self.share * earlier
@@ -46,7 +59,10 @@ class TaughtWordModel(NamedTuple):
 def learn_word(
     vectors: Vectors, answers: NDArray[np.int8], by_name: Float32s | None, constants: Constants
 ) -> TaughtWordModel:
-    """Learn a new word: guess from its name and its examples, and correct that by the answers."""
+    """Learn a new word: guess from its name and its examples, and correct that by the answers.
+
+    The result builds on `by_name`, which is to be passed as `earlier` to its `log_odds`.
+    """
     weights = constants.teaching.first_guess
     if not (answers > 0).any():
         plane = np.zeros(vectors.shape[1] + 1)
@@ -66,9 +82,11 @@ def learn_word(
 def correct_word(
     vectors: Vectors, answers: NDArray[np.int8], earlier: Float32s, constants: Constants
 ) -> TaughtWordModel:
-    """Correct `earlier` log-odds by a penalised logistic regression that has them as its offset.
+    """Learn a correction to a word's `earlier` log-odds from the answers.
 
-    The unanswered pictures hold those in place, or yes answers alone would raise every picture.
+    The correction is a penalised logistic regression with `earlier` as its offset. A sample of the
+    unanswered pictures has its earlier probabilities as targets. Without that sample, yes answers
+    alone would raise every picture.
     """
     answered, others = np.flatnonzero(answers), _sample(answers == 0)
     rows = np.append(answered, others)
@@ -93,7 +111,11 @@ def correct_word(
 def trust_in_name(
     by_name: Float32s | None, answers: NDArray[np.int8], constants: Constants
 ) -> float:
-    """Rate a name from 0 for an uninformative one like "Bella" to 1 for one like "cow"."""
+    """Rate a word's name from 0, if uninformative like "Bella", to 1, if informative like "cow".
+
+    The rating grows with how much higher the name scores the word's examples than other pictures.
+    It is 1 if there is no example yet, and 0 if `by_name` is None.
+    """
     if by_name is None or not (answers > 0).any():
         return float(by_name is not None)
     others = _sample(answers <= 0)
@@ -105,7 +127,7 @@ def trust_in_name(
 def _similarity(
     vectors: Vectors, answers: NDArray[np.int8], constants: TeachingConstants
 ) -> Float64s:
-    """The plane that is nearest to 1 at the examples and to 0 at pictures in general."""
+    """Fit ridge weights, intercept last, that give 1 at the examples and 0 at other pictures."""
     examples, others = _design(vectors[answers > 0]), _design(vectors[_sample(answers <= 0)])
     moments = examples.T @ examples / len(examples)
     moments += constants.contrast_weight * others.T @ others / max(len(others), 1)
@@ -114,6 +136,7 @@ def _similarity(
 
 
 def _sample(chosen: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """Return the numbers of at most `BACKGROUND_ROWS` of the chosen rows, evenly spaced."""
     rows = np.flatnonzero(chosen)
     return rows[:: max(1, -(-len(rows) // BACKGROUND_ROWS))]
 
@@ -125,7 +148,11 @@ def _design(vectors: Float32s) -> Float64s:
 def choose_questions(
     vectors: Vectors, log_odds: Float32s, unsettled: NDArray[np.bool_], n: int, constants: Constants
 ) -> NDArray[np.intp]:
-    """Choose up to `n` unsettled rows that are uncertain and unlike each other, likeliest first."""
+    """Choose up to `n` pictures to ask about, which are close to even odds and unlike each other.
+
+    `unsettled` marks the rows that may be asked about. The result has row numbers, with the most
+    probable picture first.
+    """
     rows = np.flatnonzero(unsettled)
     rows = rows[smallest(np.abs(log_odds[rows]), CANDIDATES_PER_QUESTION * n)]
     uncertainty, repetition = -np.abs(log_odds[rows]), np.zeros(len(rows))

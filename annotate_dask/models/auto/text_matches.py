@@ -1,4 +1,4 @@
-"""How well pictures match texts, by the picture as a whole and by its best regions."""
+"""Measure how well pictures match texts, both as a whole and in their best regions."""
 
 from __future__ import annotations
 
@@ -19,10 +19,13 @@ def matches(
     texts: Float32s,
     constants: LanguageConstants,
 ) -> Float32s:
-    """Return the matches, (n_pictures, n_texts), which `constants.by_name` turns into log-odds.
+    """Return how well each picture matches each text, of shape (n_pictures, n_texts).
 
-    `regions` has the vectors of each picture's regions. They find the small things that the
-    picture's own vector leaves out.
+    A match is the soft maximum of the text's cosines with the picture's regions, plus a weighted
+    cosine with the whole picture. `constants.by_name` turns it into log-odds.
+
+    `pictures` and `texts` have a vector in each row. `regions` has the vectors of each picture's
+    regions, which find the small things that the picture's own vector leaves out.
     """
     best, sharpness = [], constants.region_sharpness
     for some in partition_all(rows_at_once(64, len(texts) * len(regions[0])), regions):
@@ -34,5 +37,5 @@ def matches(
 
 
 def picture_log_odds(cosines: Float32s, constants: LanguageConstants) -> Float32s:
-    """Return the log-odds that pictures show a text, from the cosines of their vectors alone."""
+    """Turn the cosines between a text and whole pictures into log-odds that they show the text."""
     return constants.by_picture(cosines / constants.unit)

@@ -1,9 +1,10 @@
-"""The order in which to give an image its words, when it gets a fixed number of them.
+"""Rank the words of an image, for when the image is given a fixed number of words.
 
-By probability alone, common words fill the last places and rare ones are never given. Among the
-doubtful words, this order follows what giving each is expected to do for that word's own recall
-and precision: recall gains with the probability, precision loses if the probability is under the
-word's usual precision, and both move further for a word with few images.
+If words were ranked by probability alone, common words would fill the last places and rare ones
+would never be given. Words of middling probability are therefore ranked by the expected gain in
+their own F1. Giving a word raises its recall in proportion to the probability, and lowers its
+precision if the probability is under the word's usual precision. Both effects are larger for a word
+with few images.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import numpy as np
 
 from annotate_dask.numerics.arrays import Float64s
 
+#: Words from this probability up are ranked first, and words under `UNLIKELY` last.
 LIKELY = 0.5
 UNLIKELY = 0.01
 # A word with many fewer examples than this is seldom given, and has little precision to lose.
@@ -21,20 +23,22 @@ FEW_EXAMPLES = 15
 def word_order(
     probabilities: Float64s, frequencies: Float64s, average_precisions: Float64s
 ) -> Float64s:
-    """(n_images, n_words) merits: give an image its words from the highest down.
+    """Return a ranking score for each image and word. An image gets its highest words first.
 
-    Likely words come first and far-fetched ones last, both by probability.
+    Likely words come first and very unlikely ones last, both sorted by probability. A word without
+    training images also comes last. The result is (n_images, n_words).
 
     Parameters
     ----------
     probabilities : (n_images, n_words)
-        Calibrated.
+        Calibrated probabilities.
     frequencies : (n_words,)
         How many training images have each word.
     average_precisions : (n_words,)
-        Out of fold, NaN where unknown: `Calibration.average_precisions`.
+        Each word's out-of-fold average precision, or NaN where it is unknown.
     """
-    # F1 gains from answers that are right more often than half of F1 itself.
+    # A prediction raises F1 if its probability exceeds half of F1. Average precision stands in for
+    # F1 here.
     break_even = 0.5 * np.nan_to_num(average_precisions)
     break_even *= frequencies / (frequencies + FEW_EXAMPLES)
     gains = (probabilities - break_even) / np.sqrt(np.maximum(frequencies, 1))

@@ -1,1 +1,1 @@
-"""Turning scores into probabilities, and probabilities into suggested words."""
+"""Calibration: turning a model's scores into probabilities, and those into suggested words."""

@@ -1,9 +1,12 @@
-"""Calibration from partial lists, where a word that is left out is absent or merely not listed.
+"""Calibrate scores from partial lists, where a missing word is either absent or just unlisted.
 
-A picture has a word with probability p = σ(slope × score + intercept), and then lists it at the
-word's own rate c. So a picture is an example with probability c p, and where the scores are highest
-the share of examples levels off at c. A word whose scores never get there is hard to see, and takes
-the rate of the others: all three numbers have Gaussian priors about means that all words share.
+A picture shows a word with probability p = σ(slope × score + intercept). If it does, its list has
+the word with probability c, the word's *listing rate*. A picture is thus an example with
+probability c p, and among the highest scores the share of examples levels off at c. A word that is
+hard to see never scores so high, and borrows the rate of the other words: the slope, intercept and
+rate have Gaussian priors whose means all words share.
+
+A label is called *open* here if it is unlisted or unknown.
 
 Elkan and Noto, "Learning classifiers from only positive and unlabeled data", KDD 2008.
 """
@@ -30,21 +33,29 @@ from annotate_dask.models.partial_labels import ABSENT, PRESENT, UNKNOWN, Partia
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.numerics.sharded import Sharded
 
-#: Of one word's log slope, intercept and logit of the rate, about their means.
+#: The prior standard deviations of a word's log slope, intercept and logit of the listing rate,
+#: about the means that all words share.
 DEVIATIONS = np.array([0.25, 0.7, 0.6])
-#: Of those three means, and of how the first two change with the logarithm of frequency.
+#: The prior standard deviations of those three means, and of how the first two change with the
+#: logarithm of a word's frequency.
 POOLED_DEVIATIONS = np.array([0.1, 0.7, 1.5, 0.05, 0.3])
+#: The listing rate that is expected before any data is seen.
 USUAL_RATE = 0.6
-#: A word that is hard to see passes for one that is seldom listed. So a promise of precision counts
-#: each open label at this much lower log-odds.
+#: How much the log-odds of open labels are lowered when precision is estimated. The caution is
+#: needed because a word that is hard to see can be mistaken for one that is seldom listed.
 CAUTION = 0.65
-#: More than for complete lists: an easy word's rate comes out high, and its probabilities low.
+#: The value of `Calibration.leeway`. It is larger than for complete lists, because an easy word's
+#: listing rate is overestimated, which makes its probabilities too low.
 LEEWAY = 6.0
 _MOST_STEPS, _WORDS_AT_ONCE = 100, 512
 
 
 class _Counts(NamedTuple):
-    """Each (n_words, n_bins). An example is `sure` if a complete list has it, or else `listed`."""
+    """Histograms of the scores for each state of a label, each of shape (n_words, n_bins).
+
+    An example counts as `sure` if its picture has a list that is complete for the word, and as
+    `listed` otherwise.
+    """
 
     sure: Float64s
     absent: Float64s
@@ -61,12 +72,13 @@ class _Counts(NamedTuple):
         return self.unlisted + self.unknown
 
     def filled_in(self, log_odds: Float64s) -> Tally:
-        """With each open label shared out by its `log_odds`."""
+        """Split each open label between present and absent, as its `log_odds` say."""
         return Tally(
             self.examples + self.open * expit(log_odds), self.absent + self.open * expit(-log_odds)
         )
 
     def of_words(self, chosen: NDArray[np.bool_]) -> _Counts:
+        """Return a copy in which the counts of all but the `chosen` words are zero."""
         return _Counts(*(side * chosen[:, None] for side in self))
 
 
@@ -75,7 +87,12 @@ def fit_partial_calibration(
     labels: Sharded[PartialLabels],
     excluded: NDArray[np.bool_] | None = None,
 ) -> Calibration:
-    """As `fit_calibration`. Its precisions count each open label by its probability."""
+    """Fit a calibration and each word's listing rate to out-of-fold scores and partial lists.
+
+    Each part of `held_out` has log scores of shape (n_rows, n_words). The labels of the words that
+    `excluded` marks are ignored. In the estimates of precision, an unlisted or unknown label counts
+    as present with its estimated probability.
+    """
     return held_out.total("calibrate", _count, labels).collect(
         "calibrate", _fit_to_counts, excluded
     )[0]
@@ -90,10 +107,10 @@ def _fit_to_counts(counts: _Counts, excluded: NDArray[np.bool_] | None) -> Calib
     log_frequencies -= log_frequencies[is_learned].mean()
     with_lists = counts.listed.sum() + counts.unlisted.sum() + 1
     usual_rate = USUAL_RATE * with_lists / (with_lists + counts.unknown.sum())
-    # Out of fold, the only example of a word meets a model that has never seen that word.
+    # A word's only example is scored by a model that never saw the word, so it is left out.
     fitted, rates = _fit(counts.of_words(n_examples > 1.5), log_frequencies, usual_rate)
     as_given = Tally(counts.examples, counts.absent + counts.open)
-    # A word that fails is taken to be no commoner than it is listed.
+    # A word that is no better than chance is assumed to be only as common as it is listed.
     failed, (n_present, n_absent) = (
         no_better_than_chance(as_given),
         (side.sum(axis=1) + 1 for side in as_given),
@@ -129,9 +146,13 @@ def _count(log_scores: Float64s, labels: PartialLabels) -> _Counts:
 def _fit(
     counts: _Counts, log_frequencies: Float64s, usual_rate: float
 ) -> tuple[Sigmoids, Float64s]:
-    """Fisher scoring, in which the words are coupled only through the five shared numbers."""
+    """Fit each word's sigmoid and listing rate by Fisher scoring.
+
+    The words are coupled only through five shared parameters, so a step solves a 3 × 3 system for
+    each word and one 5 × 5 system.
+    """
     bins = bins_for(len(log_frequencies))
-    # Slopes turn about the scores that matter, those of the examples, not about zero.
+    # Centre the scores on those of the examples, so that a change of slope pivots where it matters.
     pivot = (counts.examples @ bins).sum() / max(counts.examples.sum(), 1)
     used = np.any([side.any(axis=0) for side in counts], axis=0)
     counts, scores = _Counts(*(side[:, used] for side in counts)), bins[used] - pivot
@@ -181,7 +202,10 @@ def _fit(
 def _negative_log_likelihood(
     theta: Float64s, counts: _Counts, scores: Float64s
 ) -> tuple[float, Float64s, Float64s]:
-    """The negative log-likelihood, with each word's gradient (3,) and Fisher information (3, 3)."""
+    """Return the total loss, and each word's gradient (3,) and Fisher information (3, 3).
+
+    A row of `theta` has a word's log slope, intercept and logit of the listing rate.
+    """
     log_slopes, intercepts, rate_logits = np.clip(theta, -20, 20).T[..., None]
     scaled, rates = np.exp(log_slopes) * scores, expit(rate_logits)
     log_p, log_not = log_expit(scaled + intercepts), log_expit(-scaled - intercepts)

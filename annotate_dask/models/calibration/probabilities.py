@@ -1,4 +1,8 @@
-"""From any model's scores to probabilities, learned from its out-of-fold scores."""
+"""Turn any model's scores into probabilities, by a mapping fitted to its out-of-fold scores.
+
+This module also picks the probability threshold that reaches a wanted precision. It fits to
+complete keyword lists, and `partial_lists` fits to partial ones.
+"""
 
 from __future__ import annotations
 
@@ -21,40 +25,49 @@ from annotate_dask.models.partial_labels import DENIED, UNLISTED, PartialLabels
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.numerics.sharded import Sharded
 
-#: A tally has a count for each word and bin, so a large vocabulary gets wider bins.
+#: Bounds on the size of the score histograms. They have a count for each word and bin, so a large
+#: vocabulary gets wider bins.
 MOST_BINS, FEWEST_BINS, MOST_COUNTS = 641, 65, 5 << 19
-# With a handful of examples, scores are taken nearly at face value. Rows: slope and intercept.
-# Columns: for a word of usual frequency, and the change with the logarithm of frequency.
+#: The prior mean of the fit that all words share, which leaves the scores unchanged, and its
+#: standard deviations. The rows are for the slope and the intercept. The columns are the value for
+#: a word of typical frequency, and its change with the logarithm of frequency.
 FACE_VALUE = np.array([[1.0, 0.0], [0.0, 0.0]])
 POOLED_DEVIATIONS = np.array([[0.1, 0.05], [0.7, 0.3]])
-# How far one word's slope and intercept may stray from those of equally common words.
+#: How far one word's slope and intercept may stray from those of equally common words.
 RELATIVE_SLOPE_DEVIATION = 0.25
 INTERCEPT_DEVIATION = 0.7
+#: The probabilities among which a threshold is chosen.
 THRESHOLDS = np.linspace(0.005, 0.995, 199)
-#: Words over a threshold are, all together, right at about this many times its odds.
+#: The ratio between the odds of being right for all words over a threshold together, and the odds
+#: of the threshold itself. It is a rule of thumb.
 LEEWAY = 4.0
-#: A word with this many examples fails unless they outrank others by this many deviations.
+#: A word with at least `FEWEST_TO_FAIL` examples counts as no better than chance, unless they
+#: outrank the other pictures by `LEAST_Z_SCORE` standard deviations.
 FEWEST_TO_FAIL, LEAST_Z_SCORE = 8, 2.3
+#: The log-odds of a word that is known not to be in a picture.
 RULED_OUT = -50.0
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """
+    """The mapping from a model's scores to probabilities, and the model's out-of-fold quality.
+
     Attributes
     ----------
     sigmoids : Sigmoids
-        Increasing, so each word ranks the images just as the model does.
+        One for each word. They increase, so each word ranks the images just as the model does.
     precisions : (len(THRESHOLDS),)
-        The share of right answers among the out-of-fold ones at or over each threshold.
+        The share of right answers among the out-of-fold predictions at or over each threshold.
     average_precisions : (n_words,)
-        Out of fold; NaN for a word with under two examples.
+        Each word's out-of-fold average precision, or NaN if it cannot be judged, as with fewer than
+        two examples.
     listing_rates : (n_words,), or None if all lists were complete
-        The share of a word's pictures, among those with a partial list, whose list has it.
-    failed : (n_words,) bool, or None
-        Out of fold, its examples did no better than chance.
+        Among the pictures that show a word and have a partial list, the share that list the word.
+    failed : (n_words,) bool, or None if the words were not tested
+        Marks the words whose examples scored no better than chance out of fold.
     leeway : float
-        As `LEEWAY`. The default of 1 allows none.
+        The factor by which a threshold's odds may be lower than the odds of the wanted precision.
+        The default of 1 allows no difference.
     """
 
     sigmoids: Sigmoids
@@ -66,27 +79,35 @@ class Calibration:
 
     @classmethod
     def at_face_value(cls, n_words: int) -> Calibration:
-        """For a model that has had no labels."""
+        """Return a calibration that takes scores as probabilities, for a model without labels."""
         return cls(
             Sigmoids(np.ones(n_words), np.zeros(n_words)), THRESHOLDS, np.full(n_words, np.nan)
         )
 
     def log_odds(self, log_scores: NDArray[Any]) -> Float64s:
+        """Turn a model's log scores, (n_rows, n_words), into calibrated log-odds."""
         return self.sigmoids.log_odds(compressed_log_odds(log_scores))
 
     def adjust_for_unlisted(self, log_odds: Float64s, labels: PartialLabels) -> Float64s:
-        """Less likely where a list leaves a word out, the more so the more it is listed."""
+        """Lower the log-odds of the words that a picture's keyword list leaves out.
+
+        For a partial list, the odds are multiplied by one minus the word's listing rate. If leaving
+        a word out denies it, as in a table of 0 and 1, the log-odds become `RULED_OUT`.
+        """
         silences = np.where(labels.present.toarray(), 0, labels.silences[labels.kinds])
         if self.listing_rates is not None:
             log_odds = log_odds + (silences == UNLISTED) * np.log1p(-self.listing_rates)
         return np.where(silences == DENIED, RULED_OUT, log_odds)
 
     def floor(self, precision: float) -> float:
-        """However many sure words make up for it, one that is less likely is not worth giving."""
+        """Return the lowest threshold that is allowed for a wanted precision, at most 0.5.
+
+        A less likely word is not worth suggesting, however many sure words would make up for it.
+        """
         return min(unproven_threshold(precision, self.leeway), 0.5)
 
     def threshold(self, precision: float) -> float:
-        """The lowest probability to accept if this share of the accepted words should be right."""
+        """Return the lowest probability to accept, so that the accepted words reach `precision`."""
         enough = (self.precisions >= precision) & (self.floor(precision) - 1e-9 <= THRESHOLDS)
         return (
             float(THRESHOLDS[enough.argmax()]) if enough.any() else max(precision, THRESHOLDS[-1])
@@ -94,11 +115,15 @@ class Calibration:
 
 
 def bins_for(n_words: int) -> Float64s:
+    """Return the bin centres for histograms of `compressed_log_odds`, fewer for many words."""
     return np.linspace(-32, 32, np.clip(MOST_COUNTS // max(n_words, 1), FEWEST_BINS, MOST_BINS))
 
 
 def unproven_threshold(precision: float, leeway: float = LEEWAY) -> float:
-    """For probabilities that no labels have put to the test."""
+    """Return a threshold for a wanted precision, where no labels exist to measure it.
+
+    The threshold's odds are those of `precision`, divided by `leeway`.
+    """
     return precision / (precision + leeway * (1 - precision))
 
 
@@ -107,7 +132,11 @@ def fit_calibration(
     examples: Sharded[Examples],
     excluded: NDArray[np.bool_] | None = None,
 ) -> Calibration:
-    """`held_out` has the logarithms of scores in [0, 1], each (n_rows, n_words)."""
+    """Fit a calibration to a model's out-of-fold scores, taking the keyword lists as complete.
+
+    Each part of `held_out` has the logarithms of scores in [0, 1], of shape (n_rows, n_words). The
+    labels of the words that `excluded` marks are ignored, so their scores stay uncalibrated.
+    """
     return held_out.total("calibrate", _tally, examples).collect(
         "calibrate", _fit_to_counts, excluded
     )[0]
@@ -117,10 +146,10 @@ def _fit_to_counts(counts: Tally, excluded: NDArray[np.bool_] | None) -> Calibra
     if excluded is not None:
         counts = Tally(*(side * ~excluded[:, None] for side in counts))
     n_examples, bins = counts.present.sum(axis=1), bins_for(len(counts.present))
-    # No keyword list says anything of a word that none has. Its scores stand as they are.
+    # The lists say nothing about a word that none of them has, so its scores stay as they are.
     is_learned = n_examples > 0
     counts = Tally(counts.present, counts.absent * is_learned[:, None])
-    # Out of fold, the only example of a word meets a model that has never seen that word.
+    # A word's only example is scored by a model that never saw the word, so it is left out.
     informative = n_examples > 1.5
     usable = Tally(counts.present * informative[:, None], counts.absent * informative[:, None])
 
@@ -129,7 +158,7 @@ def _fit_to_counts(counts: Tally, excluded: NDArray[np.bool_] | None) -> Calibra
     covariates = np.column_stack([np.ones(len(log_frequencies)), log_frequencies - usual])
     pooled = fit_pooled(usable, bins, covariates, FACE_VALUE, POOLED_DEVIATIONS)
     prior = Sigmoids(np.maximum(pooled.slopes, 0.05), pooled.intercepts)
-    # Slopes turn about the scores that matter, those of the examples, not about zero.
+    # Centre the scores on those of the examples, so that a change of slope pivots where it matters.
     pivot = (usable.present @ bins).sum() / max(usable.present.sum(), 1)
     centred = fit_each_word(
         usable,
@@ -151,7 +180,7 @@ def _fit_to_counts(counts: Tally, excluded: NDArray[np.bool_] | None) -> Calibra
 
 
 def compressed_log_odds(log_scores: NDArray[Any]) -> Float64s:
-    """The scores' log-odds, with both tails drawn in so that no extreme score rules the fit."""
+    """Turn log scores into log-odds with compressed tails, so that no outlier dominates a fit."""
     log_scores = np.clip(np.asarray(log_scores, np.float64), -1e4, -1e-300)
     return 8 * np.arcsinh((log_scores - np.log(-np.expm1(log_scores))) / 8)
 
@@ -163,21 +192,26 @@ def _tally(log_scores: Float64s, examples: Examples) -> Tally:
 
 
 def can_be_judged(counts: Tally) -> NDArray[np.bool_]:
+    """Mark the words that have at least two examples and at least one known absence."""
     return (counts.present.sum(axis=1) > 1.5) & counts.absent.any(axis=1)
 
 
 def precisions(counts: Tally, sigmoids: Sigmoids) -> Float64s:
+    """Return the precision of all words together at each of the `THRESHOLDS`."""
     edges, bins = np.append(THRESHOLDS, 1), bins_for(len(counts.present))
     probabilities = expit(sigmoids.log_odds(bins[:, None]).T)
     right, wrong = (
         np.histogram(probabilities, edges, weights=side)[0][::-1].cumsum()[::-1] for side in counts
     )
-    # Two more answers, as good as the threshold itself, steady the estimate where there are few.
+    # Two pseudo-counts at the threshold's own probability steady the estimate for little data.
     return (right + 2 * THRESHOLDS) / (right + wrong + 2)
 
 
 def no_better_than_chance(counts: Tally) -> NDArray[np.bool_]:
-    """The words whose examples do no better than chance, by Mann and Whitney's test."""
+    """Mark the words whose examples do not outrank other pictures, by the Mann–Whitney test.
+
+    A word with too few examples or too few absences for the test is not marked.
+    """
     n, m = (side.sum(axis=1) for side in counts)
     outranked = (counts.present * (counts.absent.cumsum(axis=1) - counts.absent / 2)).sum(axis=1)
     is_by_chance = outranked - n * m / 2 < LEAST_Z_SCORE * np.sqrt(n * m * (n + m + 1) / 12)
@@ -185,6 +219,7 @@ def no_better_than_chance(counts: Tally) -> NDArray[np.bool_]:
 
 
 def average_precisions(counts: Tally) -> Float64s:
+    """Return each word's average precision, computed from its histograms of scores."""
     right, wrong = (side[:, ::-1].cumsum(axis=1) for side in counts)
     precisions = right / np.maximum(right + wrong, 1e-12)
     return (counts.present[:, ::-1] * precisions).sum(axis=1) / np.maximum(right[:, -1], 1e-12)

@@ -1,7 +1,7 @@
-"""Per-word sigmoids, fitted to histograms of scores.
+"""Fit a sigmoid for each word to histograms of its scores.
 
-One pass over the shards reduces any number of rows to a histogram per word, and all fitting is
-then done on those. TagProp and calibration both use this.
+One pass over the shards reduces any number of rows to two histograms for each word, and all fitting
+is then done on those. TagProp and calibration both use this module.
 """
 
 from __future__ import annotations
@@ -21,30 +21,36 @@ from annotate_dask.numerics.arrays import Float64s
 
 @dataclass(frozen=True)
 class Sigmoids:
-    """σ(slope × score + intercept), with one slope and intercept per word."""
+    """A sigmoid for each word, σ(slope × score + intercept), from scores to probabilities."""
 
     slopes: Float64s
     intercepts: Float64s
 
     def log_odds(self, scores: NDArray[Any]) -> Float64s:
+        """Return slope × score + intercept, for scores with the words on the last axis."""
         return self.slopes * scores + self.intercepts
 
 
 class Tally(NamedTuple):
-    """How many present and absent labels fell at each score: both (n_words, n_bins)."""
+    """Histograms of each word's scores where it is present and absent, both (n_words, n_bins)."""
 
     present: Float64s
     absent: Float64s
 
 
 def tally(scores: NDArray[Any], labels: Labels, bins: Float64s) -> Tally:
-    """Share each known label between the two nearest `bins`, so that rounding changes little."""
+    """Count the scores of the known labels, (n_rows, n_words), into histograms for each word.
+
+    `bins` has the bin centres in rising order. Each score is split between the two nearest bins, so
+    that rounding changes the result little.
+    """
     return tally_masks(scores, *labels.dense(), bins)
 
 
 def tally_masks(
     scores: NDArray[Any], present: NDArray[np.bool_], known: NDArray[np.bool_], bins: Float64s
 ) -> Tally:
+    """Count scores into histograms like `tally`, from masks of the present and known labels."""
     return Tally(*_count(np.ascontiguousarray(scores, np.float64), present, known, bins))
 
 
@@ -66,7 +72,7 @@ def _count(
 
 @njit(cache=True, nogil=True)
 def _bins_below(scores: Float64s, bins: Float64s) -> NDArray[np.uint64]:
-    """A binary search for all scores in step, which has no branch to mispredict."""
+    """Find the bin below each score, by a binary search that has no branch to mispredict."""
     lower, left = np.zeros(len(scores), np.uint64), len(bins) - 1
     while left > 1:
         half = np.uint64(left // 2)
@@ -83,10 +89,11 @@ def fit_pooled(
     start: Float64s,
     deviations: Float64s | None = None,
 ) -> Sigmoids:
-    """Sigmoids whose slope and intercept are linear in `covariates`, (n_words, n).
+    """Fit the sigmoids of all words together, as linear functions of the words' covariates.
 
-    `start`, (2, n), holds the coefficients that a Gaussian prior falls back on. That prior is
-    weak unless its `deviations`, (2, n), are given.
+    `covariates` is (n_words, n). `start`, (2, n), is the mean of a Gaussian prior on the
+    coefficients, with a row for the slope and a row for the intercept. That prior is weak unless
+    its standard `deviations`, (2, n), are given.
     """
     weak = 0.1 / np.maximum(np.square(start[:, :1]), 1) * np.ones_like(start)
     precision = weak if deviations is None else deviations**-2.0
@@ -109,10 +116,11 @@ def fit_pooled(
 def fit_each_word(
     counts: Tally, bins: Float64s, prior: Sigmoids, deviations: tuple[Any, Any]
 ) -> Sigmoids:
-    """Newton's method for all words at once, under a Gaussian prior on slope and intercept.
+    """Fit each word's own sigmoid by Newton's method, under a Gaussian prior.
 
-    The prior keeps a word with one or two examples from diverging. Slopes stay above a tenth of
-    the prior's, so a higher score always means a higher probability.
+    `prior` has the prior's means, and `deviations` its standard deviations for the slope and the
+    intercept. The prior keeps a word with one or two examples from diverging. A slope is at least a
+    tenth of the prior's, so a higher score always means a higher probability.
     """
     centre = np.column_stack([prior.slopes, prior.intercepts])
     precision = np.column_stack(np.broadcast_arrays(*deviations, prior.slopes)[:2]) ** -2.0
@@ -142,7 +150,10 @@ def fit_each_word(
 def _derivatives(
     theta: Float64s, counts: Tally, bins: Float64s
 ) -> tuple[Float64s, Float64s, Float64s]:
-    """Each word's negative log-likelihood, with its gradient (2,) and Hessian (2, 2)."""
+    """Return each word's negative log-likelihood, gradient (2,) and Hessian (2, 2).
+
+    A row of `theta` has a word's slope and intercept.
+    """
     design = np.column_stack([bins, np.ones(len(bins))])
     log_odds = theta @ design.T
     total = counts.present + counts.absent

@@ -1,9 +1,10 @@
-"""What a person's answers to a random sample say of all suggestions.
+"""Estimate the precision and recall of all suggestions from a person's answers to a sample.
 
-A *margin* is a pair of picture and word's log-odds less those of its threshold, so a suggestion has
-one of 0 or more. The true log-odds are taken to be the model's, plus a smooth function of the
-margin with a wide Gaussian prior. Only the margin decides what is asked, so the answers give that
-function's posterior without any weighting. Draws from it fill in the unanswered pairs.
+A *pair* is a picture together with a word. The pair's *margin* is its log-odds minus the log-odds
+of its threshold, so a suggestion has a margin of 0 or more. The true log-odds are modelled as the
+model's log-odds plus a piecewise linear function of the margin, with a wide Gaussian prior. Only
+the margin decides which pairs are asked about, so the answers give that function's posterior
+without any weighting. Draws from the posterior fill in the unanswered pairs.
 """
 
 from __future__ import annotations
@@ -17,18 +18,21 @@ from scipy.special import expit, log_expit, logit, softmax
 
 from annotate_dask.numerics.arrays import Float64s
 
-#: Of the questions. The others are near misses.
+#: The share of the questions that are about suggestions. The others are about near misses.
 SUGGESTIONS_SHARE = 0.6
+#: The probability that an estimate's interval holds the true value.
 CONFIDENCE = 0.9
-#: The function is a level, a tilt, and a bump at each knot. These are their deviations.
+#: The prior standard deviations of the function's terms: a constant, a slope, and a triangular bump
+#: at each of the `KNOTS`.
 LEVEL, TILT, BUMP = 1.2, 0.25, 0.6
 KNOTS = np.array([-8, -4, -2, 0, 2, 5])
+#: The edges of the bins in which margins are counted.
 EDGES = np.linspace(-14, 10, 193)
 N_DRAWS = 2000
 
 
 class Estimate(NamedTuple):
-    """The truth is from `low` to `high` with the probability `CONFIDENCE`."""
+    """A posterior median, with an interval that holds the truth with probability `CONFIDENCE`."""
 
     value: float
     low: float
@@ -36,7 +40,11 @@ class Estimate(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """Of suggesting all pairs with at least this `margin`. There is no precision without any."""
+    """The precision and recall that result from suggesting all pairs with at least `margin`.
+
+    `precision` is None if no pair would be suggested. `recall` is None if no pair seems to be true,
+    or if `margin` is infinite.
+    """
 
     margin: float
     precision: Estimate | None
@@ -44,7 +52,10 @@ class Outcome(NamedTuple):
 
 
 def draw_questions(margins: Float64s, n: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    """Suggestions with equal chances, and other pairs by their odds. In random order."""
+    """Draw up to `n` pairs to ask about, and return their indices in random order.
+
+    All suggestions have the same chance. Other pairs are drawn in proportion to their odds.
+    """
     priorities = np.minimum(margins, 0) + rng.gumbel(size=len(margins))
     order = np.argsort(-priorities)
     suggested, missed = order[margins[order] >= 0], order[margins[order] < 0]
@@ -53,7 +64,11 @@ def draw_questions(margins: Float64s, n: int, rng: np.random.Generator) -> NDArr
 
 
 class Posterior:
-    """`answers` has 1, -1 or 0 for each of `margins`. A margin of 0 has the odds of `threshold`."""
+    """The posterior distribution of precision and recall at every threshold, after a spot check.
+
+    `margins` has a value for each pair, and `answers` has 1 for yes, -1 for no, or 0 if the pair is
+    unanswered. `threshold` is the probability that a margin of 0 stands for.
+    """
 
     def __init__(self, margins: Float64s, answers: NDArray[np.int8], threshold: float) -> None:
         rng, centres = np.random.default_rng(0), (EDGES[:-1] + EDGES[1:]) / 2
@@ -62,7 +77,7 @@ class Posterior:
         basis = _basis(centres)
         curves = _draw_curves(basis, centres + logit(threshold), yes, no, rng)
         self._chances = expit(np.median(curves, axis=0))
-        # From the highest margin down, as ever more is suggested.
+        # Accumulate from the highest margin down, which is the order in which pairs are suggested.
         self._right = (yes + rng.binomial(unanswered, expit(curves)))[:, ::-1].cumsum(axis=1)[
             :, ::-1
         ]
@@ -71,12 +86,14 @@ class Posterior:
 
     @property
     def uncorrected(self) -> Outcome:
+        """The precision and recall of the suggestions at the unchanged threshold."""
         return self._outcome(self._now)
 
     def corrected(self, precision: float, floor: float) -> Outcome:
-        """The lowest margin that gives `precision` with no pair less likely than `floor`.
+        """Return the outcome at the lowest margin whose expected precision reaches `precision`.
 
-        Suggestions that are precise enough stay.
+        Lowering the threshold never adds a pair whose probability is under `floor`, but the floor
+        removes no current suggestion. The margin is infinite if no threshold is precise enough.
         """
         is_precise = self._right.mean(axis=0) >= precision * np.maximum(self._given, 1)
         is_worthwhile = (self._chances >= floor) | (np.arange(len(is_precise)) >= self._now)
@@ -105,7 +122,10 @@ def _draw_curves(
     no: NDArray[np.intp],
     rng: np.random.Generator,
 ) -> Float64s:
-    """(N_DRAWS, n_bins) true log-odds, by resampling draws from Laplace's approximation."""
+    """Draw the true log-odds of each bin from the posterior, as (N_DRAWS, n_bins).
+
+    The draws come from Laplace's approximation, corrected by importance resampling.
+    """
 
     def log_density(weights: Float64s) -> Float64s:
         log_odds = prior + weights @ basis.T

@@ -1,4 +1,4 @@
-"""Which of its words an image is given."""
+"""Choose the words that an image is given, by the options `--top` and `--precision`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,11 @@ from annotate_dask.errors import InputError
 
 @dataclass(frozen=True)
 class Choice:
-    """The `top` words, of those so likely that the share `precision` of them is right."""
+    """The user's limits on the words that an image is given.
+
+    `top` is the most words for one image. `precision` is the share of the given words that should
+    be right, from which the thresholds are derived. Each is None if the user did not give it.
+    """
 
     top: int | Literal["all"] | None = None
     precision: float | None = None
@@ -28,16 +32,21 @@ class Choice:
 
     @classmethod
     def parse(cls, top: str | None, precision: float | None) -> Choice:
+        """Build a choice from the user's options, where `top` is a number as text, or "all"."""
         return cls(int(top) if top and top.isdecimal() else cast(Any, top), precision)
 
     def or_precision(self, usual: float) -> Choice:
-        """With neither limit given, the `usual` precision applies."""
+        """Return this choice, or one with the `usual` precision if neither limit was given."""
         return self if self.top or self.precision else Choice(precision=usual)
 
     def words(
         self, order: NDArray[Any], probabilities: NDArray[Any], thresholds: NDArray[Any]
     ) -> list[NDArray[np.int64]]:
-        """Each image's words, by falling `order`. The first two are (n_images, n_words)."""
+        """Return for each image the numbers of its `top` words that reach their thresholds.
+
+        The words are sorted by falling `order`. `order` and `probabilities` are (n_images,
+        n_words), and `thresholds` is (n_words,).
+        """
         most = None if self.top == "all" else self.top
         ranked = np.argsort(-order, axis=1, kind="stable")
         return [

@@ -1,7 +1,10 @@
-"""Label-to-Region (Liu and others, ACM Multimedia 2009), as stage B of the joint paper.
+"""Label-to-Region (Liu and others, ACM Multimedia 2009), which labels the training segments.
 
 Each segment is coded as a sparse mix of similar segments from other images that share a keyword.
-Distributions over words flow along those codes, and each image's segments are then clustered.
+Distributions over words are propagated along those codes, and each image's segments are then
+clustered. Kuettel, Guillaumin and Ferrari use the method for their stage B.
+
+Throughout, `copies` are the segments with all their images' labels, as `label_copy` returns them.
 """
 
 from __future__ import annotations
@@ -19,9 +22,10 @@ from annotate_dask.models.labels import Examples
 from annotate_dask.models.papers.segment_labels import with_one_word
 from annotate_dask.numerics.sharded import Sharded
 
+#: The most segments that one segment's code can mix.
 CODE_CANDIDATES = 20
-# The share of a segment's distribution that comes from its code. Being under 1, it makes the
-# flow converge, and keeps a word that no similar segment has from vanishing.
+#: The share of a segment's distribution that comes from its code. A value under 1 makes the
+#: propagation converge, and keeps a word that no similar segment has from vanishing.
 FLOW = 0.9
 MAX_ITERATIONS = 40
 TOLERANCE = 1e-3
@@ -34,10 +38,14 @@ def sparse_codes(
     all_embeddings: NDArray[np.float32],
     all_words: sparse.csr_array,
 ) -> sparse.csr_array:
-    """(n_segments, n_training_segments): each row is non-negative, and sums to 1 or is empty.
+    """Write each segment as a convex combination of near segments whose images share a keyword.
 
-    Least squares on the simplex is the lasso with its L1 norm held at 1, so most of the
-    coefficients are exactly zero. `shortlist` is nearest first, without the segment's own image.
+    The result is (n_segments, n_training_segments). Each row is non-negative, and sums to 1 or is
+    empty. Least squares on the simplex is the lasso with its L1 norm held at 1, so most of the
+    coefficients are exactly zero.
+
+    `shortlist` has each segment's nearest training segments from other images, nearest first, with
+    -1 for an empty place. `all_embeddings` and `all_words` have a row for every training segment.
     """
     own_words = copies.labels.present.toarray()
     shares_word = np.column_stack(
@@ -55,9 +63,11 @@ def sparse_codes(
 
 
 def _simplex_code(differences: NDArray[np.float32]) -> NDArray[np.float64]:
+    """Return the convex weights that bring the weighted sum of `differences` closest to zero."""
     if not len(differences):
         return np.empty(0)
-    # The error is homogeneous in the code, so any pull of its sum towards 1 finds the direction.
+    # The error scales with the code, so a soft constraint on its sum already gives the right
+    # direction. Normalising then gives the exact solution.
     system = np.vstack([differences.T, np.ones(len(differences))])
     target = np.zeros(len(system))
     target[-1] = 1
@@ -68,7 +78,10 @@ def _simplex_code(differences: NDArray[np.float32]) -> NDArray[np.float64]:
 def assign_by_codes(
     codes: Sharded[sparse.csr_array], copies: Sharded[Examples], n_segments: Sharded[NDArray[Any]]
 ) -> Sharded[Examples]:
-    """Give each segment one keyword of its image."""
+    """Give each segment one keyword of its image, by propagating labels along the sparse codes.
+
+    `codes` come from `sparse_codes`, and `n_segments` has the number of each image's segments.
+    """
     everyone = sparse.vstack(copies.collect("ltr-propagate", _uniform), format="csr")
     for _ in range(MAX_ITERATIONS):
         beliefs = codes.map("ltr-propagate", _propagate, copies, everyone)
@@ -95,7 +108,11 @@ def _propagate(
 
 
 def _cluster(beliefs: sparse.csr_array, copies: Examples, n_segments: NDArray[Any]) -> Examples:
-    """As many clusters as the image has keywords; each takes its centroid's likeliest word."""
+    """Cluster each image's segments by their distributions over words, and label the clusters.
+
+    An image gets at most as many clusters as it has keywords, and each cluster takes the most
+    probable word of its centroid.
+    """
     beliefs = beliefs.sorted_indices()
     words = np.full(len(copies), -1)
     for stop, count in zip(np.cumsum(n_segments), n_segments, strict=True):

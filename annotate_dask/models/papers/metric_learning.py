@@ -1,4 +1,8 @@
-"""The optimiser of every voting model: leave-one-out likelihood, by map-reduce."""
+"""Learn the distance weights and sigmoids of TagProp, SegProp and the other voting models.
+
+Training maximises the leave-one-out likelihood (Kuettel, Guillaumin and Ferrari, equation 3). Each
+evaluation of the loss and its gradient is one map-reduce over the shards.
+"""
 
 from __future__ import annotations
 
@@ -21,15 +25,19 @@ from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.models.papers.voting import Neighbourhood, Voting, negative_log_likelihood
 from annotate_dask.numerics.sharded import Sharded, uniform
 
-# A few dozen weights need no more rows than this; the sigmoids see them all.
+#: The number of rows that are sampled to fit the few dozen weights. The sigmoids use all rows.
 ROWS_FOR_WEIGHTS = 20_000
-# A Gaussian prior, which only a small collection feels: there a few images can be told apart
-# perfectly, in many ways. The weights of one kind share their deviation.
+#: The standard deviations of a Gaussian prior on the weights and offsets. The prior matters only in
+#: a small collection, whose images many different weights separate perfectly. The weights'
+#: deviation is divided by the number of weights for that kind of neighbour.
 WEIGHTS_DEVIATION = 40.0
 OFFSET_DEVIATION = 3.0
-# Stopped much sooner, a descent would end at a point that depends on rounding.
+#: The gradient at which the optimiser stops. If it were much larger, the result would depend on
+#: rounding.
 GRADIENT_TOLERANCE = 3e-6
+#: How many times the sigmoids and the weights are fitted in turn.
 ALTERNATIONS = 2
+#: The bin centres for histograms of a word's share of the votes. They are densest near 0.
 SHARE_BINS = np.linspace(0, 1, 256) ** 2
 
 Picker = Callable[[Voting | None], Sharded[Neighbourhood]]
@@ -45,23 +53,32 @@ def fit_voting(
     start: Voting | None = None,
     resume: Voting | None = None,
 ) -> tuple[Voting, Voting, Sharded[Neighbourhood]]:
-    """Pick neighbours with equal weights and fit; pick with the learned weights and fit again.
+    """Train a voting model, by picking the neighbours and fitting the weights twice.
+
+    The first round picks neighbours with equal weights, and the second with the learned weights.
 
     Parameters
     ----------
     pick
-        Gives the leave-one-out neighbourhoods under some parameters, or under equal weights.
+        A function that returns the training rows' leave-one-out neighbourhoods under the given
+        parameters, or under equal weights if it is given None.
     name
-        Starts the names of the tasks.
+        The prefix of the tasks' names.
+    sigmoids
+        Whether to fit a sigmoid for each word as well.
     start
-        Parameters to pick with and to start from. There is then only one round.
+        Parameters to pick the neighbours with and to start from. They replace the first round.
     resume
-        The result for a like training set. Started from that, one alternation is enough.
+        The result for a similar training set. The fit starts from it, and alternates only once.
 
     Returns
     -------
-    voting, picked_with, neighbourhoods
-        New rows must pick their neighbours with `picked_with`, as the training rows did.
+    voting
+        The fitted parameters.
+    picked_with
+        The parameters that picked the neighbours. New rows must pick theirs with the same.
+    neighbourhoods
+        The training rows' leave-one-out neighbourhoods.
     """
     fitter = _Fitter(examples, examples.sum(f"{name}-count", _count_labels), name, seed)
     picked_with = start or fitter.fit(pick(None), None, alternations=0)
@@ -73,6 +90,11 @@ def fit_voting(
 
 @dataclass(frozen=True)
 class _Fitter:
+    """The optimiser for one training set.
+
+    `counts` has the numbers of rows, of present labels and of absent labels.
+    """
+
     examples: Sharded[Examples]
     counts: tuple[int, float, float]
     name: str
@@ -80,14 +102,17 @@ class _Fitter:
 
     @property
     def costs(self) -> tuple[float, float]:
-        """The paper's c, scaled so that a present label counts as one observation."""
+        """The weights of a present and of an absent label in the likelihood.
+
+        They are the paper's c, scaled so that a present label counts as one observation.
+        """
         _, n_present, n_absent = self.counts
         return 1.0, n_present / max(n_absent, 1)
 
     def fit(
         self, neighbourhoods: Sharded[Neighbourhood], voting: Voting | None, *, alternations: int
     ) -> Voting:
-        """Alternate between sigmoids and weights; with no `alternations` there are no sigmoids."""
+        """Fit the sigmoids and the weights in turn, or only the weights if `alternations` is 0."""
         share = ROWS_FOR_WEIGHTS / self.counts[0]
         sample = neighbourhoods.map(f"{self.name}-sample", _sample, self.examples, share, self.seed)
         if voting is None:
@@ -100,7 +125,7 @@ class _Fitter:
         return self._fit_sigmoids(neighbourhoods, voting)
 
     def _fit_weights(self, sample: Sharded[tuple[Neighbourhood, Labels]], voting: Voting) -> Voting:
-        """Fit one kind's weights at a time, each with the offset between the kinds."""
+        """Fit the weights for one kind of neighbour at a time, each time with the offsets."""
         n_kinds = len(voting.weights)
         kinds = np.repeat(np.arange(n_kinds), [len(w) for w in voting.weights])
         for kind in reversed(range(n_kinds)):
@@ -111,7 +136,7 @@ class _Fitter:
     def _descend(
         self, sample: Sharded[tuple[Neighbourhood, Labels]], voting: Voting, free: NDArray[np.bool_]
     ) -> Voting:
-        """Projected quasi-Newton steps with a line search, which keep the weights at 0 or more."""
+        """Optimise the parameters that `free` marks by L-BFGS-B, keeping weights at 0 or more."""
         flat = voting.flat()
         is_weight = np.arange(len(flat)) < len(flat) - len(voting.offsets)
         deviations = [np.full(len(w), WEIGHTS_DEVIATION / len(w)) for w in voting.weights]
@@ -141,6 +166,7 @@ class _Fitter:
         return with_values(result.x)
 
     def _fit_sigmoids(self, neighbourhoods: Sharded[Neighbourhood], voting: Voting) -> Voting:
+        """Fit each word's sigmoid, under a prior centred on one sigmoid for all words."""
         counts = neighbourhoods.sum(f"{self.name}-sigmoids", _tally, self.examples, voting)
         counts = Tally(counts.present * self.costs[0], counts.absent * self.costs[1])
         same = np.ones((len(counts.present), 1))

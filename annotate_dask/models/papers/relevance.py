@@ -2,7 +2,9 @@
 
     p(w, blobs) = Σ_J p(w | J) Π_k p(b_k | J)
 
-Each factor mixes the frequencies of training image J with those of the collection.
+Here w is a word, J runs over the training images, and b_k are the blobs of the image to annotate. A
+blob is a cluster of similar segments. Each factor is smoothed by mixing the frequencies in J with
+those in the whole collection.
 """
 
 from __future__ import annotations
@@ -22,14 +24,23 @@ from annotate_dask.numerics.sharded import Sharded, uniform
 
 WORD_SMOOTHINGS = (0.01, 0.1, 0.5, 0.9)
 BLOB_SMOOTHINGS = (0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
-# The sum runs over every remembered image for every query, so it needs a bound.
+#: About the most training images that the model keeps. Every query is compared with all of them.
 MOST_IMAGES = 10_000
 ROWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
 class Relevance:
-    """The remembered images' sparse `blobs` and `words`, and the collection's share in each mix."""
+    """A trained relevance model, which keeps the blobs and words of its training images.
+
+    Attributes
+    ----------
+    blobs : sparse (n_images, n_blobs)
+        How often each blob occurs in each training image.
+    words : sparse (n_images, n_words) of 0 and 1
+    word_smoothing, blob_smoothing : float
+        The weight of the whole collection's frequencies in p(w | J) and in p(b | J).
+    """
 
     blobs: sparse.csr_array
     words: sparse.csr_array
@@ -37,14 +48,20 @@ class Relevance:
     blob_smoothing: float
 
     def scores(self, blobs: sparse.csr_array, allowed: _Allowed | None = None) -> Float64s:
-        """p(word | blobs), (n_images, n_words)."""
+        """Return p(word | blobs), (n_images, n_words), from the images' counts of blobs.
+
+        `allowed` limits the training images that each image may use, for leave-one-out.
+        """
         return self._smooth_words(self._word_frequencies(blobs, allowed))
 
     def _word_frequencies(self, blobs: sparse.csr_array, allowed: _Allowed | None) -> Float64s:
-        """Σ_J p(J | blobs) #(w, J) / |J|"""
+        """Return the words' unsmoothed frequencies, Σ_J p(J | blobs) #(w, J) / |J|.
+
+        #(w, J) counts word w in training image J, and |J| is the number of its words and blobs.
+        """
         sizes = np.maximum(self.blobs.sum(axis=1) + self.words.sum(axis=1), 1)[:, None]
         background = np.maximum(self.blobs.sum(axis=0), 1e-12) / sizes.sum()
-        # Divided by its value for an image without the blob, p(b | J) is sparse in logs.
+        # Dividing p(b | J) by its value for an image without the blob makes its logarithm sparse.
         odds = (1 - self.blob_smoothing) / (self.blob_smoothing * background)
         gains = sparse.csr_array(self.blobs.multiply(1 / sizes).multiply(odds)).log1p()
         own_words = sparse.csr_array(self.words.multiply(1 / sizes))
@@ -69,7 +86,7 @@ class Relevance:
 
 @dataclass(frozen=True)
 class _Allowed:
-    """A query may use only the remembered images of other groups."""
+    """The rule for leave-one-out: a query uses no training image of its near-duplicate group."""
 
     groups: NDArray[np.int64]
     remembered_groups: NDArray[np.int64]
@@ -85,7 +102,10 @@ def fit_relevance(
     word_smoothing: float | None = None,
     blob_smoothing: float | None = None,
 ) -> tuple[Relevance, Sharded[Float64s]]:
-    """The model and its leave-one-out scores. What is None is chosen by N+ on a 70 / 30 split."""
+    """Train a relevance model, and return it with the training images' leave-one-out scores.
+
+    A smoothing weight that is None is chosen on a 70 / 30 split, by the metric N+.
+    """
     share = MOST_IMAGES / corpus.sum("relevance-count", _count)
     sample = corpus.map("relevance-sample", _sample, share, seed)
     parts = sample.gather()

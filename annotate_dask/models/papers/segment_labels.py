@@ -1,4 +1,8 @@
-"""Labels for training segments, from their images' labels (stage B): what the methods share."""
+"""Label Copy, and the steps that all methods of labelling the training segments share.
+
+These methods derive a segment's labels from its image's keywords, which is stage B in the paper of
+Kuettel, Guillaumin and Ferrari.
+"""
 
 from __future__ import annotations
 
@@ -14,14 +18,21 @@ from annotate_dask.numerics.sharded import mix
 
 
 def label_copy(images: Examples, n_segments: NDArray[Any]) -> Examples:
-    """Equation 7: each segment takes all of its image's labels, and its group."""
+    """Give each segment all the labels of its image, and the image's near-duplicate group.
+
+    `n_segments` has the number of each image's segments, and the result has a row for each segment.
+    This is Label Copy (Kuettel, Guillaumin and Ferrari, equation 7).
+    """
     copies = images[np.repeat(np.arange(len(images)), n_segments)]
     ranks = np.arange(len(copies)) - np.repeat(np.cumsum(n_segments) - n_segments, n_segments)
     return replace(copies, keys=mix(copies.keys, ranks))
 
 
 def best_candidates(candidates: sparse.csr_array, merits: NDArray[Any]) -> NDArray[np.int64]:
-    """For each row, the word whose non-zero has the highest merit; -1 for an empty row."""
+    """Return the column of each row's best candidate, or -1 for a row without any.
+
+    `merits` has a value for each stored entry of `candidates`, and the highest wins.
+    """
     lengths = np.diff(candidates.indptr)
     order = np.lexsort((-merits, np.repeat(np.arange(len(lengths)), lengths)))
     words = np.full(len(lengths), -1)
@@ -30,7 +41,10 @@ def best_candidates(candidates: sparse.csr_array, merits: NDArray[Any]) -> NDArr
 
 
 def with_one_word(copies: Examples, words: NDArray[np.int64]) -> Examples:
-    """Keep only `words` present. The image's other keywords become absent from the segment."""
+    """Keep one word present in each segment, and make its image's other keywords absent.
+
+    `words` has that word's number for each segment, or -1 for none.
+    """
     rows = np.flatnonzero(words >= 0)
     old = copies.labels
     present = sparse.csr_array(

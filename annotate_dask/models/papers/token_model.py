@@ -1,4 +1,8 @@
-"""The Token Model (Kuettel, Guillaumin and Ferrari, equations 8 to 11)."""
+"""The Token Model (Kuettel, Guillaumin and Ferrari, equations 8 to 11).
+
+A *token* is a k-means cluster of similar segments. The model counts how often each token occurs
+with each word, and labels a segment by the counts of its token.
+"""
 
 from __future__ import annotations
 
@@ -18,9 +22,10 @@ Tokens = NDArray[np.int64]
 def assign_by_tokens(
     tokens: Sharded[Tokens], copies: Sharded[Examples], n_tokens: int, seed: int
 ) -> Sharded[Examples]:
-    """Stage B: give each segment the one keyword of its image that its token favours.
+    """Give each training segment the keyword of its image that is commonest with its token.
 
-    Starts from random keywords, then alternates counting and reassigning until nothing changes.
+    `copies` are the segments with all their images' labels. The method starts from random keywords,
+    and alternates counting and reassigning until nothing changes. This is the paper's stage B.
     """
     counts = sparse.csr_array((0, 0))
     assigned = copies.map("token-assign", _reassign, tokens, None, seed)
@@ -35,12 +40,15 @@ def assign_by_tokens(
 def count_labels(
     tokens: Sharded[Tokens], segments: Sharded[Examples], n_tokens: int
 ) -> tuple[sparse.csr_array, ...]:
-    """For each fold, how often each token has each word: sparse (n_tokens, n_words)."""
+    """Count how often each token has each word, as a sparse (n_tokens, n_words) for each fold."""
     return tokens.sum("token-count", _count_by_fold, segments, n_tokens)
 
 
 def word_probabilities(counts: sparse.csr_array) -> NDArray[np.float64]:
-    """Stage C: p(word | token), from the rows of counts of some segments' tokens."""
+    """Return p(word | token) for some segments, which is the paper's stage C.
+
+    `counts` is (n_segments, n_words), and each row has the word counts of that segment's token.
+    """
     rows = counts.toarray()
     return EPSILON + (1 - 2 * EPSILON) * rows / np.maximum(rows.sum(axis=1, keepdims=True), 1)
 
@@ -48,7 +56,10 @@ def word_probabilities(counts: sparse.csr_array) -> NDArray[np.float64]:
 def held_out_probabilities(
     counts: tuple[sparse.csr_array, ...], tokens: Tokens, segments: Examples
 ) -> NDArray[np.float64]:
-    """The same for training segments, each without the counts of its own fold."""
+    """Return p(word | token) for training segments, each without the counts of its own fold.
+
+    `counts` is the result of `count_labels`.
+    """
     out = np.empty(segments.labels.present.shape)
     total = sum(counts[1:], start=counts[0])
     for fold, own in enumerate(counts):
@@ -75,7 +86,7 @@ def _reassign(
 ) -> Examples:
     candidates = copies.labels.present
     rows = np.repeat(np.arange(len(copies)), np.diff(candidates.indptr))
-    # Below 1, so it only starts the search off and breaks ties between counts.
+    # The random term is under 1, so it only decides the first assignment and breaks ties.
     merits = uniform(mix(copies.keys[rows], candidates.indices), seed)
     if counts is not None and len(rows):
         merits += counts[tokens[rows], candidates.indices]

@@ -1,7 +1,13 @@
-"""Forward, backward and symmetric translation between blobs and words (Kang and Jin, 2005).
+"""The EM steps of the translation models between blobs and words (Kang and Jin, 2005).
 
-In the paper's notation, W[i, j] says that image i has word j, B[i, k] counts blob k in it,
-t[j, k] = p(word j | blob k) and u[k, j] = p(blob k | word j). p(w) and p(b) are uniform.
+A *blob* is a k-means cluster of similar segments. In the paper's notation, W[i, j] says that image
+i has word j, and B[i, k] counts blob k in image i. The priors p(w) and p(b) are uniform.
+
+    forward model:   t[j, k] = p(word j | blob k)
+    backward model:  u[k, j] = p(blob k | word j)
+
+The symmetric model, RSTM, trains both tables together. Its objective (equation 3.7) subtracts λ
+times the symmetric KL divergence between them (equation 3.6). With λ = 0, it is plain EM.
 """
 
 from __future__ import annotations
@@ -22,13 +28,14 @@ from annotate_dask.numerics.sharded import Sharded
 Direction = Literal["forward", "backward", "symmetric"]
 Numbers = NDArray[np.uint32]
 
+#: Floors for the expected counts and the probabilities, because the M-step takes logarithms.
 SMALLEST_COUNT = 1e-12
 SMALLEST_PROBABILITY = 1e-30
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Images as sparse `blobs` counts, (n_images, n_blobs), with their labels."""
+    """Training images as bags of blobs: sparse counts, (n_images, n_blobs), and their labels."""
 
     blobs: sparse.csr_array
     examples: Examples
@@ -38,7 +45,10 @@ class Corpus:
 
 
 class Tables(NamedTuple):
-    """t, (n_words, n_blobs), and u, (n_blobs, n_words); or their expected counts."""
+    """The forward and backward translation tables, or their expected counts.
+
+    `t` is p(word | blob), of shape (n_words, n_blobs). `u` is p(blob | word), (n_blobs, n_words).
+    """
 
     t: Float64s
     u: Float64s
@@ -46,20 +56,32 @@ class Tables(NamedTuple):
 
 @dataclass(frozen=True)
 class Translation:
-    """`joint`, (n_blobs, n_words), is p(blob, word); the rest is how it was trained."""
+    """A trained translation model.
+
+    `joint` is p(blob, word), of shape (n_blobs, n_words). The other fields record the training: λ
+    divided by the number of images, and the number of EM steps.
+    """
 
     joint: Float64s
     lambda_per_image: float
     iterations: int
 
     def scores(self, blobs: sparse.csr_array) -> Float64s:
-        """Sum the table over each image's blobs, scaled so that an image's words sum to 1."""
+        """Score the words of images from their counts of blobs, as (n_images, n_words).
+
+        The joint table is summed over each image's blobs, and scaled to sum to 1 over the words.
+        """
         sums = blobs @ self.joint + SMALLEST_PROBABILITY
         return sums / sums.sum(axis=1, keepdims=True)
 
 
 def e_step(corpus: Sharded[Corpus], tables: Tables, name: str = "rstm") -> Tables:
-    """The expected counts Nt and Nu. An image with no word or no blob adds nothing."""
+    """Return the expected counts of the alignments between words and blobs, in both directions.
+
+    The counts follow the paper's equations 2.3 and 2.5, with the corrections that
+    docs/reference/methods.md lists. An image with no word or no blob adds nothing. `name` is the
+    prefix of the tasks' names.
+    """
     sums = corpus.sum(f"{name}-e-step", _alignments_both_ways, tables)
     return Tables(tables.t * sums.t, tables.u * sums.u)
 
@@ -70,7 +92,10 @@ def _alignments_both_ways(corpus: Corpus, tables: Tables) -> Tables:
 
 
 def _alignments(targets: sparse.csr_array, sources: sparse.csr_array, table: Float64s) -> Float64s:
-    """Σ_i targets[i, a] sources[i, b] / Σ_b' sources[i, b'] table[a, b']"""
+    """Return the expected counts of one direction, before they are multiplied by `table`.
+
+    out[a, b] = Σ_i targets[i, a] sources[i, b] / Σ_b' sources[i, b'] table[a, b']
+    """
     return _align(*_unpack(targets), *_unpack(sources), table)
 
 
@@ -104,13 +129,21 @@ def _align(
 
 
 def m_step(counts: Tables, tables: Tables, lam: float) -> Tables:
-    """Equations 3.8 and 3.9: update t against u, then u against the new t."""
+    """Return the new tables for the expected `counts` (Kang and Jin, equations 3.8 and 3.9).
+
+    First t is updated against the old u, and then u against the new t. `lam` is λ, the weight of
+    the penalty on their disagreement.
+    """
     t = _update(counts.t, tables.t, tables.u.T / len(tables.t), lam)
     return Tables(t, _update(counts.u, tables.u, t.T / len(tables.u), lam))
 
 
 def _update(counts: Float64s, old: Float64s, other_joint: Float64s, lam: float) -> Float64s:
-    """The positive roots of A t² + (B + α) t − C, with the α that makes each column sum to 1."""
+    """Update one table, given its expected counts and the other direction's joint probabilities.
+
+    Each new entry is the positive root t of A t² + (B + α) t − C, where α is the Lagrange
+    multiplier that makes its column sum to 1. With λ = 0, the counts are simply normalised.
+    """
     counts = np.maximum(counts, SMALLEST_COUNT)
     new = counts
     if lam > 0:
@@ -124,7 +157,10 @@ def _update(counts: Float64s, old: Float64s, other_joint: Float64s, lam: float) 
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
 def _normalised_roots(a: Float64s, b: Float64s, c: Float64s) -> Float64s:
-    """Newton's method on α, row by row. The roots' sum is convex and falls as α grows."""
+    """Return the positive roots of a t² + (b + α) t − c, with the α that makes each row sum to 1.
+
+    Newton's method finds α, since the sum of the roots is convex and falls as α grows.
+    """
     roots = np.empty(a.shape)
     for row in range(a.shape[0]):
         # Near a fixed point a × root is the same everywhere, which gives α in closed form.
@@ -148,7 +184,7 @@ def _normalised_roots(a: Float64s, b: Float64s, c: Float64s) -> Float64s:
 
 
 def iterate(corpus: Sharded[Corpus], lam: float, name: str = "rstm") -> Iterator[Tables]:
-    """The tables after each EM step, without end, from uniform ones."""
+    """Run EM from uniform tables, and yield the tables after each step, without end."""
     n_blobs, n_words = corpus.collect(f"{name}-shape", _shape)[0]
     tables = Tables(
         np.full((n_words, n_blobs), 1 / n_words), np.full((n_blobs, n_words), 1 / n_blobs)
@@ -159,6 +195,7 @@ def iterate(corpus: Sharded[Corpus], lam: float, name: str = "rstm") -> Iterator
 
 
 def joint_table(tables: Tables, direction: Direction) -> Float64s:
+    """Return p(blob, word), (n_blobs, n_words), from one direction's table or the mean of both."""
     forward, backward = tables.t.T / len(tables.u), tables.u / len(tables.t)
     both = {"forward": forward, "backward": backward, "symmetric": (forward + backward) / 2}
     return np.ascontiguousarray(both[direction])

@@ -1,4 +1,4 @@
-"""The runs of EM that make a translation model: to choose its settings, on all, and by fold."""
+"""Train a translation model: choose λ and the number of EM steps, fit, and score out of fold."""
 
 from __future__ import annotations
 
@@ -24,16 +24,18 @@ from annotate_dask.numerics.sharded import Sharded
 
 T = TypeVar("T")
 
-# λ weighs against a sum over images, so it is tried per image. The paper's is 50,000 / 4,500.
+#: The values of λ that are tried, divided by the number of images, because λ weighs against a sum
+#: over images. Kang and Jin use 50,000 for 4,500 images.
 LAMBDAS_PER_IMAGE = tuple(value / 4500 for value in (0, 20_000, 50_000, 150_000, 500_000))
 ITERATIONS = (5, 10, 20, 40, 80)
 HELD_OUT_FOLDS = 3
-# Up to here, a whole E-step takes less time than handing it out to the workers would.
+#: The largest corpus whose EM runs in a single task. Up to this size, a whole E-step takes less
+#: time than handing it out to the workers would.
 MOST_IMAGES_IN_ONE_TASK = 250_000
 
 
 class Schedule(NamedTuple):
-    """EM under one λ, which gives a model after each number of steps in `stops`."""
+    """The settings of one run of EM, which yields a model after each number of steps in `stops`."""
 
     direction: Direction
     lambda_per_image: float
@@ -47,7 +49,10 @@ def choose_schedule(
     lam: float | None = None,
     iterations: int | None = None,
 ) -> Schedule:
-    """What is None is chosen by N+ on a 70 / 30 split."""
+    """Choose λ and the number of EM steps on a 70 / 30 split, by the metric N+.
+
+    A value that is given as `lam` or `iterations` is kept. Only the symmetric model uses λ.
+    """
     lambdas: Sequence[float] = LAMBDAS_PER_IMAGE
     if direction != "symmetric":
         lambdas = [0.0]
@@ -64,6 +69,10 @@ def choose_schedule(
 def fit_translation(
     corpus: Sharded[Corpus], schedule: Schedule, without_fold: int | None = None
 ) -> Translation:
+    """Train a translation model up to the schedule's first stop.
+
+    `without_fold` is one of the `HELD_OUT_FOLDS` to leave out, or None to use all images.
+    """
     if without_fold is not None:
         corpus = corpus.map("translation-split", _without_fold, without_fold)
     return next(_checkpoints(corpus, schedule))
@@ -72,7 +81,7 @@ def fit_translation(
 def fit_and_hold_out(
     corpus: Sharded[Corpus], schedule: Schedule
 ) -> tuple[Translation, Sharded[Float64s]]:
-    """The model, and each image's scores by one that was trained alike, but without its fold."""
+    """Train a translation model, and return it with the training images' out-of-fold scores."""
     model, *by_fold = _side_by_side(
         corpus,
         f"{_name(schedule.direction)}-em",
@@ -85,7 +94,11 @@ def fit_and_hold_out(
 def _side_by_side(
     corpus: Sharded[Corpus], name: str, run: Callable[..., T], variants: Sequence[Any]
 ) -> list[T]:
-    """``run(corpus, variant)`` for each. On a large corpus they take turns, as map-reduce."""
+    """Return ``run(corpus, variant)`` for each variant.
+
+    On a small corpus, the runs are parallel tasks. On a large one, they run one after another, each
+    as map-reduce over the shards.
+    """
     if corpus.sum("translation-count", _count) > MOST_IMAGES_IN_ONE_TASK:
         return [run(corpus, variant) for variant in variants]
     return corpus.with_all(name, partial(_in_one_part, run), variants)
@@ -107,7 +120,7 @@ def _checkpoints(corpus: Sharded[Corpus], schedule: Schedule) -> Iterator[Transl
 
 
 def _try(corpus: Sharded[Corpus], schedule: Schedule) -> list[tuple[Any, Schedule]]:
-    """The merit of each stop."""
+    """Train on 70% of the corpus, and rate the model of each stop on the other 30%."""
     training = corpus.map("translation-split", _side, False)
     validation = corpus.map("translation-split", _side, True)
     return [

@@ -1,12 +1,15 @@
-"""The one model behind TagProp, SegProp, Global SegProp and their joint neighbourhood.
+"""Weighted nearest-neighbour voting: the model behind TagProp, SegProp and their combinations.
 
-A row's neighbours vote for each word, weighted by a softmax over their base distances
-(Kuettel, Guillaumin and Ferrari, equations 1 to 6, 12, 14 and 17):
+A row is an image or a segment. Its neighbours vote for each word, weighted by a softmax over their
+base distances (Kuettel, Guillaumin and Ferrari, equations 1 to 6, 12, 14 and 17):
 
     π_ij = softmax_j(−w · d_ij)        x_il = Σ_j π_ij Y_jl
 
-Neighbours may be of several kinds, each with its own weights and an offset. A neighbour whose
-label is unknown abstains, and the others share its weight.
+Here d_ij has one distance for each descriptor between row i and its neighbour j, and w has the
+learned weights. Y_jl is the neighbour's vote for word l, and x_il is the word's share of the votes.
+
+Neighbours may be of several kinds, such as images and segments, each with its own weights and an
+offset. A neighbour whose label is unknown abstains, and the others share its weight.
 """
 
 from __future__ import annotations
@@ -26,14 +29,16 @@ from annotate_dask.models.papers import voting_kernels as kernels
 from annotate_dask.neighbours.table import Neighbours
 from annotate_dask.numerics.arrays import Float64s
 
+#: A vote is 1 − ε for a present word and ε for an absent one, so that no probability is 0 or 1.
 EPSILON = 1e-5
+#: With several kinds of neighbour, distances are measured from the mean of this many nearest.
 NEAR_NEIGHBOURS = 5
 ROWS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
 class Neighbourhood:
-    """Some rows' neighbours, with all that a worker needs to count their votes.
+    """The neighbours of some rows, with the distances and labels needed to count their votes.
 
     Attributes
     ----------
@@ -41,6 +46,7 @@ class Neighbourhood:
     voters : (n_rows, Σ k)
         Each neighbour's row of `votes`, or -1 for an empty place.
     votes : Labels
+        The labels of the training rows that occur as neighbours.
     """
 
     distances: tuple[NDArray[np.float32], ...]
@@ -49,7 +55,10 @@ class Neighbourhood:
 
     @classmethod
     def of(cls, tables: Sequence[Neighbours], labels: Sequence[Labels]) -> Neighbourhood:
-        """Join one table of each kind, keeping only the training labels that it refers to."""
+        """Build a neighbourhood from a table of neighbours and the training labels of each kind.
+
+        Only the labels that the tables refer to are kept.
+        """
         voters, votes, first = [], [], 0
         for table, kind_labels in zip(tables, labels, strict=True):
             used, places = np.unique(table.rows.clip(0), return_inverse=True)
@@ -58,8 +67,8 @@ class Neighbourhood:
             first += len(used)
         distances = tuple(np.asarray(table.distances, np.float32) for table in tables)
         if len(tables) > 1:
-            # How far the nearest are varies by picture. Counting from there changes nothing within
-            # a kind, but lets one offset share the votes between the kinds alike for all pictures.
+            # The distance to the nearest neighbours varies by picture. Subtracting it changes
+            # nothing within a kind, but lets one offset balance the kinds for all pictures.
             near = (table.nearest(NEAR_NEIGHBOURS).mean_distances() for table in tables)
             distances = tuple(own - base for own, base in zip(distances, near, strict=True))
         return cls(distances, np.hstack(voters).astype(np.int32), Labels.concatenate(votes))
@@ -69,34 +78,48 @@ class Neighbourhood:
 
     @cached_property
     def settled(self) -> sparse.csr_array:
-        """The words on which a voter without a keyword list has an opinion."""
+        """A sparse mask of the known labels of the voters that have no keyword list."""
         present, complete = self.votes.present, self.votes.complete
         return sparse.csr_array(present.multiply(~complete[:, None]) + self.votes.rejected)
 
 
 @dataclass(frozen=True)
 class Voting:
-    """The parameters: non-negative `weights` and an offset for each kind of neighbour."""
+    """The learned parameters of a voting model.
+
+    Attributes
+    ----------
+    weights : one (n_descriptors,) array for each kind of neighbour
+        The non-negative weights of the base distances.
+    offsets : (n_kinds,)
+        A term that is added to the logits of each kind of neighbour.
+    sigmoids : Sigmoids or None
+        The mapping from each word's share of the votes to its probability. With None, the share
+        itself is the probability.
+    """
 
     weights: tuple[Float64s, ...]
     offsets: Float64s
     sigmoids: Sigmoids | None = None
 
     def shares(self, neighbourhood: Neighbourhood) -> Float64s:
-        """x, (n_rows, n_words): each word's share of the votes."""
+        """Return each word's share of the votes, the paper's x, as (n_rows, n_words)."""
         out = np.empty((len(neighbourhood), neighbourhood.votes.n_words))
         for rows, ballot in _ballots(self, neighbourhood):
             out[rows] = ballot.x
         return out
 
     def log_probabilities(self, neighbourhood: Neighbourhood) -> Float64s:
+        """Return the logarithm of each word's probability, as (n_rows, n_words)."""
         x = self.shares(neighbourhood)
         return np.log(x) if self.sigmoids is None else log_expit(self.sigmoids.log_odds(x))
 
     def flat(self) -> Float64s:
+        """Return all weights and then the offsets as one vector, for the optimiser."""
         return np.concatenate([*self.weights, self.offsets])
 
     def with_flat(self, flat: Float64s) -> Voting:
+        """Return a copy with the weights and offsets of a vector in the order of `flat`."""
         *weights, offsets = np.split(flat, np.cumsum([len(w) for w in self.weights]))
         return Voting(tuple(weights), offsets, self.sigmoids)
 
@@ -104,16 +127,17 @@ class Voting:
 def negative_log_likelihood(
     neighbourhood: Neighbourhood, labels: Labels, voting: Voting, costs: tuple[float, float]
 ) -> tuple[float, Float64s]:
-    """Equation 3, negated, and its gradient in the order of `Voting.flat`.
+    """Return the weighted negative log-likelihood of the known labels, and its gradient.
 
-    `costs` is c for a present and for an absent label.
+    The likelihood is equation 3 of Kuettel, Guillaumin and Ferrari. `costs` has its weights c for a
+    present and for an absent label. The gradient is in the order of `Voting.flat`.
     """
     loss, gradient = 0.0, np.zeros(len(voting.flat()))
     masks = labels.dense()
     for rows, ballot in _ballots(voting, neighbourhood):
         present, known = (mask[rows] for mask in masks)
         cost, sign = np.where(present, *costs) * known, np.where(present, 1.0, -1.0)
-        # p is the probability of the true value, and `slope` is ∂ log p / ∂x, but for its sign.
+        # p is the probability of the true label, and `slope` is the magnitude of ∂ log p / ∂x.
         if voting.sigmoids is None:
             p = ~present + sign * ballot.x
             slope = 1 / p
@@ -134,7 +158,7 @@ def _ballots(voting: Voting, neighbourhood: Neighbourhood) -> Iterator[tuple[sli
 
 
 class _Ballot:
-    """The forward pass for a few rows, kept for the backward one."""
+    """The forward pass of the vote for a few rows, with what the backward pass needs of it."""
 
     def __init__(
         self,
@@ -150,7 +174,7 @@ class _Ballot:
             [offset - kernels.weigh(kind, weights) for kind, weights, offset in terms]
         )
         logits[voters < 0] = -1e300
-        # The softmax's denominator is `turnout`, which differs by word where some abstain.
+        # `turnout` is the softmax's denominator. It differs by word if some neighbours abstain.
         self.pi = np.exp(logits - logits.max(axis=1, keepdims=True)) * (voters >= 0)
         self.turnout = (self.pi * votes.complete[voters]).sum(axis=1, keepdims=True) + 1e-100
         if settled.nnz:
@@ -159,7 +183,7 @@ class _Ballot:
         self.x = EPSILON + (1 - 2 * EPSILON) * self.share
 
     def backpropagate(self, by_share: Float64s) -> Float64s:
-        """From ∂loss/∂x to ∂loss/∂parameters, by ∂x_il/∂logit_ij = π_ij (Y_jl − x_il)."""
+        """Turn ∂loss/∂x into the parameters' gradient, by ∂x_il/∂logit_ij = π_ij (Y_jl − x_il)."""
         pull = (1 - 2 * EPSILON) * by_share / self.turnout
         drag = pull * self.share
         by_logit = self._lookup(self.votes.present, pull)

@@ -1,4 +1,4 @@
-"""The compiled loops of `voting`. They add up in double precision without copying their input."""
+"""The compiled inner loops of the voting models, which sum in float64 without copying inputs."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from annotate_dask.numerics.arrays import Float64s
 
 @njit(cache=True, nogil=True, fastmath=True)
 def weigh(distances: NDArray[np.float32], weights: Float64s) -> Float64s:
-    """out[i, j] = Σ_d distances[i, j, d] weights[d]"""
+    """Combine each neighbour's base distances: out[i, j] = Σ_d distances[i, j, d] weights[d]."""
     out = np.empty(distances.shape[:2])
     for i in range(distances.shape[0]):
         for j in range(distances.shape[1]):
@@ -24,7 +24,7 @@ def weigh(distances: NDArray[np.float32], weights: Float64s) -> Float64s:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def weighted_total(distances: NDArray[np.float32], factors: Float64s) -> Float64s:
-    """out[d] = Σ_ij distances[i, j, d] factors[i, j]: the transpose of `weigh`."""
+    """Apply the transpose of `weigh`: out[d] = Σ_ij distances[i, j, d] factors[i, j]."""
     out = np.zeros(distances.shape[2])
     for i in range(factors.shape[0]):
         for j in range(factors.shape[1]):
@@ -38,7 +38,10 @@ def weighted_total(distances: NDArray[np.float32], factors: Float64s) -> Float64
 def count_votes(
     pi: Float64s, voters: NDArray[np.int32], indptr: NDArray[Any], words: NDArray[Any], n_words: int
 ) -> Float64s:
-    """out[i, l] = Σ_j pi[i, j] Y[voters[i, j], l], for a sparse 0 / 1 matrix Y."""
+    """Add up the weighted votes for each word: out[i, l] = Σ_j pi[i, j] Y[voters[i, j], l].
+
+    Y is a matrix of 0 and 1, given in CSR form by `indptr` and the column indices `words`.
+    """
     out = np.zeros((len(pi), n_words))
     for i in range(pi.shape[0]):
         for j in range(pi.shape[1]):
@@ -52,7 +55,7 @@ def count_votes(
 def sum_over_votes(
     values: Float64s, voters: NDArray[np.int32], indptr: NDArray[Any], words: NDArray[Any]
 ) -> Float64s:
-    """out[i, j] = Σ_l values[i, l] Y[voters[i, j], l]: the transpose of `count_votes`."""
+    """Apply the transpose of `count_votes`: out[i, j] = Σ_l values[i, l] Y[voters[i, j], l]."""
     out = np.empty(voters.shape)
     for i in range(voters.shape[0]):
         for j in range(voters.shape[1]):
@@ -65,5 +68,8 @@ def sum_over_votes(
 
 @njit(cache=True, nogil=True)
 def _votes_of(voter: Any, indptr: NDArray[Any]) -> range:
-    """Empty for voter -1, an empty place. Unsigned numbers index faster."""
+    """Return the positions of a voter's words in the CSR arrays, or none for the empty place -1.
+
+    The range is unsigned, because compiled code indexes faster with unsigned numbers.
+    """
     return range(np.uint64(indptr[max(voter, 0)]), np.uint64(indptr[voter + 1]))

@@ -1,1 +1,1 @@
-"""The parts of the default model that say where in a picture a word is."""
+"""The parts of the default model, `auto`, that find where in a picture a word is."""

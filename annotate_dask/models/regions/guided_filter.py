@@ -1,4 +1,4 @@
-"""The guided filter (He, Sun and Tang, 2010): move a blurry map's edges onto a picture's."""
+"""The guided filter (He, Sun and Tang, 2010), which aligns a blurry map with a picture's edges."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ from numpy.typing import NDArray
 
 
 class GuidedFilter:
-    """Replaces a map, in every window, by its ridge regression on the picture's colours.
+    """A filter that replaces a map, in each window, by its ridge regression on a picture's colours.
 
     Parameters
     ----------
     rgb : (height, width, 3) uint8
+        The picture whose edges guide the filter.
     radius : int
-        Of the square window, in pixels.
+        The radius of the square window, in pixels.
     ridge : float
-        Colour variance well below this, on a scale of 0 to 1, is not taken for an edge.
+        The ridge penalty. A colour variance well below it, for colours from 0 to 1, is not treated
+        as an edge.
     """
 
     def __init__(self, rgb: NDArray[np.uint8], radius: int, ridge: float) -> None:
@@ -28,7 +30,7 @@ class GuidedFilter:
         self._inverses = np.linalg.inv(covariances + ridge * np.eye(3, dtype=np.float32))
 
     def __call__(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Filter a map (height, width)."""
+        """Filter a map of the picture's own shape, (height, width)."""
         means = self._average(values)
         products = self._average(self._colours * values[..., None])
         slopes = np.einsum(

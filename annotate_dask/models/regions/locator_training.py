@@ -1,10 +1,12 @@
-"""Learning how words look, from the keywords of whole pictures.
+"""Learn each word's prototype patch from the keywords of whole pictures, without any masks.
 
-A first guess at each word's patches comes from its name, or else from its examples' mean patch.
-Then, in turns, a word's look becomes the discriminant between its patches and the rest of the same
-pictures, and the `Locator` shares out the patches anew. Every token knows what its whole picture
-shows, so only that contrast within pictures tells a cow from the grass beside it. No absence is
-needed, and so a few yes answers are enough.
+A first guess at each word's patches comes from its name, or else from the mean patches of its
+examples. Two steps then alternate. Each prototype becomes the linear discriminant between the
+word's patches and the rest of the same pictures, and the `Locator` assigns the patches anew.
+
+Every patch token also reflects what its whole picture shows, so only that contrast within pictures
+separates a cow from the grass beside it. The method needs no negative examples, so a few yes
+answers are enough.
 """
 
 from __future__ import annotations
@@ -31,14 +33,16 @@ from annotate_dask.models.regions.patch_grid import Patches, PatchGraph
 from annotate_dask.numerics.arrays import Float32s, Float64s, unit_rows
 from annotate_dask.numerics.sharded import Sharded, uniform
 
+#: A function that reads the patches of the pictures with the given row numbers.
 Reader = Callable[[Sequence[int]], list[Patches]]
 
 N_ROUNDS = 3
-#: About this many pictures are sampled, unless more are needed for a few of every word.
+#: The size of the training sample, which is exceeded if that gives more words `FEWEST_EXAMPLES`.
 N_PICTURES, FEWEST_EXAMPLES = 1200, 6
-#: The sample stays in memory. A word that it leaves out is found by its name alone.
+#: The hard limit on the sample, which stays in memory. A word that the sample leaves out is located
+#: by its name alone.
 MOST_PICTURES = 4000
-#: A picture's strongest response is the least within this share of its patches.
+#: A picture's peak response is the value that this share of its patches exceeds.
 PEAK_SHARE = 0.05
 
 
@@ -48,7 +52,16 @@ class _Example(NamedTuple):
 
 
 class _Shares(NamedTuple):
-    """Sums over the examples. The first five have a row for each word."""
+    """The sums over the sampled pictures from which the locator is refitted.
+
+    The first five have a row for each word. `inside` and `outside` add up the mean patch within and
+    outside the word's region, and `weight` adds up the pictures' weights in those sums. `area` and
+    `border` add up the word's share of all patches and of the border's patches.
+
+    `subject` adds up the centred patches of any word. `coverages` has two sums of the border's
+    share that words cover, judged by the names and by the first guess, and then the number of
+    pictures.
+    """
 
     inside: Float64s
     outside: Float64s
@@ -71,10 +84,12 @@ def fit_locator(
     seed: int = 0,
     n_rounds: int = N_ROUNDS,
 ) -> Locator:
-    """Learn a prototype for each word from the patches of its examples.
+    """Train a locator, by learning a prototype for each word from the patches of its examples.
 
-    Each reader returns the patches of some rows of its part of `examples`. `usual` is a random
-    sample of the collection. `names`, `trusts` and `backdrops` are empty or 0 without language.
+    Each reader returns the patches of some rows of its part of `examples`. `usual` has the patches
+    of a random sample of the collection. `names` and `backdrops` are text vectors, and `trusts` has
+    the probability that each name is informative. Without a text encoder, the vectors are empty and
+    the trusts are 0.
     """
     regions = constants.for_regions
     n_usual, centre, within, between = usual.sum("patch-moments", _moments)
@@ -114,6 +129,7 @@ def _refitted(
     within: Float64s,
     own_contrast: float,
 ) -> Locator:
+    """Return the locator with its discriminants refitted to the latest assignment of patches."""
     inside, outside = (side / np.maximum(shares.weight, 1e-9)[:, None] for side in shares[:2])
     outside = own_contrast * outside + (1 - own_contrast) * locator.centre
     prototypes = (inside - outside) @ whitening
@@ -138,7 +154,11 @@ def _first_prototypes(
     n_words: int,
     subject_gaps: tuple[float, float],
 ) -> tuple[Float64s, Float32s]:
-    """With each word's number of examples in the sample."""
+    """Return each word's number of examples in the sample, and a first guess at its prototype.
+
+    For a word that seems to be the subject of its pictures, the guess contrasts their middle with
+    their border. For other words, it contrasts their mean patch with the collection's.
+    """
     counts, *sums = sample.sum("mean-patches", _means, n_words, len(centre))
     whole, border = (own / np.maximum(counts, 1)[:, None] for own in sums)
     middle = unit_rows(whole - border)
@@ -152,6 +172,7 @@ def _first_prototypes(
 def _shares(
     part: list[_Example], locator: Locator, constants: Constants, is_first: bool
 ) -> _Shares:
+    """Assign the patches of some pictures to their words, and add up what refitting needs."""
     n_words, width = len(locator.words.trusts), len(locator.centre)
     shapes = [(n_words, width)] * 2 + [(n_words,)] * 3 + [(width,), (3,)]
     sums = _Shares(*map(np.zeros, shapes))
@@ -167,7 +188,7 @@ def _shares(
         else:
             chances = locator.chances(graph, words, np.ones(len(own)))
         inside, directions = chances[:, 1:] + 1e-6, graph.directions
-        # Between giving each picture one vote, and each patch.
+        # The square root is a compromise between one vote for each picture and one for each patch.
         weight = np.sqrt(inside.sum(axis=0))
         for total, share in ((sums.inside, inside), (sums.outside, 1.00001 - inside)):
             total[own] += (share * weight / share.sum(axis=0)).T @ directions
@@ -182,7 +203,10 @@ def _shares(
 def _first_guess(
     locator: Locator, graph: PatchGraph, words: Words
 ) -> tuple[Float32s, NDArray[np.bool_]]:
-    """The chances, and the patches that match some name better than they do the backdrops."""
+    """Guess the patches' probabilities for the first round, in the form of `Locator.chances`.
+
+    The second result marks the patches that match some word's name better than the backdrops.
+    """
     match, backdrop = locator.match_and_backdrop(graph, words)
     prototype = graph.smooth_over_similar(
         graph.directions @ words.looks[:, :-1].T + words.looks[:, -1]
@@ -199,11 +223,16 @@ def _first_guess(
 
 
 def _planes(directions: NDArray[Any], zeros: NDArray[Any]) -> Float32s:
+    """Append to each direction the intercept that makes it 0 at the same row of `zeros`."""
     return np.column_stack([directions, -np.vecdot(directions, zeros)]).astype(np.float32)
 
 
 def _moments(part: list[Patches]) -> tuple[int, Any, Any, float]:
-    """Sums of the pictures' mean patches, of the covariances about those, and of their squares."""
+    """Return the sums from which the patches' mean and covariance follow.
+
+    They are the number of pictures, and the sums of the pictures' mean patches, of the covariances
+    within pictures, and of the mean patches' squared lengths.
+    """
     means, within = [], 0
     for directions in (patches.directions for patches in part):
         means.append(directions.mean(axis=0, dtype=np.float64))
@@ -213,6 +242,7 @@ def _moments(part: list[Patches]) -> tuple[int, Any, Any, float]:
 
 
 def _means(part: list[_Example], n_words: int, width: int) -> tuple[Float64s, Float64s, Float64s]:
+    """Count each word's examples, and add up their mean patches and their mean border patches."""
     counts, (whole, border) = np.zeros(n_words), np.zeros((2, n_words, width))
     for patches, words in part:
         directions = patches.directions
@@ -242,14 +272,18 @@ def _frequencies(examples: Examples) -> Float64s:
 
 
 def _rarities(examples: Examples, frequencies: Float64s) -> Float64s:
-    """One over the number of examples of each picture's rarest word, or 0 if it has none."""
+    """Return 1 / (examples of the rarest word) for each picture, or 0 if it has no word."""
     rarities, (rows, words) = np.zeros(len(examples)), examples.labels.present.nonzero()
     np.maximum.at(rarities, rows, 1 / frequencies[words])
     return rarities
 
 
 def _quota(examples: Sharded[Examples], frequencies: Float64s) -> float:
-    """A picture is sampled with the chance of this times its rarity."""
+    """Find the largest sampling factor that keeps the sample within its limits.
+
+    A picture is sampled with a probability of this factor times its rarity, so the factor is about
+    the number of pictures that are drawn for each word.
+    """
     quotas = np.geomspace([1e-3, FEWEST_EXAMPLES], [FEWEST_EXAMPLES, N_PICTURES], 60).ravel()
     sizes = examples.sum("size-sample", _sample_sizes, frequencies, quotas)
     allowed = np.where(quotas <= FEWEST_EXAMPLES, MOST_PICTURES, N_PICTURES)

@@ -13,26 +13,28 @@ from annotate_dask.models.regions.guided_filter import GuidedFilter
 from annotate_dask.models.regions.patch_grid import resize
 from annotate_dask.numerics.arrays import Float32s, Float64s, Pixels
 
-#: Of the guided filter: its radius in patches, and its ridge.
+#: The guided filter's radius, in patches, and its ridge penalty.
 EDGE_RADIUS, EDGE_RIDGE = 1.0, 1e-3
-#: How much a pixel's colour says of its word, by that colour's share in each word's region.
+#: The parameters of weighting a pixel by how typical its colour is of each word's region: the
+#: weight's exponent, the levels for each channel, and a pseudo-count of pixels.
 COLOUR_WEIGHT, COLOUR_LEVELS, COLOUR_PRIOR = 0.3, 8, 40
-#: A connected part is no object if it is under these shares of its word's largest part, or of the
-#: picture.
+#: The smallest connected part that counts as an object: as a share of its word's largest part, and
+#: as a share of the picture.
 SMALLEST_PART, SMALLEST_OBJECT = 0.1, 0.0008
 
 
 @dataclass(frozen=True)
 class Located:
-    """A region model's result for one picture.
+    """The regions that a model has found in one picture.
 
     Attributes
     ----------
     labels : (height, width)
-        Each pixel's word, counted from 1, or 0 for the background.
+        Each pixel's word number plus 1, or 0 for the background.
     probabilities : (n_words,)
-        That the picture has each word.
-    maps : by word, its chance at each pixel of the preview, if the model gives any.
+        The probability that the picture as a whole has each word.
+    maps : mapping from word numbers to arrays
+        The word's probability at each pixel of the preview. Some models give no maps.
     """
 
     labels: NDArray[np.uint16]
@@ -43,14 +45,17 @@ class Located:
     def of(
         cls, maps: Float32s, words: Sequence[int], probabilities: Float64s, shape: tuple[int, int]
     ) -> Located:
-        """`maps` has the background's, and then one for each of `words`."""
+        """Build the regions of a picture of `shape`, (height, width), from probability maps.
+
+        `maps` has the background's map first, and then one for each of `words`.
+        """
         by_word = dict(zip(words, maps[1:], strict=True))
         return cls(
             label_map(maps, [0, *(word + 1 for word in words)], shape), probabilities, by_word
         )
 
     def among(self, words: Iterable[int]) -> list[int]:
-        """Return those of the `words` that have a region."""
+        """Return the word numbers in `words` that have a region in this picture."""
         areas = np.bincount(self.labels.ravel(), minlength=len(self.probabilities) + 1)[1:]
         return [int(word) for word in words if word < len(areas) and areas[word]]
 
@@ -61,7 +66,7 @@ class Located:
         return (self.labels == word + 1).astype(np.float32)
 
     def confidence(self, word: int, mask: NDArray[np.bool_]) -> float:
-        """Return the word's probability in the picture, times its mean within the mask."""
+        """Return a word's probability for the picture, times its mean probability in `mask`."""
         if word not in self.maps:
             return float(self.probabilities[word])
         own = self.maps[word]
@@ -71,7 +76,7 @@ class Located:
         return float(self.probabilities[word] * np.average(own, weights=weights + 1e-9))
 
     def mask(self, word: int) -> NDArray[np.bool_]:
-        """Return the word's whole region."""
+        """Return a mask of the word's whole region, of shape (height, width)."""
         return np.equal(self.labels, word + 1)
 
     def objects(self, word: int) -> Iterator[NDArray[np.bool_]]:
@@ -84,7 +89,11 @@ class Located:
 
 
 def refine_to_pixels(chances: Float32s, grid: tuple[int, int], preview: Pixels) -> Float32s:
-    """From (n_patches, n) to (n, height, width), with the borders moved to the picture's own."""
+    """Enlarge the patches' probabilities to the preview's pixels, following the picture's edges.
+
+    `chances` is (n_patches, n), and the result is (n, height, width). Each map is weighted by the
+    colours of its own region, and then passed through a guided filter.
+    """
     shape = preview.shape[:2]
     maps = np.array([resize(own.reshape(grid), shape) for own in np.ascontiguousarray(chances.T)])
     if len(maps) == 1:
@@ -103,8 +112,8 @@ def refine_to_pixels(chances: Float32s, grid: tuple[int, int], preview: Pixels) 
 
 
 def label_map(maps: Float32s, labels: Sequence[int], shape: tuple[int, int]) -> NDArray[np.uint16]:
-    """The label of the highest map at each pixel of `shape`."""
-    # That may have tens of megapixels: enlarge one map at a time, in a byte a pixel.
+    """Enlarge `maps` to `shape`, and give each pixel the label of the map that is highest there."""
+    # `shape` may have tens of megapixels, so enlarge one map at a time, at one byte for each pixel.
     levels = np.rint(255 * maps / np.maximum(maps.max(axis=0), 1e-12)).astype(np.uint8)
     found, best = np.full(shape, labels[0], np.uint16), resize(levels[0], shape)
     for label, level in zip(labels[1:], levels[1:], strict=True):

@@ -1,4 +1,4 @@
-"""One picture as a grid of patches, and the ways in which its patches support each other."""
+"""A picture as a grid of patches, and the smoothing of values over similar patches."""
 
 from __future__ import annotations
 
@@ -19,13 +19,17 @@ from annotate_dask.numerics.arrays import Float32s, unit_rows
 
 @dataclass(frozen=True)
 class Patches:
-    """The stored patch tokens of one picture, and its regions in the space of texts.
+    """The stored patch tokens of one picture, and the coarser regions that texts are compared with.
 
     Attributes
     ----------
     tokens : (rows * columns, width) int8
+        A vector for each patch, row by row.
     grid : (rows, columns)
-    regions, region_map : (n_regions, width) and (side * side,), or None without language
+    regions : (n_regions, text_width) int8, or None without a text encoder
+        A vector for each region, in the same space as the vectors of texts.
+    region_map : (side * side,), or None without a text encoder
+        The region of each cell in a square grid over the picture.
     """
 
     tokens: NDArray[np.int8]
@@ -35,19 +39,22 @@ class Patches:
 
     @property
     def directions(self) -> Float32s:
+        """The patch tokens, scaled to unit length."""
         return unit_rows(self.tokens)
 
     @property
     def on_border(self) -> NDArray[np.bool_]:
+        """A mask of the patches at the edge of the picture, of shape (n_patches,)."""
         border = np.ones(self.grid, bool)
         border[1:-1, 1:-1] = False
         return border.ravel()
 
 
 class PatchGraph:
-    """A picture's patches with the cosines between them, which smooth maps over the picture.
+    """A picture's patches and the cosines between them, by which maps are smoothed.
 
-    All maps are (n_patches, n). `centre` is the direction of the collection's mean patch.
+    A map has shape (n_patches, n). `centre` is the collection's mean patch, which is subtracted
+    before the cosines are taken.
     """
 
     def __init__(self, patches: Patches, centre: Float32s, constants: Constants) -> None:
@@ -57,13 +64,19 @@ class PatchGraph:
         self._cosines = centred @ centred.T
 
     def smooth_over_similar(self, values: Float32s) -> Float32s:
+        """Average each patch's values over similar patches anywhere in the picture."""
         return self._similar @ values
 
     def smooth_over_neighbours(self, values: Float32s) -> Float32s:
+        """Average each patch's values over the patches that are both near and similar."""
         return self._neighbours @ values
 
     def matches(self, texts: Float32s) -> Float32s:
-        """Return each patch's match with each text. The patches refine the coarse text regions."""
+        """Return each patch's match with each text vector, of shape (n_patches, n_texts).
+
+        The matches of the coarse regions are resized to the grid and smoothed over similar patches.
+        They are 0 if the picture has no such regions.
+        """
         regions, places = self.patches.regions, self.patches.region_map
         if regions is None or places is None or not len(texts):
             return np.zeros((len(self.directions), len(texts)), np.float32)
@@ -74,7 +87,11 @@ class PatchGraph:
         return softmax(self._cosines / temperature, axis=1) @ np.transpose(on_grid)
 
     def affinity_to_best(self, merits: Float32s) -> Float32s:
-        """Each patch's cosine to the best ones, without what all of the picture's share."""
+        """Return each patch's cosine with the best patches, for each column of `merits`.
+
+        A softmax over the column picks the best patches. The picture's mean patch is subtracted
+        first, so that what all its patches share does not count.
+        """
         own = unit_rows(self.directions - self.directions.mean(axis=0))
         return own @ unit_rows(softmax(merits, axis=0).T @ own).T
 
@@ -91,4 +108,5 @@ class PatchGraph:
 
 
 def resize(values: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """Resize a map bilinearly to `shape`, which starts with the height and the width."""
     return cv2.resize(values, (shape[1], shape[0]), interpolation=cv2.INTER_LINEAR)
