@@ -23,7 +23,7 @@ import psutil
 import bench
 from annotate_dask.annotators.base import Inputs
 from annotate_dask.cluster.base import Cluster
-from annotate_dask.features.similarity import Likeness
+from annotate_dask.features.similarity import SimilaritySpace
 from annotate_dask.models.auto.fusion import Fusion
 from annotate_dask.models.calibration.sigmoids import Sigmoids
 from annotate_dask.review.teach import Answer, decide
@@ -112,9 +112,9 @@ def runs(archive, store, n_files, *, with_nights):
 
 def exact_scores(snapshot, words, texts, pictures):
     """By picture, with a column for each query, from the descriptors and with nothing left out."""
-    trained, likeness = (
+    trained, space = (
         snapshot.model().trained,
-        Likeness(snapshot.store, snapshot.manifest.likeness),
+        SimilaritySpace(snapshot.store, snapshot.manifest.likeness),
     )
     own = np.array([snapshot.words(snapshot.model()).find(word) for word in words])
     annotator, sigmoids = trained.annotator, trained.calibration.sigmoids
@@ -127,11 +127,11 @@ def exact_scores(snapshot, words, texts, pictures):
     sigmoids = Sigmoids(sigmoids.slopes[own], sigmoids.intercepts[own])
     calibration = replace(trained.calibration, sigmoids=sigmoids)
     by_text = snapshot.backbones.text_encoder().vectors(texts)
-    by_picture = np.concatenate([likeness.directions(snapshot.batch([one])) for one in pictures])
+    by_picture = np.concatenate([space.directions(snapshot.batch([one])) for one in pictures])
     names, parts = [], []
     for batch in snapshot.batches(snapshot.catalogue.readable.picture, Cluster(), 1024):
         log_odds = calibration.log_odds(annotator.log_scores(Inputs(batch)))
-        products = batch.language_vectors() @ by_text.T, likeness.directions(batch) @ by_picture.T
+        products = batch.language_vectors() @ by_text.T, space.directions(batch) @ by_picture.T
         parts.append(np.hstack([log_odds, *products]))
         names += batch.pictures
     return np.array(names), np.concatenate(parts)

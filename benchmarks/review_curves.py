@@ -16,7 +16,7 @@ from annotate_dask.features.fitted_constants import (
     DINOV2_SMALL,
 )
 from annotate_dask.features.registry import DEFAULT_FEATURES
-from annotate_dask.features.similarity import SAMPLE_SIZE, Likeness, fit_axes
+from annotate_dask.features.similarity import SAMPLE_SIZE, SimilaritySpace, fit_axes
 from annotate_dask.images.identity import picture_id
 from annotate_dask.models.auto import single_word
 from annotate_dask.models.constants import (
@@ -49,7 +49,7 @@ class Split:
 
     def vectors(self, axes_from):
         axes = fit_axes(Sharded([self.snapshot.batch(sorted(axes_from)[:SAMPLE_SIZE])]), 0)
-        return Likeness(self.snapshot.store, unstored=axes).directions(self.batch)
+        return SimilaritySpace(self.snapshot.store, unstored=axes).directions(self.batch)
 
 
 def ours(vectors, log_odds, unsettled, rng, constants):

@@ -27,7 +27,7 @@ PICTURES_PER_TASK = 512
 
 
 @dataclass(frozen=True)
-class Lessons:
+class ReviewCorrections:
     """The corrections from review, which apply on top of a model's calibrated log-odds.
 
     Attributes
@@ -47,13 +47,13 @@ class Lessons:
 
     def applied(self, batch: Batch, log_odds: Float64s) -> Float64s:
         (directions, earlier), log_odds = self.evidence(batch, log_odds), log_odds.copy()
-        lessons = map(TaughtWordModel, self.shares, self.planes)
-        for word, lesson, own in zip(self.words, lessons, earlier.T, strict=True):
-            log_odds[:, word] = lesson.log_odds(directions, own)
+        word_models = map(TaughtWordModel, self.shares, self.planes)
+        for word, word_model, own in zip(self.words, word_models, earlier.T, strict=True):
+            log_odds[:, word] = word_model.log_odds(directions, own)
         return log_odds
 
     def evidence(self, batch: Batch, log_odds: Float64s) -> tuple[Float32s, Float32s]:
-        """The pictures' directions, and the log-odds that each lesson starts from."""
+        """The pictures' directions, and the log-odds that each word_model starts from."""
         earlier = log_odds[:, self.words].astype(np.float32)
         earlier[:, self.taught] = 0
         if self.names is not None and self.taught.any():
@@ -63,20 +63,20 @@ class Lessons:
         return unit_rows(self.projection.embed(batch.descriptors("image"))[:, :-1]), earlier
 
 
-def fit_lessons(
+def fit_review_corrections(
     cluster: Cluster,
     examples: TrainingSet,
     batch: Batch,
     projection: Projection,
     annotator: Annotator,
     calibration: Calibration,
-) -> Lessons:
+) -> ReviewCorrections:
     """`batch` has the pictures with answers, and a sample of all others."""
     by_word = dict(list(examples.answers.groupby("word")))
     words = np.array(sorted(examples.words.numbers[word] for word in by_word))
     taught, names = examples.taught[words], annotator.names_as_vectors()
     names = None if names is None else names[words[taught]]
-    blank = Lessons(projection, words, taught, names, np.empty(0), np.empty(0))
+    blank = ReviewCorrections(projection, words, taught, names, np.empty(0), np.empty(0))
 
     batches = cluster.spread(
         batch.cut(cluster, rows_at_once(PICTURES_PER_TASK, len(examples.words)))
@@ -86,21 +86,21 @@ def fit_lessons(
     # In the order of their names, so that the shards have no say in the sample.
     order = np.argsort(batch.pictures)
     directions, earlier = (np.concatenate(own)[order] for own in zip(*parts, strict=True))
-    pictures, lessons = pd.Index(batch.pictures)[order], []
+    pictures, word_models = pd.Index(batch.pictures)[order], []
     for word, is_taught, own in zip(words, taught, earlier.T, strict=True):
         said, answers = by_word[examples.words.ids[word]], np.zeros(len(batch), np.int8)
         answers[pictures.get_indexer(said.picture)] = np.where(said.present, 1, -1)
-        lessons.append(
+        word_models.append(
             learn_word(directions, answers, None if names is None else own, batch.constants)
             if is_taught
             else correct_word(directions, answers, own, batch.constants)
         )
-    shares, planes = (np.array(own, float) for own in zip(*lessons, strict=True))
+    shares, planes = (np.array(own, float) for own in zip(*word_models, strict=True))
     return replace(blank, shares=shares, planes=planes)
 
 
 def _evidence(
-    batch: Batch, model: tuple[Annotator, Calibration, Lessons]
+    batch: Batch, model: tuple[Annotator, Calibration, ReviewCorrections]
 ) -> tuple[Float32s, Float32s]:
-    annotator, calibration, lessons = model
-    return lessons.evidence(batch, calibration.log_odds(annotator.log_scores(Inputs(batch))))
+    annotator, calibration, corrections = model
+    return corrections.evidence(batch, calibration.log_odds(annotator.log_scores(Inputs(batch))))

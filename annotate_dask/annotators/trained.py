@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from annotate_dask.annotators import registry
 from annotate_dask.annotators.base import Annotator, Inputs
-from annotate_dask.annotators.taught_words import Lessons
+from annotate_dask.annotators.taught_words import ReviewCorrections
 from annotate_dask.cluster.cache import kept
 from annotate_dask.migrations.model_trees import todays_tree
 from annotate_dask.models.calibration.probabilities import Calibration
@@ -32,7 +32,7 @@ class TrainedModel:
 
     annotator: Annotator
     calibration: Calibration
-    lessons: Lessons | None = None
+    lessons: ReviewCorrections | None = None
 
     def log_odds(self, inputs: Inputs) -> Float64s:
         return self._calibrated(inputs, self.annotator.log_scores(inputs))

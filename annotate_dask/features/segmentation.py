@@ -75,14 +75,14 @@ def _sorted_edges(costs: NDArray[np.float32]) -> tuple[NDArray[np.uint32], NDArr
     for place, bits in enumerate(costs.view(np.uint32)):
         if costs[place] < np.inf:
             items[n] = np.uint64(bits) << np.uint64(32) | np.uint64(place)
-            for turn in range(3):
-                counts[turn, _digit(items[n], turn)] += 1
+            for radix_pass in range(3):
+                counts[radix_pass, _digit(items[n], radix_pass)] += 1
             n += 1
     items, spare = items[:n], np.empty(n, np.uint64)
-    for turn in range(3):
-        starts = (np.cumsum(counts[turn]) - counts[turn]).astype(np.uint32)
+    for radix_pass in range(3):
+        starts = (np.cumsum(counts[radix_pass]) - counts[radix_pass]).astype(np.uint32)
         for item in items:
-            digit = _digit(item, turn)
+            digit = _digit(item, radix_pass)
             spare[starts[digit]] = item
             starts[digit] += 1
         items, spare = spare, items
@@ -90,8 +90,8 @@ def _sorted_edges(costs: NDArray[np.float32]) -> tuple[NDArray[np.uint32], NDArr
 
 
 @njit(cache=True, nogil=True)
-def _digit(item: Any, turn: int) -> Any:
-    return item >> np.uint64(32 + _DIGIT * turn) & np.uint64((1 << _DIGIT) - 1)
+def _digit(item: Any, radix_pass: int) -> Any:
+    return item >> np.uint64(32 + _DIGIT * radix_pass) & np.uint64((1 << _DIGIT) - 1)
 
 
 @njit(cache=True, nogil=True)

@@ -22,7 +22,7 @@ PICTURES_AT_ONCE = 1024
 
 
 @dataclass(frozen=True, eq=False)
-class Likeness:
+class SimilaritySpace:
     """The stored axes of this `name`, or some `unstored` ones."""
 
     store: Store

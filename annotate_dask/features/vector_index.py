@@ -1,4 +1,4 @@
-"""The vector index: each picture's likeness and language vector, side by side with the others'."""
+"""The vector index: each picture's space and language vector, side by side with the others'."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from annotate_storage.records import Record
 
 if TYPE_CHECKING:
     from annotate_dask.features.batch import Batch
-    from annotate_dask.features.similarity import Likeness
+    from annotate_dask.features.similarity import SimilaritySpace
 
 FOLDER = "vectors"
 PICTURES_PER_PART = 1 << 15
@@ -64,8 +64,8 @@ def read_embeddings(part: Record, rows: NDArray[np.intp]) -> Float32s:
     return np.column_stack([_read(part, "directions").decoded(rows) * lengths[:, None], rest])
 
 
-def write_part(part: Record, batch: Batch, likeness: Likeness) -> None:
-    embeddings = likeness.embeddings(batch)
+def write_part(part: Record, batch: Batch, space: SimilaritySpace) -> None:
+    embeddings = space.embeddings(batch)
     lengths = np.column_stack([np.linalg.norm(embeddings[:, :-1], axis=1), embeddings[:, -1]])
     arrays: dict[str, NDArray[np.generic]] = {"keys": picture_keys(batch.pictures)}
     arrays["lengths"] = lengths

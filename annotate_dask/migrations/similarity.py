@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from annotate_dask.features.similarity import SAMPLE_SIZE, Likeness, fit_axes
+from annotate_dask.features.similarity import SAMPLE_SIZE, SimilaritySpace, fit_axes
 from annotate_dask.neighbours.codes import CodedVectors
 from annotate_dask.neighbours.projection import Projection
 from annotate_dask.numerics.sharded import Sharded
@@ -23,24 +23,26 @@ if TYPE_CHECKING:
     from annotate_dask.snapshot.snapshot import Snapshot
 
 
-def unstored_likeness(
+def unstored_space(
     snapshot: Snapshot, model: ModelVersion | None, pictures: pd.Series
-) -> Likeness:
+) -> SimilaritySpace:
     """Use the axes that the `model` was stored with, or else fit some to the `pictures`."""
     if model:
         record = model_record(snapshot.store, model.version)
         if axes := record.facts["tree"]["fields"].get("projection"):
-            return Likeness(snapshot.store, unstored=persistence.load(record, Projection, axes))
+            return SimilaritySpace(
+                snapshot.store, unstored=persistence.load(record, Projection, axes)
+            )
     sample = snapshot.batch(sample_of(pictures, SAMPLE_SIZE))
-    return Likeness(snapshot.store, unstored=fit_axes(Sharded([sample]), 0))
+    return SimilaritySpace(snapshot.store, unstored=fit_axes(Sharded([sample]), 0))
 
 
 def unindexed_directions(
-    snapshot: Snapshot, likeness: Likeness, pictures: pd.Series
+    snapshot: Snapshot, space: SimilaritySpace, pictures: pd.Series
 ) -> CodedVectors:
     """Compute the unit vectors that a vector index would hold, in the order of the `pictures`."""
     if pictures.empty:
         return CodedVectors.of(np.empty((0, 1), np.float32))
     batch = snapshot.batch(pictures)
     rows = pd.Index(batch.pictures).get_indexer(pictures)
-    return CodedVectors.of(likeness.directions(batch)[rows])
+    return CodedVectors.of(space.directions(batch)[rows])

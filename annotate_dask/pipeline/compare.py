@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from annotate_dask.cluster.base import Cluster, Cut, Headed
 from annotate_dask.features import vector_index
 from annotate_dask.features.batch import Batch, places
-from annotate_dask.features.similarity import SAMPLE_SIZE, Likeness, fit_axes
+from annotate_dask.features.similarity import SAMPLE_SIZE, SimilaritySpace, fit_axes
 from annotate_dask.features.vector_index import VectorIndex
 from annotate_dask.neighbours.duplicates import join_groups, near_duplicates, pairs_in
 from annotate_dask.neighbours.index import READ_AT_LEAST, NeighbourIndex, fit_cells
@@ -41,54 +41,56 @@ def compare_pictures(work: Work, snapshot: Snapshot) -> Snapshot:
     catalogue, manifest = snapshot.catalogue, snapshot.manifest
     pictures = catalogue.pictures
     shown = np.flatnonzero(is_among(catalogue.keys, picture_keys(catalogue.readable.picture)))
-    likeness, earlier = Likeness(work.store, manifest.likeness), snapshot.vector_index
+    space, earlier = SimilaritySpace(work.store, manifest.likeness), snapshot.vector_index
     with work.cluster.progress.stage("compare pictures"):
-        if not likeness.name or len(shown) > OUTGROWN_AT * likeness.axes.facts["collection"]:
+        if not space.name or len(shown) > OUTGROWN_AT * space.axes.facts["collection"]:
             work.executor.declare(len(shown), Effort.LIGHT)
-            likeness, earlier = _fit(work, snapshot, len(shown)), None
+            space, earlier = _fit(work, snapshot, len(shown)), None
             pictures = pictures.assign(group=pictures.picture.where(np.zeros(len(pictures), bool)))
-        index = _index_vectors(work, snapshot, likeness, earlier, shown)
+        index = _index_vectors(work, snapshot, space, earlier, shown)
         if pictures.group.isna().to_numpy()[shown].any():
             work.executor.declare(len(shown), Effort.LIGHT)
             seed = snapshot.settings.seed
             distance = snapshot.backbones.constants.similarity.duplicate_distance
             groups = _groups(work.cluster, index, pictures, catalogue, shown, distance, seed)
             catalogue = catalogue.replace(pictures=pictures.assign(group=groups))
-    return snapshot.replace(catalogue, likeness=likeness.name, vectors=index.name)
+    return snapshot.replace(catalogue, likeness=space.name, vectors=index.name)
 
 
-def _fit(work: Work, snapshot: Snapshot, n_pictures: int) -> Likeness:
+def _fit(work: Work, snapshot: Snapshot, n_pictures: int) -> SimilaritySpace:
     sample = snapshot.batch(sample_of(snapshot.catalogue.readable.picture, SAMPLE_SIZE))
     seed = snapshot.settings.seed
     name = content_name(str(sample.features), sorted(sample.pictures), seed, n_pictures)
-    likeness = Likeness(work.store, name)
-    if not likeness.axes.is_complete():
+    space = SimilaritySpace(work.store, name)
+    if not space.axes.is_complete():
         axes = fit_axes(work.cluster.spread(sample.cut(work.cluster, PICTURES_PER_TASK)), seed)
-        persistence.save(likeness.axes, axes, collection=n_pictures)
-    return likeness
+        persistence.save(space.axes, axes, collection=n_pictures)
+    return space
 
 
 def _index_vectors(
     work: Work,
     snapshot: Snapshot,
-    likeness: Likeness,
+    space: SimilaritySpace,
     earlier: VectorIndex | None,
     shown: NDArray[np.intp],
 ) -> VectorIndex:
     # The catalogue has them shard by shard, so that a part reads each of its shards once.
     catalogue, most = snapshot.catalogue, vector_index.PICTURES_PER_PART
-    plan = plan_parts(earlier, catalogue.keys[shown], most, likeness.name)
+    plan = plan_parts(earlier, catalogue.keys[shown], most, space.name)
     index = VectorIndex(work.store, content_name(plan.names))
     parts = Cut.of_rows(plan.unwritten(index), lambda own: catalogue.pictures.iloc[shown[own]])
     work.executor.declare(parts.n_items, Effort.LIGHT)
-    work.cluster.each("index-vectors", _write, parts, likeness, snapshot.manifest.features)
+    work.cluster.each("index-vectors", _write, parts, space, snapshot.manifest.features)
     index.record.write({}, {"parts": plan.names})
     return index
 
 
-def _write(part: Headed[Record, pd.DataFrame], likeness: Likeness, features: FeatureList) -> None:
-    batch = Batch(likeness.store, features, places(part.rows))
-    vector_index.write_part(part.head, batch, likeness)
+def _write(
+    part: Headed[Record, pd.DataFrame], space: SimilaritySpace, features: FeatureList
+) -> None:
+    batch = Batch(space.store, features, places(part.rows))
+    vector_index.write_part(part.head, batch, space)
 
 
 class _Rows(NamedTuple):

@@ -28,7 +28,7 @@ def verify(work: Work, snapshot: Snapshot) -> None:
     for shard in (shards.Shard(store, name) for name in sorted(snapshot.catalogue.shard_names)):
         records += [shard.base, *map(shard.descriptors, features)]
     if manifest.likeness:
-        records.append(similarity.Likeness(store, manifest.likeness).axes)
+        records.append(similarity.SimilaritySpace(store, manifest.likeness).axes)
     if vectors := snapshot.vector_index:
         records += vectors.parts.values()
     for model in map(snapshot.model, manifest.models):

@@ -13,13 +13,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from annotate_dask.annotators import registry
-from annotate_dask.annotators.taught_words import Lessons, fit_lessons
+from annotate_dask.annotators.taught_words import ReviewCorrections, fit_review_corrections
 from annotate_dask.annotators.trained import TrainedModel
 from annotate_dask.annotators.training import Training
 from annotate_dask.annotators.warm_start import WarmStart
 from annotate_dask.errors import InputError
 from annotate_dask.features.batch import Batch
-from annotate_dask.features.similarity import Likeness
+from annotate_dask.features.similarity import SimilaritySpace
 from annotate_dask.labels.training_set import TrainingSet
 from annotate_dask.models.auto.single_word import BACKGROUND_ROWS
 from annotate_dask.models.calibration.probabilities import Calibration, fit_calibration
@@ -162,7 +162,7 @@ class Learner:
                 )
             elif len(examples.labels):
                 model = replace(model, calibration=training.calibrate(fitted.held_out))
-                model = replace(model, lessons=self._lessons(examples, model))
+                model = replace(model, lessons=self._review_corrections(examples, model))
             card = self._card(name, model, training.warm)
             if len(examples.labels):
                 by_row = (training.spread(own) for own in (examples.stated, examples.is_labelled))
@@ -280,13 +280,15 @@ class Learner:
     def _sample(self, size: int) -> pd.Series:
         return sample_of(self._snapshot.catalogue.readable.picture, size)
 
-    def _lessons(self, examples: TrainingSet, model: TrainedModel) -> Lessons | None:
+    def _review_corrections(
+        self, examples: TrainingSet, model: TrainedModel
+    ) -> ReviewCorrections | None:
         if examples.answers.empty:
             return None
         snapshot = self._snapshot
         batch = snapshot.batch([*examples.answers.picture, *self._sample(BACKGROUND_ROWS)])
-        projection = Likeness(snapshot.store, snapshot.manifest.likeness).projection
-        return fit_lessons(
+        projection = SimilaritySpace(snapshot.store, snapshot.manifest.likeness).projection
+        return fit_review_corrections(
             self._work.cluster, examples, batch, projection, model.annotator, model.calibration
         )
 
@@ -358,9 +360,9 @@ def _qualities(
         )
         for n, quality in enumerate(calibration.average_precisions)
     ]
-    if lessons := model.lessons:
+    if corrections := model.lessons:
         for n, share in zip(
-            *(a[lessons.taught] for a in (lessons.words, lessons.shares)), strict=True
+            *(a[corrections.taught] for a in (corrections.words, corrections.shares)), strict=True
         ):
             trust = None
             if trusts is not None:
@@ -378,7 +380,7 @@ def _write_held_out(
     is_labelled: NDArray[np.bool_],
     version: str,
     calibration: Calibration,
-    lessons: Lessons | None,
+    corrections: ReviewCorrections | None,
     of_papers: bool,
 ) -> None:
     """The background gets its scores later, like any other picture without keywords."""
@@ -390,7 +392,7 @@ def _write_held_out(
         stated[rows],
         calibration.log_odds(log_scores[rows]),
     )
-    log_odds = lessons.applied(batch, blind) if lessons else blind
+    log_odds = corrections.applied(batch, blind) if corrections else blind
     log_odds = log_odds if of_papers else calibration.adjust_for_unlisted(log_odds, stated)
     present, known = stated.as_complete().dense()
     write_scores(

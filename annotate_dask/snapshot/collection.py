@@ -33,7 +33,7 @@ from annotate_storage.tables import as_table, where
 
 if TYPE_CHECKING:
     from annotate_dask.features.batch import Batch
-    from annotate_dask.features.similarity import Likeness
+    from annotate_dask.features.similarity import SimilaritySpace
 
 CACHE_BYTES = 32 << 20
 _ID = re.compile("[0-9a-f]{32}")
@@ -192,12 +192,12 @@ class Collection:
         by_hit = np.broadcast_to(human, len(rows)).tolist()
         return list(map(Hit, images, scores.tolist(), urls, pictures, by_hit))
 
-    def similarity(self, *, for_new_words: bool = False) -> tuple[Likeness, CodedVectors]:
+    def similarity(self, *, for_new_words: bool = False) -> tuple[SimilaritySpace, CodedVectors]:
         """With each file's direction. A model's axes span only the pictures with keywords."""
         has_own = self.snapshot.manifest.likeness or for_new_words
         return self._spaces(None if has_own else self.model)
 
-    def _space(self, model: ModelVersion | None) -> tuple[Likeness, CodedVectors]:
+    def _space(self, model: ModelVersion | None) -> tuple[SimilaritySpace, CodedVectors]:
         from annotate_dask.snapshot.similarity import directions, similarity_of
 
         pictures = self.files["picture"].to_pandas()

@@ -5,22 +5,26 @@ from __future__ import annotations
 import pandas as pd
 
 from annotate_dask.features.batch import Batch
-from annotate_dask.features.similarity import Likeness
-from annotate_dask.migrations.similarity import unindexed_directions, unstored_likeness
+from annotate_dask.features.similarity import SimilaritySpace
+from annotate_dask.migrations.similarity import unindexed_directions, unstored_space
 from annotate_dask.neighbours.codes import CodedVectors
 from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.snapshot import Snapshot
 
 
-def similarity_of(snapshot: Snapshot, model: ModelVersion | None, pictures: pd.Series) -> Likeness:
+def similarity_of(
+    snapshot: Snapshot, model: ModelVersion | None, pictures: pd.Series
+) -> SimilaritySpace:
     """The store's similarity axes. If it has none, they come from the `model` or the `pictures`."""
     if snapshot.manifest.likeness:
-        return Likeness(snapshot.store, snapshot.manifest.likeness)
-    return unstored_likeness(snapshot, model, pictures)
+        return SimilaritySpace(snapshot.store, snapshot.manifest.likeness)
+    return unstored_space(snapshot, model, pictures)
 
 
-def directions(snapshot: Snapshot, similarity: Likeness, pictures: pd.Series) -> CodedVectors:
+def directions(
+    snapshot: Snapshot, similarity: SimilaritySpace, pictures: pd.Series
+) -> CodedVectors:
     """A unit vector for each of the `pictures`. Their dot products are cosine similarities."""
     if snapshot.vector_index:
         return snapshot.vector_index.vectors("directions", pictures)

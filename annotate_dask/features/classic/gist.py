@@ -51,8 +51,8 @@ def _filters(scale: int) -> tuple[NDArray[np.intp], NDArray[np.complex64]]:
     rows = np.rint(peak * np.sin(direction)).astype(np.intp) + window[:, None]
     columns = np.rint(peak * np.cos(direction)).astype(np.intp) + window
     rows, columns = ((own + PADDED // 2) % PADDED - PADDED // 2 for own in (rows, columns))
-    turn = (np.arctan2(rows, columns) - direction + np.pi) % (2 * np.pi) - np.pi
-    exponent = -3.5 * (np.hypot(rows, columns) / peak - 1) ** 2 - 2 * np.pi * turn**2
+    angle = (np.arctan2(rows, columns) - direction + np.pi) % (2 * np.pi) - np.pi
+    exponent = -3.5 * (np.hypot(rows, columns) / peak - 1) ** 2 - 2 * np.pi * angle**2
     # This moves each sample to the middle of the pixels that it stands for.
     phase = np.pi * (PADDED // side - 1) * (rows + columns) / PADDED
     # Denormal numbers would slow the transforms down.

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from annotate_dask.features.dinov2.network import Tokens
 from annotate_dask.numerics.arrays import unit_rows
 
-# Two patches count as the same stuff to the degree exp(LIKENESS × (cosine − 1)).
-LIKENESS = 8
+# Two patches count as the same stuff to the degree exp(SHARPNESS × (cosine − 1)).
+SHARPNESS = 8
 
 
 def image_descriptors(tokens: Tokens) -> dict[str, NDArray[np.float32]]:
@@ -29,5 +29,5 @@ def image_descriptors(tokens: Tokens) -> dict[str, NDArray[np.float32]]:
 def _balanced_sum(patches: NDArray[np.float32]) -> NDArray[np.float32]:
     """Patches that look alike share one vote, so that a wide sky does not drown a small bird."""
     patches = unit_rows(patches)
-    lookalikes = np.exp(LIKENESS * (patches @ patches.T - 1)).sum(axis=1)
+    lookalikes = np.exp(SHARPNESS * (patches @ patches.T - 1)).sum(axis=1)
     return (1 / lookalikes) @ patches
