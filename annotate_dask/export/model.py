@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from scipy.special import logit
 
-from annotate_dask.annotators.papers.references import FOLDER as NEIGHBOURS
-from annotate_dask.annotators.papers.references import load_references
+from annotate_dask.annotators.papers import references
 from annotate_dask.export.overwrite_guard import writing_folder
 from annotate_dask.export.request import ExportRequest
 from annotate_dask.features.settings import NAMING_WEIGHTS, without_path
@@ -90,11 +89,13 @@ def _card(snapshot: Snapshot, model: ModelVersion, words: ModelWords) -> ModelCa
 def _copy_references(snapshot: Snapshot, model: ModelVersion, store: Store) -> None:
     """Copy the training images' descriptors, for a model that compares pictures with them."""
     source, features = snapshot.store, snapshot.manifest.features.names
-    for references in (load_references(source, name) for name in model.card.references.values()):
-        for name in ("references", *references.parts):
-            old = Record(source, f"{NEIGHBOURS}/{references.name}/{name}")
+    for own in (
+        references.load_references(source, name) for name in model.card.references.values()
+    ):
+        for name in ("references", *own.parts):
+            old = Record(source, f"{references.FOLDER}/{own.name}/{name}")
             Record(store, old.path).write({a: old.read(a) for a in old.facts["arrays"]}, old.facts)
-        for name in references.shards(source):
+        for name in own.shards(source):
             old_shard, shard = Shard(source, name), Shard(store, name)
             for part in features:
                 record = old_shard.descriptors(part)

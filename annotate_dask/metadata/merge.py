@@ -19,7 +19,7 @@ from annotate_dask.keywords import (
     levels,
     names_in,
 )
-from annotate_dask.metadata import provenance as records
+from annotate_dask.metadata import provenance
 from annotate_dask.metadata.embedded import embedded_metadata
 from annotate_dask.metadata.keyword_fields import (
     DIGIKAM,
@@ -181,13 +181,17 @@ def merge_sidecar(
     old = Packet(data or b"")
     packet = old.copy()
     upgrade_packet(packet, "sidecar")
-    shown, created, has_ours = visible_keywords(packet), packet[records.CREATED], _has_ours(packet)
-    inherited = set(packet[records.INHERITED])
+    shown, created, has_ours = (
+        visible_keywords(packet),
+        packet[provenance.CREATED],
+        _has_ours(packet),
+    )
+    inherited = set(packet[provenance.INHERITED])
     # A sidecar that is new or wholly ours is built afresh, unless its origins are unchanged.
     if data is None or (created and take_back):
         if not _is_worth_writing(offer, has_ours):
             return Merged(None, [], sorted(shown))
-        if set(created) != set(context.digests) or not packet[records.IMAGE_ORIENTATION]:
+        if set(created) != set(context.digests) or not packet[provenance.IMAGE_ORIENTATION]:
             packet, take_back = _new_packet(context), True
             inherited = names_in(keywords_in(packet))
         created = list(context.digests)
@@ -199,7 +203,7 @@ def merge_sidecar(
         inherited = (inherited - {*context.stale, *context.adopted}) & names_in(
             visible_keywords(packet)
         )
-    marks = {records.CREATED: created, records.INHERITED: sorted(inherited)}
+    marks = {provenance.CREATED: created, provenance.INHERITED: sorted(inherited)}
     if created:
         marks |= correct_details(
             packet,
@@ -213,7 +217,7 @@ def merge_sidecar(
         # If it found no keyword here, digiKam would read the image's IPTC, and take the flat
         # suggestions there for a person's keywords.
         packet[DIGIKAM] = [OUR_BRANCH]
-    says_no_more = [f"image:{records.digest(packet)}"] == list(context.digests)
+    says_no_more = [f"image:{provenance.digest(packet)}"] == list(context.digests)
     if created and says_no_more and (take_back or not packet.content()):
         return Merged(None, [], sorted(shown))
     added, removed = changes(shown, packet)
@@ -223,7 +227,7 @@ def merge_sidecar(
 def rewrite(
     packet: Packet,
     offer: Offer,
-    holder: records.Holder,
+    holder: provenance.Holder,
     take_back: bool,
     *,
     context: SidecarContext | None = None,
@@ -245,13 +249,13 @@ def rewrite(
     had_ours : whether the file held some export's keywords or records before `packet` was built
         afresh.
     """
-    had_records, had_tags = records.has_records(packet), _has_own_tags(packet, take_back)
+    had_records, had_tags = provenance.has_records(packet), _has_own_tags(packet, take_back)
     had_ours = had_ours or _has_ours(packet)
     needs_tags = overrides_lightroom_field(packet) or bool(context and context.has_tags)
-    fragments = records.fragments_in(packet)
-    copied = {f: [] if take_back else packet[record] for f, record in records.COPIED.items()}
-    echoes, was_in_image = packet[records.ADDED[FLAT]], packet[records.IN_IMAGE]
-    records.take_ours_out(packet, copies=take_back)
+    fragments = provenance.fragments_in(packet)
+    copied = {f: [] if take_back else packet[record] for f, record in provenance.COPIED.items()}
+    echoes, was_in_image = packet[provenance.ADDED[FLAT]], packet[provenance.IN_IMAGE]
+    provenance.take_ours_out(packet, copies=take_back)
     copied[FLAT] += _echoes_of_accepted(packet, echoes)
     kept, had_tags = context.kept if context else (), had_tags or DIGIKAM in packet
     if context and had_tags and DIGIKAM not in packet and (context.keywords or keywords_in(packet)):
@@ -283,21 +287,21 @@ def rewrite(
     for field, texts in repeated.items():
         texts += _add(packet, field, moved)
         still_there = (text for text in copied[field] if text in packet[field])
-        packet[records.COPIED[field]] = list(dict.fromkeys([*still_there, *texts]))
+        packet[provenance.COPIED[field]] = list(dict.fromkeys([*still_there, *texts]))
     disguised = [keyword.translate(_DISGUISE) for keyword in suggested]
     nested = [*confirmed, *(_BRANCH + keyword for keyword in disguised)]
     for field in fields:
         ours = [*confirmed, *disguised] if field == FLAT else nested
-        packet[records.ADDED[field]] = _add(packet, field, ours)
-    packet[records.CONFIRMED] = [answers[keyword] for keyword in confirmed]
-    packet[records.DECLINED] = sorted(offer.declined)
-    packet[records.FRAGMENTS] = sorted(fragments)
-    packet[records.IN_IMAGE] = list(map(xml_text, context.keywords)) if context else []
+        packet[provenance.ADDED[field]] = _add(packet, field, ours)
+    packet[provenance.CONFIRMED] = [answers[keyword] for keyword in confirmed]
+    packet[provenance.DECLINED] = sorted(offer.declined)
+    packet[provenance.FRAGMENTS] = sorted(fragments)
+    packet[provenance.IN_IMAGE] = list(map(xml_text, context.keywords)) if context else []
     for record, values in (marks or {}).items():
         packet[record] = values
-    packet[records.STORE] = [offer.store]
+    packet[provenance.STORE] = [offer.store]
     if take_back or not had_records:
-        records.seal(packet, holder)
+        provenance.seal(packet, holder)
 
 
 def changes(
@@ -317,9 +321,11 @@ def visible_keywords(packet: Packet, older: Sequence[str] = ()) -> set[str]:
     Suggestions are given without our branch. `older` are an image's keywords from outside its XMP.
     """
     theirs = packet.copy()
-    records.take_ours_out(theirs)
-    confirmed = (mark.partition(LEVEL_MARK)[2] for mark in records.confirmations_in(packet))
-    suggested = (k.removeprefix(_BRANCH) for k in records.suggestions_in(packet) if k != OUR_BRANCH)
+    provenance.take_ours_out(theirs)
+    confirmed = (mark.partition(LEVEL_MARK)[2] for mark in provenance.confirmations_in(packet))
+    suggested = (
+        k.removeprefix(_BRANCH) for k in provenance.suggestions_in(packet) if k != OUR_BRANCH
+    )
     own = keywords_in(theirs, older=older)
     return {*own, *confirmed, *(keyword.translate(_UNDISGUISE) for keyword in suggested)}
 
@@ -336,8 +342,8 @@ def _echoes_of_accepted(packet: Packet, echoes: Sequence[str]) -> list[str]:
 def _follow_deletions(packet: Packet, context: SidecarContext) -> None:
     """Delete the stale copies from an edited sidecar, and stop recording adopted ones as ours."""
     if context.stale:
-        records.take_names_out(packet, context.stale)
-    for field, record in records.COPIED.items() if context.adopted else ():
+        provenance.take_names_out(packet, context.stale)
+    for field, record in provenance.COPIED.items() if context.adopted else ():
         packet[record] = [
             text
             for text in packet[record]
@@ -351,15 +357,15 @@ def _has_own_tags(packet: Packet, take_back: bool) -> bool:
 
     A person may then have deleted keywords from that list.
     """
-    tags, copies = set(packet[DIGIKAM]), set(packet[records.COPIED[DIGIKAM]])
-    ours = copies | set(packet[records.ADDED[DIGIKAM]])
+    tags, copies = set(packet[DIGIKAM]), set(packet[provenance.COPIED[DIGIKAM]])
+    ours = copies | set(packet[provenance.ADDED[DIGIKAM]])
     is_as_left = take_back or (copies and copies <= tags)
     return DIGIKAM in packet and not (is_as_left and ours and ours >= tags)
 
 
 def _has_ours(packet: Packet) -> bool:
     """Return whether the packet holds any export's records or suggestions."""
-    return records.has_records(packet) or bool(records.suggestions_in(packet))
+    return provenance.has_records(packet) or bool(provenance.suggestions_in(packet))
 
 
 def _is_worth_writing(offer: Offer, has_ours: bool) -> bool:
@@ -377,9 +383,9 @@ def _new_packet(context: SidecarContext) -> Packet:
     return Packet(context.start)
 
 
-def _without_ours(packet: Packet, holder: records.Holder) -> Packet:
+def _without_ours(packet: Packet, holder: provenance.Holder) -> Packet:
     upgrade_packet(packet, holder)
-    records.take_ours_out(packet, copies=records.is_untouched(packet, holder))
+    provenance.take_ours_out(packet, copies=provenance.is_untouched(packet, holder))
     return packet
 
 

@@ -13,7 +13,7 @@ from annotate_dask.errors import UnreadableImage
 from annotate_dask.images import raw
 from annotate_dask.images.heif import Heif
 from annotate_dask.keywords import human_keywords, last_name, names_in, normalise
-from annotate_dask.metadata import provenance as records
+from annotate_dask.metadata import provenance
 from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.embedded import Embedded, embedded_metadata
 from annotate_dask.metadata.iptc_keywords import iptc_and_windows_keywords
@@ -96,7 +96,7 @@ class Metadata(NamedTuple):
     inherited: tuple[str, ...] = ()
     in_image: tuple[str, ...] | None = None
     store: str | None = None
-    started_from: records.Holder | None = None
+    started_from: provenance.Holder | None = None
     has_inherited: bool = False
     is_bare: bool = True
     dated: float | None = None
@@ -115,7 +115,7 @@ def sidecar_metadata(data: bytes, separator: str | None = None) -> Metadata:
     return metadata._replace(
         details=stated.details,
         taken_at=stated.taken_at,
-        orientation=_orientation(packet[records.IMAGE_ORIENTATION]),
+        orientation=_orientation(packet[provenance.IMAGE_ORIENTATION]),
     )
 
 
@@ -165,9 +165,9 @@ def known_flat_keywords(packet: Packet) -> set[str]:
     """
     # A person may have deleted a word that we had copied, and left its suggestion.
     others = names_in(k for k in nested_keywords(packet) if not is_suggestion(k))
-    echoes = names_in(records.suggestions_in(packet)) - others
-    copies = [text for text in packet[records.COPIED[FLAT]] if normalise(text) not in echoes]
-    flat = [text for text in packet[FLAT] if text not in copies] + packet[records.ADDED[FLAT]]
+    echoes = names_in(provenance.suggestions_in(packet)) - others
+    copies = [text for text in packet[provenance.COPIED[FLAT]] if normalise(text) not in echoes]
+    flat = [text for text in packet[FLAT] if text not in copies] + packet[provenance.ADDED[FLAT]]
     return {*flat, *(part for text in flat for part in split_joined(text))}
 
 
@@ -183,46 +183,46 @@ def keywords_in(
 
 
 def _metadata(
-    packet: Packet, holder: records.Holder, separator: str | None, older: Sequence[str] = ()
+    packet: Packet, holder: provenance.Holder, separator: str | None, older: Sequence[str] = ()
 ) -> Metadata:
     """Work out from a packet's keywords and records which are a person's and which are ours."""
-    has_records = records.has_records(packet)
+    has_records = provenance.has_records(packet)
     upgrade_packet(packet, holder)
-    fragments = records.fragments_in(packet)
+    fragments = provenance.fragments_in(packet)
     theirs = packet.copy()
-    records.take_ours_out(theirs)
+    provenance.take_ours_out(theirs)
     keywords, tags = keywords_in(theirs, separator, older), nested_keywords(theirs, [DIGIKAM])
-    copies, started_from = None, records.started_from(packet) if holder == "sidecar" else None
+    copies, started_from = None, provenance.started_from(packet) if holder == "sidecar" else None
     without_copies, own = theirs, keywords
     if has_records:
         without_copies = packet.copy()
-        records.take_ours_out(without_copies, copies=True)
+        provenance.take_ours_out(without_copies, copies=True)
         own = keywords_in(without_copies, separator, older)
     only_copied = names_in(keywords) - names_in([*own, *nested_as_written(without_copies)])
-    if records.is_untouched(packet, holder):
+    if provenance.is_untouched(packet, holder):
         theirs, own = without_copies, () if started_from else own
         copies = tuple(keyword for keyword in keywords if keyword not in own)
         # A person's flat keyword is dropped as a repeat if a copy has a parent of that name, so it
         # is put back.
         keywords = (*keywords, *(keyword for keyword in own if keyword not in keywords))
     nested = set(nested_keywords(theirs, [LIGHTROOM, DIGIKAM]))
-    listed = names_in(nested - set(packet[records.COPIED[LIGHTROOM]]))
-    digest = records.digest(theirs)
+    listed = names_in(nested - set(packet[provenance.COPIED[LIGHTROOM]]))
+    digest = provenance.digest(theirs)
     return Metadata(
         tuple(keyword for keyword in keywords if normalise(keyword) not in fragments),
-        records.confirmations_in(packet),
+        provenance.confirmations_in(packet),
         tags=tuple(sorted(names_in(tags))) if DIGIKAM in packet else None,
         only_flat=_last_names(k for k in keywords if listed and last_name(k) not in listed),
-        suggested=_last_names(records.suggestions_in(packet)),
-        offered=_last_names(filter(is_suggestion, packet[records.ADDED[LIGHTROOM]])),
-        declined=tuple(sorted(records.declined_in(packet))),
+        suggested=_last_names(provenance.suggestions_in(packet)),
+        offered=_last_names(filter(is_suggestion, packet[provenance.ADDED[LIGHTROOM]])),
+        declined=tuple(sorted(provenance.declined_in(packet))),
         copies=copies,
         only_copied=tuple(sorted(only_copied)),
-        inherited=tuple(sorted(set(packet[records.INHERITED]))),
-        in_image=tuple(packet[records.IN_IMAGE]) if has_records else None,
-        store=next(iter(packet[records.STORE]), None),
+        inherited=tuple(sorted(set(packet[provenance.INHERITED]))),
+        in_image=tuple(packet[provenance.IN_IMAGE]) if has_records else None,
+        store=next(iter(packet[provenance.STORE]), None),
         started_from=started_from,
-        has_inherited=bool(started_from and digest) and "image:" not in packet[records.CREATED],
+        has_inherited=bool(started_from and digest) and "image:" not in packet[provenance.CREATED],
         is_bare=not (digest or own or (has_records and copies is None)),
         dated=_date(packet),
         xmp_orientation=_orientation(packet[ORIENTATION]),

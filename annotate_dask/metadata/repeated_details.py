@@ -6,7 +6,7 @@ Programs believe the sidecar: Immich, for one, drops all of a photo's dates if i
 
 from typing import NamedTuple
 
-from annotate_dask.metadata import provenance as records
+from annotate_dask.metadata import provenance
 from annotate_dask.metadata.dates import DIGITISED, TAKEN, is_same_time
 from annotate_dask.metadata.read_fields import ORIENTATION
 from annotate_dask.metadata.xmp import Field, Packet
@@ -38,13 +38,13 @@ def correct_details(
     """
     if packet[ORIENTATION] and not overrides_orientation:
         packet[ORIENTATION] = [str(true.orientation)]
-    stated, recorded = "".join(packet[TAKEN][:1]), "".join(packet[records.COPIED_DATE])
+    stated, recorded = "".join(packet[TAKEN][:1]), "".join(packet[provenance.COPIED_DATE])
     is_repeated = any(is_same_time(stated, date) for date in (recorded, true.image_taken or ""))
-    marks = {records.IMAGE_ORIENTATION: [str(true.image_orientation)]}
+    marks = {provenance.IMAGE_ORIENTATION: [str(true.image_orientation)]}
     if true.taken and (is_repeated or (packet[DIGITISED] and not stated)):
         if not is_same_time(stated, true.taken):
             packet[TAKEN] = [true.taken]
-        marks[records.COPIED_DATE] = [true.taken]
+        marks[provenance.COPIED_DATE] = [true.taken]
     elif is_repeated and is_wholly_ours:
         packet[TAKEN] = []
     return marks

@@ -14,7 +14,7 @@ from annotate_dask.io import files
 from annotate_dask.io.isolation import isolated
 from annotate_dask.io.permissions import restrict
 from annotate_dask.keywords import OUR_BRANCH, levels, names_in, normalise
-from annotate_dask.metadata import provenance as records
+from annotate_dask.metadata import provenance
 from annotate_dask.metadata.embedded import embedded_metadata
 from annotate_dask.metadata.exiftool import Edit, Edits
 from annotate_dask.metadata.iptc_keywords import iptc_and_windows_keywords, iptc_repeats
@@ -121,8 +121,8 @@ def plan_edit(data: bytes, offer: Offer, options: TextOptions) -> Plan | None:
     packet = old.copy()
     upgrade_packet(packet, "image")
     shown = visible_keywords(packet, older)
-    echoes = [OUR_BRANCH, *old[FLAT], *old[records.ADDED[FLAT]]]
-    echoes += (name for keyword in records.suggestions_in(old) for name in levels(keyword))
+    echoes = [OUR_BRANCH, *old[FLAT], *old[provenance.ADDED[FLAT]]]
+    echoes += (name for keyword in provenance.suggestions_in(old) for name in levels(keyword))
     take_back = metadata.copies is not None and (
         metadata.store == offer.store or not metadata.copies
     )
@@ -136,7 +136,7 @@ def plan_edit(data: bytes, offer: Offer, options: TextOptions) -> Plan | None:
     iptc = [item for item in iptc_repeats(embedded.iptc, gone) if item not in kept]
     in_windows = embedded.windows.split(";")
     windows = [text for text in in_windows if normalise(text) not in names_in(gone)]
-    fields = (*KEYWORD_FIELDS, *records.RECORDS)
+    fields = (*KEYWORD_FIELDS, *provenance.RECORDS)
     changed = [field for field in fields if sorted(packet[field]) != sorted(old[field])]
     if not changed and not iptc and windows == in_windows:
         return None
