@@ -1,4 +1,8 @@
-"""The store: a catalogue in Parquet, arrays in zarr, and one JSON manifest that points at both."""
+"""The store: the folder that holds everything that annotate-dask knows about a collection.
+
+A store has a catalogue in Parquet, arrays in zarr, and one JSON manifest that names the current
+versions of both. Start with `store` for its files and `schema` for their contents.
+"""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any

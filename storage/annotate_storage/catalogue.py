@@ -1,7 +1,9 @@
-"""The catalogue: which files there are, which pictures they show, and what keywords they have.
+"""The catalogue: tables of the sources' files, the pictures they show, and their keywords.
 
-A version lists each table's parts. A part is named by its content, and ends at a row that is chosen
-by its own text. So a change rewrites only the parts that it touches.
+A *picture* is an image's content, so several files may show the same one. `schema` declares the
+columns. Each table is stored in parts, which a version of the catalogue lists. A part is named by
+the hash of its content, and the hashes of the rows decide where it ends (content-defined chunking).
+A change therefore rewrites only the parts that it touches.
 """
 
 from __future__ import annotations
@@ -36,7 +38,7 @@ from annotate_storage.tables import among, as_frame, as_table, each_of, frame, j
 
 FOLDER = "catalogue"
 PARTS = f"{FOLDER}/parts"
-#: A part has at least this many rows, and on average twice as many.
+#: The fewest rows in a part other than a table's last. The average part has twice as many.
 FEWEST_ROWS = 8192
 #: The tables in which each row belongs to one source.
 BY_SOURCE = {"files": FILES, "given": GIVEN, "keyword_files": KEYWORD_FILES}
@@ -44,12 +46,16 @@ TABLES = {**BY_SOURCE, "pictures": PICTURES, "words": WORDS}
 
 #: A table in memory, or the names of its parts.
 _Table: TypeAlias = pd.DataFrame | list[str]
-#: From a column to a mask of its rows.
+#: A function that takes a column and returns a boolean mask of the rows to keep.
 _Choice: TypeAlias = Callable[[pd.Series], Any]
 
 
 class Catalogue:
-    """The tables of the schema, each read when first needed. Changes return a new catalogue."""
+    """One version of the catalogue, whose tables are each read when they are first needed.
+
+    The methods that change a table return a new catalogue. Readers see the change only after
+    `write`, once a manifest names the new version.
+    """
 
     def __init__(self, store: Store, version: str | None, **tables: _Table) -> None:
         self._store, self._version, self._changed = store, version, tables
@@ -67,89 +73,104 @@ class Catalogue:
 
     @property
     def files(self) -> pd.DataFrame:
+        """The table `schema.FILES`, with a row for each file of each source."""
         return self._table("files")
 
     @property
     def pictures(self) -> pd.DataFrame:
+        """The table `schema.PICTURES`, with a row for each picture that a shard holds."""
         return self._table("pictures")
 
     @property
     def given(self) -> pd.DataFrame:
+        """The table `schema.GIVEN`, with a row for each keyword that a source gives a file."""
         return self._table("given")
 
     @property
     def keyword_files(self) -> pd.DataFrame:
-        """Read each time, since it is large and seldom needed."""
+        """The table `schema.KEYWORD_FILES`. It is large and seldom needed, so it is not cached."""
         return self._load("keyword_files")
 
     @property
     def words(self) -> pd.DataFrame:
+        """The table `schema.WORDS`, with the id of each word that the store has ever had."""
         return self._table("words")
 
     @cached_property
     def readable(self) -> pd.DataFrame:
+        """The rows of `files` whose image could be read."""
         return where(self.files, self.files.picture.notna())
 
     @cached_property
     def distinct(self) -> pd.DataFrame:
-        """The readable files, once each although several sources list them."""
+        """The rows of `readable`, with one row for a file that several sources list."""
         return distinct_files(self.readable)
 
     @cached_property
     def keywords(self) -> pd.DataFrame:
-        """The rows of `given` that make a word present."""
+        """The rows of `given` that say that a word is present, as opposed to absent."""
         return where(self.given, among(self.given.origin, [*LISTS, FROM_REVIEW]))
 
     @property
     def keys(self) -> Keys:
-        """Those of `pictures`."""
+        """The 64-bit key of each row of `pictures`, as `picture_keys` computes it."""
         return self._places.key.to_numpy()
 
     @cached_property
     def key_index(self) -> KeyIndex:
+        """An index that finds the row of `pictures` for a picture's key."""
         return KeyIndex(self.keys)
 
     def is_described(self, keys: Keys) -> NDArray[np.bool_]:
+        """Tell for each of the picture `keys` whether the catalogue lists a shard for it."""
         return self.key_index.rows_of(keys) >= 0
 
     def replace(self, **tables: _Table) -> Catalogue:
+        """Return a catalogue in which the named tables are replaced."""
         changed = Catalogue(self._store, self._version, **(self._changed | tables))
         changed._read = {name: table for name, table in self._read.items() if name not in tables}
         return changed
 
     def of_source(self, source: str) -> pd.DataFrame:
+        """Return the rows of `files` that belong to the source with this id."""
         return where(self.files, self.files.source == source)
 
     def with_source(self, source: str, **rows: pd.DataFrame) -> Catalogue:
-        """Replace one source's rows of some tables. Those of other sources stay."""
+        """Return a catalogue in which one source's rows of the named tables are replaced."""
         others = {name: self._rows(name, "source", lambda own: own != source) for name in rows}
         return self.replace(**{name: joined(others[name], new) for name, new in rows.items()})
 
     def files_showing(self, pictures: pd.Series) -> pd.DataFrame:
+        """Return the rows of `files` for these picture ids, without loading the whole table."""
         if pictures.empty:
             return frame(FILES)
         return self._rows("files", "picture", lambda own: among(own, pictures))
 
     def with_keyword_files(self, source: str, rows: Iterable[pa.Table]) -> Catalogue:
-        """As `with_source`. They are written as they come, and never all in memory."""
+        """Return a catalogue in which one source's rows of `keyword_files` are replaced.
+
+        The rows are written to the store as they come, so they are never all in memory.
+        """
         others = as_table(self._rows("keyword_files", "source", lambda own: own != source))
         own = (some.set_column(0, "source", pa.repeat(source, len(some))) for some in rows)
         return self.replace(keyword_files=self._write_parts("keyword_files", chain([others], own)))
 
     def free_memory(self) -> None:
-        """Free what has been read. It is read again if it is needed."""
+        """Drop the cached tables. They are read again when they are next needed."""
         self._read.clear()
         for name in ("readable", "distinct", "keywords", "key_index", "_places"):
             vars(self).pop(name, None)
 
     @property
     def shard_names(self) -> set[str]:
+        """The names of the shards that hold the catalogue's pictures."""
         return set(self.pictures.shard.unique())
 
     def with_finished_shards(self, features: FeatureList, own_prefix: str = "") -> Catalogue:
-        """Take in every complete shard not yet listed, those of an interrupted run too.
+        """Return a catalogue that also lists the pictures of all complete shards in the store.
 
-        Of the temporary shards, only those whose names begin with `own_prefix` are taken.
+        This recovers the work of an interrupted run. A temporary shard counts only if its name
+        begins with `own_prefix`.
         """
         listed = self.shard_names
         unlisted = (
@@ -170,23 +191,32 @@ class Catalogue:
         return self.with_pictures(self.pictures, new)
 
     def with_pictures(self, *rows: pd.DataFrame) -> Catalogue:
+        """Return a catalogue whose table `pictures` is the concatenation of these frames."""
         return self.replace(pictures=as_frame(PICTURES, map(as_table, rows)))
 
     def locate(self, pictures: Iterable[str]) -> pd.DataFrame:
+        """Return the rows of the table `pictures` for these ids, in the order of `rows_of`."""
         return self.pictures.iloc[self.rows_of(pictures)].reset_index(drop=True)
 
     def places(self, pictures: Iterable[str]) -> pd.DataFrame:
-        """As `locate`, without the `group`, and without keeping the whole table in memory."""
+        """Return what `locate` does, but without keeping the table's texts in memory.
+
+        The result lacks the column `group`, and has the pictures' keys as `key`.
+        """
         ids = pa.array(pictures, pa.large_string())
         rows = self._rows_by_shard(keys := picture_keys(ids))
         own = ids.take(KeyIndex(keys).rows_of(self.keys[rows]))
         return self._places.iloc[rows].assign(picture=own.to_pandas().array)
 
     def rows_of(self, pictures: Iterable[str]) -> NDArray[np.intp]:
-        """In `pictures`, once each, shard by shard."""
+        """Return the row numbers of these ids in the table `pictures`, grouped by shard.
+
+        Repeated and unknown ids are left out.
+        """
         return self._rows_by_shard(picture_keys(pictures))
 
     def write(self, version: str) -> None:
+        """Store the catalogue as `version`. Only parts that the store lacks are written."""
         parts = {
             name: held if isinstance(held, list) else self._write_parts(name, [as_table(held)])
             for name, held in zip(TABLES, map(self._held, TABLES), strict=True)
@@ -195,13 +225,13 @@ class Catalogue:
 
     @property
     def stored_parts(self) -> set[str]:
-        """The files in `PARTS` that its version lists."""
+        """The names of the files in `PARTS` that the stored version lists."""
         listed = (self._listing[name] for name in TABLES)
         return {part for parts in listed if isinstance(parts, list) for part in parts}
 
     @cached_property
     def _places(self) -> pd.DataFrame:
-        """`pictures` without its texts, which take most of the room."""
+        """The table `pictures` with keys in place of the ids, which take most of its memory."""
         pictures = self.pictures if "pictures" in self._read else self._load("pictures")
         numbers = pictures.drop(columns=["picture", "group"]).astype({"shard": "category"})
         return numbers.assign(key=picture_keys(pictures.picture))
@@ -243,7 +273,7 @@ class Catalogue:
         return as_frame(TABLES[name], self._parts(held)) if isinstance(held, list) else held
 
     def _rows(self, name: str, column: str, choose: _Choice) -> pd.DataFrame:
-        """A table that is not in memory is gone through part by part."""
+        """Return the rows that `choose` picks by `column`, reading a stored table part by part."""
         held = self._read[name] if name in self._read else self._held(name)
         if not isinstance(held, list):
             return where(held, choose(held[column]))
@@ -266,13 +296,15 @@ class Catalogue:
 
 
 def distinct_files(files: pd.DataFrame) -> pd.DataFrame:
-    """A source lists no file twice, so one alone needs no search."""
+    """Keep the last row for each URL among some rows of the table `files`."""
+    # No source lists a file twice.
     if files.source.nunique() < 2:
         return files
     return where(files, ~files.url.duplicated(keep="last"))
 
 
 def _in_parts(schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Cut a stream of rows into parts, each starting at a row that its hash selects."""
     mark = next(name for name in ("url", "picture", "id") if name in schema.names)
     waiting = schema.empty_table()
     for table in tables:

@@ -1,4 +1,4 @@
-"""The journals: what people have decided about labels, and about words."""
+"""The three journals of people's answers: decisions on labels, spot checks, and word edits."""
 
 from __future__ import annotations
 
@@ -14,12 +14,15 @@ from annotate_storage.store import Store
 _WORD = [("key", pa.string()), ("keyword", pa.string())]
 _LABEL = [("picture", pa.string()), *_WORD, ("present", pa.bool_())]
 
+#: The journal of `Decision` rows.
 DECISIONS = Journal("decisions", pa.schema([*_LABEL, *TIMES]), ("picture", "key"))
+#: The journal of `Check` rows.
 CHECKS = Journal(
     "checks", pa.schema([*_LABEL, ("scope", pa.string()), *TIMES]), ("picture", "key", "scope")
 )
-#: The scope of a check that is not of one word, and the answers from which a check counts.
+#: The `scope` of a spot check of all words, and the fewest answers with which a spot check counts.
 ALL_WORDS, FEWEST_ANSWERS = "", 20
+#: The journal of `WordEdit` rows.
 WORD_EDITS = Journal(
     "word-edits",
     pa.schema([*_WORD, ("aspect", pa.string()), ("value", pa.string()), *TIMES]),
@@ -27,14 +30,18 @@ WORD_EDITS = Journal(
 )
 JOURNALS = (DECISIONS, CHECKS, WORD_EDITS)
 
+#: The property of a word that an edit changes.
 Aspect = Literal["merged", "name", "search_only", "threshold"]
-#: The aspect of a row that changes nothing. It gives the keyword of a word that a loaded merge
-#: leads to, and that the store has yet to meet.
+#: The `aspect` of a row that changes nothing. When saved answers merge a word into one that this
+#: store does not have yet, such a row records the keyword of that target.
 MERGE_TARGET = "merge_target"
 
 
 class Decision(NamedTuple):
-    """`key` is the id of the word `keyword`. `present` is None to withdraw a decision."""
+    """A person's answer to whether a picture shows a word.
+
+    `key` is the word's id, and `keyword` its spelling. `present` is None to withdraw a decision.
+    """
 
     picture: str
     key: str
@@ -43,7 +50,11 @@ class Decision(NamedTuple):
 
 
 class Check(NamedTuple):
-    """A question drawn at random, for all words, or for the one whose id is its `scope`."""
+    """One question of a spot check, which asks a person about randomly drawn suggestions.
+
+    `key` is the word's id, and `present` is None while the question is unanswered. `scope` is the
+    id of the word that the spot check is about, or `ALL_WORDS`.
+    """
 
     picture: str
     key: str
@@ -53,7 +64,11 @@ class Check(NamedTuple):
 
 
 class WordEdit(NamedTuple):
-    """`value` is None to undo an edit. That of "merged" is the id of the word that stays."""
+    """A person's change to one `aspect` of the word whose id is `key`.
+
+    `value` is None to undo the change. For the aspect "merged", it is the id of the word that
+    remains.
+    """
 
     key: str
     keyword: str
@@ -62,7 +77,7 @@ class WordEdit(NamedTuple):
 
 
 def copy_answers(store: Store, successors: Sequence[tuple[str, str]]) -> None:
-    """From the first picture of each pair to the second. They keep their times."""
+    """Copy decisions and checks from each pair's first picture to its second, keeping times."""
     pairs = pd.DataFrame(successors, columns=["picture", "successor"])
     for journal in (DECISIONS, CHECKS):
         if len(pairs) and len(rows := journal.latest(store).merge(pairs)):

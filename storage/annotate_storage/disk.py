@@ -1,4 +1,4 @@
-"""What a local disk needs, on each operating system, for a file to appear whole or not at all."""
+"""Atomic and durable replacement of files on a local disk, on every operating system."""
 
 import os
 import sys
@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-#: Windows refuses to rename or remove a file that a reader or a virus scanner has open, and to open
-#: one that is being replaced. Both pass in a moment.
+#: The pauses between the attempts of `retry_while_in_use`. For a moment, Windows may refuse to
+#: rename or remove a file that a reader or a virus scanner has open, or to open one that is being
+#: replaced.
 PAUSES_SECONDS = [0.005 * 2**n for n in range(10)] if sys.platform == "win32" else []
 
 
 def retry_while_in_use(operation: Callable[..., T], *args: Any, **options: Any) -> T:
-    """The result of an operation on a file that another process may be using."""
+    """Call a file operation, and on Windows retry it while another process has the file open."""
     for pause in PAUSES_SECONDS:
         with suppress(PermissionError):
             return operation(*args, **options)
@@ -25,12 +26,13 @@ def retry_while_in_use(operation: Callable[..., T], *args: Any, **options: Any) 
 
 
 def sync_file(path: Path) -> None:
+    """Flush a file's content to the disk, so that it survives a power cut."""
     with path.open("rb+") as file:  # Windows flushes only what is open for writing.
         os.fsync(file.fileno())
 
 
 def rename(source: Path, target: Path) -> None:
-    """Put `source` in the place of `target` in one step, which a power cut does not undo."""
+    """Replace `target` by `source` atomically, and flush the folder so that the change lasts."""
     retry_while_in_use(os.replace, source, target)
     # Windows cannot open a folder, and some network file systems cannot flush one.
     with suppress(OSError):

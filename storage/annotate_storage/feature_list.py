@@ -23,6 +23,7 @@ class FeatureList:
 
     @classmethod
     def parse(cls, text: str) -> FeatureList:
+        """Read names that are joined by plus signs. An empty text gives an empty list."""
         return cls(tuple(name for name in text.split(_SEPARATOR) if name))
 
     def __str__(self) -> str:
@@ -33,7 +34,7 @@ class FeatureList:
 
     @property
     def by_kind(self) -> dict[str, str]:
-        """Each name under its kind."""
+        """The records' names, keyed by their kind of features."""
         return {kind_of(name): name for name in self.names}
 
     @classmethod

@@ -1,4 +1,4 @@
-"""The file system behind a URL."""
+"""Choosing the fsspec file system for a URL, and logging in to it."""
 
 from pkgutil import resolve_name
 
@@ -6,7 +6,8 @@ import fsspec
 
 from annotate_storage import passwords
 
-#: Each is imported when it is first needed, since some need an extra.
+#: The class for each protocol of file servers. It is imported on first use, because some classes
+#: need an optional dependency.
 _FILE_SERVERS = {
     "ftp": "annotate_storage.servers.ftp:FtpServer",
     "sftp": "annotate_storage.servers.sftp:SftpServer",
@@ -16,9 +17,9 @@ _FILE_SERVERS = {
 
 
 def filesystem_of(url: str) -> fsspec.AbstractFileSystem:
-    """Return the file system that has `url`, logged in with the password for that URL, if any.
+    """Return the file system for `url`, logged in with the password that is known for it, if any.
 
-    It keeps no listings, since other processes change the files.
+    The file system does not cache listings, because other processes change the files.
     """
     url = passwords.take_password(url)
     protocol, login = url.partition("://")[0], passwords.login_of(url)
@@ -33,6 +34,6 @@ def filesystem_of(url: str) -> fsspec.AbstractFileSystem:
 
 
 def is_on_a_server(url: str) -> bool:
-    """Whether the URL is of a file server, as opposed to a disk or an object store."""
+    """Tell whether a URL is on an FTP, SFTP or SMB server."""
     protocol, separator, _ = url.partition("://")
     return bool(separator) and protocol in _FILE_SERVERS

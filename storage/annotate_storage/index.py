@@ -1,4 +1,4 @@
-"""The search index: a model's scores of all indexed pictures, readable word by word."""
+"""The search index: a model's scores of all searchable pictures, stored to be read by word."""
 
 from __future__ import annotations
 
@@ -24,18 +24,21 @@ from annotate_storage.tables import rows_of, table_of
 from annotate_storage.versions import read_card
 
 FOLDER = "indexes"
+#: The limits of one part's size. Its row numbers must fit in 16 bits.
 SCORES_PER_PART, MOST_PICTURES = 1 << 24, 1 << 16
-#: More would make the file's footer slow to read.
+#: The most row groups in a part's Parquet file. More would make its footer slow to read.
 MOST_ROW_GROUPS = 512
 
+#: One word's `rows`, `log_odds` and `floor`, as in `schema.INDEX_WORDS`.
 _Word = tuple[bytes | None, bytes, float]
 
 
 @dataclass(frozen=True)
 class Index(InParts):
-    """A part's log-odds are a Parquet file with a row for each word, in small groups.
+    """A stored search index, which gives one word's log-odds for all pictures.
 
-    A word is then one short read a part, with none of zarr's milliseconds a chunk.
+    Each part is a Parquet file with a row for each word, in small row groups. A word thus costs one
+    short read for each part, whereas zarr would take milliseconds for each chunk.
     """
 
     folder = FOLDER
@@ -56,13 +59,16 @@ class Index(InParts):
         return str(self.record.facts["model"])
 
     def verify(self) -> None:
-        """Read all of its parts, so that any damage is raised."""
+        """Read the whole index, and raise `Damaged` if any of it is missing or corrupt."""
         for name in self.keys:
             for word in range(0, self._n_words, _group_size(self._n_words)):
                 self._read_word(name, word)
 
     def word(self, number: int) -> NDArray[np.float32]:
-        """Read one word's log-odds of all pictures. `rows_of` says which row is whose."""
+        """Read all pictures' log-odds for the model's word of this number.
+
+        `rows_of` gives a picture's position in the result.
+        """
         return np.concatenate([self._read_word(name, number) for name in self.parts])
 
     @cached_property
@@ -102,11 +108,12 @@ class Index(InParts):
 
 
 def pictures_per_part(n_words: int) -> int:
-    """As many as fit in a worker's memory."""
+    """Return how many pictures a part may hold, so that its scores fit in a worker's memory."""
     return min(max(1, SCORES_PER_PART // kept_per_picture(n_words)), MOST_PICTURES)
 
 
 def write_part(part: Record, scores: Scores, n_words: int) -> None:
+    """Write the `scores` of some pictures as one part of a search index."""
     words = ((*word, _checksum(n, word)) for n, word in enumerate(_words(scores, n_words)))
     pq.write_table(
         table_of(INDEX_WORDS, words).combine_chunks(),
@@ -138,7 +145,7 @@ def _group_size(n_words: int) -> int:
 
 
 def _checksum(number: int, word: _Word) -> int:
-    """A word has its own, since it is read without the rest of its file."""
+    """Compute a checksum for one word's row, which is read without the rest of its file."""
     rows, values, floor = word
     head = np.array([number, floor], "<f8").tobytes()
     return zlib.crc32(values or b"", zlib.crc32(rows or b"", zlib.crc32(head)))

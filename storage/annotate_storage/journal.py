@@ -1,7 +1,7 @@
-"""What people say between runs. Writing it needs no lock.
+"""Journals: logs of people's answers, which can be written at any time without the store's lock.
 
-Each batch is one small file. Every row carries its time, and the latest on one subject stands.
-Files can so be read in any order, and any writer may merge them into one.
+Each batch of rows is one small Parquet file. Every row carries its time, and the latest row on a
+subject wins. The files can therefore be read in any order, and any writer may merge them into one.
 """
 
 from __future__ import annotations
@@ -21,13 +21,15 @@ from annotate_storage.store import Damaged, Store, StoreError, new_id
 
 T = TypeVar("T")
 
+#: A writer that finds this many files in a journal merges them first.
 MOST_FILES = 32
 #: The folder for damaged files. Nothing reads or removes them.
 SET_ASIDE = "set-aside"
 #: The last columns of every journal, in nanoseconds since 1970. `time` is when a person said it.
 #: `loaded` is when the row came from a file of saved answers, or 0 if it was said in this store.
 TIMES = [("time", pa.int64()), ("loaded", pa.int64())]
-#: A lower `time` is the serial number of a placeholder, which any other row outweighs.
+#: The lowest `time` that is a real time. A lower one is the serial number of a placeholder row,
+#: which any real row supersedes.
 FIRST_REAL_TIME = 10**12
 
 
@@ -43,21 +45,25 @@ class DamagedJournal(Damaged):
 
 @dataclass(frozen=True, eq=False)
 class Journal:
-    """A folder of rows, each on a `subject` that some columns name. `schema` ends with `TIMES`."""
+    """The layout of one journal, with the methods that read and write it in a store.
+
+    `subject` names the columns that say what a row is about, such as a picture and a word. A later
+    row on the same subject supersedes an earlier one. `schema` must end with `TIMES`.
+    """
 
     folder: str
     schema: pa.Schema
     subject: tuple[str, ...]
 
     def latest(self, store: Store) -> pd.DataFrame:
-        """The last row on each subject, oldest first. Read-only.
+        """Return the latest row on each subject, oldest first.
 
-        It is the same object for as long as nothing is written.
+        The frame is cached until the journal changes, so callers must not modify it.
         """
         return self._read(store)[1]
 
     def add(self, store: Store, rows: Iterable[Sequence[Any]]) -> None:
-        """Store a batch of rows without their times, whole or not at all."""
+        """Store a batch of rows atomically, with the current time. The rows lack `TIMES`."""
         times = self._times_before_adding(store)
         # A clock that was set back must not put an undo before what it undoes.
         self._add_at(store, rows, max(time.time_ns(), times.max(initial=0) + 1, FIRST_REAL_TIME))
@@ -68,7 +74,7 @@ class Journal:
         self._add_at(store, rows, times[times < FIRST_REAL_TIME].max(initial=0) + 1)
 
     def write(self, store: Store, rows: pd.DataFrame) -> str:
-        """Store rows that have their time already. Returns the new file's name."""
+        """Store rows that already have their times as a new file, and return the file's name."""
         name, schema = f"{new_id()}.parquet", self.schema
         if "loaded" not in rows or not rows.loaded.any():
             schema = schema.remove(schema.get_field_index("loaded"))
@@ -77,7 +83,10 @@ class Journal:
         return name
 
     def salvage(self, store: Store) -> tuple[pd.DataFrame, list[DamagedJournal]]:
-        """Read all files afresh. Returns `latest` of the sound ones, and each other's error."""
+        """Read all files without the cache, and skip those that are damaged.
+
+        Returns the latest row on each subject, and an error for each damaged file.
+        """
         while True:
             names, tables, damage = self._list(store), [], []
             for name in names:
@@ -102,15 +111,16 @@ class Journal:
         return moved
 
     def merge(self, store: Store) -> None:
-        """Replace all files by one, which holds the last row on each subject."""
+        """Replace all of the journal's files by one that holds the latest row on each subject."""
         names, latest = self._read(store)
         if names:
             self._replace(store, names, latest)
 
     def drop(self, store: Store, is_dropped: Callable[[pd.DataFrame], ArrayLike]) -> None:
-        """Remove rows for good, superseded ones too. `is_dropped` gives a mask for a frame of rows.
+        """Permanently remove the rows that `is_dropped` selects, including superseded ones.
 
-        Only the files that hold such a row are rewritten, so other writers may go on meanwhile.
+        `is_dropped` takes a frame of rows and returns a boolean mask. Only the files that hold such
+        a row are rewritten, so other writers may go on meanwhile.
         """
 
         def remainders(names: Sequence[str]) -> dict[str, pd.DataFrame]:
@@ -174,7 +184,10 @@ class Journal:
 
 
 def arrival_times(rows: pd.DataFrame) -> pd.Series:
-    """When each row reached this store. A model that is older has not learned from it."""
+    """Return when each journal row reached this store, in nanoseconds since 1970.
+
+    A model that was trained before that time has not learned from the row.
+    """
     return rows.time.mask(rows.loaded > 0, rows.loaded).astype(np.int64)
 
 

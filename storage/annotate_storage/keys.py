@@ -1,4 +1,4 @@
-"""Pictures as numbers, which are far quicker to look up and to sort than their ids."""
+"""Picture keys: 64-bit integers that are far quicker to look up and sort than pictures' ids."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ Keys = NDArray[np.uint64]
 
 
 def picture_keys(pictures: Iterable[str]) -> Keys:
-    """The first 16 hex digits of each id. They sort as the ids do, which is at random."""
+    """Convert picture ids to keys, by reading the first 16 hex digits of each as an integer.
+
+    Keys sort as the ids do. Ids are hashes, so that order is effectively random.
+    """
     texts = pictures if isinstance(pictures, pa.Array | pa.ChunkedArray) else pa.array(pictures)
     keys = [np.empty(0, np.uint64)]
     for chunk in filter(len, getattr(texts, "chunks", [texts])):
@@ -24,33 +27,41 @@ def picture_keys(pictures: Iterable[str]) -> Keys:
 
 
 class KeyIndex:
-    """Where each key first is among some. A hash table would take three times the memory."""
+    """Finds the first position of a key in an array of keys, by binary search.
+
+    A hash table would take three times the memory.
+    """
 
     def __init__(self, keys: Keys) -> None:
         order = np.argsort(keys)
         ordered, is_new = keys[order], np.ones(len(keys), bool)
         is_new[1:] = ordered[1:] != ordered[:-1]
         firsts = np.minimum.reduceat(order, np.flatnonzero(is_new))
-        # Any key that is larger than all ends up at the last.
+        # A sentinel at the end catches the keys that are larger than all others.
         self._keys = np.append(ordered[is_new], ~np.uint64(0))
         self._rows = np.append(firsts, -1).astype(np.int32)
 
     def rows_of(self, keys: Keys) -> NDArray[np.intp]:
-        """-1 for a key that it lacks."""
+        """Return the first position of each key, or -1 for a key that is not in the index."""
         order, rows = np.argsort(keys), np.empty(len(keys), np.intp)
-        at = np.searchsorted(self._keys, ordered := keys[order])  # In order, it stays in the cache.
+        at = np.searchsorted(self._keys, ordered := keys[order])  # Sorted, for the CPU's cache.
         rows[order] = np.where(self._keys[at] == ordered, self._rows[at], -1)
         return rows
 
 
 def is_among(keys: Keys, others: Keys) -> NDArray[np.bool_]:
+    """Tell for each of `keys` whether it occurs in `others`."""
     return pd.Index(keys).isin(others)
 
 
 def first_of_each(pictures: pd.Series, most: int | None = None) -> NDArray[np.intp]:
-    """Where each picture first is, in order of id. So the first `most` are a random sample."""
+    """Return the position of each distinct picture id's first occurrence, in order of id.
+
+    Ids are hashes, so keeping only the first `most` gives a reproducible random sample.
+    """
     return np.unique(picture_keys(pictures), return_index=True)[1][:most]
 
 
 def sample_of(pictures: pd.Series, size: int) -> pd.Series:
+    """Draw a reproducible random sample of at most `size` distinct picture ids."""
     return pictures.iloc[first_of_each(pictures, size)]

@@ -1,7 +1,9 @@
-"""One writer at a time, and the claims by which long readers keep old records from being freed.
+"""The store's lock, which admits one writer at a time and protects long readers' records.
 
-A writer puts down a claim and then looks for others. Of two that start together at least one sees
-the other, so this needs nothing of a file system but that a listing shows what was written.
+A *claim* is a small file that names a process. A writer puts down its claim and then looks for
+others. Of two writers that start together, at least one sees the other, so the file system only
+needs to list what was written. A reader's claim blocks no writer, but keeps old records from being
+removed.
 """
 
 from __future__ import annotations
@@ -25,6 +27,7 @@ from annotate_storage.schema import MANIFEST, Run
 from annotate_storage.store import Store, StoreError, new_id
 
 FOLDER = ".locks"
+#: How long a claim counts without renewal, when its process cannot be checked directly.
 LEASE_SECONDS = 180.0
 RENEWALS_PER_LEASE = 9
 ATTEMPTS = 4
@@ -32,11 +35,16 @@ _WRITER, _READER = ".json", ".reader"
 
 
 class StoreBusy(StoreError):
-    """Another writer has the store."""
+    """Another process is using the store in a way that rules out this command."""
 
 
 class Claim(BaseModel):
-    """`machine` tells apart containers that share a host name but not their process numbers."""
+    """The content of a lock file: which process uses the store, and for which command.
+
+    `machine` tells apart containers that share a host name but not their process numbers. `born` is
+    the process's start time, which reveals a reused `pid`. `expires` is the end of the lease, in
+    seconds since 1970.
+    """
 
     command: str
     host: str
@@ -47,6 +55,7 @@ class Claim(BaseModel):
 
     @classmethod
     def of_this_process(cls, command: str) -> Claim:
+        """Make a claim for the current process, with a full lease."""
         return cls(
             command=command,
             host=socket.gethostname(),
@@ -57,10 +66,11 @@ class Claim(BaseModel):
         )
 
     def as_run(self, name: str) -> Run:
-        """A dead claim is all that is left of its run."""
+        """Make the record of a failed run for a claim whose process died. `name` is its id."""
         return run_known_by_id(name, self.command, "it was killed, or its machine went down")
 
     def is_live(self) -> bool:
+        """Tell whether the process is still running. If it cannot be checked, trust the lease."""
         if self.machine != _machine():
             return time.time() < self.expires
         try:
@@ -74,11 +84,16 @@ class Claim(BaseModel):
 
 @dataclass(frozen=True)
 class Lock:
+    """A handle on the claim file that this process has put at `path` in a store."""
+
     store: Store
     path: str
 
     def confirm(self) -> None:
-        """A writer that slept past its lease may have been replaced, and must not publish."""
+        """Raise `StoreBusy` if the lock has been lost. Call this before publishing.
+
+        Another writer may take over from one that has slept past its lease.
+        """
         if not self.store.exists(self.path):
             raise StoreBusy(
                 f"another writer took over {self.store.location} while this one was silent: "
@@ -91,7 +106,7 @@ _held: ContextVar[Lock | None] = ContextVar("held", default=None)
 
 @contextmanager
 def writing(store: Store, command: str) -> Iterator[Lock]:
-    """Hold the store, or raise `StoreBusy`. Code that runs within may ask for it again."""
+    """Hold the store's write lock for a block, or raise `StoreBusy`. The lock is re-entrant."""
     if (held := _held.get()) and held.store == store:
         yield held
         return
@@ -106,9 +121,9 @@ def writing(store: Store, command: str) -> Iterator[Lock]:
 
 @contextmanager
 def reading(store: Store, command: str) -> Iterator[None]:
-    """Keep writers from freeing any record, so that a snapshot opened within stays whole.
+    """Keep writers from removing any record during a block, so that a snapshot stays readable.
 
-    It blocks no run. Someone who may not write to the store reads without a claim.
+    Runs are not blocked. A user who may not write to the store reads without this protection.
     """
     claim = Lock(store, _path(new_id(), _READER))
     try:
@@ -141,7 +156,7 @@ def require_no_reader(store: Store) -> None:
 
 
 def require_free(store: Store, but: str | None = None) -> None:
-    """Raise `StoreBusy` if the store has a writer."""
+    """Raise `StoreBusy` if the store has a live writer, other than the claim at the path `but`."""
     for name, claim in _claims(store).items():
         if _path(name) != but and claim.is_live():
             lapse = f"; if it has died, its lock lapses in {claim.expires - time.time():.0f} s"
@@ -154,7 +169,7 @@ def require_free(store: Store, but: str | None = None) -> None:
 
 
 def dead_claims(store: Store) -> dict[str, Claim]:
-    """By their ids."""
+    """Return the claims of writers that died without releasing the lock, keyed by their ids."""
     return {name: claim for name, claim in _claims(store).items() if not claim.is_live()}
 
 
@@ -171,7 +186,10 @@ def _path(name: str, kind: str = _WRITER) -> str:
 
 
 def _takes_claims(store: Store) -> bool:
-    """An exported model never changes. Nor should a read-only store, even for the superuser."""
+    """Tell whether a reader should put a claim into this store.
+
+    An exported model never changes. Nor should a read-only store, even for the superuser.
+    """
     is_writable = not store.is_local or store.fs.info(store.location)["mode"] & stat.S_IWUSR
     return bool(is_writable) and not store.manifest().is_model
 
@@ -195,7 +213,7 @@ def _renewed(claim: Lock, command: str) -> Iterator[None]:
     finally:
         done.set()
         renewing.join()
-        with suppress(Exception):  # It then lapses, and must not hide the error that is under way.
+        with suppress(Exception):  # The claim expires anyway. Do not hide the block's own error.
             claim.store.remove(claim.path)
 
 
@@ -228,5 +246,8 @@ def _machine() -> str:
 
 
 def _birth(process: psutil.Process) -> float:
-    """Counted from the boot on Linux, where the time since 1970 moves when the clock is set."""
+    """Return a process's start time in seconds.
+
+    On Linux it is counted from the boot, because the time since 1970 moves when the clock is set.
+    """
     return float(process.create_time() - psutil.boot_time() * psutil.LINUX)

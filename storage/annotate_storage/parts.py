@@ -1,4 +1,7 @@
-"""Something for each picture, in parts that never change. A night adds some, and keeps the rest."""
+"""Indexes that are stored in immutable parts, so that a run writes only the new pictures' data.
+
+The search index and the vector index both have this layout.
+"""
 
 from __future__ import annotations
 
@@ -15,24 +18,35 @@ from annotate_storage.keys import KeyIndex, Keys, is_among, picture_keys
 from annotate_storage.records import Record, content_name
 from annotate_storage.store import Store
 
+#: Parts that are under half full are merged once there are this many of them.
 FEWEST_TO_MERGE = 8
 
 
 class Plan(NamedTuple):
-    """The names of all parts, and for each new one its places among the wanted pictures."""
+    """The parts that a new index will consist of, as `plan_parts` has chosen them.
+
+    `names` lists all parts. `new` maps each new part to the positions of its pictures among the
+    wanted ones.
+    """
 
     names: list[str]
     new: dict[str, NDArray[np.intp]]
 
     def unwritten(self, index: InParts) -> list[tuple[Record, NDArray[np.intp]]]:
-        """An interrupted run may have left some of the new parts."""
+        """List the record and the positions of each new part that has yet to be written.
+
+        An interrupted run may have written some already.
+        """
         parts = ((index.part(name, index.store), rows) for name, rows in self.new.items())
         return [(record, rows) for record, rows in parts if not record.is_complete()]
 
 
 @dataclass(frozen=True)
 class InParts:
-    """A record that names its parts, which lie beside it. Each has its pictures' `keys`."""
+    """The base class of an index whose record lists its parts, which are records in its folder.
+
+    Each part has an array `keys`, which says what pictures it holds.
+    """
 
     folder: ClassVar[str]
 
@@ -41,22 +55,26 @@ class InParts:
 
     @cached_property
     def record(self) -> Record:
+        """The index's own record, whose attributes list the parts."""
         return self.part(self.name, self.store)
 
     @classmethod
     def part(cls, name: str, store: Store) -> Record:
+        """Return the record of this name in the folder of this kind of index."""
         return Record(store, f"{cls.folder}/{name}")
 
     @cached_property
     def parts(self) -> dict[str, Record]:
+        """The records of the parts by name, in the index's order."""
         return {name: self.part(name, self.store) for name in self.record.facts.get("parts", ())}
 
     @cached_property
     def keys(self) -> dict[str, Keys]:
+        """The picture keys that each part holds, by the part's name."""
         return {name: part.read("keys") for name, part in self.parts.items()}
 
     def rows_of(self, pictures: Iterable[str]) -> NDArray[np.intp]:
-        """Numbered through the parts; -1 for a picture that it lacks."""
+        """Return each picture's row in the concatenated parts, or -1 if the index lacks it."""
         return self._key_index.rows_of(picture_keys(pictures))
 
     @cached_property
@@ -65,9 +83,11 @@ class InParts:
 
 
 def plan_parts(earlier: InParts | None, wanted: Keys, most: int, *made_by: Any) -> Plan:
-    """Parts of at most `most` of the `wanted` pictures, in their order.
+    """Plan an index of the `wanted` pictures that reuses the parts of an `earlier` index.
 
-    An `earlier` part stays while half of it is wanted, unless it is one of many small ones.
+    A part is reused if at least half of its pictures are wanted, unless it is one of many small
+    ones. The remaining pictures go, in their order, into new parts of at most `most` pictures.
+    `made_by` identifies what computes the data, and is hashed into the new parts' names.
     """
     known, old = pd.Index(wanted), earlier.keys if earlier else {}
     kept = {name: own for name, own in old.items() if np.mean(known.get_indexer(own) >= 0) >= 0.5}

@@ -45,7 +45,7 @@ class LoginError(OSError):
 
 
 def login_of(url: str) -> str:
-    """The protocol, user, host and port of a URL that has no password. It is empty for a path."""
+    """Return the protocol, user, host and port of a URL without a password, or "" for a path."""
     return match[0] if (match := _LOGIN.match(url)) else ""
 
 
@@ -57,7 +57,7 @@ def split_password(url: str) -> tuple[str, str]:
 
 
 def with_password(login: str, password: str) -> str:
-    """The inverse of `split_password`, for a login."""
+    """Insert a password into a login such as ``ftp://me@host``."""
     user, _, host = login.rpartition("@")
     return f"{user}:{password}@{host}"
 
@@ -91,7 +91,7 @@ def take_password(url: str) -> str:
 
 
 def password_for(login: str) -> str | None:
-    """The password that was lent to this worker, given to this process, or saved by this user."""
+    """Look up a login's password: lent to this worker, given to this process, or else saved."""
     if "@" not in login:
         return None
     places = (*reversed(list(borrowed.values())), _unsaved)
@@ -117,7 +117,7 @@ def save_password(login: str) -> None:
 
 
 def refusal(login: str) -> LoginError:
-    """The error for a login that the server has refused. An unsaved password is forgotten."""
+    """Forget the unsaved password of a refused login, and return the error for the user."""
     had_password = password_for(login) is not None
     _unsaved.pop(login, None)
     named = login if "@" in login else login.replace("://", "://USER@")
@@ -130,12 +130,13 @@ def refusal(login: str) -> LoginError:
 
 
 def password_file() -> Path:
+    """Return the path of the user's file of saved passwords, which need not exist."""
     folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     return Path(folder, "annotate-dask", "passwords")
 
 
 def saved_passwords() -> Mapping[str, str]:
-    """The passwords in the user's file, by login."""
+    """Read the passwords in the user's file, keyed by login."""
     path = password_file()
     try:
         status = path.stat()

@@ -26,7 +26,7 @@ class Permissions(NamedTuple):
 
     @classmethod
     def of_store(cls, manifest: Path) -> Permissions:
-        """Return those of the store with this manifest. A new store's folder is set up first."""
+        """Read a store's permissions from its manifest file, or set up a new store's folder."""
         try:
             model = manifest.stat()
         except FileNotFoundError:
@@ -52,7 +52,7 @@ class Permissions(NamedTuple):
         if sys.platform == "win32":
             return
         try:
-            # The owner could not read what the superuser kept for itself.
+            # The superuser gives its files to the store's owner, who could not read them otherwise.
             os.chown(path, self.user if os.geteuid() == 0 else -1, self.group)
         except OSError:
             mode &= ~stat.S_IRWXG  # These rights would go to some other group.
@@ -77,7 +77,7 @@ def set_up_folder(folder: Path) -> Permissions:
 
 
 def _is_made_for_a_group(folder: Path) -> bool:
-    """Whether someone chose the group's rights, as opposed to getting them from a usual umask."""
+    """Tell whether a folder's group rights were chosen on purpose, and not by a usual umask."""
     if sys.platform == "win32":
         return False
     own = folder.stat()
@@ -87,7 +87,7 @@ def _is_made_for_a_group(folder: Path) -> bool:
 
 
 def _passes_on_its_group(folder: Path) -> bool:
-    """Whether it has the set-group-ID bit or a default access control list, as shares do."""
+    """Tell whether a folder has the set-group-ID bit or a default ACL, as shared folders do."""
     if sys.platform == "linux":
         with suppress(OSError):
             if "system.posix_acl_default" in os.listxattr(folder):

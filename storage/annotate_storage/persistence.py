@@ -1,4 +1,7 @@
-"""Frozen dataclasses of arrays, to and from store records. Data only: nothing is pickled."""
+"""Saving frozen dataclasses of arrays, such as models, as store records. Nothing is pickled.
+
+The names of a saved dataclass's fields are part of the store's format.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,11 @@ T = TypeVar("T")
 
 
 class Kinded:
-    """A class whose subclasses are stored under a lasting name, `kind`, to tell them apart."""
+    """A base class whose subclasses are saved with a type tag, so that `load` can tell them apart.
+
+    A subclass declares its tag as in ``class Ridge(Kinded, kind="ridge")``. The tag is part of the
+    store's format, so it must stay the same when the class is renamed.
+    """
 
     kind: ClassVar[str]
     _kinds: ClassVar[dict[str, type]] = {}
@@ -30,14 +37,17 @@ class Kinded:
 
 
 def save(record: Record, value: Any, **facts: Any) -> None:
-    """Write a dataclass as a tree of named fields in the record, with arrays as its leaves."""
+    """Write a dataclass into a record, as a tree of named fields with arrays as its leaves.
+
+    `facts` become further JSON attributes of the record.
+    """
     arrays: dict[str, NDArray[Any]] = {}
     tree = _encode(value, "value", arrays)
     record.write(arrays, {"tree": tree, **facts})
 
 
 def load(record: Record, expected: type[T], tree: Any = None) -> T:
-    """Rebuild what `save` wrote. A `tree` that is given stands in for the record's own."""
+    """Rebuild the dataclass that `save` wrote. A `tree` of fields overrides the record's own."""
     return typing.cast(T, _decode(tree or record.facts["tree"], expected, record))
 
 
@@ -76,7 +86,7 @@ def _decode(node: Any, hint: Any, record: Record) -> Any:
 
 
 def _dataclass_in(hint: Any, fields: Collection[str]) -> Any:
-    """The first dataclass with `fields` in a hint such as ``X | Y`` or ``tuple[X, ...]``."""
+    """Find the first dataclass with these `fields` in a type hint such as ``X | Y``, or None."""
     if dataclasses.is_dataclass(hint):
         return hint if {field.name for field in dataclasses.fields(hint)} >= set(fields) else None
     return next(filter(None, (_dataclass_in(one, fields) for one in typing.get_args(hint))), None)

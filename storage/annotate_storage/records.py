@@ -23,6 +23,7 @@ from zarr.storage import FsspecStore, LocalStore, MemoryStore, StorePath
 
 from annotate_storage.store import Damaged, Store
 
+#: The name of zarr's metadata file. That of a record's group marks the record as complete.
 MARK = "zarr.json"
 CHUNK_BYTES = 8 << 20
 _SMALL = BloscCodec(cname="zstd", clevel=1, shuffle="shuffle")
@@ -30,24 +31,31 @@ _QUICK = BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")
 
 
 def content_name(*content: Any) -> str:
-    """Name a record by what is in it and the settings that made it."""
+    """Hash JSON values, such as a record's inputs and settings, into a name for the record."""
     return hashlib.blake2b(json.dumps(content, sort_keys=True).encode(), digest_size=10).hexdigest()
 
 
 @dataclass(frozen=True)
 class Record:
+    """A handle on the zarr group at `path` in a store, with named arrays and JSON attributes.
+
+    The record need not exist yet. Once it is complete, it never changes.
+    """
+
     store: Store
     path: str
 
     def is_complete(self) -> bool:
+        """Tell whether the record has been written in full."""
         return self.store.exists(f"{self.path}/{MARK}")
 
     @cached_property
     def facts(self) -> dict[str, Any]:
+        """The record's JSON attributes. Reading them raises `Damaged` if it is incomplete."""
         return dict(self.store.read_json(f"{self.path}/{MARK}")["attributes"])
 
     def read(self, name: str, selection: Any = ...) -> NDArray[Any]:
-        """One array, or an orthogonal selection of it."""
+        """Read an array, or an orthogonal `selection` of it. Raise `Damaged` if it is corrupt."""
         metadata = self.store.read_json(f"{self.path}/{name}/{MARK}")
         try:
             array = zarr.Array.from_dict(StorePath(self._location(name)), metadata)
@@ -60,19 +68,19 @@ class Record:
             raise Damaged(self.store, f"{self.path}/{name}", str(error)) from error
 
     def verify(self) -> None:
-        """Read every array, so that any damage is raised."""
+        """Read every array, and raise `Damaged` if one is missing or corrupt."""
         for name in self.facts["arrays"]:
             self.read(name)
 
     def remove(self) -> None:
-        """The mark goes first, or half a record could pass for a whole one."""
+        """Delete the record, its completion mark first, so that no remnant passes for complete."""
         self.store.remove(f"{self.path}/{MARK}")
         self.store.remove(self.path)
 
     def write(
         self, arrays: Mapping[str, NDArray[Any]], facts: Mapping[str, Any], *, quick: bool = False
     ) -> None:
-        """Write the arrays, then the mark. Doing so twice is harmless."""
+        """Write arrays and JSON attributes, and complete the record, unless it is complete."""
         if self.is_complete():
             return
         for name, array in arrays.items():
@@ -80,10 +88,14 @@ class Record:
         self.complete({**facts, "arrays": list(arrays)})
 
     def chunk_bytes(self, name: str) -> int:
+        """Return the size to aim at for an uncompressed chunk of the named array."""
         return CHUNK_BYTES
 
     def write_array(self, name: str, array: NDArray[Any], *, quick: bool = False) -> None:
-        """`quick` takes more room and less time, for what is rewritten often."""
+        """Write one array, in chunks along its first axis, without completing the record.
+
+        `quick` compresses faster but less, which suits data that is rewritten often.
+        """
         tail = tuple(max(1, side) for side in array.shape[1:])
         row_bytes = array.itemsize * int(np.prod(tail))
         rows = max(1, min(len(array), self.chunk_bytes(name) // row_bytes))
@@ -103,6 +115,7 @@ class Record:
             self.store.write_bytes(f"{self.path}/{name}/{key}", content.to_bytes())
 
     def complete(self, facts: Mapping[str, Any]) -> None:
+        """Write the record's JSON attributes, which marks it as complete."""
         group = {"zarr_format": 3, "node_type": "group", "attributes": dict(facts)}
         self.store.write_json(f"{self.path}/{MARK}", group, within="attributes")
 
@@ -116,8 +129,10 @@ class Record:
 
 
 def records_in(store: Store, folder: str) -> list[Record]:
+    """List the records in one of the store's folders, including incomplete ones."""
     return [Record(store, f"{folder}/{name}") for name in store.children(folder)]
 
 
 def complete_records(store: Store, folder: str) -> list[Record]:
+    """List the records in one of the store's folders that have been written in full."""
     return [record for record in records_in(store, folder) if record.is_complete()]

@@ -1,4 +1,4 @@
-"""The records of runs, of those that failed too."""
+"""The history of a store: one JSON file for each run of a command, including those that failed."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ RUNS_KEPT = 1000
 
 
 def write_run(store: Store, run: Run) -> None:
+    """Save a run's record under the run's id."""
     store.write_json(f"{FOLDER}/{run.id}.json", run.model_dump())
 
 
@@ -49,6 +50,7 @@ def forget_old_runs(store: Store) -> None:
 
 
 def run_known_by_id(run_id: str, command: str, error: str) -> Run:
+    """Make a stand-in for a run that has no readable record, with the start time in its id."""
     started = datetime.fromtimestamp(0, UTC)
     with suppress(ValueError):
         started = datetime.strptime(run_id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)

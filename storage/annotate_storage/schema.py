@@ -1,4 +1,4 @@
-"""Everything that a store holds, declared in one place.
+"""The fields of a store's JSON files, and the columns of its tables and shards.
 
 The page docs/reference/store.md shows the folders.
 """
@@ -12,24 +12,29 @@ from pydantic import BaseModel, ConfigDict
 
 from annotate_storage.feature_list import FeatureList
 
+#: The version of the store's format that this code writes.
 FORMAT = 3
 MANIFEST = "annotate-store.json"
 
 
 class SourceFacts(BaseModel):
-    """Where a source is now, and how it is read. One that was only tagged is not `learned`."""
+    """What the manifest records of one source: its location, and the settings for reading it.
+
+    `learned` says that models learn from its keywords. It is False for a source that was only
+    tagged.
+    """
 
     model_config = ConfigDict(frozen=True)
 
     location: str
     settings: dict[str, Any] = {}
     learned: bool = False
-    # Those of the patterns in the setting `exclude` that `sources --forget` has added.
+    # The patterns that `sources --forget` has added to the setting `exclude`.
     forgotten: list[str] = []
 
 
 class Publication(BaseModel):
-    """The records that a manifest puts in service. The fields are as in `Manifest`."""
+    """The names of the records that an earlier manifest served. The fields are as in `Manifest`."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -42,56 +47,68 @@ class Publication(BaseModel):
 
 
 class Manifest(BaseModel):
-    """The store's one pointer. Whatever it does not name is invisible to readers."""
+    """The store's root file, which names the current catalogue, models and indexes.
+
+    A run publishes its results by replacing this file. Readers see no record that it does not name.
+    """
 
     model_config = ConfigDict(frozen=True)
 
     format: int = FORMAT
-    # Permanent. Sidecars know the store by it.
+    # The store's permanent id, by which sidecar files refer to it.
     id: str | None = None
     settings: dict[str, Any] = {}
-    # By their ids, which the catalogue's tables use.
+    # The sources, keyed by the ids that the catalogue's tables use.
     sources: dict[str, SourceFacts] = {}
     # The name that `--features` takes, and the records of its backbones.
     feature_set: str | None = None
     features: FeatureList = FeatureList()
-    # It lacks language only because the weights were out of reach, so each run tries to add it.
-    # It is None until a command that learns has recorded it.
+    # Whether the store lacks a language model only because its weights could not be fetched. Each
+    # run then tries to add it. This is None until a command that learns has recorded it.
     awaits_language: bool | None = None
+    # The records for similarity search: the projection that makes embeddings, and the vector index.
     likeness: str | None = None
     vectors: str | None = None
     catalogue: str | None = None
-    # For each model name the version in service, and the newest, which may have been held back.
+    # For each model name, the version that is served, and the newest version. They differ if the
+    # newest was not served, as after a failed quality check.
     models: dict[str, str] = {}
     newest: dict[str, str] = {}
-    # The names of the last training.
+    # The names of the models that were trained last.
     last_trained: list[str] = []
     index: str | None = None
     last_run: str | None = None
-    # What the last few manifests had in service, latest first. Readers may still be using it.
+    # What the last few manifests served, latest first. Readers may still be using those records.
     earlier: list[Publication] = []
-    # A person has let pictures go, so the next model may know less.
+    # Whether a person has removed pictures on purpose. The next model is then served even if it
+    # knows less.
     expects_loss: bool = False
-    # It is an exported model, which has no pictures and never changes.
+    # Whether the store is an exported model, which has no pictures and never changes.
     is_model: bool = False
 
     @property
     def is_outdated(self) -> bool:
-        """Whether it was read through `migrations`, and has yet to be stored in today's format."""
+        """Whether the store on disk still has an older format, which `migrations` has adapted."""
         return self.format < FORMAT
 
     @property
     def default_model(self) -> str | None:
+        """The model to use if none is named: `auto`, or else the first of those trained last."""
         return "auto" if "auto" in self.models else next(iter(self.last_trained), None)
 
 
 class Skipped(BaseModel):
+    """An image that a run could not use, and the reason."""
+
     image: str
     reason: str
 
 
 class Run(BaseModel):
-    """What one command did. One with an `error` failed, and published nothing."""
+    """The record of what one command did. A run with an `error` failed, and published nothing.
+
+    `seconds` has the duration of each stage.
+    """
 
     id: str
     command: str
@@ -103,7 +120,7 @@ class Run(BaseModel):
     removed: int = 0
     tagged: int = 0
     trained: list[str] = []
-    # Those of the trained versions that were not put in service.
+    # The versions in `trained` that were stored but not served.
     held_back: list[str] = []
     skipped: list[Skipped] = []
     notes: list[str] = []
@@ -112,11 +129,16 @@ class Run(BaseModel):
 
 
 class WordQuality(BaseModel):
-    """One word of a model. Its average precision is out of fold, and needs two examples.
+    """How well a model knows one word.
 
-    With language, `trust` says how far its name tells what its pictures show. A word without
-    examples rests on that name alone, and a `taught` one on single answers. `listing_rate` is the
-    share of its pictures whose partial lists have it. One that has `failed` is not suggested.
+    `average_precision` is measured out of fold, and is None with fewer than two `examples`.
+
+    For a model that reads the words' names, `trust` says from 0 to 1 how well the name describes
+    the word's pictures. A word without examples is predicted from its name alone, and a `taught`
+    word from people's answers on single pictures.
+
+    `listing_rate` is the estimated share of the word's pictures whose partial keyword list includes
+    it. A word has `failed` if it was predicted no better than by chance, and is then not suggested.
     """
 
     keyword: str
@@ -127,49 +149,54 @@ class WordQuality(BaseModel):
     listing_rate: float | None = None
     taught: bool = False
     failed: bool = False
-    # In an exported model, by how many log-odds spot checks had moved its threshold.
+    # In an exported model, the shift in log-odds that spot checks had given the word's threshold.
     margin: float = 0
 
 
 class ModelCard(BaseModel):
-    """The facts of one model version, readable without its arrays."""
+    """The description of one model version, which can be read without loading the model."""
 
     name: str
     version: str
     created: str
-    # Covers the pictures, labels and settings: an equal fingerprint needs no new training.
+    # A hash of the pictures, labels and settings. While it stays the same, no training is needed.
     fingerprint: str
     settings: dict[str, Any]
     features: FeatureList
     images: int
-    # How many pictures without keywords there were, if it learned from some of them.
+    # The number of pictures without keywords, if the model learned from some of them.
     unlabelled: int | None = None
     words: list[WordQuality]
+    # The hyperparameters that training chose.
     chosen: dict[str, float] = {}
-    # The neighbour records that it was trained with, by level.
+    # The names of the neighbour records that the model was trained with, by level, such as "image".
     references: dict[str, str] = {}
-    # By what share the training set has changed since the last training from scratch.
+    # The share of the training set that has changed since the last training from scratch.
     drift: float = 0
-    # Why `run` did not put it in service.
+    # Why `run` did not serve this version, or None if it had no objection.
     objection: str | None = None
 
     @property
     def vocabulary(self) -> list[str]:
+        """The model's keywords, in the order of the columns of its scores."""
         return [word.keyword for word in self.words]
 
     @property
     def has_partial_lists(self) -> bool:
-        """Its qualities and precisions are then estimates."""
+        """Whether the model learned from partial keyword lists, so its precisions are estimates."""
         return any(word.listing_rate is not None for word in self.words)
 
     @property
     def mean_average_precision(self) -> float | None:
+        """The out-of-fold mAP over the words that have an average precision, or else None."""
         known = [w.average_precision for w in self.words if w.average_precision is not None]
         return sum(known) / len(known) if known else None
 
 
-# One row per file of a source. A readable file has a picture, any other a problem.
-# `taken` is a year, a month or a day, as in 2019-06.
+#: The catalogue's table of files, with one row for each file of each source. `image` is the
+#: source's name for the file, and `stamp` changes whenever the file does. A readable file has the
+#: id of its `picture`, and any other a `problem`. `indexed` says whether search includes it.
+#: `taken` is a year, a month or a day, as in 2019-06.
 FILES = pa.schema(
     [
         ("source", pa.string()),
@@ -187,8 +214,9 @@ FILES = pa.schema(
     ]
 )
 
-# One row per image, sidecar or text file whose keywords were read, so that it is read only once.
-# Its `details` are a JSON object with the rest of what it states.
+#: The cache of keywords, with one row for each image, sidecar or text file that they were read
+#: from. A file is read again only if its `stamp` changes. `details` is a JSON object with the rest
+#: of the file's metadata.
 KEYWORD_FILES = pa.schema(
     [
         ("source", pa.string()),
@@ -200,8 +228,8 @@ KEYWORD_FILES = pa.schema(
     ]
 )
 
-# One row per described picture, with its upright size in pixels. Near-duplicates share a `group`,
-# which is the first of their ids.
+#: The table of pictures, with one row for each picture that a shard holds, and its upright size in
+#: pixels. Near-duplicates share a `group`, which is the first of their ids.
 PICTURES = pa.schema(
     [
         ("picture", pa.string()),
@@ -214,7 +242,8 @@ PICTURES = pa.schema(
     ]
 )
 
-# One row per keyword that a source gives, as it is written there for the file `image`.
+#: The table of the sources' keywords, with one row for each keyword as it is written for the file
+#: `image`. `origin` is one of the values below.
 GIVEN = pa.schema(
     [
         ("source", pa.string()),
@@ -224,18 +253,22 @@ GIVEN = pa.schema(
         ("image", pa.string()),
     ]
 )
-# The origins of a word that is present: a complete list, a partial one, or a confirmation.
+#: The origins that say that a word is present: a complete keyword list, a partial one, or a
+#: person's confirmation.
 FROM_LIST, FROM_PARTIAL_LIST, FROM_REVIEW = "list", "partial list", "review"
 LISTS = [FROM_LIST, FROM_PARTIAL_LIST]
-# Those of absences: a 0 for the keyword; and, in a row without a keyword, a list that is meant to
-# be empty, or a 0 in every column that has no 1.
+#: The origins that say that words are absent. The first is a 0 for the keyword in a table. The rows
+#: of the other two have no keyword: they stand for a list that is meant to be empty, and for a
+#: table's row that has a 0 in every column without a 1.
 FROM_ZERO, EMPTY_LIST, ALL_TICKED = "zero", "empty list", "all ticked"
 
-# One row per word that the store has ever had: its id, and the word with its parents.
+#: The table of words, with one row for each word that the store has ever had: its id, and its
+#: keyword including the parents.
 WORDS = pa.schema([("id", pa.string()), ("keyword", pa.string())])
 
-# One row per word of a part of the search index. `log_odds` are little-endian float32. They are
-# those of the `rows`, in uint16, and all others have the `floor`; or without `rows`, those of all.
+#: A part of the search index, with one row for each word. `log_odds` holds little-endian float32
+#: values. If `rows` is null, there is one for each picture. Otherwise they belong to the pictures
+#: that `rows` lists as uint16, and all other pictures have the value `floor`.
 INDEX_WORDS = pa.schema(
     [
         ("rows", pa.binary()),
@@ -247,19 +280,23 @@ INDEX_WORDS = pa.schema(
 
 
 class Column(NamedTuple):
-    """One that is often read `by_picture` has small chunks."""
+    """The declaration of one array of a shard.
+
+    An array that is often read for single pictures is marked `by_picture`, and gets small chunks.
+    """
 
     dtype: str
     meaning: str
     by_picture: bool = False
 
 
-# A shard joins each column over its pictures along the first axis.
+#: The arrays that every shard has. Each concatenates its pictures' values along the first axis.
 BASE_COLUMNS = {
     "preview": Column("uint8", "the picture at working size, as the bytes of a JPEG file", True),
     "segment_map": Column("uint8", "(height × width,) segment numbers, largest segment first"),
     "map_shape": Column("int32", "(2,) height and width of the segment map"),
 }
+#: The arrays that a feature set may store for a shard. The shapes are those of one picture.
 DESCRIPTOR_COLUMNS = {
     "token_features": Column("float32", "(n_segments, n) what blobs and tokens cluster"),
     "image_vectors": Column("float32", "(1, n) the dense image descriptors, side by side"),

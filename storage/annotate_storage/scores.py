@@ -1,4 +1,4 @@
-"""The calibrated log-odds that a model version has given, by picture."""
+"""Stored scores: the calibrated log-odds that a model version has given each picture and word."""
 
 from __future__ import annotations
 
@@ -31,10 +31,12 @@ def write_scores(
     labels: NDArray[Any] | None = None,
     blind: NDArray[Any] | None = None,
 ) -> None:
-    """All arrays are (n_pictures, n_words).
+    """Store a model version's log-odds for a batch of pictures, pruned if there are many words.
 
-    A training picture was scored without its own `labels`: 1 present, 0 absent, -1 unknown.
-    If its `log_odds` allow for what its lists leave out, the `blind` ones do not.
+    All arrays are (n_pictures, n_words). For training pictures, the log-odds are out of fold, and
+    `labels` holds 1 for present, 0 for absent and -1 for unknown. Their `log_odds` may be adjusted
+    for what people said of them, such as a word that a keyword list leaves out. `blind` then has
+    the log-odds before that adjustment.
     """
     arrays: dict[str, NDArray[Any]] = {"log_odds": log_odds.astype(np.float32)}
     if blind is not None and not np.array_equal(blind, log_odds):
@@ -53,9 +55,11 @@ def write_scores(
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """Where some pictures' scores are. `places` has `key`, `record`, `row` and `held_out`.
+    """A lazy selection of a model version's stored scores. `read` loads the values.
 
-    It also has the training pictures' ids, as `picture`. Those of all would take most of its room.
+    `places` has a row for each picture, with its `key`, the `record` and `row` of its scores, and
+    whether it is a training picture with out-of-fold scores (`held_out`). The column `picture` has
+    the ids of the training pictures only, because all ids would take most of the memory.
     """
 
     store: Store
@@ -63,6 +67,7 @@ class Scores:
 
     @classmethod
     def of(cls, store: Store, card: ModelCard) -> Scores:
+        """Select all scores of a model version. A picture's out-of-fold scores take precedence."""
         folder, paths, is_held_out, keys, ids = f"{FOLDER}/{card.version}", [], [], [], []
         for name in store.children(folder):
             if (record := Record(store, f"{folder}/{name}")).is_complete():
@@ -97,35 +102,43 @@ class Scores:
 
     @property
     def pictures(self) -> pd.Index:
-        """Of those that are `held_out`."""
+        """The pictures' ids. They are null except for training pictures: see `held_out`."""
         return pd.Index(self.places.picture)
 
     @property
     def keys(self) -> Keys:
+        """The pictures' 64-bit keys, in the order of the rows."""
         return self.places.key.to_numpy()
 
     @cached_property
     def held_out(self) -> Scores:
-        """Those of the training pictures."""
+        """The out-of-fold scores of the training pictures."""
         return self.take(np.flatnonzero(self.places.held_out))
 
     def rows_of(self, pictures: Iterable[str]) -> NDArray[np.intp]:
+        """Return each picture's row in this selection, or -1 if it has no scores here."""
         return self._key_index.rows_of(picture_keys(pictures))
 
     def has(self, pictures: Iterable[str]) -> NDArray[np.bool_]:
+        """Tell for each picture whether this selection has its scores."""
         return self.rows_of(pictures) >= 0
 
     def take(self, rows: NDArray[np.intp]) -> Scores:
+        """Select some rows, in the given order."""
         places = self.places.iloc[rows]
         return Scores(
             self.store, places.assign(record=places.record.cat.remove_unused_categories())
         )
 
     def by_record(self) -> Iterator[Scores]:
+        """Split the selection by stored record, so that it can be read one piece at a time."""
         return map(self.take, self._by_record.values())
 
     def read(self, name: Literal["log_odds", "blind", "labels"] = "log_odds") -> NDArray[Any]:
-        """(n_pictures, n_words), of at least one picture."""
+        """Load one of the arrays of `write_scores`, as dense (n_pictures, n_words).
+
+        The selection must have at least one picture.
+        """
         parts = []
         for record, rows in self._records():
             arrays = record.facts["arrays"]
@@ -137,7 +150,7 @@ class Scores:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)[self._order]
 
     def pruned(self) -> PrunedScores:
-        """Read only the log-odds that are worth keeping of a large vocabulary."""
+        """Load the log-odds in pruned form, which takes far less memory for many words."""
         parts = []
         for record, rows in self._records():
             if "log_odds_floors" in record.facts["arrays"]:

@@ -1,4 +1,4 @@
-"""Shards: the previews and segments of a few hundred pictures, and their descriptors."""
+"""Shards: batches of a few hundred pictures, stored with previews, segments and descriptors."""
 
 from __future__ import annotations
 
@@ -18,17 +18,17 @@ from annotate_storage.store import Store
 
 FOLDER = "shards"
 DESCRIPTORS = "descriptors"
-#: These begin the names of shards with pictures that are not the store's own. What `evaluate` has
-#: described serves later commands too. What `tag --no-index` has described serves it alone.
+#: The name prefixes of shards whose pictures are not part of the collection. Later commands reuse
+#: the shards of `evaluate`. Those of `tag --no-index` serve only the command that made them.
 EVALUATED, TEMPORARY = "evaluated-", "temporary-"
 SMALL_CHUNK_BYTES = 1 << 20
 _KINDS = BASE_COLUMNS | DESCRIPTOR_COLUMNS
-#: One picture's part of some columns.
+#: One picture's values of some of a shard's arrays, by the array's name.
 Columns = dict[str, NDArray[Any]]
 
 
 class PictureSize(NamedTuple):
-    """A picture with its upright size in pixels, and its number of segments."""
+    """A picture's id, its upright size in pixels, and its number of segments."""
 
     picture: str
     width: int
@@ -38,9 +38,14 @@ class PictureSize(NamedTuple):
 
 @dataclass(frozen=True)
 class ColumnRecord(Record):
-    """Each array joins the parts of a shard's pictures along its first axis."""
+    """A record of ragged arrays, or columns, that have some values for each picture of a shard.
+
+    Each array concatenates the pictures' values along its first axis. The attribute `lengths` says
+    how many belong to each picture.
+    """
 
     def write_rows(self, rows: Sequence[Columns], **facts: Any) -> None:
+        """Write the record from each picture's columns, with `facts` as further attributes."""
         parts = {name: [row[name] for row in rows] for name in rows[0]}
         self.write(
             {name: np.concatenate(part).astype(_KINDS[name].dtype) for name, part in parts.items()},
@@ -51,19 +56,25 @@ class ColumnRecord(Record):
         return SMALL_CHUNK_BYTES if _KINDS[name].by_picture else super().chunk_bytes(name)
 
     def read_rows(self, wanted: Mapping[str, Any]) -> list[Columns]:
+        """Read each picture's values of those `wanted` columns that the record has."""
         columns = {name: self.column(name) for name in wanted if self.has(name)}
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def has(self, column: str) -> bool:
+        """Tell whether the record has a column of this name."""
         return column in self.facts["lengths"]
 
     def column(self, name: str) -> list[NDArray[Any]]:
-        """Each picture's part."""
+        """Read a whole column, as one array for each picture."""
         values, edges = self.read(name), accumulate([0, *self.facts["lengths"][name]])
         return [values[start:stop] for start, stop in pairwise(edges)]
 
     def cells(self, name: str, rows: Sequence[int]) -> list[NDArray[Any]]:
-        """Some pictures' parts. A few take only their own chunks, and keep no others in memory."""
+        """Read a column for the pictures at `rows`, as one array for each.
+
+        For a few pictures, the other pictures' values do not stay in memory. If the column is
+        declared `by_picture`, their chunks are not even read.
+        """
         lengths = self.facts["lengths"][name]
         if 2 * len(rows) > len(lengths):
             whole = self.column(name)
@@ -79,29 +90,35 @@ class ColumnRecord(Record):
 
 @dataclass(frozen=True)
 class Shard:
-    """The `base` is written last, so a complete one has the descriptors that were asked for."""
+    """A handle on one shard: a `base` record, and a record of descriptors for each feature set.
+
+    The base is written last, so a complete shard has the descriptors that were asked for with it.
+    """
 
     store: Store
     name: str
 
     @classmethod
     def of(cls, store: Store, pictures: Sequence[str], prefix: str = "") -> Shard:
+        """Return the shard for these picture ids, named by their hash. It need not exist yet."""
         return cls(store, prefix + content_name(pictures))
 
     @cached_property
     def base(self) -> ColumnRecord:
+        """The record with the pictures' previews and segment maps."""
         return ColumnRecord(self.store, f"{FOLDER}/{self.name}")
 
     @property
     def pictures(self) -> list[PictureSize]:
+        """The ids and sizes of the shard's pictures, in the order of its rows."""
         return list(map(PictureSize._make, self.base.facts["pictures"]))
 
     def new_descriptors(self, features: str) -> ColumnRecord:
-        """Where those of one feature set are written."""
+        """Return the record into which one feature set's descriptors of this shard are written."""
         return ColumnRecord(self.store, f"{DESCRIPTORS}/{features}/{self.name}")
 
     def descriptors(self, features: str) -> ColumnRecord:
-        """The record that holds one feature set's descriptors of this shard."""
+        """Return the record from which one feature set's descriptors of this shard are read."""
         return self.base if features == self._features_within else self.new_descriptors(features)
 
     def lacks(self, features: FeatureList) -> FeatureList:
@@ -110,20 +127,20 @@ class Shard:
         return FeatureList(tuple(missing))
 
     def is_usable(self, features: FeatureList) -> bool:
-        """Whether it is complete, and a store with these `features` may take it in."""
+        """Tell whether the shard is complete, and compatible with a store of these `features`."""
         usable = (None, *features.names)
         return self.base.is_complete() and self._features_within in usable
 
     def mark_as_erased(self) -> None:
-        """Tell it from a shard that an interrupted run has left, once no catalogue lists it."""
+        """Mark the shard as erased on purpose, as opposed to left over by an interrupted run."""
         self.store.write_bytes(f"{self.base.path}/erased", b"")
 
     def is_spare(self) -> bool:
-        """Whether `clean` may remove it although no other shard has its pictures."""
+        """Tell whether `clean` may remove this shard even if no other shard has its pictures."""
         return self.name.startswith(EVALUATED) or self.store.exists(f"{self.base.path}/erased")
 
     def catalogue_rows(self) -> list[tuple[Any, ...]]:
-        """This shard's rows of the table `schema.PICTURES`."""
+        """Return this shard's rows of the table `schema.PICTURES`."""
         return [(one.picture, self.name, i, *one[1:], None) for i, one in enumerate(self.pictures)]
 
     @cached_property

@@ -1,4 +1,4 @@
-"""A store's files and its manifest, on any file system that fsspec knows."""
+"""Reading and writing a store's files and its manifest, on a local disk or in an object store."""
 
 from __future__ import annotations
 
@@ -24,9 +24,11 @@ from annotate_storage.passwords import hide_passwords
 from annotate_storage.permissions import Permissions
 from annotate_storage.schema import FORMAT, MANIFEST, Manifest, Publication
 
-#: A search or a request that is under way survives this many publications, without a claim.
+#: How many earlier manifests keep their records. A search or a request that is under way thus
+#: survives this many new manifests without a reader's lock.
 EARLIER_PUBLICATIONS = 2
 _DISK = LocalFileSystem()
+#: The folders whose records `annotate run --verify` can compute again.
 _REBUILDABLE = (
     *("shards", "descriptors", "likeness", "vectors"),
     *("neighbours", "models", "scores", "indexes"),
@@ -50,11 +52,12 @@ class Damaged(StoreError):
 
 
 def new_id() -> str:
-    """A unique name that sorts by time."""
+    """Make a unique name that starts with the UTC time, so that names sort by age."""
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
 
 
 def to_parquet(table: pa.Table) -> bytes:
+    """Serialise a table as a compressed Parquet file that contains its own checksum."""
     buffer = pa.BufferOutputStream()
     table = table.replace_schema_metadata({"checksum": checksums.BLANK})
     pq.write_table(table, buffer, compression="zstd")
@@ -62,18 +65,23 @@ def to_parquet(table: pa.Table) -> bytes:
 
 
 def from_parquet(data: bytes) -> pa.Table:
+    """Parse the bytes of a Parquet file, without verifying its checksum."""
     return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).replace_schema_metadata()
 
 
 @dataclass(frozen=True)
 class Store:
-    """A store's location: small enough to pass to every task."""
+    """A handle on a store, with the methods that read and write its files.
+
+    It holds only the location, so it is cheap to pass to every task. The methods take paths
+    relative to that location. Those that read a file raise `Damaged` if it is missing or corrupt.
+    """
 
     location: str
 
     @classmethod
     def at(cls, location: str | os.PathLike[str]) -> Store:
-        """The store at a path or URL. It need not exist yet, but nothing else may be there."""
+        """Return the store at a path or URL. It need not exist, but nothing else may be there."""
         text = os.fspath(location)
         if is_on_a_server(text):
             raise StoreError(
@@ -96,7 +104,7 @@ class Store:
 
     @classmethod
     def open(cls, location: str | os.PathLike[str]) -> Store:
-        """The store at a path or URL, which must exist."""
+        """Return the store at a path or URL, or raise `StoreError` if there is none."""
         store = cls.at(location)
         if not store.exists(MANIFEST):
             raise StoreError(
@@ -106,17 +114,20 @@ class Store:
 
     @property
     def fs(self) -> fsspec.AbstractFileSystem:
+        """The fsspec file system that the store is on."""
         return filesystem_of(self.location) if "://" in self.location else _DISK
 
     @property
     def is_local(self) -> bool:
+        """Whether the store is on a disk of this machine, or on one that is mounted here."""
         return isinstance(self.fs, LocalFileSystem)
 
     def url(self, path: str) -> str:
+        """Return the full path or URL of a file in the store."""
         return f"{self.location}/{path}"
 
     def exists(self, path: str) -> bool:
-        """Unlike fsspec's, it does not take a failing disk for an absent file."""
+        """Tell whether a file or folder exists. Unlike fsspec's method, this raises disk errors."""
         try:
             self.fs.info(self.url(path))
         except (FileNotFoundError, NotADirectoryError):
@@ -124,7 +135,7 @@ class Store:
         return True
 
     def children(self, folder: str) -> list[str]:
-        """The names in a folder, hidden ones aside."""
+        """List a folder's names in order, without hidden ones. A missing folder is empty."""
         try:
             paths = self.fs.ls(self.url(folder), detail=False)
         except FileNotFoundError:
@@ -142,6 +153,7 @@ class Store:
                 self.fs.rm(found)
 
     def read_checked(self, path: str) -> bytes:
+        """Read a file's bytes, and verify the checksum in them."""
         try:
             data = bytes(retry_while_in_use(self.fs.cat_file, self.url(path)))
         except FileNotFoundError:
@@ -171,6 +183,7 @@ class Store:
             raise OSError(error.errno, error.strerror, str(target)) from None
 
     def read_json(self, path: str) -> Any:
+        """Read a JSON file, and verify its checksum."""
         data = self.read_checked(path)
         try:
             return json.loads(data)
@@ -180,7 +193,10 @@ class Store:
     def write_json(
         self, path: str, value: Mapping[str, Any], *, within: str = "", indent: int | None = None
     ) -> None:
-        """The checksum goes into the object, or into the one `within` it."""
+        """Write a JSON object atomically, with an added field `checksum`.
+
+        If `within` names a nested object, the field goes into that one.
+        """
         rest = {name: item for name, item in value.items() if name != within}
         blank = {"checksum": checksums.BLANK}
         whole = rest | ({within: value[within] | blank} if within else blank)
@@ -188,6 +204,7 @@ class Store:
         self.write_bytes(path, checksums.with_checksum(text.encode()))
 
     def read_table(self, path: str) -> pa.Table:
+        """Read a Parquet file, and verify its checksum."""
         data = self.read_checked(path)
         try:
             return from_parquet(data)
@@ -195,10 +212,11 @@ class Store:
             raise Damaged(self, path, str(error)) from None
 
     def write_table(self, path: str, table: pa.Table) -> None:
+        """Write a table atomically, as a Parquet file with a checksum."""
         self.write_bytes(path, to_parquet(table))
 
     def manifest(self) -> Manifest:
-        """What is in service now. A store that does not exist yet has an empty manifest."""
+        """Read the current manifest. A store that does not exist yet has an empty one."""
         if not self.exists(MANIFEST) and not self.children(""):
             return Manifest()
         stored = self.read_json(MANIFEST)
@@ -217,7 +235,10 @@ class Store:
         return Manifest.model_validate(stored)
 
     def publish(self, manifest: Manifest) -> Manifest:
-        """Put `manifest` in service, in today's format. All that it names must be written."""
+        """Make `manifest` the current one, and return it as it was stored, in today's format.
+
+        All the records that it names must be complete.
+        """
         if manifest.is_outdated:
             from annotate_storage.migrations.manifests import prepare_upgrade
 

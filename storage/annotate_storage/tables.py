@@ -1,4 +1,4 @@
-"""Data frames whose text stays in Arrow, where a million rows take little room and time."""
+"""Helpers for pandas frames whose text stays in Arrow, so that millions of rows remain cheap."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ ROWS_AT_ONCE = 1 << 15
 
 
 def table_of(schema: pa.Schema, rows: Iterable[Sequence[Any]] = ()) -> pa.Table:
-    """The rows' last columns may be left out."""
+    """Build an Arrow table from tuples. Trailing columns that the tuples lack are null."""
     parts = [schema.empty_table()]
     for some in partition_all(ROWS_AT_ONCE, rows):
         columns = list(zip(*some, strict=True))
@@ -26,11 +26,16 @@ def table_of(schema: pa.Schema, rows: Iterable[Sequence[Any]] = ()) -> pa.Table:
 
 
 def frame(schema: pa.Schema, rows: Iterable[Sequence[Any]] = ()) -> pd.DataFrame:
+    """Build a data frame from tuples. Trailing columns that the tuples lack are null."""
     return as_frame(schema, [table_of(schema, rows)])
 
 
 def as_frame(schema: pa.Schema, parts: Iterable[pa.Table]) -> pd.DataFrame:
-    """Each column in one piece, since taking a few rows from several would copy it whole."""
+    """Concatenate Arrow tables into a data frame with the columns of `schema`.
+
+    Each column is made contiguous, because taking a few rows from a chunked column would copy all
+    of it.
+    """
     chunks: dict[str, list[pa.Array]] = {field.name: [pa.array([], field.type)] for field in schema}
     for part in parts:
         for field in schema:
@@ -45,33 +50,34 @@ def as_frame(schema: pa.Schema, parts: Iterable[pa.Table]) -> pd.DataFrame:
 
 
 def as_table(rows: pd.DataFrame) -> pa.Table:
-    """Without copying the text."""
+    """Convert a data frame to an Arrow table, without its index and without copying its text."""
     return pa.Table.from_pandas(rows, preserve_index=False).replace_schema_metadata()
 
 
 def among(texts: Iterable[str], others: Iterable[str]) -> NDArray[np.bool_]:
-    """``texts.isin(others)``, for which pandas would convert each of `others` in Python."""
+    """Compute ``texts.isin(others)`` in Arrow. pandas would convert each of `others` in Python."""
     own, known = (pa.array(column, pa.large_string()) for column in (texts, others))
     return np.array(pc.is_in(own, known))
 
 
 def where(rows: pd.DataFrame, chosen: Any) -> pd.DataFrame:
-    """``rows[chosen]``, without a copy if that is all of them."""
+    """Return ``rows[chosen]`` for a boolean mask, without a copy if it selects all rows."""
     return rows if np.all(chosen) else rows[chosen]
 
 
 def joined(*tables: pd.DataFrame) -> pd.DataFrame:
-    """One under the other. An empty one has no say in the columns' types."""
+    """Concatenate data frames by rows. Empty frames do not affect the columns' types."""
     return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
 
 
 def each_of(column: pa.ChunkedArray) -> Iterator[Any]:
-    """As Python's objects, of which only some exist at a time."""
+    """Iterate over an Arrow column as Python objects, converting only a slice at a time."""
     for start in range(0, len(column), ROWS_AT_ONCE):
         yield from column.slice(start, ROWS_AT_ONCE).to_numpy().tolist()
 
 
 def rows_of(table: pa.Table) -> Iterator[tuple[Any, ...]]:
+    """Iterate over the rows of an Arrow table as tuples of Python objects."""
     return zip(*(column.to_pylist() for column in table.columns), strict=True)
 
 

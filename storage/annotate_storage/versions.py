@@ -1,4 +1,4 @@
-"""Model versions."""
+"""Finding the stored versions of models, and reading their cards. Each training adds a version."""
 
 from __future__ import annotations
 
@@ -10,14 +10,16 @@ FOLDER = "models"
 
 
 def model_record(store: Store, version: str) -> Record:
+    """Return the record that holds a model version. It need not exist yet."""
     return Record(store, f"{FOLDER}/{version}")
 
 
 def read_card(store: Store, version: str) -> ModelCard:
+    """Read the card that describes a model version, without loading the model's arrays."""
     return ModelCard.model_validate(model_record(store, version).facts["card"])
 
 
 def all_cards(store: Store) -> list[ModelCard]:
-    """Oldest first."""
+    """Read the cards of all complete model versions in the store, oldest first."""
     cards = (record.facts["card"] for record in complete_records(store, FOLDER))
     return sorted(map(ModelCard.model_validate, cards), key=lambda card: card.created)

@@ -15,7 +15,7 @@ _HUMAN_LOG_ODDS = 200
 
 
 class BlockIndex(Index):
-    """An index with a row for each file of its own list, cut into blocks instead of parts."""
+    """A search index of format 1, stored in blocks, with a row for each file that it lists."""
 
     def word(self, number: int) -> NDArray[np.float32]:
         blocks = range(self.record.facts["blocks"])

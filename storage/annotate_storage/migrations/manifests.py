@@ -14,13 +14,16 @@ from annotate_storage.store import Store
 
 
 def read_manifest(store: Store, stored: dict[str, Any]) -> Manifest:
-    """Give the `stored` JSON today's fields. Its `format` stays, until the store is written."""
+    """Convert an older manifest's JSON to today's fields, keeping its number in `format`."""
     fields = _from_format_1(store, stored) if stored["format"] == 1 else stored
     return stored_passwords.manifest_without_passwords(Manifest.model_validate(fields))
 
 
 def prepare_upgrade(store: Store) -> None:
-    """Rewrite the files that no manifest names. Doing so twice, or only in part, is harmless."""
+    """Upgrade what no manifest names: the decisions, the runs and the folder's permissions.
+
+    Doing so twice, or only in part, is harmless.
+    """
     DECISIONS.merge(store)  # Those of format 1 have no checksum until they are written again.
     stored_passwords.erase_passwords_from_runs(store)
     if store.is_local:  # Older stores were open to every user, whether or not their photos were.
@@ -28,16 +31,17 @@ def prepare_upgrade(store: Store) -> None:
 
 
 def hints_on_filters(manifest: Manifest) -> list[str]:
-    """What to tell someone who filters a search by facts that the store has yet to read."""
+    """Return notices for a user who filters a search by metadata that the store still lacks."""
     if manifest.format == 1:
         return ["This store gets dates, ratings and captions at its next run."]
     return []
 
 
 def _from_format_1(store: Store, stored: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had no ids. Sidecars knew a store by its features, and tables a source by its place.
+    """Add the ids that a manifest of format 1 lacks, and the sources that were only tagged.
 
-    Its manifest also left out the sources that were only tagged.
+    Sidecars knew such a store by the name of its features, and tables knew a source by its
+    location, so those become the ids.
     """
     sources = {
         location: {"location": location, "settings": settings, "learned": True}

@@ -26,7 +26,7 @@ _MAY_HAVE_PASSWORD = r"://[^/]*:.*@"
 
 
 def manifest_without_passwords(manifest: Manifest) -> Manifest:
-    """Remove the passwords. Two sources that differ only in theirs become one."""
+    """Remove the passwords from a manifest. Sources that differ only in theirs become one."""
     if "@" not in manifest.model_dump_json():
         return manifest
     stored = manifest.model_dump()
@@ -41,7 +41,7 @@ def manifest_without_passwords(manifest: Manifest) -> Manifest:
 
 
 def catalogue_without_passwords(catalogue: Catalogue) -> Catalogue:
-    """The tables that held a password count as changed, so the next write replaces their parts."""
+    """Remove the passwords from a catalogue's tables, so that the next write replaces them."""
     files = catalogue.files
     if not any(_changes(files[column]) for column in _COLUMNS["files"][0]):
         return catalogue
@@ -78,6 +78,6 @@ def _without_passwords(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
 
 
 def _changes(column: pd.Series) -> dict[str, str]:
-    """The texts of a column that hold a password, each with what it becomes."""
+    """Map each text of a column that holds a password to the same text without it."""
     suspects = column[column.str.contains(_MAY_HAVE_PASSWORD, na=False)].unique()
     return {text: cleaned for text in suspects if (cleaned := _move_password(text)) != text}

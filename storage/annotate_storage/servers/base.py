@@ -21,11 +21,14 @@ class Access(NamedTuple):
     group: Any
 
     def for_sidecar(self) -> Access:
-        """Originals are often kept read-only, but a sidecar is there to be edited."""
+        """Derive a sidecar's access from its photo's: editable by the owner, and not executable.
+
+        Originals are often kept read-only, but a sidecar is there to be edited.
+        """
         return self._replace(mode=self.mode & 0o666 | 0o600)
 
     def mode_in(self, group: Any) -> int:
-        """The mode with which a file of `group` is open to no more people than this one."""
+        """Return the mode with which a file of `group` is open to no more people than this one."""
         if group == self.group:
             return self.mode
         common = self.mode >> 3 & self.mode & 0o7
@@ -33,9 +36,10 @@ class Access(NamedTuple):
 
 
 class FileServer(AbstractFileSystem):
-    """Comes before one of fsspec's classes in a subclass, and lets its methods take whole URLs.
+    """A mixin for fsspec's file systems that adds logging in, whole URLs and safe replacement.
 
-    fsspec's own methods want a bare path, and would cut a URL's file name at # or ?.
+    A subclass lists it before the fsspec class. fsspec's own methods want a bare path, and would
+    cut a URL's file name at # or ?.
     """
 
     #: The errors with which the protocol's library reports a wrong or missing password.
@@ -147,7 +151,7 @@ class FileServer(AbstractFileSystem):
                 self.rm_file(path)
 
     def _exists(self, path: str) -> bool:
-        """Unlike fsspec's `exists`, this does not take an error for an absent file."""
+        """Tell whether a file exists. Unlike fsspec's `exists`, this lets other errors through."""
         self.invalidate_cache()
         try:
             self.info(path)
@@ -169,14 +173,14 @@ class FileServer(AbstractFileSystem):
             raise OSError(str(error) or "the server closed the connection") from None
 
     def _reconnect_if_lost(self) -> None:
-        """fsspec reuses its instances, however long ago the server has hung up."""
+        """Connect again if the server has hung up, because fsspec reuses its instances forever."""
 
     def _real_path(self, path: str) -> str:
-        """Where a symbolic link leads, if the protocol can tell."""
+        """Resolve a symbolic link, if the protocol can."""
         return path
 
     def _require_writable(self, path: str) -> None:
-        """Renaming would replace even a file that its owner has made read-only."""
+        """Raise `PermissionError` for a read-only file, which renaming would replace regardless."""
         self.open(path, "r+b").close()
 
     def _upload(self, path: str, data: bytes) -> None:
@@ -193,7 +197,7 @@ class FileServer(AbstractFileSystem):
 
 
 def too_open() -> PermissionError:
-    """The error for a draft whose permissions cannot be narrowed."""
+    """Return the error for a new file whose permissions the server does not let us restrict."""
     return PermissionError(
         errno.EACCES, "the server does not let its permissions be set, so others could read it"
     )

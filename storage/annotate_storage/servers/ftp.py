@@ -18,6 +18,8 @@ _LISTED_FILE = re.compile(r"-([-rwxsStT]{9})\S*\s+\d+\s+\S+\s+(\S+)\s")
 
 
 class FtpServer(FileServer, FTPFileSystem):
+    """fsspec's FTP file system, changed to tell refusals from missing files and to keep modes."""
+
     login_errors = (ftplib.error_perm,)
     other_errors = (ftplib.Error, EOFError)
     # FTP tells a file's size only by listing its whole folder.
@@ -27,7 +29,8 @@ class FtpServer(FileServer, FTPFileSystem):
         try:
             return super().cat_file(url, *arguments, **options)
         except FileNotFoundError as error:
-            # fsspec says this for every refusal, and a sidecar that seems absent is written anew.
+            # fsspec reports every refusal as a missing file, and a sidecar that seems to be missing
+            # would be overwritten.
             if not isinstance(error.__cause__, ftplib.error_perm):
                 raise OSError(f"the server could not send {url}: {error.__cause__}") from None
             if not self._exists(url):
@@ -66,7 +69,7 @@ class FtpServer(FileServer, FTPFileSystem):
             raise FileExistsError(errno.EEXIST, f"the server refused to rename: {error}") from None
 
     def _access(self, path: str) -> Access | None:
-        """The file's mode and group, if the server tells them in either of the two usual ways."""
+        """Ask for a file's mode and group by MLST or LIST. Return None if neither tells them."""
         with suppress(ftplib.error_perm):
             self.ftp.sendcmd("OPTS MLST type;size;modify;unix.mode;unix.gid;unix.group;")
             reply = self.ftp.sendcmd(f"MLST {path}").lower()

@@ -14,7 +14,10 @@ from annotate_storage import passwords
 
 
 class WebServer(HTTPFileSystem):
-    """Adds the password to each request, so that it is in none of the URLs that errors name."""
+    """fsspec's HTTP file system, with the known password added only as each request is sent.
+
+    The password thus stays out of the URLs that error messages name.
+    """
 
     def encode_url(self, url: str) -> Any:
         encoded, password = super().encode_url(url), passwords.password_for(passwords.login_of(url))
@@ -31,7 +34,10 @@ class WebServer(HTTPFileSystem):
 
 @contextmanager
 def _logging_in(url: str) -> Iterator[None]:
-    """Save a password that the server accepts. fsspec would take a refusal for a missing file."""
+    """Save the password if the request succeeds, and raise `LoginError` if it is refused.
+
+    fsspec would report the refusal as a missing file.
+    """
     login = passwords.login_of(passwords.split_password(url)[0])
     try:
         yield

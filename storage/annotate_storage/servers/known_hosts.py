@@ -21,18 +21,22 @@ borrowed: dict[str, Mapping[str, Sequence[str]]] = {}
 
 
 def entry_name(host: str, port: int | None) -> str:
-    """The name under which `known_hosts` lists a server."""
+    """Return the name under which OpenSSH's file `known_hosts` lists a server."""
     host = host.strip("[]").lower()
     return host if port in (None, SSH_PORT) else f"[{host}]:{port}"
 
 
 def entry_name_of(login: str) -> str:
+    """Return the name in `known_hosts` for a login such as ``sftp://me@host:2222``."""
     parts = urlsplit(login)
     return entry_name(parts.hostname or "", parts.port)
 
 
 def trusted_keys(name: str) -> list[str]:
-    """The keys of one server, each as its type and its text. Revoked keys are left out."""
+    """List the keys that are trusted for the server of this `entry_name`, without revoked ones.
+
+    Each key is its type and its base64 text, separated by a space.
+    """
     keys = [key for lent in list(borrowed.values()) for key in lent.get(name, ())]
     revoked = set()
     for fields in _entries():

@@ -22,11 +22,13 @@ logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
 class SftpServer(FileServer, SFTPFileSystem):
+    """fsspec's SFTP file system, changed to check the server's key and to reconnect when needed."""
+
     login_errors = (paramiko.AuthenticationException,)
     other_errors = (paramiko.SSHException, paramiko.SFTPError, EOFError)
 
     def _connect(self) -> None:
-        """Unlike fsspec's, this accepts only a server whose key is in `known_hosts`."""
+        """Connect only if the server's key is in `known_hosts`. fsspec would accept any key."""
         if hasattr(self, "client"):
             self.client.close()
         options = {"timeout": CONNECT_SECONDS, **self.ssh_kwargs}
@@ -100,7 +102,7 @@ class SftpServer(FileServer, SFTPFileSystem):
 
 
 class _Refuse(paramiko.MissingHostKeyPolicy):
-    """Ends the connection to an unknown server, and names the `command` that makes it known."""
+    """A host key policy that refuses an unknown server, and names the `command` that adds it."""
 
     def __init__(self, command: str) -> None:
         self._command = command

@@ -26,6 +26,8 @@ _EDITING = Right.GENERIC_READ | Right.GENERIC_WRITE | Right.DELETE
 
 
 class SmbServer(FileServer, SMBFileSystem):
+    """fsspec's SMB file system, changed to verify the password and to keep files' access lists."""
+
     login_errors = (exceptions.SMBAuthenticationError, exceptions.LogonFailure)
     other_errors = (exceptions.SMBException,)
 
@@ -67,7 +69,7 @@ class SmbServer(FileServer, SMBFileSystem):
             self._set_access_list(draft, _editable(wanted, self._security(draft, _OWNER)))
 
     def _rename(self, source: str, target: str) -> None:
-        """`smbclient.replace` would ask to execute the old file, which Samba refuses."""
+        """Rename by a raw request: `smbclient.replace` asks to execute, which Samba refuses."""
         with self._handle(source, Right.DELETE) as handle:
             # On a DFS share, the name that the handle has begins with the share's.
             share = handle.tree_connect.share_name.lstrip("\\")
@@ -81,7 +83,7 @@ class SmbServer(FileServer, SMBFileSystem):
             _send(handle, request)
 
     def _security(self, path: str, part: int) -> bytes | None:
-        """One part of the file's security descriptor, if the share has those."""
+        """Read one part of a file's security descriptor, or None if the share has none."""
         request, response = SMB2QueryInfoRequest(), SMB2QueryInfoResponse()
         request["info_type"] = InfoType.SMB2_0_INFO_SECURITY
         request["additional_information"] = part
@@ -106,7 +108,7 @@ class SmbServer(FileServer, SMBFileSystem):
 
     @contextmanager
     def _handle(self, path: str, right: int) -> Iterator[Any]:
-        """smbprotocol's handle of a file, for the requests for which smbclient has no function."""
+        """Open a file's low-level handle, for the requests that smbclient has no function for."""
         name = f"//{self.host}{path}".replace("/", "\\")
         options = {"share_access": "rwd", "desired_access": right, "port": self._port}
         with smbclient.open_file(name, "rb", buffering=0, **options) as file:
@@ -120,7 +122,7 @@ def _send(handle: Any, request: Any) -> bytes:
 
 
 def _editable(with_access_list: bytes, with_owner: bytes | None) -> bytes:
-    """The first security descriptor, changed so that the owner in the second may edit the file."""
+    """Add to the first security descriptor the right to edit, for the owner in the second."""
     descriptor, owned = SMB2CreateSDBuffer(), SMB2CreateSDBuffer()
     descriptor.unpack(with_access_list)
     owned.unpack(with_owner)
