@@ -1,4 +1,4 @@
-"""The files that can be searched, and how each stands for a word."""
+"""The files that can be searched, with each file's score and label for each word."""
 
 from __future__ import annotations
 
@@ -35,18 +35,24 @@ if TYPE_CHECKING:
     from annotate_dask.features.batch import Batch
     from annotate_dask.features.similarity import SimilaritySpace
 
+#: The size of each of a collection's two caches of word scores.
 CACHE_BYTES = 32 << 20
 _ID = re.compile("[0-9a-f]{32}")
 
 
 class UnknownPicture(InputError):
-    """No file of the store shows a picture of this id."""
+    """The picture that was asked for is not among the files that can be searched."""
 
 
 class Hit(NamedTuple):
-    """`image` is the path as its source gave it, and `path` where the file is.
+    """One file in the results of a search.
 
-    `human` says that words were asked for, and that people gave it all of them.
+    Attributes
+    ----------
+    image : the file's path as its source gave it.
+    path : where the file is.
+    picture : the id of the picture that the file shows.
+    human : whether the query asked for words, and people have given the picture all of them.
     """
 
     image: str
@@ -57,7 +63,13 @@ class Hit(NamedTuple):
 
 
 class WordScores(NamedTuple):
-    """Of one word: each file's learned log-odds, and the rows where people have said yes or no."""
+    """What the model and people say about one word, for all files of a `Collection`.
+
+    Attributes
+    ----------
+    log_odds : (n_files,), the model's log-odds that each file shows the word.
+    present, rejected : the rows of the files for which people have said yes, and no.
+    """
 
     log_odds: Float32s
     present: NDArray[np.intp]
@@ -65,7 +77,14 @@ class WordScores(NamedTuple):
 
 
 class Collection:
-    """The files of the index, or all if there is none yet. Arrays have a row for each."""
+    """The searchable files of a snapshot, and their scores for each word.
+
+    These are the files in the search index, or all readable files if there is no index yet. Arrays
+    have one row for each file, in the order of `files`. A `word` argument is a word's id.
+
+    Scores come from the index, but follow people's decisions at once: a word with decisions that
+    the model has not seen is corrected, or learned from scratch, when it is asked for.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot, name = snapshot, snapshot.manifest.index
@@ -82,33 +101,40 @@ class Collection:
 
     @cached_property
     def files(self) -> pa.Table:
-        """Their `image`, `url` and `picture`."""
+        """A table with the `image`, `url` and `picture` of each file."""
         return self._rows.select(["image", "url", "picture"])
 
     @cached_property
     def keys(self) -> Keys:
+        """The integer key of each file's picture, which is faster to compare than its id."""
         return picture_keys(self.files["picture"])
 
     @cached_property
     def is_first_copy(self) -> NDArray[np.bool_]:
-        """One file of each picture."""
+        """A mask that selects one file for each picture, and leaves out its copies."""
         return self._key_index.rows_of(self.keys) == np.arange(len(self.keys))
 
     @cached_property
     def by_path(self) -> NDArray[np.intp]:
+        """The files' row numbers, sorted by their paths."""
         return pc.sort_indices(self.files["url"]).to_numpy().astype(np.intp)
 
     @cached_property
     def details(self) -> FileDetails:
+        """The files' dates, cameras and other metadata, for the filters of a query."""
         return FileDetails(self._rows)
 
     @cached_property
     def language(self) -> FreeTextScorer | None:
+        """The scorer of free text, or None if the store has no text encoder or no files."""
         has_it = self.snapshot.backbones.has_language and len(self.files)
         return FreeTextScorer(self.snapshot, self.files["picture"]) if has_it else None
 
     def trust(self, word: str) -> float:
-        """In the word's name. A model that reads no names has nothing against them."""
+        """Rate how well a word's name describes its pictures, from 0 ("Bella") to 1 ("cow").
+
+        A search-only word gets 0. A word of a model that does not use names gets 1.
+        """
         if self.is_search_only(word):
             return 0
         number = self.snapshot.words(self.model).numbers.get(word)
@@ -123,12 +149,18 @@ class Collection:
         return 1 if trust is None else trust
 
     def is_search_only(self, word: str) -> bool:
-        """Made so by an edit, or by the setting `ignore`."""
+        """Return whether a word can be searched for, but is never suggested.
+
+        A person's edit or the setting `ignore` makes a word search-only.
+        """
         words = self.words()
         return word in words.vocabulary.edits.search_only or word not in words.numbers
 
     def picture_named(self, image: str) -> str:
-        """By its id, its file's path, or the end of that."""
+        """Return the id of the picture that `image` names: by id, by path, or by a path's end.
+
+        Raises `UnknownPicture` if none matches, and `InputError` if several do.
+        """
         files = self.files
         if _ID.fullmatch(image) and self.rows_of([image])[0] >= 0:
             return image
@@ -141,28 +173,32 @@ class Collection:
         raise UnknownPicture(f"the index has no picture {image}")
 
     def similarity_to(self, picture: str) -> Float32s:
-        """Each file's cosine to one of the pictures."""
+        """Return each file's cosine similarity to one of the collection's pictures."""
         directions = self.similarity()[1]
         return directions @ directions[self.rows_of([picture])][0]
 
     def rows_of(self, pictures: Iterable[str]) -> NDArray[np.intp]:
-        """A file of each picture, or -1."""
+        """Return for each picture the row of a file that shows it, or -1 if there is none."""
         return self._key_index.rows_of(picture_keys(pictures))
 
     def words(self) -> WordList:
-        """The index's words, and then those that people have started or brought back since."""
+        """Return the index's words, followed by those that people have since added or restored."""
         return self._words(self.snapshot.labels())
 
     def searchable_words(self) -> WordList:
-        """Those, and then the ones that are for search only."""
+        """Return the words that a query may name: `words`, followed by the search-only ones."""
         return self._searchable(self.snapshot.labels(), self.snapshot.labels_with_ignored())
 
     def words_of(self, model: ModelVersion | None) -> WordList:
-        """The columns of `log_odds`."""
+        """Return the words that are the columns of `log_odds` for this model."""
         return self.words() if model == self.model else self.snapshot.words(model)
 
     def log_odds(self, model: ModelVersion | None, batch: Batch) -> Float64s:
-        """(len(batch), n_words), just as `standing` has them for the pictures that it knows."""
+        """Return a model's log-odds of each word in a batch's pictures, (n_pictures, n_words).
+
+        For the index's model and the collection's own pictures, these include the corrections from
+        recent decisions, and so agree with `word_scores`.
+        """
         words, labels = self.words_of(model), self.snapshot.labels()
         log_odds = np.full((len(batch), len(words)), -LARGEST_LOG_ODDS, float)
         if model:
@@ -179,21 +215,30 @@ class Collection:
         return log_odds
 
     def word_scores(self, word: str) -> WordScores:
-        """Read-only. Decisions that the model has not seen correct it."""
+        """Return each file's score and label for a word. Do not change the cached arrays.
+
+        The scores are corrected by the decisions that the model has not been trained on.
+        """
         return self._word_scores(self.snapshot.labels(), word)
 
     def showing(self, pictures: Iterable[str]) -> NDArray[np.bool_]:
+        """Return a mask of the files that show any of the `pictures`."""
         return is_among(self.keys, picture_keys(pictures))
 
     def hits(
         self, rows: NDArray[np.intp], scores: NDArray[np.floating], human: NDArray[np.bool_] | bool
     ) -> list[Hit]:
+        """Make a `Hit` for each of the `rows`, from its entry in `scores` and `human`."""
         images, urls, pictures = (column.to_numpy() for column in self.files.take(rows).columns)
         by_hit = np.broadcast_to(human, len(rows)).tolist()
         return list(map(Hit, images, scores.tolist(), urls, pictures, by_hit))
 
     def similarity(self, *, for_new_words: bool = False) -> tuple[SimilaritySpace, CodedVectors]:
-        """With each file's direction. A model's axes span only the pictures with keywords."""
+        """Return the space in which pictures are compared, and each file's unit vector in it.
+
+        A store without similarity axes of its own borrows its model's. Those span only the pictures
+        with keywords, so `for_new_words` fits axes to the whole collection instead.
+        """
         has_own = self.snapshot.manifest.likeness or for_new_words
         return self._spaces(None if has_own else self.model)
 
@@ -206,7 +251,7 @@ class Collection:
 
     @cached_property
     def _rows(self) -> pa.Table:
-        """Of the table `schema.FILES`."""
+        """The collection's files as rows of the table `schema.FILES`."""
         catalogue = self.snapshot.catalogue
         files = catalogue.readable
         if not self.index:
@@ -267,7 +312,11 @@ class Collection:
         return WordScores(log_odds, np.flatnonzero(said > 0), np.flatnonzero(said < 0))
 
     def _revise(self, start: int | str, answers: NDArray[np.int8]) -> Float32s:
-        """A word of the index by its number, or a new one by its text."""
+        """Fit one word to people's `answers`, and return each file's log-odds.
+
+        `start` is the number of a word in the index, whose scores are then corrected, or the text
+        of a new word, which is learned from scratch.
+        """
         from annotate_dask.models.auto.single_word import correct_word, learn_word
 
         constants = self.snapshot.backbones.constants
@@ -284,7 +333,10 @@ class Collection:
         return self.language.log_odds(text) if self.language else None
 
     def _signs(self, labels: LabelTable, word: str, since: int = -1) -> NDArray[np.int8]:
-        """1 for present, -1 for rejected, and 0 for the other files."""
+        """Return for each file 1 if the word is present, -1 if it is rejected, and else 0.
+
+        Only labels that reached the store after the time `since` count.
+        """
         pictures, present, time = labels.on_word(word)
         by_picture, signs = (np.zeros(len(own), np.int8) for own in (labels.pictures, self.files))
         by_picture[pictures] = np.where(present, 1, -1) * (time > since)
@@ -295,11 +347,11 @@ class Collection:
     def _find_rows_with_labels(
         self, labels: LabelTable
     ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """The rows that show one of `labels.pictures`, and which one."""
+        """Return the rows of the files that have labels, and their places in `labels.pictures`."""
         places = pd.Index(picture_keys(labels.pictures)).get_indexer(self.keys)
         return np.flatnonzero(places >= 0), places[places >= 0]
 
 
 def _revision_key(start: int | str, answers: NDArray[np.int8]) -> tuple[int | str, bytes]:
-    """An answer on one word must not make all others be fitted again."""
+    """Make the cache key of `_revise`, so that an answer refits only the word that it is on."""
     return start, hashlib.blake2b(answers.tobytes()).digest()

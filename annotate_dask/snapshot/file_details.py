@@ -17,26 +17,36 @@ Test = Callable[[pa.Array], pa.Array]
 
 
 class FileDetails:
-    """The columns of the table `schema.FILES`, and each file's `folder` and `name`."""
+    """The metadata of a collection's files, encoded so that a filter tests each value only once.
+
+    The columns are those of the table `schema.FILES`, and each file's `folder` and `name`.
+    """
 
     def __init__(self, files: pa.Table) -> None:
         self._files = files
         self._encoded = cache(self._encode)
 
     def passing(self, column: str, test: Test) -> NDArray[np.bool_]:
-        """Each different value is tested once. A file that has none fails."""
+        """Return a mask of the files whose value in a column passes the `test`.
+
+        A file without a value fails.
+        """
         values, numbers = self._encoded(column)
         passes = np.array(test(values).fill_null(False))
         return passes if numbers is None else passes[numbers]
 
     def counts(self, column: str) -> tuple[pd.Series, pd.Series]:
-        """The different values, and how many files have each."""
+        """Return the distinct values of a column, and how many files have each."""
         values, numbers = self._encoded(column)
         assert numbers is not None
         return values.to_pandas(), pd.Series(np.bincount(numbers, minlength=len(values)))
 
     def _encode(self, column: str) -> tuple[pa.Array, NDArray[np.int32] | None]:
-        if column in ("name", "title", "caption"):  # They hardly repeat.
+        if column in (
+            "name",
+            "title",
+            "caption",
+        ):  # These hardly repeat, so encoding gains nothing.
             return self._column(column).combine_chunks(), None
         encoded = pc.dictionary_encode(self._column(column), "encode").combine_chunks()
         return encoded.dictionary, encoded.indices.to_numpy()

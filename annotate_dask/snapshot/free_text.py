@@ -1,4 +1,4 @@
-"""Scoring a snapshot's pictures against any text."""
+"""Score a snapshot's pictures against any text."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ TEXTS_REMEMBERED = 8
 
 
 class FreeTextScorer:
-    """Scores pictures against free text.
+    """Scores pictures against free text, with the store's text encoder.
 
-    It reads nothing until a text is asked for, since most searches are for known words.
+    Nothing is loaded until a text is asked for, since most searches are for known words.
     """
 
     def __init__(self, snapshot: Snapshot, pictures: pa.ChunkedArray) -> None:
@@ -31,11 +31,13 @@ class FreeTextScorer:
         self.log_odds = lru_cache(TEXTS_REMEMBERED)(self._log_odds)
 
     def is_a_word(self, typed: str) -> bool:
+        """Return whether the text encoder knows `typed` as a word, which a typo would not be."""
         return self._backbones.text_encoder().is_a_word(typed)
 
     def _log_odds(self, text: str) -> Float32s:
         """Return the log-odds that each picture shows the text. Do not change the array."""
-        # At first the two take about as long, and neither holds the interpreter for much of it.
+        # The first call loads both the encoder and the vectors. These take about equally long and
+        # mostly release the GIL, so they run side by side.
         with self._reading, ThreadPoolExecutor(1) as thread:
             encoded = thread.submit(lambda: self._backbones.text_encoder().vectors([text])[0])
             vectors = self._vectors

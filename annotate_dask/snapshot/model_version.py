@@ -38,14 +38,17 @@ class ModelVersion:
 
     @cached_property
     def card(self) -> ModelCard:
+        """The version's name, words, settings and measured quality."""
         return read_card(self.store, self.version)
 
     @cached_property
     def scores(self) -> Scores:
+        """The word scores that have been stored for this version."""
         return Scores.of(self.store, self.card)
 
     @property
     def trained(self) -> TrainedModel:
+        """The trained model itself, loaded from the store."""
         # The models take seconds to import, which a search of stored scores should not pay.
         from annotate_dask.annotators.trained import load_model
 
@@ -53,6 +56,7 @@ class ModelVersion:
 
     @property
     def has_regions(self) -> bool:
+        """Whether the model can say where in a picture a word is."""
         return MODELS[self.card.name].regions
 
     def require_regions(self) -> None:

@@ -1,4 +1,7 @@
-"""Single pictures, stored or described in this process."""
+"""Get the descriptors and previews of a few pictures without a cluster.
+
+A picture that the store lacks is described in this process, and nothing of it is stored.
+"""
 
 from __future__ import annotations
 
@@ -24,13 +27,13 @@ from annotate_storage.catalogue import Catalogue
 from annotate_storage.shards import Shard
 from annotate_storage.store import new_id
 
-#: Of the pictures that are described in this process.
+#: How many pictures are decoded and described together in this process.
 PICTURES_AT_ONCE = 32
 
 
 @contextmanager
 def picture_batch(snapshot: Snapshot, image: str) -> Iterator[Batch]:
-    """A batch of one: the file `image`, or the stored image of that name."""
+    """Provide a batch of one picture: that in the file `image`, or the stored one of that name."""
     catalogue = snapshot.catalogue
     with files.naming(image):
         exists = files.filesystem(image).exists(files.to_path(image))
@@ -46,14 +49,14 @@ def picture_batch(snapshot: Snapshot, image: str) -> Iterator[Batch]:
 
 
 def decode_for(snapshot: Snapshot, data: bytes) -> Picture:
-    """An image file's picture, at the size that the store's features take."""
+    """Decode an image file's bytes, at the size that the store's feature set needs."""
     size = Describer(snapshot.store, snapshot.manifest.features).decode_size
     return isolated(decode, data, size)
 
 
 @contextmanager
 def unstored_batch(snapshot: Snapshot, *pictures: Picture) -> Iterator[Batch]:
-    """The pictures are described into memory, on all cores, and leave no trace in the store."""
+    """Describe pictures on all cores, and provide them as a batch that lives only in memory."""
     describer = Describer(snapshot.store, snapshot.manifest.features)
     shard = Shard(Store(f"memory://annotate-{new_id()}"), uuid4().hex)
     try:
@@ -68,14 +71,21 @@ def unstored_batch(snapshot: Snapshot, *pictures: Picture) -> Iterator[Batch]:
 
 
 def tiles(snapshot: Snapshot, captions: Sequence[tuple[str, list[str]]]) -> list[Tile]:
-    """From the stored previews, so that the originals need not be within reach."""
+    """Make the tiles of a contact sheet from pairs of a picture's id and its caption lines.
+
+    The tiles show the stored previews, so the original files need not be reachable.
+    """
     batch = snapshot.batch(picture for picture, _ in captions)
     previews = dict(zip(batch.pictures, batch.previews(), strict=True))
     return [Tile(previews[picture], caption) for picture, caption in captions]
 
 
 def _shown(catalogue: Catalogue, image: str, data: bytes) -> str:
-    """A file of the store may have been turned by its sidecar."""
+    """Return the id of the picture in an image file's bytes.
+
+    A sidecar may give a file another orientation, and so another id, than its bytes alone do. The
+    ids that the store has for this file are therefore tried first.
+    """
     readable = catalogue.readable
     for picture in readable.picture[readable.url == source_location(image)].unique():
         if isolated(shows, data, picture):

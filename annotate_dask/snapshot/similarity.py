@@ -16,7 +16,10 @@ from annotate_dask.snapshot.snapshot import Snapshot
 def similarity_of(
     snapshot: Snapshot, model: ModelVersion | None, pictures: pd.Series
 ) -> SimilaritySpace:
-    """The store's similarity axes. If it has none, they come from the `model` or the `pictures`."""
+    """Return the space in which the store's pictures are compared.
+
+    If the store has no axes for it, they are taken from the `model` or fitted to the `pictures`.
+    """
     if snapshot.manifest.likeness:
         return SimilaritySpace(snapshot.store, snapshot.manifest.likeness)
     return unstored_space(snapshot, model, pictures)
@@ -25,14 +28,17 @@ def similarity_of(
 def directions(
     snapshot: Snapshot, similarity: SimilaritySpace, pictures: pd.Series
 ) -> CodedVectors:
-    """A unit vector for each of the `pictures`. Their dot products are cosine similarities."""
+    """Return a unit vector for each picture. Their dot products are cosine similarities."""
     if snapshot.vector_index:
         return snapshot.vector_index.vectors("directions", pictures)
     return unindexed_directions(snapshot, similarity, pictures)
 
 
 def embeddings(snapshot: Snapshot, batch: Batch) -> Float32s:
-    """Each picture's `Projection.embed`. Unlike `directions`, this keeps no index in memory."""
+    """Return each picture's embedding, (n_pictures, n_axes + 1), as from `Projection.embed`.
+
+    Unlike `directions`, this keeps no index in memory.
+    """
     if snapshot.vector_index:
         return snapshot.vector_index.embeddings(batch.pictures)
     similarity = similarity_of(snapshot, snapshot.default_model, pd.Series(batch.pictures))

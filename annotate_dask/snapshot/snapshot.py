@@ -1,4 +1,4 @@
-"""A store as one manifest shows it."""
+"""`Snapshot`, the view of a store through one manifest, from which all reading starts."""
 
 from __future__ import annotations
 
@@ -32,9 +32,12 @@ if TYPE_CHECKING:
 
 
 class Snapshot:
-    """What the manifest names is read once, when first needed. Decisions are always the latest.
+    """A consistent view of a store: its catalogue, models and index as one manifest names them.
 
-    A run makes new snapshots by `replace`, which no one else sees until the last is published.
+    Each of these is read once, when it is first needed. People's decisions and word edits are not
+    part of the manifest, so `labels` always has the latest.
+
+    A run makes new snapshots with `replace`. Nobody else sees them until the last is published.
     """
 
     def __init__(
@@ -47,6 +50,7 @@ class Snapshot:
 
     @classmethod
     def open(cls, location: str | os.PathLike[str]) -> Snapshot:
+        """Open the published state of the store at `location`."""
         return cls(Store.open(location))
 
     @classmethod
@@ -58,10 +62,12 @@ class Snapshot:
             yield cls(store)
 
     def replace(self, catalogue: Catalogue | None = None, /, **manifest: Any) -> Snapshot:
+        """Return a snapshot with another catalogue or other manifest fields. Nothing is stored."""
         changed = self.manifest.model_copy(update=manifest)
         return Snapshot(self.store, changed, catalogue or self.catalogue)
 
     def require_store(self) -> None:
+        """Raise `InputError` if this is an exported model rather than a store with pictures."""
         if self.manifest.is_model:
             raise InputError(
                 f"{self.store.location} is an exported model, which has no images and never "
@@ -69,38 +75,46 @@ class Snapshot:
             )
 
     def is_current(self) -> bool:
+        """Return whether this snapshot's manifest is still the one that the store publishes."""
         return self.store.manifest() == self.manifest
 
     def revision(self) -> str:
-        """It differs after any answer, edit or publication."""
+        """Return a hash that changes with every answer, word edit and new manifest."""
         times = (f"{len(rows)} {rows.time.sum()}" for rows in self._journals())
         return content_name(self.manifest.model_dump_json(), *times)
 
     @cached_property
     def settings(self) -> Settings:
+        """The store's settings."""
         return Settings.parse(self.manifest.settings)
 
     @property
     def backbones(self) -> Backbones:
-        """The networks or codebooks that describe its pictures, with their constants."""
+        """The networks or codebooks that describe the store's pictures, with their constants."""
         return Backbones(self.store, self.manifest.features)
 
     @cached_property
     def sources(self) -> KnownSources:
+        """The sources that the store has taken pictures from."""
         return KnownSources(self.manifest.sources)
 
     def labels(self) -> LabelTable:
+        """Return the labels, from the sources' keywords and people's latest answers and edits."""
         return self._labels.under(*self._journals())
 
     def labels_with_ignored(self) -> LabelTable:
-        """As if no keyword were in the setting `ignore`."""
+        """Return the labels as they would be if the setting `ignore` were empty."""
         return self._all_labels.under(*self._journals())
 
     def words(self, model: ModelVersion | None) -> WordList:
+        """Return a model's words in its own order, under today's names. None gives no words."""
         return self._words(model, self.labels().vocabulary)
 
     def model(self, name: str | None = None) -> ModelVersion:
-        """The version in service of the model asked for, or of the default one."""
+        """Return the served version of the model `name`, or of the default model.
+
+        Raises `InputError`, which says how to train one, if the store has none.
+        """
         name, location = name or self.manifest.default_model, self.store.location
         if name is None:
             raise InputError(
@@ -117,18 +131,19 @@ class Snapshot:
 
     @property
     def default_model(self) -> ModelVersion | None:
+        """The served version of the default model, or None if nothing has been trained."""
         version = self.manifest.models.get(self.manifest.default_model or "")
         return self.version(version) if version else None
 
     def batch(self, pictures: Iterable[str]) -> Batch:
-        """The `pictures` once each, shard by shard."""
+        """Return a batch of stored pictures. It has each once, ordered by shard, not as given."""
         # Descriptors take a second to import, which a search of stored scores should not pay.
         from annotate_dask.features.batch import Batch, places
 
         return Batch(self.store, self.manifest.features, places(self.catalogue.places(pictures)))
 
     def batches(self, pictures: Iterable[str], cluster: Cluster, most: int) -> Cut[Batch]:
-        """`batch`, in parts for a stream of tasks."""
+        """Split `batch(pictures)` into batches of at most `most` pictures, one for each task."""
         from annotate_dask.features.batch import Batch, places
 
         rows, table = self.catalogue.rows_of(pictures), self.catalogue.pictures

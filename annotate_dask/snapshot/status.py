@@ -1,4 +1,4 @@
-"""What a store holds, and what has been done to it."""
+"""Report what a store holds: its images, words, sources, model versions and past runs."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from annotate_storage.versions import all_cards
 
 
 def status(snapshot: Snapshot) -> dict[str, Any]:
+    """Summarise a store in the form that `annotate status --json` prints."""
     store, manifest, catalogue = snapshot.store, snapshot.manifest, snapshot.catalogue
     files = distinct_files(catalogue.files)
     readable, skipped = where(files, files.picture.notna()), files[files.picture.isna()]
@@ -56,7 +57,12 @@ def status(snapshot: Snapshot) -> dict[str, Any]:
 
 
 def precision_basis(snapshot: Snapshot) -> Literal["checked", "measured", "estimated", "unknown"]:
-    """What the promised precision rests on: a spot check, complete lists, or partial ones."""
+    """Say what the promised precision of the suggestions rests on.
+
+    It is "checked" after a spot check of all words with enough answers. Otherwise it comes from
+    cross-validation: "measured" on complete keyword lists, or "estimated" from partial ones. It is
+    "unknown" if there is no model, or the model has no measured quality.
+    """
     model = snapshot.default_model
     answered = CHECKS.latest(snapshot.store).dropna(subset="present")
     if (answered.scope == ALL_WORDS).sum() >= FEWEST_ANSWERS:
@@ -67,18 +73,22 @@ def precision_basis(snapshot: Snapshot) -> Literal["checked", "measured", "estim
 
 
 def list_runs(store: Store, limit: int) -> list[Run]:
-    """The latest first. A killed one has left only its claim, until the next writer comes."""
+    """Return up to `limit` runs, the latest first.
+
+    A killed run is included. It has no record yet, only the claim on the lock that it left behind.
+    """
     killed = (claim.as_run(name) for name, claim in dead_claims(store).items())
     runs = [*killed, *islice(latest_runs(store), limit)]
     return sorted(runs, key=lambda run: run.started, reverse=True)[:limit]
 
 
 def last_failure(store: Store) -> Run | None:
-    """The latest run, if it failed."""
+    """Return the latest run if it failed, and otherwise None."""
     return next((run for run in list_runs(store, 1) if run.error), None)
 
 
 def list_sources(snapshot: Snapshot) -> list[dict[str, Any]]:
+    """Describe each source: its location, number of images and settings, and if it is reachable."""
     images = snapshot.catalogue.readable.source.value_counts()
     return [
         {
@@ -93,7 +103,10 @@ def list_sources(snapshot: Snapshot) -> list[dict[str, Any]]:
 
 
 def list_versions(snapshot: Snapshot) -> list[dict[str, Any]]:
-    """Oldest first. `map` is out of fold, on the version's own training set."""
+    """Describe each stored model version, the oldest first.
+
+    `map` is the mean average precision out of fold, on the version's own training set.
+    """
     return [
         {
             "version": card.version,

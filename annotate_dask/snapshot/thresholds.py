@@ -25,7 +25,7 @@ from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_storage.decisions import ALL_WORDS, CHECKS, FEWEST_ANSWERS
 from annotate_storage.keys import picture_keys, sample_of
 
-#: A check of all words is of a random sample of the pictures, with at most about this many scores.
+#: A spot check of all words samples the pictures, to score at most about this many pairs.
 MOST_PAIRS = 1 << 21
 
 
@@ -44,7 +44,15 @@ class Pairs(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """A spot check's outcome before and after its correction, which needs enough `answers`."""
+    """What a spot check says about the suggestions' precision and recall.
+
+    Attributes
+    ----------
+    answers : how many answers it rests on.
+    before : the outcome at the model's own thresholds.
+    corrected : the outcome once the thresholds have been moved to give the wanted precision, or
+        None if there are too few answers for that.
+    """
 
     answers: int
     before: Outcome
@@ -91,7 +99,11 @@ def checked_scopes(collection: Collection) -> list[str]:
 
 
 def find(collection: Collection, scope: str, precision: float) -> Finding | None:
-    """Judge the model in service by a scope's answers, even those drawn for an earlier model."""
+    """Estimate the served model's precision and recall from the answers of a scope's spot check.
+
+    Answers to questions that were drawn for an earlier model count too. Returns None without
+    answers.
+    """
     known = _findings.setdefault(collection.snapshot.labels(), {})
     if (scope, precision) not in known:
         known[scope, precision] = _find(collection, scope, precision)
