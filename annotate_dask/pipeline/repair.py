@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from annotate_dask.annotators.papers.references import FOLDER as NEIGHBOURS
-from annotate_dask.annotators.papers.references import load_references
+from annotate_dask.annotators.papers import references
 from annotate_dask.features import similarity, vector_index
 from annotate_dask.pipeline.describe import add_descriptors, describe_new
 from annotate_dask.pipeline.request import Request
@@ -36,7 +35,7 @@ def verify(work: Work, snapshot: Snapshot) -> None:
         records += [record, *(r for r in records_in(store, record.path) if "/start-" in r.path)]
         records += records_in(store, f"{scores.FOLDER}/{model.version}")
         for name in model.card.references.values():
-            records += complete_records(store, f"{NEIGHBOURS}/{name}")
+            records += complete_records(store, f"{references.FOLDER}/{name}")
     everything: list[Record | Index] = [
         Record(store, p) for p in dict.fromkeys(r.path for r in records)
     ]
@@ -78,7 +77,7 @@ def repair(
         case [versions.FOLDER | scores.FOLDER, version] if learns:
             snapshot = _without_models(snapshot, [version])
             versions.model_record(work.store, version).remove()
-        case [folder, name] if learns and folder == NEIGHBOURS:
+        case [folder, name] if learns and folder == references.FOLDER:
             snapshot = _without_models(snapshot, _versions_on(snapshot, {name}))
             record.remove()
         case _:
@@ -106,14 +105,20 @@ def _describe_again(
         snapshot.catalogue.replace(pictures=pictures[pictures.shard != name])
     )
     cards = (snapshot.model(model).card for model in snapshot.manifest.models)
-    references = {one for card in cards for one in card.references.values()} if learns else set()
-    spoiled = {r for r in references if name in load_references(work.store, r).shards(work.store)}
+    reference_sets = (
+        {one for card in cards for one in card.references.values()} if learns else set()
+    )
+    spoiled = {
+        r
+        for r in reference_sets
+        if name in references.load_references(work.store, r).shards(work.store)
+    }
     return _without_models(snapshot, _versions_on(snapshot, spoiled))
 
 
-def _versions_on(snapshot: Snapshot, references: set[str]) -> list[str]:
+def _versions_on(snapshot: Snapshot, reference_sets: set[str]) -> list[str]:
     cards = (snapshot.model(name).card for name in snapshot.manifest.models)
-    return [card.version for card in cards if references.intersection(card.references.values())]
+    return [card.version for card in cards if reference_sets.intersection(card.references.values())]
 
 
 def _without_models(snapshot: Snapshot, spoiled: Collection[str]) -> Snapshot:

@@ -25,7 +25,7 @@ from scipy.special import log_expit
 
 from annotate_dask.models.calibration.sigmoids import Sigmoids
 from annotate_dask.models.labels import Labels
-from annotate_dask.models.papers import voting_kernels as kernels
+from annotate_dask.models.papers import voting_kernels
 from annotate_dask.neighbours.table import Neighbours
 from annotate_dask.numerics.arrays import Float64s
 
@@ -171,7 +171,7 @@ class _Ballot:
         self.distances, self.voters, self.votes, self.settled = distances, voters, votes, settled
         terms = zip(distances, voting.weights, voting.offsets, strict=True)
         logits = np.hstack(
-            [offset - kernels.weigh(kind, weights) for kind, weights, offset in terms]
+            [offset - voting_kernels.weigh(kind, weights) for kind, weights, offset in terms]
         )
         logits[voters < 0] = -1e300
         # `turnout` is the softmax's denominator. It differs by word if some neighbours abstain.
@@ -193,14 +193,14 @@ class _Ballot:
         by_logit *= self.pi
         kinds = np.split(by_logit, np.cumsum([d.shape[1] for d in self.distances])[:-1], axis=1)
         by_weight = [
-            -kernels.weighted_total(d, k) for k, d in zip(kinds, self.distances, strict=True)
+            -voting_kernels.weighted_total(d, k) for k, d in zip(kinds, self.distances, strict=True)
         ]
         return np.concatenate([*by_weight, [kind.sum() for kind in kinds]])
 
     def _count(self, matrix: sparse.csr_array) -> Float64s:
-        return kernels.count_votes(
+        return voting_kernels.count_votes(
             self.pi, self.voters, matrix.indptr, matrix.indices, matrix.shape[1]
         )
 
     def _lookup(self, matrix: sparse.csr_array, values: Float64s) -> Float64s:
-        return kernels.sum_over_votes(values, self.voters, matrix.indptr, matrix.indices)
+        return voting_kernels.sum_over_votes(values, self.voters, matrix.indptr, matrix.indices)
