@@ -27,9 +27,9 @@ from annotate_storage.parts import plan_parts
 from annotate_storage.records import Record, content_name
 
 PICTURES_PER_TASK = 1024
-#: Axes fit the pictures that there were, and are fitted again once there are this many more.
+#: The principal axes are fitted again once the collection has grown by this factor.
 OUTGROWN_AT = 1.25
-#: Every worker holds the new pictures' embeddings, so those of a large run take turns.
+#: The most new pictures that are grouped in one round, since every worker holds their embeddings.
 NEW_AT_ONCE = 1 << 18
 
 
@@ -75,7 +75,7 @@ def _index_vectors(
     earlier: VectorIndex | None,
     shown: NDArray[np.intp],
 ) -> VectorIndex:
-    # The catalogue has them shard by shard, so that a part reads each of its shards once.
+    # The catalogue lists pictures shard by shard, so a part reads each of its shards only once.
     catalogue, most = snapshot.catalogue, vector_index.PICTURES_PER_PART
     plan = plan_parts(earlier, catalogue.keys[shown], most, space.name)
     index = VectorIndex(work.store, content_name(plan.names))
@@ -94,7 +94,7 @@ def _write(
 
 
 class _Rows(NamedTuple):
-    """Some of a part of the vector index, and their `numbers` in the catalogue."""
+    """Some `rows` of one `part` of the vector index, with their `numbers` in the catalogue."""
 
     part: Record
     rows: NDArray[np.intp]
@@ -116,6 +116,7 @@ def _groups(
     distance: float,
     seed: int,
 ) -> pd.Series:
+    """Return each picture's group of near-duplicates, named by the member with the lowest id."""
     has_group = pictures.group.notna().to_numpy()
     old, new = shown[has_group[shown]], shown[~has_group[shown]]
     numbers = {name: catalogue.key_index.rows_of(own) for name, own in index.keys.items()}
@@ -143,7 +144,10 @@ def _groups(
 def _links(
     cluster: Cluster, new: list[_Rows], asking: list[_Rows], distance: float, seed: int
 ) -> list[NDArray[np.intp]]:
-    """Nearness is mutual, so only the few new pictures need an index."""
+    """Find the near-duplicate pairs between `asking` and `new`, as arrays of catalogue rows.
+
+    Distance is symmetric, so only the few new pictures need to be indexed.
+    """
     parts, numbers = cluster.spread(new), np.concatenate([own.numbers for own in new])
     embeddings, cells = parts.map("read-embeddings", _Rows.embeddings), None
     if len(numbers) > READ_AT_LEAST:  # Where every row is read anyway, cells only cost time.

@@ -1,4 +1,4 @@
-"""Finding damage in a store, and making again what it has spoiled."""
+"""Finding damaged records in a store, and rebuilding them or whatever depends on them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ RECORDS_PER_TASK = 16
 
 
 def verify(work: Work, snapshot: Snapshot) -> None:
-    """Read all that the models in service rest on, so that any damage is raised."""
+    """Read every record that the models in service depend on, and raise `Damaged` for a bad one."""
     store, manifest, features = work.store, snapshot.manifest, snapshot.manifest.features.names
     records = [record for backbone in snapshot.backbones for record in backbone.records]
     for shard in (shards.Shard(store, name) for name in sorted(snapshot.catalogue.shard_names)):
@@ -48,6 +48,7 @@ def verify(work: Work, snapshot: Snapshot) -> None:
 
 
 def damaged_record(damage: Damaged) -> str:
+    """Return the path, within the store, of the record that holds a damaged file."""
     folder, *_ = parts = damage.path.split("/")
     return "/".join(parts[: 3 if folder in (shards.DESCRIPTORS, scores.FOLDER) else 2])
 
@@ -55,7 +56,11 @@ def damaged_record(damage: Damaged) -> str:
 def repair(
     work: Work, request: Request, snapshot: Snapshot, scan: Scan, damage: Damaged
 ) -> Snapshot:
-    """The snapshot from which to try the stages again. Raises `damage` if that cannot help."""
+    """Rebuild or remove a damaged record, and return the snapshot from which to start again.
+
+    A record that is only removed is rebuilt by a later stage. Raises `damage` if this command
+    cannot repair that kind of record.
+    """
     record, learns = Record(work.store, damaged_record(damage)), request.policy.learns
     match record.path.split("/"):
         case [shards.FOLDER, name]:
@@ -70,7 +75,7 @@ def repair(
             snapshot = snapshot.replace(likeness=None)
             record.remove()
         case [vector_index.FOLDER | index.FOLDER as folder, _] if learns:
-            # Any other part would be taken over unread.
+            # All parts go, since the next index would reuse the others without checking them.
             snapshot = snapshot.replace(**{"index" if folder == index.FOLDER else "vectors": None})
             for part in records_in(work.store, folder):
                 part.remove()
@@ -91,7 +96,11 @@ def repair(
 def _describe_again(
     work: Work, snapshot: Snapshot, scan: Scan, name: str, learns: bool
 ) -> Snapshot:
-    """If all its pictures can still be read, the shard comes back as it was, under its name."""
+    """Describe the pictures of a damaged shard again, and return the snapshot to go on with.
+
+    If all its pictures can still be read, the shard comes back under its old name. Otherwise it
+    leaves the catalogue, together with the models that refer to it.
+    """
     base, pictures = shards.Shard(work.store, name).base, snapshot.catalogue.pictures
     own = pictures[pictures.shard == name].sort_values("row")[["picture"]]
     files = own.merge(scan.with_other_files(snapshot.catalogue).drop_duplicates("picture"))
@@ -122,7 +131,7 @@ def _versions_on(snapshot: Snapshot, reference_sets: set[str]) -> list[str]:
 
 
 def _without_models(snapshot: Snapshot, spoiled: Collection[str]) -> Snapshot:
-    """They are then trained again from scratch."""
+    """Return the snapshot without the models of the `spoiled` versions, to be trained anew."""
     models, newest = snapshot.manifest.models, snapshot.manifest.newest
     names = {name for name, version in (*models.items(), *newest.items()) if version in spoiled}
     return snapshot.replace(

@@ -45,14 +45,16 @@ from annotate_storage.store import new_id
 from annotate_storage.tables import among
 from annotate_storage.versions import model_record
 
-# Once this share of the pictures or words has changed, what a warm start keeps is learned anew.
+#: Once this share of the pictures or words has changed, a model is trained without a warm start.
 MOST_DRIFT = 0.25
-# Pictures without keywords call for a training once they have doubled, and grown by this many more.
+#: A model that has used pictures without keywords is trained again once their number has doubled,
+#: and grown by this many more.
 NEW_UNLABELLED = 100
-# A new version scores every picture anew. So in a large store it waits for this share of further
-# examples, in all or of one word, unless something else has changed.
+#: A new version has to score every picture again. So in a store of LARGE_STORE pictures, training
+#: waits until the examples have grown by the share WORTH_TRAINING, or one word's by
+#: WORTH_TRAINING_A_WORD, unless something else has changed.
 LARGE_STORE, WORTH_TRAINING, WORTH_TRAINING_A_WORD = 20_000, 0.01, 0.1
-# The pictures that show regions what is usual.
+#: The size of the sample of the collection from which region finding learns what is usual.
 N_USUAL = 256
 NO_KEYWORDS_LEFT = "No image has keywords any more. The last models stay in service."
 NO_KEYWORDS = (
@@ -63,7 +65,11 @@ NO_KEYWORDS = (
 
 
 def start_learning(work: Work, request: Request, snapshot: Snapshot) -> Learner | None:
-    """None, with a note on what to do, if there is nothing to learn from."""
+    """Return the `Learner` for the request's models, and for any that were taken out of service.
+
+    If there is nothing to learn from, this adds a note on what to do and returns None, or raises
+    `InputError` for the command `train`.
+    """
     examples, with_names = _training_sets(snapshot, request.settings)
     if with_names is None:
         if request.policy.forces_training:
@@ -102,7 +108,10 @@ def train_again(work: Work, snapshot: Snapshot, names: list[str]) -> Snapshot:
 def _training_sets(
     snapshot: Snapshot, settings: Settings
 ) -> tuple[TrainingSet | None, TrainingSet | None]:
-    """That of the words with examples, and that which also has the words known by name alone."""
+    """Return the training set of the words with examples, and one that adds the setting `words`.
+
+    Either is None if it has nothing to learn.
+    """
     labels, only, named = snapshot.labels(), settings.vocabulary, settings.words
     examples = TrainingSet.of(snapshot.catalogue, labels, only)
     return examples, TrainingSet.of(snapshot.catalogue, labels, only, named) if named else examples
@@ -115,7 +124,9 @@ def _reads_names(snapshot: Snapshot, model: str) -> bool:
 class Learner:
     """Trains the models in `names`, which share one training set and its neighbour tables.
 
-    With `forces_training`, it trains all of them from scratch, and serves them however good.
+    `examples` has the words with examples, and `with_names` also those that are known by name
+    alone. With `forces_training`, all models are trained from scratch, and served however good they
+    are.
     """
 
     def __init__(
@@ -131,7 +142,8 @@ class Learner:
         self._work, self._snapshot, self._settings = work, snapshot, settings
         self._examples, self._with_names = examples, with_names
         self.names, self._forces_training = names, forces_training
-        # A retry starts afresh, since the failed try's data on the workers has failed with it.
+        # A training is taken out of here while in use. A retry then starts afresh, since the failed
+        # attempt's data on the workers has failed with it.
         self._trainings: dict[TrainingSet, Training] = {}
         self._with_background = cache(lambda own: own.with_background(self._unlabelled))
 
@@ -141,7 +153,10 @@ class Learner:
         return [name for name in self.names if self._forces_training or not self._is_current(name)]
 
     def effort_of(self, name: str) -> Effort:
-        """A model on a network's patches is solved in a few passes. The others take hundreds."""
+        """Return the effort of training a model, for the executor.
+
+        A model on a network's patches is solved in a few passes, and the others take hundreds.
+        """
         return Effort.LIGHT if "patches" in self._recipe(name).needs else Effort.HEAVY
 
     def train_due(self) -> Snapshot:
@@ -150,7 +165,10 @@ class Learner:
         return self._serve(cards)
 
     def train(self, name: str) -> ModelCard:
-        """Write a new version with its out-of-fold scores."""
+        """Train and store a new version of a model, with its out-of-fold scores.
+
+        Returns its card, whose `objection` says why it should not be served, if it should not.
+        """
         examples, cluster = self._examples_of(name), self._work.cluster
         training = self._trainings.pop(examples, None) or self._start(examples)
         with training.stage(f"train {name}"):
@@ -180,7 +198,7 @@ class Learner:
         return card
 
     def _serve(self, cards: list[ModelCard]) -> Snapshot:
-        """With the new versions, of which those without an objection are in service."""
+        """Return the snapshot with the new versions, serving each that has no objection."""
         manifest, run = self._snapshot.manifest, self._work.run
         run.trained = [card.version for card in cards]
         run.held_back = [card.version for card in cards if card.objection]
@@ -198,7 +216,7 @@ class Learner:
         return snapshot
 
     def _is_current(self, name: str) -> bool:
-        """Whether the version in service, or the newest, was trained on this or nearly this."""
+        """Tell whether a model's served or newest version was trained on nearly today's data."""
         manifest = self._snapshot.manifest
         versions = filter(None, (manifest.models.get(name), manifest.newest.get(name)))
         models = [
@@ -218,7 +236,10 @@ class Learner:
         return self._has_todays_settings(card) and card.fingerprint == fingerprint
 
     def _has_todays_settings(self, card: ModelCard) -> bool:
-        """A setting that is newer than the version counts as having had its default."""
+        """Tell whether a version was trained with today's values of the settings that it reads.
+
+        A setting that is newer than the version counts as having had its default.
+        """
         defaults, today = Settings.parse({}).model_dump(mode="json"), self._read_by(card.name)
         return all(card.settings.get(name, defaults[name]) == today[name] for name in today)
 
@@ -227,7 +248,7 @@ class Learner:
         return self._settings.model_dump(mode="json", include=set(names))
 
     def _can_wait(self, model: ModelVersion) -> bool:
-        """Whether all that it lacks is a few more pictures' lists."""
+        """Tell whether a large store's version lacks too few examples to be worth retraining."""
         card, examples = model.card, self._examples_of(model.card.name)
         n_new = examples.is_labelled.sum() - card.images
         is_large = len(self._snapshot.catalogue.pictures) >= LARGE_STORE
@@ -254,7 +275,8 @@ class Learner:
             if _reads_names(self._snapshot, name) or not self._examples
             else self._examples
         )
-        # Pictures without keywords would only crowd out the voters of a model that has some.
+        # Pictures without keywords serve as background, except in the models on segments, where
+        # they would crowd out the neighbours that have keywords to vote with.
         takes_background = own.is_partial and "segment" not in self._recipe(name).needs
         return self._with_background(own) if takes_background else own
 
@@ -293,7 +315,10 @@ class Learner:
         )
 
     def _comparable(self, name: str) -> ModelVersion | None:
-        """The version in service, if it had the same settings and the run may build on it."""
+        """Return a model's version in service, or None if this run must not build on it.
+
+        It must not if the settings have changed, or if training from scratch is forced.
+        """
         if self._forces_training or name not in self._snapshot.manifest.models:
             return None
         model = self._snapshot.model(name)
@@ -301,11 +326,12 @@ class Learner:
 
     @cached_property
     def _ancestors(self) -> list[tuple[ModelVersion, float]]:
-        """The versions to start from, each with its drift from this training set."""
+        """The versions from which to warm-start, each with its drift from this training set."""
         models = filter(None, map(self._comparable, self.names))
         return [(model, drift) for model in models if (drift := self._drift(model)) <= MOST_DRIFT]
 
     def _drift(self, model: ModelVersion) -> float:
+        """Return the share of pictures or words that has changed since training from scratch."""
         card, known = model.card, model.scores.held_out.keys
         examples = self._examples_of(card.name)
         labelled = examples.pictures.picture[examples.is_labelled]
@@ -383,7 +409,10 @@ def _write_held_out(
     corrections: ReviewCorrections | None,
     of_papers: bool,
 ) -> None:
-    """The background gets its scores later, like any other picture without keywords."""
+    """Store the out-of-fold scores of a batch's labelled pictures.
+
+    Pictures that only served as background are scored later, like any other without keywords.
+    """
     if not is_labelled.any():
         return
     rows = np.flatnonzero(is_labelled)
