@@ -30,7 +30,7 @@ class Headed(Generic[T, S]):
         return len(self.rows)
 
 
-class Cut(Generic[T]):
+class LazyParts(Generic[T]):
     """Parts for `Cluster.stream` that are made only when their task is due, to save memory.
 
     `make` turns one of the `plans` into its part, and `size` gives the number of its items.
@@ -42,20 +42,22 @@ class Cut(Generic[T]):
         self._plans, self._make, self.n_items = plans, make, sum(map(size, plans))
 
     @staticmethod
-    def of_rows(plans: Sequence[tuple[T, Any]], take: Callable[[Any], S]) -> Cut[Headed[T, S]]:
+    def of_rows(
+        plans: Sequence[tuple[T, Any]], take: Callable[[Any], S]
+    ) -> LazyParts[Headed[T, S]]:
         """Make `Headed` parts from plans that each have a head and the row numbers to `take`."""
-        return Cut(plans, lambda own: Headed(own[0], take(own[1])), lambda own: len(own[1]))
+        return LazyParts(plans, lambda own: Headed(own[0], take(own[1])), lambda own: len(own[1]))
 
     def __iter__(self) -> Iterator[T]:
         return map(self._make, self._plans)
 
 
-Parts = Sequence[Any] | Cut[Any]
+Parts = Sequence[Any] | LazyParts[Any]
 
 
 def n_items(parts: Parts) -> int:
     """Return the number of items in all parts together."""
-    return parts.n_items if isinstance(parts, Cut) else sum(map(len, parts))
+    return parts.n_items if isinstance(parts, LazyParts) else sum(map(len, parts))
 
 
 class Cluster:
@@ -112,6 +114,6 @@ class Cluster:
         n = min(length, -(-length // (most * slots)) * slots)
         return [slice(i * length // n, (i + 1) * length // n) for i in range(n)]
 
-    def parts(self, length: int, most: int, make: Callable[[slice], T]) -> Cut[T]:
+    def parts(self, length: int, most: int, make: Callable[[slice], T]) -> LazyParts[T]:
         """Return parts for `stream`, which `make` builds from the slices of `cut`."""
-        return Cut(self.cut(length, most), make, lambda rows: rows.stop - rows.start)
+        return LazyParts(self.cut(length, most), make, lambda rows: rows.stop - rows.start)

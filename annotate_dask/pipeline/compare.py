@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from annotate_dask.cluster.base import Cluster, Cut, Headed
+from annotate_dask.cluster.base import Cluster, Headed, LazyParts
 from annotate_dask.features import vector_index
 from annotate_dask.features.batch import Batch, places
 from annotate_dask.features.similarity import SAMPLE_SIZE, SimilaritySpace, fit_axes
@@ -79,7 +79,9 @@ def _index_vectors(
     catalogue, most = snapshot.catalogue, vector_index.PICTURES_PER_PART
     plan = plan_parts(earlier, catalogue.keys[shown], most, space.name)
     index = VectorIndex(work.store, content_name(plan.names))
-    parts = Cut.of_rows(plan.unwritten(index), lambda own: catalogue.pictures.iloc[shown[own]])
+    parts = LazyParts.of_rows(
+        plan.unwritten(index), lambda own: catalogue.pictures.iloc[shown[own]]
+    )
     work.executor.declare(parts.n_items, Effort.LIGHT)
     work.cluster.each("index-vectors", _write, parts, space, snapshot.manifest.features)
     index.record.write({}, {"parts": plan.names})

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from annotate_dask.cluster.base import Cut
+from annotate_dask.cluster.base import LazyParts
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.features.batch import Batch
 from annotate_dask.features.describer import Describer
@@ -116,7 +116,9 @@ def describe_new(
     """
     table = as_table(files[["picture", "url"]])
     cuts = work.cluster.cut(len(table), shard_size) if shard_size else [slice(0, len(table))]
-    parts = Cut(cuts, lambda rows: list(rows_of(table[rows])), lambda rows: rows.stop - rows.start)
+    parts = LazyParts(
+        cuts, lambda rows: list(rows_of(table[rows])), lambda rows: rows.stop - rows.start
+    )
     problems: dict[str, str] = {}
     for failed in work.cluster.stream(
         "describe", _describe, parts, Describer(work.store, features), prefix

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from annotate_dask.annotators.base import Inputs
-from annotate_dask.cluster.base import Cut, Headed
+from annotate_dask.cluster.base import Headed, LazyParts
 from annotate_dask.features.batch import Batch
 from annotate_dask.numerics.arrays import rows_at_once
 from annotate_dask.pipeline.executor import Effort
@@ -46,7 +46,7 @@ def build_index(work: Work, snapshot: Snapshot) -> Snapshot:
         earlier = None
     plan = plan_parts(earlier, scores.keys[rows], pictures_per_part(n_words), model.version)
     index = Index(work.store, content_name(plan.names))
-    parts = Cut.of_rows(plan.unwritten(index), lambda own: scores.take(rows[own]))
+    parts = LazyParts.of_rows(plan.unwritten(index), lambda own: scores.take(rows[own]))
     work.executor.declare(parts.n_items, Effort.LIGHT)
     if parts.n_items or not index.record.is_complete():
         with work.cluster.progress.stage("index"):

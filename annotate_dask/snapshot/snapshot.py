@@ -27,7 +27,7 @@ from annotate_storage.records import content_name
 from annotate_storage.schema import Manifest
 
 if TYPE_CHECKING:
-    from annotate_dask.cluster.base import Cluster, Cut
+    from annotate_dask.cluster.base import Cluster, LazyParts
     from annotate_dask.features.batch import Batch
 
 
@@ -142,7 +142,7 @@ class Snapshot:
 
         return Batch(self.store, self.manifest.features, places(self.catalogue.places(pictures)))
 
-    def batches(self, pictures: Iterable[str], cluster: Cluster, most: int) -> Cut[Batch]:
+    def batches(self, pictures: Iterable[str], cluster: Cluster, most: int) -> LazyParts[Batch]:
         """Split `batch(pictures)` into batches of at most `most` pictures, one for each task."""
         from annotate_dask.features.batch import Batch, places
 
