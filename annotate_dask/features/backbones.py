@@ -33,39 +33,42 @@ class TextEncoder(Protocol):
     """Turns texts into vectors that can be compared with pictures' language vectors."""
 
     def vectors(self, texts: Sequence[str]) -> Float32s:
-        """Return an array of shape (n_texts, width)."""
+        """Return a vector for each text, as an array of shape (n_texts, width)."""
 
     def is_a_word(self, typed: str) -> bool:
-        """Tell whether this is a common word in some language, and so no typing error."""
+        """Tell whether `typed` is a common word in some language, and so no typing error."""
 
 
 @dataclass(frozen=True)
 class Backbone:
-    """One network, or one set of codebooks, as the record `name` of a store holds it."""
+    """One network, or one set of codebooks, stored in the record called `name`."""
 
     store: Store
     name: str
 
     @property
     def kind(self) -> registry.Kind:
+        """The registry's entry for this kind of backbone."""
         return registry.KINDS[kind_of(self.name)]
 
     @cached_property
     def record(self) -> Record:
+        """The record that holds the picture encoder and the constants."""
         return BackboneRecord(self.store, f"{registry.FOLDER}/{self.name}")
 
     @property
     def text_record(self) -> Record:
-        """The part of the record with the text encoder, which describing never has to load."""
+        """The record of the text encoder, kept apart so that describing never has to load it."""
         return Record(self.store, f"{self.record.path}/text")
 
     @property
     def records(self) -> list[Record]:
-        """All parts of the record, for a check for damage."""
+        """All records of this backbone, which repair checks for damage."""
         return [self.record, self.text_record] if self.kind.text_encoder else [self.record]
 
     @property
     def constants(self) -> BackboneConstants:
+        """The fitted constants that were stored with this backbone."""
         return BackboneConstants.model_validate(self.record.facts["constants"])
 
     def picture_encoder(self) -> FeatureSet:
@@ -73,7 +76,7 @@ class Backbone:
         return _load_picture_encoder(self)
 
     def text_encoder(self, *, keep: bool = True) -> TextEncoder:
-        """Load the encoder for texts. It is large, so a single use should not `keep` it."""
+        """Load the encoder for texts. It is large, so pass `keep=False` for a single use."""
         return (_kept_text_encoder if keep else _load_text_encoder)(self)
 
     def unfitted_notice(self) -> str | None:
@@ -87,7 +90,7 @@ class Backbone:
         )
 
     def save(self, encoder: FeatureSet, n_pictures: int) -> None:
-        """Write a new record. `n_pictures` is the size of the collection at this time."""
+        """Write this backbone's records. `n_pictures` is the collection's size at this time."""
         encoder.write_text_encoder(self.text_record)
         constants = encoder.constants.model_dump(mode="json", exclude_none=True)
         persistence.save(self.record, encoder, constants=constants, collection=n_pictures)
@@ -113,15 +116,16 @@ class Backbones:
 
     @property
     def constants(self) -> Constants:
-        """The constants of all of them, to be passed to the models."""
+        """The fitted constants of all these backbones, merged for the models to use."""
         return _load_constants(self)
 
     @property
     def has_language(self) -> bool:
+        """Whether one of the backbones can compare pictures with texts."""
         return registry.has_language(self.features)
 
     def text_encoder(self, *, keep: bool = True) -> TextEncoder:
-        """Load the text encoder of the backbone that has one. It needs `has_language`."""
+        """Load the one text encoder among the backbones. Check `has_language` first."""
         (backbone,) = (backbone for backbone in self if backbone.kind.text_encoder)
         return backbone.text_encoder(keep=keep)
 

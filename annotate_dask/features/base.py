@@ -23,13 +23,17 @@ from annotate_storage.persistence import Kinded
 from annotate_storage.records import Record
 from annotate_storage.shards import Columns
 
+#: Whether a row of descriptors stands for a whole image or for one of its segments.
 Level = Literal["image", "segment"]
 
 SMALLEST_SIDE = 16
 
 
 class Segmented(NamedTuple):
-    """A picture with its segments. `working` is `rgb` shrunk to the size of `segment_map`."""
+    """A picture with its segments.
+
+    `segment_map` has each pixel's segment number, and `working` is `rgb` resized to match it.
+    """
 
     rgb: Pixels
     working: Pixels
@@ -38,7 +42,7 @@ class Segmented(NamedTuple):
 
 @dataclass(frozen=True)
 class FeatureSet(Kinded, ABC):
-    """A backbone's picture encoder, together with its preprocessing.
+    """The base class of a backbone's picture encoder, which includes its preprocessing.
 
     It turns pictures into some of `annotate_storage.schema.DESCRIPTOR_COLUMNS`. Its fields are
     stored in the backbone's record, so each worker gets the very same encoder.
@@ -53,11 +57,17 @@ class FeatureSet(Kinded, ABC):
     @classmethod
     @abstractmethod
     def prepare(cls, sample: Sharded[list[str]], settings: FeatureSettings) -> Self:
-        """Learn or fetch what describing needs. `sample` holds URLs of the first source."""
+        """Make a new encoder, by fetching its weights or learning its codebooks.
+
+        `sample` holds the URLs of some images of the first source, to learn from.
+        """
 
     @classmethod
     def check(cls, settings: FeatureSettings, *, hurried: bool = False) -> None:
-        """Raise at once if `prepare` could not succeed. If `hurried`, wait less for a network."""
+        """Raise an error early if `prepare` could not succeed, such as for lack of weights.
+
+        A `hurried` check gives up sooner on a download server that does not answer.
+        """
 
     def write_text_encoder(self, record: Record) -> None:
         """Store the backbone's text encoder in `record`, if it has one."""
@@ -65,7 +75,7 @@ class FeatureSet(Kinded, ABC):
     @property
     @abstractmethod
     def layouts(self) -> dict[Level, Layout]:
-        """The names, widths and metrics of its descriptors for images and for segments."""
+        """The names, widths and metrics of this encoder's image and segment descriptors."""
 
     @abstractmethod
     def descriptors(self, pictures: Sequence[Segmented]) -> list[Columns]:
@@ -73,7 +83,7 @@ class FeatureSet(Kinded, ABC):
 
     @property
     def decode_size(self) -> int:
-        """The long side past which more pixels are of no use."""
+        """The length in pixels of a picture's long side beyond which this encoder gains nothing."""
         return self.working_size
 
     def segment(self, rgb: Pixels) -> Segmented:
@@ -83,7 +93,7 @@ class FeatureSet(Kinded, ABC):
 
 
 def to_working_size(rgb: Pixels, long_side: int) -> Pixels:
-    """Shrink to `long_side`, and stretch any side that is too short to have gradients."""
+    """Shrink a picture to `long_side`, and stretch any side too short to have gradients."""
     height, width = rgb.shape[:2]
     scale = min(1, long_side / max(height, width))
     size = max(round(width * scale), SMALLEST_SIDE), max(round(height * scale), SMALLEST_SIDE)
@@ -93,7 +103,7 @@ def to_working_size(rgb: Pixels, long_side: int) -> Pixels:
 
 
 def histogram_columns(level: Level, counts: NDArray[Any]) -> Columns:
-    """Dense counts, (n_rows, n_bins), as the sparse columns of a shard."""
+    """Convert histograms of shape (n_rows, n_bins) to the sparse columns that a shard stores."""
     filled = np.flatnonzero(counts > 0)
     starts = np.arange(len(counts) + 1) * counts.shape[1]
     lengths = np.diff(np.searchsorted(filled, starts))

@@ -38,7 +38,10 @@ from annotate_storage.shards import ColumnRecord, Shard
 
 
 class Place(NamedTuple):
-    """A row of the catalogue's pictures."""
+    """Where a picture's data is stored, with the picture's size and its number of segments.
+
+    `picture` is the picture's id, and `row` its row in `shard`.
+    """
 
     picture: str
     shard: str
@@ -49,6 +52,7 @@ class Place(NamedTuple):
 
 
 def places(pictures: pd.DataFrame) -> tuple[Place, ...]:
+    """Convert rows of the catalogue's table of pictures to `Place` tuples."""
     return tuple(map(Place._make, pictures[list(Place._fields)].to_numpy(object).tolist()))
 
 
@@ -56,8 +60,8 @@ def places(pictures: pd.DataFrame) -> tuple[Place, ...]:
 class Batch:
     """Some described pictures of a store, whose columns are read when they are asked for.
 
-    `scratch` is a temporary store that holds the shards in its place, for pictures that are
-    tagged but not kept.
+    For pictures that are tagged but not kept, `scratch` is the temporary store that holds their
+    shards. The backbones still come from `store`.
     """
 
     store: Store
@@ -67,6 +71,7 @@ class Batch:
 
     @classmethod
     def of_shard(cls, shard: Shard, features: FeatureList) -> Batch:
+        """Make a batch of all the pictures in a shard."""
         return cls(shard.store, features, tuple(Place(*row[:-1]) for row in shard.catalogue_rows()))
 
     def __len__(self) -> int:
@@ -76,18 +81,21 @@ class Batch:
         return self.of(self.places[row] for row in rows)
 
     def of(self, places: Iterable[Place]) -> Batch:
+        """Make a batch of other pictures, with the same store and features as this one."""
         return replace(self, places=tuple(places))
 
     def cut(self, cluster: Cluster, most: int) -> list[Batch]:
-        """Even batches of at most `most` pictures."""
+        """Split this batch into even batches of at most `most` pictures."""
         return [self.of(self.places[rows]) for rows in cluster.cut(len(self), most)]
 
     @property
     def pictures(self) -> list[str]:
+        """The ids of the pictures, in the batch's order."""
         return [place.picture for place in self.places]
 
     @property
     def backbones(self) -> Backbones:
+        """The backbones that described these pictures."""
         return Backbones(self.store, self.features)
 
     @property
@@ -96,16 +104,17 @@ class Batch:
         return self.backbones.constants
 
     def n_rows(self, level: Level) -> NDArray[np.int64]:
-        """How many rows each picture has: one as an image, or one for each segment."""
+        """Count each picture's rows of descriptors: one for the image, or one for each segment."""
         return np.array([place.segments if level == "segment" else 1 for place in self.places])
 
     def keys(self, level: Level) -> NDArray[np.uint64]:
+        """Return a hash for each image or segment, which is the same in whatever batch it is."""
         counts = self.n_rows(level)
         ranks = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
         return mix(np.repeat(picture_keys(self.pictures), counts), ranks)
 
     def column(self, name: str) -> list[NDArray[Any]]:
-        """Each picture's part of one of the columns in `annotate_storage.schema`."""
+        """Read one of the columns in `annotate_storage.schema`, as an array for each picture."""
         if name == "segment_vectors" and not self._first.has(name):
             stored = self.column("patches"), self.column("patch_grid"), self.segment_maps()
             return list(map(segment_vectors, *stored))
@@ -115,33 +124,42 @@ class Batch:
         return parts
 
     def layout(self, level: Level) -> Layout:
+        """Return the names, widths and metrics of the image or segment descriptors."""
         return tuple(Descriptor(*fields) for fields in self._first.facts["layouts"][level])
 
     def descriptors(self, level: Level) -> Descriptors:
+        """Read the normalised descriptors, with a row for each image or for each segment."""
         return _read_descriptors(self, level)
 
     def language_vectors(self) -> NDArray[np.float32]:
+        """Read the pictures' vectors for comparison with texts, of shape (n_pictures, width)."""
         return np.concatenate(self.column("language_vector"), dtype=np.float32)
 
     def token_features(self) -> NDArray[np.float32]:
-        """(n_segments, n). Feature sets without token features of their own lend their vectors."""
+        """Read the features by which segments are clustered, of shape (n_segments, n_features).
+
+        If the backbone stores no token features, the segments' vectors serve instead.
+        """
         name = "token_features" if self._first.has("token_features") else "segment_vectors"
         return np.concatenate(self.column(name), dtype=np.float32)
 
     def segment_maps(self) -> list[NDArray[np.uint8]]:
+        """Read each picture's (height, width) map of segment numbers, at its preview's size."""
         maps = zip(self.column("segment_map"), self.column("map_shape"), strict=True)
         return [flat.reshape(shape) for flat, shape in maps]
 
     def previews(self) -> Iterable[NDArray[np.uint8]]:
+        """Decode the pictures' stored previews, one at a time, as RGB arrays."""
         for jpeg in self.column("preview"):
             yield np.asarray(Image.open(io.BytesIO(jpeg.tobytes())))
 
     @property
     def _first(self) -> ColumnRecord:
-        """The descriptors of the first feature set, in the first shard."""
+        """The record of the first backbone's descriptors, in the first picture's shard."""
         return self._shard(self.places[0].shard).descriptors(self.features.names[0])
 
     def _holder(self, name: str, column: str) -> ColumnRecord:
+        """Find the record that holds `column` in the shard called `name`."""
         shard = self._shard(name)
         if column in BASE_COLUMNS:
             return shard.base

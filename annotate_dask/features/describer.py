@@ -21,7 +21,7 @@ from annotate_storage.feature_list import FeatureList
 from annotate_storage.shards import Columns, PictureSize, Shard
 
 PREVIEW_QUALITY = 80
-#: A GPU describes this many pictures at once.
+#: The number of pictures that a GPU describes at once.
 PICTURES_PER_BATCH = 16
 
 
@@ -42,6 +42,7 @@ class Describer:
 
     @property
     def decode_size(self) -> int:
+        """The length in pixels of the long side to which pictures should be decoded."""
         return max(one.decode_size for one in self._encoders.values())
 
     def describe(self, pictures: Iterable[tuple[str, Picture]]) -> Iterator[Described]:
@@ -56,15 +57,17 @@ class Describer:
                 yield Described(PictureSize(name, *size), _base_columns(own), columns)
 
     def describe_again(self, pictures: Iterable[tuple[Pixels, Pixels]]) -> Iterator[list[Columns]]:
-        """The descriptors of pictures, each of which comes with its stored segment map."""
+        """Compute each backbone's columns for pairs of RGB pixels and a stored segment map."""
         for some in partition_all(PICTURES_PER_BATCH, pictures):
             yield from self._descriptors(list(starmap(_on_segments, some)))
 
     def write(self, shard: Shard, pictures: Sequence[Described]) -> None:
+        """Write a new shard: the descriptors first, and then the previews and segments."""
         self.write_descriptors(shard, [one.descriptors for one in pictures])
         shard.base.write_rows([one.base for one in pictures], pictures=[p.sized for p in pictures])
 
     def write_descriptors(self, shard: Shard, rows: Sequence[list[Columns]]) -> None:
+        """Write descriptors into a shard. A row has one picture's columns for each backbone."""
         for (name, one), own in zip(self._encoders.items(), zip(*rows, strict=True), strict=True):
             layouts = {level: list(map(astuple, layout)) for level, layout in one.layouts.items()}
             shard.new_descriptors(name).write_rows(own, layouts=layouts)

@@ -3,10 +3,10 @@
 A new backbone's record gets a copy, and everything else reads that copy. So a change here does not
 alter the answers of an existing store. `annotate_dask.models.constants` explains each number.
 
-The log-odds of a name are means of logistic regressions on two fully labelled collections, by
-`benchmarks/language_tables.py constants`. The cues' weights come from a regression on training
-masks, `benchmarks/review_curves.py --tune` tries those for teaching, and the rest were chosen on
-held-out training images.
+The lines that turn a text match into log-odds are the means of logistic regressions on two fully
+labelled collections, fitted by `benchmarks/language_tables.py constants`. The cue weights come
+from a regression on training masks. `benchmarks/review_curves.py --tune` tries values for the
+teaching constants. The rest were chosen on held-out training images.
 """
 
 from __future__ import annotations
@@ -87,7 +87,7 @@ SIGLIP2_BASE = BackboneConstants(
         region_sharpness=100,
         by_name=Line(1.4, -6.1),
         by_picture=Line(2.1, -3.45),
-        # This gives SigLIP's vector about twice the say of DINOv2's three, whose spread is larger.
+        # SigLIP's vector then counts about twice as much as DINOv2's three, whose spread is larger.
         descriptor_weight=3.0,
         informative_gap=Normal(4.4, 1.8),
         uninformative_gap=Normal(0.0, 0.7),
@@ -110,6 +110,6 @@ SIGLIP2_BASE = BackboneConstants(
     ),
 )
 
-#: The hand-made descriptors have no weights. They share the constants for embeddings, which are
-#: centred and scaled for each collection.
+#: The constants of the hand-made descriptors. They can share DINOv2's constants for embeddings,
+#: because embeddings are centred and scaled for each collection.
 CLASSIC = BackboneConstants(similarity=DINOV2_SMALL.similarity, teaching=DINOV2_SMALL.teaching)

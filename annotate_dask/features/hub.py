@@ -12,8 +12,9 @@ from pathlib import Path
 
 #: The pauses before each further try, unless the hub asks for a longer one.
 PAUSES_SECONDS = (1.0, 2.0, 4.0, 8.0)
-#: A hub that asks for a longer pause than this is left to the next run.
+#: The longest pause that we accept. If the hub asks for more, the download fails for this run.
 LONGEST_PAUSE_SECONDS = 60
+#: How long to wait for the hub's first answer: usually, and if the caller can do without the file.
 ANSWER_SECONDS, HURRIED_ANSWER_SECONDS = 10, 2
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _WORTH_ANNOUNCING_BYTES = 10**7
@@ -28,8 +29,9 @@ class HubError(Exception):
 def fetch(name: str, file: str, revision: str | None, *, hurried: bool = False) -> Path:
     """Return the path of a model's file in the hub's cache, after downloading it if need be.
 
-    A hub that answers that it is busy is asked again. One that does not answer is not, so that a
-    machine without a network does not wait. A fault of the cache's disk raises `OSError`.
+    The download is retried if the hub answers that it is busy, but not if there is no answer, so
+    that an offline machine does not wait. `hurried` shortens the wait for that answer. A fault of
+    the cache's disk raises `OSError`, and any other failure `HubError`.
     """
     import huggingface_hub
 
@@ -58,7 +60,7 @@ def _download(name: str, file: str, revision: str | None, hurried: bool) -> Path
     from rich.filesize import decimal
 
     class Bar(tqdm):
-        """A log gets a line now and then, where the hub's own bar would show nothing."""
+        """A progress bar that also writes to a log now and then, where the hub's own is silent."""
 
         def __init__(self, *arguments: object, **options: object) -> None:
             seldom = {} if sys.stderr.isatty() else {"disable": False, "mininterval": 15}
@@ -68,7 +70,7 @@ def _download(name: str, file: str, revision: str | None, hurried: bool) -> Path
     url = huggingface_hub.hf_hub_url(name, file, revision=revision)
     timeout = HURRIED_ANSWER_SECONDS if hurried else ANSWER_SECONDS
     size = huggingface_hub.get_hf_file_metadata(url, timeout=timeout).size or 0
-    # The library only warns of this, and then fills the disk.
+    # The library only warns that space is short, and then fills the disk.
     existing = next(folder for folder in (_cache(), *_cache().parents) if folder.exists())
     if size > (free := shutil.disk_usage(existing).free):
         raise OSError(errno.ENOSPC, f"it needs {decimal(size)}, and {decimal(free)} are free")
@@ -84,12 +86,12 @@ def _cache() -> Path:
 
 
 def _causes(error: BaseException | None) -> list[BaseException]:
-    """The error, and those that led to it."""
+    """List an error and the chain of errors that caused it."""
     return [error, *_causes(error.__cause__)] if error else []
 
 
 def _disk_fault(error: Exception, name: str) -> OSError | None:
-    """The error to report if it is the cache's disk that has failed, and not the network."""
+    """Return the error to report if the cache's disk has failed, or None for any other fault."""
     advice = "or set HF_HOME to a folder on another disk"
     for cause in _causes(error):
         number, detail = getattr(cause, "errno", None), getattr(cause, "strerror", None)
@@ -109,7 +111,7 @@ def _disk_fault(error: Exception, name: str) -> OSError | None:
 
 
 def _answer(error: Exception) -> tuple[int | None, float]:
-    """The HTTP status that caused the error, if any, and the pause that the hub has asked for."""
+    """Return the HTTP status behind an error, if any, and the seconds that the hub asks to wait."""
     for cause in _causes(error):
         if (response := getattr(cause, "response", None)) is not None:
             asked = response.headers.get("Retry-After", "")

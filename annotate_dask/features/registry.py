@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Kind(NamedTuple):
-    """One kind of backbone.
+    """The registry's entry for one kind of backbone.
 
     Attributes
     ----------
@@ -39,6 +39,7 @@ class Kind(NamedTuple):
     if_unfitted: str = ""
 
 
+#: The store's folder for backbone records.
 FOLDER = "features"
 KINDS = {
     "dinov2": Kind(
@@ -66,6 +67,7 @@ KINDS = {
 FEATURES = ("dinov2+siglip2", "dinov2", "classic")
 #: The features of a new store, and those that it gets if the language weights are out of reach.
 DEFAULT_FEATURES, WITHOUT_LANGUAGE = FEATURES[:2]
+#: The notice for a store that fell back to `WITHOUT_LANGUAGE`.
 NO_LANGUAGE = (
     "This store knows no language yet, so it suggests less well and cannot search for free text: "
     "{reason}. Each run tries to add language. To do without it, run once with "

@@ -1,4 +1,4 @@
-"""A segment's vector, from the patches that it covers."""
+"""Pooling a network's patch tokens into one vector for each segment."""
 
 from __future__ import annotations
 
@@ -11,7 +11,11 @@ from annotate_dask.numerics.arrays import Pixels, unit_rows
 def segment_vectors(
     patches: NDArray[np.int8], grid: NDArray[np.integer], segment_map: Pixels
 ) -> NDArray[np.float16]:
-    """(n_segments, width). Each patch counts by the pixels that it shares with the segment."""
+    """Average the patch tokens of each segment, into unit vectors of shape (n_segments, width).
+
+    `patches` is (rows * columns, width), and `grid` is (rows, columns). Each patch is weighted by
+    the number of pixels that it shares with the segment.
+    """
     (rows, columns), (height, width) = grid, segment_map.shape
     patch_map = np.arange(height)[:, None] * rows // height * columns
     patch_map = patch_map + np.arange(width) * columns // width

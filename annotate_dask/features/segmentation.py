@@ -1,7 +1,7 @@
 """Felzenszwalb and Huttenlocher's graph-based segmentation (IJCV 2004).
 
-It is the costliest step of describing with scikit-image, so it is compiled here. A test holds
-the two to the same result, and `benchmarks/kernel_speed.py` compares their speed.
+scikit-image's version would be the costliest step of describing, so this one is compiled with
+Numba. A test requires the same result of both, and `benchmarks/kernel_speed.py` times them.
 """
 
 from __future__ import annotations
@@ -18,11 +18,15 @@ SMOOTHING = 0.8
 SMALLEST_SHARE = 1 / 100
 # Row and column steps to the four later neighbours of a pixel.
 _STEPS = np.array([(0, 1), (1, 0), (1, 1), (1, -1)])
+# The number of bits that each pass of the radix sort handles.
 _DIGIT = 11
 
 
 def segment(rgb: NDArray[np.uint8], scale: float) -> NDArray[np.uint8]:
-    """(height, width) segment numbers, in order of falling area."""
+    """Segment a picture, and return a (height, width) map of segment numbers, 0 for the largest.
+
+    A larger `scale` gives larger segments.
+    """
     min_size = int(np.ceil(rgb.shape[0] * rgb.shape[1] * SMALLEST_SHARE))
     roots = felzenszwalb(rgb, scale, SMOOTHING, min_size)
     areas = np.bincount(roots.ravel())
@@ -35,7 +39,10 @@ def segment(rgb: NDArray[np.uint8], scale: float) -> NDArray[np.uint8]:
 def felzenszwalb(
     rgb: NDArray[np.uint8], scale: float, sigma: float, min_size: int
 ) -> NDArray[np.uint32]:
-    """(height, width) with one value for each segment. Arguments as in scikit-image."""
+    """Segment a picture as scikit-image's function of this name does, with the same arguments.
+
+    The result is (height, width). The pixels of a segment share one arbitrary value.
+    """
     side = 2 * int(4 * sigma + 0.5) + 1
     smooth = cv2.GaussianBlur(
         rgb.astype(np.float32), (side, side), sigma, borderType=cv2.BORDER_REFLECT
@@ -65,7 +72,7 @@ def _edge_costs(image: NDArray[np.float32]) -> NDArray[np.float32]:
 
 @njit(cache=True, nogil=True)
 def _sorted_edges(costs: NDArray[np.float32]) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
-    """The places of the finite costs, cheapest first and ties in order; and those costs.
+    """Sort the finite costs, stably and cheapest first, and return their indices and values.
 
     Non-negative floats sort as their bits do, so this is a radix sort. On some processors it is
     several times faster than NumPy's.
@@ -96,7 +103,7 @@ def _digit(item: Any, radix_pass: int) -> Any:
 
 @njit(cache=True, nogil=True)
 def _root(parents: NDArray[np.uint32], pixel: Any) -> Any:
-    # Nearly every pixel hangs on its root directly, which this finds without a loop.
+    # Nearly every pixel's parent is already its root, so the loop seldom runs.
     root = parents[pixel]
     while parents[root] != root:
         root = parents[root]
@@ -113,7 +120,11 @@ def _merge(
     scale: float,
     min_size: int,
 ) -> NDArray[np.uint32]:
-    """`costs` has one for each of the sorted `edges`. Unsigned numbers index faster."""
+    """Join pixels into segments by union-find, and return each pixel's root.
+
+    `edges` are sorted by their `costs`. An edge is 4 × its pixel + its index in `offsets`. The
+    numbers are unsigned because Numba indexes faster with those.
+    """
     parents = np.arange(n_pixels, dtype=np.uint32)
     sizes = np.ones(n_pixels, np.int32)
     limits = np.full(n_pixels, scale)

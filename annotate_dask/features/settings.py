@@ -8,14 +8,14 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-#: All backbones share the previews and segments that these settings shape.
+#: The settings that shape the previews and segments, which all backbones of a store share.
 FIXED_BY_SHARDS = ("working_size", "segment_scale")
-#: These settings may hold the path of a folder of weights.
+#: The settings that name a network's weights, and so may hold a local path.
 NAMING_WEIGHTS = ("dinov2_model", "siglip2_model")
 
 
 class FeatureSettings(BaseModel):
-    """All that preparing a backbone reads. `registry.KINDS` says which kind uses which setting."""
+    """The settings for preparing backbones. `registry.KINDS` says which kind reads which."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -68,6 +68,6 @@ class FeatureSettings(BaseModel):
 
 
 def without_path(weights: str) -> str:
-    """Return a model's name on the hub as it is, and of a folder's path only the last part."""
+    """Shorten a path of weights to its folder's name, and leave a name on the hub as it is."""
     is_hub_name = weights.count("/") == 1 and weights[0].isalnum() and not os.path.exists(weights)
     return weights if is_hub_name else PurePath(weights).name

@@ -1,4 +1,4 @@
-"""The vector index: each picture's space and language vector, side by side with the others'."""
+"""The vector index: compact copies of all pictures' vectors, so that a search reads no shards."""
 
 from __future__ import annotations
 
@@ -26,30 +26,34 @@ if TYPE_CHECKING:
 FOLDER = "vectors"
 PICTURES_PER_PART = 1 << 15
 
+#: A picture's unit vector in the similarity space, or its vector for comparison with texts.
 Kind = Literal["directions", "language"]
 
-# A server then reads only the new parts after a run.
+# The parts that were read last stay in memory, so that after a run a server reads only new ones.
 _last_read: dict[Kind, dict[Record, Codes]] = {}
 _reading = threading.Lock()
 
 
 @dataclass(frozen=True)
 class VectorIndex(InParts):
+    """The pictures' quantised similarity vectors and language vectors, stored in parts."""
+
     folder = FOLDER
 
     def vectors(self, kind: Kind, pictures: Iterable[str]) -> CodedVectors:
+        """Return one kind of vector for each of the `pictures`. All parts then stay in memory."""
         parts = self.parts.values()
         with _reading:
             known = {part: own for part, own in _last_read.pop(kind, {}).items() if part in parts}
             rows = self.rows_of(pictures)
             for part in (part for part in parts if part not in known):
-                return_freed_memory()  # These are a server's largest arrays, and come last.
+                return_freed_memory()  # A server loads these, its largest arrays, last.
                 known[part] = _read(part, kind)
             _last_read[kind] = known
         return CodedVectors([known[part] for part in parts], rows)
 
     def embeddings(self, pictures: Iterable[str]) -> Float32s:
-        """Of distinct `pictures`, with only one part in memory at a time."""
+        """Read the embeddings of distinct `pictures`, with only one part in memory at a time."""
         keys, places, found = pd.Index(picture_keys(pictures)), [], []
         for name, own in self.keys.items():
             if len(rows := np.flatnonzero((at := keys.get_indexer(own)) >= 0)):
@@ -59,12 +63,16 @@ class VectorIndex(InParts):
 
 
 def read_embeddings(part: Record, rows: NDArray[np.intp]) -> Float32s:
-    """As from `Projection.embed`."""
+    """Decode some rows of an index part to embeddings, of shape (n_rows, n_axes + 1).
+
+    Apart from rounding, they are what `SimilaritySpace.embeddings` gave.
+    """
     lengths, rest = part.read("lengths")[rows].T
     return np.column_stack([_read(part, "directions").decoded(rows) * lengths[:, None], rest])
 
 
 def write_part(part: Record, batch: Batch, space: SimilaritySpace) -> None:
+    """Write one part of the vector index, with the quantised vectors of a batch's pictures."""
     embeddings = space.embeddings(batch)
     lengths = np.column_stack([np.linalg.norm(embeddings[:, :-1], axis=1), embeddings[:, -1]])
     arrays: dict[str, NDArray[np.generic]] = {"keys": picture_keys(batch.pictures)}

@@ -19,7 +19,10 @@ TENSORS = "model.safetensors"
 
 @dataclass(frozen=True)
 class Weights(Generic[A]):
-    """`revision` is the commit on the hub or, for a folder of the user's, a hash of its files."""
+    """A network's weights on the local disk, with the architecture that their config describes.
+
+    `revision` is the commit on the hub or, for a user's own folder, a hash of its files.
+    """
 
     folder: Path
     revision: str
@@ -32,7 +35,11 @@ class Weights(Generic[A]):
 
 @dataclass(frozen=True)
 class Family(Generic[A]):
-    """One kind of network. `read_config` refuses any other, and `otherwise` is what to use then."""
+    """A family of networks, such as DINOv2 in its several sizes, and how to find their weights.
+
+    `read_config` reads the architecture from `config.json`, and refuses a model of another family.
+    `otherwise` is the value of `--features` to suggest when the weights cannot be downloaded.
+    """
 
     title: str
     default_model: str
@@ -44,10 +51,11 @@ class Family(Generic[A]):
     def locate(
         self, name_or_folder: str = "", revision: str | None = None, *, hurried: bool = False
     ) -> Weights[A]:
-        """A hub model is downloaded once; after that, no request is made.
+        """Find weights in a folder or on the hub, by default those of `default_model`.
 
-        Given a `revision`, the result has those very weights, or `InputError` is raised. A caller
-        that can do without the weights is `hurried`, and gives up sooner on a hub that is silent.
+        A hub model is downloaded once; after that, no request is made. Given a `revision`, the
+        result has those very weights, or `InputError` is raised. A caller that can do without the
+        weights passes `hurried`, to give up sooner on a hub that does not answer.
         """
         name = name_or_folder or self.default_model
         folder = Path(name).expanduser()

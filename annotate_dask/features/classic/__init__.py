@@ -1,1 +1,1 @@
-"""The hand-made descriptors of the papers."""
+"""The `classic` backbone: the papers' hand-made descriptors, which need no downloaded weights."""

@@ -32,19 +32,23 @@ from annotate_dask.sources.registry import read_image
 from annotate_storage.records import content_name
 
 CODEBOOK_POINTS = 100_000
-# Finding each point's word is the costliest step of describing, and it grows with this.
+# Descriptors are cut to this many principal axes, because finding each point's visual word is the
+# costliest step of describing.
 MOST_AXES = 40
 CELLS, FEWEST_CANDIDATES = 32, 128
 
 
 @dataclass(frozen=True)
 class Codebook:
-    """A point takes the nearest of the words that are common in its part of the space.
+    """A vocabulary of visual words: k-means centres of local descriptors.
+
+    For speed, the space is split into cells, and a point takes the nearest of the words that are
+    common in its cell.
 
     Attributes
     ----------
     axes : (n_values, n_axes)
-        The descriptors' principal axes, on which the rest lies.
+        The descriptors' principal axes. `words` and `cells` are coordinates on these.
     words : (n_words, n_axes)
     cells : (n_cells, n_axes)
     candidates : (n_cells, n)
@@ -60,6 +64,7 @@ class Codebook:
         return len(self.words)
 
     def assign(self, descriptors: Float32s) -> NDArray[np.int64]:
+        """Return the number of the visual word for each row of `descriptors`."""
         points = descriptors @ self.axes
         cells = nearest_centres(points, self.cells)
         order = np.argsort(cells.astype(np.uint8), kind="stable")
@@ -76,7 +81,7 @@ class Codebook:
 
 
 def fit_codebooks(urls: Sharded[list[str]], settings: FeatureSettings) -> tuple[Codebook, Codebook]:
-    """Those of SIFT and of hue."""
+    """Learn the SIFT codebook and the hue codebook, in that order, from the images at `urls`."""
     per_image = CODEBOOK_POINTS // urls.sum("codebook-count", len)
     points = urls.map("codebook-sample", _sample_points, per_image, settings)
     sift, hue = (
@@ -87,6 +92,7 @@ def fit_codebooks(urls: Sharded[list[str]], settings: FeatureSettings) -> tuple[
 
 
 def fit_codebook(points: Sharded[Any], n_words: int, seed: int) -> Codebook:
+    """Learn a codebook of `n_words` visual words from local descriptors, by PCA and k-means."""
     n, total, scatter = points.sum("codebook-axes", _moments)
     if not n:
         raise UnreadableImage("no image can be decoded")

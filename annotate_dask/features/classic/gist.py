@@ -12,21 +12,21 @@ from scipy import fft
 ORIENTATIONS, CELLS = 8, 4
 SIDE, MARGIN = 96, 16
 PADDED = SIDE + 2 * MARGIN
-# A filter passes only the frequencies near its own, so a smaller transform of just those gives its
-# energy at every few pixels. These are that transform's sides, from the finest scale.
+# The side of the inverse FFT at each scale, finest first. A filter passes only the frequencies near
+# its own, so a small transform of just those gives its energy at every few pixels.
 WINDOWS = (64, 32, 32, 16)
 GIST_SIZE = len(WINDOWS) * ORIENTATIONS * CELLS**2
 
 
 def gist(grey: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """(GIST_SIZE,) of unit length, or zero for a flat picture."""
+    """Compute a grey picture's GIST: a unit vector of `GIST_SIZE`, or zeros if it is flat."""
     spectrum = fft.fft2(even_contrast(grey))
     cells = np.concatenate([_mean_energies(spectrum, scale) for scale in range(len(WINDOWS))])
     return cells / max(float(np.linalg.norm(cells)), 1.0)
 
 
 def even_contrast(grey: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """(PADDED, PADDED): the picture without its lighting, and with even local contrast."""
+    """Remove a picture's lighting and normalise its local contrast, giving (PADDED, PADDED)."""
     small = cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     image = np.pad(np.log1p(small.astype(np.float32)), MARGIN, mode="symmetric")
     detail = image - cv2.GaussianBlur(image, (0, 0), 6)
@@ -44,7 +44,10 @@ def _mean_energies(spectrum: NDArray[np.complex64], scale: int) -> NDArray[np.fl
 
 @cache
 def _filters(scale: int) -> tuple[NDArray[np.intp], NDArray[np.complex64]]:
-    """Each orientation's window of the spectrum, and its transfer function there."""
+    """Return the Gabor filters of one scale, as flat indices into the spectrum and gains there.
+
+    Both arrays are (ORIENTATIONS, side, side), where `side` is the scale's entry in `WINDOWS`.
+    """
     side, peak = WINDOWS[scale], 0.3 / 1.85**scale * PADDED
     direction = -np.pi * np.arange(ORIENTATIONS)[:, None, None] / ORIENTATIONS
     window = np.arange(side) - side // 2

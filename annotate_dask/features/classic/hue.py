@@ -20,7 +20,7 @@ UNIT = 1 / 64
 
 
 def hue(rgb: NDArray[np.uint8], rows: Ints, columns: Ints) -> NDArray[np.float32]:
-    """(n_points, HUE_BINS) square roots of the histograms around the points."""
+    """Compute the square roots of the hue histograms around points, as (n_points, HUE_BINS)."""
     histograms = _sweep(rgb, *_opponent_colours(), rows, columns, np.argsort(rows))
     # As if each pixel had two more units of saturation, so that a grey patch stays near zero.
     histograms /= histograms @ np.ones((HUE_BINS, 1), np.float32) + 2 * (2 * RADIUS) ** 2 / UNIT
@@ -29,7 +29,7 @@ def hue(rgb: NDArray[np.uint8], rows: Ints, columns: Ints) -> NDArray[np.float32
 
 @cache
 def _opponent_colours() -> tuple[NDArray[np.uint8], NDArray[np.uint16]]:
-    """The bin and the saturation of a colour, at [red − blue + 255, green − blue + 255]."""
+    """Tabulate each colour's hue bin and saturation, at [red − blue + 255, green − blue + 255]."""
     red, green = np.mgrid[-255:256, -255:256]
     colour = (red + green) / 6**0.5 + 1j * (red - green) / 2**0.5
     bins = np.floor(np.angle(colour) * HUE_BINS / (2 * np.pi) + 1e-9) % HUE_BINS
@@ -45,7 +45,10 @@ def _sweep(
     columns: Ints,
     order: Ints,
 ) -> NDArray[np.float32]:
-    """Go down the picture with each column's histogram over a patch's height."""
+    """Sum each point's hue histogram, in one sweep down the picture.
+
+    `order` sorts the points by row. Each column keeps a running histogram over a patch's height.
+    """
     height, width, _ = rgb.shape
     strips = np.zeros((width + 2 * RADIUS, HUE_BINS), np.float32)
     histograms = np.zeros((len(rows), HUE_BINS), np.float32)

@@ -18,7 +18,11 @@ HARRIS_POINTS = 150
 
 
 class LocalDescriptors(NamedTuple):
-    """One row per point. `pixels` places it in the full picture, counted row by row."""
+    """A picture's SIFT and hue descriptors, with one row for each point.
+
+    `pixels` has each point's flat index in the picture. `is_harris` tells Harris corners from
+    points on the grid.
+    """
 
     pixels: NDArray[np.int64]
     is_harris: NDArray[np.bool_]
@@ -27,6 +31,7 @@ class LocalDescriptors(NamedTuple):
 
 
 def local_descriptors(rgb: NDArray[np.uint8]) -> LocalDescriptors:
+    """Compute SIFT and hue descriptors on a grid and at Harris corners, at all `SCALES`."""
     levels = (_describe_level(rgb, scale) for scale in SCALES)
     return LocalDescriptors(*map(np.concatenate, zip(*levels, strict=True)))
 

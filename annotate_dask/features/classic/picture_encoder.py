@@ -1,4 +1,4 @@
-"""The `classic` feature set: 15 descriptors for an image and 7 for each segment."""
+"""The `classic` picture encoder: 15 descriptors for an image and 7 for each segment."""
 
 from __future__ import annotations
 
@@ -107,7 +107,7 @@ class _Words:
     pixels: Any = ...
 
     def count(self, regions: Pixels, n_regions: int) -> NDArray[np.uint32]:
-        """(n_regions, n_words), given each pixel's region."""
+        """Count the words in each region, as (n_regions, n_words). `regions` has each pixel's."""
         return _count(regions[self.pixels], n_regions, self.words, self.n_words)
 
 

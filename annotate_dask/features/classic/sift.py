@@ -26,10 +26,11 @@ _TENT = 1 - np.abs(np.arange(1 - CELL, CELL, dtype=np.float32)) / CELL
 
 
 def root_sift(grey: Float32s, rows: Ints, columns: Ints, blur: float = 0.8) -> Float32s:
-    """(n_points, SIFT_SIZE) square roots of SIFT, of length 1 unless the patch is flat.
+    """Compute RootSIFT descriptors at the given points, as (n_points, SIFT_SIZE).
 
-    Euclidean distances between these follow Hellinger's. The Gaussian window is applied per cell,
-    not per pixel; otherwise this is the root of OpenCV's descriptor.
+    A descriptor has length 1 unless its patch is flat, and Euclidean distances between descriptors
+    are Hellinger distances between their histograms. The Gaussian window is applied per cell, not
+    per pixel; otherwise this is the square root of OpenCV's descriptor.
     """
     smooth = cv2.GaussianBlur(grey, (0, 0), blur)
     dx = cv2.Sobel(smooth, cv2.CV_32F, 1, 0, ksize=1)
@@ -45,7 +46,7 @@ def root_sift(grey: Float32s, rows: Ints, columns: Ints, blur: float = 0.8) -> F
 
 @njit(cache=True, nogil=True)
 def _orientation_planes(magnitude: Float32s, angle: Float32s) -> Float32s:
-    """Each gradient, shared between the two nearest orientations."""
+    """Split each gradient between its two nearest orientations, in a padded plane for each."""
     height, width = magnitude.shape
     planes = np.zeros((height + 2 * _MARGIN, width + 2 * _MARGIN, ORIENTATIONS), np.float32)
     for row in range(height):

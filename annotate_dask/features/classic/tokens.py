@@ -12,7 +12,7 @@ from annotate_dask.numerics.arrays import Ints, Pixels
 
 
 def token_features(rgb: Pixels, lab: Pixels, segment_map: Pixels) -> NDArray[np.float64]:
-    """(n_segments, 18), not yet standardised.
+    """Measure each segment's size, position, colour and shape: (n_segments, 18), unstandardised.
 
     The columns are relative area; relative x and y; the means, then the deviations, of R, G, B,
     L, a and b; area to squared perimeter; eccentricity; and area to that of the convex hull.
@@ -40,7 +40,7 @@ def token_features(rgb: Pixels, lab: Pixels, segment_map: Pixels) -> NDArray[np.
 
 @njit(cache=True, nogil=True)
 def _totals(rgb: Pixels, lab: Pixels, segment_map: Pixels, n_segments: int) -> Ints:
-    """Each segment's sums of 1 and of xy; of x, y and the six colours; and of their squares."""
+    """Sum over each segment's pixels: 1, xy, then x, y and the six colours, then their squares."""
     totals = np.zeros((n_segments, 18), np.int64)
     for y in range(segment_map.shape[0]):
         for x in range(segment_map.shape[1]):
@@ -60,7 +60,7 @@ def _totals(rgb: Pixels, lab: Pixels, segment_map: Pixels, n_segments: int) -> I
 
 
 def _outline(mask: NDArray[np.bool_]) -> tuple[float, float]:
-    """The perimeter, and the area of the convex hull."""
+    """Return the perimeter of a mask, and the area of its convex hull."""
     outlines = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     # Outlines run through pixel centres; the terms added to them reach the pixels' edges.
     perimeter = sum(cv2.arcLength(outline, closed=True) for outline in outlines) + 4

@@ -24,7 +24,7 @@ PIXEL_DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 
 
 def build_graph(weights: Weights[Architecture], precision: Precision) -> bytes:
-    """The network as a self-contained ONNX model, for pictures of any number of patches."""
+    """Build DINOv2 as a self-contained ONNX model, for pictures of any number of patches."""
     return _Dinov2(weights.architecture, Tensors(weights.tensors_file), precision).model()
 
 
@@ -103,7 +103,7 @@ class _Dinov2(Graph):
         return self.residual(tokens, hidden, f"{name}.mlp.fc2", f"{name}.layer_scale2")
 
     def normalised_linear(self, tokens: str, norm: str, *layers: str) -> list[str]:
-        """A layer norm, and each of the linear layers that read it."""
+        """Add a layer norm and the linear `layers` that read it, and return their outputs."""
         gain, shift = self.affine(norm)
         # A few channels have large gains, which would use up the int8 range of either factor.
         # Activations and weights each take the square root (SmoothQuant: Xiao et al., 2023).

@@ -1,4 +1,4 @@
-"""Run DINOv2 on pictures."""
+"""Resizing pictures to whole patches, and running DINOv2 on them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ N_PATCHES = 320
 
 @dataclass(frozen=True)
 class Tokens:
-    """What the network says of one picture, after its final layer norm.
+    """DINOv2's output tokens for one picture, after the final layer norm.
 
     Attributes
     ----------
@@ -32,7 +32,7 @@ class Tokens:
 
 
 class Network(Runner):
-    """Runs a graph from `build_graph`."""
+    """Runs DINOv2's ONNX graph, as `graph.build_graph` makes it, on pictures of any size."""
 
     def embed_all(self, photos: Sequence[NDArray[np.uint8]], n_patches: int) -> list[Tokens]:
         """Return the tokens of each picture, after resizing it to about `n_patches` patches."""
@@ -44,7 +44,7 @@ class Network(Runner):
 
 
 def patch_grid(height: int, width: int, n_patches: int = N_PATCHES) -> tuple[int, int]:
-    """Rows and columns of about `n_patches` patches in all, in the picture's proportions."""
+    """Choose rows and columns for about `n_patches` patches, in the picture's proportions."""
     aspect = max(height, width) / min(height, width)
     short = max(1, round(math.sqrt(n_patches / aspect)))
     # Rounding a panorama's short side up must not multiply the cost.

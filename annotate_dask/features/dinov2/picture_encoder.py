@@ -1,4 +1,4 @@
-"""The `dinov2` feature set: image descriptors, patch tokens and segment descriptors."""
+"""The `dinov2` picture encoder: image descriptors, patch tokens and segment descriptors."""
 
 from __future__ import annotations
 
@@ -33,8 +33,10 @@ PATCH_STEP = 0.7
 class Dinov2Features(FeatureSet, kind="dinov2"):
     """DINOv2 as a picture encoder.
 
-    `graph` is the ONNX model. Patch tokens are rounded to `patch_step` times their root mean
-    square. If that is None, they take whole bytes, and the segments' vectors are stored too.
+    `graph` is the ONNX model. The record's `patch_step` says how its shards hold patch tokens. With
+    a step, tokens are rounded to that multiple of their root mean square, and segment vectors are
+    computed from them when read. With None, tokens use a byte's whole range, and the segment
+    vectors are stored beside them.
     """
 
     constants = DINOV2_SMALL
@@ -95,10 +97,11 @@ class Dinov2Features(FeatureSet, kind="dinov2"):
         }
         if self.patch_step:
             return columns | {
-                # The bits that this drops are noise, and would not compress.
+                # The bits beyond float16 are noise, and would not compress.
                 "image_vectors": columns["image_vectors"].astype(np.float16).astype(np.float32),
                 "patches": coarse_directions(patches, self.patch_step),
             }
+        # This record has no `patch_step`, and all shards of one record must have the same columns.
         packed = directions_in_bytes(patches)
         by_segment = segment_vectors(packed, grid, segment_map)
         return columns | {"patches": packed, "segment_vectors": by_segment}

@@ -1,4 +1,4 @@
-"""From one picture's tokens to its image descriptors."""
+"""Pooling DINOv2's tokens for one picture into its image descriptors."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 from annotate_dask.features.dinov2.network import Tokens
 from annotate_dask.numerics.arrays import unit_rows
 
-# Two patches count as the same stuff to the degree exp(SHARPNESS × (cosine − 1)).
+# Two patches count as alike to the degree exp(SHARPNESS × (cosine − 1)).
 SHARPNESS = 8
 
 
 def image_descriptors(tokens: Tokens) -> dict[str, NDArray[np.float32]]:
-    """Three vectors (width,) of unit length.
+    """Pool a picture's tokens into three unit vectors of shape (width,), by their stored names.
 
     ``subject`` is the last block's class token: what the picture is of. ``look`` is the class token
-    of three blocks earlier, which keeps more of its texture and setting. ``contents`` is a mean
-    of the patches.
+    of three blocks earlier, which keeps more of its texture and setting. ``contents`` is a weighted
+    mean of the patches.
     """
     return {
         "subject": unit_rows(tokens.class_tokens[-1]),
@@ -27,7 +27,7 @@ def image_descriptors(tokens: Tokens) -> dict[str, NDArray[np.float32]]:
 
 
 def _balanced_sum(patches: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Patches that look alike share one vote, so that a wide sky does not drown a small bird."""
+    """Sum the patches, with similar ones sharing one vote so that a sky does not drown a bird."""
     patches = unit_rows(patches)
     lookalikes = np.exp(SHARPNESS * (patches @ patches.T - 1)).sum(axis=1)
     return (1 / lookalikes) @ patches

@@ -1,4 +1,4 @@
-"""DINOv2's weights."""
+"""Where DINOv2's weights come from, and which of its architectures can be used."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ PATCH_SIDE = 14
 
 @dataclass(frozen=True)
 class Architecture:
-    """The sizes of a network."""
+    """The sizes of a DINOv2 transformer, as its `config.json` gives them."""
 
     width: int
     n_blocks: int

@@ -19,18 +19,25 @@ from annotate_dask.numerics.arrays import Float32s
 
 #: The domain of ONNX Runtime's fused operators.
 FUSED = "com.microsoft"
+# The largest quantised weight.
 # Without VNNI, x86 adds pairs of uint8 × int8 products in 16 bits, and 2 × 255 × 64 just fits.
 _WEIGHT_LIMIT = 64
 
 
 class Affine(NamedTuple):
+    """The weight and bias of one layer, in PyTorch's layout."""
+
     weight: Float32s
     bias: Float32s
 
 
 @dataclass(frozen=True)
 class Tensors:
-    """A safetensors file. It is mapped anew for each read, or all that was read would stay."""
+    """A reader of the tensors in a safetensors file.
+
+    The file is mapped anew for each read, because an open mapping keeps all that was read in
+    memory.
+    """
 
     path: Path
 
@@ -54,7 +61,10 @@ class Tensors:
 
 
 def in_float32(graph: bytes) -> bytes:
-    """For CUDA, which lacks the int8 product. The weights keep their rounding."""
+    """Replace a graph's int8 matrix products by float32 ones, because CUDA lacks the former.
+
+    The weights keep the rounding that they got when they were quantised.
+    """
     model = load_from_string(graph)
     constants, nodes = {own.name: own for own in model.graph.initializer}, []
     for node in model.graph.node:
@@ -76,7 +86,11 @@ def in_float32(graph: bytes) -> bytes:
 
 
 class Graph:
-    """A list of ONNX nodes. Values go by name, and arrays become constants."""
+    """A builder of ONNX graphs, with the layers that transformers share.
+
+    Methods add nodes, and take and return the names of values in the graph. An array that is passed
+    in place of a name becomes a constant.
+    """
 
     def __init__(self, tensors: Tensors, precision: Precision, epsilon: float) -> None:
         self.nodes: list[Any] = []
@@ -86,14 +100,16 @@ class Graph:
     def to_bytes(
         self, inputs: Sequence[ValueInfoProto], outputs: Sequence[ValueInfoProto]
     ) -> bytes:
+        """Serialise the nodes so far as an ONNX model with these inputs and outputs."""
         graph = helper.make_graph(self.nodes, type(self).__name__, inputs, outputs)
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid(FUSED, 1)]
         model = helper.make_model(graph, ir_version=8, opset_imports=opsets)
-        # Each of the helpers would copy them.
+        # The constants are added last, because each of the helpers above would copy them.
         model.graph.initializer.extend(self.constants)
         return model.SerializeToString()
 
     def node(self, operator: str, *inputs: ArrayLike, output: str = "", **attributes: Any) -> str:
+        """Add a node for an ONNX operator, and return the name of its output."""
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         output = output or f"{operator}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, names, [output], **attributes))
@@ -105,6 +121,7 @@ class Graph:
         return name
 
     def linear(self, tokens: str, layer: Affine) -> str:
+        """Add a linear layer. In int8, the weights of each output channel get their own scale."""
         if self.precision == "float32":
             return self.node("Add", self.node("MatMul", tokens, layer.weight.T), layer.bias)
         steps = np.maximum(np.abs(layer.weight).max(axis=1), 1e-20) / _WEIGHT_LIMIT
@@ -114,7 +131,7 @@ class Graph:
         )
 
     def for_each(self, token: Float32s, *, like: str) -> str:
-        """One token, (1, 1, width), for each picture of a batch."""
+        """Repeat a token of shape (1, 1, width) for each picture in the batch `like`."""
         shape = self.node("Concat", self.node("Shape", like, end=1), [1, 1], axis=0)
         return self.node("Expand", token, shape)
 
@@ -122,4 +139,5 @@ class Graph:
         return self.node("LayerNormalization", tokens, *layer, epsilon=self.epsilon, output=output)
 
     def affine(self, name: str) -> Affine:
+        """Read the weight and bias of the layer called `name` from the safetensors file."""
         return Affine(self.tensors.read(f"{name}.weight"), self.tensors.read(f"{name}.bias"))

@@ -14,8 +14,8 @@ from annotate_dask.numerics.arrays import Float32s, Pixels
 class Runner:
     """Runs a picture network's ONNX graph, on CUDA if that is present.
 
-    A processor gets one picture a call. Its int8 products have one scale for all their input, so
-    the pictures of a batch would change each other's results.
+    On a CPU, each call gets one picture. The int8 products there use one scale for their whole
+    input, so the pictures of a batch would change each other's results.
     """
 
     def __init__(self, graph: bytes, *, cuda: bool = True) -> None:
@@ -30,8 +30,12 @@ class Runner:
         self.takes_batches = self.is_on_cuda
 
     def run(self, pictures: Sequence[Pixels]) -> list[Sequence[Float32s]]:
-        """Each picture's outputs."""
-        if len(self._session.get_inputs()[0].shape) == 3:  # The graph has no batch axis.
+        """Run the network on RGB pictures, and return each picture's outputs, in order.
+
+        The graph in a backbone's record takes either a batch (n, height, width, 3) or a single
+        picture (height, width, 3). Its declared input tells which.
+        """
+        if len(self._session.get_inputs()[0].shape) == 3:  # The stored graph has no batch axis.
             return [self._session.run(None, {"picture": picture}) for picture in pictures]
         found: dict[int, Sequence[Float32s]] = {}
         for alike in groupby(lambda row: pictures[row].shape, range(len(pictures))).values():

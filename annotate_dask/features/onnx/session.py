@@ -1,4 +1,4 @@
-"""Running a graph on one core or, if asked and present, on CUDA."""
+"""Opening ONNX Runtime sessions, and choosing the device and the number format for them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ Precision = Literal["int8", "float32"]
 
 
 def open_session(graph: bytes, *, cuda: bool = False) -> onnxruntime.InferenceSession:
-    # For a program that imported ONNX Runtime before us, and so before `telemetry` could act.
+    """Load an ONNX graph to run on one CPU core, or on CUDA if that is asked for and present."""
+    # A program may have imported ONNX Runtime before our `telemetry` module could turn this off.
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -23,9 +24,10 @@ def open_session(graph: bytes, *, cuda: bool = False) -> onnxruntime.InferenceSe
 
 
 def has_cuda() -> bool:
+    """Tell whether the installed ONNX Runtime was built with CUDA support."""
     return "CUDAExecutionProvider" in onnxruntime.get_available_providers()
 
 
 def precision_for(asked: Precision | Literal["auto"]) -> Precision:
-    """`auto` is float32 on a GPU, whose provider lacks the int8 product, and int8 elsewhere."""
+    """Resolve the precision `auto`: float32 with CUDA, which has no int8 product, or else int8."""
     return asked if asked != "auto" else "float32" if has_cuda() else "int8"

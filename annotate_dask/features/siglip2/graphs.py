@@ -19,12 +19,12 @@ from annotate_dask.features.onnx.graph import FUSED, Affine, Graph, Tensors
 from annotate_dask.features.onnx.session import Precision
 from annotate_dask.features.siglip2.weights import Tower
 
-#: GELU is nowhere under the negative of this.
+#: A bound on how far GELU's output dips below zero.
 _GELU_DIP = np.float32(0.2)
 
 
 class _Tower(Graph):
-    """Between methods, tokens have the shape (n, n_tokens, width)."""
+    """The encoder layers of both towers. Between methods, tokens are (n, n_tokens, width)."""
 
     prefix: str
 
@@ -57,7 +57,11 @@ class _Tower(Graph):
         return self.node("Add", tokens, update)
 
     def linears(self, tokens: str, *layers: Affine, after_gelu: bool = False) -> list[str]:
-        """Each token gets the whole int8 range, since a few are far larger than the rest."""
+        """Add linear `layers` that all read `tokens`, and return their outputs.
+
+        In int8, each token is first scaled to the whole range, because a few tokens are far larger
+        than the rest.
+        """
         if self.precision == "float32":
             return [self.linear(tokens, layer) for layer in layers]
         sizes = self.node(
@@ -73,10 +77,13 @@ class _Tower(Graph):
 
 
 class PictureTower(_Tower):
+    """Builds the ONNX graph of SigLIP's vision transformer."""
+
     prefix = "vision_model"
 
     @property
     def side(self) -> int:
+        """The side in pixels of the square pictures that the tower takes."""
         patch = self.tensors.read("vision_model.embeddings.patch_embedding.weight").shape[-1]
         return math.isqrt(len(self.positions)) * patch
 
@@ -96,7 +103,11 @@ class PictureTower(_Tower):
         )
 
     def head(self, tokens: str, name: str) -> str:
-        """It pools the patches' values. A single value takes the same way into the text's space."""
+        """Add the attention-pooling head, which gives the picture's vector and then each patch's.
+
+        Each patch's value passes through the same layers as the pooled value, so that it too can be
+        compared with texts.
+        """
         joint = (
             self.tensors.read(f"{name}.attention.in_proj_{part}") for part in ("weight", "bias")
         )
@@ -110,6 +121,8 @@ class PictureTower(_Tower):
 
 
 class TextTower(_Tower):
+    """Builds the ONNX graph of SigLIP's text transformer, without its table of token embeddings."""
+
     prefix = "text_model"
 
     def model(self) -> bytes:

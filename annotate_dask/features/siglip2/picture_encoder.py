@@ -1,4 +1,4 @@
-"""The `siglip2` feature set: a picture and its regions as vectors that can be held against text."""
+"""The `siglip2` picture encoder: vectors of a picture and its regions, to compare with texts."""
 
 from __future__ import annotations
 
@@ -26,8 +26,10 @@ from annotate_dask.numerics.sharded import Sharded
 from annotate_storage.records import Record
 from annotate_storage.shards import Columns
 
-#: They find a word nearly as well as all patches do, in a sixth of the room.
+#: The number of regions into which a picture's patches are merged. They locate a word nearly as
+#: well as all patches do, in a sixth of the space.
 N_REGIONS = 32
+#: The step to which a region's vector is rounded, as a multiple of its root mean square.
 REGION_STEP = 0.5
 
 
@@ -80,8 +82,8 @@ class Siglip2Features(FeatureSet, kind="siglip2"):
         return list(map(_columns, self.embed([one.rgb for one in pictures])))
 
     def embed(self, photos: Sequence[Pixels]) -> list[Float32s]:
-        """For each, the picture's vector and then each patch's, of unit length."""
-        # Squashed, as in pretraining.
+        """Embed each photo as (1 + n_patches, width) unit vectors: its own, then its patches'."""
+        # Photos are squashed to a square, as in pretraining.
         size = self.side, self.side
         squares = [Image.fromarray(rgb).resize(size, Image.Resampling.BILINEAR) for rgb in photos]
         return [
@@ -104,7 +106,10 @@ def _columns(vectors: Float32s) -> Columns:
 
 
 def _group(patches: Float32s) -> NDArray[np.intp]:
-    """Ward's method, which keeps a small thing apart if it is unlike all else."""
+    """Cluster the patches into at most `N_REGIONS` regions, and return each patch's region.
+
+    Ward's method is used because it keeps a small object apart if it is unlike all else.
+    """
     if len(patches) <= N_REGIONS:
         return np.arange(len(patches))
     cosines = (patches @ patches.T)[np.triu_indices(len(patches), 1)]

@@ -14,7 +14,7 @@ from annotate_storage.records import Record
 
 
 class TextEncoder:
-    """Implements `backbones.TextEncoder` for a record that `write_text_tower` has written."""
+    """Turns texts into vectors, with the text tower that `write_text_tower` put in a record."""
 
     def __init__(self, record: Record) -> None:
         self._record, self._steps = record, record.read("steps")
@@ -23,21 +23,26 @@ class TextEncoder:
 
     @cached_property
     def usual(self) -> Float32s:
+        """The mean vector of some everyday words."""
         return self._record.read("usual")
 
     def is_a_word(self, typed: str) -> bool:
-        """Whether it is common enough, in some language, to have a token of its own."""
+        """Tell whether `typed` is common enough, in some language, to have a token of its own."""
         forms = (f" {typed.lower()}", f" {typed.capitalize()}")
         return any(
             len(self._tokenizer.encode(form.encode(errors="replace"))) == 1 for form in forms
         )
 
     def vectors(self, texts: Sequence[str]) -> Float32s:
-        """(n_texts, width), less the usual text's: some pictures are near to every text."""
+        """Embed texts for comparison with pictures, as an array of shape (n_texts, width).
+
+        The mean vector of everyday words is subtracted, because some pictures are near to every
+        text.
+        """
         return self.plain_vectors(texts) - self.usual
 
     def plain_vectors(self, texts: Sequence[str]) -> Float32s:
-        """Of unit length. A text is cut off where the tower ends, at some fifty words."""
+        """Embed texts as unit vectors. A text is cut to the tower's length, some fifty words."""
         length, end = self._session.get_inputs()[0].shape[0], self._tokenizer.eos_id()
         ids = np.full((len(texts), length), self._tokenizer.pad_id())
         for row, text in zip(ids, texts, strict=True):

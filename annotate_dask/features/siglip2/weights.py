@@ -1,4 +1,4 @@
-"""SigLIP's weights."""
+"""Where SigLIP's weights come from, and which of its architectures can be used."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ _BASE = {
 
 
 class Tower(NamedTuple):
+    """The sizes of one of SigLIP's two transformers."""
+
     width: int
     n_blocks: int
     n_heads: int
@@ -28,6 +30,8 @@ class Tower(NamedTuple):
 
 
 class Architecture(NamedTuple):
+    """The sizes of SigLIP's vision transformer and text transformer."""
+
     vision: Tower
     text: Tower
 

@@ -1,4 +1,4 @@
-"""Putting the text tower into a store, which then needs no weights wherever it is searched."""
+"""Writing SigLIP's text encoder into a store, so that searching the store needs no download."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from annotate_storage.records import Record
 
 TOKEN_TABLE = "text_model.embeddings.token_embedding.weight"
 TOKENS_AT_ONCE = 8192
-#: Their mean is what the name of anything at all has in common with any picture.
+#: Everyday words. Their mean vector is what all names have in common, and is subtracted from texts.
 USUAL_TEXTS = (
     *("animal", "beach", "bottle", "bridge", "child", "city", "cloud", "door", "floor", "flower"),
     *("food", "forest", "furniture", "hand", "house", "light", "machine", "man", "paper", "plant"),
@@ -24,13 +24,16 @@ USUAL_TEXTS = (
 
 
 def write_text_tower(record: Record, weights: Weights[Architecture]) -> None:
-    """Store the tower. Its large table of tokens stays outside the graph to be read by row."""
+    """Store the text tower's graph, token embeddings and tokenizer, unless they are there.
+
+    The large table of token embeddings stays outside the graph, so that it can be read by row.
+    """
     if record.is_complete():
         return
     tensors = Tensors(weights.tensors_file)
     graph = TextTower(tensors, weights.architecture.text, "int8").model()
     record.write_array("graph", np.frombuffer(graph, np.uint8), quick=True)
-    del graph  # The table needs the room.
+    del graph  # Free its memory for the table of tokens.
     _write_tokens(record, tensors)
     record.write_array("tokenizer", np.fromfile(weights.folder / TOKENIZER, np.uint8), quick=True)
     record.write_array("usual", TextEncoder(record).plain_vectors(USUAL_TEXTS).mean(axis=0))
