@@ -1,1 +1,5 @@
-"""The named models: each joins the methods of `annotate_dask.models` to a store's descriptors."""
+"""The models that `--model` names, each of which applies `annotate_dask.models` to a store.
+
+`annotate_dask.models` has the mathematics, on plain arrays. An annotator reads a batch's
+descriptors, passes them to such a model, and can be stored. `registry` lists the names.
+"""

@@ -1,4 +1,7 @@
-"""The default model: the best keywords and the best regions that the store's features allow."""
+"""The default model, `auto`, for backbones that read no text.
+
+`auto_with_language` has the form for those that do, and `registry` chooses among the forms.
+"""
 
 from __future__ import annotations
 
@@ -26,13 +29,13 @@ from annotate_dask.neighbours.projection import Projection
 from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.numerics.sharded import Sharded
 
-# Every worker holds the index of SegProp's segments.
+# SegProp trains on a sample of this size, because every worker holds the index of its segments.
 IMAGES_FOR_SEGPROP = 5000
 
 
 @dataclass(frozen=True)
 class RidgeAuto(Annotator):
-    """What all forms of `auto` share: a kernel ridge regression that scores whole images."""
+    """The base of `auto` without language. `blend` is the ridge regression that scores images."""
 
     blend: KeywordRidge
 
@@ -80,11 +83,13 @@ class SegmentAuto(RidgeAuto, SegmentAnnotator, kind="segment-auto"):
 
 
 def fit_with_patches(training: Training) -> Fitted[RegionAnnotator]:
+    """Train `auto` on patch tokens: a ridge regression for keywords, and a locator for regions."""
     ridge, held_out = fit_ridge(training, training.batches.map("read-vectors", image_vectors))
     return Fitted(PatchAuto(ridge, fit_regions(training, held_out)), held_out)
 
 
 def fit_with_segments(training: Training) -> Fitted[RegionAnnotator]:
+    """Train `auto` without patch tokens: a ridge regression, TagProp, and SegProp on a sample."""
     projection = training.references("image").projection
     tagprop, segprop = (
         training.once(fit_tagprop),
@@ -101,6 +106,7 @@ def fit_with_segments(training: Training) -> Fitted[RegionAnnotator]:
 def fit_ridge(
     training: Training, vectors: Sharded[Float32s]
 ) -> tuple[KeywordRidge, Sharded[Float64s]]:
+    """Fit the keyword ridge regression to `vectors`, and return it with its held-out log scores."""
     training.cluster.empty_caches()
     training.cluster.release_memory()
     seed, is_partial = training.settings.seed, training.stated is not None
@@ -108,6 +114,7 @@ def fit_ridge(
 
 
 def image_vectors(batch: Batch) -> NDArray[np.float32]:
+    """Read a batch's dense image descriptors, of shape (n_pictures, width)."""
     return batch.descriptors("image").vectors
 
 

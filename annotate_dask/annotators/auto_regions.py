@@ -1,4 +1,4 @@
-"""Regions on a background, for the models that have patches."""
+"""Finding and training the regions of the `auto` model, for backbones that give patch tokens."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.numerics.sharded import Sharded, mix
 from annotate_storage.keys import is_among, picture_keys
 
-#: A less likely word gets no region, and neither does one that wins no patch this clearly.
+#: The probabilities that a word must exceed to get a region: for the picture, and for some patch.
 LEAST_PROBABILITY, LEAST_CHANCE = 0.15, 0.3
-#: Bounds the work of a picture, whatever the vocabulary.
+#: The most words that are located in one picture, which bounds the work for any vocabulary.
 MOST_WORDS = 32
 PICTURES_PER_TASK = 128
-#: A retraining keeps the last looks until this share of some word's examples has changed.
+#: The share of any word's examples that may change before the words' prototypes are trained again.
 MOST_CHANGE = 0.1
 
 
@@ -57,7 +57,11 @@ class LocatingAnnotator(RegionAnnotator):
         return _heat(self.locator, inputs.batch, own, rivals, probabilities[0, rivals])
 
     def text_map(self, inputs: Inputs, text: Float32s) -> Float32s:
-        """As `heat_map`, for any text's vector. It has no rivals, since it may mean one of them."""
+        """Map how much each pixel of the first picture's preview shows a text, given its vector.
+
+        Unlike in `heat_map`, the model's words do not compete for the pixels, because the text may
+        mean one of them.
+        """
         own = Words.unseen(text[None], np.ones(1, np.float32), len(self.locator.centre))
         locator = Locator.unseen(own, self.locator.centre, self.locator.backdrops)
         locator = locator.without_backdrops_like(own.names, inputs.batch.constants.for_language)
@@ -73,8 +77,9 @@ def fit_regions(
 ) -> Locator:
     """Train the locator, or keep the last one if the examples have hardly changed.
 
-    `names`, `trusts` and `backdrops` are given if the backbones read text. Where keyword lists
-    are partial, the out-of-fold scores in `held_out` fill them in.
+    If the backbones read text, `names` has the text vector of each word, `trusts` says how
+    informative each name is, and `backdrops` has the text vectors of common backgrounds. Where
+    keyword lists are partial, the out-of-fold scores in `held_out` fill them in.
     """
     n_words = training.labels.n_words
     trusts32 = np.zeros(n_words, np.float32) if trusts is None else trusts.astype(np.float32)
@@ -103,9 +108,10 @@ def fit_regions(
 
 @dataclass(frozen=True)
 class _Basis:
-    """What looks are learned from: a key for each example, and the number of its word.
+    """A fingerprint of the examples that a locator was trained on, to tell when to train again.
 
-    The usual pictures count as the examples of one more word.
+    Each example has a key in `keys` and its word's number in `words`. The random sample of all
+    pictures counts as the examples of one more word.
     """
 
     texts: tuple[str, ...]
@@ -120,6 +126,7 @@ class _Basis:
         return cls(tuple(map(repr, training.texts)), mix(keys, words), words)
 
     def is_nearly(self, other: _Basis) -> bool:
+        """Tell whether the texts match, and no word's examples differ by over `MOST_CHANGE`."""
         if self.texts != other.texts:
             return False
         pairs, n = ((self, other), (other, self)), len(self.texts) + 1
@@ -131,11 +138,14 @@ class _Basis:
 
 @dataclass(frozen=True)
 class _Learned:
+    """A locator with the fingerprint of its examples, as kept for the next training."""
+
     basis: _Basis
     locator: Locator
 
 
 def patches_of(batch: Batch) -> list[Patches]:
+    """Read each picture's patch tokens, with its language regions if the backbones read text."""
     grids = [(int(rows), int(columns)) for rows, columns in batch.column("patch_grid")]
     regions = (
         batch.column(name) if batch.backbones.has_language else repeat(None)
@@ -145,6 +155,7 @@ def patches_of(batch: Batch) -> list[Patches]:
 
 
 def _likely(probabilities: Float64s) -> np.ndarray:
+    """Return the numbers of the words that are likely enough to get a region, likeliest first."""
     words = np.argsort(-probabilities, kind="stable")[:MOST_WORDS]
     return words[probabilities[words] > LEAST_PROBABILITY]
 
@@ -152,6 +163,7 @@ def _likely(probabilities: Float64s) -> np.ndarray:
 def _heat(
     locator: Locator, batch: Batch, own: Words, rivals: np.ndarray, probabilities: Float64s
 ) -> Float32s:
+    """Map the word `own` over the first picture's preview, in competition with the `rivals`."""
     (patches,), (preview,) = patches_of(batch[[0]]), batch[[0]].previews()
     words = own.joined(locator.words[rivals])
     graph = PatchGraph(patches, locator.centre, batch.constants)
@@ -172,5 +184,6 @@ def _read(batch: Batch, rows: Sequence[int]) -> list[Patches]:
 def _filled_in(
     examples: Examples, stated: PartialLabels, log_scores: Float64s, calibration: Calibration
 ) -> Examples:
+    """Complete partial keyword lists with the words that the held-out scores make likely."""
     log_odds = calibration.adjust_for_unlisted(calibration.log_odds(log_scores), stated)
     return replace(examples, labels=stated.filled_in(log_odds).as_complete())

@@ -28,7 +28,10 @@ TEXTS_PER_TASK = 512
 
 @dataclass(frozen=True)
 class LanguageAuto(LocatingAnnotator, kind="language-auto"):
-    """Fuses a ridge regression with text matches. `ridge` is None until a word has an example."""
+    """The `auto` model that fuses a ridge regression with how well pictures match word names.
+
+    `ridge` is None until some word has an example.
+    """
 
     fusion: Fusion
     ridge: KeywordRidge | None
@@ -57,11 +60,17 @@ class LanguageAuto(LocatingAnnotator, kind="language-auto"):
 
 @dataclass(frozen=True)
 class _Texts:
+    """Texts and their vectors, kept so that the next training need not encode them again."""
+
     texts: tuple[str, ...]
     vectors: Float32s
 
 
 def fit_with_language(training: Training) -> Fitted[RegionAnnotator]:
+    """Train `auto` with language: the ridge regression, its fusion with names, and the locator.
+
+    This also works without any labelled picture, from the words' names alone.
+    """
     batches, ridge = training.batches, None
     with training.stage("read the words"):
         names, backdrops = _read_texts(training)
@@ -87,13 +96,16 @@ def joint_vectors(batch: Batch) -> Float32s:
 
 
 def matches_of(batch: Batch, names: Float32s) -> Float32s:
-    """Return how well each picture matches each of the names' vectors."""
+    """Score how well each picture matches each text vector in `names`: (n_pictures, n_names)."""
     pictures, regions = batch.language_vectors(), batch.column("language_regions")
     return text_matches.matches(pictures, regions, names, batch.constants.for_language)
 
 
 def _read_texts(training: Training) -> tuple[Float32s, Float32s]:
-    """The mean of each word's texts, and the backdrops. The last training's are not read again."""
+    """Return a vector for each word, averaged over its texts, and the vectors of `BACKDROPS`.
+
+    Texts that the last training encoded are not encoded again.
+    """
     earlier = training.warm.earlier("texts", _Texts)
     known = dict(zip(earlier.texts, earlier.vectors, strict=True)) if earlier else {}
     wanted = list(dict.fromkeys(text for own in (*training.texts, BACKDROPS) for text in own))
@@ -113,7 +125,10 @@ def _vectors(texts: Sequence[str], backbones: Backbones) -> dict[str, Float32s]:
 
 
 def _blend(vectors: list[Float32s]) -> Float32s:
-    """As long as they are, or a word with more names would match all pictures less."""
+    """Average the vectors of a word's texts, and rescale the result to their mean length.
+
+    A plain mean is shorter, so a word with more names would match all pictures less.
+    """
     return unit_rows(np.sum(vectors, axis=0)) * np.linalg.norm(vectors, axis=1).mean()
 
 

@@ -1,4 +1,4 @@
-"""What a trained model can do with a batch of described pictures."""
+"""The interfaces of trained models: scoring a batch of pictures, and locating words in them."""
 
 from __future__ import annotations
 
@@ -20,14 +20,16 @@ from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.numerics.sharded import Sharded
 from annotate_storage.persistence import Kinded
 
+#: A picture's (width, height) in pixels.
 Size = tuple[int, int]
 
 
 @dataclass
 class Inputs:
-    """A batch to annotate, with the neighbour tables that its models share.
+    """A batch to annotate, with a cache of the neighbour tables that its models share.
 
-    A training batch is `held_out`: it reads its stored leave-one-out tables.
+    `held_out` marks a training batch. Its stored leave-one-out tables are used, so that no picture
+    is its own neighbour.
     """
 
     batch: Batch
@@ -35,6 +37,7 @@ class Inputs:
     _tables: dict[tuple[str, int], Neighbours] = field(default_factory=dict)
 
     def table(self, references: References, k: int) -> Neighbours:
+        """Return the candidates for each row's `k` nearest `references`, searching only once."""
         if (references.name, k) not in self._tables:
             find = read_own_table if self.held_out else References.table
             self._tables[references.name, k] = find(references, self.batch, k)
@@ -46,54 +49,61 @@ class Annotator(Kinded, ABC):
 
     @abstractmethod
     def log_scores(self, inputs: Inputs) -> Float64s:
-        """(n_images, n_words) logarithms of scores in (0, 1]."""
+        """Score every word for every image, as (n_images, n_words) logs of scores in (0, 1]."""
 
     def word_order(
         self, log_scores: Float64s, probabilities: Float64s, calibration: Calibration
     ) -> Float64s:
-        """(n_images, n_words) values by which each image's words are listed, highest first."""
+        """Return (n_images, n_words) values by which to list each image's words, highest first."""
         return log_scores
 
     def descriptor_weights(self) -> dict[str, dict[str, float]]:
-        """For each kind of neighbour, the learned weight of each descriptor."""
+        """Return the learned weight of each descriptor, for each kind of neighbour that votes."""
         return {}
 
     def trusts(self) -> Float64s | None:
-        """(n_words,) how far each word's name tells what its pictures show."""
+        """Rate how informative each word's name is, from 0 to 1. Without language, return None."""
         return None
 
     def names_as_vectors(self) -> Float32s | None:
-        """(n_words, width), to be held against the pictures' language vectors."""
+        """Return the words' text vectors, of shape (n_words, width), or None without language."""
         return None
 
     def chosen(self) -> dict[str, float]:
-        """The settings that training chose for itself."""
+        """Return the hyperparameters that training chose, by name."""
         return {}
 
 
 class RegionAnnotator(Annotator):
-    """A model that also says where a word is. It is given its own calibrated `probabilities`."""
+    """A model that also says where in a picture a word is.
 
-    #: Otherwise every pixel gets some word.
+    Its methods take `probabilities` of shape (n_images, n_words), which are the model's own scores
+    after calibration.
+    """
+
+    #: Whether pixels may be left without a word.
     has_background: ClassVar[bool] = False
 
     @abstractmethod
     def locate(
         self, inputs: Inputs, probabilities: Float64s, sizes: Sequence[Size]
     ) -> Iterator[Located]:
-        """At each picture's (width, height) in `sizes`."""
+        """Yield each picture's map of words, at the (width, height) that `sizes` gives for it."""
 
     @abstractmethod
     def heat_map(self, inputs: Inputs, probabilities: Float64s, word: int) -> NDArray[np.floating]:
-        """How much each pixel of the first picture's preview shows `word`, from 0 to 1."""
+        """Map how much each pixel of the first picture's preview shows `word`, from 0 to 1."""
 
 
 class SegmentAnnotator(RegionAnnotator):
-    """A model that scores segments. An image takes its segments' maximum (equation 13)."""
+    """A model that scores segments, and gives an image the maximum of its segments' scores.
+
+    This is equation 13 of Kuettel, Guillaumin and Ferrari.
+    """
 
     @abstractmethod
     def segment_log_scores(self, inputs: Inputs) -> Float64s:
-        """(n_segments, n_words)"""
+        """Score every word for every segment, as logarithms of shape (n_segments, n_words)."""
 
     def log_scores(self, inputs: Inputs) -> Float64s:
         return maximum_by_image(self.segment_log_scores(inputs), inputs.batch)
@@ -113,7 +123,7 @@ class SegmentAnnotator(RegionAnnotator):
 
 
 def resize_labels(labels: NDArray[np.uint16], size: Size) -> NDArray[np.uint16]:
-    """Each new pixel takes the label under its centre."""
+    """Resize a map of labels to (width, height). A new pixel takes the label under its centre."""
     rows, columns = (
         (2 * np.arange(new) + 1) * old // (2 * new)
         for new, old in zip(size[::-1], labels.shape, strict=True)
@@ -122,6 +132,7 @@ def resize_labels(labels: NDArray[np.uint16], size: Size) -> NDArray[np.uint16]:
 
 
 def maximum_by_image(segment_scores: Float64s, batch: Batch) -> Float64s:
+    """Reduce (n_segments, n_words) scores to (n_images, n_words), by each image's maximum."""
     counts = batch.n_rows("segment")
     return np.maximum.reduceat(segment_scores, np.cumsum(counts) - counts)
 
@@ -131,7 +142,11 @@ A = TypeVar("A", bound=Annotator, covariant=True)
 
 @dataclass(frozen=True)
 class Fitted(Generic[A]):
-    """A trained model, and its log scores of the training images, each without its own labels."""
+    """The result of training: a model, and its held-out log scores of the training images.
+
+    Each image is scored without the help of its own labels, so the scores can be used to calibrate
+    and to evaluate the model.
+    """
 
     annotator: A
     held_out: Sharded[Float64s]

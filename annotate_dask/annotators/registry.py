@@ -1,4 +1,4 @@
-"""Every model by name. Checking a name imports none of them."""
+"""The names that `--model` takes, and how to train each. Checking a name imports no model."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ class Recipe(NamedTuple):
     regions : whether the model can say where a word is.
     needs : the kinds of descriptor that it reads.
     otherwise : the recipe to use where the store's features lack one of those.
-    of_papers : a paper's model takes every keyword list as complete, and ignores single answers.
+    of_papers : whether it is one of the papers' models, which take every keyword list as complete
+        and ignore single answers from review.
     settings : the settings that its training reads, besides those in `READ_BY_EVERY_MODEL`. Only
         a change to one of these makes a stored version out of date.
     """
@@ -89,6 +90,7 @@ MODELS = {
 
 
 def recipe_for(name: str, features: FeatureList) -> Recipe:
+    """Return the first recipe of the model `name` whose needs these features meet, or its last."""
     recipe = MODELS[name]
     while recipe.otherwise and not recipe.needs <= given_by(features):
         recipe = recipe.otherwise
@@ -96,12 +98,13 @@ def recipe_for(name: str, features: FeatureList) -> Recipe:
 
 
 def fit_model(training: Training, name: str) -> Fitted[Annotator]:
+    """Train the model `name`, or return it if this training has already done so."""
     recipe = recipe_for(name, training.batch.features)
     arguments = () if recipe.argument is None else (recipe.argument,)
     return training.once(resolve_name(f"annotate_dask.annotators.{recipe.function}"), *arguments)
 
 
 def import_models() -> None:
-    """Define every class that a stored model may be made of."""
+    """Import all models' modules, so that `persistence` knows every kind that may be stored."""
     for recipe in MODELS.values():
         resolve_name(f"annotate_dask.annotators.{recipe.function}")

@@ -1,7 +1,9 @@
-"""What review has taught a model, kept in the very form that it had in review.
+"""Applying people's answers from review on top of a trained model.
 
-So training cannot undo it. A taught word is learned from its answers alone, and any other word
-with answers is corrected by them.
+A taught word is one that the keyword lists miss at least as often as they have it, such as a word
+that was started in review. It is learned from its answers alone. Any other word with answers is
+corrected by them. Both use the same small models as review itself does, so that training cannot
+undo what a person saw there.
 """
 
 from __future__ import annotations
@@ -28,14 +30,15 @@ PICTURES_PER_TASK = 512
 
 @dataclass(frozen=True)
 class ReviewCorrections:
-    """The corrections from review, which apply on top of a model's calibrated log-odds.
+    """A `TaughtWordModel` for each of the n words with answers, applied to calibrated log-odds.
 
     Attributes
     ----------
-    projection : to the space in which pictures are alike.
-    words, taught : (n,)
-    names : (n_taught, width), or None without language.
-    shares, planes : (n,) and (n, n_axes + 1), as in a `TaughtWordModel`.
+    projection : from image descriptors to the similarity space.
+    words : (n,) the words' numbers.
+    taught : (n,) whether each word is learned from its answers alone.
+    names : (n_taught, width) the text vectors of the taught words, or None without language.
+    shares, planes : (n,) and (n, n_axes + 1), the fields of each word's `TaughtWordModel`.
     """
 
     projection: Projection
@@ -46,6 +49,7 @@ class ReviewCorrections:
     planes: Float64s
 
     def applied(self, batch: Batch, log_odds: Float64s) -> Float64s:
+        """Return a corrected copy of a batch's (n_pictures, n_words) `log_odds`."""
         (directions, earlier), log_odds = self.evidence(batch, log_odds), log_odds.copy()
         word_models = map(TaughtWordModel, self.shares, self.planes)
         for word, word_model, own in zip(self.words, word_models, earlier.T, strict=True):
@@ -53,7 +57,11 @@ class ReviewCorrections:
         return log_odds
 
     def evidence(self, batch: Batch, log_odds: Float64s) -> tuple[Float32s, Float32s]:
-        """The pictures' directions, and the log-odds that each word_model starts from."""
+        """Return the word models' inputs: the pictures' unit vectors and (n_pictures, n) log-odds.
+
+        A taught word starts from the log-odds of its name, or from 0 without language. Any other
+        word starts from its column of `log_odds`.
+        """
         earlier = log_odds[:, self.words].astype(np.float32)
         earlier[:, self.taught] = 0
         if self.names is not None and self.taught.any():
@@ -71,7 +79,10 @@ def fit_review_corrections(
     annotator: Annotator,
     calibration: Calibration,
 ) -> ReviewCorrections:
-    """`batch` has the pictures with answers, and a sample of all others."""
+    """Fit a `TaughtWordModel` to the answers for each word that has some.
+
+    `batch` holds the pictures with answers, and a sample of all others.
+    """
     by_word = dict(list(examples.answers.groupby("word")))
     words = np.array(sorted(examples.words.numbers[word] for word in by_word))
     taught, names = examples.taught[words], annotator.names_as_vectors()
@@ -83,7 +94,7 @@ def fit_review_corrections(
     )
     model = batches.beside("lessons-share", identity, (annotator, calibration, blank))
     parts = batches.collect("lessons", _evidence, model)
-    # In the order of their names, so that the shards have no say in the sample.
+    # Sort by id, so that the sample of unanswered pictures does not depend on the shards' layout.
     order = np.argsort(batch.pictures)
     directions, earlier = (np.concatenate(own)[order] for own in zip(*parts, strict=True))
     pictures, word_models = pd.Index(batch.pictures)[order], []

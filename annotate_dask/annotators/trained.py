@@ -19,7 +19,11 @@ from annotate_storage.versions import model_record
 
 
 class Prediction(NamedTuple):
-    """Each (n_images, n_words). `order` lists an image's words; the others rank a word's images."""
+    """A model's output for a batch, as three arrays of shape (n_images, n_words).
+
+    Use `log_odds` or `probabilities` to rank the images for a word, and `order`, highest first, to
+    list the words of an image.
+    """
 
     log_odds: Float64s
     probabilities: Float64s
@@ -28,16 +32,21 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainedModel:
-    """An annotator, the calibration of its scores, and the corrections from people's answers."""
+    """An annotator, the calibration of its scores, and the corrections from people's answers.
+
+    `lessons` is the stored name of those corrections, and is None if there are none.
+    """
 
     annotator: Annotator
     calibration: Calibration
     lessons: ReviewCorrections | None = None
 
     def log_odds(self, inputs: Inputs) -> Float64s:
+        """Return the calibrated and corrected log-odds, of shape (n_images, n_words)."""
         return self._calibrated(inputs, self.annotator.log_scores(inputs))
 
     def predict(self, inputs: Inputs) -> Prediction:
+        """Score a batch, and return its log-odds, probabilities and order of words."""
         log_scores = self.annotator.log_scores(inputs)
         log_odds = self._calibrated(inputs, log_scores)
         probabilities = expit(log_odds)

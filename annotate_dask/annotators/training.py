@@ -32,11 +32,17 @@ FEWEST_SAMPLED_EXAMPLES = 10
 
 
 class Training:
-    """`labels` and `near_duplicates` have a row for each picture of `batch`.
+    """A training set spread over the workers, with a cache of the work that its models share.
 
-    `texts` has what to tell a network of each word. `labels` take every list as complete, and
-    `stated` is given if some are not. The words that are `taught` have lessons in place of scores.
-    `usual` is a random sample of all pictures, with or without labels.
+    Parameters
+    ----------
+    labels : the words of each picture of `batch`, with every keyword list taken as complete.
+    near_duplicates : each picture's group of near-duplicates.
+    warm : what can be reused from earlier trainings. By default, nothing.
+    texts : for each word, the texts that describe it to a text encoder.
+    stated : the labels as they were given, if some keyword lists are partial.
+    taught : for each word, whether it is learned from its answers in review alone.
+    usual : a random sample of all pictures, with or without labels. By default, `batch`.
 
     Attributes
     ----------
@@ -74,20 +80,21 @@ class Training:
         self.stated = None if stated is None else self.spread(stated)
 
     def spread(self, by_picture: Any) -> Sharded[Any]:
-        """Cut like the `batches`."""
+        """Split something that has a row for each picture into parts that match `batches`."""
         return self.cluster.spread([by_picture[rows] for rows in self._cuts])
 
     def calibrate(self, held_out: Sharded[Float64s]) -> Calibration:
+        """Fit the calibration from held-out log scores to probabilities, once for these scores."""
         return self.once(_calibrate, held_out)
 
     def once(self, fit: Callable[..., T], *args: Hashable) -> T:
-        """``fit(self, *args)``, computed only for the first model that needs it."""
+        """Return ``fit(self, *args)``, which is computed only for the first model that needs it."""
         if (fit, args) not in self._done:
             self._done[fit, args] = fit(self, *args)
         return self._done[fit, args]
 
     def sample(self, size: int) -> Training:
-        """About `size` pictures, and a few examples of every word, as a training of their own."""
+        """Make a smaller training of about `size` pictures, with a few examples of every word."""
         if len(self.labels) <= size:
             return self
         # Pictures come in the order of their hashes, and the first ones lie in few shards.
@@ -98,19 +105,22 @@ class Training:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
+        """Report the work within this context as the progress stage `name`."""
         self.cluster.release_memory()
         with self.cluster.progress.stage(name):
             yield
             self.cluster.catch_up()
 
     def references(self, level: Level) -> References:
+        """Index the training images or segments for neighbour search, once."""
         return self.once(_build_references, level)
 
     def neighbours(self, level: Level, k: int) -> References:
-        """The references, once every training batch has its leave-one-out table in the store."""
+        """Store each training batch's leave-one-out neighbour table, and return the references."""
         return self.once(_write_tables, level, k)
 
     def segments_by_batch(self) -> Sharded[NDArray[np.int64]]:
+        """Count the segments of each picture, in parts that match `batches`."""
         return self.batches.map("count-segments", Batch.n_rows, "segment")
 
 

@@ -17,7 +17,12 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class WarmStart:
-    """`ancestors` are the versions to start from. With none, all is learned from scratch."""
+    """Loads intermediate results of earlier trainings, and collects this one's for the next.
+
+    `ancestors` are the model versions to start from, in order of preference. With none, all is
+    learned from scratch. `references` collects the names of this training's neighbour indexes, for
+    the model's card.
+    """
 
     store: Store
     ancestors: Sequence[ModelCard] = ()
@@ -26,26 +31,31 @@ class WarmStart:
     _prefix: str = ""
 
     def within(self, name: str) -> WarmStart:
-        """For a training within this one, whose parts have the same names."""
+        """Return the warm start for a nested training, whose results get `name` as a prefix."""
         return replace(self, _prefix=f"{name}-")
 
     def earlier(self, name: str, expected: type[T]) -> T | None:
+        """Load the result `name` from the first ancestor that kept one, or return None."""
         records = (self._record(card.version, self._prefix + name) for card in self.ancestors)
         return next((persistence.load(r, expected) for r in records if r.is_complete()), None)
 
     def keep(self, name: str, value: T) -> T:
+        """Note `value` to be saved for the next training under `name`, and return it."""
         self._kept[self._prefix + name] = value
         return value
 
     def earlier_references(self, level: str) -> References | None:
+        """Load the image or segment index of the first ancestor that has one, or return None."""
         names = filter(None, (card.references.get(self._prefix + level) for card in self.ancestors))
         return next((load_references(self.store, name) for name in names), None)
 
     def keep_references(self, references: References) -> References:
+        """Note the name of a neighbour index for the next training, and return the index."""
         self.references[self._prefix + references.level] = references.name
         return references
 
     def save(self, version: str) -> None:
+        """Write all the results that were kept into the folder of the model `version`."""
         for name, value in self._kept.items():
             persistence.save(self._record(version, name), value)
 

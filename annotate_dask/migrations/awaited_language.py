@@ -1,4 +1,7 @@
-"""Whether a store of format 2 lacks language by accident. Its manifest does not record that."""
+"""Telling whether a store of format 2 lacks language only because a download failed.
+
+Today's manifest records that as `awaits_language`, but that of format 2 does not.
+"""
 
 from annotate_dask.features import registry
 from annotate_storage import Store

@@ -83,7 +83,7 @@ _FOR_LANGUAGE = {
 
 
 class BackboneRecord(Record):
-    """A backbone's record, whose facts read as today's whichever release wrote them."""
+    """A backbone's record, which supplies the constants and fields that older releases left out."""
 
     @cached_property
     def facts(self) -> dict[str, Any]:

@@ -5,7 +5,11 @@ from pathlib import Path
 
 
 def unchanged_files(log: Path) -> set[str]:
-    """Name the files beside `log` that still have the size and time which that version logged."""
+    """List the files of an exported dataset that have not changed since version 0.2.0 wrote them.
+
+    `log` is the file in the dataset's folder where that version noted each file's size and
+    modification time. If it cannot be read, the result is empty.
+    """
     try:
         stamps = dict(json.loads(log.read_bytes()))
     except (OSError, ValueError, TypeError):

@@ -24,7 +24,7 @@ from annotate_dask.models.regions.patch_grid import Patches, resize
 from annotate_dask.numerics.arrays import Float32s, Float64s, Pixels, unit_rows
 from annotate_storage.persistence import Kinded
 
-# Bounds the work of a label map, whatever the vocabulary.
+# The most words in one label map, which bounds the work for any vocabulary.
 MAX_WORDS_IN_MAP = 32
 
 
@@ -53,7 +53,7 @@ class VotedRidge(KeywordRidge, Kinded, kind="voted-ridge"):
 
 @dataclass(frozen=True)
 class PatchClassifier:
-    """A linear softmax on the directions of patch tokens, less the `centre`."""
+    """A linear softmax classifier of patches, on their unit vectors minus `centre`."""
 
     centre: Float32s
     weights: Float32s
@@ -67,8 +67,8 @@ class RegionMapper:
     Attributes
     ----------
     image_weight : patch probabilities are multiplied by the image's to this power.
-    smoothing : each patch takes the mean verdict of all, weighted by ``exp(cosine / smoothing)``.
-    edge_radius : that of the guided filter, in patches.
+    smoothing : each patch averages all patches' probabilities, by ``exp(cosine / smoothing)``.
+    edge_radius : the radius of the guided filter, in patches.
     """
 
     classifier: PatchClassifier
@@ -79,7 +79,7 @@ class RegionMapper:
     def label_map(
         self, patches: Patches, preview: Pixels, probabilities: Float64s, shape: tuple[int, int]
     ) -> NDArray[np.uint16]:
-        """Each pixel's word, counted from 1."""
+        """Return a map of the given `shape` with each pixel's word, numbered from 1."""
         chances = self._chances(patches, probabilities)
         words, areas = np.unique(chances.argmax(axis=1), return_counts=True)
         words = words[np.argsort(-areas, kind="stable")[:MAX_WORDS_IN_MAP]]
@@ -88,7 +88,7 @@ class RegionMapper:
     def word_map(
         self, patches: Patches, preview: Pixels, probabilities: Float64s, word: int
     ) -> Float32s:
-        """The probability of `word` at each pixel of the preview, given that the picture has it."""
+        """Map the probability of `word` over the preview, supposing that the picture has it."""
         supposed = probabilities.copy()
         supposed[word] = 1
         return self._to_pixels(patches, preview, self._chances(patches, supposed)[:, [word]])[0]
@@ -110,7 +110,7 @@ class RegionMapper:
 
 @dataclass(frozen=True)
 class FirstPatchAuto(RidgeAuto, RegionAnnotator, kind="patch-auto"):
-    """`auto` on patch tokens, without a background."""
+    """Format 1's `auto` model on patch tokens, which gives every pixel some word."""
 
     mapper: RegionMapper
 

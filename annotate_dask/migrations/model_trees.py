@@ -1,4 +1,8 @@
-"""Giving the stored trees of older models today's kinds and fields, as they are loaded."""
+"""Upgrading older models as they are loaded.
+
+A tree is the nested description of a dataclass that `annotate_storage.persistence` stores. This
+module gives old trees today's kinds and fields.
+"""
 
 from __future__ import annotations
 
@@ -36,6 +40,6 @@ def _upgraded(node: Any, record: Record) -> Any:
 
 
 def _features_of(record: Record) -> str:
-    """The references of format 1 do not name their features, since those never changed."""
+    """Find the features of format 1's references, which did not name them as they never changed."""
     card = record.facts.get("card")
     return str(card["features"] if card else record.store.manifest().features)

@@ -1,4 +1,4 @@
-"""The ids that version 0.1.0 gave to pictures. Its stores still know them by those."""
+"""The ids that version 0.1.0 gave to pictures, which that version's stores still use."""
 
 from __future__ import annotations
 
@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 
 
 def former_identities(image: Image.Image, data: bytes, todays: list[Identity]) -> list[Identity]:
-    """Return what that version made a file's ids from, the likeliest first.
+    """Return the identities from which version 0.1.0 may have made a file's id, likeliest first.
 
-    It ignored a named colour space, and knew HEIC, AVIF and GIF files by all their bytes.
+    `todays` are the file's identities by today's rules. Version 0.1.0 ignored a named colour space,
+    and identified HEIC, AVIF and GIF files by all their bytes.
     """
     profile = image.info.get("icc_profile") or b""
     if image.format not in (*heif.FORMATS, "GIF"):

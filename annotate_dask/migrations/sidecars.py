@@ -32,7 +32,7 @@ from annotate_dask.metadata.xmp import Packet
 
 
 def upgrade_packet(packet: Packet, holder: Holder) -> None:
-    """Give a packet today's provenance records, in place. One that has them stays as it is."""
+    """Add today's provenance records to an older XMP packet, in place. Others stay unchanged."""
     if _is_of_format_1(packet):
         _separate_copies(packet, holder)
     if holder == "sidecar" and started_from(packet) == "image" and not packet[IMAGE_ORIENTATION]:
@@ -43,12 +43,19 @@ def upgrade_packet(packet: Packet, holder: Holder) -> None:
 
 
 def hides_image_metadata(sidecar: Packet) -> bool:
-    """Whether version 0.1.0 made this sidecar with keywords alone, and so hid the photo's rest."""
+    """Tell whether a sidecar hides its photo's other metadata, such as a rating or a caption.
+
+    That is so if version 0.1.0 created the sidecar, because it wrote keywords alone.
+    """
     return _is_of_format_1(sidecar) and bool(sidecar[CREATED])
 
 
 def with_image_metadata(sidecar: Packet, start: Packet) -> Packet:
-    """Lay such a sidecar over the packet that a new one would `start` from, less its keywords."""
+    """Restore the photo's metadata to a sidecar that version 0.1.0 created with keywords alone.
+
+    `start` is the packet from which a new sidecar would start. It is changed and returned: its
+    keywords are removed, and the sidecar's fields are laid over it.
+    """
     for field in KEYWORD_FIELDS:
         start[field] = []
     start.update(sidecar)
@@ -60,7 +67,10 @@ def _is_of_format_1(packet: Packet) -> bool:
 
 
 def _separate_copies(packet: Packet, holder: Holder) -> None:
-    """Move the copies to their own records, and seal a sidecar that holds nothing but ours."""
+    """Move the copies of a person's keywords out of our additions, into their own records.
+
+    A sidecar that holds nothing but what we wrote is also sealed, to mark it as untouched.
+    """
     confirmed = {path_key(mark.partition("|")[2]) for mark in packet[CONFIRMED]}
     ours = [k for k in packet[ADDED[LIGHTROOM]] if is_suggestion(k) or path_key(k) in confirmed]
     copies = [keyword for keyword in packet[ADDED[LIGHTROOM]] if keyword not in ours]

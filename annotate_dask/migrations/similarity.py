@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def unstored_space(
     snapshot: Snapshot, model: ModelVersion | None, pictures: pd.Series
 ) -> SimilaritySpace:
-    """Use the axes that the `model` was stored with, or else fit some to the `pictures`."""
+    """Make a similarity space from the axes in the `model`, or else fit one to the `pictures`."""
     if model:
         record = model_record(snapshot.store, model.version)
         if axes := record.facts["tree"]["fields"].get("projection"):

@@ -1,1 +1,1 @@
-"""The papers' models, joined to a store's descriptors."""
+"""The annotators for the papers' models: translation, relevance, TagProp, SegProp and tokens."""

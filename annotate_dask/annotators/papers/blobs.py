@@ -1,4 +1,7 @@
-"""The models of Kang and Jin's paper, on the blobs of each image's segments."""
+"""The translation and relevance models of Kang and Jin's paper.
+
+Both see an image as a bag of blobs. A blob is a k-means cluster of similar segments.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +23,8 @@ from annotate_dask.numerics.sharded import Sharded
 
 @dataclass(frozen=True)
 class TranslationAnnotator(SegmentAnnotator, kind="translation"):
+    """Scores the words of images and segments by translating their blobs into words."""
+
     blobs: Quantiser
     model: translation.Translation
 
@@ -39,6 +44,8 @@ class TranslationAnnotator(SegmentAnnotator, kind="translation"):
 
 @dataclass(frozen=True)
 class RelevanceAnnotator(Annotator, kind="relevance"):
+    """Scores an image's words from its blobs, with the relevance model. It has no regions."""
+
     blobs: Quantiser
     model: relevance.Relevance
 
@@ -51,9 +58,11 @@ class RelevanceAnnotator(Annotator, kind="relevance"):
 
 
 def fit_translation(training: Training, direction: translation.Direction) -> Fitted[Annotator]:
+    """Train a translation model by EM. The direction `symmetric` gives RSTM."""
     blobs, corpus = training.once(_make_corpus)
     lam, iterations = training.settings.rstm_lambda, training.settings.em_iterations
-    # Stopping early keeps EM from overfitting, so it takes over the choices but not the tables.
+    # A warm start reuses only the hyperparameters. Resuming from the old tables would defeat the
+    # early stopping that keeps EM from overfitting.
     if earlier := training.warm.earlier(direction, translation.Translation):
         lam = earlier.lambda_per_image * len(training.labels) if lam is None else lam
         iterations = earlier.iterations
@@ -64,6 +73,7 @@ def fit_translation(training: Training, direction: translation.Direction) -> Fit
 
 
 def fit_relevance(training: Training) -> Fitted[Annotator]:
+    """Train the relevance model on the blobs of the training images."""
     blobs, corpus = training.once(_make_corpus)
     model, held_out = relevance.fit_relevance(corpus, seed=training.settings.seed)
     return Fitted(RelevanceAnnotator(blobs, model), held_out.map("held-out", np.log))
@@ -79,6 +89,7 @@ def _corpus(batch: Batch, examples: Examples, blobs: Quantiser) -> translation.C
 
 
 def _count_blobs(batch: Batch, blobs: Quantiser) -> sparse.csr_array:
+    """Count each image's segments in each blob, as a sparse array of shape (n_images, n_blobs)."""
     images = np.repeat(np.arange(len(batch)), batch.n_rows("segment"))
     cells = images, blobs.assign(batch)
     return sparse.csr_array((np.ones(len(images)), cells), (len(batch), len(blobs)))

@@ -1,4 +1,8 @@
-"""The training rows' leave-one-out neighbour tables, which are stored for all models to share."""
+"""Leave-one-out neighbour tables of the training images or segments, stored for all models.
+
+A table lists each row's candidate neighbours, without its own near-duplicates, and the distance to
+each by every descriptor.
+"""
 
 from __future__ import annotations
 
@@ -26,15 +30,17 @@ from annotate_dask.numerics.arrays import Float32s
 from annotate_storage import Store
 from annotate_storage.records import Record
 
-# A task may read every training batch, so it takes as many of its own as fit in memory.
+# A task may have to read all training batches, so it finds neighbours for as many as fit in memory.
 PARTS_PER_TASK = {"image": 9, "segment": 1}
 
 
 def read_own_table(references: References, batch: Batch, k: int) -> Neighbours:
+    """Read the stored leave-one-out neighbour table of a training batch."""
     return _read_table(_record(batch.store, references, part_name(batch), k))
 
 
 def read_radii(batch: Batch, references: References, k: int) -> Float32s:
+    """Read how far each row of a training batch is from its nearest few, by each descriptor."""
     return _record(batch.store, references, part_name(batch), k).read("radii")
 
 
@@ -46,13 +52,17 @@ def write_own_tables(
     groups: NDArray[np.int64],
     earlier: References | None,
 ) -> None:
-    """`groups` has every training row's. What the tables of `earlier` hold is carried over."""
+    """Find and store the leave-one-out neighbour table of every training batch.
+
+    `groups` has each training row's group, and rows of one group are never each other's neighbours.
+    If the `earlier` references have all their tables, those are updated instead.
+    """
     numbers, most = range(len(references.parts)), PARTS_PER_TASK[references.level]
     tasks: list[Sequence[int]] = [numbers[own] for own in cluster.cut(len(numbers), most)]
     writer = _Writer(store, references, k, groups)
     if earlier and all(_record(store, earlier, part, k).is_complete() for part in earlier.parts):
         writer = _Updater(store, references, k, groups, earlier)
-        # Only new rows need a pass over all the others, so they share theirs, and start first.
+        # Only new rows need a pass over all the others, so such parts share tasks and go first.
         n_new = np.add.reduceat(_numbers_in(store, earlier, references) < 0, references.edges[:-1])
         tasks = list(partition_all(most, np.argsort(-n_new, kind="stable").tolist()))
     cluster.each(f"{references.level}-neighbours", writer.write, tasks)
@@ -60,6 +70,8 @@ def write_own_tables(
 
 @dataclass(frozen=True)
 class _Writer:
+    """Computes the neighbour tables of some training batches from scratch, and stores them."""
+
     store: Store
     references: References
     k: int
@@ -87,7 +99,10 @@ class _Writer:
     def find(
         self, own: NDArray[np.int64], embeddings: Float32s, queries: Descriptors
     ) -> tuple[Neighbours, Float32s]:
-        """The table of the training rows `own`, and the reach of their shortlists."""
+        """Find the neighbour table of the training rows `own`, and the reach of their shortlists.
+
+        A row's reach is the squared distance between embeddings up to which the search went.
+        """
         index = self.references.index(self.store)
         rows, reach = draw_shortlist(embeddings, index, self.k, (self.groups[own], self.groups))
         return self.references.measure(self.store, queries, rows), reach
@@ -95,7 +110,10 @@ class _Writer:
 
 @dataclass(frozen=True)
 class _Updater(_Writer):
-    """Measures only the pairs that have a new row. Those push an old row's farthest ones out."""
+    """Updates the tables of an earlier training, by measuring only the pairs with a new row.
+
+    New neighbours push the farthest ones out of an old row's table.
+    """
 
     earlier: References
 
@@ -126,7 +144,11 @@ class _Updater(_Writer):
         return min(shortlist_length(self.k), len(self.groups))
 
     def _carry_over(self, was: NDArray[np.intp]) -> tuple[Neighbours, Float32s]:
-        """The earlier tables of the rows `was`, in today's numbers. A new row's is empty."""
+        """Read the earlier tables and reaches of some rows, with their neighbours renumbered.
+
+        `was` has each row's number in the earlier references, or -1 for a new row, which gets an
+        empty table.
+        """
         store, earlier = self.store, self.earlier
         now = np.append(_numbers_in(store, self.references, earlier), -1).astype(np.int32)
         rows = np.full((len(was), self._length), -1, np.int32)
@@ -153,7 +175,7 @@ def _read_table(record: Record) -> Neighbours:
 
 
 def _numbers_in(store: Store, these: References, of: References) -> NDArray[np.intp]:
-    """The number in `these` references of each row `of` the others, or -1."""
+    """Look up each row of the references `of` in `these`, and return its number there or -1."""
     return these.keys(store).get_indexer(of.keys(store))
 
 

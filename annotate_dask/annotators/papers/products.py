@@ -1,4 +1,7 @@
-"""Joint prediction by product (equations 15 and 16): TagProp as a prior for another model."""
+"""TagProp as a prior for another model, by multiplying their scores.
+
+This is the joint prediction of Kuettel, Guillaumin and Ferrari's equations 15 and 16.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,8 @@ from annotate_dask.numerics.arrays import Float64s
 
 @dataclass(frozen=True)
 class Product(Annotator, kind="product"):
+    """Scores an image by the product of two models' scores."""
+
     prior: Annotator
     other: Annotator
 
@@ -26,6 +31,8 @@ class Product(Annotator, kind="product"):
 
 @dataclass(frozen=True)
 class SegmentProduct(Product, SegmentAnnotator, kind="segment-product"):
+    """A product that also scores segments: the image's `prior` score times the segment's own."""
+
     other: SegmentAnnotator
 
     def segment_log_scores(self, inputs: Inputs) -> Float64s:
@@ -34,6 +41,7 @@ class SegmentProduct(Product, SegmentAnnotator, kind="segment-product"):
 
 
 def fit_product(training: Training, other_name: str) -> Fitted[Annotator]:
+    """Train TagProp and the model called `other_name`, and combine them by their product."""
     prior, other = fit_model(training, "tagprop"), fit_model(training, other_name)
     held_out = prior.held_out.map("held-out", np.add, other.held_out)
     if isinstance(other.annotator, SegmentAnnotator):

@@ -1,4 +1,7 @@
-"""TagProp, SegProp, Global SegProp and their joint neighbourhood: one model, other voters."""
+"""Models in which neighbours vote: TagProp, SegProp, Global SegProp and their combination.
+
+All are the one class `Propagation`, and differ in the kinds of neighbour that vote.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +31,11 @@ from annotate_dask.numerics.sharded import Sharded
 
 @dataclass(frozen=True)
 class Propagation(Annotator, kind="propagation"):
-    """`picked_with` picks the neighbours among `voters`, and `voting` weighs them."""
+    """Scores words by the weighted votes of the nearest training images or segments.
+
+    `voters` has an entry for each kind of neighbour. The metric of `picked_with` selects the
+    neighbours, and that of `voting` weighs their votes.
+    """
 
     voters: tuple[Voters, ...]
     picked_with: Voting
@@ -48,6 +55,8 @@ class Propagation(Annotator, kind="propagation"):
 
 @dataclass(frozen=True)
 class SegProp(SegmentAnnotator, kind="segprop"):
+    """Scores each segment by the votes of its nearest training segments."""
+
     among_segments: Propagation
 
     def segment_log_scores(self, inputs: Inputs) -> Float64s:
@@ -59,16 +68,20 @@ class SegProp(SegmentAnnotator, kind="segprop"):
 
 @dataclass(frozen=True)
 class _Metrics:
+    """The two learned metrics of a `Propagation`, from which the next training starts."""
+
     picked_with: Voting
     voting: Voting
 
 
 def fit_tagprop(training: Training) -> Fitted[Propagation]:
+    """Train TagProp, in which an image's nearest training images vote for its words."""
     voters = _voters(training, "image", training.labels, training.settings.image_neighbours)
     return _fit_for_images(training, "tagprop", (voters,), sigmoids=True)
 
 
 def fit_segprop(training: Training) -> Fitted[SegProp]:
+    """Train SegProp, in which a segment's nearest training segments vote for its words."""
     segments = labelled_segments(training, default="copy")
     voters = training.once(_segment_voters)
     model, neighbourhoods = _fit(training, "segprop", (voters,), segments, sigmoids=False)
@@ -77,12 +90,17 @@ def fit_segprop(training: Training) -> Fitted[SegProp]:
 
 
 def fit_global_segprop(training: Training) -> Fitted[Propagation]:
+    """Train Global SegProp, in which the neighbours of an image's largest segments vote."""
     voters = _of_largest_segments(training, GlobalVoters)
     return _fit_for_images(training, "global-segprop", (voters,), sigmoids=False)
 
 
 def fit_joint_neighbourhood(training: Training) -> Fitted[Propagation]:
-    """Equation 17. Each kind of neighbour is picked by, and starts from, its own model's metric."""
+    """Train the model in which both images and segments vote.
+
+    This is equation 17 of Kuettel, Guillaumin and Ferrari. Each kind of neighbour is picked by, and
+    starts from, the metric of its own model: TagProp for images, and SegProp for segments.
+    """
     images = training.once(fit_tagprop).annotator
     segments = training.once(fit_segprop).annotator.among_segments
     start = Voting(images.picked_with.weights + segments.voting.weights, np.zeros(2))

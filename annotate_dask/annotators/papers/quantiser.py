@@ -15,11 +15,14 @@ from annotate_dask.numerics.sharded import uniform
 
 # In a small collection, more clusters than this allows would only name single segments.
 FEWEST_SEGMENTS_PER_CLUSTER = 8
+# k-means is fitted on a sample of about this many segments for each cluster.
 MOST_SEGMENTS_PER_CLUSTER = 100
 
 
 @dataclass(frozen=True)
 class Quantiser:
+    """A k-means codebook for segments, with the mean and deviation that standardise features."""
+
     mean: NDArray[np.float32]
     deviation: NDArray[np.float32]
     centres: NDArray[np.float32]
@@ -28,11 +31,15 @@ class Quantiser:
         return len(self.centres)
 
     def assign(self, batch: Batch) -> NDArray[np.int64]:
-        """Each segment's cluster."""
+        """Return the number of the nearest cluster for each segment of a batch."""
         return nearest_centres((batch.token_features() - self.mean) / self.deviation, self.centres)
 
 
 def fit_quantiser(training: Training, name: str, wanted: int) -> Quantiser:
+    """Cluster the training segments into at most `wanted` clusters, or reuse the last training's.
+
+    `name` is "blobs" or "tokens", and tells the two codebooks apart in the warm start.
+    """
     earlier = training.warm.earlier(name, Quantiser)
     return training.warm.keep(name, earlier or _cluster(training, name, wanted))
 

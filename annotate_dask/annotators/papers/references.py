@@ -1,4 +1,4 @@
-"""The training images or segments as something to search."""
+"""References: the training images or segments, indexed in the store for neighbour search."""
 
 from __future__ import annotations
 
@@ -29,10 +29,12 @@ FOLDER = "neighbours"
 
 @dataclass(frozen=True)
 class References:
-    """Training rows, numbered through their batches in order. The rows stay in the store.
+    """An index of the training images or segments, among which neighbours are searched.
 
-    `parts` names one record for each batch, with its places, keys and embeddings. `edges` has the
-    number of each part's first row, and then the number of rows.
+    Each image or segment is a row, and rows are numbered through the training batches in order.
+    Their data stays in the store: `parts` names one record for each batch, with its places, keys
+    and embeddings. `edges` has the number of each part's first row, and then the number of rows.
+    `cells` are the centres that partition the search index.
     """
 
     name: str
@@ -45,37 +47,49 @@ class References:
     features: str
 
     def record(self, store: Store, name: str) -> Record:
+        """Return the record called `name` in the folder of these references."""
         return Record(store, f"{FOLDER}/{self.name}/{name}")
 
     def batch(self, store: Store, part: int) -> Batch:
+        """Rebuild the training batch with the number `part`."""
         places = self.record(store, self.parts[part]).facts["places"]
         return Batch(store, FeatureList.parse(self.features), tuple(map(Place._make, places)))
 
     def shards(self, store: Store) -> set[str]:
+        """Return the names of the shards that hold the training pictures."""
         batches = (self.batch(store, part) for part in range(len(self.parts)))
         return {place.shard for batch in batches for place in batch.places}
 
     def keys(self, store: Store) -> pd.Index:
+        """Load the keys of all rows, in order, as `Batch.keys` gave them."""
         return _load_keys(store, self.name)
 
     def index(self, store: Store) -> NeighbourIndex:
+        """Load the approximate search index over the rows' embeddings."""
         return _load_index(store, self.name)
 
     def embeddings(self, store: Store) -> Iterator[NDArray[np.float32]]:
+        """Read the rows' embeddings, one part at a time."""
         return (self.record(store, part).read("embeddings") for part in self.parts)
 
     def own_embeddings(self, batch: Batch) -> NDArray[np.float32]:
-        """Those of one of the training batches."""
+        """Read the stored embeddings of one of the training batches."""
         return self.record(batch.store, part_name(batch)).read("embeddings")
 
     def by_part(self, rows: NDArray[Any]) -> Iterator[tuple[str, NDArray[np.bool_], NDArray[Any]]]:
-        """Each part that has some of `rows`, a mask of those, and their numbers within the part."""
+        """Group `rows` by the part that holds them, and skip negative ones.
+
+        Each item is a part's name, a mask into `rows`, and those rows' numbers within the part.
+        """
         owners = self._owners(rows)
         for part in np.unique(owners[rows >= 0]):
             yield self.parts[part], owners == part, rows[owners == part] - self.edges[part]
 
     def measure(self, store: Store, queries: Descriptors, rows: NDArray[np.int32]) -> Neighbours:
-        """Exact distances to `rows`. Only the parts that hold some are read, each once."""
+        """Compute the exact distances from each query to its `rows`.
+
+        Only the parts that hold some of the rows are read, each once.
+        """
         owners = self._owners(rows)
         needed = np.bincount(owners[rows >= 0], minlength=len(self.parts)) > 0
         skipped = np.cumsum(np.diff(self.edges) * ~needed).astype(np.int32)
@@ -85,7 +99,7 @@ class References:
         return replace(found, rows=rows)
 
     def table(self, batch: Batch, k: int) -> Neighbours:
-        """A shortlist from which `k` neighbours can be picked, for each row of `batch`."""
+        """Find and measure candidates for the `k` nearest neighbours of each row of `batch`."""
         queries = batch.descriptors(self.level)
         rows = draw_shortlist(self.projection.embed(queries), self.index(batch.store), k).rows
         return self.measure(batch.store, queries, rows)
@@ -102,9 +116,9 @@ def build_references(
     seed: int,
     earlier: References | None,
 ) -> References:
-    """Embed and index the batches' rows, or find that a run before has.
+    """Embed and index the batches' rows, unless the store already has these references.
 
-    The references of an `earlier` training set lend their projection, cells and embeddings.
+    If `earlier` references are given, their projection, cells and embeddings are reused.
     """
     parts, sizes = zip(*batches.collect("index-name", _name_and_size, level), strict=True)
     if earlier and earlier.parts == parts:
@@ -132,11 +146,13 @@ def build_references(
 
 
 def load_references(store: Store, name: str) -> References:
+    """Load the stored references called `name`."""
     record = _record(store, name)
     return persistence.load(record, References, todays_tree(record))
 
 
 def part_name(batch: Batch) -> str:
+    """Name the record of a training batch, by a hash of its pictures and their places."""
     return f"part-{content_name(batch.places)}"
 
 
@@ -149,6 +165,7 @@ def _name_and_size(batch: Batch, level: Level) -> tuple[str, int]:
 
 
 def _embed(batch: Batch, references: References, earlier: References | None) -> NDArray[np.float32]:
+    """Embed a batch's rows and store its part. Rows that `earlier` has are copied from there."""
     store, projection, keys = batch.store, references.projection, batch.keys(references.level)
     embeddings = np.empty((len(keys), projection.axes.shape[1] + 1), np.float32)
     new = np.ones(len(keys), bool)

@@ -23,13 +23,19 @@ Method = Literal["copy", "token", "ltr"]
 
 
 def labelled_segments(training: Training, default: Method) -> Sharded[Examples]:
+    """Derive labels for the training segments from the keywords of their images.
+
+    The setting `segment_labels` names the method, and `default` applies if that is `auto`. `copy`
+    gives each segment all its image's words, `token` uses the token model, and `ltr` uses
+    label-to-region sparse coding.
+    """
     chosen = training.settings.segment_labels
     methods = {"copy": _by_copy, "token": _by_tokens, "ltr": _by_label_to_region}
     return training.once(methods[default if chosen == "auto" else chosen])
 
 
 def fit_tokens(training: Training) -> tuple[Quantiser, Sharded[NDArray[np.int64]]]:
-    """The codebook, and each training segment's token."""
+    """Cluster the training segments, and return the codebook and each segment's token."""
     codebook = fit_quantiser(training, "tokens", training.settings.tokens)
     return codebook, training.batches.map("assign-tokens", codebook.assign)
 

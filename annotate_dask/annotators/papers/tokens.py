@@ -1,4 +1,4 @@
-"""The Token Model as stage C."""
+"""The token model as an annotator: a segment gets the words of its k-means cluster, or token."""
 
 from __future__ import annotations
 
@@ -24,6 +24,11 @@ from annotate_dask.numerics.arrays import Float64s
 
 @dataclass(frozen=True)
 class TokenAnnotator(SegmentAnnotator, kind="token"):
+    """Scores a segment by how often the training segments with its token had each word.
+
+    `counts` has the shape (n_tokens, n_words).
+    """
+
     codebook: Quantiser
     counts: sparse.csr_array
 
@@ -32,6 +37,7 @@ class TokenAnnotator(SegmentAnnotator, kind="token"):
 
 
 def fit_token_model(training: Training) -> Fitted[SegmentAnnotator]:
+    """Train the token model: cluster and label the segments, and count words for each token."""
     codebook, tokens = training.once(fit_tokens)
     segments = labelled_segments(training, default="token")
     counts = count_labels(tokens, segments, len(codebook))

@@ -1,4 +1,4 @@
-"""The kinds of neighbour that vote: how each is picked for a batch."""
+"""The kinds of neighbour that vote in TagProp and SegProp, and how each kind is picked."""
 
 from __future__ import annotations
 
@@ -19,8 +19,9 @@ from annotate_storage.persistence import Kinded
 class Voters(Kinded, kind="nearest"):
     """The `k` nearest training images of an image, or training segments of a segment.
 
-    A bland picture is near to everything, and would vote in every ballot. So each voter's distances
-    count less its `discounts`, a share of how far it lies from its own nearest few.
+    A bland picture is a hub: it is near to everything, and would vote everywhere. So each voter's
+    `discounts`, a share of its distance from its own nearest few, are subtracted from the distances
+    to it. This local scaling favours voters in sparse regions.
     """
 
     references: References
@@ -29,9 +30,11 @@ class Voters(Kinded, kind="nearest"):
     k: int
 
     def pick(self, inputs: Inputs, weights: Float64s | None) -> Neighbours:
+        """Pick the neighbours of each row of a batch, by the descriptors' `weights` if given."""
         return inputs.table(self.references, self.k).nearest(self.k, weights, self.discounts)
 
     def by_descriptor(self, weights: Float64s) -> Float64s:
+        """Reduce the learned `weights` to one for each descriptor."""
         return weights
 
 
@@ -55,13 +58,17 @@ class VotersOfLargestSegments(Voters, kind="nearest-to-largest-segments"):
         return Neighbours(rows, distances.reshape(*rows.shape, -1))
 
     def _largest(self, inputs: Inputs) -> NDArray[np.int64]:
+        """Return the rows of each image's `n_largest` segments, with repeats if it has too few."""
         counts = inputs.batch.n_rows("segment")[:, None]
         return (counts.cumsum(axis=0) - counts + np.arange(self.n_largest) % counts).ravel()
 
 
 @dataclass(frozen=True)
 class GlobalVoters(VotersOfLargestSegments, kind="global"):
-    """The union of those neighbours, each with its distances to all the segments, largest first."""
+    """Global SegProp's voters: the union of the neighbours of an image's largest segments.
+
+    Each voter has its distances to every one of those segments, the largest segment first.
+    """
 
     def pick(self, inputs: Inputs, weights: Float64s | None) -> Neighbours:
         batch, largest = inputs.batch, self._largest(inputs)
