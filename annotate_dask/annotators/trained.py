@@ -10,7 +10,7 @@ from scipy.special import expit
 from annotate_dask.annotators import registry
 from annotate_dask.annotators.base import Annotator, Inputs
 from annotate_dask.annotators.taught_words import ReviewCorrections
-from annotate_dask.cluster.cache import kept
+from annotate_dask.cluster.cache import cached_in_process
 from annotate_dask.migrations.model_trees import todays_tree
 from annotate_dask.models.calibration.probabilities import Calibration
 from annotate_dask.numerics.arrays import Float64s
@@ -58,7 +58,7 @@ class TrainedModel:
         return self.lessons.applied(inputs.batch, log_odds) if self.lessons else log_odds
 
 
-@kept
+@cached_in_process
 def load_model(store: Store, version: str) -> TrainedModel:
     """Load a model version. Each process keeps those that it has used lately."""
     registry.import_models()

@@ -25,7 +25,7 @@ _cache: LRUCache[Any, Any] = LRUCache(
 _lock = threading.Lock()
 
 
-def kept(load: F) -> F:
+def cached_in_process(load: F) -> F:
     """Decorate a loader so that its latest results stay in the process's shared cache.
 
     The loader must take only positional arguments that can be hashed.

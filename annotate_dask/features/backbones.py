@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Protocol
 
-from annotate_dask.cluster.cache import kept
+from annotate_dask.cluster.cache import cached_in_process
 from annotate_dask.features import registry
 from annotate_dask.features.fitted_constants import BackboneConstants
 from annotate_dask.features.settings import without_path
@@ -130,7 +130,7 @@ class Backbones:
         return backbone.text_encoder(keep=keep)
 
 
-@kept
+@cached_in_process
 def _load_picture_encoder(backbone: Backbone) -> FeatureSet:
     return persistence.load(backbone.record, registry.feature_set(kind_of(backbone.name)))
 

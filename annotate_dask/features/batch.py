@@ -15,7 +15,7 @@ from PIL import Image
 from scipy import sparse
 
 from annotate_dask.cluster.base import Cluster
-from annotate_dask.cluster.cache import kept
+from annotate_dask.cluster.cache import cached_in_process
 from annotate_dask.features.backbones import Backbones
 from annotate_dask.features.base import Level
 from annotate_dask.features.segment_vectors import segment_vectors
@@ -180,7 +180,7 @@ class UnreadDescriptors:
         return self.batch.descriptors(self.level)[rows]
 
 
-@kept
+@cached_in_process
 def _read_descriptors(batch: Batch, level: Level) -> Descriptors:
     layout = batch.layout(level)
     dense, histograms = split_layout(layout)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from annotate_dask.cluster.base import Cluster
-from annotate_dask.cluster.cache import kept
+from annotate_dask.cluster.cache import cached_in_process
 from annotate_dask.features.batch import Batch, UnreadDescriptors
 from annotate_dask.neighbours.projection import Projection, fit_projection
 from annotate_dask.numerics.arrays import Float32s, unit_rows
@@ -65,6 +65,6 @@ def fit_axes(sample: Sharded[Batch], seed: int) -> Projection:
     return fit_projection(sample.map("open-descriptors", UnreadDescriptors, "image"), keys, seed)
 
 
-@kept
+@cached_in_process
 def _load_axes(record: Record) -> Projection:
     return persistence.load(record, Projection)

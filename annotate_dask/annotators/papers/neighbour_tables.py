@@ -15,7 +15,7 @@ from toolz import partition_all
 
 from annotate_dask.annotators.papers.references import References, load_references, part_name
 from annotate_dask.cluster.base import Cluster
-from annotate_dask.cluster.cache import kept
+from annotate_dask.cluster.cache import cached_in_process
 from annotate_dask.features.batch import Batch
 from annotate_dask.neighbours.descriptors import Descriptors
 from annotate_dask.neighbours.index import READ_AT_LEAST, NeighbourIndex
@@ -179,7 +179,7 @@ def _numbers_in(store: Store, these: References, of: References) -> NDArray[np.i
     return these.keys(store).get_indexer(of.keys(store))
 
 
-@kept
+@cached_in_process
 def _index_new_rows(store: Store, name: str, earlier_name: str) -> NeighbourIndex:
     references, earlier = load_references(store, name), load_references(store, earlier_name)
     new = np.flatnonzero(_numbers_in(store, earlier, references) < 0)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from annotate_dask.cluster.cache import kept
+from annotate_dask.cluster.cache import cached_in_process
 from annotate_dask.features.base import Level
 from annotate_dask.features.batch import Batch, Place, UnreadDescriptors
 from annotate_dask.migrations.model_trees import todays_tree
@@ -180,14 +180,14 @@ def _embed(batch: Batch, references: References, earlier: References | None) -> 
     return embeddings
 
 
-@kept
+@cached_in_process
 def _load_keys(store: Store, name: str) -> pd.Index:
     references = load_references(store, name)
     parts = [references.record(store, part).read("keys") for part in references.parts]
     return pd.Index(np.concatenate(parts))
 
 
-@kept
+@cached_in_process
 def _load_index(store: Store, name: str) -> NeighbourIndex:
     references = load_references(store, name)
     return NeighbourIndex(references.cells, references.embeddings(store))
