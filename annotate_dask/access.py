@@ -35,7 +35,7 @@ def with_token(url: str, token: str) -> str:
 
 
 def without_token(link: str) -> str:
-    """Undo `with_token`."""
+    """Remove from a link the token that `with_token` has added."""
     return re.sub(r"[?&]token=[^&]*$", "", link)
 
 
@@ -51,6 +51,8 @@ def is_from_another_site(origin: str | None, host: str) -> bool:
 
 
 class Cookie(NamedTuple):
+    """The name and value of an HTTP cookie."""
+
     name: str
     value: str
 

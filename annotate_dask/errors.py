@@ -1,4 +1,4 @@
-"""The errors that a user can mend."""
+"""The errors that a user can fix. They are shown as a message, without a traceback."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ class InputError(ValueError):
 
 
 class LoginFailed(InputError):
-    """A server needs another password, or is not to be trusted. The message says what to do."""
+    """A server refused the login, or its key is not trusted. The message says what to do."""
 
 
 class UnreadableImage(InputError):
@@ -16,16 +16,17 @@ class UnreadableImage(InputError):
 
 
 class WeightsOutOfReach(InputError):
-    """A network's weights are neither on this machine nor to be had from the hub."""
+    """A network's weights are not on this machine, and cannot be downloaded."""
 
 
 class StaleView(InputError):
-    """An answer would replace one that its giver has not seen."""
+    """A person's answer would overwrite another answer that they have not seen."""
 
     def __init__(self) -> None:
         super().__init__("nothing was saved, because this was answered elsewhere in the meantime")
 
 
 def check_name(what: str, name: str, known: Iterable[str]) -> None:
+    """Raise `InputError` unless `name` is `known`. `what` is its category, such as "model"."""
     if name not in known:
         raise InputError(f"unknown {what} {name!r}: choose from {', '.join(known)}")

@@ -1,4 +1,8 @@
-"""The array models as scikit-learn estimators: the map-reduce code, run on one part."""
+"""The papers' models as scikit-learn estimators, for features that are already in arrays.
+
+They run the same map-reduce code as the pipeline, on a single part in memory. Some choose their
+hyperparameters by N+, the number of words that are predicted correctly at least once.
+"""
 
 from __future__ import annotations
 
@@ -34,6 +38,8 @@ DUPLICATE_DISTANCE = 0.08
 
 
 class _KeywordEstimator(MultiOutputMixin, BaseEstimator, ABC):
+    """The scikit-learn interface of a multi-label model. Subclasses add `_fit` and `_scores`."""
+
     random_state: int
 
     def fit(self, X: Any, y: Any, groups: ArrayLike | None = None) -> Self:
@@ -67,16 +73,16 @@ class _KeywordEstimator(MultiOutputMixin, BaseEstimator, ABC):
         return self
 
     def predict_proba(self, X: Any) -> Float64s:
-        """Scores of shape (n_images, n_words), between 0 and 1."""
+        """Score each image's words between 0 and 1, in an array of shape (n_images, n_words)."""
         check_is_fitted(self)
         return self._scores(self._validate(X, reset=False))
 
     def predict(self, X: Any) -> NDArray[np.int8]:
-        """Indicators of shape (n_images, n_words) of each image's five best words."""
+        """Mark each image's five best words with 1, in an array of shape (n_images, n_words)."""
         return top_words(self.predict_proba(X)).astype(np.int8)
 
     def score(self, X: Any, y: Any) -> float:
-        """Mean average precision over the words that occur in `y`, on its fully known rows."""
+        """Return the mean average precision over the words in `y`, on its fully known rows."""
         labels = Labels.from_indicators(y)
         truth = labels[labels.complete].dense()[0]
         return KeywordFigures.of(self.predict_proba(X)[labels.complete], truth).summary()["map"]
@@ -94,7 +100,7 @@ class _KeywordEstimator(MultiOutputMixin, BaseEstimator, ABC):
         return uniform(keys, self.random_state)
 
     def _validate(self, X: Any, *, reset: bool) -> sparse.csr_array:
-        """Blob counts."""
+        """Check that X holds counts of blobs, and return it as a sparse array."""
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=reset)
         check_non_negative(X, type(self).__name__)
         counts = sparse.csr_array(X, copy=True)
@@ -109,18 +115,24 @@ class _KeywordEstimator(MultiOutputMixin, BaseEstimator, ABC):
 
 
 class TranslationModel(_KeywordEstimator):
-    """Translation from blobs to words, or from words to blobs, learned by EM.
+    """Annotate images by translating between blobs and words, with probabilities learned by EM.
+
+    A blob is a cluster of image segments. X is (n_images, n_blobs), and counts each image's
+    segments in each blob.
 
     Parameters
     ----------
     direction : {"forward", "backward"}
+        Whether to translate from blobs to words, or from words to blobs.
     n_iter : int, optional
-        By default it is chosen by N+ on a 70 / 30 split.
+        The number of EM iterations. By default it is chosen on a 70 / 30 split, to maximise the
+        number of words that are predicted correctly at least once (N+).
     random_state : int
 
     Attributes
     ----------
     joint_ : array of shape (n_blobs, n_words)
+        The joint probabilities of blobs and words.
     n_iter_ : int
     """
 
@@ -149,21 +161,26 @@ class TranslationModel(_KeywordEstimator):
 
 
 class RSTM(_KeywordEstimator):
-    """Both translation models, held together by their symmetric KL divergence.
+    """The regularised symmetric translation model, which annotates images from counts of blobs.
+
+    It trains the forward and the backward `TranslationModel` together, with a penalty on their
+    symmetric KL divergence. X is as for that class.
 
     Kang and Jin, "Symmetric statistical translation models for automatic image annotation".
 
     Parameters
     ----------
     regularization : float, optional
-        The paper's λ, which is 50,000 there for 4,500 images.
+        The weight of the penalty. This is the paper's λ, which is 50,000 there for 4,500 images.
     n_iter : int, optional
-        Whichever of the two is not given is chosen by N+ on a 70 / 30 split.
+        The number of EM iterations. If it or `regularization` is None, that value is chosen on a
+        70 / 30 split, as in `TranslationModel`.
     random_state : int
 
     Attributes
     ----------
     joint_ : array of shape (n_blobs, n_words)
+        The joint probabilities of blobs and words.
     regularization_ : float
     n_iter_ : int
     """
@@ -195,11 +212,14 @@ class RSTM(_KeywordEstimator):
 class RelevanceModel(_KeywordEstimator):
     """The cross-media relevance model of Jeon, Lavrenko and Manmatha.
 
+    It averages the training images' words, weighted by how likely each of those images makes the
+    new image's blobs. X holds counts of blobs, as for `TranslationModel`.
+
     Parameters
     ----------
     word_smoothing, blob_smoothing : float in (0, 1), optional
-        The collection's share in each image's distribution. By default they are chosen by N+ on
-        a 70 / 30 split.
+        The weight of the whole collection's frequencies in each image's distribution of words, and
+        of blobs. By default they are chosen on a 70 / 30 split, as in `TranslationModel`.
     random_state : int
 
     Attributes
@@ -233,9 +253,10 @@ class RelevanceModel(_KeywordEstimator):
 
 
 class TagProp(_KeywordEstimator):
-    """Votes of the nearest images under a learned metric, with a sigmoid for each word.
+    """Annotate images by the weighted votes of their nearest neighbours, under a learned metric.
 
-    Unless `fit` is given `groups`, near-duplicates are found and left out together.
+    Training predicts each image from the others. Unless `fit` is given `groups`, it finds an
+    image's near-duplicates and leaves them out too.
 
     Parameters
     ----------
@@ -245,15 +266,17 @@ class TagProp(_KeywordEstimator):
         The last two scale each row to sum to 1. By default X is one descriptor, measured by χ²
         if it has no negative values and otherwise by L2.
     sigmoids : bool
+        Whether to pass each word's votes through a learned sigmoid, which helps rare words.
     local_scaling : float
-        The share of a training image's distance to its own nearest few that is taken off every
-        distance to it. At 0, as in the paper, bland images vote for everything.
+        A correction for hubs, which are images that lie close to many others. Every distance to a
+        training image is reduced by this share of that image's mean distance to its own nearest
+        neighbours. At 0, as in the paper, such bland images vote for everything.
     random_state : int
 
     Attributes
     ----------
     weights_ : array of shape (n_descriptors,)
-        Each applies to its base distance divided by the mean over training pairs.
+        The learned weight of each base distance, once that is divided by its training mean.
     """
 
     def __init__(

@@ -13,8 +13,9 @@ from annotate_dask.errors import InputError
 from annotate_dask.features.settings import FeatureSettings
 from annotate_dask.keywords import levels, normalise
 
-# These say how to read one source, so the store remembers them for that source alone.
+#: The settings that listing a source needs.
 FOR_LISTING = ("keywords_from", "keyword_separator", "encoding", "sheet", "image_folder", "exclude")
+#: The settings that say how to read one source. The store remembers them for that source alone.
 PER_SOURCE = (*FOR_LISTING, "keywording", "blank_keywords")
 
 
@@ -188,7 +189,7 @@ class Settings(FeatureSettings, _CollectionSettings):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Settings:
-        """Validate `values`, or raise one line about the first that is wrong."""
+        """Validate `values`, or raise `InputError` with one line about the first wrong one."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -201,6 +202,10 @@ class Settings(FeatureSettings, _CollectionSettings):
             raise InputError(f"unknown setting {name!r}: {hint}") from None
 
     def to_remember(self, fixed: Iterable[str] = ()) -> dict[str, Any]:
-        """What a store keeps: the user's choices, and the `fixed` ones of its descriptors."""
+        """Return the settings that a store's manifest keeps for later runs, as JSON values.
+
+        These are the ones that the user has set, and the `fixed` ones on which stored descriptors
+        depend. Settings that belong to one source are left out.
+        """
         names = (self.model_fields_set | set(fixed)) - set(PER_SOURCE)
         return self.model_dump(mode="json", include=names)

@@ -1,7 +1,8 @@
-"""Nothing about a person's photos or machine goes to the makers of the libraries that we use."""
+"""Switching off the usage reports that our dependencies would send to their makers."""
 
 import os
 
+#: The environment variables that turn each library's telemetry off.
 SWITCHES = {
     "DO_NOT_TRACK": "1",  # Prefect's client
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -13,6 +14,9 @@ SWITCHES = {
 
 
 def switch_off() -> None:
-    """Before the libraries are imported. Child processes inherit it. What the user set stays."""
+    """Turn telemetry off for this process and its children, unless the user has set otherwise.
+
+    This must run before the libraries are imported.
+    """
     for name, value in SWITCHES.items():
         os.environ.setdefault(name, value)

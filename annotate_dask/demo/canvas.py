@@ -1,6 +1,6 @@
-"""A picture that remembers which word each pixel was painted as, and the means to paint it.
+"""Painting tools for the demo's pictures, which record the word that each pixel belongs to.
 
-A *cover* is an array in 0..1 that broadcasts to (HEIGHT, WIDTH): how much of each pixel is covered.
+A *cover* is an alpha mask: an array between 0 and 1 that broadcasts to (HEIGHT, WIDTH).
 """
 
 import numpy as np
@@ -16,13 +16,18 @@ Colour = str | NDArray
 
 
 class Canvas:
+    """A picture that is being painted, with its label map and its random number generator.
+
+    In `labels`, 0 is unlabelled and n is ``WORDS[n - 1]``.
+    """
+
     def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng
         self.rgb = np.zeros((HEIGHT, WIDTH, 3), np.float32)
         self.labels = np.zeros((HEIGHT, WIDTH), np.uint8)
 
     def paint(self, word: str | None, cover: NDArray, colour: Colour) -> None:
-        """Lay `colour` over the picture. Without a word, as for a shadow, the labels stay."""
+        """Paint `colour` through `cover`, and label those pixels, unless `word` is None."""
         cover = np.broadcast_to(cover, self.labels.shape)
         box = _span(cover.max(axis=1) > 0), _span(cover.max(axis=0) > 0)
         colours = np.broadcast_to(_rgb(colour), self.rgb.shape)[box]
@@ -31,7 +36,7 @@ class Canvas:
             self.labels[cover > 0.5] = WORDS.index(word) + 1
 
     def noise(self, width: float, height: float, octaves: int = 1) -> NDArray:
-        """Smooth noise, mostly within ±1, whose largest features have this size in pixels."""
+        """Make smooth noise, mostly within ±1, whose largest features have this size in pixels."""
         shape = int(HEIGHT / height) + 2, int(WIDTH / width) + 2
         coarse = Image.fromarray(0.5 * self.rng.standard_normal(shape, np.float32))
         noise = np.asarray(coarse.resize((WIDTH, HEIGHT), Image.Resampling.BICUBIC))
@@ -41,23 +46,24 @@ class Canvas:
 
 
 def mix(start: Colour, end: Colour, amount: ArrayLike) -> NDArray:
-    """`start` where `amount` is 0 or less, `end` where it is 1 or more, and a blend between."""
+    """Blend two colours: `start` where `amount` is at most 0, and `end` where it is at least 1."""
     weight = np.asarray(amount, np.float32).clip(0, 1)[..., None]
     return _rgb(start) + weight * (_rgb(end) - _rgb(start))
 
 
 def below(line: NDArray | float) -> NDArray:
-    """The cover of all that is under a line, given as a row for each column."""
+    """Return the cover of everything under a line, which is given as a y for each column."""
     return (Y - line).clip(0, 1)
 
 
 def ellipse(x: float, y: float, rx: float, ry: float, softness: float = 1) -> NDArray:
+    """Return the cover of an ellipse around (x, y), whose edge fades over `softness` pixels."""
     distance = np.hypot((X - float(x)) / float(rx), (Y - float(y)) / float(ry))
     return ((1 - distance) * float(min(rx, ry) / softness)).clip(0, 1)
 
 
 def polygon(corners: ArrayLike) -> NDArray:
-    """The cover of a polygon, drawn at twice the size to smooth its edge."""
+    """Return the cover of a polygon, drawn at twice the size to smooth its edge."""
     image = Image.new("L", (2 * WIDTH, 2 * HEIGHT))
     ImageDraw.Draw(image).polygon((2 * np.asarray(corners)).ravel().tolist(), fill=255)
     return np.asarray(image.reduce(2), np.float32) / 255

@@ -15,9 +15,10 @@ N_IMAGES = 96
 
 
 def draw_collection(folder: Path, seed: int = 0) -> None:
-    """Write ``images/`` and ``photos.csv``, in which every third picture has no keywords.
+    """Write the demo's pictures into ``images/``, and their keywords into ``photos.csv``.
 
-    Their keywords go in ``answers.csv``, with ``masks/`` and ``classes.txt``.
+    Every third picture is listed without keywords. Its true keywords go into ``answers.csv`` and
+    its label map into ``masks/``, whose words ``classes.txt`` lists.
     """
     for name in ("images", "masks"):
         (folder / name).mkdir(parents=True, exist_ok=True)

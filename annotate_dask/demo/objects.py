@@ -1,4 +1,4 @@
-"""The things that stand in a landscape. Each has its foot at (x, y) and is about `size` tall."""
+"""Painting the demo's trees, houses and boats, each standing at (x, y) and about `size` tall."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +7,7 @@ from annotate_dask.demo.canvas import Canvas, X, Y, ellipse, mix, polygon
 
 
 def tree(canvas: Canvas, x: float, y: float, size: float) -> None:
+    """Paint a fir or a leafy tree whose foot is at (x, y)."""
     _shadow(canvas, x, y, 0.4 * size)
     canvas.paint("tree", polygon(_box(-0.04, 0, 0.04, 0.5) * [size, -size] + [x, y]), "#573c28")
     leaves = canvas.noise(4, 4, octaves=2)
@@ -25,6 +26,7 @@ def tree(canvas: Canvas, x: float, y: float, size: float) -> None:
 
 
 def house(canvas: Canvas, x: float, y: float, size: float) -> None:
+    """Paint a red wooden house that stands at (x, y), facing left or right."""
     scale = 0.72 * size * np.array([canvas.rng.choice([-1, 1]), -1])
 
     def part(corners: NDArray | list[tuple[float, float]], colour: str | NDArray) -> None:
@@ -47,6 +49,7 @@ def house(canvas: Canvas, x: float, y: float, size: float) -> None:
 
 
 def boat(canvas: Canvas, x: float, y: float, size: float) -> None:
+    """Paint a sailing boat whose waterline is at (x, y), facing left or right."""
     scale = 0.95 * size * np.array([canvas.rng.choice([-1, 1]), -1])
 
     def part(corners: NDArray | list[tuple[float, float]], colour: str | NDArray) -> None:

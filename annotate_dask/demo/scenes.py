@@ -1,4 +1,4 @@
-"""Choosing what a scene holds, and where."""
+"""Composing a random landscape for the demo: choosing what it shows, and where."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,13 +7,14 @@ from annotate_dask.demo import objects, scenery
 from annotate_dask.demo.canvas import HEIGHT, WIDTH, WORDS, Canvas, Y
 
 _GROUND = {"sea": scenery.sea, "sand": scenery.sand, "grass": scenery.grass}
-#: The bands of ground, from far to near.
+#: The possible sequences of ground, each from far to near. Repeated ones are likelier.
 _LANDSCAPES = (
     *(["sea"], ["sea"], ["grass"], ["grass"], ["sand"], ["sand"]),
     *(["sea", "sand"], ["sea", "grass"], ["grass", "sea"], ["sand", "sea"], ["sand", "grass"]),
     ["grass", "sand"],
 )
-#: Each object, what it stands on, the chance that a scene has it, and the most it has.
+#: For each object: its painter, the grounds that it stands on, the chance that a scene has it, and
+#: the most that a scene has.
 _OBJECTS = (
     (objects.house, ["grass", "sand"], 0.42, 1),
     (objects.boat, ["sea"], 0.6, 2),
@@ -24,7 +25,10 @@ _MIN_PIXELS = 250
 
 
 def draw_scene(rng: np.random.Generator) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-    """A picture, (h, w, 3), and its labels, (h, w), in which n stands for ``WORDS[n - 1]``."""
+    """Draw a random landscape, and return its pixels, (h, w, 3), and its labels, (h, w).
+
+    The label 0 is unlabelled, and n stands for ``WORDS[n - 1]``.
+    """
     canvas = Canvas(rng)
     light = scenery.LIGHTS[rng.integers(len(scenery.LIGHTS))]
     # Some views look down, since a word that is in every picture cannot be learned.

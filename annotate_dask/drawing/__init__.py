@@ -1,4 +1,4 @@
-"""Results as pictures: label maps for programs; overlays, sheets and explanations for people."""
+"""Drawing results as images: label maps for programs, and overlays and sheets for people."""
 
 from annotate_dask.drawing.colours import palette, word_colour
 from annotate_dask.drawing.label_maps import label_map_png

@@ -11,7 +11,7 @@ from PIL import ImageColor
 
 Colour = tuple[int, int, int]
 
-#: Small vocabularies get colours that are easy to tell apart and to name.
+#: The first words' colours, picked by hand so that they are easy to tell apart and to name.
 _FIRST_COLOURS = (
     *("#3d9bff", "#ffd21f", "#a259f7", "#12cfc4", "#ff8a1f", "#8fdc2e", "#f23fc3", "#0b8f4d"),
     *("#ee2f3a", "#2b3fd6", "#ffb3c7", "#94592b", "#b7f5d8", "#7a1f6b", "#c9b8ff", "#8a8a12"),
@@ -20,13 +20,14 @@ _FIRST_COLOURS = (
 
 
 def word_colour(word: str, vocabulary: Sequence[str]) -> Colour:
+    """Return the RGB colour that a word of this vocabulary has in overlays and label maps."""
     red, green, blue = palette(len(vocabulary))[vocabulary.index(word) + 1].tolist()
     return red, green, blue
 
 
 @lru_cache(maxsize=8)
 def palette(n_words: int) -> NDArray[np.uint8]:
-    """Distinct colours, (n_words + 1, 3): black for label 0, then one for each word.
+    """Return distinct RGB colours, (n_words + 1, 3): black for label 0, then one for each word.
 
     A longer palette starts with the shorter one.
     """
@@ -40,7 +41,7 @@ def palette(n_words: int) -> NDArray[np.uint8]:
 
 
 def _spread_colours() -> Iterator[tuple[int, ...]]:
-    """Irrational steps fill hue, saturation and value evenly, and keep neighbours far apart."""
+    """Yield colours without end. Irrational steps in HSV keep successive ones far apart."""
     for n in count(1):
         hue, saturation, value = n * 5**0.5 % 1, n * 2**0.5 % 1, n * 3**0.5 % 1
         rgb = colorsys.hsv_to_rgb(hue, 0.35 + 0.65 * saturation, 0.55 + 0.45 * value)

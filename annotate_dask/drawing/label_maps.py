@@ -1,4 +1,4 @@
-"""Labels as a PNG that other programs can read."""
+"""Label maps: PNG files whose pixel values are the numbers of words, for other programs to read."""
 
 import io
 from collections.abc import Sequence
@@ -11,9 +11,10 @@ from annotate_dask.drawing.colours import palette
 
 
 def label_map_png(labels: NDArray[np.integer], vocabulary: Sequence[str]) -> bytes:
-    """`labels`, (h, w), in which 0 is unlabelled and n is ``vocabulary[n - 1]``.
+    """Encode (h, w) labels as a PNG file, where 0 is unlabelled and n is ``vocabulary[n - 1]``.
 
-    Up to 255 words it is a palette image, which shows in the words' colours; beyond, 16-bit grey.
+    Up to 255 words, the file is a palette image, which viewers show in the words' colours. With
+    more words, it is 16-bit grey.
     """
     highest = min(len(vocabulary), 2**16 - 1)
     if labels.min() < 0 or labels.max() > highest:

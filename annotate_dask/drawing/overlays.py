@@ -1,4 +1,4 @@
-"""A photo with its regions tinted, outlined and named."""
+"""Overlays: photos on which each word's region is tinted, outlined and named."""
 
 from collections.abc import Sequence
 
@@ -21,10 +21,10 @@ _MIN_WIDTH = 320
 def overlay(
     rgb: NDArray[np.uint8], labels: NDArray[np.integer], vocabulary: Sequence[str]
 ) -> Image.Image:
-    """The photo, (h, w, 3), with its regions, above a legend that starts with the largest.
+    """Draw the labelled regions on a photo, above a legend that starts with the largest region.
 
-    In `labels`, (h, w), 0 is unlabelled and n is ``vocabulary[n - 1]``. A photo whose long side is
-    under `MIN_SIDE` is enlarged to that.
+    `rgb` is (h, w, 3). In `labels`, (h, w), 0 is unlabelled and n is ``vocabulary[n - 1]``. A photo
+    whose long side is under `MIN_SIDE` is enlarged to that.
     """
     if labels.shape != rgb.shape[:2]:
         raise ValueError(f"labels have the shape {labels.shape}, and the photo {rgb.shape[:2]}")
@@ -36,7 +36,7 @@ def overlay(
         labels = np.asarray(Image.fromarray(labels).resize(size, Image.Resampling.NEAREST))
     unit = max(photo.size) / MIN_SIDE  # everything drawn grows with the photo
     colours = palette(len(vocabulary))
-    # Over the photo's full colours, a tint would not look like its swatch.
+    # Desaturate the photo, or a tint would not look like its swatch in the legend.
     photo = ImageEnhance.Color(photo).enhance(0.5)
     opacity = np.where(_outlines(labels, round(2 * unit)), np.uint8(255), np.uint8(255 * _TINT))
     photo.paste(Image.fromarray(colours[labels]), mask=Image.fromarray(opacity * (labels > 0)))
@@ -58,7 +58,7 @@ def overlay(
 
 
 def _outlines(labels: NDArray, thickness: int) -> NDArray:
-    """The pixels near another label. Each side of a border so gets a line in its own colour."""
+    """Mark the pixels near another label. Each side of a border gets a line in its own colour."""
     square = np.ones((2 * thickness + 1, 2 * thickness + 1), np.uint8)
     return cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, square) > 0
 
@@ -72,7 +72,7 @@ def _name_regions(photo: Image.Image, labels: NDArray, words: dict[int, str], un
         clearance = cv2.distanceTransform((coarse == label).view(np.uint8), cv2.DIST_L2, 3)
         if clearance.max() * step < 11 * unit:
             continue
-        # Of the many roomy places along a band, take the one nearest its middle.
+        # A band is about equally wide in many places. Take the one nearest its middle.
         widest = np.argwhere(clearance >= 0.9 * clearance.max())
         row, column = widest[np.square(widest - widest.mean(axis=0)).sum(axis=1).argmin()]
         text = fit(word, face, photo.width / 3)
@@ -91,7 +91,7 @@ def _name_regions(photo: Image.Image, labels: NDArray, words: dict[int, str], un
 def _legend(
     entries: Sequence[tuple[str, tuple[int, ...] | None]], width: int, unit: float
 ) -> Image.Image:
-    """Swatches and words, flowing from left to right over as many lines as they need."""
+    """Draw swatches and words from left to right, over as many lines as they need."""
     face, margin, swatch, line = font(round(16 * unit)), 12 * unit, 16 * unit, 26 * unit
     x, y, placed = margin, margin + swatch / 2, []
     for word, colour in entries:

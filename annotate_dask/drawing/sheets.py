@@ -1,4 +1,4 @@
-"""Pages of several pictures: the hits of a search, and the reasons for a keyword."""
+"""Pages of several pictures: contact sheets of search results, and explanations of a keyword."""
 
 from collections.abc import Sequence
 from math import ceil, sqrt
@@ -16,14 +16,14 @@ _MAX_CAPTION_LINES = 6
 
 
 class Tile(NamedTuple):
-    """A picture, (h, w, 3), and the lines under it, of which the first stands out."""
+    """One picture for a sheet, (h, w, 3), and the lines of its caption. The first line is bold."""
 
     rgb: NDArray[np.uint8]
     caption: Sequence[str] = ()
 
 
 def contact_sheet(tiles: Sequence[Tile], title: str) -> Image.Image:
-    """The tiles in reading order, under a title."""
+    """Draw the tiles as a grid in reading order, under a title."""
     columns = len(tiles) if len(tiles) <= 4 else min(8, max(4, ceil(sqrt(len(tiles)))))
     return _page(title, [_grid(tiles, columns, side=240)] if tiles else [])
 
@@ -31,9 +31,10 @@ def contact_sheet(tiles: Sequence[Tile], title: str) -> Image.Image:
 def explanation(
     rgb: NDArray[np.uint8], heat: NDArray[np.floating] | None, title: str, tiles: Sequence[Tile]
 ) -> Image.Image:
-    """A picture with one word's region lit, beside the training pictures that speak for the word.
+    """Draw a picture with one word's region lit, beside `tiles` of the examples that support it.
 
-    `heat`, (h, w) in 0..1, may be coarser than the picture. Without it the picture stays as it is.
+    `heat` is (h, w) between 0 and 1, and may be coarser than the picture. If it is None, the
+    picture is drawn unchanged.
     """
     picture = _scaled(rgb, (600, 520))
     if heat is not None:
@@ -50,7 +51,7 @@ def _spotlight(picture: Image.Image, heat: NDArray[np.floating]) -> Image.Image:
 
 
 def _page(title: str, parts: Sequence[Image.Image]) -> Image.Image:
-    """A title above parts that stand side by side."""
+    """Draw a title above images that stand side by side."""
     width = max(_MIN_PAGE_WIDTH, _MARGIN + sum(part.width + _MARGIN for part in parts))
     height = 2 * _MARGIN + _TITLE_HEIGHT + max((part.height for part in parts), default=0)
     page, face = Image.new("RGB", (width, height), PAPER), font(22, bold=True)
@@ -63,7 +64,7 @@ def _page(title: str, parts: Sequence[Image.Image]) -> Image.Image:
 
 
 def _grid(tiles: Sequence[Tile], columns: int, side: int) -> Image.Image:
-    """Frames `side` wide, shaped like the typical picture. No picture is cropped."""
+    """Draw tiles uncropped, in frames that are `side` wide and shaped like the median picture."""
     aspect = np.median([tile.rgb.shape[0] / tile.rgb.shape[1] for tile in tiles])
     frame = side, round(side * float(np.clip(aspect, 0.5, 1.25)))
     n_lines = min(_MAX_CAPTION_LINES, max(len(tile.caption) for tile in tiles))
@@ -83,7 +84,7 @@ def _grid(tiles: Sequence[Tile], columns: int, side: int) -> Image.Image:
 
 
 def _scaled(rgb: NDArray[np.uint8], frame: tuple[int, int]) -> Image.Image:
-    """The largest copy that fits the frame. Even a thin panorama keeps one row."""
+    """Resize a picture to fit the frame. Even a thin panorama keeps one row of pixels."""
     height, width = rgb.shape[:2]
     zoom = min(frame[0] / width, frame[1] / height)
     size = max(1, round(width * zoom)), max(1, round(height * zoom))

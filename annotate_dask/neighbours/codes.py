@@ -1,7 +1,7 @@
-"""Vectors in one byte a number, all of which a query meets.
+"""Vectors quantised to one byte for each number, for exhaustive search by dot product.
 
-Unlike a search of a few cells, that finds the same whatever a filter leaves out, and gives every
-picture a score to combine with those of other terms.
+Unlike an approximate index, an exhaustive search finds the same pictures whatever a filter leaves
+out. It also gives every picture a score, to combine with those of a query's other terms.
 """
 
 from __future__ import annotations
@@ -18,18 +18,24 @@ from numpy.typing import NDArray
 
 from annotate_dask.numerics.arrays import Float32s
 
-#: Up to this many numbers, a product takes less time than loading the kernel does.
+#: The largest matrix that NumPy multiplies. Up to this size, that is quicker than loading the
+#: compiled loop.
 FEW_NUMBERS = 1 << 23
 
 
 class Codes(NamedTuple):
-    """`levels` are (n_rows, width). A column's zero and its step are the two rows of `scale`."""
+    """A matrix under scalar quantisation, with a range of its own for each column.
+
+    `levels` is (n_rows, width), and `scale` is (2, width). The value of an entry is
+    ``scale[0] + scale[1] * level``.
+    """
 
     levels: NDArray[np.int8]
     scale: Float32s
 
     @classmethod
     def of(cls, vectors: NDArray[np.floating]) -> Codes:
+        """Quantise (n_rows, width) vectors. There must be at least one."""
         low, high = (own(vectors, axis=0).astype(np.float32) for own in (np.min, np.max))
         zeros, steps = (low + high) / 2, np.maximum(high - low, 1e-9) / 254
         levels = vectors - zeros
@@ -37,18 +43,24 @@ class Codes(NamedTuple):
         return cls(np.rint(levels, out=levels).astype(np.int8), np.stack([zeros, steps]))
 
     def decoded(self, rows: Any = slice(None)) -> Float32s:
+        """Reconstruct the chosen rows as floats. By default, all rows are chosen."""
         return self.scale[0] + self.scale[1] * self.levels[rows]
 
 
 @dataclass(frozen=True, eq=False)
 class CodedVectors:
-    """Some `rows` of the `parts`, numbered through them. It acts as the matrix of those."""
+    """Selected rows of several quantised matrices, which act as one matrix of floats.
+
+    `rows` indexes the concatenation of the `parts`. Indexing this object decodes rows, and
+    ``self @ vector`` gives all rows' dot products without decoding them.
+    """
 
     parts: Sequence[Codes]
     rows: NDArray[np.intp]
 
     @classmethod
     def of(cls, vectors: Float32s) -> CodedVectors:
+        """Quantise (n_rows, width) vectors as one part, with all rows selected."""
         return cls([Codes.of(vectors)] if len(vectors) else [], np.arange(len(vectors)))
 
     @property

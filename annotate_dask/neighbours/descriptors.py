@@ -1,4 +1,7 @@
-"""Several descriptors of each row, each with its own base distance."""
+"""Descriptors of images or segments, as dense vectors and histograms, and their distances.
+
+Each descriptor has its own *base distance*: L2, L1 or χ². Models learn how to weight those.
+"""
 
 from __future__ import annotations
 
@@ -16,28 +19,31 @@ from annotate_dask.neighbours import kernels
 
 @dataclass(frozen=True)
 class Descriptor:
+    """The declaration of one descriptor: its name, its number of values, and its base distance."""
+
     name: str
     size: int
     metric: Literal["l2", "l1", "chi2"]
 
 
+#: The descriptors of a row in their order, with the dense (L2) ones before the histograms.
 Layout = tuple[Descriptor, ...]
 
 
 def boundaries(layout: Sequence[Descriptor]) -> NDArray[np.int64]:
-    """Where each descriptor starts when they lie side by side, and where the last ends."""
+    """Return the column at which each descriptor starts when concatenated, and the total width."""
     return np.cumsum([0, *(descriptor.size for descriptor in layout)])
 
 
 def split_layout(layout: Layout) -> tuple[Layout, Layout]:
-    """The dense descriptors, which come first in every layout, and the histograms."""
+    """Split a layout into its dense (L2) descriptors, which come first, and its histograms."""
     n_dense = sum(descriptor.metric == "l2" for descriptor in layout)
     return layout[:n_dense], layout[n_dense:]
 
 
 @dataclass(frozen=True)
 class Descriptors:
-    """The descriptors of images or of segments.
+    """The values of several descriptors, with one row for each image or segment.
 
     Attributes
     ----------
@@ -54,6 +60,7 @@ class Descriptors:
 
     @classmethod
     def from_counts(cls, layout: Layout, vectors: NDArray[Any], counts: Any) -> Descriptors:
+        """Build descriptors from dense vectors and raw histogram counts, which are normalised."""
         histograms = sparse.csr_array(counts, dtype=np.float32, copy=True)
         histograms.sum_duplicates()
         histograms.eliminate_zeros()
@@ -63,6 +70,7 @@ class Descriptors:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Descriptors]) -> Descriptors:
+        """Stack the rows of several parts that have the same layout."""
         return cls(
             parts[0].layout,
             np.concatenate([part.vectors for part in parts]),
@@ -77,20 +85,22 @@ class Descriptors:
 
     @property
     def nbytes(self) -> int:
+        """The approximate size in memory."""
         return int(
             self.vectors.nbytes + self.histograms.data.nbytes + self.histograms.indices.nbytes
         )
 
     def normalise(self) -> None:
-        """Turn counts into shares, in place. They must be positive, and in order of bin."""
+        """Scale each histogram in place to sum to 1. Its counts must be positive, sorted by bin."""
         kernels.normalise_runs(self._runs, self.histograms.data)
 
     def distances_to(
         self, others: Descriptors, rows: NDArray[np.int32], first: int = 0
     ) -> NDArray[np.float32]:
-        """Exact base distances, (n, k, n_descriptors), from n rows that start at `first`.
+        """Compute the base distances from n rows, starting at `first`, to k rows of `others` each.
 
-        `rows`, (n, k), are those of `others`. One that is out of range gets zeros.
+        `rows` is (n, k), and indexes `others`. The result is (n, k, n_descriptors), with zeros
+        where an index is out of range.
         """
         out = np.zeros((*rows.shape, len(self.layout)), np.float32)
         dense, histograms = split_layout(self.layout)

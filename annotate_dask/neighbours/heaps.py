@@ -1,7 +1,7 @@
-"""Compiled heaps that keep each query's nearest rows, with the farthest of them on top.
+"""Compiled max-heaps that keep each query's nearest rows during a search of the index.
 
-An entry is one integer: a square's bits above a row's number. Floats that are not negative sort as
-their bits do, so one comparison orders by distance and settles ties by row.
+An entry is one 64-bit integer: the bits of a squared distance above a row's number. Floats that are
+not negative sort as their bits do, so one comparison orders by distance and breaks ties by row.
 """
 
 import numpy as np
@@ -14,13 +14,13 @@ Heaps = NDArray[np.int64]
 
 
 def empty_heaps(limits: Float32s, length: int) -> Heaps:
-    """(n_queries, length) vacant places, which only squares under each query's limit can take."""
+    """Make (n_queries, length) empty heaps that admit only squared distances under `limits`."""
     bits = np.where(limits > 0, limits, 0).astype(np.float32).view(np.int32)
     return np.repeat(bits.astype(np.int64)[:, None] << 32, length, axis=1)
 
 
 def unpack(heaps: Heaps) -> tuple[Float32s, NDArray[np.int32]]:
-    """The squares and rows. A vacant place has its limit, and row -1."""
+    """Split heaps into squared distances and rows. An empty slot has its limit, and row -1."""
     return (heaps >> 32).astype(np.int32).view(np.float32), heaps.astype(np.int32) - 1
 
 
@@ -33,7 +33,11 @@ def offer(
     row_squares: Float32s,
     products: Float32s,
 ) -> None:
-    """Offer `rows` to the heaps of `queries`, given their squared lengths and dot products."""
+    """Push `rows` onto the heaps of `queries`, wherever they are nearer than the farthest entry.
+
+    The distances come from the squared lengths and from `products`, the (n_queries, n_rows) dot
+    products.
+    """
     squares = np.empty(len(rows), np.float32)
     bits = squares.view(np.int32)
     for i in range(len(queries)):

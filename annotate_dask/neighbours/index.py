@@ -1,7 +1,7 @@
-"""An inverted-file index over embeddings, which reads a bounded number of rows per query.
+"""Approximate nearest-neighbour search over embeddings, with an inverted-file (IVF) index.
 
-It is not faiss's, whose wheels for macOS bring an OpenMP runtime that crashes beside
-scikit-learn's.
+k-means cuts the space into cells, and a query reads only the nearest cells. We do not use faiss,
+because its wheels for macOS bring an OpenMP runtime that crashes beside scikit-learn's.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from annotate_dask.numerics.sharded import Sharded
 
 ROWS_PER_CELL = 256
 MOST_CELLS = 8192
-# A query reads this many rows for each one that it returns, and never fewer than the floor.
+#: A query reads about this many rows for each one that it returns, but at least `READ_AT_LEAST`.
 READ_PER_RESULT = 8
 READ_AT_LEAST = 4096
 ROWS_AT_ONCE = 1024
@@ -28,7 +28,10 @@ ROWS_AT_ONCE = 1024
 def fit_cells(
     embeddings: Sharded[NDArray[np.float32]], keys: Sharded[NDArray[np.uint64]], seed: int
 ) -> NDArray[np.float32]:
-    """The centres that cut the embedding space into cells."""
+    """Cluster the embeddings, and return the centres of the cells for a `NeighbourIndex`.
+
+    The centres lack the embeddings' last column, the residual length.
+    """
     n_cells = int(np.clip(keys.sum("index-count", len) // ROWS_PER_CELL, 1, MOST_CELLS))
     points = embeddings.map("index-points", _as_points, keys)
     return fit_kmeans(points, n_cells, seed=seed, max_iterations=8, points_per_centre=64)
@@ -55,7 +58,7 @@ class _Rows:
         return _Rows(self.numbers[run], self.embeddings[run], self.squares[run])
 
     def offer_to(self, heaps: Heaps, queries: _Rows, asking: NDArray[np.intp]) -> None:
-        """The queries that are `asking` meet these rows in matrix products of a bounded size."""
+        """Push these rows onto the heaps of the queries listed in `asking`, block by block."""
         for first in range(0, len(asking), ROWS_AT_ONCE):
             few = asking[first : first + ROWS_AT_ONCE]
             embeddings = queries.embeddings[few]
@@ -66,7 +69,11 @@ class _Rows:
 
 
 class NeighbourIndex:
-    """Finds the rows whose embeddings (`Projection.embed`) lie nearest to a query's."""
+    """An in-memory index that finds the embeddings that are approximately nearest to a query.
+
+    `cells` come from `fit_cells`, and `parts` from `Projection.embed`. Rows are numbered through
+    all the parts.
+    """
 
     def __init__(self, cells: NDArray[np.float32], parts: Iterable[NDArray[np.float32]]) -> None:
         self._centres = _Rows.of(np.arange(len(cells)), np.pad(cells, ((0, 0), (0, 1))))
@@ -75,7 +82,7 @@ class NeighbourIndex:
         order, self._edges = _group(homes, len(cells))
         places = np.split(np.argsort(order), np.cumsum([len(part) for part in waiting[:-1]]))
         embeddings = np.empty((len(order), cells.shape[1] + 1), np.float32)
-        while waiting:  # Each part is let go once it is copied.
+        while waiting:  # Free each part as soon as it is copied.
             embeddings[places.pop()] = waiting.pop()
         self._rows = _Rows.of(order, embeddings)
 
@@ -84,21 +91,26 @@ class NeighbourIndex:
 
     @property
     def nbytes(self) -> int:
+        """The size of the indexed rows in memory."""
         return sum(array.nbytes for array in vars(self._rows).values())
 
     def search(
         self, embeddings: NDArray[np.float32], length: int
     ) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
-        """The squared distances to the nearest embeddings, and their rows, padded with -1."""
+        """Return the squared distances and the rows of each query's `length` nearest embeddings.
+
+        Both are sorted with the nearest first. If too few are found, the rows are padded with -1.
+        """
         heaps = self._nearest(embeddings, np.full(len(embeddings), np.inf, np.float32), length)
         return unpack(np.sort(heaps))
 
     def within(
         self, embeddings: NDArray[np.float32], limits: NDArray[np.float32], length: int
     ) -> NDArray[np.int32]:
-        """The rows of `search` whose squares are under each query's limit, in no order.
+        """Find up to `length` nearest rows whose squared distance is under each query's limit.
 
-        Few rows get past the limit into the heap, so this is several times faster.
+        The rows are unordered, with -1 in empty slots. Few rows pass the limit and enter a heap, so
+        this is several times faster than `search`.
         """
         return unpack(self._nearest(embeddings, limits, length))[1]
 
@@ -123,15 +135,16 @@ class NeighbourIndex:
 
 
 def _group(cells: NDArray[Any], n_cells: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The order that sorts `cells`, and where in it each cell starts and the last one ends."""
+    """Return the order that sorts `cells`, and the boundaries of each cell in that order."""
     order = np.argsort(cells, kind="stable")
     return order, np.searchsorted(cells[order], np.arange(n_cells + 1))
 
 
 def as_distinct_queries(embeddings: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Queries for rows that are alike but not the same picture.
+    """Turn embeddings into queries for similar but different pictures, as opposed to copies.
 
-    What the axes leave out of two different pictures is nearly orthogonal, so it adds its squared
-    length to the distance. A zero in the query's last column has that effect.
+    The residuals that the principal axes leave of two different pictures are nearly orthogonal, so
+    a row's residual adds its squared length to the distance. Zeroing the query's last column has
+    that effect.
     """
     return np.pad(embeddings[:, :-1], ((0, 0), (0, 1)))

@@ -1,7 +1,8 @@
-"""Compiled loops for base distances between chosen pairs of rows.
+"""Compiled loops for distances between chosen pairs of rows, and for quantised dot products.
 
-A run is the stretch of a sparse row's non-zeros that belongs to one histogram. `runs[i, h]` and
-`runs[i, h + 1]` bound that of row i and histogram h.
+Several histograms lie side by side in one sparse row. A *run* is the stretch of the row's non-zeros
+that belongs to one histogram. `runs[i, h]` and `runs[i, h + 1]` are the bounds of the run of row i
+and histogram h.
 """
 
 import numpy as np
@@ -15,6 +16,7 @@ Bins = NDArray[np.uint32]
 
 @njit(cache=True, nogil=True)
 def find_runs(indptr: Ints, bins: Bins, edges: Ints) -> Ints:
+    """Find the bounds of the runs in a CSR matrix whose histograms start at the columns `edges`."""
     runs = np.empty((len(indptr) - 1, len(edges)), np.int64)
     for i in range(len(runs)):
         own = bins[indptr[i] : indptr[i + 1]]
@@ -25,6 +27,7 @@ def find_runs(indptr: Ints, bins: Bins, edges: Ints) -> Ints:
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def normalise_runs(runs: Ints, values: Float32s) -> None:
+    """Scale `values` in place, so that each histogram of each row sums to 1."""
     for i in range(runs.shape[0]):
         for h in range(runs.shape[1] - 1):
             run, total = values[runs[i, h] : runs[i, h + 1]], 0.0
@@ -38,6 +41,10 @@ def normalise_runs(runs: Ints, values: Float32s) -> None:
 def vector_distances(
     queries: Float32s, others: Float32s, edges: Ints, rows: NDArray[np.int32], out: Float32s
 ) -> None:
+    """Write the L2 distances from query i to ``others[rows[i, k]]`` into ``out[i, k]``.
+
+    `edges` bounds each dense descriptor's columns. Rows that are out of range are skipped.
+    """
     for i in range(rows.shape[0]):
         for k in range(rows.shape[1]):
             j = rows[i, k]
@@ -63,10 +70,11 @@ def histogram_distances(
     rows: NDArray[np.int32],
     out: Float32s,
 ) -> None:
-    """Fill the last columns of `out`.
+    """Write the L1 or χ² distances from query i to row ``rows[i, k]`` into ``out[i, k]``.
 
-    Both distances are the two masses less an overlap, which is zero wherever either bin is:
-    L1 takes 2 min(a, b), and χ² = Σ (a − b)² / (a + b) takes 4ab / (a + b).
+    They fill the last columns, one for each histogram. Both distances equal the sum of the two
+    histograms' masses, minus an overlap to which only shared bins contribute. A bin's overlap is 2
+    min(a, b) for L1, and 4ab / (a + b) for χ² = Σ (a − b)² / (a + b).
     """
     first = out.shape[2] - len(is_chi2)
     query = np.zeros(width, np.float32)
@@ -96,6 +104,7 @@ def histogram_distances(
 
 @njit(cache=True, nogil=True)
 def look_up(table: Float32s, places: NDArray[np.uint16]) -> Float32s:
+    """Return ``table[places]``, without NumPy's conversion of the indices."""
     out = np.empty(len(places), np.float32)
     for i in range(len(places)):
         out[i] = table[places[i]]
@@ -104,7 +113,7 @@ def look_up(table: Float32s, places: NDArray[np.uint16]) -> Float32s:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def weighted_sums(distances: Float32s, weights: Float32s) -> Float32s:
-    """``distances @ weights``, rounded the same wherever a row lies."""
+    """Compute ``distances @ weights``, with rounding that does not depend on a row's position."""
     out = np.empty(distances.shape[:2], np.float32)
     for i in range(distances.shape[0]):
         for k in range(distances.shape[1]):
@@ -117,6 +126,7 @@ def weighted_sums(distances: Float32s, weights: Float32s) -> Float32s:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def byte_products(levels: NDArray[np.int8], vector: Float32s) -> Float32s:
+    """Compute ``levels @ vector``. NumPy would first copy the int8 matrix to floats."""
     products = np.empty(len(levels), np.float32)
     for i in range(len(levels)):
         total = np.float32(0)

@@ -1,4 +1,4 @@
-"""A compact embedding whose Euclidean distances follow the sum of the base distances."""
+"""Projecting descriptors to short embeddings, whose L2 distances follow the base distances' sum."""
 
 from __future__ import annotations
 
@@ -14,22 +14,27 @@ from annotate_dask.neighbours.descriptors import Descriptors, boundaries
 from annotate_dask.numerics.principal_axes import principal_axes, principal_axes_of_rows
 from annotate_dask.numerics.sharded import Sharded, uniform
 
+#: The number of columns to which the descriptors are hashed before PCA.
 SKETCH_WIDTH = 1536
 N_AXES = 128
+#: The sizes of the samples that estimate the mean distances, and the principal axes.
 ROWS_FOR_SCALES = 256
 ROWS_FOR_AXES = 8192
 ROWS_AT_ONCE = 2048
 
 
 class Rows(Protocol):
-    """Descriptors, in memory or not."""
+    """Anything that returns `Descriptors` for an array of row numbers, from memory or from disk."""
 
     def __getitem__(self, rows: NDArray[Any], /) -> Descriptors: ...
 
 
 @dataclass(frozen=True)
 class Projection:
-    """Square roots of the histograms, hashed to fewer columns, then their principal axes.
+    """A fitted map from descriptors to embeddings: feature hashing followed by PCA.
+
+    The dense vectors and the square roots of the histograms are hashed to fewer columns (a count
+    sketch), centred, and projected onto their principal axes.
 
     Attributes
     ----------
@@ -48,7 +53,10 @@ class Projection:
     axes: NDArray[np.float32]
 
     def embed(self, descriptors: Descriptors) -> NDArray[np.float32]:
-        """(n_rows, n_axes + 1). The last column is the length of what the axes leave out."""
+        """Compute the embeddings, as (n_rows, n_axes + 1).
+
+        The last column is the length of the residual that the principal axes leave out.
+        """
         out = np.empty((len(descriptors), self.axes.shape[1] + 1), np.float32)
         for start in range(0, len(out), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
@@ -59,7 +67,7 @@ class Projection:
         return out
 
     def sketched(self, descriptors: Descriptors) -> NDArray[np.float32]:
-        """(n_rows, width): the vectors and the histograms' roots, times `sketch`."""
+        """Hash the dense vectors and the histograms' square roots to (n_rows, width)."""
         out = np.zeros((len(descriptors), self.sketch.shape[1]), np.float32)
         histograms = descriptors.histograms
         parts = descriptors.vectors, histograms.indptr, histograms.indices, histograms.data
@@ -70,7 +78,10 @@ class Projection:
 def fit_projection(
     descriptors: Sharded[Rows], keys: Sharded[NDArray[np.uint64]], seed: int
 ) -> Projection:
-    """Fit on samples of bounded size, so the cost does not grow with the collection."""
+    """Fit a `Projection` on samples of bounded size, so that a larger collection costs no more.
+
+    `keys` identifies each row, and with `seed` determines the samples.
+    """
     n_rows = keys.sum("projection-count", len)
     share = ROWS_FOR_SCALES / n_rows
     sample = Descriptors.concatenate(

@@ -1,7 +1,8 @@
-"""Whether two previews are of one photo, or of one burst.
+"""Checking from their pixels whether two previews are copies of one photo, or from one burst.
 
-Embeddings cannot tell: two sheep in two fields are as near as two frames of one. So a copy must
-have the same detail, and a burst must share many corners that one change of viewpoint explains.
+Embeddings cannot tell, because two different sheep in two fields are as near as two frames of the
+same sheep. So a copy must have the same fine detail, and two frames of a burst must share many
+corners that one change of viewpoint explains.
 """
 
 from __future__ import annotations
@@ -15,30 +16,38 @@ from numpy.typing import NDArray
 
 from annotate_dask.numerics.arrays import Float32s, Pixels, unit_rows
 
-#: A copy's thumbnail is within this root mean square, of 255. Its detail has this correlation.
+#: A thumbnail's side, and the largest RMS difference (of 255) between the thumbnails of copies.
 THUMBNAIL_SIDE, COPY_DISTANCE = 8, 12.0
+#: The side at which fine detail is compared, the lowest correlation of the detail of copies, and
+#: the standard deviation under which a picture counts as having no detail.
 DETAIL_SIDE, COPY_CORRELATION, FLAT = 32, 0.85, 0.5
+#: The largest difference between the logarithms of the aspect ratios of copies.
 LARGEST_STRETCH = 0.04
+#: For bursts: the long side at which ORB corners are found, how many, how many must match, the
+#: bound of Lowe's ratio test, and RANSAC's tolerance in pixels.
 CORNER_SIDE, N_CORNERS, FEWEST_SHARED, CLEAR_MATCH, SLACK = 320, 500, 20, 0.8, 4.0
 
 
 class Shot:
+    """A picture's RGB preview, with cached features for comparing it with other pictures."""
+
     def __init__(self, preview: Pixels) -> None:
         self._preview = preview
 
     @cached_property
     def thumbnail(self) -> Float32s:
-        """Its distance from another is the root mean square of their difference."""
+        """A tiny copy as a vector, scaled so that L2 distances are RMS differences of pixels."""
         small = _shrunk(self._preview.astype(np.float32), THUMBNAIL_SIDE).ravel()
         return small / np.float32(np.sqrt(small.size))
 
     def is_copy_of(self, other: Shot) -> bool:
-        """Given that their thumbnails are near."""
+        """Tell whether two shots, whose thumbnails are known to be close, have the same detail."""
         if max(self._detail.std(), other._detail.std()) < FLAT:
             return bool(np.linalg.norm(self.thumbnail - other.thumbnail) < 1)
         return bool(unit_rows(self._detail) @ unit_rows(other._detail) >= COPY_CORRELATION)
 
     def is_in_burst_with(self, other: Shot) -> bool:
+        """Tell whether enough corners of two shots match under one shift, rotation and zoom."""
         (here, features), (there, other_features) = self._corners, other._corners
         if min(len(here), len(there)) < FEWEST_SHARED:
             return False
@@ -60,7 +69,7 @@ class Shot:
     @cached_property
     def _detail(self) -> Float32s:
         small = _shrunk(self._grey.astype(np.float32), DETAIL_SIDE)
-        # Scans have frames, which all share.
+        # Crop the border, because different scans often have the same frame.
         return (small - cv2.GaussianBlur(small, (0, 0), 1.5))[4:-4, 4:-4].ravel()
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Shortlists: the training rows that are near enough to a query to be measured exactly."""
+"""Shortlists: the candidate neighbours from the index, whose exact distances are then measured."""
 
 from __future__ import annotations
 
@@ -9,24 +9,25 @@ from numpy.typing import NDArray
 
 from annotate_dask.neighbours.index import NeighbourIndex, as_distinct_queries
 
-# The shortlist is this many times as long as the number of neighbours wanted.
+#: A shortlist has this many rows for each wanted neighbour, but at least `SHORTEST_SHORTLIST`.
 SHORTLIST_FACTOR = 3
 SHORTEST_SHORTLIST = 300
-# Places for a row's own group, which the index returns and leave-one-out then drops.
+#: Extra results to ask of the index, because leave-one-out then drops the query's own group.
 SPARE_PLACES = 32
 
-# Those of the queries, and those of the training rows.
+#: The near-duplicate group of each query, and that of each training row.
 Groups = tuple[NDArray[np.int64], NDArray[np.int64]]
 
 
 class Shortlist(NamedTuple):
-    """
+    """The candidate neighbours of each query.
+
     Attributes
     ----------
     rows : (n_queries, length)
-        Padded with -1.
+        Numbers of training rows, padded with -1.
     reach : (n_queries,)
-        A further training row would get on the list if its embedding were nearer than this.
+        The squared distance between embeddings under which a new training row would join the list.
     """
 
     rows: NDArray[np.int32]
@@ -34,33 +35,40 @@ class Shortlist(NamedTuple):
 
 
 def shortlist_length(k: int) -> int:
+    """Return how many candidates to measure in order to find the `k` nearest neighbours."""
     return max(SHORTLIST_FACTOR * k, SHORTEST_SHORTLIST)
 
 
 def draw_shortlist(
     embeddings: NDArray[np.float32], index: NeighbourIndex, k: int, groups: Groups | None = None
 ) -> Shortlist:
-    """Enough training rows to pick `k` from under any weights. `groups` is for leave-one-out."""
+    """Find enough candidates to pick each query's `k` nearest, however the distances are weighted.
+
+    With `groups`, the rows in a query's own group are left out, for leave-one-out training.
+    """
     length = shortlist_length(k)
     asked = length + SPARE_PLACES if groups else length
     squares, rows = index.search(as_distinct_queries(embeddings), asked)
     if groups:
         rows = _to_front(leave_out(rows, groups))
     reach = squares[:, -1] if len(index) > asked else np.full(len(rows), np.inf, np.float32)
-    # In order of row, ties between exact distances do not depend on the index's rounding.
+    # Sorted by row, so that ties between exact distances do not depend on the index's rounding.
     return Shortlist(np.sort(rows[:, :length]), reach)
 
 
 def within_reach(
     embeddings: NDArray[np.float32], reach: NDArray[np.float32], index: NeighbourIndex, k: int
 ) -> NDArray[np.int32]:
-    """The rows of another `index` that would have got on the queries' shortlists."""
+    """Find the rows of an `index` of new training rows that belong on existing shortlists.
+
+    `reach` is that of the queries' `Shortlist`. The result is padded with -1.
+    """
     rows = np.sort(index.within(as_distinct_queries(embeddings), reach, shortlist_length(k)))
     return rows[:, (rows >= 0).any(axis=0)]
 
 
 def leave_out(rows: NDArray[np.int32], groups: Groups) -> NDArray[np.int32]:
-    """Empty the places of each query's own group."""
+    """Replace by -1 each of a query's `rows` that is in the query's own group."""
     own, training = groups
     return np.where(training[rows] == own[:, None], -1, rows)
 

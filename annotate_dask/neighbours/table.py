@@ -1,4 +1,4 @@
-"""Neighbour tables: for each row, some training rows and the base distances to them."""
+"""Neighbour tables: each query's nearby training rows, with the exact base distances to them."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from annotate_dask.neighbours.index import NeighbourIndex
 from annotate_dask.neighbours.projection import Projection
 from annotate_dask.neighbours.shortlists import Groups, draw_shortlist
 
+#: A row's radius is its mean distance to this many nearest neighbours.
 NEIGHBOURS_IN_RADIUS = 10
 ROWS_AT_ONCE, QUERIES_AT_ONCE = 16, 1024
 # Looking a float16 up by its bits is several times faster than NumPy's cast.
@@ -23,13 +24,14 @@ _HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32
 
 @dataclass(frozen=True)
 class Neighbours:
-    """
+    """A table of k training rows for each query row, and the base distances to them.
+
     Attributes
     ----------
     rows : (n_rows, k) int32
         Numbers of training rows, or -1 for an empty place.
     distances : (n_rows, k, n_descriptors)
-        Each base distance over its training mean. Stored tables have them as float16.
+        Each base distance divided by its training mean. Stored tables have them as float16.
     """
 
     rows: NDArray[np.int32]
@@ -42,23 +44,26 @@ class Neighbours:
         return Neighbours(self.rows[rows], self.distances[rows])
 
     def mean_distances(self) -> NDArray[np.float32]:
-        """Over each row's neighbours: (n_rows, 1, n_descriptors)."""
+        """Average each base distance over a row's neighbours, as (n_rows, 1, n_descriptors)."""
         filled = (self.rows >= 0)[:, :, None]
         total = (self.distances * filled).sum(axis=1, keepdims=True, dtype=np.float32)
         return total / np.maximum(filled.sum(axis=1, keepdims=True, dtype=np.float32), 1)
 
     def radii(self) -> NDArray[np.float32]:
-        """How far each row is from its nearest few: (n_rows, n_descriptors)."""
+        """Return each row's mean distances to its nearest few, as (n_rows, n_descriptors)."""
         return self.nearest(NEIGHBOURS_IN_RADIUS).mean_distances()[:, 0]
 
     def less(self, discounts: NDArray[np.float32]) -> Neighbours:
-        """With each training row's `discounts` taken off the distances to it."""
+        """Return a table with each training row's `discounts` taken off the distances to it.
+
+        `discounts` is (n_training_rows, n_descriptors). It corrects for rows that are near to many.
+        """
         distances = discounts.take(self.rows, axis=0)
         np.subtract(_single(self.distances), distances, out=distances)
         return Neighbours(self.rows, distances)
 
     def beside(self, other: Neighbours) -> Neighbours:
-        """The same rows' neighbours in both tables."""
+        """Join two tables of the same queries, so that each query has the neighbours of both."""
         distances = np.hstack([self.distances, other.distances])
         return Neighbours(np.hstack([self.rows, other.rows]), distances)
 
@@ -68,9 +73,10 @@ class Neighbours:
         weights: NDArray[Any] | None = None,
         discounts: NDArray[np.float32] | None = None,
     ) -> Neighbours:
-        """The `k` nearest by the weighted sum of distances; by default, with equal weights.
+        """Keep each row's `k` nearest neighbours by the weighted sum of distances, nearest first.
 
-        With `discounts`, this is ``self.less(discounts).nearest(k, weights)`` in less memory.
+        The weights are equal if they are None or all zero. With `discounts`, this is
+        ``self.less(discounts).nearest(k, weights)`` in less memory.
         """
         n_rows, n_places, n_descriptors = self.distances.shape
         if weights is None or not weights.any():
@@ -97,7 +103,11 @@ def find_neighbours(
     k: int,
     groups: Groups | None = None,
 ) -> Neighbours:
-    """A shortlist with exact distances."""
+    """Shortlist the candidates for each query's `k` nearest, and measure their exact distances.
+
+    The table has the whole shortlist, from which `Neighbours.nearest` picks. With `groups`, each
+    query's own group is left out.
+    """
     rows = draw_shortlist(projection.embed(queries), index, k, groups).rows
     return measure(queries, rows, training, projection.scales)
 
@@ -108,14 +118,17 @@ def measure(
     training: Iterable[Descriptors],
     scales: NDArray[np.float32],
 ) -> Neighbours:
-    """Exact distances to the shortlist. The parts of `training` are each visited once."""
+    """Compute the base distances from queries to their shortlisted rows, divided by `scales`.
+
+    `training` yields the training rows in parts, and is iterated only once.
+    """
     distances, first = np.zeros((*shortlist.shape, len(scales)), np.float16), 0
     for part in training:
         for start in range(0, len(shortlist), QUERIES_AT_ONCE):
             few = slice(start, start + QUERIES_AT_ONCE)
             rows = shortlist[few] - first
             inside = (rows >= 0) & (rows < len(part))
-            # Moved to the front, so that the work does not grow with the number of parts.
+            # Pack this part's rows to the front, so that more parts do not mean more work.
             counts = inside.sum(axis=1)
             filled = np.arange(counts.max()) < counts[:, None]
             packed = np.full(filled.shape, -1, np.int32)
@@ -133,10 +146,10 @@ def _single(distances: NDArray[np.floating[Any]]) -> NDArray[np.float32]:
 
 
 def _smallest(values: NDArray[np.float32], k: int) -> NDArray[np.int64]:
-    """The columns of each row's `k` smallest, in order, and with ties broken by column.
+    """Return the columns of each row's `k` smallest values, in order, with ties broken by column.
 
-    Each column's number rides in the bits that float64 has to spare, because sorting values is
-    many times faster than a stable argsort.
+    Each column's number is put into the low bits that a float32 leaves unused in a float64, because
+    sorting values is many times faster than a stable argsort.
     """
     keys = values.astype(np.float64)
     keys.view(np.int64)[...] |= np.arange(values.shape[1])

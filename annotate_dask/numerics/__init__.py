@@ -1,1 +1,1 @@
-"""What all methods are built from: array types, data in parts, clusters and axes."""
+"""Numerical building blocks for all models: array helpers, map-reduce, k-means and PCA."""

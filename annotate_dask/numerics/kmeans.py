@@ -16,12 +16,17 @@ from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.numerics.sharded import Sharded, mix, uniform
 
 SEEDING_ROUNDS = 3
+#: How many points are compared with all centres in one matrix product.
 ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
 class Points:
-    """`values` is (n_points, n_features); `keys` names each point, for sampling."""
+    """One part of the points to cluster.
+
+    `values` is (n_points, n_features). `keys` identifies each point, so that random samples do not
+    depend on how the points are cut into parts.
+    """
 
     values: Float32s
     keys: NDArray[np.uint64]
@@ -34,7 +39,7 @@ class _Assignment(NamedTuple):
 
 
 def nearest_centres(values: Float32s, centres: Float32s) -> NDArray[np.int64]:
-    """Each point's nearest centre."""
+    """Return the index of each point's nearest centre, by Euclidean distance."""
     nearest, matrix = np.empty(len(values), np.int64), centre_matrix(centres)
     for start in range(0, len(values), ROWS_AT_ONCE):
         rows = slice(start, start + ROWS_AT_ONCE)
@@ -43,12 +48,16 @@ def nearest_centres(values: Float32s, centres: Float32s) -> NDArray[np.int64]:
 
 
 def centre_matrix(centres: Float32s) -> Float32s:
-    """``with_ones(x) @ centre_matrix(c)`` is x·c − |c|²/2, largest at the nearest centre."""
+    """Build an (n_features + 1, n_centres) matrix that finds nearest centres in one product.
+
+    ``with_ones(x) @ centre_matrix(c)`` is x·c − |c|²/2, which is largest for the nearest centre.
+    """
     matrix = np.vstack([centres.T, -0.5 * np.square(centres).sum(axis=1)])
     return np.ascontiguousarray(matrix, np.float32)
 
 
 def with_ones(values: Float32s) -> Float32s:
+    """Append a column of ones to the points, for a product with `centre_matrix`."""
     return np.hstack([values, np.ones((len(values), 1), np.float32)], dtype=np.float32)
 
 
@@ -60,9 +69,10 @@ def fit_kmeans(
     max_iterations: int = 20,
     points_per_centre: int = 256,
 ) -> Float32s:
-    """(n_centres, n_features) centres, or fewer if there are not that many distinct points.
+    """Cluster the points, and return the centres as (n_centres, n_features).
 
-    More than `points_per_centre` adds cost but little else, so larger collections are sampled.
+    There are fewer centres if there are too few distinct points. A large collection is sampled down
+    to about `points_per_centre` for each centre, because more would cost time and gain little.
     """
     n_points = points.sum("kmeans-count", _count)
     if n_points > n_centres * points_per_centre:
@@ -71,7 +81,11 @@ def fit_kmeans(
 
 
 def seed_centres(points: Sharded[Points], n_centres: int, seed: int) -> Float32s:
-    """Oversample far-flung points in a few rounds, then reduce them by weighted k-means++."""
+    """Choose initial centres by k-means||.
+
+    A few rounds sample candidates that are far from those so far. Weighted k-means++ then reduces
+    the candidates to `n_centres`.
+    """
     from sklearn.cluster import kmeans_plusplus  # It takes a second, which no worker need spend.
 
     firsts = points.collect("kmeans-seed", _first, seed)
@@ -103,7 +117,11 @@ def seed_centres(points: Sharded[Points], n_centres: int, seed: int) -> Float32s
 def lloyd(
     points: Sharded[Points], centres: Float32s, *, max_iterations: int, tolerance: float = 1e-3
 ) -> Float32s:
-    """Step until the inertia falls by less than `tolerance` of itself."""
+    """Refine the centres by Lloyd's algorithm.
+
+    It stops once the inertia falls by less than the fraction `tolerance`. The centre of an empty
+    cluster moves to a point that is far from all centres.
+    """
     previous = np.inf
     for _ in range(max_iterations):
         sums, counts, inertia = points.sum("kmeans-assign", _assign, centres)
@@ -119,7 +137,7 @@ def lloyd(
 
 
 def _farthest_points(points: Sharded[Points], centres: Float32s, n: int) -> Float32s:
-    """The worst served points, as new seeds for empty clusters."""
+    """Find the `n` points that are farthest from their centres, to seed empty clusters with."""
     squares, values = zip(*points.collect("kmeans-reseed", _farthest, centres, n), strict=True)
     order = np.argsort(-np.concatenate(squares), kind="stable")
     return np.concatenate(values)[np.resize(order, n)]

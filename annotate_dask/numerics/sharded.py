@@ -1,4 +1,4 @@
-"""Data cut into parts, with the two operations that every training loop is made of.
+"""Map-reduce over data that is cut into parts, and random numbers that ignore the cut.
 
 Models are written against `Sharded` and never learn where its parts live. This class keeps them
 in a list; `annotate_dask.cluster` has the subclass that keeps them on Dask workers.
@@ -18,12 +18,12 @@ Result = TypeVar("Result")
 
 
 class Sharded(Generic[Part]):
-    """The parts of a collection, in order.
+    """A collection that is cut into ordered parts, over which functions are mapped and summed.
 
-    `name` labels the tasks on the dashboard, and `function` is called as
+    In each method, `name` labels the tasks on the Dask dashboard, and `function` is called as
     ``function(part, *args)``. An argument that is itself `Sharded` contributes its matching part,
-    or its only one; any other goes whole to every call. Functions must not change their arguments,
-    and may run twice.
+    or its only one. Any other argument goes whole to every call. Functions must not change their
+    arguments, and may run twice.
     """
 
     def __init__(self, parts: Iterable[Part]) -> None:
@@ -33,33 +33,42 @@ class Sharded(Generic[Part]):
         return len(self._parts)
 
     def map(self, name: str, function: Callable[..., Result], *args: Any) -> Sharded[Result]:
-        """Apply `function` to every part, and keep the results where they were made."""
+        """Apply `function` to every part, and leave the results where they were computed."""
         return Sharded(self._apply(function, args))
 
     def total(self, name: str, function: Callable[..., Result], *args: Any) -> Sharded[Result]:
-        """Add up a statistic of every part (a number, an array or a tuple of them) in one part."""
+        """Apply `function` to every part, and add up the results into a single part.
+
+        A result may be a number, an array, or a tuple of those.
+        """
         return Sharded([reduce(add, self._apply(function, args))])
 
     def beside(self, name: str, function: Callable[..., Result], *args: Any) -> Sharded[Result]:
-        """``function(*args)`` as one part, for a value too large to pass through the caller."""
+        """Compute ``function(*args)`` once where the parts are, and keep it as a single part.
+
+        This shares a value that is too large to pass through the caller.
+        """
         return Sharded([function(*args)])
 
     def with_all(
         self, name: str, function: Callable[..., Result], variants: Iterable[Any]
     ) -> list[Result]:
-        """``function(parts, variant)`` for each variant, side by side, for parts that are small."""
+        """Return ``function(parts, variant)`` for each variant, in parallel on a cluster.
+
+        Each call gets the list of all parts, so the parts must be small.
+        """
         return [function(self._parts, variant) for variant in variants]
 
     def sum(self, name: str, function: Callable[..., Result], *args: Any) -> Result:
-        """Bring the `total` to the caller."""
+        """Apply `function` to every part, and return the sum of the results to the caller."""
         return self.total(name, function, *args).gather()[0]
 
     def collect(self, name: str, function: Callable[..., Result], *args: Any) -> list[Result]:
-        """Bring a small result of every part to the caller."""
+        """Apply `function` to every part, and return the results, which should be small."""
         return self.map(name, function, *args).gather()
 
     def wait(self) -> None:
-        """Until the parts have been made. A `map` may return before that."""
+        """Block until the parts have been computed. On a cluster, `map` returns before that."""
 
     def gather(self) -> list[Part]:
         """Bring the parts themselves to the caller."""
@@ -92,7 +101,7 @@ def mix(keys: NDArray[np.integer], salt: NDArray[np.integer] | int) -> NDArray[n
 
 
 def uniform(keys: NDArray[np.integer], seed: int) -> NDArray[np.float64]:
-    """One random number in [0, 1) per row, fixed by the row's key and the seed.
+    """Return a random number in [0, 1) for each row, determined by its key and the seed.
 
     A generator's stream would make a sample depend on how the rows are cut into parts.
     """
