@@ -196,12 +196,14 @@ def taught(flows):
 
 
 def ablation(flows):
+    all_cues = locator.Locator._cues
+
     def without(*cues):
-        sets = {
-            n: getattr(locator, n)._replace(**dict.fromkeys(cues, 0))
-            for n in ("WITH_NAME", "WITHOUT_NAME")
-        }
-        return patch.multiple(locator, **sets)
+        def other_cues(*arguments):
+            found = all_cues(*arguments)
+            return found._replace(**{cue: 0 * getattr(found, cue) for cue in cues})
+
+        return patch.object(locator.Locator, "_cues", other_cues)
 
     variants = {"auto": without()}
     variants |= {f"without `{cue}`": without(cue) for cue in locator.Cues._fields[1:]}

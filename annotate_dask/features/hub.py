@@ -105,7 +105,7 @@ def _disk_fault(error: Exception, name: str) -> OSError | None:
         # A firewall refuses a connection with the same numbers, but names no file.
         if number in _UNWRITABLE and (getattr(cause, "filename", None) or number == errno.EFBIG):
             return OSError(
-                number, f"{name} cannot be saved in {_cache()} ({detail}). Mend that, {advice}"
+                number, f"{name} cannot be saved in {_cache()} ({detail}). Fix that, {advice}"
             )
     return None
 

@@ -40,6 +40,6 @@ def photo_of(snapshot: Snapshot, image: str) -> str:
 
 def draw_explanation(snapshot: Snapshot, found: Explanation) -> Image:
     """Draw a picture with its word's heat map, and the most similar training examples."""
-    captions = [(e.picture, [f"likeness {e.likeness:.2f}", e.image]) for e in found.examples]
+    captions = [(e.picture, [f"similarity {e.likeness:.2f}", e.image]) for e in found.examples]
     title = f"{found.keyword}: probability {found.score:.2f}"
     return drawing.explanation(found.preview, found.heat, title, tiles(snapshot, captions))

@@ -41,7 +41,7 @@ def models(
                 "unknown" if v["map"] is None else f"{100 * v['map']:.1f}",
                 "in service"
                 if v["in_service"]
-                else v["objection"] and f"held back: {v['objection']}",
+                else v["objection"] and f"not served: {v['objection']}",
             ]
             for v in versions
         )

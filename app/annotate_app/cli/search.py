@@ -46,7 +46,7 @@ def search(
     ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Find images by your own words, by any text, by their metadata, or by likeness."""
+    """Find images by your own words, by any text, by their metadata, or by similarity."""
     from annotate_dask.search import ranking
     from annotate_dask.snapshot.collection import Collection
     from annotate_dask.snapshot.snapshot import Snapshot

@@ -44,6 +44,6 @@ export function Filters({ isOpen }) {
 export const countFilters = () => [...NAMES, "collapse", "origin"].filter((name) => parameters()[name]).length;
 
 export const LikeChip = ({ picture }) => html`
-  <a class="chip like" href=${here({ like: null })} aria-label="Like this: stop searching by likeness">
+  <a class="chip like" href=${here({ like: null })} aria-label="Like this: stop searching by similarity">
     <img src=${thumbnail(picture)} alt="" />Like this ×
   </a>`;

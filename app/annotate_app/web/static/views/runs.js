@@ -16,7 +16,7 @@ function Run({ command, source, started, images, described, removed, trained, he
   const when = new Date(started).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
   const counts = images && `${count(images, "image")}, ${described.toLocaleString()} newly described, ${removed.toLocaleString()} removed`;
   const facts = [source, error ? `Failed: ${error}` : counts, ...trained.map((version) => `Trained ${version}`), ...notes];
-  const flags = [error && "failed", held_back.length && "held back", skipped.length && `${skipped.length.toLocaleString()} skipped`];
+  const flags = [error && "failed", held_back.length && "model not served", skipped.length && `${skipped.length.toLocaleString()} skipped`];
   return html`
     <details class="run">
       <summary>${when} · ${command} ${flags.filter(Boolean).map((flag) => html`<span class="flag">${flag}</span> `)}</summary>
