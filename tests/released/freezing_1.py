@@ -9,15 +9,15 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from annotate_dask.annotators.propagation import _Metrics
+from annotate_dask.annotators.quantiser import Quantiser
 from annotate_dask.cluster.references import References
+from annotate_dask.models.translation import Translation
 from annotate_dask.trained import TrainedModel
 from safetensors.numpy import save_file
 
 import harness
 from annotate_dask import persistence, registry
-from annotate_dask.annotators.papers.propagation import _Metrics
-from annotate_dask.annotators.papers.quantiser import Quantiser
-from annotate_dask.models.papers.translation import Translation
 from photo_files import bag, xmp
 from released import questions
 from released.archive import STORES, unpack
