@@ -15,7 +15,7 @@ import bench
 from annotate_dask.annotators.auto import image_vectors
 from annotate_dask.annotators.registry import MODELS
 from annotate_dask.features.registry import DEFAULT_FEATURES
-from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.models.keyword_metrics import KeywordFigures
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.predictor import Predictor

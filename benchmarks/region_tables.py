@@ -20,7 +20,7 @@ from annotate_dask.annotators.base import Inputs, resize_labels
 from annotate_dask.evaluation.region_metrics import confusion, pixel_figures
 from annotate_dask.images.identity import picture_id
 from annotate_dask.labels.shapes import Box
-from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.models.partial_labels import DENIED, PRESENT
 from annotate_dask.models.regions import locator, masks_and_boxes
 from annotate_dask.review.teach import Answer, decide

@@ -24,6 +24,7 @@ from annotate_dask.models.constants import (
 )
 from annotate_dask.models.keyword_metrics import average_precision
 from annotate_dask.numerics.sharded import Sharded
+from annotate_dask.review.teach import choose_questions
 
 COLLECTIONS = {"MSRC-21": "msrc21", "SIFT-Flow": "siftflow"}
 FIRST_EXAMPLES, BATCH, BATCHES, SEEDS = 3, 10, 4, 5
@@ -53,7 +54,7 @@ class Split:
 
 
 def ours(vectors, log_odds, unsettled, rng, constants):
-    return single_word.choose_questions(vectors, log_odds, unsettled, BATCH, constants)
+    return choose_questions(vectors, log_odds, unsettled, BATCH, constants)
 
 
 def at_random(vectors, log_odds, unsettled, rng, constants):

@@ -6,7 +6,7 @@ import shutil
 import bench
 from annotate_dask.export.results import Results
 from annotate_dask.features.registry import DEFAULT_FEATURES
-from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store

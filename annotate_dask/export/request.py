@@ -14,7 +14,7 @@ from annotate_dask.export.formats import Format
 from annotate_dask.export.overwrite_guard import check_replaceable
 from annotate_dask.export.results import Results, chosen_files
 from annotate_dask.io.output_folders import writing
-from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.snapshot.snapshot import Snapshot
 
 

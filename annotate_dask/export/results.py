@@ -24,7 +24,7 @@ from annotate_dask.cluster.progress import Progress
 from annotate_dask.export.own_keywords import OwnKeywords
 from annotate_dask.features.batch import Batch, Place, places
 from annotate_dask.labels.shapes import Shape
-from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.models.partial_labels import PartialLabels
 from annotate_dask.numerics.arrays import Float64s, rows_at_once
 from annotate_dask.snapshot.collection import Collection

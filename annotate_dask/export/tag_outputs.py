@@ -15,7 +15,7 @@ from annotate_dask.errors import InputError
 from annotate_dask.export.output_paths import check_output_folder, inert, relative_names
 from annotate_dask.export.overwrite_guard import check_replaceable
 from annotate_dask.io.output_folders import LOG_NAME, OutputFolder, writing
-from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.sources.folder_walk import OUTPUT_MARK, OVERLAY_SUFFIX
 

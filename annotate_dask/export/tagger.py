@@ -14,7 +14,7 @@ from annotate_dask import drawing
 from annotate_dask.annotators.base import Inputs, resize_labels
 from annotate_dask.annotators.trained import Prediction
 from annotate_dask.export.tag_outputs import PictureWriter, Tagged, TagOptions
-from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.numerics.arrays import Float64s, Pixels
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.model_version import ModelVersion

@@ -14,12 +14,11 @@ from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.images import heif
 from annotate_dask.images.containers import png_chunks
 from annotate_dask.images.float_tiff import DeepTiff
+from annotate_dask.images.formats import PILLOW_FORMATS
 from annotate_dask.images.orientation import ORIENTATIONS, oriented_size
 
 MAX_PIXELS = 500_000_000
 TOO_MANY_PIXELS = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
-# Pillow knows many more, and starts other programs for some.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF")
 _MAX_PNG_TEXT = 64 << 20
 #: libavif's own limits, which cannot be raised through Pillow.
 _MAX_AVIF_PIXELS, _MAX_AVIF_SIDE = 16384**2, 32768
@@ -111,7 +110,7 @@ def _open(data: bytes) -> Image.Image:
     elif data[4:8] == b"ftyp":
         _check_sizes(data)
     try:
-        return Image.open(io.BytesIO(data), formats=_FORMATS)
+        return Image.open(io.BytesIO(data), formats=PILLOW_FORMATS)
     except UnidentifiedImageError:
         with suppress(SyntaxError):
             if data.startswith(tuple(TiffImagePlugin.PREFIXES)):

@@ -9,17 +9,8 @@ from typing import NamedTuple
 
 from toolz import groupby, unique
 
-RAW_SUFFIXES = (
-    *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".mrw", ".nef", ".nrw"),
-    *(".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srw"),
-)
-#: The formats that a camera saves beside a RAW file.
-_CAMERA_SUFFIXES = (".jpg", ".jpeg", ".heic", ".heif", ".hif")
-IMAGE_SUFFIXES = (
-    *(".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".gif", ".bmp", ".avif"),
-    *_CAMERA_SUFFIXES,
-    *RAW_SUFFIXES,
-)
+from annotate_dask.images.formats import CAMERA_SUFFIXES, has_image_suffix, has_raw_suffix
+
 XMP_SUFFIX, TEXT_SUFFIX = ".xmp", ".txt"
 #: The number of a darktable duplicate, as in ``a_01.jpg``. Four digits would be the camera's count
 #: of its photos.
@@ -58,16 +49,6 @@ class Photo(NamedTuple):
         # Lightroom's a.xmp is the RAW file's, and says nothing of the JPEG's keywords.
         owner = [other for other in self.images if stem(other) == stem(image)][-1]
         return tuple(dict.fromkeys([*long, *versions, *(short if image == owner else ())]))
-
-
-def has_image_suffix(name: str) -> bool:
-    """Return whether a name has the extension of an image format that can be read."""
-    return name.lower().endswith(IMAGE_SUFFIXES)
-
-
-def has_raw_suffix(name: str) -> bool:
-    """Return whether a name has the extension of a camera's RAW format."""
-    return name.lower().endswith(RAW_SUFFIXES)
 
 
 def stem(name: str) -> str:
@@ -123,7 +104,7 @@ def _pairs(namesakes: dict[str, list[str]]) -> Iterator[list[str]]:
             continue
         groups = [group for shared in stems for group in _pair(namesakes[shared])]
         # Of several JPEG files, the phone shows the one that it calls the cover.
-        lone = [g for g in groups if len(g) == 1 and g[0].lower().endswith(_CAMERA_SUFFIXES)]
+        lone = [g for g in groups if len(g) == 1 and g[0].lower().endswith(CAMERA_SUFFIXES)]
         raws = [group for group in groups if has_raw_suffix(group[0])]
         if lone and raws:
             min(lone, key=lambda group: ("COVER" not in group[0], len(group[0]))).extend(raws[0])
@@ -140,7 +121,7 @@ def _pair(namesakes: list[str]) -> list[list[str]]:
     raws = [name for name in namesakes if has_raw_suffix(name)]
     groups = [[name] for name in namesakes if name not in raws]
     for group in groups:
-        if group[0].lower().endswith(_CAMERA_SUFFIXES):
+        if group[0].lower().endswith(CAMERA_SUFFIXES):
             group += raws
             return groups
     return [*groups, raws] if raws else groups

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from annotate_dask.errors import UnreadableImage
+from annotate_dask.images.formats import has_raw_suffix
 from annotate_dask.io import files
 from annotate_dask.io.isolation import isolated
 from annotate_dask.io.managed_folders import managing_library
@@ -23,7 +24,7 @@ from annotate_dask.metadata.merge import (
 )
 from annotate_dask.metadata.outcomes import Outcome, skipped
 from annotate_dask.metadata.photo_files import PhotoFiles
-from annotate_dask.metadata.photo_groups import XMP_SUFFIX, Photo, has_raw_suffix, stem
+from annotate_dask.metadata.photo_groups import XMP_SUFFIX, Photo, stem
 from annotate_dask.metadata.provenance import NAMESPACE
 from annotate_dask.metadata.read import Metadata, sidecar_metadata
 from annotate_dask.metadata.reconcile import ImageFiles

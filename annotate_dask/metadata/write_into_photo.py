@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from annotate_dask.errors import UnreadableImage
+from annotate_dask.images.formats import has_raw_suffix
 from annotate_dask.images.identity import picture_id
 from annotate_dask.io import files
 from annotate_dask.io.isolation import isolated
@@ -22,7 +23,6 @@ from annotate_dask.metadata.keyword_fields import FLAT, KEYWORD_FIELDS
 from annotate_dask.metadata.merge import Offer, changes, rewrite, visible_keywords
 from annotate_dask.metadata.outcomes import Outcome, skipped
 from annotate_dask.metadata.photo_files import PhotoFiles
-from annotate_dask.metadata.photo_groups import has_raw_suffix
 from annotate_dask.metadata.read import (
     Metadata,
     TextOptions,

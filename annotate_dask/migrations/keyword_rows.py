@@ -23,7 +23,12 @@ def keywords_by_file(catalogue: Catalogue) -> pd.DataFrame:
 
 
 def _without_other_copies(candidates: pd.DataFrame, keyword_files: pd.DataFrame) -> pd.DataFrame:
-    """Keep a keyword for the copies whose metadata had it, or for all if none did."""
+    """Decide which files a keyword belongs to, where several files hold the same picture.
+
+    `candidates` pairs each keyword of a picture with every such file. A pair is kept if the keyword
+    was read from that file, or from a sidecar or text file beside it. If the keyword was read from
+    none of the files, all of them keep it.
+    """
     read = dict(zip(keyword_files.url, map(names_in, keyword_files.keywords), strict=True))
 
     def was_read(url: str, keyword: str) -> bool:

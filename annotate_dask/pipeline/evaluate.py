@@ -15,7 +15,7 @@ from annotate_dask.evaluation.results import Evaluation, ModelResult
 from annotate_dask.features.batch import Batch, places
 from annotate_dask.keywords import distinct, human_keywords, normalise
 from annotate_dask.labels.word_list import WordList
-from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan

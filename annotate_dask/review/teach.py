@@ -14,11 +14,15 @@ from scipy.special import expit
 
 from annotate_dask.errors import InputError, StaleView
 from annotate_dask.keywords import levels
-from annotate_dask.models.auto.single_word import choose_questions
-from annotate_dask.numerics.arrays import smallest
+from annotate_dask.models.auto.single_word import Vectors
+from annotate_dask.models.constants import Constants
+from annotate_dask.numerics.arrays import Float32s, smallest
 from annotate_dask.snapshot.collection import Collection, Hit
 from annotate_storage.decisions import DECISIONS, Decision
 from annotate_storage.tables import among
+
+#: Questions are picked from a shortlist of this many uncertain pictures for each question.
+CANDIDATES_PER_QUESTION = 20
 
 
 class Questions(NamedTuple):
@@ -99,6 +103,27 @@ def ask(collection: Collection, typed: str, n: int, skip: Sequence[str] = ()) ->
         rows = np.flatnonzero(is_open)[smallest(collection.keys[is_open], n)]
         scores = np.zeros(len(rows))
     return Questions(name, int(yes.sum()), int(no.sum()), collection.hits(rows, scores, False))
+
+
+def choose_questions(
+    vectors: Vectors, log_odds: Float32s, unsettled: NDArray[np.bool_], n: int, constants: Constants
+) -> NDArray[np.intp]:
+    """Choose up to `n` pictures to ask about, which are close to even odds and unlike each other.
+
+    Each picture has a row in `vectors`, its embedding, and in `log_odds`, its score for the word.
+    `unsettled` marks the rows that may be asked about. The result has row numbers, with the most
+    probable picture first.
+    """
+    rows = np.flatnonzero(unsettled)
+    rows = rows[smallest(np.abs(log_odds[rows]), CANDIDATES_PER_QUESTION * n)]
+    uncertainty, repetition = -np.abs(log_odds[rows]), np.zeros(len(rows))
+    candidates, chosen = vectors[rows], []
+    for _ in range(min(n, len(rows))):
+        best = np.argmax(uncertainty - constants.teaching.repetition_cost * repetition)
+        chosen.append(best)
+        uncertainty[best] = -np.inf
+        repetition = np.maximum(repetition, candidates @ candidates[best])
+    return rows[chosen][np.argsort(-log_odds[rows[chosen]], kind="stable")]
 
 
 def decide(collection: Collection, answers: Sequence[Answer]) -> list[Answer]:

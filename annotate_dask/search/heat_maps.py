@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from annotate_dask.annotators.base import Inputs
 from annotate_dask.models.auto.text_matches import picture_log_odds
-from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.predictor import Predictor, people_labels

@@ -18,7 +18,7 @@ from scipy import sparse
 from annotate_dask.labels.shapes import Shape
 from annotate_dask.labels.table import LabelTable
 from annotate_dask.labels.word_list import WordList
-from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.models.partial_labels import ABSENT, DENIED, PRESENT, UNKNOWN, PartialLabels
 from annotate_dask.models.regions.masks_and_boxes import Located
 from annotate_dask.numerics.arrays import Float32s, Float64s

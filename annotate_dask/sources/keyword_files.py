@@ -8,11 +8,12 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from annotate_dask.errors import InputError
+from annotate_dask.images.formats import has_image_suffix
 from annotate_dask.io.files import file_errors, filesystem, to_path
 from annotate_dask.io.isolation import isolated
 from annotate_dask.keywords import LEVEL_MARK, distinct, human_keywords, last_name, names_in
 from annotate_dask.metadata.details import Details
-from annotate_dask.metadata.photo_groups import TEXT_SUFFIX, XMP_SUFFIX, has_image_suffix
+from annotate_dask.metadata.photo_groups import TEXT_SUFFIX, XMP_SUFFIX
 from annotate_dask.metadata.read import Metadata, TextOptions, image_metadata, sidecar_metadata
 from annotate_dask.metadata.reconcile import ImageFiles, merged_details
 from annotate_dask.sources.entries import Entry

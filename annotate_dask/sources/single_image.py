@@ -3,13 +3,13 @@
 import posixpath
 from typing import ClassVar
 
+from annotate_dask.images.formats import has_image_suffix
 from annotate_dask.io import files
 from annotate_dask.metadata.photo_groups import (
     TEXT_SUFFIX,
     XMP_SUFFIX,
     Photo,
     group_photos,
-    has_image_suffix,
     stem,
     version_sidecar,
 )

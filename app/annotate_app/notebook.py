@@ -17,7 +17,7 @@ from annotate_app.notebook_images import ImageLike, Regions, heat_of, keywords_o
 from annotate_dask.errors import InputError
 from annotate_dask.export import arrays, tables
 from annotate_dask.export.results import Results
-from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.review import (
     answers_damaged,
     answers_load,

@@ -21,7 +21,7 @@ from annotate_dask.images.decode import Picture, decode
 from annotate_dask.io import files
 from annotate_dask.io.isolation import isolated
 from annotate_dask.labels.word_list import WordList
-from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.models.partial_labels import DENIED, PRESENT
 from annotate_dask.models.regions.patch_grid import resize
 from annotate_dask.search.heat_maps import heat_map

@@ -88,7 +88,7 @@ class Manifest(BaseModel):
 
     @property
     def is_outdated(self) -> bool:
-        """Whether the store on disk still has an older format, which `migrations` has adapted."""
+        """Whether the store on disk has an older format, which is converted in memory when read."""
         return self.format < FORMAT
 
     @property

@@ -12,7 +12,7 @@ from annotate_dask.export.xmp.photo_finder import PhotoFinder
 from annotate_dask.metadata.merge import Offer
 from annotate_dask.metadata.sidecars import SidecarWriter
 from annotate_dask.metadata.write_into_photo import embed
-from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.snapshot.snapshot import Snapshot
 from photo_files import bag, write_tags, xmp
 

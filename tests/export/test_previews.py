@@ -6,7 +6,7 @@ import harness
 from annotate_app.notebook import Library
 from annotate_dask.export.results import Results
 from annotate_dask.export.xmp.previews import SidecarPreview
-from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.snapshot.snapshot import Snapshot
 from photo_files import bag, xmp
 

@@ -20,7 +20,7 @@ import servers
 from annotate_app import launching
 from annotate_app.cli import app
 from annotate_app.notebook import Library
-from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.pipeline import evaluate
 from annotate_dask.pipeline.executor import MOST_IN_PROCESS, Effort
 from annotate_dask.review.teach import Answer, decide

@@ -1,4 +1,4 @@
-"""Learn one word from yes and no answers in milliseconds, and choose what to ask next.
+"""Learn one word from yes and no answers in milliseconds.
 
 The functions share these arguments:
 
@@ -23,12 +23,10 @@ from annotate_dask.models.constants import (
     TeachingConstants,
 )
 from annotate_dask.neighbours.codes import CodedVectors
-from annotate_dask.numerics.arrays import Float32s, Float64s, smallest
+from annotate_dask.numerics.arrays import Float32s, Float64s
 
 #: The most pictures that are sampled to stand for the rest of the collection.
 BACKGROUND_ROWS = 1024
-#: Questions are picked from a shortlist of this many uncertain pictures for each question.
-CANDIDATES_PER_QUESTION = 20
 LARGEST_LOG_ODDS = 50
 
 Vectors = Float32s | CodedVectors
@@ -143,23 +141,3 @@ def _sample(chosen: NDArray[np.bool_]) -> NDArray[np.intp]:
 
 def _design(vectors: Float32s) -> Float64s:
     return np.column_stack([vectors, np.ones(len(vectors))])
-
-
-def choose_questions(
-    vectors: Vectors, log_odds: Float32s, unsettled: NDArray[np.bool_], n: int, constants: Constants
-) -> NDArray[np.intp]:
-    """Choose up to `n` pictures to ask about, which are close to even odds and unlike each other.
-
-    `unsettled` marks the rows that may be asked about. The result has row numbers, with the most
-    probable picture first.
-    """
-    rows = np.flatnonzero(unsettled)
-    rows = rows[smallest(np.abs(log_odds[rows]), CANDIDATES_PER_QUESTION * n)]
-    uncertainty, repetition = -np.abs(log_odds[rows]), np.zeros(len(rows))
-    candidates, chosen = vectors[rows], []
-    for _ in range(min(n, len(rows))):
-        best = np.argmax(uncertainty - constants.teaching.repetition_cost * repetition)
-        chosen.append(best)
-        uncertainty[best] = -np.inf
-        repetition = np.maximum(repetition, candidates @ candidates[best])
-    return rows[chosen][np.argsort(-log_odds[rows[chosen]], kind="stable")]

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
+from annotate_dask.images.formats import has_image_suffix
 from annotate_dask.keywords import human_keywords
 from annotate_dask.metadata.keyword_fields import (
     CATEGORIES,
@@ -18,7 +19,7 @@ from annotate_dask.metadata.keyword_fields import (
     nested_keywords,
     split_joined,
 )
-from annotate_dask.metadata.photo_groups import XMP_SUFFIX, group_photos, has_image_suffix, stem
+from annotate_dask.metadata.photo_groups import XMP_SUFFIX, group_photos, stem
 from annotate_dask.metadata.xmp import Field, Packet, xml_text
 from annotate_dask.sources.tables.keyword_columns import (
     ambiguous,

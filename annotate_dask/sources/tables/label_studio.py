@@ -12,8 +12,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from annotate_dask.errors import InputError
+from annotate_dask.images.formats import has_image_suffix
 from annotate_dask.io import files
-from annotate_dask.metadata.photo_groups import has_image_suffix
 from annotate_dask.sources.tables.list_cells import LABEL_KEY, label_keys
 from annotate_dask.sources.tables.table import Cell, Table, column_key, find_columns
 

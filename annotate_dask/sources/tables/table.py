@@ -9,8 +9,8 @@ from itertools import product
 from typing import Any
 
 from annotate_dask.errors import InputError
+from annotate_dask.images.formats import has_image_suffix
 from annotate_dask.keywords import normalise
-from annotate_dask.metadata.photo_groups import has_image_suffix
 
 MAX_TITLE_LINES = 50
 #: The values of an export's `origin` column. Confirmed and suggested rows are not read as an

@@ -102,7 +102,7 @@ def export(
     from annotate_dask.export.results import Results
     from annotate_dask.export.xmp.library import LibraryExport
     from annotate_dask.metadata.exiftool import find_exiftool
-    from annotate_dask.models.calibration.word_choice import Choice
+    from annotate_dask.models.calibration.suggestion_limits import Choice
     from annotate_dask.snapshot.snapshot import Snapshot
 
     choice, progress = Choice.parse(top, precision), Progress(StandardError())

@@ -41,7 +41,7 @@ def tag(
     `--store` may be an exported model, which needs no cluster.
     """
     from annotate_dask.export.tag_outputs import TagOptions
-    from annotate_dask.models.calibration.word_choice import Choice
+    from annotate_dask.models.calibration.suggestion_limits import Choice
     from annotate_dask.snapshot.snapshot import Snapshot
 
     settings = options.read_settings(config, assignments)

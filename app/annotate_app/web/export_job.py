@@ -17,7 +17,7 @@ from annotate_dask.export.request import ExportRequest
 from annotate_dask.export.results import Results
 from annotate_dask.export.xmp.previews import SidecarPreview
 from annotate_dask.metadata.outcomes import Outcome
-from annotate_dask.models.calibration.word_choice import Choice
+from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.snapshot.snapshot import Snapshot
 
 MOST_CHANGES = 200

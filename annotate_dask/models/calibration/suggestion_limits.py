@@ -1,4 +1,4 @@
-"""Choose the words that an image is given, by the options `--top` and `--precision`."""
+"""The limits that the options `--top` and `--precision` put on the words suggested for an image."""
 
 from __future__ import annotations
 

@@ -1,0 +1,30 @@
+"""The image formats that can be read: their names in Pillow, and their file extensions.
+
+This module imports no decoder, so that a folder can be listed without loading one.
+"""
+
+#: The formats that Pillow may open. It knows many more, and starts other programs for some.
+PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF")
+
+RAW_SUFFIXES = (
+    *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".mrw", ".nef", ".nrw"),
+    *(".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srw"),
+)
+#: The extensions of the images that a camera saves beside a RAW file.
+CAMERA_SUFFIXES = (".jpg", ".jpeg", ".heic", ".heif", ".hif")
+#: A file in a folder counts as an image if it has one of these extensions.
+IMAGE_SUFFIXES = (
+    *(".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".gif", ".bmp", ".avif"),
+    *CAMERA_SUFFIXES,
+    *RAW_SUFFIXES,
+)
+
+
+def has_image_suffix(name: str) -> bool:
+    """Return whether a name has the extension of an image format that can be read."""
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def has_raw_suffix(name: str) -> bool:
+    """Return whether a name has the extension of a camera's RAW format."""
+    return name.lower().endswith(RAW_SUFFIXES)
