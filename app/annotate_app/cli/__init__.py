@@ -79,12 +79,17 @@ def _show_version(asked: bool) -> None:
 @app.callback()
 def _options(
     _: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+        bool,
+        typer.Option(
+            "--version",
+            callback=_show_version,
+            help="Show which version of annotate-dask is installed.",
+        ),
     ] = False,
 ) -> None:
-    """Learn a collection's own keywords, tag the rest of its images, and search them.
+    """Learn the keywords of your photos, suggest them for your other photos, and search them all.
 
-    Start with `annotate demo`.
+    To try it on example pictures, start with `annotate demo`.
     """
 
 

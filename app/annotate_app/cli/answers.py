@@ -23,19 +23,32 @@ def answers(
     store: options.StoreLocation,
     save: Annotated[
         str | None,
-        Option(metavar="FILE", help="Write all decisions, spot checks and changes of words here."),
+        Option(metavar="FILE", help="Write all of the store's answers to this file."),
     ] = None,
     load: Annotated[
         str | None,
-        Option(metavar="FILE", help="Add saved answers to the store. The later answer stands."),
+        Option(
+            metavar="FILE",
+            help="Add the answers in this saved file to the store. Where the file and the "
+            "store disagree, the more recent answer is kept.",
+        ),
     ] = None,
     set_aside: Annotated[
         bool,
-        Option("--set-aside", help="Go on without the store's damaged files of answers."),
+        Option(
+            "--set-aside",
+            help="Move any damaged files of answers to the store's folder `set-aside`, so that "
+            "the other commands work again. The answers in those files are no longer "
+            "used.",
+        ),
     ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Save all that people did in a store as one readable file, or load such a file."""
+    """Back up the answers that people gave in a store, or load such a backup.
+
+    Answers are the yes-or-no decisions on the web page, the spot checks, and the changes to words,
+    such as merging and renaming.
+    """
     from annotate_dask.review import answers_load, answers_save
     from annotate_dask.review.answers_damaged import set_aside_damaged
 

@@ -12,7 +12,7 @@ def audit(
     limit: options.Limit = 50,
     as_json: options.Json = False,
 ) -> None:
-    """List training keywords that are probably wrong or missing."""
+    """List keywords that are probably wrong, or missing, on the images that were learned from."""
     from annotate_dask.review.audit import audit as find_doubts
     from annotate_dask.review.audit import unchecked_words
     from annotate_dask.snapshot.snapshot import Snapshot

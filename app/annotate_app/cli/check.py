@@ -21,19 +21,36 @@ def check(
     draw: Annotated[
         str | None,
         Option(
-            metavar="FILE.csv", help="Write random questions here, and their pictures beside it."
+            metavar="FILE.csv",
+            help="Write a table of random questions to this file, and a sheet with their "
+            "pictures beside it.",
         ),
     ] = None,
     answers: Annotated[
-        str | None, Option(metavar="FILE", help="Store the answers of a table that is filled in.")
+        str | None,
+        Option(
+            metavar="FILE",
+            help="Read this table of questions, in which you have filled the column `answer` "
+            "with yes or no, and store the answers.",
+        ),
     ] = None,
-    size: Annotated[int, Option(help="How many questions to draw.")] = 100,
+    size: Annotated[int, Option(help="The number of questions that `--draw` writes.")] = 100,
     word: Annotated[
-        str | None, Option(help="Draw them for this word alone, to correct its own threshold.")
+        str | None,
+        Option(
+            help="Make `--draw` ask only about this word. The answers then correct how sure "
+            "the model must be to suggest this one word."
+        ),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Spot-check the suggestions: measure precision and recall, and correct the thresholds."""
+    """Measure how good the suggestions are, from your answers to random yes-or-no questions.
+
+    Make the questions with `--draw`, answer them, and hand them in with `--answers`. The command
+    then shows what share of the suggestions is right (precision), and what share of the true
+    keywords is found (recall). With enough answers, it also corrects how sure the model must be to
+    suggest a word.
+    """
     from annotate_dask.export import spot_check_sheet
     from annotate_dask.io.files import naming
     from annotate_dask.review import spot_check

@@ -16,14 +16,20 @@ from annotate_dask.pipeline.shell import command_line
 
 def demo(
     folder: Annotated[
-        Path, Argument(metavar="[DIR]", help="Where the pictures and the store go.")
+        Path,
+        Argument(
+            metavar="[DIR]", help="The folder in which the demo puts its pictures and its store."
+        ),
     ] = Path("annotate-demo"),
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     config: options.Config = None,
     assignments: options.Assignments = None,
 ) -> None:
-    """Draw a small collection and do the whole job on it, without a network."""
+    """Try annotate-dask on a small collection of drawn pictures, without the internet.
+
+    The demo draws the pictures, learns their keywords, tags them, and shows a search.
+    """
     from annotate_app.cli.search import search
     from annotate_dask.demo import draw_collection
     from annotate_dask.export.output_paths import check_output_folder

@@ -15,11 +15,19 @@ from annotate_dask.pipeline.summary import count
 def duplicates(
     store: options.StoreLocation,
     sheet: Annotated[
-        str | None, Option(metavar="FILE.jpg", help="Also draw the first groups.")
+        str | None,
+        Option(
+            metavar="FILE.jpg",
+            help="Also save a picture to this file, which shows the images of the first groups "
+            "in the list side by side.",
+        ),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """List exact copies, resized copies and bursts, with the keywords on which they differ."""
+    """List groups of images that are exact copies, resized copies, or shots from one burst.
+
+    The list also shows the keywords that only some images of a group have.
+    """
     from annotate_dask.search.contact_sheets import draw_groups
     from annotate_dask.search.duplicates import find_duplicates
     from annotate_dask.snapshot.snapshot import Snapshot

@@ -16,7 +16,10 @@ def evaluate(
     store: options.StoreLocation,
     models: options.Models = None,
     report: Annotated[
-        str | None, Option(metavar="FILE.html", help="Also write a page with the details.")
+        str | None,
+        Option(
+            metavar="FILE.html", help="Also write the detailed results to this file, as a web page."
+        ),
     ] = None,
     as_json: options.Json = False,
     workers: options.Workers = None,
@@ -24,7 +27,11 @@ def evaluate(
     config: options.Config = None,
     assignments: options.Assignments = None,
 ) -> None:
-    """Measure models against a table's keywords, and its masks if it has a `mask` column."""
+    """Measure a model's accuracy on images whose true keywords you already know.
+
+    If the images are listed in a table with a `mask` column, the command also measures how well the
+    model finds where each word is in a picture.
+    """
     settings = options.read_settings(config, assignments)
     parameters: dict[str, Any] = {
         "source": source,

@@ -12,17 +12,32 @@ from annotate_app.cli.terminal import say, show, show_json, show_table
 
 
 def explain(
-    image: Annotated[str, Argument(help="A file, or the name of an image in the store.")],
-    word: Annotated[str, Argument(help="One of your words or, with language, any text.")],
+    image: Annotated[
+        str, Argument(help="The image to explain: a file, or the name of an image in the store.")
+    ],
+    word: Annotated[
+        str,
+        Argument(
+            help="The word to explain. It can be one of your keywords, or any text if the "
+            "store's features include `siglip2`, as they do by default."
+        ),
+    ],
     store: options.StoreLocation,
     model: options.Model = None,
-    limit: Annotated[int, Option(min=1, max=24, help="The most training images to show.")] = 6,
+    limit: Annotated[
+        int, Option(min=1, max=24, help="The largest number of similar images to show.")
+    ] = 6,
     out: Annotated[
-        str | None, Option(metavar="FILE.jpg", help="Also draw the region beside those images.")
+        str | None,
+        Option(
+            metavar="FILE.jpg",
+            help="Also save a picture to this file, which marks where the word is seen and "
+            "shows the similar images beside it.",
+        ),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show where a word is in a picture, and the training images that speak for it."""
+    """Show why an image gets a word: where the word is seen, and similar images that have it."""
     from annotate_dask.search import contact_sheets
     from annotate_dask.search.explain import explain as explain_word
     from annotate_dask.snapshot.snapshot import Snapshot

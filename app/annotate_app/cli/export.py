@@ -27,37 +27,81 @@ _PANEL = "Photo libraries"
 def export(
     store: options.StoreLocation,
     name: Annotated[
-        str, Option("--format", metavar="NAME", help=f"One of {', '.join(FORMAT_NAMES)}.")
+        str,
+        Option(
+            "--format",
+            metavar="NAME",
+            help="The format to write. `xmp` writes sidecars, the small files beside photos "
+            "from which photo programs read keywords. The choices are "
+            f"{', '.join(FORMAT_NAMES)}.",
+        ),
     ],
     out: Annotated[
         str | None,
         Option(
-            metavar="PATH", help=f"A file, in place of standard output. A folder for {_FOLDERS}."
+            metavar="PATH",
+            help="The file to write, instead of printing the export. For the formats "
+            f"{_FOLDERS}, give a folder. Without this option, `xmp` writes beside the "
+            "photos.",
         ),
     ] = None,
-    source: Annotated[str | None, Option(help="Only the images of this source.")] = None,
+    source: Annotated[
+        str | None,
+        Option(
+            help="Export only the images from this folder or table. `annotate sources` lists "
+            "those that the store has."
+        ),
+    ] = None,
     model: options.Model = None,
     top: Annotated[
-        str | None, Option(metavar="N|all", help="Suggest each image's N likeliest words.")
+        str | None,
+        Option(
+            metavar="N|all",
+            help="Suggest at most N words for each image, or every word with `all`. Unless you "
+            "also give `--precision`, this includes unlikely words.",
+        ),
     ] = None,
     precision: Annotated[
         float | None,
-        Option(help="Suggest words of which this share is right. 0.8 unless `--top` is given."),
+        Option(
+            help="The share of all suggested words that should be right, between 0 and 1. A "
+            "higher value gives fewer but surer words. Without this option and `--top`, "
+            "the store's `precision` setting applies, which is 0.8 unless you have "
+            "changed it."
+        ),
     ] = None,
     image_url: Annotated[
-        str | None, Option(metavar="PREFIX", help="Where Label Studio finds the images.")
+        str | None,
+        Option(
+            metavar="PREFIX",
+            help="For `--format label-studio`: the start of the address at which Label Studio "
+            "finds the images. It is put before each image's name.",
+        ),
     ] = None,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Show the changes, and make none.", rich_help_panel=_PANEL)
+        bool,
+        Option(
+            "--dry-run",
+            help="For `--format xmp`: list what would change, without changing any file.",
+            rich_help_panel=_PANEL,
+        ),
     ] = False,
     remove: Annotated[
-        bool, Option("--remove", help="Take out all that exports added.", rich_help_panel=_PANEL)
+        bool,
+        Option(
+            "--remove",
+            help="For `--format xmp`: remove what earlier exports added. The words that you "
+            "confirmed stay, and so does the record of the suggestions that you refused.",
+            rich_help_panel=_PANEL,
+        ),
     ] = False,
     sidecar_names: Annotated[
         str,
         Option(
             metavar="auto|short|long",
-            help="`short` is photo.xmp and `long` photo.jpg.xmp; `auto` is short for RAW files.",
+            help="For `--format xmp`: how new sidecars are named. `short` gives photo.xmp, and "
+            "`long` gives photo.jpg.xmp. `auto` gives short names to RAW files, and long "
+            "names to the others.",
             rich_help_panel=_PANEL,
         ),
     ] = "auto",
@@ -65,7 +109,8 @@ def export(
         bool,
         Option(
             "--embed",
-            help="Also write into the photos themselves, with ExifTool. Each gets a backup.",
+            help="For `--format xmp`: also write the keywords into the photo files themselves. "
+            "This needs the program ExifTool. A backup is kept beside each changed photo.",
             rich_help_panel=_PANEL,
         ),
     ] = False,
@@ -73,12 +118,18 @@ def export(
         bool,
         Option(
             "--forget-refusals",
-            help="Drop the record of the suggestions that were deleted in other programs.",
+            help="For `--format xmp`: forget which suggestions you deleted in your photo "
+            "program, so that they can be suggested again.",
             rich_help_panel=_PANEL,
         ),
     ] = False,
 ) -> None:
-    """Write keywords, regions, vectors or the model. No image is changed without `--embed`."""
+    """Write keywords and other results in a format that other programs can read.
+
+    Depending on the format, an export holds keywords, the regions where words are seen, numbers
+    that describe each picture, or the trained model. Your image files are changed only if you give
+    `--embed`.
+    """
     name = name.lower().replace("_", "-")
     if name not in FORMAT_NAMES:
         raise InputError(f"unknown format {name!r}: choose from {', '.join(FORMAT_NAMES)}")

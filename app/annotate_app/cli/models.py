@@ -14,13 +14,18 @@ from annotate_app.launching import launch
 def models(
     store: options.StoreLocation,
     restore: Annotated[
-        str | None, Option(metavar="VERSION", help="Put this version in service.")
+        str | None,
+        Option(
+            metavar="VERSION",
+            help="Use this version from the list for search and suggestions, in place of the "
+            "current version.",
+        ),
     ] = None,
     as_json: options.Json = False,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
 ) -> None:
-    """List the model versions with their figures, or put one of them in service."""
+    """List the trained versions of the models with their accuracy, or switch to one of them."""
     from annotate_dask.snapshot.snapshot import Snapshot
     from annotate_dask.snapshot.status import list_versions
 

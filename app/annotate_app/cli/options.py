@@ -18,55 +18,104 @@ Source = Annotated[
     str,
     Argument(
         metavar="SOURCE",
-        help="A folder of images, one image, or a table with `image` and `keywords` columns.",
+        help="The images to read: a folder, one image, or a table with the columns `image` "
+        "and `keywords`.",
     ),
 ]
 StoreLocation = Annotated[
     str,
     Option(
-        "--store", envvar="ANNOTATE_STORE", help="The folder or URL that keeps what is learned."
+        "--store",
+        envvar="ANNOTATE_STORE",
+        help="The store: the folder or URL where annotate-dask keeps what it has learned "
+        "about your images.",
     ),
 ]
-Model = Annotated[str | None, Option("--model", help="Another of the store's models.")]
+Model = Annotated[
+    str | None,
+    Option(
+        "--model",
+        help="The name of the model to use, if the store has trained several. Without it, "
+        "the store's default model is used.",
+    ),
+]
 Models = Annotated[
-    list[str] | None, Option("--model", help=f"May be repeated. One of {', '.join(MODELS)}.")
+    list[str] | None,
+    Option(
+        "--model",
+        help="The model, or learning method, to use. Most people need only `auto`. Repeat "
+        f"the option to use several. The choices are {', '.join(MODELS)}.",
+    ),
 ]
 Features = Annotated[
     str | None,
-    Option(help=f"{', '.join(FEATURES)}. The first is a new store's; an old one changes in place."),
+    Option(
+        help=f"How pictures are analysed: one of {', '.join(FEATURES)}. A new store uses "
+        "the first, unless you choose another. If you choose another for an existing "
+        "store, its pictures are analysed again."
+    ),
 ]
 Words = Annotated[
     str | None,
-    Option(metavar="FILE", help="Words to suggest even without an example, one a line."),
+    Option(
+        metavar="FILE",
+        help="A text file with one word on each line. These words are suggested from their "
+        "meaning alone, even if no image has them as a keyword yet.",
+    ),
 ]
 RebuildCodebooks = Annotated[
     bool,
     Option(
         "--rebuild-codebooks",
-        help="Learn `classic`'s codebooks from today's collection, and describe all of it again.",
+        help="Only for a store with `classic` features: learn its codebooks, the typical "
+        "patterns by which it compares pictures, from the collection as it is now. "
+        "Every picture is then analysed again.",
     ),
 ]
 Verify = Annotated[
-    bool, Option("--verify", help="Read the whole store, and make again what is damaged.")
+    bool,
+    Option(
+        "--verify",
+        help="Check everything that the store uses for damage, and rebuild what is damaged.",
+    ),
 ]
-Limit = Annotated[int, Option(min=1, help="The most to list.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Limit = Annotated[int, Option(min=1, help="The largest number of results to list.")]
+Json = Annotated[
+    bool, Option("--json", help="Print the result as JSON, for another program to read.")
+]
 Workers = Annotated[
     int | None,
-    Option(min=1, help="Local workers; by default one for each core.", rich_help_panel=_COMPUTE),
+    Option(
+        min=1,
+        help="How many processes share the work on this computer. The default is one for "
+        "each processor core.",
+        rich_help_panel=_COMPUTE,
+    ),
 ]
 Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Use this Dask cluster.", rich_help_panel=_COMPUTE)
+    str | None,
+    Option(
+        metavar="ADDRESS",
+        help="Do the work on an existing Dask cluster, whose scheduler has this address, "
+        "instead of starting one on this computer.",
+        rich_help_panel=_COMPUTE,
+    ),
 ]
 Config = Annotated[
-    str | None, Option(metavar="FILE.toml", help="Settings in a file.", rich_help_panel=_COMPUTE)
+    str | None,
+    Option(
+        metavar="FILE.toml",
+        help="Read settings from this file. `annotate settings` prints a file to start from.",
+        rich_help_panel=_COMPUTE,
+    ),
 ]
 Assignments = Annotated[
     list[str] | None,
     Option(
         "--set",
         metavar="KEY=VALUE",
-        help="One setting; `annotate settings` lists them.",
+        help="Give one setting a value. Repeat the option for several settings. `annotate "
+        "settings` lists them all.",
         rich_help_panel=_COMPUTE,
     ),
 ]

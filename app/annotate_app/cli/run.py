@@ -23,7 +23,10 @@ def run(
     config: options.Config = None,
     assignments: options.Assignments = None,
 ) -> None:
-    """Take in new images, learn from those with keywords, tag all, and update the search index."""
+    """Read new images, learn from those that have keywords, and suggest keywords for all.
+
+    Afterwards, the images can be searched and their suggestions exported.
+    """
     settings = options.read_settings(config, assignments)
     if words:
         settings["words"] = options.read_words(words)
@@ -49,14 +52,18 @@ def train(
     features: options.Features = None,
     words: options.Words = None,
     vocabulary: Annotated[
-        str | None, Option(metavar="FILE", help="Learn only these words, one a line.")
+        str | None,
+        Option(
+            metavar="FILE",
+            help="A text file with one word on each line. Only these words are learned.",
+        ),
     ] = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     config: options.Config = None,
     assignments: options.Assignments = None,
 ) -> None:
-    """Learn from the images with keywords."""
+    """Learn from the images that have keywords, even if nothing has changed since last time."""
     settings = options.read_settings(config, assignments)
     if vocabulary:
         settings["vocabulary"] = options.read_words(vocabulary)

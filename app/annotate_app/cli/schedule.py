@@ -19,12 +19,28 @@ from annotate_app.launching import (
 def schedule(
     source: options.Source,
     store: options.StoreLocation,
-    cron: Annotated[str, Option(metavar="EXPR", help="When to run: `0 2 * * *` is at two daily.")],
+    cron: Annotated[
+        str,
+        Option(
+            metavar="EXPR",
+            help="When to run, as a cron expression: minute, hour, day of the month, month, "
+            "and day of the week. For example, `0 2 * * *` runs at 02:00 every day.",
+        ),
+    ],
     timezone: Annotated[
-        str | None, Option(metavar="ZONE", help="Such as Europe/Paris; by default this machine's.")
+        str | None,
+        Option(
+            metavar="ZONE",
+            help="The time zone of the schedule, such as Europe/Paris. The default is this "
+            "computer's time zone.",
+        ),
     ] = None,
     name: Annotated[
-        str | None, Option(help="The deployment's name in Prefect; by default after the store.")
+        str | None,
+        Option(
+            help="The name under which Prefect lists this schedule. By default, it is named "
+            "after the store."
+        ),
     ] = None,
     models: options.Models = None,
     features: options.Features = None,
@@ -36,7 +52,10 @@ def schedule(
     config: options.Config = None,
     assignments: options.Assignments = None,
 ) -> None:
-    """Serve `run` as a scheduled Prefect deployment, until interrupted."""
+    """Repeat `annotate run` on a schedule, such as every night, until you stop this command.
+
+    The schedule appears in Prefect, the program that tracks the runs, as a deployment.
+    """
     from annotate_dask.pipeline.request import CommandArguments, Request
 
     settings = options.read_settings(config, assignments)

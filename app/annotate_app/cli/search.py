@@ -18,8 +18,10 @@ def search(
         list[str] | None,
         Argument(
             metavar="QUERY",
-            help='Words and free text that should all hold, with `OR`, `-word` and "quotes". '
-            "Filters: `date:2019-06..2019-08`, `rating:4..`, `folder:`, `camera:`, `text:`, "
+            help="What to look for: your keywords, or a description in your own words. An "
+            "image must match every term. Put `OR` between alternatives, `-` before a "
+            'word to exclude it, and "quotes" around a phrase. You can also filter with '
+            "`date:2019-06..2019-08`, `rating:4..`, `folder:`, `camera:`, `text:` and "
             "`like:`.",
         ),
     ] = None,
@@ -27,26 +29,38 @@ def search(
     context: Context = None,  # type: ignore[assignment]
     store: options.StoreLocation,
     like: Annotated[
-        str | None, Option(metavar="IMAGE", help="Prefer pictures like this one.")
+        str | None,
+        Option(metavar="IMAGE", help="List first the pictures that look like this image."),
     ] = None,
     limit: options.Limit = 20,
     sheet: Annotated[
-        str | None, Option(metavar="FILE.jpg", help="Also write a contact sheet of the hits.")
+        str | None,
+        Option(
+            metavar="FILE.jpg",
+            help="Also save a contact sheet to this file: one picture that shows the images found.",
+        ),
     ] = None,
     relevant: Annotated[
         bool | None,
         Option(
             "--relevant/--all",
-            help="End the hits where relevance ends. That is the default, except with --json.",
+            help="`--relevant` lists only the images that match well, and `--all` goes on to "
+            "weaker matches. The default is `--relevant`, but with `--json` it is "
+            "`--all`.",
             show_default=False,
         ),
     ] = None,
     collapse: Annotated[
-        bool, Option("--collapse", help="Show only the best of each burst or set of copies.")
+        bool,
+        Option(
+            "--collapse",
+            help="Where several results are copies of one picture, or shots from one burst, "
+            "list only the best match.",
+        ),
     ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Find images by your own words, by any text, by their metadata, or by similarity."""
+    """Find images by keyword, by description, by details such as the date, or by similarity."""
     from annotate_dask.search import ranking
     from annotate_dask.snapshot.collection import Collection
     from annotate_dask.snapshot.snapshot import Snapshot

@@ -19,16 +19,29 @@ _ACCESS = "Access"
 
 def serve(
     store: options.StoreLocation,
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    port: Annotated[
+        int,
+        Option(
+            min=0,
+            max=65535,
+            help="The port number in the web page's address. Give 0 to use any free port.",
+        ),
+    ] = 8000,
     host: Annotated[
         str,
-        Option(metavar="ADDRESS", help="Where to listen.", rich_help_panel=_ACCESS),
+        Option(
+            metavar="ADDRESS",
+            help="The network address on which the page is offered. With the default, only "
+            "this computer can open it.",
+            rich_help_panel=_ACCESS,
+        ),
     ] = "127.0.0.1",
     token: Annotated[
         str | None,
         Option(
             envvar="ANNOTATE_TOKEN",
-            help="The secret that lets people in. By default, a new one is made at each start.",
+            help="The secret in the page's link, which works like a password. By default, a "
+            "new one is made at each start.",
             rich_help_panel=_ACCESS,
         ),
     ] = None,
@@ -36,7 +49,8 @@ def serve(
         bool,
         Option(
             "--no-token",
-            help="Let in every user of this machine. Only on loopback.",
+            help="Let every user of this computer open the page without the secret. This is "
+            "refused if `--host` or `--allow-host` would let other computers in.",
             rich_help_panel=_ACCESS,
         ),
     ] = False,
@@ -45,17 +59,27 @@ def serve(
         Option(
             "--allow-host",
             metavar="NAME",
-            help="Another name by which browsers reach the server.",
+            help="Also accept this host name in the page's address, such as the name of a "
+            "proxy. Repeat the option for several names.",
             rich_help_panel=_ACCESS,
         ),
     ] = None,
     read_only: Annotated[
-        bool, Option("--read-only", help="Allow no decisions and no runs.", rich_help_panel=_ACCESS)
+        bool,
+        Option(
+            "--read-only",
+            help="Let people search and look, but not answer questions, change words, or start "
+            "runs and exports.",
+            rich_help_panel=_ACCESS,
+        ),
     ] = False,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Search, look and teach in a browser. The compute options are for the page's runs."""
+    """Start the web page on which you search your images, review suggestions and teach words.
+
+    `--workers` and `--scheduler` apply to the runs that you start from the page.
+    """
     import uvicorn
 
     from annotate_app.web.guards import Access, is_loopback

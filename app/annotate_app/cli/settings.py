@@ -4,7 +4,10 @@ from __future__ import annotations
 
 
 def settings() -> None:
-    """List the settings of `--set` and `--config`, as a TOML file of their defaults."""
+    """List every setting with its meaning and its default value.
+
+    Give a setting with `--set`, or save this list as a file, edit it, and give it with `--config`.
+    """
     import json
 
     from annotate_dask.settings import Settings

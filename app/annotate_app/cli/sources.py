@@ -17,17 +17,25 @@ def sources(
     store: options.StoreLocation,
     move: Annotated[
         tuple[str, str] | None,
-        Option(metavar="OLD NEW", help="A source has moved, or a folder that holds several."),
+        Option(
+            metavar="OLD NEW",
+            help="Tell the store that a source, or a folder that holds several sources, has "
+            "moved from OLD to NEW. This option moves no photo itself.",
+        ),
     ] = None,
     forget: Annotated[
         str | None,
-        Option(metavar="SOURCE", help="Let a source go, or a folder within one. No photo changes."),
+        Option(
+            metavar="SOURCE",
+            help="Make the store stop using this source, or this folder within a source. Your "
+            "photos are not changed or deleted.",
+        ),
     ] = None,
     as_json: options.Json = False,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
 ) -> None:
-    """List the folders and tables that the store has taken in, or move or forget one."""
+    """List the folders and tables that the store has read, or tell it to move or forget one."""
     from annotate_dask.snapshot.snapshot import Snapshot
     from annotate_dask.snapshot.status import list_sources
 

@@ -15,10 +15,17 @@ WORDS_SHOWN = 30
 
 def status(
     store: options.StoreLocation,
-    words: Annotated[bool, Option("--words", help="List every word, however many.")] = False,
+    words: Annotated[
+        bool,
+        Option(
+            "--words",
+            help="List every word. Otherwise, a long list is cut to the words that are learned "
+            "least well.",
+        ),
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Show what the store holds, each word's quality, the last run, and the skipped files."""
+    """Show the store's images, how well each word is learned, the last run, and skipped files."""
     from annotate_dask.snapshot.snapshot import Snapshot
     from annotate_dask.snapshot.status import status as read_status
 

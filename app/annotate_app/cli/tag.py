@@ -16,29 +16,60 @@ def tag(
     store: options.StoreLocation,
     model: options.Model = None,
     top: Annotated[
-        str | None, Option(metavar="N|all", help="Give each image its N best words.")
+        str | None,
+        Option(
+            metavar="N|all",
+            help="Suggest at most N words for each image, or every word with `all`. Unless you "
+            "also give `--precision`, this includes unlikely words.",
+        ),
     ] = None,
     precision: Annotated[
         float | None,
-        Option(help="Give only words of which this share is right. 0.8 unless `--top` is given."),
+        Option(
+            help="The share of all suggested words that should be right, between 0 and 1. A "
+            "higher value gives fewer but surer words. Without this option and `--top`, "
+            "the store's `precision` setting applies, which is 0.8 unless you have "
+            "changed it."
+        ),
     ] = None,
-    out: Annotated[str | None, Option(metavar="FILE", help="A .jsonl or .csv file.")] = None,
+    out: Annotated[
+        str | None,
+        Option(
+            metavar="FILE",
+            help="Write the keywords to this .jsonl or .csv file, instead of printing them.",
+        ),
+    ] = None,
     regions: Annotated[
-        str | None, Option(metavar="DIR", help="Write a label map for each image.")
+        str | None,
+        Option(
+            metavar="DIR",
+            help="Write a label map for each image to this folder: a PNG file whose pixel "
+            "values say which word is seen at each point.",
+        ),
     ] = None,
     overlays: Annotated[
-        str | None, Option(metavar="DIR", help="Write each image with its regions drawn in.")
+        str | None,
+        Option(
+            metavar="DIR",
+            help="Write a picture of each image to this folder, with the region of each word "
+            "marked on it.",
+        ),
     ] = None,
-    index: Annotated[bool, Option(help="Add the images to the search index.")] = True,
+    index: Annotated[
+        bool, Option(help="Whether to add the images to the store, so that searches find them.")
+    ] = True,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     config: options.Config = None,
     assignments: options.Assignments = None,
-    boxes: Annotated[bool, Option("--boxes", help="Also give a box for each object.")] = False,
+    boxes: Annotated[
+        bool, Option("--boxes", help="Also report a rectangle around each object that is found.")
+    ] = False,
 ) -> None:
-    """Give keywords to images. Their own keywords are never learned from.
+    """Suggest keywords for images, without learning from any keywords that they already have.
 
-    `--store` may be an exported model, which needs no cluster.
+    `--store` can also name a model that `annotate export --format model` has written. Such a model
+    runs without a Dask cluster.
     """
     from annotate_dask.export.tag_outputs import TagOptions
     from annotate_dask.models.calibration.suggestion_limits import Choice

@@ -23,22 +23,39 @@ Pair = tuple[str, str] | None
 
 def words(
     store: options.StoreLocation,
-    merge: Annotated[Pair, Option(metavar="A B", help="Make A a part of B.")] = None,
-    rename: Annotated[Pair, Option(metavar="A B", help="Call A by the new name B.")] = None,
+    merge: Annotated[
+        Pair,
+        Option(
+            metavar="A B",
+            help="Merge the word A into the word B, so that images with A count as having B.",
+        ),
+    ] = None,
+    rename: Annotated[Pair, Option(metavar="A B", help="Rename the word A to B.")] = None,
     search_only: Annotated[
         list[str] | None,
-        Option(metavar="WORD", help="Find it, but never suggest it. May be repeated."),
+        Option(
+            metavar="WORD",
+            help="Never suggest this word, but still let searches find it. Repeat the option "
+            "for several words.",
+        ),
     ] = None,
     threshold: Annotated[
         tuple[str, float] | None,
-        Option(metavar="WORD P", help="Suggest it from the probability P on."),
+        Option(
+            metavar="WORD P",
+            help="Suggest WORD whenever its probability is at least P, a number between 0 and "
+            "1. This replaces the limit that was chosen automatically.",
+        ),
     ] = None,
     undo: Annotated[
-        str | None, Option(metavar="WORD", help="Take back the word's latest change.")
+        str | None, Option(metavar="WORD", help="Undo the latest change to this word.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """List the words, with proposals for tidying them; or change one. No photo changes."""
+    """List the store's words with proposals for tidying them, or change a word.
+
+    A change applies only within the store. Your photos are not changed.
+    """
     from annotate_dask.review import edit_words
     from annotate_dask.review.word_proposals import propose
     from annotate_dask.review.word_reports import list_words
