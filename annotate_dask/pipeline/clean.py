@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from annotate_dask.pipeline import free_unused
-from annotate_dask.pipeline.erase import erase_mentions, erase_traces
+from annotate_dask.pipeline.erase import erase_mentions, erase_traces, require_keywords_intact
 from annotate_dask.pipeline.executor import Executor
 from annotate_dask.pipeline.traces import Traces, find_traces
 from annotate_dask.pipeline.work import Work
@@ -49,7 +49,10 @@ def clean_store(
         snapshot = Snapshot(store)
         require_no_reader(store)
         traces = find_traces(snapshot)
-        keep = 0 if traces.in_models else keep
+        if traces.in_models:
+            freed |= _free(store, _unused(snapshot, keep))  # This holds even if erasing is refused.
+            require_keywords_intact(snapshot)
+            keep = 0
         freed |= _free(store, _unused(snapshot, keep))
         # Writing a store anew in today's format also drops what older ones kept needlessly.
         if work and (traces or snapshot.manifest.is_outdated):

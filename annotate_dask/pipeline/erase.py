@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from annotate_dask.errors import InputError
 from annotate_dask.keywords import last_name
+from annotate_dask.migrations.awaited_language import awaits_language
 from annotate_dask.pipeline import compare, index, rewrite_shards, train
 from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.traces import Traces, find_traces
@@ -37,7 +39,31 @@ def erase_traces(work: Work) -> None:
         for name in traces.shards:
             Shard(work.store, name).mark_as_erased()
         work.run.removed = len(traces.pictures)
-        work.publish(snapshot)
+        # An older store says this only in the notes of its runs, which are about to be erased.
+        work.publish(
+            snapshot.replace(awaits_language=awaits_language(work.store, snapshot.manifest))
+        )
+
+
+def require_keywords_intact(snapshot: Snapshot) -> None:
+    """Raise `InputError` if the photos that stay have lost most of their keywords.
+
+    A run then keeps the last good model in service. Erasing would put a worse one in its place, and
+    would drop people's changes of the words that seem to have gone.
+    """
+    if snapshot.manifest.expects_loss or not (model := snapshot.default_model):
+        return
+    trained = model.scores.held_out
+    staying = trained.pictures[among(trained.pictures, snapshot.catalogue.readable.picture)]
+    had = sum(int((part.read("labels") > 0).sum()) for part in trained[staying].by_record())
+    labels = snapshot.labels_with_ignored().rows
+    has = int((labels.present & among(labels.picture, staying)).sum())
+    if has < had / 2:
+        raise InputError(
+            f"nothing was erased, because the photos that stay have lost most of their keywords "
+            f"({has:,}, down from {had:,}), and erasing would replace the model that knows them. "
+            "Bring the keywords back and run again, or accept the loss with `annotate train`"
+        )
 
 
 def erase_mentions(snapshot: Snapshot) -> None:

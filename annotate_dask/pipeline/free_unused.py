@@ -120,8 +120,11 @@ def _used_shards(
     # Shards that an interrupted run has finished are kept, since the next run reuses them.
     used = snapshot.catalogue.with_finished_shards(snapshot.manifest.features).shard_names
     if not keep_spare:
-        unlisted = used - snapshot.catalogue.shard_names
-        used -= {name for name in unlisted if shards.Shard(store, name).is_spare()}
+        unlisted = (shards.Shard(store, name) for name in used - snapshot.catalogue.shard_names)
+        # A change of features passes over the shards of which no file shows any picture.
+        used -= {
+            s.name for s in unlisted if s.is_spare() or s.lacks(snapshot.manifest.features).names
+        }
     if not used.issuperset(store.children(shards.FOLDER)):  # The rest is slow to find out.
         used = used.union(
             *(one.shard_names for one in earlier),

@@ -6,6 +6,7 @@ import glob
 import os
 import posixpath
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -46,16 +47,17 @@ def follow_moves(work: Work, request: Request, scan: Scan) -> Snapshot:
         if not (files.is_here.any() and may_follow) or is_within_reach(there.location):
             continue
         n, old = int(files.is_here.sum()), printable(to_path(there.location))
+        facts = _with_exclusions_moved(there, files, scan.files)
         if 2 * n <= len(files):
             snapshot = _without(snapshot, source, files.url[files.is_here])
+            snapshot = _with_exclusions_added(snapshot, here, facts)
             work.note(f"{old} is out of reach. {n:,} of its {len(files):,} images are now here.")
             continue
         known = snapshot.sources.at(here)
         if known and known.learned:
-            snapshot = _without(snapshot, source)
+            snapshot = _with_exclusions_added(_without(snapshot, source), here, facts)
         else:
             snapshot = _without(snapshot, snapshot.sources.id_at(here))
-            facts = _with_exclusions_moved(there, files, scan.files)
             snapshot = _moved(
                 snapshot.replace(sources=snapshot.sources | {source: facts}), source, here
             )
@@ -112,13 +114,7 @@ def _without_folder(snapshot: Snapshot, source: str, folder: str, urls: pd.Serie
     if to_path(facts.location).startswith(f"{folder}/") and len(urls) == len(files):
         return _without(snapshot, source)
     pattern = pattern_for(folder, stored_source(facts.location, files.url.iloc[0]).root)
-    exclude = [*facts.settings.get("exclude", ()), pattern]
-    facts = facts.model_copy(
-        update={
-            "settings": facts.settings | {"exclude": exclude},
-            "forgotten": [*facts.forgotten, pattern],
-        }
-    )
+    facts = _forgetting(facts, [pattern])
     snapshot = _without(snapshot, source, urls)
     held = snapshot.catalogue.keyword_files
     held = held[(held.source == source) & ~_is_within(held.url, folder)]
@@ -138,17 +134,37 @@ def _with_exclusions_moved(
     pairs = before.drop_duplicates("picture").merge(now.dropna(subset="picture"), on="picture")
     starts = Counter(map(_differing_starts, pairs.image_x, pairs.image_y))
     old, new = (glob.escape(start) for start in starts.most_common(1)[0][0])
-    if old == new or not facts.settings.get("exclude"):
+    root = stored_source(facts.location, before.url.iloc[0]).root
+
+    def moved(pattern: str) -> str:
+        pattern = pattern.removeprefix(posixpath.join(root, ""))
+        is_relative = pattern.startswith(old) and pattern[:1] not in "*/~"
+        return new + pattern.removeprefix(old) if is_relative else pattern
+
+    return _with_patterns(facts, moved)
+
+
+def _with_patterns(facts: SourceFacts, change: Callable[[str], str]) -> SourceFacts:
+    """Return a source's facts with `change` applied to each pattern that it excludes."""
+    if not (exclude := facts.settings.get("exclude")):
         return facts
+    settings = facts.settings | {"exclude": list(map(change, exclude))}
+    forgotten = list(map(change, facts.forgotten))
+    return facts.model_copy(update={"settings": settings, "forgotten": forgotten})
 
-    def moved(patterns: list[str]) -> list[str]:
-        return [
-            new + own.removeprefix(old) if own.startswith(old) and own[:1] not in "*/~" else own
-            for own in patterns
-        ]
 
-    settings = facts.settings | {"exclude": moved(facts.settings["exclude"])}
-    return facts.model_copy(update={"settings": settings, "forgotten": moved(facts.forgotten)})
+def _with_exclusions_added(snapshot: Snapshot, location: str, moved: SourceFacts) -> Snapshot:
+    """Have the source at `location` leave out what a source that has `moved` into it did."""
+    if not (patterns := moved.settings.get("exclude")):
+        return snapshot
+    facts = _forgetting(snapshot.sources.at(location) or SourceFacts(location=location), patterns)
+    return snapshot.replace(sources=snapshot.sources | {snapshot.sources.id_at(location): facts})
+
+
+def _forgetting(facts: SourceFacts, patterns: list[str]) -> SourceFacts:
+    settings = facts.settings | {"exclude": [*facts.settings.get("exclude", ()), *patterns]}
+    forgotten = [*facts.forgotten, *patterns]
+    return facts.model_copy(update={"settings": settings, "forgotten": forgotten})
 
 
 def _differing_starts(old: str, new: str) -> tuple[str, str]:
@@ -172,6 +188,8 @@ def _moved(snapshot: Snapshot, source: str, location: str) -> Snapshot:
     # A table may have moved without its images.
     if any(has_image(follow(url)) for url in files.url.head(100)):
         files, held = (table.assign(url=table.url.map(follow)) for table in (files, held))
+    # An absolute pattern would go on naming the old place.
+    facts = _with_patterns(facts, lambda pattern: pattern.removeprefix(f"{old}/"))
     sources = snapshot.sources | {source: facts.model_copy(update={"location": location})}
     return snapshot.replace(
         catalogue.with_source(source, files=files, keyword_files=held), sources=sources

@@ -208,12 +208,15 @@ def _chosen_features(asked: CommandArguments, base: Snapshot) -> str | None:
 
 
 def _settings(asked: CommandArguments, base: Snapshot, feature_set: FeatureList) -> Settings:
-    manifest, source = base.manifest, base.sources.at(source_location(asked.source))
-    values = {**manifest.settings, **(source.settings if source else {}), **(asked.settings or {})}
-    if source and source.forgotten and values.get("exclude"):
-        # A nightly command with a list of its own must not bring a forgotten folder back.
-        own = Settings.parse({"exclude": values["exclude"]}).exclude or ()
-        values["exclude"] = list(dict.fromkeys([*own, *source.forgotten]))
+    manifest, location = base.manifest, source_location(asked.source)
+    source, given = base.sources.at(location), asked.settings or {}
+    values = {**manifest.settings, **(source.settings if source else {}), **given}
+    # A nightly command with a list of its own must not bring a forgotten folder back. Only an
+    # empty list does that.
+    forgotten = [*(manifest.settings.get("exclude") or ()), *base.sources.forgotten_in(location)]
+    if forgotten and given.get("exclude", True):
+        own = Settings.parse({"exclude": values.get("exclude")}).exclude or ()
+        values["exclude"] = list(dict.fromkeys([*own, *forgotten]))
     # None returns a remembered setting to its default.
     unset = {name for name in Settings.model_fields if values.get(name) is None}
     settings = Settings.parse({k: v for k, v in values.items() if k not in unset})

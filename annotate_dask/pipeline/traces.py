@@ -12,8 +12,10 @@ from annotate_dask.keywords import last_name, names_in
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import versions
 from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
-from annotate_storage.keys import is_among, picture_keys
+from annotate_storage.keys import Keys, is_among, picture_keys
+from annotate_storage.schema import ModelCard
 from annotate_storage.shards import Shard
+from annotate_storage.store import Damaged
 from annotate_storage.tables import among, joined
 
 
@@ -57,9 +59,20 @@ def find_traces(snapshot: Snapshot) -> Traces:
         manifest.expects_loss
         or shards & of_models
         or (was_taken_in & ~is_among(catalogue.keys, shown)).any()
-        or any(not is_among(snapshot.version(c.version).scores.keys, shown).all() for c in cards)
+        or any(_has_scored_others(snapshot, card, shown) for card in versions.all_cards(store))
     )
     return Traces(pictures, shards, in_models, _words_without_use(snapshot, pictures, in_models))
+
+
+def _has_scored_others(snapshot: Snapshot, card: ModelCard, shown: Keys) -> bool:
+    """Tell whether a model version has scores of any picture but the `shown` ones."""
+    try:
+        return not is_among(snapshot.version(card.version).scores.keys, shown).all()
+    except Damaged:
+        # An old version that was being removed when its writer was killed cannot be restored.
+        if card.version in snapshot.manifest.models.values():
+            raise
+        return False
 
 
 def _pictures_without_a_file(snapshot: Snapshot, shards: Iterable[str]) -> dict[str, list[str]]:
@@ -89,12 +102,15 @@ def _words_without_use(snapshot: Snapshot, gone: frozenset[str], models_go: bool
     store, settings, catalogue = snapshot.store, snapshot.settings, snapshot.catalogue
     answers = joined(DECISIONS.latest(store), CHECKS.latest(store))
     edits = WORD_EDITS.latest(store).dropna(subset="value")
+    # Answers that were loaded from a file may be waiting for their photos.
+    is_awaited = (answers.loaded > 0) & ~among(answers.picture, list(gone))
+    counts = is_awaited | among(answers.picture, catalogue.readable.picture)
     in_use = names_in(
         [
             *catalogue.given.keyword[
                 among(catalogue.given.picture, catalogue.readable.picture)
             ].unique(),
-            *answers.keyword[~among(answers.picture, list(gone))].unique(),
+            *answers.keyword[counts].unique(),
             *settings.words,
             *(name for group in settings.synonyms for name in group),
         ]

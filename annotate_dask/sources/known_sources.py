@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import glob
+import posixpath
+
 from annotate_dask.errors import InputError
 from annotate_dask.io.files import printable, to_path
 from annotate_dask.sources.listing import source_location
@@ -27,6 +30,21 @@ class KnownSources(dict[str, SourceFacts]):
     def at(self, location: str) -> SourceFacts | None:
         """Return the record of the source that is at the url `location`, if the store has one."""
         return self.get(self.id_at(location))
+
+    def forgotten_in(self, location: str) -> list[str]:
+        """Return patterns, relative to `location`, for the forgotten folders that lie within it.
+
+        They may have been forgotten in another source, which is a folder above or below this one.
+        """
+        patterns, start = [], glob.escape(to_path(location)) + "/"
+        for facts in self.values():
+            if facts.location == location:
+                patterns += facts.forgotten
+                continue
+            root = glob.escape(to_path(facts.location))
+            paths = (posixpath.join(root, pattern) for pattern in facts.forgotten)
+            patterns += [path.removeprefix(start) for path in paths if path.startswith(start)]
+        return patterns
 
     def find(self, typed: str) -> str:
         """Return the id of the source at a path that a user typed, or raise `InputError`."""

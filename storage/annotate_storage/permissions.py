@@ -55,7 +55,9 @@ class Permissions(NamedTuple):
             # The superuser gives its files to the store's owner, who could not read them otherwise.
             os.chown(path, self.user if os.geteuid() == 0 else -1, self.group)
         except OSError:
-            mode &= ~stat.S_IRWXG  # These rights would go to some other group.
+            # These rights would go to some other group, unless they are the mask of an ACL.
+            if not _has_default_acl(path.parent):
+                mode &= ~stat.S_IRWXG
         with suppress(OSError):  # Memory cards and some shares have no modes.
             path.chmod(mode)
 
@@ -88,8 +90,11 @@ def _is_made_for_a_group(folder: Path) -> bool:
 
 def _passes_on_its_group(folder: Path) -> bool:
     """Tell whether a folder has the set-group-ID bit or a default ACL, as shared folders do."""
+    return bool(folder.stat().st_mode & stat.S_ISGID) or _has_default_acl(folder)
+
+
+def _has_default_acl(folder: Path) -> bool:
     if sys.platform == "linux":
         with suppress(OSError):
-            if "system.posix_acl_default" in os.listxattr(folder):
-                return True
-    return bool(folder.stat().st_mode & stat.S_ISGID)
+            return "system.posix_acl_default" in os.listxattr(folder)
+    return False

@@ -4,12 +4,14 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
+from PIL import Image
 from typer.testing import CliRunner
 
 import harness
 from annotate_app.cli import app
 from annotate_dask.errors import InputError
-from annotate_dask.pipeline import clean, relocate
+from annotate_dask.pipeline import clean, commands, relocate
+from annotate_dask.pipeline.executor import Executor
 from annotate_dask.review import edit_words
 from annotate_dask.review.teach import Answer, decide
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -165,6 +167,50 @@ def test_a_forgotten_folder_stays_out_until_the_setting_is_cleared(library, stor
     library.rename(tmp_path / "disk/Pictures")
     assert images(harness.run(tmp_path / "disk", store)) == ORDINARY
     assert len(images(harness.run(tmp_path / "disk", store, exclude=None))) == 17
+
+
+@pytest.mark.parametrize("way", ["a folder within", "moved into another source"])
+def test_a_forgotten_folder_does_not_come_back_through_another_source(
+    library, store, tmp_path, way
+):
+    (other := tmp_path / "other").mkdir()
+    shutil.copy(library / "0.jpg", library / "2022/ordinary.jpg")
+    Image.new("RGB", (40, 30), "red").save(other / "red.jpg")
+    harness.run(other, store)
+    harness.run(library, store)
+    forget(library, store)
+    if way == "a folder within":
+        done = harness.run(library / "2022", store)
+    else:
+        library.rename(other / "Pictures")
+        done = harness.run(other, store)
+    assert not done.files.image.str.contains("hush").any()
+
+
+def test_an_absolute_pattern_moves_with_its_source(library, store, tmp_path):
+    harness.run(library, store, exclude=[str(library / "2022")])
+    moved = library.rename(tmp_path / "Fotos")
+    harness.amend(store, relocate.move, str(library), str(moved))
+    assert images(harness.run(moved, store)) == ORDINARY
+
+
+def test_erasing_is_refused_while_the_keywords_of_the_other_photos_are_lost(library, store):
+    before = harness.run(library, store)
+    (library / "0.jpg").unlink()
+    for sidecar in library.rglob("*.xmp"):
+        sidecar.unlink()
+    harness.run(library, store)
+    with pytest.raises(InputError, match="have lost most of their keywords"):
+        clean.clean_store(before.store, 1)
+    assert before.store.manifest().models == before.manifest.models
+
+
+def test_a_second_cleaning_completes_one_that_was_interrupted(library, store):
+    done = harness.run(library, store)
+    harness.amend(store, relocate.forget, str(library / PRIVATE))
+    commands.erase(Executor(), str(store))
+    clean.clean_store(done.store, 3)
+    assert b"Zebedee" not in all_bytes(store)
 
 
 def test_a_folder_that_is_forgotten_leaves_a_table_too(library, store, tmp_path):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from annotate_app.cli import options
 from annotate_app.cli.terminal import show, show_table
@@ -17,9 +17,16 @@ def clean(
     store: options.StoreLocation,
     keep: Annotated[
         int,
-        Option(min=1, help="The newest versions to keep of each model, besides that in service."),
+        Option(
+            min=1,
+            help="How many of each model's newest versions to keep, besides the one in service. "
+            "By default, as many as the setting `keep_versions` says.",
+        ),
     ] = 3,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Say what would be removed, and change nothing.")
+    ] = False,
+    context: Context = None,  # type: ignore[assignment]
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
 ) -> None:
@@ -27,10 +34,13 @@ def clean(
     from rich.filesize import decimal
 
     from annotate_dask.pipeline.clean import clean_store
-    from annotate_storage import Store
+    from annotate_dask.snapshot.snapshot import Snapshot
 
+    snapshot = Snapshot.open(store)
+    if "DEFAULT" in str(context.get_parameter_source("keep")):
+        keep = snapshot.settings.keep_versions
     executor = executor_for("erase", workers, scheduler, {"store": store})
-    done = clean_store(Store.open(store), keep, dry_run=dry_run, executor=executor)
+    done = clean_store(snapshot.store, keep, dry_run=dry_run, executor=executor)
     folders, totals = Counter[str](), Counter[str]()
     for path, size in done.freed.items():
         folders[path.partition("/")[0]] += 1
@@ -40,6 +50,10 @@ def clean(
     if traces := done.erased:
         left = f"{count(len(traces.pictures), 'photo')} and {count(len(traces.words), 'word')}"
         show(f"{'Would erase' if dry_run else 'Erased'} {left} that no source has any more.")
-    if traces.in_models:
-        were = "would be" if dry_run else "were"
-        show(f"The models {were} trained again without them, in place of all earlier versions.")
+    if traces.in_models and snapshot.manifest.models:
+        if dry_run:
+            show("The models would be trained again without them, in place of all versions.")
+        elif snapshot.store.manifest().models:
+            show("The models were trained again without them, in place of all earlier versions.")
+        else:
+            show("The models were removed too, as no photo with keywords is left to learn from.")
