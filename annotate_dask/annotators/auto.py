@@ -1,6 +1,7 @@
-"""The default model, `auto`, for backbones that read no text.
+"""The default model, `auto`, for backbones without a text encoder.
 
-`auto_with_language` has the form for those that do, and `registry` chooses among the forms.
+`auto_with_language` is the variant for backbones that have one, and `registry.recipe_for` picks the
+variant.
 """
 
 from __future__ import annotations

@@ -90,7 +90,10 @@ MODELS = {
 
 
 def recipe_for(name: str, features: FeatureList) -> Recipe:
-    """Return the first recipe of the model `name` whose needs these features meet, or its last."""
+    """Return how to train the model `name` on a store with these features.
+
+    A recipe that needs descriptors which the features lack gives way to its fallback, `otherwise`.
+    """
     recipe = MODELS[name]
     while recipe.otherwise and not recipe.needs <= given_by(features):
         recipe = recipe.otherwise

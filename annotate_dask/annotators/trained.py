@@ -15,7 +15,7 @@ from annotate_dask.migrations.model_trees import todays_tree
 from annotate_dask.models.calibration.probabilities import Calibration
 from annotate_dask.numerics.arrays import Float64s
 from annotate_storage import Store, persistence
-from annotate_storage.versions import model_record
+from annotate_storage.model_versions import model_record
 
 
 class Prediction(NamedTuple):

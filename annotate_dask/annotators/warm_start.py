@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from annotate_dask.annotators.papers.references import References, load_references
 from annotate_storage import Store, persistence
+from annotate_storage.model_versions import model_record
 from annotate_storage.records import Record
 from annotate_storage.schema import ModelCard
-from annotate_storage.versions import model_record
 
 T = TypeVar("T")
 

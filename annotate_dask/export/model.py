@@ -21,11 +21,11 @@ from annotate_dask.snapshot.thresholds import usual_thresholds
 from annotate_storage import Store, persistence
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.decisions import WORD_EDITS, WordEdit
+from annotate_storage.model_versions import model_record
 from annotate_storage.records import Record
 from annotate_storage.schema import DESCRIPTOR_COLUMNS, WORDS, Manifest, ModelCard
 from annotate_storage.shards import Shard
 from annotate_storage.tables import frame
-from annotate_storage.versions import model_record
 
 _PRIVATE_SETTINGS = ("ignore", "synonyms", "vocabulary", "words", *PER_SOURCE)
 

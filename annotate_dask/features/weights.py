@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from annotate_dask.errors import InputError, WeightsOutOfReach
-from annotate_dask.features import hub
+from annotate_dask.features import hub_download
 
 A = TypeVar("A")
 
@@ -87,8 +87,8 @@ class Family(Generic[A]):
 
     def _hub_file(self, name: str, file: str, revision: str | None, hurried: bool) -> Path:
         try:
-            return hub.fetch(name, file, revision, hurried=hurried)
-        except hub.HubError as error:
+            return hub_download.fetch(name, file, revision, hurried=hurried)
+        except hub_download.HubError as error:
             raise WeightsOutOfReach(
                 f"{name}: cannot get {file}: {error}. Try again later, or name a folder that holds "
                 f"{' and '.join(self.files)}, or use --features {self.otherwise}"

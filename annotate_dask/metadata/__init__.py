@@ -4,7 +4,7 @@ XMP is the XML in which photo programs keep keywords, dates and ratings. A *pack
 within an image file, or in a *sidecar* file beside it. Other programs edit the same packets between
 our exports, so the hard part is to replace what we wrote and nothing that a person wrote.
 
-Reading starts at `read`. `embedded` finds the metadata blocks in a file, `read_fields` and
+Reading starts at `read`. `embedded` finds the metadata blocks in a file, `read_details` and
 `keyword_fields` interpret them, and `reconcile` weighs an image against its sidecars.
 
 Writing starts at `sidecars` and `write_into_photo`. `keywords_to_write` chooses the keywords,

@@ -26,7 +26,7 @@ from annotate_dask.metadata.keyword_fields import (
     nested_keywords,
     split_joined,
 )
-from annotate_dask.metadata.read_fields import ORIENTATION, details_in
+from annotate_dask.metadata.read_details import ORIENTATION, details_in
 from annotate_dask.metadata.xmp import Field, Packet
 from annotate_dask.migrations.sidecars import upgrade_packet
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from annotate_dask.metadata import provenance
 from annotate_dask.metadata.dates import DIGITISED, TAKEN, is_same_time
-from annotate_dask.metadata.read_fields import ORIENTATION
+from annotate_dask.metadata.read_details import ORIENTATION
 from annotate_dask.metadata.xmp import Field, Packet
 
 

@@ -16,7 +16,7 @@ from annotate_dask.neighbours.projection import Projection
 from annotate_dask.numerics.sharded import Sharded
 from annotate_storage import persistence
 from annotate_storage.keys import sample_of
-from annotate_storage.versions import model_record
+from annotate_storage.model_versions import model_record
 
 if TYPE_CHECKING:
     from annotate_dask.snapshot.model_version import ModelVersion

@@ -6,13 +6,13 @@ import errno
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from annotate_dask.pipeline import free_unused
+from annotate_dask.pipeline import free_old_versions
 from annotate_dask.pipeline.erase import erase_mentions, erase_traces, require_keywords_intact
 from annotate_dask.pipeline.executor import Executor
 from annotate_dask.pipeline.traces import Traces, find_traces
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_storage import Store, versions
+from annotate_storage import Store, model_versions
 from annotate_storage.lock import require_no_reader
 
 
@@ -94,8 +94,8 @@ def _lock_freeing_space(
 
 def _unused(snapshot: Snapshot, keep: int) -> list[str]:
     store = snapshot.store
-    kept = free_unused.kept_versions(snapshot, versions.all_cards(store), keep)
-    return free_unused.unused_records(snapshot, kept, keep_spare_shards=False)
+    kept = free_old_versions.kept_versions(snapshot, model_versions.all_cards(store), keep)
+    return free_old_versions.unused_records(snapshot, kept, keep_spare_shards=False)
 
 
 def _sizes(store: Store, paths: list[str]) -> dict[str, int]:
@@ -105,5 +105,5 @@ def _sizes(store: Store, paths: list[str]) -> dict[str, int]:
 def _free(store: Store, paths: list[str]) -> dict[str, int]:
     sizes = _sizes(store, paths)
     for path in paths:
-        free_unused.remove(store, path)
+        free_old_versions.remove(store, path)
     return sizes

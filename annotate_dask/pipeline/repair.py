@@ -11,7 +11,7 @@ from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_storage import index, scores, shards, versions
+from annotate_storage import index, model_versions, scores, shards
 from annotate_storage.feature_list import FeatureList
 from annotate_storage.index import Index
 from annotate_storage.records import Record, complete_records, records_in
@@ -31,7 +31,7 @@ def verify(work: Work, snapshot: Snapshot) -> None:
     if vectors := snapshot.vector_index:
         records += vectors.parts.values()
     for model in map(snapshot.model, manifest.models):
-        record = versions.model_record(store, model.version)
+        record = model_versions.model_record(store, model.version)
         records += [record, *(r for r in records_in(store, record.path) if "/start-" in r.path)]
         records += records_in(store, f"{scores.FOLDER}/{model.version}")
         for name in model.card.references.values():
@@ -79,9 +79,9 @@ def repair(
             snapshot = snapshot.replace(**{"index" if folder == index.FOLDER else "vectors": None})
             for part in records_in(work.store, folder):
                 part.remove()
-        case [versions.FOLDER | scores.FOLDER, version] if learns:
+        case [model_versions.FOLDER | scores.FOLDER, version] if learns:
             snapshot = _without_models(snapshot, [version])
-            versions.model_record(work.store, version).remove()
+            model_versions.model_record(work.store, version).remove()
         case [folder, name] if learns and folder == references.FOLDER:
             snapshot = _without_models(snapshot, _versions_on(snapshot, {name}))
             record.remove()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from annotate_dask.errors import InputError
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_storage.versions import all_cards
+from annotate_storage.model_versions import all_cards
 
 
 def restore_version(snapshot: Snapshot, version: str) -> Snapshot:

@@ -36,7 +36,7 @@ def some(names: Sequence[str]) -> str:
 
 def summary_lines(run: Run, store: Store) -> Iterator[str]:
     """Yield the lines that sum up a run: its skipped files, counts, new models and notes."""
-    from annotate_storage.versions import read_card
+    from annotate_storage.model_versions import read_card
 
     # `status` lists only the skipped files of recorded sources, so other commands show them all.
     shown = run.skipped[:MOST_SKIPPED] if run.command in ("run", "train") else run.skipped

@@ -10,7 +10,7 @@ import pandas as pd
 from annotate_dask.annotators.papers.references import load_references
 from annotate_dask.keywords import last_name, names_in
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_storage import versions
+from annotate_storage import model_versions
 from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
 from annotate_storage.keys import Keys, is_among, picture_keys
 from annotate_storage.schema import ModelCard
@@ -59,7 +59,9 @@ def find_traces(snapshot: Snapshot) -> Traces:
         manifest.expects_loss
         or shards & of_models
         or (was_taken_in & ~is_among(catalogue.keys, shown)).any()
-        or any(_has_scored_others(snapshot, card, shown) for card in versions.all_cards(store))
+        or any(
+            _has_scored_others(snapshot, card, shown) for card in model_versions.all_cards(store)
+        )
     )
     return Traces(pictures, shards, in_models, _words_without_use(snapshot, pictures, in_models))
 
@@ -116,7 +118,9 @@ def _words_without_use(snapshot: Snapshot, gone: frozenset[str], models_go: bool
         ]
     )
     if not models_go:
-        in_use |= names_in(word for card in versions.all_cards(store) for word in card.vocabulary)
+        in_use |= names_in(
+            word for card in model_versions.all_cards(store) for word in card.vocabulary
+        )
         in_use |= names_in(edits.keyword)
     keywords = dict(catalogue.words.to_numpy().tolist())
     new_names = edits[edits.aspect == "name"]

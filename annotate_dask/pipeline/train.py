@@ -38,12 +38,12 @@ from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import persistence
 from annotate_storage.keys import is_among, picture_keys, sample_of
+from annotate_storage.model_versions import model_record
 from annotate_storage.records import content_name
 from annotate_storage.schema import ModelCard, WordQuality
 from annotate_storage.scores import write_scores
 from annotate_storage.store import new_id
 from annotate_storage.tables import among
-from annotate_storage.versions import model_record
 
 #: Once this share of the pictures or words has changed, a model is trained without a warm start.
 MOST_DRIFT = 0.25

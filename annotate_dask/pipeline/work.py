@@ -127,7 +127,7 @@ class Work:
         return Snapshot(self.store, self.store.publish(snapshot.manifest), snapshot.catalogue)
 
     def _free_old_versions(self, published: Snapshot) -> None:
-        from annotate_dask.pipeline.free_unused import free_old_versions
+        from annotate_dask.pipeline.free_old_versions import free_old_versions
 
         try:
             free_old_versions(Snapshot(self.store, published.manifest))

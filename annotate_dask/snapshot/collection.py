@@ -28,7 +28,7 @@ from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.catalogue import distinct_files
 from annotate_storage.index import Index
 from annotate_storage.keys import KeyIndex, Keys, is_among, picture_keys
-from annotate_storage.pruning import LARGEST_LOG_ODDS
+from annotate_storage.sparse_scores import LARGEST_LOG_ODDS
 from annotate_storage.tables import as_table, where
 
 if TYPE_CHECKING:

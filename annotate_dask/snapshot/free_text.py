@@ -13,7 +13,7 @@ from annotate_dask.models.auto.text_matches import picture_log_odds
 from annotate_dask.neighbours.codes import CodedVectors
 from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_storage.pruning import LARGEST_LOG_ODDS
+from annotate_storage.sparse_scores import LARGEST_LOG_ODDS
 
 TEXTS_REMEMBERED = 8
 

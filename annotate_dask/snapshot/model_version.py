@@ -12,9 +12,9 @@ from annotate_dask.annotators.registry import MODELS
 from annotate_dask.errors import InputError
 from annotate_dask.numerics.arrays import Float64s
 from annotate_storage import Store
+from annotate_storage.model_versions import read_card
 from annotate_storage.schema import ModelCard
 from annotate_storage.scores import Scores
-from annotate_storage.versions import read_card
 
 if TYPE_CHECKING:
     from annotate_dask.annotators.base import Inputs

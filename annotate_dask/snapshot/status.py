@@ -11,10 +11,10 @@ from annotate_storage import Store
 from annotate_storage.catalogue import distinct_files
 from annotate_storage.decisions import ALL_WORDS, CHECKS, FEWEST_ANSWERS
 from annotate_storage.lock import dead_claims
+from annotate_storage.model_versions import all_cards
 from annotate_storage.runs import latest_runs, read_run
 from annotate_storage.schema import Run
 from annotate_storage.tables import among, where
-from annotate_storage.versions import all_cards
 
 
 def status(snapshot: Snapshot) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from annotate_dask.cluster.events import Event, Link
 from annotate_dask.evaluation.results import as_text
 from annotate_dask.pipeline.summary import printable, summary_lines
 from annotate_dask.pipeline.work import Work
-from annotate_storage.versions import read_card
+from annotate_storage.model_versions import read_card
 
 MOST_SKIPPED = 50
 DASHBOARD = "Dask dashboard"

@@ -14,14 +14,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from annotate_storage.model_versions import read_card
 from annotate_storage.parts import InParts
-from annotate_storage.pruning import LARGEST_LOG_ODDS, is_pruned, kept_per_picture
 from annotate_storage.records import Record
 from annotate_storage.schema import INDEX_WORDS
 from annotate_storage.scores import Scores
+from annotate_storage.sparse_scores import LARGEST_LOG_ODDS, is_pruned, kept_per_picture
 from annotate_storage.store import Damaged, Store
 from annotate_storage.tables import rows_of, table_of
-from annotate_storage.versions import read_card
 
 FOLDER = "indexes"
 #: The limits of one part's size. Its row numbers must fit in 16 bits.

@@ -34,7 +34,10 @@ class SourceFacts(BaseModel):
 
 
 class Publication(BaseModel):
-    """The names of the records that an earlier manifest served. The fields are as in `Manifest`."""
+    """The catalogue, models and indexes that an earlier manifest named as current.
+
+    They are kept because a reader may still be using them. The fields are as in `Manifest`.
+    """
 
     model_config = ConfigDict(frozen=True)
 

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from annotate_storage.keys import KeyIndex, Keys, picture_keys
-from annotate_storage.pruning import PrunedScores, is_pruned, worth_keeping
 from annotate_storage.records import Record, content_name
 from annotate_storage.schema import ModelCard
+from annotate_storage.sparse_scores import PrunedScores, is_pruned, worth_keeping
 from annotate_storage.store import Damaged, Store
 from annotate_storage.tables import where
 

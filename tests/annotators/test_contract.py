@@ -18,8 +18,8 @@ from annotate_dask.features.registry import DEFAULT_FEATURES, WITHOUT_LANGUAGE
 from annotate_dask.pipeline import relocate
 from annotate_dask.pipeline.evaluate import evaluate
 from annotate_storage import persistence
+from annotate_storage.model_versions import read_card
 from annotate_storage.records import Record
-from annotate_storage.versions import read_card
 
 MODELS = list(registry.MODELS)
 #: Language changes only `auto`, so the other models need not be tried with and without it.

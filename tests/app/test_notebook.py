@@ -34,7 +34,7 @@ def test_the_examples_in_the_docs(scenes, store, tmp_path, monkeypatch):
     def without_prefect(flow, workers, scheduler, source, store, settings, **_):
         return harness.run(scenes / source, store, models=["segprop"], **settings).run
 
-    monkeypatch.setattr(notebook, "learn", without_prefect)
+    monkeypatch.setattr(notebook, "launch", without_prefect)
     monkeypatch.chdir(tmp_path)
     Path("photos.csv").symlink_to(scenes / "photos.csv")
     page, names = (Path(__file__).parents[2] / "docs/datasets/python.md").read_text(), {}

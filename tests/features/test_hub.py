@@ -60,7 +60,7 @@ def hub(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
     clock = SimpleNamespace(sleep=hub.pauses.append)
-    monkeypatch.setattr("annotate_dask.features.hub.time", clock)
+    monkeypatch.setattr("annotate_dask.features.hub_download.time", clock)
     with file_servers.http_server(Handler) as port:
         point_at(port, monkeypatch)
         yield hub

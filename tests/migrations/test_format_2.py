@@ -6,7 +6,7 @@ import pytest
 import harness
 from annotate_storage import Store
 from annotate_storage.decisions import CHECKS, DECISIONS
-from annotate_storage.versions import all_cards
+from annotate_storage.model_versions import all_cards
 from released import questions
 from released.archive import SIZES, STORES_OF_2, read_only, recorded, unpack
 from released.matching import TOLERANCE, assert_matches

@@ -96,10 +96,10 @@ def test_a_disk_that_fills_at_any_time(night, tmp_path, monkeypatch):
 
 CRASHING = """
 import ctypes
-from annotate_dask.images import decoding
+from annotate_dask.images.decode import decode as really_decode
 
 def decode(data, picture, size):
-    return ctypes.string_at(0) if data.endswith(b"crash") else decoding.decode(data, size)
+    return ctypes.string_at(0) if data.endswith(b"crash") else really_decode(data, size)
 """
 
 

@@ -8,7 +8,7 @@ import pytest
 import harness
 from annotate_dask.annotators import registry
 from annotate_dask.settings import Settings
-from annotate_storage.versions import read_card
+from annotate_storage.model_versions import read_card
 
 
 @pytest.fixture(scope="module")

@@ -18,8 +18,8 @@ from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
 from annotate_storage.lock import Claim, StoreBusy, readers
+from annotate_storage.model_versions import all_cards
 from annotate_storage.permissions import Permissions
-from annotate_storage.versions import all_cards
 from store_contents import size_of
 
 

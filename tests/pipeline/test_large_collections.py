@@ -18,10 +18,10 @@ from annotate_dask.pipeline import compare, early_results, stages, train
 from annotate_dask.pipeline.clean import clean_store
 from annotate_dask.review.audit import audit
 from annotate_dask.sources.entries import Entries, Entry
-from annotate_storage import Store, catalogue, pruning
+from annotate_storage import Store, catalogue, sparse_scores
 from annotate_storage.catalogue import Catalogue
-from annotate_storage.pruning import PrunedScores, worth_keeping
 from annotate_storage.schema import FILES
+from annotate_storage.sparse_scores import PrunedScores, worth_keeping
 from annotate_storage.tables import frame
 from searching import rank
 
@@ -173,7 +173,7 @@ def test_pruning_keeps_the_best_of_each_picture_and_word_and_the_expected_counts
     pruned = PrunedScores.of(log_odds, worth_keeping(log_odds))
     dense = pruned.dense()
     assert pruned.kept.nnz < 0.25 * log_odds.size
-    for axis, n in ((0, pruning.FEWEST_KEPT), (1, pruning.WORDS_KEPT)):
+    for axis, n in ((0, sparse_scores.FEWEST_KEPT), (1, sparse_scores.WORDS_KEPT)):
         best = np.argsort(-log_odds, axis).take(range(n), axis)
         np.testing.assert_array_equal(
             *(np.take_along_axis(a, best, axis) for a in (dense, log_odds))
@@ -188,7 +188,7 @@ def test_a_large_vocabulary_is_searched_and_audited_as_a_small_one(
     dense = harness.collection(run(rows, "dense").store)
     expected, doubts = harness.indexed_scores(tmp_path / "dense"), audit(dense.snapshot)
     for name, value in {"LARGEST_DENSE_VOCABULARY": 4, "WORDS_KEPT": 7}.items():
-        monkeypatch.setattr(pruning, name, value)
+        monkeypatch.setattr(sparse_scores, name, value)
     monkeypatch.setattr("annotate_storage.index.MOST_ROW_GROUPS", 4)
     thin = harness.collection(run(rows).store)
     found, is_likely = harness.indexed_scores(tmp_path / "store"), expected > 0.5

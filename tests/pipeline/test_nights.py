@@ -17,7 +17,7 @@ from annotate_dask.pipeline import clean
 from annotate_dask.pipeline.restore import restore_version
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.snapshot.status import list_versions
-from annotate_storage.versions import all_cards, read_card
+from annotate_storage.model_versions import all_cards, read_card
 
 
 @pytest.fixture

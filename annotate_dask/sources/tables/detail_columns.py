@@ -4,7 +4,7 @@ import re
 from datetime import date, timedelta
 
 from annotate_dask.metadata.details import Details
-from annotate_dask.metadata.read_fields import camera_name
+from annotate_dask.metadata.read_details import camera_name
 from annotate_dask.sources.tables.table import Table, column_key
 
 #: Patterns of column names, the likelier first. ExifTool's may start with their group.

@@ -56,7 +56,7 @@ def summarise(run: Run, location: str) -> None:
 def suggest_next(location: str) -> None:
     """Print the commands that are worth trying next on the store at `location`."""
     from annotate_storage import Store
-    from annotate_storage.versions import read_card
+    from annotate_storage.model_versions import read_card
 
     store = Store.at(location)
     manifest = store.manifest()

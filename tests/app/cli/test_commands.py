@@ -109,7 +109,7 @@ def test_the_listed_settings_are_a_valid_file_of_the_defaults(annotate):
 def test_a_terminal_that_lacks_a_character_gets_its_code():
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     command = [sys.executable, "-m", "annotate_app", "settings"]
-    assert rb"RSTM's \u03bb" in subprocess.check_output(command, env=environment)
+    assert rb"The weight \u03bb" in subprocess.check_output(command, env=environment)
 
 
 @pytest.mark.parametrize("command", ["--help", "search sea --store {}", "status --store {}"])

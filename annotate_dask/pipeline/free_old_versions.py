@@ -9,7 +9,7 @@ from toolz import groupby
 from annotate_dask.annotators.papers import references
 from annotate_dask.features import registry, similarity, vector_index
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_storage import Store, catalogue, index, scores, shards, versions
+from annotate_storage import Store, catalogue, index, model_versions, scores, shards
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.lock import readers
 from annotate_storage.parts import InParts
@@ -31,7 +31,7 @@ def free_old_versions(snapshot: Snapshot) -> None:
     store = snapshot.store
     if readers(store):
         return
-    cards, earlier = versions.all_cards(store), snapshot.manifest.earlier
+    cards, earlier = model_versions.all_cards(store), snapshot.manifest.earlier
     kept = kept_versions(snapshot, cards, snapshot.settings.keep_versions, earlier)
     # Features that no version was trained on belong to an interrupted change of features, which the
     # next run can resume.
@@ -82,7 +82,7 @@ def unused_records(
     used: dict[str, Collection[str | None]] = {
         shards.DESCRIPTORS: features,
         registry.FOLDER: features,
-        versions.FOLDER: kept_names,
+        model_versions.FOLDER: kept_names,
         scores.FOLDER: kept_names,
         index.FOLDER: _with_parts(indexes, snapshot.manifest.index),
         vector_index.FOLDER: _with_parts(vectors, snapshot.manifest.vectors),
