@@ -30,10 +30,12 @@ WINDOWS = SimpleNamespace(platform="win32")
 
 
 def test_a_store_is_written_where_a_folder_cannot_be_opened(tmp_path, monkeypatch):
-    def refuse(path, *args):
-        raise PermissionError(errno.EACCES, "Permission denied", path)
+    def open_no_folder(path, *args, really_open=os.open):
+        if os.path.isdir(path):
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return really_open(path, *args)
 
-    monkeypatch.setattr(os, "open", refuse)
+    monkeypatch.setattr(os, "open", open_no_folder)
     Store.at(tmp_path).write_bytes("a/b.json", b"[1]")
     assert (tmp_path / "a/b.json").read_text() == "[1]"
 

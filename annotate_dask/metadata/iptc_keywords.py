@@ -1,4 +1,4 @@
-"""Reading the keywords in IPTC and in Windows' EXIF field, which are older formats than XMP.
+"""Reading the keywords in IPTC and in Windows' EXIF field, which both came before XMP.
 
 Programs often repeat the XMP's keywords there, cut short or garbled. Such repeats are left out.
 """

@@ -91,7 +91,7 @@ class Manifest(BaseModel):
 
     @property
     def is_outdated(self) -> bool:
-        """Whether the store on disk has an older format, which is converted in memory when read."""
+        """Whether the store on disk predates `FORMAT`, and is converted in memory when read."""
         return self.format < FORMAT
 
     @property

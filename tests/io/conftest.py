@@ -4,14 +4,14 @@ import file_servers
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
+def home(tmp_path_factory, monkeypatch):
     """A home folder of the test's own, without passwords, keys or known hosts."""
-    (tmp_path / "home/.ssh").mkdir(parents=True)
+    (folder := tmp_path_factory.mktemp("home")).joinpath(".ssh").mkdir()
     for name in ("HOME", "USERPROFILE"):
-        monkeypatch.setenv(name, str(tmp_path / "home"))
+        monkeypatch.setenv(name, str(folder))
     for name in ("XDG_CONFIG_HOME", "SSH_AUTH_SOCK"):
         monkeypatch.delenv(name, raising=False)
-    return tmp_path / "home"
+    return folder
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from typing import Any
 
 from annotate_dask.errors import InputError
 from annotate_dask.images.formats import has_image_suffix
+from annotate_dask.io.text import decode_text
 from annotate_dask.keywords import normalise
 
 MAX_TITLE_LINES = 50
@@ -117,7 +118,9 @@ def read_csv(text: str) -> Table:
 
 def as_text(value: Any) -> str:
     """Return a value that is no list or object as the text of a cell."""
-    return str(value).replace("\0", "")
+    # A list that Python has printed may hold bytes, as in [b'boat'].
+    text = decode_text(value, has_setting=False) if isinstance(value, bytes) else str(value)
+    return text.replace("\0", "")
 
 
 def header_score(cells: Sequence[str]) -> tuple[int, int] | None:
