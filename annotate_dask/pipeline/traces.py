@@ -106,7 +106,10 @@ def _words_without_use(snapshot: Snapshot, gone: frozenset[str], models_go: bool
     edits = WORD_EDITS.latest(store).dropna(subset="value")
     # Answers that were loaded from a file may be waiting for their photos.
     is_awaited = (answers.loaded > 0) & ~among(answers.picture, list(gone))
-    counts = is_awaited | among(answers.picture, catalogue.readable.picture)
+    is_on_a_photo = among(answers.picture, catalogue.readable.picture)
+    if models_go:  # Refusals and open questions do not keep a word whose photos have all left.
+        is_on_a_photo &= answers.present.fillna(False).to_numpy(bool)
+    counts = is_awaited | is_on_a_photo
     in_use = names_in(
         [
             *catalogue.given.keyword[

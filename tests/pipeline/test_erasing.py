@@ -92,7 +92,8 @@ def test_cleaning_leaves_no_trace_of_photos_that_have_left(
 ):
     done = harness.run(library, store, models, features=features, **tiny)
     private = done.files.picture[done.files.image.str.startswith(PRIVATE)].dropna().tolist()
-    decide(harness.collection(store), [Answer(private[0], "Quentin", True)])
+    refusal = Answer(done.files.picture[0], "Zebedee", False)
+    decide(harness.collection(store), [Answer(private[0], "Quentin", True), refusal])
     edit_words.set_threshold(Snapshot.open(store), "Zebedee", 0.9)
     traces = traces_of(done.snapshot, private)
     traces.names = [b"hush"]
