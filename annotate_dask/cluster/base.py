@@ -18,9 +18,9 @@ S = TypeVar("S", bound=Sized)
 
 @dataclass(frozen=True)
 class Headed(Generic[T, S]):
-    """A part for `Cluster.stream` that pairs some `rows` with a `head` that applies to them all.
+    """The input of one task of `Cluster.stream`: some `rows`, and a `head` that they all share.
 
-    The head is typically the record to which the task will write the rows.
+    The head is typically the store record to which the task will write the rows.
     """
 
     head: T
@@ -31,9 +31,9 @@ class Headed(Generic[T, S]):
 
 
 class LazyParts(Generic[T]):
-    """Parts for `Cluster.stream` that are made only when their task is due, to save memory.
+    """Task inputs for `Cluster.stream`, each made only when its task is due, to save memory.
 
-    `make` turns one of the `plans` into its part, and `size` gives the number of its items.
+    `make` turns one of the `plans` into a task's input, and `size` counts that input's items.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class LazyParts(Generic[T]):
     def of_rows(
         plans: Sequence[tuple[T, Any]], take: Callable[[Any], S]
     ) -> LazyParts[Headed[T, S]]:
-        """Make `Headed` parts from plans that each have a head and the row numbers to `take`."""
+        """Make task inputs from `plans`, which pair a head with the row numbers to `take`."""
         return LazyParts(plans, lambda own: Headed(own[0], take(own[1])), lambda own: len(own[1]))
 
     def __iter__(self) -> Iterator[T]:
@@ -56,7 +56,7 @@ Parts = Sequence[Any] | LazyParts[Any]
 
 
 def n_items(parts: Parts) -> int:
-    """Return the number of items in all parts together."""
+    """Return the total number of items in `parts`, each of which is one task's input."""
     return parts.n_items if isinstance(parts, LazyParts) else sum(map(len, parts))
 
 
@@ -85,11 +85,11 @@ class Cluster:
         return_freed_memory()
 
     def empty_caches(self) -> None:
-        """Drop the records that were cached, before a step that needs the memory."""
+        """Drop the store records that tasks have cached, before a step that needs the memory."""
         clear_cache()
 
     def spread(self, parts: Sequence[T]) -> Sharded[T]:
-        """Hand small `parts` to the workers, which keep them and what is made from them."""
+        """Turn small task inputs into a collection to map over, which any workers will hold."""
         return Sharded(parts)
 
     def stream(
@@ -109,11 +109,11 @@ class Cluster:
             pass
 
     def cut(self, length: int, most: int) -> list[slice]:
-        """Cut `length` items into even slices of at most `most`, enough to fill every slot."""
+        """Cut `length` items into even slices of at most `most`, enough for every thread."""
         slots = self.n_slots
         n = min(length, -(-length // (most * slots)) * slots)
         return [slice(i * length // n, (i + 1) * length // n) for i in range(n)]
 
     def parts(self, length: int, most: int, make: Callable[[slice], T]) -> LazyParts[T]:
-        """Return parts for `stream`, which `make` builds from the slices of `cut`."""
+        """Split `length` items into task inputs, which `make` builds from the slices of `cut`."""
         return LazyParts(self.cut(length, most), make, lambda rows: rows.stop - rows.start)

@@ -111,7 +111,10 @@ def connect(
 
 
 def reach(scheduler: str) -> Client:
-    """Connect to a scheduler. For one that is not ours, Dask's configuration gives any TLS keys."""
+    """Connect to a Dask scheduler.
+
+    For one that this process did not start, any TLS keys come from Dask's configuration.
+    """
     security = ours.security if (ours := _our_schedulers.get(scheduler)) else None
     has_certificate = security or dask.config.get("distributed.comm.tls.client.cert")
     if scheduler.startswith("tls://") and not has_certificate:

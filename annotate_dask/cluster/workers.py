@@ -97,10 +97,11 @@ class DaskCluster(Cluster):
             yield future.result()
 
     def homes(self, n_parts: int) -> list[Slot | None]:
-        """Assign each part a preferred slot, its "home", in turn. It is None without workers.
+        """Assign worker threads ("slots") to `n_parts` task inputs in turn, as their "homes".
 
-        Otherwise Dask would move all parts to the worker that has the first one. A worker that
-        joins takes the place of one that has left, or else gets its share of the parts.
+        Otherwise Dask would move all inputs to the worker that has the first one. A worker that
+        joins takes the place of one that has left, or else gets its share of the inputs. Without
+        workers, each home is None.
         """
         now = {(worker, i) for worker, n in self.client.nthreads().items() for i in range(n)}
         joined = iter(sorted(now.difference(self._slots)))
@@ -109,7 +110,7 @@ class DaskCluster(Cluster):
         return [slots[i % len(slots)] if slots else None for i in range(n_parts)]
 
     def submit(self, name: str, call: _Call, *inputs: Future, home: Slot | None = None) -> Future:
-        """Submit one task, preferably to the worker of the slot `home`."""
+        """Submit one task, preferably to the worker that has the thread `home`."""
         placing = {"workers": [home[0]], "allow_other_workers": True} if home else {}
         return self.client.submit(call, *inputs, key=f"{name}-{uuid4().hex}", **placing)
 
@@ -159,7 +160,10 @@ def _pickled_bytes(call: _Call) -> int:
 
 
 def _add_up(call: _Call, n_sums: int, n_inputs: int, *inputs: Any) -> Any:
-    """Add the first `n_sums` inputs to the results of `call` on each `n_inputs` of the others."""
+    """Apply `call` to `inputs`, `n_inputs` at a time, and return the sum of the results.
+
+    The first `n_sums` inputs are partial sums already, and are added as they are.
+    """
     results = starmap(call, partition_all(n_inputs, inputs[n_sums:]))
     return reduce(add, chain(inputs[:n_sums], results))
 

@@ -48,7 +48,7 @@ def replacing(path: AnyPath, like: AnyPath | None = None) -> Iterator[Path]:
 
 @contextmanager
 def _folder(folder: Path, like: AnyPath | None) -> Iterator[None]:
-    """Make the folder, and take away what was made if the work fails."""
+    """Make `folder` and its missing parents, and remove them again if the block fails."""
     missing = [path for path in (folder, *folder.parents) if not path.exists()]
     with ExitStack() as undo:
         for path in reversed(missing):
@@ -83,7 +83,10 @@ def _hidden_beside(target: Path) -> Path:
 
 
 def _give_to_owner(new: Path, like: AnyPath) -> None:
-    """When running as root, give a new file to the owner of `like`, who would be locked out."""
+    """When running as root, give the file `new` to the owner of the file `like`.
+
+    That user would otherwise be locked out of it.
+    """
     if sys.platform != "win32" and os.geteuid() == 0:
         # A network share may not let root give files away.
         with suppress(OSError):
@@ -92,7 +95,7 @@ def _give_to_owner(new: Path, like: AnyPath) -> None:
 
 
 def _copy_attributes(draft: Path, target: Path) -> bool:
-    """Give the draft the target's owner, permissions and extended attributes, as far as possible.
+    """Copy the owner, permissions and extended attributes of `target` to `draft`, if possible.
 
     Returns whether renaming the draft over the target would then change nothing but the content.
     """

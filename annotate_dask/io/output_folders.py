@@ -124,7 +124,7 @@ def writing(path: str, photos: Collection[str] = ()) -> Iterator[BinaryIO]:
 
 
 def create(path: Path, photos: Collection[str]) -> BinaryIO:
-    """Open a new file for writing, which at no time more people can read than its `photos`."""
+    """Open a new file for writing, never readable by anyone who cannot read all the `photos`."""
     if photos:
         path.touch()
         _narrow(path, photos)
@@ -136,9 +136,10 @@ def create(path: Path, photos: Collection[str]) -> BinaryIO:
 
 
 def _narrow(file: Path, photos: Collection[str]) -> None:
-    """Take away others' permissions, and then the group's, while a file is more open than a photo.
+    """Restrict `file` until nobody can read it who cannot read all the `photos`.
 
-    Nobody knows who may see a photo that is remote or has gone, so such a photo takes away both.
+    The permissions of other users go first, and then the group's. Both go if a photo is remote or
+    has gone, since nobody knows who may see it.
     """
     for photo in one_of_each_audience(map(to_path, photos)):
         for kept_bits in (0o770, 0o700):

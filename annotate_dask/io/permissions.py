@@ -59,7 +59,7 @@ class _Audience(NamedTuple):
         return cls(status.st_uid, frozenset({group}), frozenset({_EVERYONE_ELSE}))
 
     def is_within(self, other: _Audience) -> bool:
-        """Return whether `other` includes all of this audience, whoever is in which group."""
+        """Return whether `other` admits everyone that this admits, whoever is in which group."""
         if not other.denied or not self.allowed:
             return True
         # A group's denial counts only against everyone else, and a user's also against groups.
@@ -156,7 +156,7 @@ def restrict(path: AnyPath, like: AnyPath) -> None:
 
 
 def _barriers(path: AnyPath, like: AnyPath) -> list[_Audience]:
-    """Return the audiences of `like`, and of the folders above it that do not also hold `path`."""
+    """List who may open the file `like`, and each folder above it that does not hold `path`."""
     model, shared = Path(os.path.realpath(like)), Path(os.path.realpath(path)).parents
     return [_Audience.of(own) for own in (model, *model.parents) if own not in shared]
 

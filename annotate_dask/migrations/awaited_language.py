@@ -1,4 +1,4 @@
-"""Telling whether a store of format 2 lacks language only because a download failed.
+"""Telling whether a store of format 2 lacks a text-image network because a download failed.
 
 Today's manifest records that as `awaits_language`, but that of format 2 does not.
 """
@@ -14,7 +14,10 @@ _NO_LANGUAGE = "weights could not be downloaded"
 
 
 def awaits_language(store: Store, manifest: Manifest) -> bool:
-    """Return `manifest.awaits_language`, or work it out from past runs if it was never recorded."""
+    """Tell whether the store is still waiting for the download of its text-image network.
+
+    If the manifest does not record that, it is worked out from the notes of past runs.
+    """
     if manifest.awaits_language is not None or manifest.feature_set != registry.WITHOUT_LANGUAGE:
         return bool(manifest.awaits_language)
     # A store that has had language since has dropped it on purpose.

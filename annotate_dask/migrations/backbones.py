@@ -1,4 +1,4 @@
-"""Feature records of formats 1 and 2, which have no constants.
+"""The stored backbones of formats 1 and 2, which lack the constants tuned for each network.
 
 The releases that wrote them had the numbers below in their code, and applied them to any network.
 They must never change, so that such a store answers as it always did.

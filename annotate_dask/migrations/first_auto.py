@@ -30,10 +30,10 @@ MAX_WORDS_IN_MAP = 32
 
 @dataclass(frozen=True)
 class VotedRidge(KeywordRidge, Kinded, kind="voted-ridge"):
-    """The ridge regression, blended with the votes of its landmark images.
+    """Format 1's keyword model: kernel ridge regression blended with a nearest-neighbour vote.
 
-    A landmark's vote counts by its similarity to the image, and by how well its words fit the
-    ridge's guess.
+    The voters are the ridge's landmarks, which are training images. A landmark's vote counts by its
+    similarity to the image, and by how well its words fit the ridge's guess.
     """
 
     voters: NDArray[np.intp]

@@ -16,7 +16,10 @@ _RETIRED_KINDS = ("patch-auto", "voted-ridge")
 
 
 def todays_tree(record: Record) -> Any:
-    """Return the tree of a model or of its neighbour references, for `persistence.load`."""
+    """Return a record's description of its saved dataclass, upgraded for `persistence.load`.
+
+    The record holds a model, or the training data in which a model looks up nearest neighbours.
+    """
     return _upgraded(record.facts["tree"], record)
 
 
@@ -40,6 +43,9 @@ def _upgraded(node: Any, record: Record) -> Any:
 
 
 def _features_of(record: Record) -> str:
-    """Find the features of format 1's references, which did not name them as they never changed."""
+    """Name the feature set with which a record of format 1 was made.
+
+    Nearest-neighbour references did not record it, because a store's features never changed.
+    """
     card = record.facts.get("card")
     return str(card["features"] if card else record.store.manifest().features)

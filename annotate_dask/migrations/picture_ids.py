@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 
 def former_identities(image: Image.Image, data: bytes, todays: list[Identity]) -> list[Identity]:
-    """Return the identities from which version 0.1.0 may have made a file's id, likeliest first.
+    """List what version 0.1.0 may have hashed to make an image file's id, likeliest first.
 
-    `todays` are the file's identities by today's rules. Version 0.1.0 ignored a named colour space,
+    `todays` lists what may be hashed by today's rules. Version 0.1.0 ignored a named colour space,
     and identified HEIC, AVIF and GIF files by all their bytes.
     """
     profile = image.info.get("icc_profile") or b""

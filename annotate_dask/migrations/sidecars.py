@@ -67,9 +67,11 @@ def _is_of_format_1(packet: Packet) -> bool:
 
 
 def _separate_copies(packet: Packet, holder: Holder) -> None:
-    """Move the copies of a person's keywords out of our additions, into their own records.
+    """In an XMP packet of version 0.1.0, tell our keywords from those copied from a person.
 
-    A sidecar that holds nothing but what we wrote is also sealed, to mark it as untouched.
+    That version listed both as its additions. The copied keywords move to provenance fields of
+    their own. A sidecar that holds nothing but what we wrote is also sealed, to mark it as
+    untouched.
     """
     confirmed = {path_key(mark.partition("|")[2]) for mark in packet[CONFIRMED]}
     ours = [k for k in packet[ADDED[LIGHTROOM]] if is_suggestion(k) or path_key(k) in confirmed]

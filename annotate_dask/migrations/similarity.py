@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 def unstored_space(
     snapshot: Snapshot, model: ModelVersion | None, pictures: pd.Series
 ) -> SimilaritySpace:
-    """Make a similarity space from the axes in the `model`, or else fit one to the `pictures`."""
+    """Make the projection by which pictures are compared, for a store that has not saved one.
+
+    The axes come from the `model` if it has any, and are otherwise fitted to the `pictures`.
+    """
     if model:
         record = model_record(snapshot.store, model.version)
         if axes := record.facts["tree"]["fields"].get("projection"):

@@ -28,7 +28,7 @@ LARGEST_UNEXPLAINED = 0.015
 
 
 def carry_decisions(before: Snapshot, after: Snapshot) -> list[str]:
-    """Copy the answers on a picture that has gone to its edited version with the same file name.
+    """Copy people's yes-or-no answers from a replaced picture to its edit of the same file name.
 
     Returns the URLs of the files that had answers but now show something else, and so get none.
     """
@@ -89,5 +89,5 @@ def _differs_only_in_tone(old: Float64s, new: Float64s) -> bool:
 
 
 def _cells(pixels: Float64s) -> Float64s:
-    """Return the mean colour of each cell, as an array of shape (CELLS², 3)."""
+    """Split a picture into a grid, and return each cell's mean colour, of shape (CELLS², 3)."""
     return pixels.reshape(CELLS, CELL_WIDTH, CELLS, CELL_WIDTH, 3).mean(axis=(1, 3)).reshape(-1, 3)

@@ -18,7 +18,10 @@ from annotate_storage.lock import require_no_reader
 
 @dataclass
 class Cleaned:
-    """What `clean` did or would do: the traces that it `erased`, and the bytes `freed` by path."""
+    """What the command `clean` did, or would do in a dry run.
+
+    `erased` is what the store held of photos that have left it. `freed` has the bytes by path.
+    """
 
     erased: Traces
     freed: dict[str, int] = field(default_factory=dict)

@@ -98,7 +98,7 @@ def evaluate(
 
 
 def restore(executor: Executor, store: str, version: str) -> Run:
-    """Put a kept model version in service."""
+    """Make a stored model version the one that the store predicts with."""
     from annotate_dask.pipeline.restore import restore_version
 
     return _amend(executor, "restore", store, partial(restore_version, version=version))
@@ -119,7 +119,7 @@ def forget_source(executor: Executor, store: str, source: str) -> Run:
 
 
 def erase(executor: Executor, store: str) -> Run:
-    """Rebuild what holds traces of photos that have left the store."""
+    """Rebuild the parts of the store that still hold data of photos that have left it."""
     from annotate_dask.pipeline.erase import erase_traces
 
     with Work(Store.open(store), "clean", executor=executor).locked() as work:

@@ -146,9 +146,10 @@ def _groups(
 def _links(
     cluster: Cluster, new: list[_Rows], asking: list[_Rows], distance: float, seed: int
 ) -> list[NDArray[np.intp]]:
-    """Find the near-duplicate pairs between `asking` and `new`, as arrays of catalogue rows.
+    """Find the near-duplicates of the pictures `asking` among the `new` ones.
 
-    Distance is symmetric, so only the few new pictures need to be indexed.
+    Returns arrays of pairs of catalogue rows. Distance is symmetric, so only the few new pictures
+    need to be indexed.
     """
     parts, numbers = cluster.spread(new), np.concatenate([own.numbers for own in new])
     embeddings, cells = parts.map("read-embeddings", _Rows.embeddings), None

@@ -35,7 +35,7 @@ from annotate_storage.tables import among, as_table, rows_of, where
 
 
 def declare_work(work: Work, snapshot: Snapshot, scan: Scan) -> None:
-    """Tell the executor how many pictures `describe` will decode."""
+    """Tell the executor how many pictures need descriptors, so that it can start Dask in time."""
     if work.executor.is_undecided and len(rows := rows_to_describe(scan, snapshot.catalogue)):
         known = snapshot.catalogue.files
         failed_before = among(scan.files.url.iloc[rows], known.url[known.picture.isna()])
@@ -110,9 +110,10 @@ def describe_new(
     shard_size: int | None = None,
     prefix: str = "",
 ) -> dict[str, str]:
-    """Describe `files` into shards of at most `shard_size` pictures, or else into one shard.
+    """Compute the descriptors of `files`, and store them in shards of up to `shard_size` pictures.
 
-    Returns the reason for each picture that could not be decoded.
+    Without a `shard_size`, all go into one shard. Returns the reason for each picture that could
+    not be decoded.
     """
     table = as_table(files[["picture", "url"]])
     cuts = work.cluster.cut(len(table), shard_size) if shard_size else [slice(0, len(table))]
@@ -170,7 +171,10 @@ def _describe(todo: Sequence[tuple[str, str]], describer: Describer, prefix: str
 
 
 def _add(task: _Addition) -> int:
-    """Add the missing descriptors to a shard. Return how many previews stood in for files."""
+    """Add the missing descriptors to a shard, and return how many image files were unreadable.
+
+    The descriptors of such a file are computed from the picture's stored preview.
+    """
     describer, shard = task.describer, Shard(task.describer.store, task.shard)
     batch, unread = Batch.of_shard(shard, describer.features), []
 

@@ -1,4 +1,4 @@
-"""Choosing the parts that a long run publishes early, so that search works within minutes."""
+"""Choosing the images that a long run publishes early, so that search works within minutes."""
 
 from __future__ import annotations
 
@@ -46,10 +46,10 @@ def early_sample(request: Request) -> Request | None:
 def early_parts(
     request: Request, snapshot: Snapshot, scan: Scan, of_sample: pd.DataFrame | None = None
 ) -> Iterator[Scan]:
-    """Yield growing parts of the scan, for a run to publish before it has described everything.
+    """Yield growing subsets of the scanned files, to publish before all have descriptors.
 
-    Each part has at least twice as many new pictures as the store had, and at most half of those
-    that await describing. `of_sample` has the files that this run has published already, if any.
+    Each subset has at least twice as many new pictures as the store had, and at most half of those
+    that lack descriptors. `of_sample` has the files that this run has published already, if any.
     """
     keeps_features = request.base.manifest.features in (FeatureList(), snapshot.manifest.features)
     if not (_is_plain_run(request) and keeps_features):

@@ -118,7 +118,10 @@ def _without_traces(work: Work, snapshot: Snapshot, traces: Traces) -> Snapshot:
 
 
 def _learn_again(work: Work, snapshot: Snapshot) -> Snapshot:
-    """Rebuild the models and indexes from scratch. A warm start would keep what was learned."""
+    """Rebuild the models and indexes from scratch.
+
+    A warm start would keep what the models had learned from the erased photos.
+    """
     names, last_trained = list(snapshot.manifest.models), snapshot.manifest.last_trained
     snapshot = snapshot.replace(
         likeness=None, vectors=None, index=None, models={}, newest={}, expects_loss=False

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class Effort(Enum):
-    """How much a stage has to do for each of its pictures."""
+    """How much a stage has to compute for each picture, which decides when Dask is worthwhile."""
 
     #: Reading a file's metadata, or a few passes over descriptors that the store has.
     LIGHT = auto()
@@ -104,15 +104,18 @@ class Executor:
 
     @property
     def is_undecided(self) -> bool:
-        """Whether `declare` could still start the engines. If not, stages need not count work."""
+        """Whether `declare` could still start Prefect and Dask.
+
+        If not, stages need not count their work.
+        """
         return bool(self._start_engines and self._stack)
 
     def fits_in_process(self, n_pictures: int, effort: Effort) -> bool:
-        """Tell whether this much work finishes sooner without starting the engines."""
+        """Tell whether this much work finishes sooner without starting Prefect and Dask."""
         return n_pictures <= MOST_IN_PROCESS[effort]
 
     def declare(self, n_pictures: int, effort: Effort) -> None:
-        """Announce the work that comes next, and start the engines if it calls for them.
+        """Announce the work that comes next, and start Prefect and Dask if it calls for them.
 
         Declare before a stage where possible, so that Prefect can retry it as a task. A stage that
         learns its size only on the way declares it then, and reads `cluster` afterwards.

@@ -44,7 +44,10 @@ def free_old_versions(snapshot: Snapshot) -> None:
 def kept_versions(
     snapshot: Snapshot, cards: Sequence[ModelCard], keep: int, earlier: Sequence[Publication] = ()
 ) -> list[ModelCard]:
-    """Choose each model's `keep` newest `cards`, and those in service, now or `earlier`."""
+    """Choose the model versions to keep, from those that the `cards` describe.
+
+    These are each model's `keep` newest, and those in service now or in an `earlier` manifest.
+    """
     manifest = snapshot.manifest
     by_name = groupby(lambda card: card.name, (c for c in cards if c.features == manifest.features))
     lately_served = {version for one in earlier for version in one.models.values()}
@@ -65,7 +68,7 @@ def unused_records(
     *,
     keep_spare_shards: bool = True,
 ) -> list[str]:
-    """List the paths that neither the snapshot, the `kept` versions nor `earlier` manifests use."""
+    """List the paths unused by the snapshot, the `kept` model versions and `earlier` manifests."""
     store = snapshot.store
     in_use = [Publication(**dict(snapshot.manifest)), *earlier]
     present = store.children(catalogue.FOLDER)

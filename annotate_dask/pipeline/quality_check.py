@@ -97,10 +97,11 @@ def note_unserved(work: Work, snapshot: Snapshot) -> None:
 
 
 def _lost_words(snapshot: Snapshot, old: ModelVersion, had: WordList, has: WordList) -> list[str]:
-    """Return the established words of `old` whose loss from the new version looks accidental.
+    """Return the keywords that a retrained model seems to have lost by accident.
 
-    These are all lost words if there are too many for tidying, and otherwise those whose photos
-    have mostly left the store.
+    Only words for which the `old` version had enough examples count. If more are lost than tidying
+    the vocabulary would explain, all of them are returned, and otherwise those whose photos have
+    mostly left the store.
     """
     examples = np.array([word.examples for word in old.card.words])
     is_wanted = np.array([bool(had.vocabulary.lineage(name)) for name in had.names])
@@ -118,7 +119,7 @@ def _lost_words(snapshot: Snapshot, old: ModelVersion, had: WordList, has: WordL
 
 
 def _with_unlisted(counts: Tally, card: ModelCard) -> Tally:
-    """Correct a tally for the words that people leave out of their keyword lists.
+    """Correct the counts of positives and negatives for true keywords that people did not list.
 
     Without this, a model would seem worse when people merely begin to list fewer words.
     """

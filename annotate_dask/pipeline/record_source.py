@@ -19,7 +19,7 @@ from annotate_storage.tables import among, as_table, each_of, frame
 
 
 def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Snapshot:
-    """Return the snapshot with the scan in place of what it had of this source.
+    """Return the snapshot with a source's stored files replaced by those that the `scan` found.
 
     Only a command that learns records the keywords, so that no other changes the training set.
     """
@@ -79,7 +79,7 @@ def _facts(request: Request, known: SourceFacts) -> SourceFacts:
 
 
 def _given(request: Request, scan: Scan) -> Iterator[tuple[str, ...]]:
-    """Yield a row of the catalogue's table `given` for each label that the source states."""
+    """Yield a row of the catalogue's table `given` for each label in the scanned source."""
     settings, source = request.settings, request.source_id
     usual = "partial" if scan.listing.reads_metadata else "complete"
     is_partial = (settings.keywording or usual) == "partial"

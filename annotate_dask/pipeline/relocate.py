@@ -127,7 +127,7 @@ def _without_folder(snapshot: Snapshot, source: str, folder: str, urls: pd.Serie
 def _with_exclusions_moved(
     facts: SourceFacts, before: pd.DataFrame, now: pd.DataFrame
 ) -> SourceFacts:
-    """Return a moved source's facts, with its exclusions relative to its new location.
+    """Return a moved source's manifest entry, with `exclude` relative to its new location.
 
     The new location may be a folder above the old one, or within it.
     """
@@ -145,7 +145,7 @@ def _with_exclusions_moved(
 
 
 def _with_patterns(facts: SourceFacts, change: Callable[[str], str]) -> SourceFacts:
-    """Return a source's facts with `change` applied to each pattern that it excludes."""
+    """Return a source's manifest entry with `change` applied to each pattern in its `exclude`."""
     if not (exclude := facts.settings.get("exclude")):
         return facts
     settings = facts.settings | {"exclude": list(map(change, exclude))}
@@ -154,7 +154,7 @@ def _with_patterns(facts: SourceFacts, change: Callable[[str], str]) -> SourceFa
 
 
 def _with_exclusions_added(snapshot: Snapshot, location: str, moved: SourceFacts) -> Snapshot:
-    """Have the source at `location` leave out what a source that has `moved` into it did."""
+    """Add the `exclude` patterns of a `moved` source to the source now at `location`."""
     if not (patterns := moved.settings.get("exclude")):
         return snapshot
     facts = _forgetting(snapshot.sources.at(location) or SourceFacts(location=location), patterns)

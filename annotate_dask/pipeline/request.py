@@ -139,7 +139,10 @@ class Request:
         return request._with_weights_checked(may_lack_language=not chosen)
 
     def _with_weights_checked(self, may_lack_language: bool) -> Request:
-        """Fetch the weights that the store lacks. If only language fails, go on without it."""
+        """Fetch the network weights that the store lacks, and return the request to go on with.
+
+        If only an optional text-image network cannot be had, that request goes without it.
+        """
         fallback = FeatureList.parse(WITHOUT_LANGUAGE)
         had = self.base.manifest.features.by_kind
         for kind in (kind for kind in self.feature_set.by_kind if kind not in had):

@@ -1,4 +1,4 @@
-"""Putting one of a store's model versions in service."""
+"""Making one of a store's model versions the one that it predicts with."""
 
 from __future__ import annotations
 

@@ -115,7 +115,7 @@ class _ByUrl:
 
 
 def _scan_all(work: Work, request: Request, entries: Entries) -> Iterator[ScanResult]:
-    """Scan every entry: first in this process, and on workers once many prove to have changed."""
+    """Scan a source's files in this process, and on workers once many prove to have changed."""
     catalogue, settings = request.base.catalogue, request.settings
     files = _ByUrl(catalogue.readable[["url", "stamp", "picture"]])
     keyword_files = _ByUrl(catalogue.keyword_files.drop(columns="source"))

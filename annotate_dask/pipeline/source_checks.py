@@ -51,7 +51,7 @@ def check_examples(listing: Listing, settings: Settings, *, required: bool) -> N
 def check_answers(
     listing: Listing, settings: Settings, vocabularies: Mapping[str, Sequence[str]]
 ) -> list[str]:
-    """Raise `InputError` unless a source has masks, or some words of each model to evaluate.
+    """Raise `InputError` unless a source has ground truth: masks, or some words of each model.
 
     `vocabularies` has each model's words, by its name. Returns the masks' class names, or an empty
     list if there are no masks.

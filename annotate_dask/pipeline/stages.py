@@ -43,7 +43,7 @@ T = TypeVar("T")
 
 
 def take_in(work: Work, request: Request, then: Callable[[Work, Request, Snapshot, Scan], T]) -> T:
-    """Scan and describe the source, and pass the result to `then`, which runs the other stages.
+    """Scan the source, compute its descriptors, and call `then`, which runs the other stages.
 
     If a stage meets a damaged record, it is repaired and the stages start again. They skip
     whatever the store has already.
@@ -156,9 +156,10 @@ def _publish_sample(work: Work, request: Request) -> tuple[Request, pd.DataFrame
 
 
 def _publish_early(work: Work, request: Request, snapshot: Snapshot, part: Scan, of: int) -> None:
-    """Publish `part` of a source of `of` files as a run of its own.
+    """Learn from a `part` of a source's files and publish it, recorded as a run of its own.
 
-    The full run reuses only the shards that this one has described.
+    `of` is the number of all the source's files. Of this work, the full run reuses only the shards
+    of descriptors.
     """
     early = work.with_new_run()
     early.note(note := f"Early results: {len(part.files):,} of {of:,} images can be searched.")

@@ -168,7 +168,10 @@ def _tag(task: _Task, tagger: Tagger) -> tuple[int, Sequence[Answer | Unreadable
 def _describe_and_tag(
     snapshot: Snapshot, task: _Task, tagger: Tagger
 ) -> tuple[int, Sequence[Answer | UnreadableImage]]:
-    """Describe a task's pictures in memory and tag them. An unreadable one gets its error."""
+    """Compute the descriptors of a task's pictures in memory, and tag the pictures.
+
+    The result for an unreadable picture holds its error.
+    """
     size = Describer(snapshot.store, snapshot.manifest.features).decode_size
     decoded: dict[int, Picture] = {}
     results: dict[int, Answer | UnreadableImage] = {}

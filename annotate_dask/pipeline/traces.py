@@ -97,7 +97,7 @@ def _pictures_without_a_file(snapshot: Snapshot, shards: Iterable[str]) -> dict[
 
 
 def _words_without_use(snapshot: Snapshot, gone: frozenset[str], models_go: bool) -> frozenset[str]:
-    """Return the names of the words that nothing but `gone` pictures and past runs has used.
+    """Return the names of the keywords that only the `gone` pictures or past runs have used.
 
     If `models_go`, the models are about to be erased, so their words do not count as being in use.
     """

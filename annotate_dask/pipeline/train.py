@@ -97,7 +97,7 @@ def start_learning(work: Work, request: Request, snapshot: Snapshot) -> Learner 
 
 
 def train_again(work: Work, snapshot: Snapshot, names: list[str]) -> Snapshot:
-    """Train and serve those of the named models for which the store has something to learn."""
+    """Retrain the named models and put them in service, except those with nothing to learn from."""
     examples, with_names = _training_sets(snapshot, snapshot.settings)
     names = [name for name in names if examples or _reads_names(snapshot, name)]
     if with_names is None or not names:
@@ -108,9 +108,9 @@ def train_again(work: Work, snapshot: Snapshot, names: list[str]) -> Snapshot:
 def _training_sets(
     snapshot: Snapshot, settings: Settings
 ) -> tuple[TrainingSet | None, TrainingSet | None]:
-    """Return the training set of the words with examples, and one that adds the setting `words`.
+    """Return two training sets, without and with the words that are known by name alone.
 
-    Either is None if it has nothing to learn.
+    The setting `words` lists those. Either set is None if it has nothing to learn.
     """
     labels, only, named = snapshot.labels(), settings.vocabulary, settings.words
     examples = TrainingSet.of(snapshot.catalogue, labels, only)
@@ -216,7 +216,7 @@ class Learner:
         return snapshot
 
     def _is_current(self, name: str) -> bool:
-        """Tell whether a model's served or newest version was trained on nearly today's data."""
+        """Tell whether a model needs no retraining: its served or newest version is up to date."""
         manifest = self._snapshot.manifest
         versions = filter(None, (manifest.models.get(name), manifest.newest.get(name)))
         models = [
@@ -248,7 +248,7 @@ class Learner:
         return self._settings.model_dump(mode="json", include=set(names))
 
     def _can_wait(self, model: ModelVersion) -> bool:
-        """Tell whether a large store's version lacks too few examples to be worth retraining."""
+        """Tell whether retraining can wait, as the store is large and has few new examples."""
         card, examples = model.card, self._examples_of(model.card.name)
         n_new = examples.is_labelled.sum() - card.images
         is_large = len(self._snapshot.catalogue.pictures) >= LARGE_STORE
@@ -315,9 +315,10 @@ class Learner:
         )
 
     def _comparable(self, name: str) -> ModelVersion | None:
-        """Return a model's version in service, or None if this run must not build on it.
+        """Return a model's version in service, to warm-start from and to compare a new one with.
 
-        It must not if the settings have changed, or if training from scratch is forced.
+        Returns None if there is none, the settings have changed, or training from scratch is
+        forced.
         """
         if self._forces_training or name not in self._snapshot.manifest.models:
             return None
@@ -326,7 +327,7 @@ class Learner:
 
     @cached_property
     def _ancestors(self) -> list[tuple[ModelVersion, float]]:
-        """The versions from which to warm-start, each with its drift from this training set."""
+        """The model versions to warm-start from, each with the changed share of its data."""
         models = filter(None, map(self._comparable, self.names))
         return [(model, drift) for model in models if (drift := self._drift(model)) <= MOST_DRIFT]
 

@@ -126,7 +126,7 @@ def _lineage(folder: str) -> Iterator[str]:
 
 
 def _highest(lineage: Iterable[str], in_use: set[str]) -> str | None:
-    """Return the last folder of `lineage`, going upwards, before one that still has photos."""
+    """Go up the folders in `lineage`, and return the last before one that still has photos."""
     top = None
     for folder in lineage:
         if folder in in_use:

@@ -141,9 +141,10 @@ def begin(
     executor: Executor | None = None,
     check: Callable[[Request], None] | None = None,
 ) -> Iterator[tuple[Work, Request]]:
-    """Check a command's arguments, lock the store if it will change, and give the work and request.
+    """Start a command: check its arguments, and lock the store if the command will change it.
 
-    `check` may refuse the request too. Bad input is thus reported before Prefect or Dask starts.
+    The context gives the command's `Work` and `Request`. `check` may refuse the request too. Bad
+    input is thus reported before Prefect or Dask starts.
     """
     base, location = asked.open_store(), source_location(asked.source)
     work = Work(base.store, asked.command, location, executor)

@@ -30,7 +30,10 @@ def check_cluster_options(workers: int | None, scheduler: str | None) -> None:
 
 
 def configure_prefect() -> None:
-    """Set our defaults for Prefect, where the user has set nothing. Call it before importing."""
+    """Set the environment variables for Prefect that the user has not set to our defaults.
+
+    Call this before `prefect` is imported.
+    """
     for name, value in _PREFECT_DEFAULTS.items():
         os.environ.setdefault(name, value)
 
@@ -65,7 +68,7 @@ def launch(
     with_page: bool = False,
     **parameters: Any,
 ) -> Any:
-    """Run the function of `pipeline.commands` that is named `flow`, and return its result.
+    """Run the command that `flow` names in `pipeline.commands`, and return its result.
 
     The function gets the `parameters`. `executor_for` describes the other arguments.
     """

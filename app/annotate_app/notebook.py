@@ -250,11 +250,11 @@ class Library:
         return pd.DataFrame(propose(self._snapshot), columns=Proposal._fields)
 
     def merge_word(self, word: str, into: str) -> None:
-        """Make one word a part of another. Like all such changes, it touches no photo."""
+        """Merge the keyword `word` into the keyword `into`, in the store only and in no photo."""
         edit_words.merge(self._snapshot, word, into)
 
     def rename_word(self, word: str, name: str) -> None:
-        """Give a word a name that no other has. The old one still finds it."""
+        """Rename a keyword to a `name` that no other has. The old name still finds it."""
         edit_words.rename(self._snapshot, word, name)
 
     def make_search_only(self, *words: str) -> None:
@@ -266,7 +266,7 @@ class Library:
         edit_words.set_threshold(self._snapshot, word, threshold)
 
     def undo_word(self, word: str) -> None:
-        """Take back the word's latest change."""
+        """Undo the latest change to a keyword, such as a merge or a new name."""
         edit_words.undo(self._snapshot, word)
 
     def draw_check(self, size: int = 100, *, word: str | None = None) -> pd.DataFrame:
@@ -294,7 +294,10 @@ class Library:
         return self.check_reports()
 
     def check_reports(self) -> list[spot_check.Report]:
-        """Return each spot check's precision and recall, `before` its correction and `now`."""
+        """Return the precision and recall of the suggestions, as each spot check measured them.
+
+        `before` has them without the check's correction of the thresholds, and `now` with it.
+        """
         return spot_check.reports(self._collection)
 
     def save_answers(self, file: str | os.PathLike[str]) -> answers_save.Saved:
@@ -305,7 +308,10 @@ class Library:
         return answers_save.save_answers(self._location, os.fspath(file))
 
     def load_answers(self, file: str | os.PathLike[str]) -> answers_load.Loaded:
-        """Add saved answers to the store, all or none. Of two answers, the later stands."""
+        """Add the answers from a file of `save_answers` to the store, all of them or none.
+
+        Where the file and the store answer the same question, the later answer stands.
+        """
         return answers_load.load_answers(self._location, os.fspath(file))
 
     def set_aside_damaged_answers(self) -> list[answers_damaged.SetAside]:

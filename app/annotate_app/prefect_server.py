@@ -89,7 +89,7 @@ def own_server(*, lasting: bool) -> OwnServer:
 
 
 def _own_files() -> tuple[FileLock, dict[str, str]]:
-    """Lock a set of Prefect's files for a new server. Return the lock and the server's settings.
+    """Reserve a Prefect database for a new server. Return its lock and the server's settings.
 
     The first server has Prefect's usual database, and each concurrent one has a numbered database.
     """
@@ -108,9 +108,10 @@ def _own_files() -> tuple[FileLock, dict[str, str]]:
 
 
 def _guarded(app: ASGIApp, password: str) -> ASGIApp:
-    """Refuse other sites' pages, and sign in a browser that opens a link with the token.
+    """Wrap Prefect's web `app` to refuse requests from other sites' pages, and to sign users in.
 
-    Prefect itself asks for the password, on its API and on its websockets.
+    A browser is signed in when it opens a link that has the `password` as its token. Prefect itself
+    asks for the password, on its API and on its websockets.
     """
     from starlette.datastructures import Headers, QueryParams
     from starlette.middleware.trustedhost import TrustedHostMiddleware

@@ -34,7 +34,7 @@ def run(
     rebuild_codebooks: bool = False,
     verify: bool = False,
 ) -> Run:
-    """Take in what is new, learn from the images with keywords, tag all, and update the index."""
+    """Read the new images, learn from those with keywords, tag all, and update the search index."""
     with _executor(workers, scheduler) as executor:
         return commands.run(
             executor,
@@ -118,7 +118,7 @@ def evaluate(
 def restore(
     store: str, version: str, workers: int | None = None, scheduler: str | None = None
 ) -> Run:
-    """Put a kept model version in service, and bring the index into line with it."""
+    """Make a stored model version the one that predicts, and update the search index to match."""
     with _executor(workers, scheduler) as executor:
         return commands.restore(executor, store, version)
 
@@ -143,7 +143,7 @@ def forget_source(
 
 @flow("annotate-erase")
 def erase(store: str, workers: int | None = None, scheduler: str | None = None) -> Run:
-    """Rebuild what holds traces of photos that have left the store. It is a part of `clean`."""
+    """Rebuild all that holds data of photos that have left the store. It is a step of `clean`."""
     with _executor(workers, scheduler) as executor:
         return commands.erase(executor, store)
 

@@ -42,7 +42,10 @@ def require_server() -> None:
 
 @contextmanager
 def using_own_server(api_url: str, password: str, link: str = "") -> Iterator[None]:
-    """Report to a server that we have started. `link` opens its page, if it has one."""
+    """Within this context, flows report to a Prefect server that we have started.
+
+    `link` opens the server's web page, if it has one.
+    """
     # Without a UI address, Prefect prints no links of its own, which would lack the token.
     settings: dict[Any, str] = {
         PREFECT_API_URL: api_url,
@@ -67,7 +70,7 @@ def page_link(path: str) -> str | None:
 
 @contextmanager
 def temporary_server_if_needed() -> Iterator[None]:
-    """Start a server with a password where Prefect would start a temporary one without."""
+    """Where Prefect would start a temporary server without a password, use one with a password."""
     settings = get_current_settings()
     is_subflow = FlowRunContext.get() or TaskRunContext.get()
     if settings.api.url or is_subflow or not settings.server.ephemeral.enabled:

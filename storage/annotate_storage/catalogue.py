@@ -199,7 +199,7 @@ class Catalogue:
         return self.pictures.iloc[self.rows_of(pictures)].reset_index(drop=True)
 
     def places(self, pictures: Iterable[str]) -> pd.DataFrame:
-        """Return what `locate` does, but without keeping the table's texts in memory.
+        """Look up the shard rows of these picture ids like `locate`, but using less memory.
 
         The result lacks the column `group`, and has the pictures' keys as `key`.
         """

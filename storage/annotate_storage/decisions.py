@@ -77,7 +77,10 @@ class WordEdit(NamedTuple):
 
 
 def copy_answers(store: Store, successors: Sequence[tuple[str, str]]) -> None:
-    """Copy decisions and checks from each pair's first picture to its second, keeping times."""
+    """Copy people's decisions and spot checks from old pictures to their `successors`.
+
+    Each pair has an old picture's id and a new one's. The answers keep their times.
+    """
     pairs = pd.DataFrame(successors, columns=["picture", "successor"])
     for journal in (DECISIONS, CHECKS):
         if len(pairs) and len(rows := journal.latest(store).merge(pairs)):

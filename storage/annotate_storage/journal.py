@@ -69,7 +69,7 @@ class Journal:
         self._add_at(store, rows, max(time.time_ns(), times.max(initial=0) + 1, FIRST_REAL_TIME))
 
     def add_placeholders(self, store: Store, rows: Iterable[Sequence[Any]]) -> None:
-        """Store rows that never replace what a person has said, here or in saved answers."""
+        """Store rows dated before any real answer, so that none replaces one, even a loaded one."""
         times = self._times_before_adding(store)
         self._add_at(store, rows, times[times < FIRST_REAL_TIME].max(initial=0) + 1)
 
@@ -133,7 +133,7 @@ class Journal:
             self._replace(store, tuple(kept), pd.concat(kept.values()))
 
     def _replace(self, store: Store, names: Sequence[str], rows: pd.DataFrame) -> None:
-        """Put `rows` in the place of some files, unless another writer replaces one first."""
+        """Replace the journal files `names` by one with `rows`, unless another writer is first."""
         written = [self.write(store, rows)] if len(rows) else []
         # The other writer may have dropped rows, which our file would bring back.
         was_overtaken = not set(names) <= set(self._list(store))

@@ -66,7 +66,7 @@ class Claim(BaseModel):
         )
 
     def as_run(self, name: str) -> Run:
-        """Make the record of a failed run for a claim whose process died. `name` is its id."""
+        """Make the record of a failed run, with the id `name`, for a lock holder that died."""
         return run_known_by_id(name, self.command, "it was killed, or its machine went down")
 
     def is_live(self) -> bool:
@@ -136,7 +136,7 @@ def reading(store: Store, command: str) -> Iterator[None]:
 
 
 def readers(store: Store) -> list[Claim]:
-    """Return the claims of the long readers that are under way, and remove those of dead ones."""
+    """Return the lock files' claims of live long readers, such as exports, and remove dead ones."""
     live = []
     for name, claim in _claims(store, _READER).items():
         if claim.is_live():
@@ -147,7 +147,7 @@ def readers(store: Store) -> list[Claim]:
 
 
 def require_no_reader(store: Store) -> None:
-    """Raise `StoreBusy` if a long reader is under way."""
+    """Raise `StoreBusy` if a long read of the store, such as an export, is under way."""
     for claim in readers(store):
         raise StoreBusy(
             f"{store.location} is being read by `annotate {claim.command}` (process {claim.pid} "
@@ -186,7 +186,7 @@ def _path(name: str, kind: str = _WRITER) -> str:
 
 
 def _takes_claims(store: Store) -> bool:
-    """Tell whether a reader should put a claim into this store.
+    """Tell whether a reader should announce itself with a lock file in this store.
 
     An exported model never changes. Nor should a read-only store, even for the superuser.
     """

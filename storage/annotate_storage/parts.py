@@ -60,7 +60,7 @@ class InParts:
 
     @classmethod
     def part(cls, name: str, store: Store) -> Record:
-        """Return the record of this name in the folder of this kind of index."""
+        """Return the record that holds the index part `name`, in this kind of index's folder."""
         return Record(store, f"{cls.folder}/{name}")
 
     @cached_property

@@ -91,7 +91,11 @@ def take_password(url: str) -> str:
 
 
 def password_for(login: str) -> str | None:
-    """Look up a login's password: lent to this worker, given to this process, or else saved."""
+    """Return the password for a login such as ``ftp://me@host``, or None if none is known.
+
+    One that a command has lent to this Dask worker comes first, then one that this process took
+    from a URL, and then one in the user's file of passwords.
+    """
     if "@" not in login:
         return None
     places = (*reversed(list(borrowed.values())), _unsaved)
@@ -148,7 +152,10 @@ def saved_passwords() -> Mapping[str, str]:
 
 @lru_cache(1)
 def _read(path: Path, *version: int) -> dict[str, str]:
-    """Parse the file once for each `version`: a table may ask for every one of its rows."""
+    """Parse the file of saved passwords, once for each `version` of it.
+
+    The result is cached because a table of images may need a password for every row.
+    """
     matches = map(_SAVED_LINE.fullmatch, _lines(path))
     return {match[1] + match[3]: match[2] for match in matches if match}
 
@@ -159,7 +166,7 @@ def _lines(path: Path) -> list[str]:
 
 
 def _write(path: Path, login: str, password: str) -> None:
-    """Set one password, and keep all other lines."""
+    """Set one login's password in the file of saved passwords, and keep all other lines."""
     from filelock import FileLock
 
     def is_replaced(line: str) -> bool:

@@ -136,7 +136,10 @@ class Shard:
         self.store.write_bytes(f"{self.base.path}/erased", b"")
 
     def is_spare(self) -> bool:
-        """Tell whether `clean` may remove this shard even if no other shard has its pictures."""
+        """Tell whether the shard was written only for `evaluate`, or has been marked as erased.
+
+        `clean` may remove such a shard even if no other shard has its pictures.
+        """
         return self.name.startswith(EVALUATED) or self.store.exists(f"{self.base.path}/erased")
 
     def catalogue_rows(self) -> list[tuple[Any, ...]]:

@@ -46,11 +46,11 @@ class SidecarChange(BaseModel):
 
 
 class Exported(BaseModel):
-    """An export's result: a `file` to download, or the sidecars' `counts` and first `changes`.
+    """An export's result: a `file` to download, or a summary of the changes to XMP sidecars.
 
-    `counts` are by action. A dry run has the id of its `preview`, and the `revision` of the store
-    that it was made from. A write is `outdated` if it was refused, wholly or in part, because its
-    preview no longer held.
+    `counts` has the number of sidecars by action, and `changes` the first few. A dry run has an id,
+    `preview`, and the `revision` of the store that it was made from. A write is `outdated` if it
+    was refused, wholly or in part, because the changes were no longer those of its dry run.
     """
 
     file: str | None = None
@@ -63,7 +63,10 @@ class Exported(BaseModel):
 
 
 class News(BaseModel):
-    """What a job tells the server. `error` and `notes` are sentences for the page to show."""
+    """A message from a background job to the web server.
+
+    `error` and `notes` are sentences for the page to show.
+    """
 
     progress: Step | None = None
     error: str | None = None

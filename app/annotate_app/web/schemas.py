@@ -53,7 +53,10 @@ class Pulse(Schema):
 
 
 class ExportOrder(Schema):
-    """A request to export. With a dry run's `preview`, sidecars are written only as it showed."""
+    """A request to export.
+
+    If `preview` is a dry run's id, XMP sidecars are written only if the changes are still the same.
+    """
 
     format: Literal["xmp", "csv", "coco-objects", "yolo", "voc", "embeddings", "model"]
     dry_run: bool = False
@@ -270,7 +273,7 @@ class Doubt(Schema):
 
 
 class Duplicates(Schema):
-    """A group of copies, or a burst.
+    """A group of images that are copies of one photo, or shots from one burst.
 
     `conflicts` has each keyword that only some of the images have, with those images.
     """
@@ -299,10 +302,10 @@ class Decision(Schema):
 
 
 class SeenDecision(Decision):
-    """A decision that may say what the client `saw`, to guard against a stale page.
+    """A yes-or-no answer on a picture and a word, with a guard against a stale page.
 
-    With `saw`, it is refused unless the picture still has the word (true), is known to lack it
-    (false), or neither (null).
+    The optional `saw` is the state that the client last saw: the picture has the word (true), is
+    known to lack it (false), or neither (null). The answer is refused if that state has changed.
     """
 
     saw: StrictBool | None = None
@@ -315,9 +318,10 @@ class Decisions(Schema):
 
 
 class Stored(Schema):
-    """The reply to a batch of decisions.
+    """The reply to a batch of yes-or-no answers on pictures.
 
-    To undo the batch, post the decisions in `undo`. `now` has the `saw` for each of those.
+    To undo the batch, post the decisions in `undo`. `now` has the present state of each, to be sent
+    as its `saw`.
     """
 
     undo: list[Decision]

@@ -1,4 +1,4 @@
-"""The job behind the page's Train button, which runs each source that the store learns from."""
+"""The job behind the page's Train button, which does `annotate run` on the training sources."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from annotate_storage.lock import writing
 def train(
     location: str, listener: PageListener, workers: int | None, scheduler: str | None
 ) -> None:
-    """Run each learned source that is within reach, and tell the page about the others."""
+    """Do `annotate run` on each source that the store learns from, and report unreachable ones."""
     store = Store.open(location)
     learned = [facts.location for facts in store.manifest().sources.values() if facts.learned]
     if not learned:

@@ -1,4 +1,4 @@
-"""What the page shows of one picture: its pixels, its words, their regions and their reasons."""
+"""What the page shows of one picture: its pixels, words, regions and similar examples."""
 
 from __future__ import annotations
 
@@ -103,7 +103,7 @@ class Viewer:
         )
 
     def duplicates(self) -> list[Group]:
-        """Return the groups of copies and bursts. The slow search for them is done only once."""
+        """Return the groups of duplicate photos and of bursts. This slow search is done once."""
         return as_groups(self.snapshot, self._alike())
 
     @cached_property
@@ -206,9 +206,10 @@ class Viewer:
         return self._batch(picture).column("preview")[0].tobytes()
 
     def _suggest(self, probabilities: Float64s, but: set[str]) -> list[Suggestion]:
-        """Pick the words to offer for review, other than those with the ids `but`.
+        """Pick the words to offer for review of a picture, other than those with the ids `but`.
 
-        `probabilities` are of the model's words, and perhaps of those started since the training.
+        `probabilities` are of the model's words, and perhaps of words that people have added since
+        it was trained.
         """
         model = self.snapshot.default_model
         words, trained = self.collection.words_of(model), model.card.words if model else []

@@ -22,13 +22,19 @@ def questions(
     limit: Few = 12,
     skip: Pictures = (),
 ) -> Any:
-    """List the pictures whose answers would teach the model most about `word`, which may be new."""
+    """List the pictures whose labels would teach the model most about `word`.
+
+    The word need not be in the vocabulary yet.
+    """
     return teach.ask(server.collection(), word, limit, skip)
 
 
 @router.get("/answers", response_model=schemas.Answers)
 def answers(server: Server, word: Keyword, picture: Pictures = ()) -> Any:
-    """Return what people have said of `word`, which may be new, in all and for each `picture`."""
+    """Return people's yes-or-no answers on `word`: their counts, and each `picture`'s answer.
+
+    The word need not be in the vocabulary yet.
+    """
     return teach.answers_on(server.collection(), word, picture)
 
 

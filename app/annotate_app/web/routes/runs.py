@@ -76,8 +76,8 @@ def start_run(server: Server) -> RunState:
 def start_export(server: Server, asked: schemas.ExportOrder) -> RunState:
     """Start `annotate export`, whose progress `/api/pulse` reports.
 
-    After a dry run, sidecars are written only as it showed them, even if the request names no
-    preview.
+    After a dry run, XMP sidecars are written only if the changes are still those that it showed,
+    even if the request does not give the dry run's id as `preview`.
     """
     server.collection().snapshot.model()
     if (asked.dry_run or asked.preview) and asked.format != "xmp":

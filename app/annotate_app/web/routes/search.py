@@ -44,7 +44,7 @@ def query(
     like: PictureId | None = None,
     origin: ranking.Origin | None = None,
 ) -> schemas.Understanding:
-    """Say how a search is understood, and how many files are relevant to it."""
+    """Say how a search query is interpreted, and how many files are relevant to it."""
     found = _ranking(server, q, like, origin)
     return schemas.Understanding(
         understood=str(found.query), hints=found.query.hints, count=found.count
