@@ -29,7 +29,7 @@ Reader = Callable[[Batch], Float32s]
 
 
 def vector_readers(snapshot: Snapshot) -> dict[str, Reader]:
-    """Return, for each kind of vector that the store has, a function that reads a batch's."""
+    """Return, for each kind of vector in the store, a function that reads it for a batch."""
     _require_images(snapshot)
     pictures = snapshot.catalogue.readable.picture
     readers: dict[str, Reader] = {
@@ -42,7 +42,7 @@ def vector_readers(snapshot: Snapshot) -> dict[str, Reader]:
 
 
 def score_reader(snapshot: Snapshot, model: str | None) -> tuple[list[str], Reader]:
-    """Return the words' names, and a function that reads a batch's probabilities of them.
+    """Return the words' names, and a function that gives each word's probability in a batch.
 
     These are the model's probabilities, even where people have labelled a picture.
     """
@@ -112,7 +112,7 @@ def _write(
 def _batches(
     snapshot: Snapshot, source: str | None
 ) -> Iterator[tuple[pd.DataFrame, Batch, np.ndarray]]:
-    """Yield the files in parts, each with the batch of its pictures and each file's row in it."""
+    """Yield chunks of the files: their table, their pictures' batch, and each file's row in it."""
     _require_images(snapshot)
     files = chosen_files(snapshot, source)
     everyone = snapshot.batch(files.picture)

@@ -215,7 +215,7 @@ class LocalFiles:
 
 
 def _tops(folders: set[Path], depth: int = 1) -> Iterator[Path]:
-    """Yield a few folders that together hold all `folders`, and no more than they must.
+    """Yield a few parent folders that together contain all `folders`, and as little else as can be.
 
     That is their common folder, unless it is a root or holds the home folder. Then they are split
     into groups by their first `depth` levels, and each group is treated likewise.

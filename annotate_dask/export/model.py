@@ -66,9 +66,10 @@ def write_model(snapshot: Snapshot, model: ModelVersion, out: str) -> None:
 
 
 def _card(snapshot: Snapshot, model: ModelVersion, words: ModelWords) -> ModelCard:
-    """Make the exported model's card, with the words' current names and thresholds.
+    """Make the exported model's card (its metadata), with the words' current names and thresholds.
 
-    Spot checks' answers are not exported, so their corrections go into each word's `margin`.
+    The answers to spot checks are not exported, so the correction that they make to a word's
+    threshold is added to that word's `margin`.
     """
     collection, precision = Collection(snapshot), snapshot.settings.precision
     usual = usual_thresholds(collection, model, precision)
@@ -113,7 +114,7 @@ def _exported_settings(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 class ModelWords(NamedTuple):
-    """What an exported model is told of the store's vocabulary: its own words, and no others.
+    """The part of the store's vocabulary that is exported with a model: only the model's words.
 
     The words have today's names. Each has a new id, since an id is a word's first name.
 

@@ -73,7 +73,10 @@ def _check_folder_replaceable(path: str, kind: str) -> None:
 
 
 def _contents(folder: Path, prefix: str = "") -> Iterator[str]:
-    """Yield the relative path of each file, link and empty folder, except our log and caches."""
+    """Yield the relative path of each file, link and empty folder within `folder`.
+
+    The export's own log file, `OUTPUT_MARK`, and the cache files in `_CACHES` are left out.
+    """
     for child in sorted(folder.iterdir()):
         name = prefix + child.name
         if child.is_dir() and not child.is_symlink() and any(child.iterdir()):

@@ -1,7 +1,8 @@
 """Which keywords belong to which file, where several files show the same picture.
 
-Labels are kept by picture, so copies share them for learning. An export must not: a copy may have
-been stripped of its names for the web, or a person may have deleted a keyword from it alone.
+Labels are kept by picture, so duplicate files share them for learning. An export must not share
+them: one duplicate may have been stripped of its keywords for the web, or a person may have deleted
+a keyword from that file alone.
 """
 
 from collections import defaultdict
@@ -26,7 +27,7 @@ class OwnKeywords:
             self._urls[picture].add(url)
 
     def of(self, url: str) -> list[tuple[str, bool]]:
-        """Return a file's keywords, each with whether it is in a keyword list or only confirmed."""
+        """Return a file's keywords, each with True if it is listed, or False if only confirmed."""
         return self._of_file.get(url, [])
 
     def listed(self, url: str) -> list[str]:

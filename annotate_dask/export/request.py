@@ -52,7 +52,7 @@ class ExportRequest:
 
     @cached_property
     def photos(self) -> list[str]:
-        """The urls of the exported images. No output may be open to more people than they are."""
+        """The urls of the exported images, whose permissions limit who may read the output."""
         return chosen_files(self.snapshot, self.source).url.tolist()
 
     @contextmanager
@@ -71,7 +71,7 @@ class ExportRequest:
 
     @contextmanager
     def writing_results(self) -> Iterator[tuple[Results, BinaryIO]]:
-        """Give the results and the open output, and afterwards say how many images were written."""
+        """Yield the results and the open output file, and then say how many images were written."""
         results = self.results
         with self.open_file() as file:
             yield results, file

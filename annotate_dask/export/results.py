@@ -75,7 +75,7 @@ class Result(NamedTuple):
 
 
 class _Suggestions(NamedTuple):
-    """The suggested words of all pictures, as a sparse matrix of scores with a row for each key.
+    """The scores of all suggested words, as a sparse matrix with a row for each picture in `keys`.
 
     The entries of a row are stored best first, and not in the order of the columns.
     """
@@ -181,7 +181,10 @@ class Results:
             yield Result(file[0], file[1], file[2], place, keywords, rejected)
 
     def _stated_by_people(self, url: str, present: dict[str, bool]) -> Iterator[Keyword]:
-        """Yield a picture's `present` words that this file has, or that an answer confirmed."""
+        """Yield the keywords that the file at `url` has itself, or that a person confirmed.
+
+        `present` maps the id of each word in the file's picture to whether an answer confirmed it.
+        """
         given = self.own_keywords.of(url)
         own = {word for keyword, _ in given for word in self._lineage(keyword)}
         listed = {w for keyword, is_listed in given if is_listed for w in self._lineage(keyword)}
@@ -216,7 +219,7 @@ class Results:
 
     @cached_property
     def _said(self) -> PartialLabels:
-        """People's labels, with a row for each picture of `_located`."""
+        """The labels that people gave, with a row for each picture whose regions are exported."""
         return people_labels(self._label_table, self._located.picture, self.words)
 
     @cached_property

@@ -30,9 +30,10 @@ def sheet_of(table: str) -> str:
 
 
 def check_place(snapshot: Snapshot, table: str, stored: Mapping[str, bool]) -> None:
-    """Raise `InputError` unless a spot check's table and its sheet may be written at `table`.
+    """Raise `InputError` unless a spot check's CSV file may be written at the path `table`.
 
-    They must not replace a person's file, nor answers that are not among the `stored` ones.
+    Neither it nor its contact sheet may replace a person's file. An earlier CSV file is replaced
+    only if all the answers in it are among the `stored` ones.
     """
     check_output_file(table, ".csv")
     if source_location(table) in snapshot.sources.locations:

@@ -128,7 +128,7 @@ class TagOptions:
         return PictureWriter(regions, overlays, names, urls_by_image)
 
     def write_table(self, results: Iterable[Tagged], photos: Collection[str]) -> None:
-        """Write the file `out`, if there is one, for no more readers than the `photos` have."""
+        """Write the results to the file `out`, if any, with permissions no wider than `photos`."""
         if not self.out:
             return
         with writing(self.out, photos) as file:
@@ -168,7 +168,10 @@ class PictureWriter:
 
 
 def _picture_folder(path: str) -> OutputFolder:
-    """Open a folder for pictures. If it has our mark file, that also logs what we write."""
+    """Open an output folder for label maps or overlays, with a log of the files written to it.
+
+    The log is the file `OUTPUT_MARK` if the folder has one, and otherwise `LOG_NAME`.
+    """
     is_marked = Path(path, OUTPUT_MARK).exists()
     return OutputFolder(path, log_name=OUTPUT_MARK if is_marked else LOG_NAME)
 

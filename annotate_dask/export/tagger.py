@@ -1,4 +1,4 @@
-"""Make what `tag` outputs for described pictures: keywords, boxes, label maps and overlays."""
+"""Make the output of `tag` from pictures' features: keywords, boxes, label maps and overlays."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Tagger:
     def of(
         cls, snapshot: Snapshot, model: ModelVersion, options: TagOptions, precision: float
     ) -> Tagger:
-        """Make a tagger. `precision` applies if the options do not limit the words."""
+        """Make a tagger, which aims at `precision` unless `options` set `top` or `precision`."""
         choice = Choice(options.top, options.precision).or_precision(precision)
         predictor = Predictor.of(Collection(snapshot), model, choice)
         return cls(predictor, options, options.classes(predictor.names))

@@ -165,7 +165,7 @@ def _name(result: Result, taken: dict[str, str]) -> str:
 
 
 def _write(folder: Path, files: Files, photos: Sequence[str] = ()) -> None:
-    """Write files into a folder, for no more readers than the `photos` they come from have."""
+    """Write files into a folder, with permissions no wider than those of the source `photos`."""
     for name, data in files:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with create(folder / name, photos) as file:

@@ -1,4 +1,4 @@
-"""The named parts of JPEG, PNG, WebP and GIF files, found without decoding or copying them."""
+"""The segments and chunks of JPEG, PNG, WebP and GIF files, found without decoding or copying."""
 
 import re
 from collections.abc import Iterator

@@ -56,7 +56,10 @@ def _finished_by(scan_header: bytes) -> set[tuple[int, int]]:
 
 
 def _codes_used(head: bytes, codes: bytes) -> bytes | None:
-    """Return the last scan's data without trailing bytes, or None if it may lack some pixels."""
+    """Return a JPEG's final compressed data without trailing bytes, or None if it may be cut off.
+
+    `codes` is the data of the last scan, and `head` is all of the file before it.
+    """
     try:
         simplejpeg.decode_jpeg(head + codes + _END, "GRAY", min_width=1, min_height=1, strict=True)
     except ValueError as error:

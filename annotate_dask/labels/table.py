@@ -89,7 +89,7 @@ class LabelTable:
 
     @cached_property
     def with_lists(self) -> pd.Series:
-        """The ids of the pictures that have a keyword list."""
+        """The ids of the pictures for which a source gives a list of keywords."""
         return self._lists.picture.drop_duplicates()
 
     @cached_property
@@ -104,7 +104,11 @@ class LabelTable:
 
     @cached_property
     def labelled(self) -> pd.Series:
-        """The ids of the pictures with a label or an empty list that a model can learn from."""
+        """The ids of the pictures to train on: those with a label, or an empty list that counts.
+
+        An empty keyword list counts if it says that words are absent, as a table's row of zeros
+        does.
+        """
         return pd.concat([self.learned_rows.picture, self._bare_lists.picture]).drop_duplicates()
 
     def giving(self, pictures: list[str]) -> pd.DataFrame:
@@ -144,7 +148,7 @@ class LabelTable:
         return dict(self._answers.groupby("word").time.max())
 
     def answers_behind(self, word: str, pictures: Sequence[str]) -> pd.DataFrame:
-        """Return the journal rows behind a word's labels in some pictures, the oldest first.
+        """Return the stored answers that gave a word its labels in `pictures`, the oldest first.
 
         A picture has several if people answered on words that have since been merged into this one.
         """
@@ -178,7 +182,10 @@ class LabelTable:
         return pa.table(columns)
 
     def where(self, column: str, value: str) -> pd.DataFrame:
-        """Return the `rows` of one `picture` or `word`, without resolving all the others."""
+        """Return the label `rows` whose `column`, "picture" or "word", equals `value`.
+
+        This is quicker than filtering `rows`, which resolves the conflicts among all labels.
+        """
         return _settle(*(rows[rows[column] == value] for rows in (self._given, self._answers)))
 
     def matrix(self, pictures: Sequence[str], words: Sequence[str]) -> PartialLabels:
@@ -214,9 +221,10 @@ class LabelReader:
     def under(
         self, decisions: pd.DataFrame, checks: pd.DataFrame, word_edits: pd.DataFrame
     ) -> LabelTable:
-        """Return the labels, given the `Journal.latest` rows of the three journals.
+        """Return the labels that result from these review answers, spot checks and word edits.
 
-        The same data frames give the same table object, so that callers can use it as a cache key.
+        Each argument is the result of a `Journal.latest`. The same data frames give the same table
+        object, so that callers can use it as a cache key.
         """
         journals, last = (decisions, checks, word_edits), self._last
         if last and all(map(operator.is_, last[0], journals)):
@@ -307,12 +315,11 @@ def _settle(given: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
 def _silences(
     lists: pd.DataFrame, listed: pd.DataFrame, pictures: Sequence[str], words: Sequence[str]
 ) -> tuple[NDArray[np.intp], NDArray[np.int8]]:
-    """Work out what it means that the sources do not give a picture some word.
+    """Work out whether a word that a picture's keyword lists omit is absent or only unknown.
 
-    Returns the `kinds` and `silences` of `PartialLabels`.
-
-    `lists` has a `picture`, `source` and `origin` for each list, and `listed` a `source`, `origin`
-    and `word` for each word in one. A list is complete only in the words that such lists have.
+    Returns the `kinds` and `silences` of `PartialLabels`. `lists` has a `picture`, `source` and
+    `origin` for each keyword list, and `listed` a `source`, `origin` and `word` for each word in
+    one. Even a complete list says nothing of a word that only partial lists of other sources have.
     """
     at = pd.Index(picture_keys(pictures)).get_indexer(picture_keys(lists.picture))
     lists, at = lists[at >= 0], at[at >= 0]

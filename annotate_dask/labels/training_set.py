@@ -74,7 +74,10 @@ class TrainingSet:
 
     @cached_property
     def stated(self) -> PartialLabels:
-        """The labels as people gave them, where a partial list leaves other words unknown."""
+        """The labels as people gave them, where words missing from a partial list stay unknown.
+
+        A keyword list is partial if it may leave out words that the picture shows.
+        """
         return self.table.matrix(self.pictures.picture, self.words.ids)
 
     @cached_property
@@ -84,13 +87,16 @@ class TrainingSet:
 
     @cached_property
     def answers(self) -> pd.DataFrame:
-        """The label rows that come from answers in review, and all rows of the `taught` words."""
+        """The label rows from answers in review, and all rows of words learned mainly from those.
+
+        `taught` says which words these are.
+        """
         rows = self.table.rows[among(self.table.rows.word, self.words.ids)]
         return rows[(rows.time > 0) | among(rows.word, self._taught)]
 
     @cached_property
     def taught(self) -> NDArray[np.bool_]:
-        """(n_words,), whether each word is learned from single answers and not from lists.
+        """(n_words,), whether each word is learned from yes-or-no answers, not from keyword lists.
 
         A word is taught if the keyword lists of its examples miss it at least as often as they have
         it. That includes a word which only answers give.

@@ -114,7 +114,7 @@ class Vocabulary:
         return self.edits.names.get(word) or self._names.get(word, word)
 
     def stored_keyword(self, word: str) -> str:
-        """Return the keyword that journals store for a word: with parents, and not renamed."""
+        """Return the keyword stored with answers and edits of a word: with parents, not renamed."""
         return self._stored.get(word) or self._thesaurus.keyword(self._names.get(word, word))
 
     def keyword(self, name: str) -> str:

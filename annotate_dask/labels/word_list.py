@@ -36,7 +36,7 @@ class WordList:
 
     @classmethod
     def of(cls, card: ModelCard | None, vocabulary: Vocabulary) -> WordList:
-        """List a model's words with their current ids and names, or none without a card."""
+        """List the words in a model's `card`, with current ids and names. None gives no words."""
         stored = [(w.id or normalise(w.keyword), w.keyword) for w in (card.words if card else ())]
         ids = [(word, *vocabulary.lineage_today(word, name))[-1] for word, name in stored]
         edits, own_ids = vocabulary.edits, {word for word, _ in stored}

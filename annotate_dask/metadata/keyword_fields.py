@@ -173,7 +173,10 @@ def _assigned(tree: etree._Element, packet: Packet) -> dict[etree._Element, str]
 def _prune(
     tree: etree._Element, assigned: dict[etree._Element, str], is_unwanted: Callable[[str], bool]
 ) -> None:
-    """Remove the unwanted categories from ACDSee's tree, and move others out of our branch."""
+    """Remove the unwanted keywords from ACDSee's XML tree of categories, in place.
+
+    A person's keyword that hangs under the branch for suggestions is moved to the top level.
+    """
     for category, keyword in assigned.items():
         if is_unwanted(keyword):
             category.set("Assigned", "0")

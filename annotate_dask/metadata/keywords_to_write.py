@@ -15,10 +15,10 @@ from annotate_dask.metadata.xmp import xml_text
 
 
 def fit_to_photo(wanted: Offer, found: PhotoFiles, rejected: Iterable[str] = ()) -> Offer:
-    """Return `wanted` without the keywords that the photo has, or that a person has deleted.
+    """Return the `wanted` keywords, less those that the photo has or that a person has deleted.
 
-    `rejected` are the words that a person has refused in the store. The answers that other stores
-    have written to the files are added, so that they stay.
+    `rejected` are words that a person has answered no to, and are left out too. The confirmed words
+    that other stores have written to the photo's files are added, so that they stay.
     """
     declined = declined_in(found.images) if wanted.heeds_refusals else set()
     unwanted = declined | set(map(last_name, rejected))

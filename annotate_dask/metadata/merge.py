@@ -83,7 +83,10 @@ class Offer(NamedTuple):
         return bool(self.suggested or self.confirmed or self.listed)
 
     def without(self, declined: Collection[str]) -> Offer:
-        """Return the offer with further `declined` names left out, if it heeds refusals."""
+        """Return these keywords to write, less the `declined` names, which a person has deleted.
+
+        The offer is returned unchanged unless it `heeds_refusals`.
+        """
         if not self.heeds_refusals:
             return self
 
@@ -149,7 +152,8 @@ class Merged(NamedTuple):
 class StartNeededError(Exception):
     """Asks the caller of `merge_sidecar` to call again with `SidecarContext.start` set.
 
-    Making that packet means reading the image, which is slow and is seldom needed.
+    That is the XMP from which a new sidecar starts. Making it means reading the image, which is
+    slow and is seldom needed.
     """
 
 
@@ -331,16 +335,21 @@ def visible_keywords(packet: Packet, older: Sequence[str] = ()) -> set[str]:
 
 
 def _echoes_of_accepted(packet: Packet, echoes: Sequence[str]) -> list[str]:
-    """Return those flat names of suggestions that a person has accepted in digiKam's list alone.
+    """Return the names of suggestions that a person has accepted in digiKam's tag list alone.
 
-    Immich writes no other field, so these names now count as our copies of the person's keywords.
+    `echoes` are the suggestions' bare names in the flat keyword field. Immich writes only the tag
+    list, so the accepted names now count as an export's repeats of the person's own keywords.
     """
     names = names_in(nested_keywords(packet, [DIGIKAM])) - names_in(packet[LIGHTROOM])
     return [echo for echo in echoes if last_name(echo) in names]
 
 
 def _follow_deletions(packet: Packet, context: SidecarContext) -> None:
-    """Delete the stale copies from an edited sidecar, and stop recording adopted ones as ours."""
+    """Update the keywords that an export copied into a sidecar which has been edited since.
+
+    Those in `context.stale` are deleted. Those in `context.adopted` stay, and are no longer
+    recorded as written by an export.
+    """
     if context.stale:
         provenance.take_names_out(packet, context.stale)
     for field, record in provenance.COPIED.items() if context.adopted else ():
@@ -353,7 +362,7 @@ def _follow_deletions(packet: Packet, context: SidecarContext) -> None:
 
 
 def _has_own_tags(packet: Packet, take_back: bool) -> bool:
-    """Return whether some other program maintains digiKam's list in the packet.
+    """Return whether some other program maintains digiKam's tag list in an XMP packet.
 
     A person may then have deleted keywords from that list.
     """
@@ -364,15 +373,15 @@ def _has_own_tags(packet: Packet, take_back: bool) -> bool:
 
 
 def _has_ours(packet: Packet) -> bool:
-    """Return whether the packet holds any export's records or suggestions."""
+    """Return whether an XMP packet has an export's suggestions, or its records of what it added."""
     return provenance.has_records(packet) or bool(provenance.suggestions_in(packet))
 
 
 def _is_worth_writing(offer: Offer, has_ours: bool) -> bool:
-    """Return whether an offer has something to write.
+    """Return whether `offer` is a reason to write to a file.
 
-    A declined keyword is recorded in a file that exports have written to, but is no reason to touch
-    another.
+    An offer may have no keywords, only a note that a person deleted some. That is written only if
+    the file `has_ours`, which means that an export has written to it before.
     """
     return offer.has_keywords or (has_ours and bool(offer.declined))
 
@@ -390,10 +399,10 @@ def _without_ours(packet: Packet, holder: provenance.Holder) -> Packet:
 
 
 def _restate_image_keywords(packet: Packet, context: SidecarContext) -> None:
-    """Make a sidecar from which our records were removed state all that its image should show.
+    """Add the image's keywords to a sidecar from which an export's records have been removed.
 
-    Without the records, a sidecar that has keywords replaces its image's, so any that it lacked
-    would look deleted.
+    Without the records of what an export added, a sidecar that has keywords replaces its image's,
+    so any that it lacked would look deleted.
     """
     has_tags = DIGIKAM in packet
     standing = nested_keywords(packet, [DIGIKAM]) if has_tags else keywords_in(packet)

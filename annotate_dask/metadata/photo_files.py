@@ -32,10 +32,12 @@ class PhotoFiles(NamedTuple):
         return ImageFiles(self.metadata[image], sidecars, self.store)
 
     def as_old_as(self, earlier: PhotoFiles) -> PhotoFiles:
-        """Return these files with the images' age and state from `earlier`, before our writing.
+        """Return these files, with each image's `modified`, `is_bare` and `copies` as in `earlier`.
 
-        Our own writing must not make an image seem newer than a person's sidecar, or stripped of
-        its metadata, or to have lost keywords where we only removed our copies.
+        `earlier` is the state before an export wrote to the images. That writing must not make an
+        image seem newer than a person's sidecar, or stripped of its metadata, or to have lost
+        keywords that an export had only copied there. Keywords that were newly copied stay in
+        `copies` too.
         """
         metadata = dict(self.metadata)
         for path in set(self.photo.images) & set(earlier.metadata):

@@ -74,7 +74,7 @@ RECORDS = (
 
 
 def has_records(packet: Packet) -> bool:
-    """Return whether a packet holds any of our provenance records."""
+    """Return whether an XMP packet has any of the fields that record what an export added."""
     return any(packet[field] for field in RECORDS)
 
 
@@ -86,7 +86,10 @@ def started_from(packet: Packet) -> Holder | None:
 
 
 def digest(packet: Packet, *salt: str) -> str:
-    """Return a hash of a packet's content apart from its seal, or "" if there is no content."""
+    """Return a hash of an XMP packet's content, or "" if there is no content.
+
+    The field in which `seal` stores such a hash is left out.
+    """
     content = [value for value in packet.content() if value[0] != f"/{SEAL.name}"]
     text = json.dumps([salt, content]).encode()
     return hashlib.blake2b(text, digest_size=12).hexdigest() if content else ""
@@ -147,7 +150,7 @@ def declined_in(packet: Packet) -> set[str]:
 
 
 def fragments_in(packet: Packet) -> set[str]:
-    """Return the normalised keywords that arose when a program split one of ours at a comma.
+    """Return the normalised keywords that arose when a program split an exported one at a comma.
 
     They are not read as a person's keywords. Nor are they removed, since a person may have the
     same.
@@ -160,10 +163,11 @@ def fragments_in(packet: Packet) -> set[str]:
 
 
 def take_ours_out(packet: Packet, *, copies: bool = False) -> None:
-    """Remove our suggestions, confirmed words and records from a packet, in place.
+    """Remove from an XMP packet what exports added: suggestions, confirmed words and records.
 
-    This covers the fields to which other programs have since copied them. With `copies`, our copies
-    of a person's keywords go too, which is safe to save only if the packet `is_untouched`.
+    The packet is changed in place, also in the fields to which other programs have since copied
+    them. With `copies`, a person's keywords that an export repeated go too, which is safe to save
+    only if the packet `is_untouched`.
     """
     _drop_orphaned_copies(packet)
     suggested = suggestions_in(packet)
@@ -196,9 +200,9 @@ def take_names_out(packet: Packet, names: Collection[str]) -> None:
 
 
 def _echo_key(name: str) -> tuple[str, bool]:
-    """Return a key that tells a suggestion's flat name from a person's keyword with a comma.
+    """Return a key that tells an exported suggestion from a person's keyword with a comma.
 
-    The two normalise alike, but the suggestion was written with a lookalike in place of the comma.
+    The two names normalise alike, but an export writes a lookalike character in place of the comma.
     """
     return normalise(name), "," in name
 
@@ -208,9 +212,9 @@ def _echo_keys(keywords: Iterable[str]) -> set[tuple[str, bool]]:
 
 
 def _deleted_from_tag_list(packet: Packet) -> list[str]:
-    """Return the keywords that a person deleted from digiKam's list, and that we had copied.
+    """Return the keywords that an export repeated and a person deleted from digiKam's tag list.
 
-    Immich edits that list alone, so our copies in the other fields are all that is left of them.
+    Immich edits that list alone, so only the export's repeats in other XMP fields are left of them.
     """
     copies = [keyword for keyword in packet[COPIED[LIGHTROOM]] if keyword in packet[LIGHTROOM]]
     if not copies or DIGIKAM not in packet:
@@ -223,9 +227,9 @@ def _deleted_from_tag_list(packet: Packet) -> list[str]:
 
 
 def _drop_orphaned_copies(packet: Packet) -> None:
-    """Remove our copies of the keywords that a person has deleted from another field.
+    """Remove the keywords that an export repeated, if a person has deleted the originals.
 
-    A program deletes a keyword only from the fields that it knows.
+    A program deletes a keyword only from the XMP fields that it knows.
     """
     if deleted := _deleted_from_tag_list(packet):
         packet[LIGHTROOM] = [keyword for keyword in packet[LIGHTROOM] if keyword not in deleted]

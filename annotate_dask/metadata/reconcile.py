@@ -50,7 +50,7 @@ class ImageFiles(NamedTuple):
 
     @property
     def in_image(self) -> list[str]:
-        """The image's keywords, without the copies that an export put there and may remove."""
+        """The image's keywords, without those that an export only copied there and may remove."""
         return self._own(self.image)
 
     @property
@@ -99,10 +99,10 @@ class ImageFiles(NamedTuple):
         return next((one for one in self.sidecars if not _is_wholly_ours(one)), None)
 
     def may_take_back(self, file: Metadata) -> bool:
-        """Return whether an export may remove the copies of people's keywords from `file`.
+        """Return whether an export may remove the people's keywords that it copied into `file`.
 
-        That is safe if no other program has changed the file, and the copies can be made again from
-        where they came: the image, another sidecar, or this store's sources.
+        That is safe if no other program has changed the file, and the keywords can be copied again
+        from where they came: the image, another sidecar, or this store's sources.
         """
         if file.copies is None:
             return False
@@ -117,7 +117,7 @@ class ImageFiles(NamedTuple):
         return file.store in (None, self.store) or from_image >= set(map(last_name, file.copies))
 
     def stale_in(self, sidecar: Metadata) -> set[str]:
-        """Return the names that an export copied into `sidecar` and a person deleted elsewhere.
+        """Return keyword names that an export copied to `sidecar` and a person deleted elsewhere.
 
         A file that is unreadable, has lost all its metadata, or has gone is not taken to have
         deleted them.
@@ -131,7 +131,7 @@ class ImageFiles(NamedTuple):
         return stale
 
     def unsupported_in(self, sidecar: Metadata) -> set[str]:
-        """Return the names that an export copied into `sidecar` and no other file still has."""
+        """Return the keyword names that an export copied to `sidecar` and no other file has now."""
         from_image = names_in(sidecar.in_image or ()) & set(sidecar.only_copied)
         if not (repeated := from_image | set(sidecar.inherited)):
             return set()
@@ -146,12 +146,12 @@ class ImageFiles(NamedTuple):
         return gone | (names_in(p for name in cut for p in re.split("[,/]", name)) - standing)
 
     def foreign_in(self, sidecar: Metadata) -> set[str]:
-        """Return the names that this store copied into `sidecar` from elsewhere than its image."""
+        """Return the keyword names that this store copied to `sidecar`, but not from its image."""
         is_ours = sidecar.store == self.store
         return set(sidecar.only_copied) - self._taken_from_image(sidecar) if is_ours else set()
 
     def _taken_from_image(self, sidecar: Metadata) -> set[str]:
-        """Return the names that were the image's own when `sidecar` was last exported."""
+        """Return the names of the image's own keywords as of the last export to `sidecar`."""
         return names_in(k for k in sidecar.in_image or () if k not in (self.image.copies or ()))
 
     def _written_by_others(self, sidecar: Metadata) -> list[Metadata]:
@@ -159,7 +159,7 @@ class ImageFiles(NamedTuple):
         return [one for one in self.sidecars if one is not sidecar and not _is_wholly_ours(one)]
 
     def _own(self, file: Metadata) -> list[str]:
-        """Return a file's keywords, without the copies that an export may remove."""
+        """Return a file's keywords, less those that an export only copied there and may remove."""
         spare = file.copies if self.may_take_back(file) else None
         return [keyword for keyword in file.keywords if keyword not in (spare or ())]
 

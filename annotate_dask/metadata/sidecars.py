@@ -98,7 +98,10 @@ def require_unmanaged(path: str) -> None:
 
 
 def _merged(data: bytes | None, beside: str, image: str, found: PhotoFiles, offer: Offer) -> Merged:
-    """Return the new content of the sidecar `beside`, whose content is `data` or which is new."""
+    """Return a sidecar's content with the keywords of `offer` merged in.
+
+    `beside` is the sidecar's path next to `image`, and `data` its content, or None if it is new.
+    """
     own = found.of(image)
     # Read again, since the decision to take words back must rest on these very bytes.
     metadata = (
@@ -136,7 +139,11 @@ def _true_details(own: ImageFiles) -> TrueDetails:
 def _with_edits(
     context: SidecarContext, own: ImageFiles, sidecar: Metadata, offer: Offer
 ) -> SidecarContext:
-    """Return `context` with the changes to make in a sidecar that cannot be written anew."""
+    """Return `context` with the changes to make in a sidecar that must be edited, not rebuilt.
+
+    Of the keywords that an export copied into the sidecar, it marks those to delete, and those that
+    now count as a person's own. It also says whether a person has set the orientation.
+    """
     # A keyword that an export took from another copy of the picture does not belong here.
     stale = own.stale_in(sidecar) | own.foreign_in(sidecar).intersection(offer.of_other_copies)
     adopted = own.unsupported_in(sidecar) - stale

@@ -76,7 +76,7 @@ def merge_answers(snapshot: Snapshot, saved: AnswersFile) -> Loaded:
 
 
 def _as_rows(snapshot: Snapshot, saved: AnswersFile) -> list[list[tuple[Any, ...]]]:
-    """Convert the entries to rows of the three journals, with this store's word ids."""
+    """Convert saved entries to rows of decisions, checks and word edits, with this store's ids."""
     merges = [c for c in saved.word_changes if c.change == "merged" and c.value is not None]
     targets = list(dict.fromkeys(str(merge.value) for merge in merges))
     entries: list[Entry] = [*saved.decisions, *saved.checks, *saved.word_changes]
@@ -141,9 +141,10 @@ def _spelling(keyword: str) -> str:
 def _new_rows(
     store: Store, journal: Journal, saved: list[tuple[Any, ...]], now: int
 ) -> pd.DataFrame:
-    """Return the saved rows that are later than the store's on the same subject.
+    """Return the `saved` rows for which the store has no row as recent on the same subject.
 
-    They are marked as loaded at the time `now`.
+    A subject is what a row is about, such as one picture and word. The returned rows are marked as
+    loaded at the time `now`.
     """
     subject, stored = list(journal.subject), journal.latest(store)
     rows = pd.DataFrame(saved, columns=journal.schema.names[:-1])

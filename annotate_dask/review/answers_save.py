@@ -193,9 +193,9 @@ def _require_replaceable(target: Path, saved: AnswersFile, store: Store) -> None
 
 
 def _statements(saved: AnswersFile) -> Iterator[tuple[Entry, tuple[str, ...], int]]:
-    """Yield each entry that a person made, with its subject and its time.
+    """Yield each answer or word edit in `saved`, with a key for what it is about, and its time.
 
-    A subject names its word without the parents, which may have changed between two files.
+    The key names the word without its parents, which may have changed between two files.
     """
     for decision in saved.decisions:
         subject = decision.picture, last_name(decision.keyword)

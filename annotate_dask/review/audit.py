@@ -74,7 +74,10 @@ def count_doubts(snapshot: Snapshot) -> int:
 
 
 def _candidates(snapshot: Snapshot, model: str | None) -> pd.DataFrame:
-    """Return every doubt's `picture`, `word`, `problem` and `score`, in the order of `audit`."""
+    """Return each keyword that is probably wrong or missing, in the order of `audit`.
+
+    The columns are `picture`, `word`, `problem` and `score`.
+    """
     snapshot.require_store()
     served = snapshot.model(model)
     with _searching:

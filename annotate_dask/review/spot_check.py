@@ -95,7 +95,7 @@ def draw(collection: Collection, size: int = USUAL_SIZE, word: str | None = None
 
 
 def open_questions(collection: Collection, word: str | None = None) -> list[Question]:
-    """Return a check's unanswered questions, except those that a label has settled since."""
+    """Return a spot check's unanswered questions, except those that have a label by now."""
     words, labels = collection.words(), collection.snapshot.labels()
     rows = thresholds.checks_of(collection, _scope(collection, word))
     rows = rows[rows.present.isna()]

@@ -108,7 +108,10 @@ def collapse(snapshot: Snapshot, hits: Sequence[Hit]) -> list[Hit]:
 
 
 def _groups(snapshot: Snapshot, batch: Batch) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Return two group numbers for each picture: among copies alone, and with bursts too."""
+    """Return two group numbers for each picture: of its duplicates, and of those plus its burst.
+
+    The duplicates include resized ones. A burst is a series of shots of one scene.
+    """
     parts = batch.cut(Cluster(), PREVIEWS_AT_ONCE)
     thumbnails = np.array(
         [Shot(preview).thumbnail for part in parts for preview in part.previews()]
@@ -138,7 +141,8 @@ def _groups(snapshot: Snapshot, batch: Batch) -> tuple[NDArray[np.intp], NDArray
 def _near(batch: Batch, vectors: Float32s, limit: float) -> set[tuple[int, int]]:
     """Return the pairs of rows whose vectors are within the squared distance `limit`.
 
-    The vectors' last column is the length of what the axes leave out, as in `Projection.embed`.
+    Each vector is a projection onto some axes, followed by the length of the residual, as in
+    `Projection.embed`.
     """
     cells = vectors[:1, :-1]
     if len(batch) > READ_AT_LEAST:

@@ -85,7 +85,7 @@ class Query:
 
     @property
     def subjects(self) -> list[Subject]:
-        """What each term of the query is about, whether or not it is excluded."""
+        """The word, text, filter or example picture of each term, even of an excluded one."""
         return [term.subject for clause in self.clauses for term in clause]
 
     @property
@@ -174,7 +174,7 @@ class _Reader:
         yield from self._terms_in(run)
 
     def _piece(self, tokens: Sequence[re.Match[str]], start: int) -> tuple[_Piece, int]:
-        """Return the longest keyword from `start`, or else one word, and its number of tokens."""
+        """Return the longest known keyword at `start`, or else one token, and its token count."""
         for length in range(min(len(tokens), self.words.most_parts), 0, -1):
             whole = self.text[start : tokens[length - 1].end()]
             for typed in dict.fromkeys([whole, whole.rstrip(",;")]):

@@ -154,7 +154,10 @@ class Ranking:
         return reduce(np.logical_or, (own.passes(details) ^ is_not for own, is_not in filters))
 
     def _is_a_fact(self, subject: Subject) -> bool:
-        """Return whether a subject is simply true or false of a file, and never just likely."""
+        """Return whether a query term is true or false of a file, without any model's probability.
+
+        That holds for filters and for search-only words.
+        """
         if isinstance(subject, KnownWord):
             return self._collection.is_search_only(subject.id)
         return isinstance(subject, Filter)

@@ -182,7 +182,7 @@ class Collection:
         return self._key_index.rows_of(picture_keys(pictures))
 
     def words(self) -> WordList:
-        """Return the index's words, followed by those that people have since added or restored."""
+        """Return the search index's words, then those that people have since added or restored."""
         return self._words(self.snapshot.labels())
 
     def searchable_words(self) -> WordList:
@@ -234,10 +234,10 @@ class Collection:
         return list(map(Hit, images, scores.tolist(), urls, pictures, by_hit))
 
     def similarity(self, *, for_new_words: bool = False) -> tuple[SimilaritySpace, CodedVectors]:
-        """Return the space in which pictures are compared, and each file's unit vector in it.
+        """Return the embedding space for comparing pictures, and each file's unit vector in it.
 
-        A store without similarity axes of its own borrows its model's. Those span only the pictures
-        with keywords, so `for_new_words` fits axes to the whole collection instead.
+        A store without a projection of its own for this borrows its model's. That was fitted only
+        to the pictures with keywords, so `for_new_words` fits one to the whole collection instead.
         """
         has_own = self.snapshot.manifest.likeness or for_new_words
         return self._spaces(None if has_own else self.model)

@@ -68,7 +68,7 @@ class ModelVersion:
             )
 
     def predict(self, inputs: Inputs) -> Prediction:
-        """Run the model on described pictures, whether or not they have stored scores."""
+        """Run the model on pictures' descriptors, whether or not they have stored scores."""
         return self.trained.predict(inputs)
 
     def log_odds(self, batch: Batch) -> Float64s:

@@ -1,6 +1,7 @@
 """Get the descriptors and previews of a few pictures without a cluster.
 
-A picture that the store lacks is described in this process, and nothing of it is stored.
+The descriptors of a picture that the store lacks are computed in this process, and nothing of that
+picture is stored.
 """
 
 from __future__ import annotations
@@ -56,7 +57,7 @@ def decode_for(snapshot: Snapshot, data: bytes) -> Picture:
 
 @contextmanager
 def unstored_batch(snapshot: Snapshot, *pictures: Picture) -> Iterator[Batch]:
-    """Describe pictures on all cores, and provide them as a batch that lives only in memory."""
+    """Compute pictures' descriptors on all cores, and provide them as a batch in memory only."""
     describer = Describer(snapshot.store, snapshot.manifest.features)
     shard = Shard(Store(f"memory://annotate-{new_id()}"), uuid4().hex)
     try:

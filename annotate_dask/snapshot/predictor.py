@@ -87,7 +87,7 @@ class Predictor:
         return self._annotator.names_as_vectors() is not None
 
     def predict(self, inputs: Inputs) -> Prediction:
-        """Run the model on described pictures."""
+        """Run the model on pictures' descriptors."""
         return self.model.predict(inputs)
 
     def choose_words(
@@ -149,7 +149,7 @@ class Predictor:
     def _of_trained_words(
         self, probabilities: Float64s, labels: LabelStates | None
     ) -> tuple[Float64s, LabelStates]:
-        """Drop the columns of words that were started after the training."""
+        """Drop the columns of the words that people added after the model was trained."""
         states = np.full(probabilities.shape, UNKNOWN, np.int8) if labels is None else labels
         return probabilities[:, : len(self.names)], states[:, : len(self.names)]
 

@@ -16,9 +16,10 @@ from annotate_dask.snapshot.snapshot import Snapshot
 def similarity_of(
     snapshot: Snapshot, model: ModelVersion | None, pictures: pd.Series
 ) -> SimilaritySpace:
-    """Return the space in which the store's pictures are compared.
+    """Return the embedding space in which the store's pictures are compared.
 
-    If the store has no axes for it, they are taken from the `model` or fitted to the `pictures`.
+    If the store has no projection into it, one is taken from the `model` or fitted to the
+    `pictures`.
     """
     if snapshot.manifest.likeness:
         return SimilaritySpace(snapshot.store, snapshot.manifest.likeness)

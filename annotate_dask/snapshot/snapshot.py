@@ -56,7 +56,7 @@ class Snapshot:
     @classmethod
     @contextmanager
     def reading(cls, location: str | os.PathLike[str], command: str) -> Iterator[Snapshot]:
-        """Open a store for a long read. No run frees any of its records until the block ends."""
+        """Open a store for a long read. No run deletes the data in use until the block ends."""
         store = Store.open(location)
         with reading(store, command):
             yield cls(store)
@@ -111,7 +111,7 @@ class Snapshot:
         return self._words(model, self.labels().vocabulary)
 
     def model(self, name: str | None = None) -> ModelVersion:
-        """Return the served version of the model `name`, or of the default model.
+        """Return the version in use of the model `name`, or of the default model.
 
         Raises `InputError`, which says how to train one, if the store has none.
         """
@@ -131,12 +131,12 @@ class Snapshot:
 
     @property
     def default_model(self) -> ModelVersion | None:
-        """The served version of the default model, or None if nothing has been trained."""
+        """The version in use of the default model, or None if nothing has been trained."""
         version = self.manifest.models.get(self.manifest.default_model or "")
         return self.version(version) if version else None
 
     def batch(self, pictures: Iterable[str]) -> Batch:
-        """Return a batch of stored pictures. It has each once, ordered by shard, not as given."""
+        """Return a batch of stored pictures, without repeats, in storage order and not as given."""
         # Descriptors take a second to import, which a search of stored scores should not pay.
         from annotate_dask.features.batch import Batch, places
 

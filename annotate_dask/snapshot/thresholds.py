@@ -30,9 +30,11 @@ MOST_PAIRS = 1 << 21
 
 
 class Pairs(NamedTuple):
-    """The pairs of a picture and a word that have no label, other than a spot check's answer.
+    """The (picture, word) pairs that a spot check samples: those with no label but its answers.
 
-    `rows` index `pictures`, and `words` the vocabulary. The other fields are a `Posterior`'s input.
+    `rows` index `pictures`, and `words` the vocabulary. `margins` are the log-odds above each
+    word's threshold, `answers` are 1 for yes, -1 for no and 0 for none, and `threshold` is the
+    words' median one. Those three are a `Posterior`'s input.
     """
 
     pictures: pd.Index
@@ -87,22 +89,22 @@ def thresholds(collection: Collection, model: ModelVersion, precision: float | N
 
 
 def checks_of(collection: Collection, scope: str) -> pd.DataFrame:
-    """Return the questions that have been drawn for a scope, with or without an answer."""
+    """Return the spot check questions, answered or not, for `scope`: a word's id or `ALL_WORDS`."""
     checks = CHECKS.latest(collection.snapshot.store)
     return checks[checks.scope == scope]
 
 
 def checked_scopes(collection: Collection) -> list[str]:
-    """Return the scopes that have some answer, with `ALL_WORDS` first."""
+    """Return the ids of the words whose spot check has an answer, after `ALL_WORDS` if it has."""
     scopes = set(CHECKS.latest(collection.snapshot.store).dropna(subset="present").scope)
     return sorted(scopes & {ALL_WORDS, *collection.words().ids})
 
 
 def find(collection: Collection, scope: str, precision: float) -> Finding | None:
-    """Estimate the served model's precision and recall from the answers of a scope's spot check.
+    """Estimate the precision and recall of the model in use from the answers of a spot check.
 
-    Answers to questions that were drawn for an earlier model count too. Returns None without
-    answers.
+    `scope` is the id of the checked word, or `ALL_WORDS`. Answers to questions that were drawn for
+    an earlier model count too. Returns None without answers.
     """
     known = _findings.setdefault(collection.snapshot.labels(), {})
     if (scope, precision) not in known:
@@ -111,7 +113,10 @@ def find(collection: Collection, scope: str, precision: float) -> Finding | None
 
 
 def open_pairs(collection: Collection, scope: str, precision: float) -> Pairs:
-    """Return the unlabelled pairs from which a scope's questions are drawn."""
+    """Return the unlabelled (picture, word) pairs from which a spot check draws its questions.
+
+    `scope` is the id of the checked word, or `ALL_WORDS`.
+    """
     snapshot, words, model = collection.snapshot, collection.words(), collection.snapshot.model()
     checks = checks_of(collection, scope).dropna(subset="present")
     usual, first = usual_thresholds(collection, model, precision), collection.is_first_copy

@@ -59,7 +59,7 @@ class Source(Protocol):
         """Return whether the image at `url` belongs to the source just by lying within it."""
 
     def may_have_moved_to(self, other: Source) -> bool:
-        """Return whether `other` can take this source's place if it has the same pictures."""
+        """Return whether `other` could be this source after a move, given the same pictures."""
 
     def moved_to(self, location: str) -> Source:
         """Return the same kind of source at another location."""

@@ -1,4 +1,8 @@
-"""A folder of photos as a source. The keywords are in the photos' own files, or in their paths."""
+"""A folder of photos as a source of images and keywords.
+
+The setting `keywords_from` says where the keywords are: in the metadata of the images and their XMP
+sidecars, in text files, or in the names of the subfolders.
+"""
 
 import os
 import posixpath
@@ -20,7 +24,11 @@ _IMAGE_TREE = re.compile(r"(.*)/(images|JPEGImages)/(.+)", re.IGNORECASE | re.DO
 
 
 class FolderSource(SourceOfFiles):
-    """All the photos in a folder and its subfolders."""
+    """A source whose images are all the photos in a folder and its subfolders.
+
+    Keywords come from the metadata of the images and their XMP sidecars, from text files, or from
+    the names of the subfolders, as the setting `keywords_from` chooses.
+    """
 
     is_directory: ClassVar[bool] = True
     reads_keywords_from_images: ClassVar[bool] = True
@@ -49,9 +57,10 @@ class FolderSource(SourceOfFiles):
 def photo_entry(
     folder: str, photo: Photo, keywords_from: Collection[str], labels: Iterable[str]
 ) -> Entry:
-    """Return the entry of a photo whose paths are relative to `folder`.
+    """Return the `Entry` that lists a photo, whose paths are relative to `folder`.
 
-    `labels` are the paths of its YOLO label files. They are asked for only if text files count.
+    `labels` are the paths of the photo's YOLO label files. They are used only if `keywords_from`
+    has "txt".
     """
     prefix = posixpath.join(folder, "")
     urls = {name: files.to_url(prefix + name) for name in chain(*photo[:3])}

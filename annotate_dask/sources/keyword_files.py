@@ -127,9 +127,10 @@ def files_to_read(entry: Entry) -> tuple[str, ...]:
 
 
 def with_details(entry: Entry, files: Mapping[str, Metadata]) -> Entry:
-    """Return `entry` with its files' details, where a table has given none.
+    """Return `entry` with the date, camera, rating, title and caption from its files' metadata.
 
-    Those of a RAW file beside the image come last, but its date taken beats a date of digitising.
+    Values that a table has given stay. A RAW file beside the image counts last, but its date taken
+    beats a date of digitising.
     """
     if len(files) == 1 and entry.details == _NO_DETAILS:
         return entry._replace(details=Details(*files[entry.url].details))

@@ -32,9 +32,10 @@ class KnownSources(dict[str, SourceFacts]):
         return self.get(self.id_at(location))
 
     def forgotten_in(self, location: str) -> list[str]:
-        """Return patterns, relative to `location`, for the forgotten folders that lie within it.
+        """Return patterns for the folders within `location` that the user told the store to forget.
 
-        They may have been forgotten in another source, which is a folder above or below this one.
+        The patterns are relative to `location`. A folder may have been forgotten in another source,
+        which is a folder above or below this one.
         """
         patterns, start = [], glob.escape(to_path(location)) + "/"
         for facts in self.values():

@@ -128,7 +128,10 @@ def _require_same_picture(result: Result) -> None:
 
 
 def _outdated(found: PhotoFiles, offer: Offer) -> Iterator[Outcome]:
-    """Yield an outcome for each image that still holds exported keywords that `offer` lacks."""
+    """Yield an "outdated" outcome for each image file with keywords left from an earlier export.
+
+    A keyword is left over if an export wrote it, and `offer`, the keywords to write now, lacks it.
+    """
     for image in found.photo.images:
         own = found.of(image)
         copied = set(own.image.keywords) - set(own.in_image)

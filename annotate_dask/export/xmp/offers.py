@@ -57,7 +57,10 @@ class Offers:
         return offer
 
     def _keyword(self, word: str) -> str:
-        """Return a word's path, without the ignored parents that are not part of its own name."""
+        """Return a word with its parents, as in ``Animals|Dog``, leaving out the ignored parents.
+
+        A parent stays if it is part of the word's name, as in ``Fruit|Orange``.
+        """
         path = levels(self._vocabulary.keyword(word))
         n_parents = len(path) - len(levels(word))
         return LEVEL_MARK.join(
@@ -67,16 +70,19 @@ class Offers:
         )
 
     def _of_other_copies(self, result: Result) -> set[str]:
-        """Return the normalised names that this file can only have got from a duplicate of it."""
+        """Return the normalised keywords that the sources give other files of the same picture.
+
+        The result is empty if a table, folder name or text file may give this file keywords too.
+        """
         others = self._own_keywords.of_other_copies(result.url, result.place.picture)
         is_clear = others and self._finder.reads_only_metadata(result.url)
         return names_in(others if is_clear else ())
 
     def _listed(self, url: str, found: PhotoFiles) -> list[str]:
-        """Return the photo's keywords that came from outside its own files, as from a table.
+        """Return the photo's keywords that came from elsewhere than its metadata, as from a table.
 
-        Those that the last run found in the files are left out, since a person may have deleted
-        them there since.
+        Keywords that the last run found in its images or sidecars are left out, because a person
+        may have deleted them there since.
         """
         then = (self._finder.at_last_run(path).metadata for path in found.metadata)
         in_files = {normalise(k) for f in then for k in f.keywords if k not in (f.copies or ())}

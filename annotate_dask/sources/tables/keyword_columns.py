@@ -90,7 +90,7 @@ def naming_row(number: int) -> Iterator[None]:
 
 
 def _mention_rival_columns(table: Table, columns: list[int]) -> None:
-    """Warn if a row's only keywords are in a column whose name is less usual."""
+    """Warn if a row has no keywords in the `columns` that are read, but has some in another."""
     bare = [row for row in table.rows.values() if not any(row[column] for column in columns)]
     for column, name in enumerate(table.header):
         if find_columns([name], "keywords") and any(row[column] for row in bare):

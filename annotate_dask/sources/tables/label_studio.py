@@ -136,7 +136,7 @@ def _file_name(address: str, folder: str, original: str | None) -> str:
 
 
 def _within(folder: str, path: str) -> Iterator[str]:
-    """Yield `path` relative to `folder`, for each overlap of its start with the folder's end.
+    """Yield each way to read `path` as relative to `folder`, by dropping the folders they share.
 
     An address starts at Label Studio's document root, which has to lie above the photos' folder.
     """
