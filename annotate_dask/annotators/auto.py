@@ -36,7 +36,10 @@ IMAGES_FOR_SEGPROP = 5000
 
 @dataclass(frozen=True)
 class RidgeAuto(Annotator):
-    """The base of `auto` without language. `blend` is the ridge regression that scores images."""
+    """The base of the `auto` model for backbones without a text encoder.
+
+    `blend` is the ridge regression that scores each word for an image.
+    """
 
     blend: KeywordRidge
 
@@ -51,7 +54,10 @@ class RidgeAuto(Annotator):
 
 @dataclass(frozen=True)
 class PatchAuto(RidgeAuto, LocatingAnnotator, kind="locating-auto"):
-    """`auto` on a network's patch tokens: the ridge gives keywords, and the locator regions."""
+    """The `auto` model for backbones that give patch tokens but have no text encoder.
+
+    A ridge regression scores each image's words, and `locator` finds their regions.
+    """
 
     locator: Locator
 
@@ -61,10 +67,10 @@ class PatchAuto(RidgeAuto, LocatingAnnotator, kind="locating-auto"):
 
 @dataclass(frozen=True)
 class SegmentAuto(RidgeAuto, SegmentAnnotator, kind="segment-auto"):
-    """`auto` on features without patch tokens.
+    """The `auto` model for backbones that give no patch tokens.
 
-    An image's score is the geometric mean of the ridge's and TagProp's. A segment's is the
-    product of that and SegProp's.
+    An image's score for a word is the geometric mean of a ridge regression's and TagProp's. A
+    segment's score is its image's score times SegProp's score for the segment.
     """
 
     projection: Projection

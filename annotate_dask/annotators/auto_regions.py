@@ -1,4 +1,4 @@
-"""Finding and training the regions of the `auto` model, for backbones that give patch tokens."""
+"""How the `auto` model learns and finds words' regions, with backbones that give patch tokens."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def fit_regions(
     trusts: Float64s | None = None,
     backdrops: Float32s | None = None,
 ) -> Locator:
-    """Train the locator, or keep the last one if the examples have hardly changed.
+    """Train the model that finds words' regions, or keep the last if its examples hardly changed.
 
     If the backbones read text, `names` has the text vector of each word, `trusts` says how
     informative each name is, and `backdrops` has the text vectors of common backgrounds. Where
@@ -108,7 +108,7 @@ def fit_regions(
 
 @dataclass(frozen=True)
 class _Basis:
-    """A fingerprint of the examples that a locator was trained on, to tell when to train again.
+    """A fingerprint of the examples that a `Locator` was trained on, to tell when to retrain.
 
     Each example has a key in `keys` and its word's number in `words`. The random sample of all
     pictures counts as the examples of one more word.
@@ -126,7 +126,11 @@ class _Basis:
         return cls(tuple(map(repr, training.texts)), mix(keys, words), words)
 
     def is_nearly(self, other: _Basis) -> bool:
-        """Tell whether the texts match, and no word's examples differ by over `MOST_CHANGE`."""
+        """Tell whether two fingerprints are so alike that the locator need not be trained again.
+
+        The words' texts must be equal, and at most the share `MOST_CHANGE` of any word's examples
+        may differ.
+        """
         if self.texts != other.texts:
             return False
         pairs, n = ((self, other), (other, self)), len(self.texts) + 1
@@ -138,14 +142,18 @@ class _Basis:
 
 @dataclass(frozen=True)
 class _Learned:
-    """A locator with the fingerprint of its examples, as kept for the next training."""
+    """A `Locator` with the fingerprint of its examples, as kept for the next training."""
 
     basis: _Basis
     locator: Locator
 
 
 def patches_of(batch: Batch) -> list[Patches]:
-    """Read each picture's patch tokens, with its language regions if the backbones read text."""
+    """Read each picture's patch tokens.
+
+    If a backbone has a text encoder, also read the vectors of the coarse regions that texts are
+    compared with.
+    """
     grids = [(int(rows), int(columns)) for rows, columns in batch.column("patch_grid")]
     regions = (
         batch.column(name) if batch.backbones.has_language else repeat(None)
@@ -163,7 +171,11 @@ def _likely(probabilities: Float64s) -> np.ndarray:
 def _heat(
     locator: Locator, batch: Batch, own: Words, rivals: np.ndarray, probabilities: Float64s
 ) -> Float32s:
-    """Map the word `own` over the first picture's preview, in competition with the `rivals`."""
+    """Map the probability that each pixel of the first picture's preview shows the word `own`.
+
+    `rivals` has the numbers of the words that compete for the pixels, and `probabilities` has their
+    probabilities for the whole picture.
+    """
     (patches,), (preview,) = patches_of(batch[[0]]), batch[[0]].previews()
     words = own.joined(locator.words[rivals])
     graph = PatchGraph(patches, locator.centre, batch.constants)

@@ -67,9 +67,11 @@ class _Texts:
 
 
 def fit_with_language(training: Training) -> Fitted[RegionAnnotator]:
-    """Train `auto` with language: the ridge regression, its fusion with names, and the locator.
+    """Train the `auto` model for backbones that have a text encoder.
 
-    This also works without any labelled picture, from the words' names alone.
+    This fits a ridge regression to the examples, the rule that mixes its scores with how well
+    pictures match the words' names, and the model that finds regions. It also works without any
+    labelled picture, from the names alone.
     """
     batches, ridge = training.batches, None
     with training.stage("read the words"):
@@ -90,7 +92,10 @@ def fit_with_language(training: Training) -> Fitted[RegionAnnotator]:
 
 
 def joint_vectors(batch: Batch) -> Float32s:
-    """Return each picture's image descriptors, followed by its weighted language vector."""
+    """Return each picture's image descriptors and its weighted language vector, concatenated.
+
+    The language vector is the embedding of the picture that can be compared with texts.
+    """
     weight = batch.constants.for_language.descriptor_weight
     return np.hstack([batch.descriptors("image").vectors, weight * batch.language_vectors()])
 
@@ -102,9 +107,10 @@ def matches_of(batch: Batch, names: Float32s) -> Float32s:
 
 
 def _read_texts(training: Training) -> tuple[Float32s, Float32s]:
-    """Return a vector for each word, averaged over its texts, and the vectors of `BACKDROPS`.
+    """Encode the texts of the words, and the names of common backgrounds in `BACKDROPS`.
 
-    Texts that the last training encoded are not encoded again.
+    A word gets one vector, averaged over its texts. Texts that the last training encoded are not
+    encoded again.
     """
     earlier = training.warm.earlier("texts", _Texts)
     known = dict(zip(earlier.texts, earlier.vectors, strict=True)) if earlier else {}

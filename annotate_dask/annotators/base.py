@@ -26,10 +26,10 @@ Size = tuple[int, int]
 
 @dataclass
 class Inputs:
-    """A batch to annotate, with a cache of the neighbour tables that its models share.
+    """A batch of pictures to annotate, with a cache of their nearest training images or segments.
 
-    `held_out` marks a training batch. Its stored leave-one-out tables are used, so that no picture
-    is its own neighbour.
+    Models that are combined share the cache. `held_out` marks a batch of training pictures, whose
+    stored leave-one-out neighbours are used, so that no picture is its own neighbour.
     """
 
     batch: Batch
@@ -37,7 +37,11 @@ class Inputs:
     _tables: dict[tuple[str, int], Neighbours] = field(default_factory=dict)
 
     def table(self, references: References, k: int) -> Neighbours:
-        """Return the candidates for each row's `k` nearest `references`, searching only once."""
+        """Return candidates for the `k` nearest training rows of each of the batch's rows.
+
+        A row is an image or a segment, and `references` is the search index of the training rows.
+        The result is cached.
+        """
         if (references.name, k) not in self._tables:
             find = read_own_table if self.held_out else References.table
             self._tables[references.name, k] = find(references, self.batch, k)
@@ -58,15 +62,21 @@ class Annotator(Kinded, ABC):
         return log_scores
 
     def descriptor_weights(self) -> dict[str, dict[str, float]]:
-        """Return the learned weight of each descriptor, for each kind of neighbour that votes."""
+        """Return the weight of each descriptor in the learned distance to training neighbours.
+
+        The outer keys are "images" and "segments". A model without neighbours returns no entry.
+        """
         return {}
 
     def trusts(self) -> Float64s | None:
-        """Rate how informative each word's name is, from 0 to 1. Without language, return None."""
+        """Rate from 0 to 1 how well each word's name describes its pictures, as "cow" does.
+
+        A name such as "item 41" rates low. A model without a text encoder returns None.
+        """
         return None
 
     def names_as_vectors(self) -> Float32s | None:
-        """Return the words' text vectors, of shape (n_words, width), or None without language."""
+        """Return the words' text vectors, (n_words, width), or None without a text encoder."""
         return None
 
     def chosen(self) -> dict[str, float]:
@@ -88,7 +98,7 @@ class RegionAnnotator(Annotator):
     def locate(
         self, inputs: Inputs, probabilities: Float64s, sizes: Sequence[Size]
     ) -> Iterator[Located]:
-        """Yield each picture's map of words, at the (width, height) that `sizes` gives for it."""
+        """Yield the regions of each picture's words, at its (width, height) in `sizes`."""
 
     @abstractmethod
     def heat_map(self, inputs: Inputs, probabilities: Float64s, word: int) -> NDArray[np.floating]:

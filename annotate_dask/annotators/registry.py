@@ -90,9 +90,10 @@ MODELS = {
 
 
 def recipe_for(name: str, features: FeatureList) -> Recipe:
-    """Return how to train the model `name` on a store with these features.
+    """Return how to train the model `name` with the backbones that `features` lists.
 
-    A recipe that needs descriptors which the features lack gives way to its fallback, `otherwise`.
+    If the model's first `Recipe` needs a kind of descriptor that they do not give, its fallback
+    `otherwise` is tried, and so on.
     """
     recipe = MODELS[name]
     while recipe.otherwise and not recipe.needs <= given_by(features):
@@ -101,13 +102,13 @@ def recipe_for(name: str, features: FeatureList) -> Recipe:
 
 
 def fit_model(training: Training, name: str) -> Fitted[Annotator]:
-    """Train the model `name`, or return it if this training has already done so."""
+    """Train the model `name`, or return the result that `training` has cached for it."""
     recipe = recipe_for(name, training.batch.features)
     arguments = () if recipe.argument is None else (recipe.argument,)
     return training.once(resolve_name(f"annotate_dask.annotators.{recipe.function}"), *arguments)
 
 
 def import_models() -> None:
-    """Import all models' modules, so that `persistence` knows every kind that may be stored."""
+    """Import all models' modules, so that `persistence` knows every class that it may load."""
     for recipe in MODELS.values():
         resolve_name(f"annotate_dask.annotators.{recipe.function}")

@@ -30,14 +30,16 @@ PICTURES_PER_TASK = 512
 
 @dataclass(frozen=True)
 class ReviewCorrections:
-    """A `TaughtWordModel` for each of the n words with answers, applied to calibrated log-odds.
+    """Corrections to a trained model's calibrated log-odds, learned from answers in review.
+
+    There is one `TaughtWordModel` for each of the n words that have answers.
 
     Attributes
     ----------
     projection : from image descriptors to the similarity space.
     words : (n,) the words' numbers.
     taught : (n,) whether each word is learned from its answers alone.
-    names : (n_taught, width) the text vectors of the taught words, or None without language.
+    names : (n_taught, width) the taught words' text vectors, or None without a text encoder.
     shares, planes : (n,) and (n, n_axes + 1), the fields of each word's `TaughtWordModel`.
     """
 
@@ -49,7 +51,7 @@ class ReviewCorrections:
     planes: Float64s
 
     def applied(self, batch: Batch, log_odds: Float64s) -> Float64s:
-        """Return a corrected copy of a batch's (n_pictures, n_words) `log_odds`."""
+        """Return a copy of (n_pictures, n_words) `log_odds`, corrected by answers from review."""
         (directions, earlier), log_odds = self.evidence(batch, log_odds), log_odds.copy()
         word_models = map(TaughtWordModel, self.shares, self.planes)
         for word, word_model, own in zip(self.words, word_models, earlier.T, strict=True):
@@ -57,10 +59,11 @@ class ReviewCorrections:
         return log_odds
 
     def evidence(self, batch: Batch, log_odds: Float64s) -> tuple[Float32s, Float32s]:
-        """Return the word models' inputs: the pictures' unit vectors and (n_pictures, n) log-odds.
+        """Return the corrections' inputs: the pictures' unit embeddings, and starting log-odds.
 
-        A taught word starts from the log-odds of its name, or from 0 without language. Any other
-        word starts from its column of `log_odds`.
+        The log-odds have a column for each word with answers. A word that is learned from its
+        answers alone starts from how well pictures match its name, or from 0 without a text
+        encoder. Any other word starts from its column of `log_odds`.
         """
         earlier = log_odds[:, self.words].astype(np.float32)
         earlier[:, self.taught] = 0
@@ -79,7 +82,7 @@ def fit_review_corrections(
     annotator: Annotator,
     calibration: Calibration,
 ) -> ReviewCorrections:
-    """Fit a `TaughtWordModel` to the answers for each word that has some.
+    """Fit a `TaughtWordModel` for each word that has yes or no answers from review.
 
     `batch` holds the pictures with answers, and a sample of all others.
     """

@@ -34,7 +34,7 @@ class Prediction(NamedTuple):
 class TrainedModel:
     """An annotator, the calibration of its scores, and the corrections from people's answers.
 
-    `lessons` is the stored name of those corrections, and is None if there are none.
+    The field `lessons` holds those corrections, or None. Stored models use that field name.
     """
 
     annotator: Annotator
@@ -42,7 +42,7 @@ class TrainedModel:
     lessons: ReviewCorrections | None = None
 
     def log_odds(self, inputs: Inputs) -> Float64s:
-        """Return the calibrated and corrected log-odds, of shape (n_images, n_words)."""
+        """Return calibrated log-odds, (n_images, n_words), corrected by answers from review."""
         return self._calibrated(inputs, self.annotator.log_scores(inputs))
 
     def predict(self, inputs: Inputs) -> Prediction:
@@ -60,7 +60,7 @@ class TrainedModel:
 
 @cached_in_process
 def load_model(store: Store, version: str) -> TrainedModel:
-    """Load a model version. Each process keeps those that it has used lately."""
+    """Load a trained model by its version. Each process caches the models it has used lately."""
     registry.import_models()
     record = model_record(store, version)
     return persistence.load(record, TrainedModel, todays_tree(record))

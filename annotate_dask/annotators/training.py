@@ -80,11 +80,14 @@ class Training:
         self.stated = None if stated is None else self.spread(stated)
 
     def spread(self, by_picture: Any) -> Sharded[Any]:
-        """Split something that has a row for each picture into parts that match `batches`."""
+        """Split data with a row for each training picture over the workers, as `batches` is."""
         return self.cluster.spread([by_picture[rows] for rows in self._cuts])
 
     def calibrate(self, held_out: Sharded[Float64s]) -> Calibration:
-        """Fit the calibration from held-out log scores to probabilities, once for these scores."""
+        """Fit the mapping from a model's held-out log scores to probabilities.
+
+        The result is cached for these scores.
+        """
         return self.once(_calibrate, held_out)
 
     def once(self, fit: Callable[..., T], *args: Hashable) -> T:
@@ -94,7 +97,7 @@ class Training:
         return self._done[fit, args]
 
     def sample(self, size: int) -> Training:
-        """Make a smaller training of about `size` pictures, with a few examples of every word."""
+        """Return a training set of about `size` of the pictures, with examples of every word."""
         if len(self.labels) <= size:
             return self
         # Pictures come in the order of their hashes, and the first ones lie in few shards.
@@ -112,15 +115,18 @@ class Training:
             self.cluster.catch_up()
 
     def references(self, level: Level) -> References:
-        """Index the training images or segments for neighbour search, once."""
+        """Return the search index of the training images or segments, building it at first use."""
         return self.once(_build_references, level)
 
     def neighbours(self, level: Level, k: int) -> References:
-        """Store each training batch's leave-one-out neighbour table, and return the references."""
+        """Find and store the nearest other training rows of each training image or segment.
+
+        The result is the search index under which they are stored.
+        """
         return self.once(_write_tables, level, k)
 
     def segments_by_batch(self) -> Sharded[NDArray[np.int64]]:
-        """Count the segments of each picture, in parts that match `batches`."""
+        """Count the segments of each training picture, in one array for each of `batches`."""
         return self.batches.map("count-segments", Batch.n_rows, "segment")
 
 

@@ -1,4 +1,4 @@
-"""What one training takes over from the last, and leaves for the next."""
+"""Intermediate results that one training run saves, so that the next can reuse them."""
 
 from __future__ import annotations
 
@@ -31,11 +31,14 @@ class WarmStart:
     _prefix: str = ""
 
     def within(self, name: str) -> WarmStart:
-        """Return the warm start for a nested training, whose results get `name` as a prefix."""
+        """Return a view of this warm start that prefixes the names of its results with `name`.
+
+        It serves a training inside this one, such as one on a sample of the pictures.
+        """
         return replace(self, _prefix=f"{name}-")
 
     def earlier(self, name: str, expected: type[T]) -> T | None:
-        """Load the result `name` from the first ancestor that kept one, or return None."""
+        """Load the intermediate result `name` from the first earlier model that has it, or None."""
         records = (self._record(card.version, self._prefix + name) for card in self.ancestors)
         return next((persistence.load(r, expected) for r in records if r.is_complete()), None)
 
@@ -45,7 +48,10 @@ class WarmStart:
         return value
 
     def earlier_references(self, level: str) -> References | None:
-        """Load the image or segment index of the first ancestor that has one, or return None."""
+        """Load an earlier model's search index of training images or segments, or return None.
+
+        The first of `ancestors` that has an index for this `level` is used.
+        """
         names = filter(None, (card.references.get(self._prefix + level) for card in self.ancestors))
         return next((load_references(self.store, name) for name in names), None)
 
@@ -55,7 +61,7 @@ class WarmStart:
         return references
 
     def save(self, version: str) -> None:
-        """Write all the results that were kept into the folder of the model `version`."""
+        """Write the intermediate results noted by `keep` into the folder of the model `version`."""
         for name, value in self._kept.items():
             persistence.save(self._record(version, name), value)
 

@@ -41,7 +41,10 @@ class TextEncoder(Protocol):
 
 @dataclass(frozen=True)
 class Backbone:
-    """One network, or one set of codebooks, stored in the record called `name`."""
+    """What turns pictures into descriptors: a pretrained network, or a set of learned codebooks.
+
+    It is stored in the record called `name`.
+    """
 
     store: Store
     name: str
@@ -58,7 +61,7 @@ class Backbone:
 
     @property
     def text_record(self) -> Record:
-        """The record of the text encoder, kept apart so that describing never has to load it."""
+        """The text encoder's record, kept apart so that encoding pictures never loads it."""
         return Record(self.store, f"{self.record.path}/text")
 
     @property
@@ -68,7 +71,7 @@ class Backbone:
 
     @property
     def constants(self) -> BackboneConstants:
-        """The fitted constants that were stored with this backbone."""
+        """The thresholds and weights fitted to this backbone's outputs, as stored with it."""
         return BackboneConstants.model_validate(self.record.facts["constants"])
 
     def picture_encoder(self) -> FeatureSet:
@@ -80,7 +83,7 @@ class Backbone:
         return (_kept_text_encoder if keep else _load_text_encoder)(self)
 
     def unfitted_notice(self) -> str | None:
-        """Return a warning for the user if the constants were fitted to other weights."""
+        """Return a warning if the stored thresholds and weights were fitted to another network."""
         fields = self.record.facts["tree"]["fields"]
         if "revision" not in fields or fields["revision"] in self.constants.fitted_to:
             return None
@@ -96,7 +99,10 @@ class Backbone:
         persistence.save(self.record, encoder, constants=constants, collection=n_pictures)
 
     def export_to(self, store: Store) -> None:
-        """Copy what tagging needs into another store: no text encoder, and no local path."""
+        """Copy this backbone's picture encoder and constants into another store, for tagging.
+
+        The text encoder and the local path of the weights are left out.
+        """
         encoder: Any = self.picture_encoder()
         if hasattr(encoder, "model"):
             encoder = replace(encoder, model=without_path(encoder.model))
@@ -116,7 +122,7 @@ class Backbones:
 
     @property
     def constants(self) -> Constants:
-        """The fitted constants of all these backbones, merged for the models to use."""
+        """The thresholds and weights fitted to these backbones' outputs, merged into one."""
         return _load_constants(self)
 
     @property

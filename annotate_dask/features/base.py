@@ -79,7 +79,7 @@ class FeatureSet(Kinded, ABC):
 
     @abstractmethod
     def descriptors(self, pictures: Sequence[Segmented]) -> list[Columns]:
-        """Describe the pictures, and return each one's part of the stored columns."""
+        """Compute each picture's descriptors, as arrays by the names of their stored columns."""
 
     @property
     def decode_size(self) -> int:

@@ -58,10 +58,10 @@ def places(pictures: pd.DataFrame) -> tuple[Place, ...]:
 
 @dataclass(frozen=True)
 class Batch:
-    """Some described pictures of a store, whose columns are read when they are asked for.
+    """A list of a store's pictures, whose stored descriptors and previews are read on demand.
 
-    For pictures that are tagged but not kept, `scratch` is the temporary store that holds their
-    shards. The backbones still come from `store`.
+    For pictures that are tagged but not added to the store, `scratch` is the temporary store that
+    holds their shards. The backbones still come from `store`.
     """
 
     store: Store
@@ -100,7 +100,7 @@ class Batch:
 
     @property
     def constants(self) -> Constants:
-        """The constants of the backbones that described these pictures."""
+        """The thresholds and weights fitted to the outputs of these pictures' backbones."""
         return self.backbones.constants
 
     def n_rows(self, level: Level) -> NDArray[np.int64]:
@@ -138,7 +138,8 @@ class Batch:
     def token_features(self) -> NDArray[np.float32]:
         """Read the features by which segments are clustered, of shape (n_segments, n_features).
 
-        If the backbone stores no token features, the segments' vectors serve instead.
+        The papers call a cluster a token. If the backbone stores no features for this purpose, the
+        segments' vectors serve instead.
         """
         name = "token_features" if self._first.has("token_features") else "segment_vectors"
         return np.concatenate(self.column(name), dtype=np.float32)

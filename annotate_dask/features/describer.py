@@ -26,7 +26,7 @@ PICTURES_PER_BATCH = 16
 
 
 class Described(NamedTuple):
-    """One described picture: its size, its preview and segments, and each backbone's columns."""
+    """What is stored for one picture: its size, preview, segments and backbones' descriptors."""
 
     sized: PictureSize
     base: Columns
@@ -35,7 +35,7 @@ class Described(NamedTuple):
 
 @dataclass(frozen=True)
 class Describer:
-    """Describes pictures with the backbones of `store` that `features` names."""
+    """Computes and stores pictures' descriptors, with the backbones that `features` names."""
 
     store: Store
     features: FeatureList
@@ -46,7 +46,7 @@ class Describer:
         return max(one.decode_size for one in self._encoders.values())
 
     def describe(self, pictures: Iterable[tuple[str, Picture]]) -> Iterator[Described]:
-        """Segment and describe pictures, which are given as pairs of an id and the picture."""
+        """Segment pictures and compute their descriptors. Each comes as an (id, picture) pair."""
         first = next(iter(self._encoders.values()))
         for some in partition_all(PICTURES_PER_BATCH, pictures):
             segmented = [first.segment(picture.rgb) for _, picture in some]
@@ -57,7 +57,10 @@ class Describer:
                 yield Described(PictureSize(name, *size), _base_columns(own), columns)
 
     def describe_again(self, pictures: Iterable[tuple[Pixels, Pixels]]) -> Iterator[list[Columns]]:
-        """Compute each backbone's columns for pairs of RGB pixels and a stored segment map."""
+        """Compute each backbone's descriptors for pictures that were segmented before.
+
+        Each picture is a pair of its RGB pixels and its stored map of segments.
+        """
         for some in partition_all(PICTURES_PER_BATCH, pictures):
             yield from self._descriptors(list(starmap(_on_segments, some)))
 

@@ -26,10 +26,10 @@ from annotate_dask.models.constants import (
 
 
 class BackboneConstants(BaseModel):
-    """The groups of constants that one backbone contributes to its store.
+    """The thresholds and weights that were fitted to one backbone's outputs, grouped by use.
 
-    `fitted_to` lists the revisions of the weights on which they were fitted: the commit on the
-    hub, and the hash that the same files have in a folder.
+    `fitted_to` lists the revisions of the network on which they were fitted: the commit on the
+    Hugging Face hub, and the hash that the same files have in a folder.
     """
 
     model_config = ConfigDict(frozen=True)

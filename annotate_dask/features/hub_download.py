@@ -23,7 +23,7 @@ _UNWRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EFBIG, errno.ENOTDI
 
 
 class HubError(Exception):
-    """The hub or the network has failed. The message is the reason, as part of a sentence."""
+    """A download from the Hugging Face hub failed. The message is the reason, as a clause."""
 
 
 def fetch(name: str, file: str, revision: str | None, *, hurried: bool = False) -> Path:
@@ -60,7 +60,7 @@ def _download(name: str, file: str, revision: str | None, hurried: bool) -> Path
     from rich.filesize import decimal
 
     class Bar(tqdm):
-        """A progress bar that also writes to a log now and then, where the hub's own is silent."""
+        """A download bar that, unlike the hub's own, also reports now and then to a log."""
 
         def __init__(self, *arguments: object, **options: object) -> None:
             seldom = {} if sys.stderr.isatty() else {"disable": False, "mininterval": 15}

@@ -76,17 +76,17 @@ NO_LANGUAGE = (
 
 
 def given_by(features: FeatureList) -> set[str]:
-    """Return the kinds of descriptor that models can read from these features."""
+    """Return the kinds of descriptor, such as "language", that the listed backbones give."""
     return {given for kind in features.by_kind for given in KINDS[kind].gives}
 
 
 def has_language(features: FeatureList) -> bool:
-    """Tell whether these features can compare pictures with texts."""
+    """Tell whether one of the listed backbones can compare pictures with texts."""
     return "language" in given_by(features)
 
 
 def has_codebooks(features: FeatureList) -> bool:
-    """Tell whether any of these features is learned from the collection."""
+    """Tell whether one of the listed backbones is learned from the collection's pictures."""
     return any(KINDS[kind].has_codebooks for kind in features.by_kind)
 
 

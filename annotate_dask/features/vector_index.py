@@ -36,12 +36,18 @@ _reading = threading.Lock()
 
 @dataclass(frozen=True)
 class VectorIndex(InParts):
-    """The pictures' quantised similarity vectors and language vectors, stored in parts."""
+    """Quantised copies of all pictures' vectors for search, stored in several records (parts).
+
+    One kind of vector compares pictures with each other, and the other compares them with texts.
+    """
 
     folder = FOLDER
 
     def vectors(self, kind: Kind, pictures: Iterable[str]) -> CodedVectors:
-        """Return one kind of vector for each of the `pictures`. All parts then stay in memory."""
+        """Return the quantised vectors of `pictures`, for comparison with pictures or with texts.
+
+        `kind` chooses which. All the index's vectors of that kind then stay in memory.
+        """
         parts = self.parts.values()
         with _reading:
             known = {part: own for part, own in _last_read.pop(kind, {}).items() if part in parts}
@@ -53,7 +59,7 @@ class VectorIndex(InParts):
         return CodedVectors([known[part] for part in parts], rows)
 
     def embeddings(self, pictures: Iterable[str]) -> Float32s:
-        """Read the embeddings of distinct `pictures`, with only one part in memory at a time."""
+        """Read the similarity embeddings of distinct `pictures`, one stored record at a time."""
         keys, places, found = pd.Index(picture_keys(pictures)), [], []
         for name, own in self.keys.items():
             if len(rows := np.flatnonzero((at := keys.get_indexer(own)) >= 0)):
@@ -63,7 +69,7 @@ class VectorIndex(InParts):
 
 
 def read_embeddings(part: Record, rows: NDArray[np.intp]) -> Float32s:
-    """Decode some rows of an index part to embeddings, of shape (n_rows, n_axes + 1).
+    """Decode some pictures' embeddings, (n_rows, n_axes + 1), from a vector index's record.
 
     Apart from rounding, they are what `SimilaritySpace.embeddings` gave.
     """
@@ -72,7 +78,7 @@ def read_embeddings(part: Record, rows: NDArray[np.intp]) -> Float32s:
 
 
 def write_part(part: Record, batch: Batch, space: SimilaritySpace) -> None:
-    """Write one part of the vector index, with the quantised vectors of a batch's pictures."""
+    """Write one record of the vector index, with the quantised vectors of a batch's pictures."""
     embeddings = space.embeddings(batch)
     lengths = np.column_stack([np.linalg.norm(embeddings[:, :-1], axis=1), embeddings[:, -1]])
     arrays: dict[str, NDArray[np.generic]] = {"keys": picture_keys(batch.pictures)}

@@ -30,7 +30,7 @@ class Normal(NamedTuple):
 
 
 class FirstGuess(NamedTuple):
-    """The weights that give a taught word's log-odds before the answers correct them.
+    """The weights that give a new word's log-odds, before answers from review correct them.
 
     `name` multiplies the log-odds from the word's name, and `similarity` multiplies a picture's
     similarity to the word's examples.
@@ -190,7 +190,7 @@ class LanguageConstants(_Frozen):
 
 
 class Constants(_Frozen):
-    """All the fitted constants of a store's backbones.
+    """All the thresholds and weights that were fitted to the outputs of a store's backbones.
 
     `regions` is None if no backbone gives patch tokens, and `language` if none has a text encoder.
     """

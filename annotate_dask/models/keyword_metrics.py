@@ -57,7 +57,10 @@ class TopCounts(NamedTuple):
 
     @property
     def merit(self) -> tuple[int, float]:
-        """The sort key by which hyperparameters are chosen: N+, and then F1 to break ties."""
+        """The sort key by which hyperparameters are chosen: N+, and then F1 to break ties.
+
+        N+ is the number of words that were given correctly at least once.
+        """
         return self.n_plus, round(self.means()[2], 9)
 
 

@@ -56,7 +56,7 @@ class PartialLabels:
 
     @property
     def is_plain(self) -> bool:
-        """Whether every list means just that its missing words are absent, as in `as_complete`."""
+        """Whether every keyword list is complete, so that each word it leaves out is absent."""
         return bool((self.silences[1:] == ABSENT).all())
 
     def states(self) -> NDArray[np.int8]:
@@ -66,7 +66,7 @@ class PartialLabels:
         return states
 
     def filled_in(self, log_odds: NDArray[np.floating]) -> PartialLabels:
-        """Return a copy in which each unlisted word is present if its `log_odds` are positive."""
+        """Return a copy with the words that partial lists omit present where `log_odds` > 0."""
         likely = sparse.csr_array((self.states() == UNLISTED) & (log_odds > 0), dtype=np.float32)
         return replace(self, present=self.present + likely)
 

@@ -36,7 +36,7 @@ def boundaries(layout: Sequence[Descriptor]) -> NDArray[np.int64]:
 
 
 def split_layout(layout: Layout) -> tuple[Layout, Layout]:
-    """Split a layout into its dense (L2) descriptors, which come first, and its histograms."""
+    """Split a list of descriptors into the dense (L2) ones, which come first, and histograms."""
     n_dense = sum(descriptor.metric == "l2" for descriptor in layout)
     return layout[:n_dense], layout[n_dense:]
 

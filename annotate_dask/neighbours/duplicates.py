@@ -1,4 +1,4 @@
-"""Grouping near-duplicates and bursts, so that no split puts them on both of its sides."""
+"""Grouping near-duplicates and bursts, so that no training and validation split separates them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ LINKS_PER_IMAGE = 8
 def near_duplicates(
     embeddings: NDArray[np.float32], index: NeighbourIndex, distance: float
 ) -> NDArray[np.int32]:
-    """Find each embedding's rows of `index` within a squared `distance`, padded with -1.
+    """Find the rows of `index` within a squared `distance` of each embedding, padded with -1.
 
     Embeddings are scaled so that a random pair of the collection is at 1.
     """
@@ -25,7 +25,7 @@ def near_duplicates(
 
 
 def link_groups(links: NDArray[np.int32], order: NDArray[np.floating]) -> NDArray[np.int64]:
-    """Give each row the number of its group, where `links` from `near_duplicates` join groups.
+    """Number each row's group of near-duplicates, given the `links` from `near_duplicates`.
 
     The groups are numbered as `shuffle_groups` does, by the random values in `order`.
     """

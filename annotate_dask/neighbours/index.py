@@ -58,7 +58,7 @@ class _Rows:
         return _Rows(self.numbers[run], self.embeddings[run], self.squares[run])
 
     def offer_to(self, heaps: Heaps, queries: _Rows, asking: NDArray[np.intp]) -> None:
-        """Push these rows onto the heaps of the queries listed in `asking`, block by block."""
+        """Push these rows onto the nearest-neighbour heaps of the queries listed in `asking`."""
         for first in range(0, len(asking), ROWS_AT_ONCE):
             few = asking[first : first + ROWS_AT_ONCE]
             embeddings = queries.embeddings[few]
@@ -143,8 +143,8 @@ def _group(cells: NDArray[Any], n_cells: int) -> tuple[NDArray[np.intp], NDArray
 def as_distinct_queries(embeddings: NDArray[np.float32]) -> NDArray[np.float32]:
     """Turn embeddings into queries for similar but different pictures, as opposed to copies.
 
-    The residuals that the principal axes leave of two different pictures are nearly orthogonal, so
-    a row's residual adds its squared length to the distance. Zeroing the query's last column has
-    that effect.
+    An embedding's last column is the length of its residual, the part that PCA leaves out. The
+    residuals of different pictures are nearly orthogonal, so an indexed row's residual adds its
+    squared length to the distance. Zeroing the query's last column has that effect.
     """
     return np.pad(embeddings[:, :-1], ((0, 0), (0, 1)))

@@ -16,7 +16,10 @@ Bins = NDArray[np.uint32]
 
 @njit(cache=True, nogil=True)
 def find_runs(indptr: Ints, bins: Bins, edges: Ints) -> Ints:
-    """Find the bounds of the runs in a CSR matrix whose histograms start at the columns `edges`."""
+    """Find where each histogram's non-zeros start and end in each row of a CSR matrix.
+
+    The histograms lie side by side, and start at the columns `edges`.
+    """
     runs = np.empty((len(indptr) - 1, len(edges)), np.int64)
     for i in range(len(runs)):
         own = bins[indptr[i] : indptr[i + 1]]

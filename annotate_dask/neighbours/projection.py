@@ -1,4 +1,7 @@
-"""Projecting descriptors to short embeddings, whose L2 distances follow the base distances' sum."""
+"""Projecting descriptors to short embeddings, for a quick approximate neighbour search.
+
+The L2 distance between two embeddings follows the sum of the descriptors' own distances.
+"""
 
 from __future__ import annotations
 

@@ -42,9 +42,10 @@ def shortlist_length(k: int) -> int:
 def draw_shortlist(
     embeddings: NDArray[np.float32], index: NeighbourIndex, k: int, groups: Groups | None = None
 ) -> Shortlist:
-    """Find enough candidates to pick each query's `k` nearest, however the distances are weighted.
+    """Find enough candidates for each query's `k` nearest, however descriptors are weighted.
 
-    With `groups`, the rows in a query's own group are left out, for leave-one-out training.
+    With `groups`, the rows in a query's own group of near-duplicates are left out, for
+    leave-one-out training.
     """
     length = shortlist_length(k)
     asked = length + SPARE_PLACES if groups else length
@@ -59,16 +60,20 @@ def draw_shortlist(
 def within_reach(
     embeddings: NDArray[np.float32], reach: NDArray[np.float32], index: NeighbourIndex, k: int
 ) -> NDArray[np.int32]:
-    """Find the rows of an `index` of new training rows that belong on existing shortlists.
+    """Find the new training rows that are near enough to join each query's candidate neighbours.
 
-    `reach` is that of the queries' `Shortlist`. The result is padded with -1.
+    `index` holds only the new rows. `reach` has the squared distance up to which each query's
+    earlier search went. The result is padded with -1.
     """
     rows = np.sort(index.within(as_distinct_queries(embeddings), reach, shortlist_length(k)))
     return rows[:, (rows >= 0).any(axis=0)]
 
 
 def leave_out(rows: NDArray[np.int32], groups: Groups) -> NDArray[np.int32]:
-    """Replace by -1 each of a query's `rows` that is in the query's own group."""
+    """Replace by -1 each candidate neighbour in `rows` that is a near-duplicate of its query.
+
+    `groups` has the near-duplicate groups of the queries, and then of the training rows.
+    """
     own, training = groups
     return np.where(training[rows] == own[:, None], -1, rows)
 

@@ -24,7 +24,7 @@ _HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32
 
 @dataclass(frozen=True)
 class Neighbours:
-    """A table of k training rows for each query row, and the base distances to them.
+    """The k nearby training images or segments of each query, with each descriptor's distance.
 
     Attributes
     ----------
@@ -44,7 +44,7 @@ class Neighbours:
         return Neighbours(self.rows[rows], self.distances[rows])
 
     def mean_distances(self) -> NDArray[np.float32]:
-        """Average each base distance over a row's neighbours, as (n_rows, 1, n_descriptors)."""
+        """Average each descriptor's distance to a row's neighbours: (n_rows, 1, n_descriptors)."""
         filled = (self.rows >= 0)[:, :, None]
         total = (self.distances * filled).sum(axis=1, keepdims=True, dtype=np.float32)
         return total / np.maximum(filled.sum(axis=1, keepdims=True, dtype=np.float32), 1)
@@ -118,7 +118,7 @@ def measure(
     training: Iterable[Descriptors],
     scales: NDArray[np.float32],
 ) -> Neighbours:
-    """Compute the base distances from queries to their shortlisted rows, divided by `scales`.
+    """Compute each descriptor's distance from queries to their candidates, divided by `scales`.
 
     `training` yields the training rows in parts, and is iterated only once.
     """

@@ -44,7 +44,7 @@ class Sharded(Generic[Part]):
         return Sharded([reduce(add, self._apply(function, args))])
 
     def beside(self, name: str, function: Callable[..., Result], *args: Any) -> Sharded[Result]:
-        """Compute ``function(*args)`` once where the parts are, and keep it as a single part.
+        """Compute ``function(*args)`` once, on a worker if any, and keep it as a single part.
 
         This shares a value that is too large to pass through the caller.
         """
@@ -83,7 +83,7 @@ class Sharded(Generic[Part]):
 
 
 def add(*statistics: Any) -> Any:
-    """Add statistics of the same form; tuples are added field by field."""
+    """Add up numbers or arrays, or tuples of them field by field."""
     first = statistics[0]
     if isinstance(first, tuple):
         fields = [add(*field) for field in zip(*statistics, strict=True)]

@@ -23,7 +23,10 @@ from annotate_dask.numerics.sharded import Sharded
 
 @dataclass(frozen=True)
 class TranslationAnnotator(SegmentAnnotator, kind="translation"):
-    """Scores the words of images and segments by translating their blobs into words."""
+    """Scores the words of images and segments by translating their blobs into words.
+
+    A blob is a k-means cluster of similar segments.
+    """
 
     blobs: Quantiser
     model: translation.Translation
@@ -44,7 +47,10 @@ class TranslationAnnotator(SegmentAnnotator, kind="translation"):
 
 @dataclass(frozen=True)
 class RelevanceAnnotator(Annotator, kind="relevance"):
-    """Scores an image's words from its blobs, with the relevance model. It has no regions."""
+    """Scores an image's words with the cross-media relevance model. It finds no regions.
+
+    The image is seen as counts of blobs, which are k-means clusters of similar segments.
+    """
 
     blobs: Quantiser
     model: relevance.Relevance
@@ -58,7 +64,10 @@ class RelevanceAnnotator(Annotator, kind="relevance"):
 
 
 def fit_translation(training: Training, direction: translation.Direction) -> Fitted[Annotator]:
-    """Train a translation model by EM. The direction `symmetric` gives RSTM."""
+    """Train a model that translates between blobs (clusters of segments) and words, by EM.
+
+    The direction `symmetric` gives the regularised symmetric translation model, RSTM.
+    """
     blobs, corpus = training.once(_make_corpus)
     lam, iterations = training.settings.rstm_lambda, training.settings.em_iterations
     # A warm start reuses only the hyperparameters. Resuming from the old tables would defeat the
@@ -73,7 +82,7 @@ def fit_translation(training: Training, direction: translation.Direction) -> Fit
 
 
 def fit_relevance(training: Training) -> Fitted[Annotator]:
-    """Train the relevance model on the blobs of the training images."""
+    """Train the relevance model on the training images' blobs, which are clusters of segments."""
     blobs, corpus = training.once(_make_corpus)
     model, held_out = relevance.fit_relevance(corpus, seed=training.settings.seed)
     return Fitted(RelevanceAnnotator(blobs, model), held_out.map("held-out", np.log))
@@ -89,7 +98,7 @@ def _corpus(batch: Batch, examples: Examples, blobs: Quantiser) -> translation.C
 
 
 def _count_blobs(batch: Batch, blobs: Quantiser) -> sparse.csr_array:
-    """Count each image's segments in each blob, as a sparse array of shape (n_images, n_blobs)."""
+    """Count each image's segments in each k-means cluster, as a sparse (n_images, n_blobs)."""
     images = np.repeat(np.arange(len(batch)), batch.n_rows("segment"))
     cells = images, blobs.assign(batch)
     return sparse.csr_array((np.ones(len(images)), cells), (len(batch), len(blobs)))

@@ -35,12 +35,18 @@ PARTS_PER_TASK = {"image": 9, "segment": 1}
 
 
 def read_own_table(references: References, batch: Batch, k: int) -> Neighbours:
-    """Read the stored leave-one-out neighbour table of a training batch."""
+    """Read the stored nearest training rows of each row in a batch of training pictures.
+
+    A row is an image or a segment. It and its near-duplicates are not among its own neighbours.
+    """
     return _read_table(_record(batch.store, references, part_name(batch), k))
 
 
 def read_radii(batch: Batch, references: References, k: int) -> Float32s:
-    """Read how far each row of a training batch is from its nearest few, by each descriptor."""
+    """Read the mean distance from each training image or segment in `batch` to its nearest few.
+
+    The result is (n_rows, n_descriptors).
+    """
     return _record(batch.store, references, part_name(batch), k).read("radii")
 
 
@@ -52,10 +58,11 @@ def write_own_tables(
     groups: NDArray[np.int64],
     earlier: References | None,
 ) -> None:
-    """Find and store the leave-one-out neighbour table of every training batch.
+    """Find and store the nearest other training rows of every training image or segment.
 
-    `groups` has each training row's group, and rows of one group are never each other's neighbours.
-    If the `earlier` references have all their tables, those are updated instead.
+    `groups` has each row's group of near-duplicates, and rows of one group are never each other's
+    neighbours. `earlier` is the search index of an earlier training. If all its neighbour tables
+    are stored, those are updated instead.
     """
     numbers, most = range(len(references.parts)), PARTS_PER_TASK[references.level]
     tasks: list[Sequence[int]] = [numbers[own] for own in cluster.cut(len(numbers), most)]
@@ -70,7 +77,7 @@ def write_own_tables(
 
 @dataclass(frozen=True)
 class _Writer:
-    """Computes the neighbour tables of some training batches from scratch, and stores them."""
+    """Finds and stores, from scratch, the nearest neighbours of training images or segments."""
 
     store: Store
     references: References
@@ -99,9 +106,10 @@ class _Writer:
     def find(
         self, own: NDArray[np.int64], embeddings: Float32s, queries: Descriptors
     ) -> tuple[Neighbours, Float32s]:
-        """Find the neighbour table of the training rows `own`, and the reach of their shortlists.
+        """Find the neighbours of the training images or segments with the row numbers `own`.
 
-        A row's reach is the squared distance between embeddings up to which the search went.
+        The second result is each row's reach: the squared distance between embeddings up to which
+        the search went.
         """
         index = self.references.index(self.store)
         rows, reach = draw_shortlist(embeddings, index, self.k, (self.groups[own], self.groups))
@@ -110,9 +118,10 @@ class _Writer:
 
 @dataclass(frozen=True)
 class _Updater(_Writer):
-    """Updates the tables of an earlier training, by measuring only the pairs with a new row.
+    """Updates an earlier training's neighbour tables, by measuring only pairs with a new row.
 
-    New neighbours push the farthest ones out of an old row's table.
+    A row is a training image or segment. New neighbours push the farthest ones out of an old row's
+    table.
     """
 
     earlier: References
@@ -144,10 +153,10 @@ class _Updater(_Writer):
         return min(shortlist_length(self.k), len(self.groups))
 
     def _carry_over(self, was: NDArray[np.intp]) -> tuple[Neighbours, Float32s]:
-        """Read the earlier tables and reaches of some rows, with their neighbours renumbered.
+        """Read some rows' neighbours from the earlier training, with the current row numbers.
 
-        `was` has each row's number in the earlier references, or -1 for a new row, which gets an
-        empty table.
+        `was` has each row's number in the earlier training, or -1 for a new row, which gets no
+        neighbours. The second result is the squared distance up to which each row's search went.
         """
         store, earlier = self.store, self.earlier
         now = np.append(_numbers_in(store, self.references, earlier), -1).astype(np.int32)
@@ -175,7 +184,10 @@ def _read_table(record: Record) -> Neighbours:
 
 
 def _numbers_in(store: Store, these: References, of: References) -> NDArray[np.intp]:
-    """Look up each row of the references `of` in `these`, and return its number there or -1."""
+    """Return the row number in the index `these` of each image or segment in the index `of`.
+
+    The number is -1 for one that `these` lacks.
+    """
     return these.keys(store).get_indexer(of.keys(store))
 
 

@@ -31,7 +31,10 @@ class Product(Annotator, kind="product"):
 
 @dataclass(frozen=True)
 class SegmentProduct(Product, SegmentAnnotator, kind="segment-product"):
-    """A product that also scores segments: the image's `prior` score times the segment's own."""
+    """A product of two models that also scores segments.
+
+    A segment's score is the score of `prior` for its image, times that of `other` for the segment.
+    """
 
     other: SegmentAnnotator
 

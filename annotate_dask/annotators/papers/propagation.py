@@ -33,8 +33,8 @@ from annotate_dask.numerics.sharded import Sharded
 class Propagation(Annotator, kind="propagation"):
     """Scores words by the weighted votes of the nearest training images or segments.
 
-    `voters` has an entry for each kind of neighbour. The metric of `picked_with` selects the
-    neighbours, and that of `voting` weighs their votes.
+    `voters` has an entry for each kind of neighbour, such as images and segments. The distance
+    weights in `picked_with` select the neighbours, and those in `voting` weigh their votes.
     """
 
     voters: tuple[Voters, ...]
@@ -68,7 +68,10 @@ class SegProp(SegmentAnnotator, kind="segprop"):
 
 @dataclass(frozen=True)
 class _Metrics:
-    """The two learned metrics of a `Propagation`, from which the next training starts."""
+    """The learned distance weights of a `Propagation`, from which the next training starts.
+
+    `picked_with` selects the neighbours, and `voting` weighs their votes.
+    """
 
     picked_with: Voting
     voting: Voting
@@ -90,13 +93,16 @@ def fit_segprop(training: Training) -> Fitted[SegProp]:
 
 
 def fit_global_segprop(training: Training) -> Fitted[Propagation]:
-    """Train Global SegProp, in which the neighbours of an image's largest segments vote."""
+    """Train Global SegProp, which scores the words of a whole image from its largest segments.
+
+    The training segments that are nearest to those segments vote.
+    """
     voters = _of_largest_segments(training, GlobalVoters)
     return _fit_for_images(training, "global-segprop", (voters,), sigmoids=False)
 
 
 def fit_joint_neighbourhood(training: Training) -> Fitted[Propagation]:
-    """Train the model in which both images and segments vote.
+    """Train the model in which both the nearest training images and training segments vote.
 
     This is equation 17 of Kuettel, Guillaumin and Ferrari. Each kind of neighbour is picked by, and
     starts from, the metric of its own model: TagProp for images, and SegProp for segments.

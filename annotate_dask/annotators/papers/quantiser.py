@@ -1,4 +1,7 @@
-"""Blobs and tokens: k-means clusters of the segments' standardised token features."""
+"""Clustering segments by k-means on their standardised features.
+
+The translation and relevance models call a cluster a blob, and the token model calls it a token.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +41,8 @@ class Quantiser:
 def fit_quantiser(training: Training, name: str, wanted: int) -> Quantiser:
     """Cluster the training segments into at most `wanted` clusters, or reuse the last training's.
 
-    `name` is "blobs" or "tokens", and tells the two codebooks apart in the warm start.
+    `name` is "blobs" or "tokens", and is the name under which the codebook is kept for the next
+    training.
     """
     earlier = training.warm.earlier(name, Quantiser)
     return training.warm.keep(name, earlier or _cluster(training, name, wanted))

@@ -32,9 +32,10 @@ class References:
     """An index of the training images or segments, among which neighbours are searched.
 
     Each image or segment is a row, and rows are numbered through the training batches in order.
-    Their data stays in the store: `parts` names one record for each batch, with its places, keys
-    and embeddings. `edges` has the number of each part's first row, and then the number of rows.
-    `cells` are the centres that partition the search index.
+    Their data stays in the store: a *part* is the record of one batch, with where its pictures are
+    stored and its rows' keys and embeddings, and `parts` has their names. `edges` has the number of
+    each part's first row, and then the number of rows. `cells` are the centres that partition the
+    search index.
     """
 
     name: str
@@ -47,11 +48,11 @@ class References:
     features: str
 
     def record(self, store: Store, name: str) -> Record:
-        """Return the record called `name` in the folder of these references."""
+        """Return the record called `name` in the store's folder for this search index."""
         return Record(store, f"{FOLDER}/{self.name}/{name}")
 
     def batch(self, store: Store, part: int) -> Batch:
-        """Rebuild the training batch with the number `part`."""
+        """Rebuild the batch of training pictures that has the number `part`."""
         places = self.record(store, self.parts[part]).facts["places"]
         return Batch(store, FeatureList.parse(self.features), tuple(map(Place._make, places)))
 
@@ -61,15 +62,15 @@ class References:
         return {place.shard for batch in batches for place in batch.places}
 
     def keys(self, store: Store) -> pd.Index:
-        """Load the keys of all rows, in order, as `Batch.keys` gave them."""
+        """Load the identifying hash of every training image or segment, in row order."""
         return _load_keys(store, self.name)
 
     def index(self, store: Store) -> NeighbourIndex:
-        """Load the approximate search index over the rows' embeddings."""
+        """Load the approximate search index over the training images' or segments' embeddings."""
         return _load_index(store, self.name)
 
     def embeddings(self, store: Store) -> Iterator[NDArray[np.float32]]:
-        """Read the rows' embeddings, one part at a time."""
+        """Read the embeddings of the training images or segments, one batch at a time."""
         return (self.record(store, part).read("embeddings") for part in self.parts)
 
     def own_embeddings(self, batch: Batch) -> NDArray[np.float32]:
@@ -77,18 +78,20 @@ class References:
         return self.record(batch.store, part_name(batch)).read("embeddings")
 
     def by_part(self, rows: NDArray[Any]) -> Iterator[tuple[str, NDArray[np.bool_], NDArray[Any]]]:
-        """Group `rows` by the part that holds them, and skip negative ones.
+        """Group row numbers of training images or segments by the training batch that holds them.
 
-        Each item is a part's name, a mask into `rows`, and those rows' numbers within the part.
+        Each item has the name of that batch's stored record, a mask into `rows`, and those rows'
+        numbers within the batch. A row number of -1 means "no row", and is skipped.
         """
         owners = self._owners(rows)
         for part in np.unique(owners[rows >= 0]):
             yield self.parts[part], owners == part, rows[owners == part] - self.edges[part]
 
     def measure(self, store: Store, queries: Descriptors, rows: NDArray[np.int32]) -> Neighbours:
-        """Compute the exact distances from each query to its `rows`.
+        """Compute the exact distances from each query to some training images or segments.
 
-        Only the parts that hold some of the rows are read, each once.
+        `rows` has their row numbers for each query. Only the training batches that hold some of
+        them are read, each once.
         """
         owners = self._owners(rows)
         needed = np.bincount(owners[rows >= 0], minlength=len(self.parts)) > 0
@@ -99,7 +102,10 @@ class References:
         return replace(found, rows=rows)
 
     def table(self, batch: Batch, k: int) -> Neighbours:
-        """Find and measure candidates for the `k` nearest neighbours of each row of `batch`."""
+        """Find candidates for the `k` nearest training rows of each image or segment in `batch`.
+
+        The result also has the exact distances to them.
+        """
         queries = batch.descriptors(self.level)
         rows = draw_shortlist(self.projection.embed(queries), self.index(batch.store), k).rows
         return self.measure(batch.store, queries, rows)
@@ -116,9 +122,10 @@ def build_references(
     seed: int,
     earlier: References | None,
 ) -> References:
-    """Embed and index the batches' rows, unless the store already has these references.
+    """Build the search index of the training images or segments, unless the store has it.
 
-    If `earlier` references are given, their projection, cells and embeddings are reused.
+    `earlier` is the index of an earlier training, or None. Its projection, k-means cells and
+    embeddings are reused.
     """
     parts, sizes = zip(*batches.collect("index-name", _name_and_size, level), strict=True)
     if earlier and earlier.parts == parts:
@@ -146,13 +153,13 @@ def build_references(
 
 
 def load_references(store: Store, name: str) -> References:
-    """Load the stored references called `name`."""
+    """Load the stored search index of training images or segments that is called `name`."""
     record = _record(store, name)
     return persistence.load(record, References, todays_tree(record))
 
 
 def part_name(batch: Batch) -> str:
-    """Name the record of a training batch, by a hash of its pictures and their places."""
+    """Name the record of a training batch, by a hash of its pictures and where they are stored."""
     return f"part-{content_name(batch.places)}"
 
 
@@ -165,7 +172,10 @@ def _name_and_size(batch: Batch, level: Level) -> tuple[str, int]:
 
 
 def _embed(batch: Batch, references: References, earlier: References | None) -> NDArray[np.float32]:
-    """Embed a batch's rows and store its part. Rows that `earlier` has are copied from there."""
+    """Embed a training batch's images or segments, and store the embeddings as one record.
+
+    Embeddings that the `earlier` index already has are copied from there.
+    """
     store, projection, keys = batch.store, references.projection, batch.keys(references.level)
     embeddings = np.empty((len(keys), projection.axes.shape[1] + 1), np.float32)
     new = np.ones(len(keys), bool)

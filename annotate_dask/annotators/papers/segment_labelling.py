@@ -35,7 +35,7 @@ def labelled_segments(training: Training, default: Method) -> Sharded[Examples]:
 
 
 def fit_tokens(training: Training) -> tuple[Quantiser, Sharded[NDArray[np.int64]]]:
-    """Cluster the training segments, and return the codebook and each segment's token."""
+    """Cluster the training segments, and return the codebook and each one's cluster (token)."""
     codebook = fit_quantiser(training, "tokens", training.settings.tokens)
     return codebook, training.batches.map("assign-tokens", codebook.assign)
 

@@ -24,9 +24,9 @@ from annotate_dask.numerics.arrays import Float64s
 
 @dataclass(frozen=True)
 class TokenAnnotator(SegmentAnnotator, kind="token"):
-    """Scores a segment by how often the training segments with its token had each word.
+    """Scores a segment by how often the training segments in its k-means cluster had each word.
 
-    `counts` has the shape (n_tokens, n_words).
+    A cluster is called a token. `counts` has the shape (n_tokens, n_words).
     """
 
     codebook: Quantiser
@@ -37,7 +37,7 @@ class TokenAnnotator(SegmentAnnotator, kind="token"):
 
 
 def fit_token_model(training: Training) -> Fitted[SegmentAnnotator]:
-    """Train the token model: cluster and label the segments, and count words for each token."""
+    """Train the token model: cluster and label the segments, and count each cluster's words."""
     codebook, tokens = training.once(fit_tokens)
     segments = labelled_segments(training, default="token")
     counts = count_labels(tokens, segments, len(codebook))

@@ -1,4 +1,4 @@
-"""The kinds of neighbour that vote in TagProp and SegProp, and how each kind is picked."""
+"""Picking the nearest training images or segments, which vote on words in TagProp and SegProp."""
 
 from __future__ import annotations
 
@@ -19,9 +19,11 @@ from annotate_storage.persistence import Kinded
 class Voters(Kinded, kind="nearest"):
     """The `k` nearest training images of an image, or training segments of a segment.
 
-    A bland picture is a hub: it is near to everything, and would vote everywhere. So each voter's
-    `discounts`, a share of its distance from its own nearest few, are subtracted from the distances
-    to it. This local scaling favours voters in sparse regions.
+    These neighbours vote on its words.
+
+    A bland picture is a hub: it is near to everything, and would vote everywhere. So the distances
+    to each training image or segment are reduced by its `discounts`, a share of its mean distance
+    to its own nearest neighbours. This local scaling favours those in sparse regions.
     """
 
     references: References
@@ -30,11 +32,17 @@ class Voters(Kinded, kind="nearest"):
     k: int
 
     def pick(self, inputs: Inputs, weights: Float64s | None) -> Neighbours:
-        """Pick the neighbours of each row of a batch, by the descriptors' `weights` if given."""
+        """Pick the training images or segments that vote for each image or segment of a batch.
+
+        Nearness is the sum of the descriptors' distances, weighted by `weights` if given.
+        """
         return inputs.table(self.references, self.k).nearest(self.k, weights, self.discounts)
 
     def by_descriptor(self, weights: Float64s) -> Float64s:
-        """Reduce the learned `weights` to one for each descriptor."""
+        """Return one weight for each descriptor, from the learned distance `weights`.
+
+        Global SegProp learns a set for each of an image's largest segments, and those are summed.
+        """
         return weights
 
 
@@ -65,9 +73,10 @@ class VotersOfLargestSegments(Voters, kind="nearest-to-largest-segments"):
 
 @dataclass(frozen=True)
 class GlobalVoters(VotersOfLargestSegments, kind="global"):
-    """Global SegProp's voters: the union of the neighbours of an image's largest segments.
+    """The training segments that vote on the words of a whole image in Global SegProp.
 
-    Each voter has its distances to every one of those segments, the largest segment first.
+    They are the training segments nearest to any of the image's `n_largest` segments, each taken
+    once. The distances of each are measured to all those segments of the image, the largest first.
     """
 
     def pick(self, inputs: Inputs, weights: Float64s | None) -> Neighbours:

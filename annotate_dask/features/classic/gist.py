@@ -26,7 +26,10 @@ def gist(grey: NDArray[np.uint8]) -> NDArray[np.float32]:
 
 
 def even_contrast(grey: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """Remove a picture's lighting and normalise its local contrast, giving (PADDED, PADDED)."""
+    """Remove a picture's lighting and normalise its local contrast, giving (PADDED, PADDED).
+
+    `PADDED` is the side in pixels of the resized picture with its mirrored margin.
+    """
     small = cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     image = np.pad(np.log1p(small.astype(np.float32)), MARGIN, mode="symmetric")
     detail = image - cv2.GaussianBlur(image, (0, 0), 6)

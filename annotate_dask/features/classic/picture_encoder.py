@@ -107,7 +107,10 @@ class _Words:
     pixels: Any = ...
 
     def count(self, regions: Pixels, n_regions: int) -> NDArray[np.uint32]:
-        """Count the words in each region, as (n_regions, n_words). `regions` has each pixel's."""
+        """Count the visual words in each region of a picture, as (n_regions, n_words).
+
+        `regions` has each pixel's region number.
+        """
         return _count(regions[self.pixels], n_regions, self.words, self.n_words)
 
 

@@ -62,7 +62,11 @@ def _orientation_planes(magnitude: Float32s, angle: Float32s) -> Float32s:
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _normalise(descriptors: Float32s) -> None:
-    """Apply the window, cap each value at a fifth of the length, and take roots, in place."""
+    """Turn raw SIFT histograms into RootSIFT descriptors, in place.
+
+    Each is weighted by the Gaussian window, capped at a fifth of its length, scaled to sum to 1 (or
+    less for a flat patch), and replaced by its square root.
+    """
     for point in range(len(descriptors)):
         values, squares, total = descriptors[point], np.float32(0), np.float32(1e-12)
         for i in range(len(values)):

@@ -1,4 +1,4 @@
-"""Token features: the size, position, colour and shape of each segment."""
+"""The size, position, colour and shape of segments, by which they are clustered into tokens."""
 
 from __future__ import annotations
 

@@ -73,8 +73,8 @@ class _Dinov2(Graph):
     def interpolate(self, positions: NDArray[np.float32], like: str) -> str:
         """Resize the square grid of position embeddings to (rows, cols, width), bicubically.
 
-        Resize would take a sixth of the network's time. It is linear and separable, so it is
-        applied to an identity matrix instead, and that to the embeddings.
+        ONNX's Resize operator would take a sixth of the network's time. It is linear and separable,
+        so an identity matrix is resized instead, and the embeddings are multiplied by the result.
         """
         side = math.isqrt(len(positions))
         identity = np.eye(side, dtype=np.float32)[None, None]

@@ -59,8 +59,8 @@ class _Tower(Graph):
     def linears(self, tokens: str, *layers: Affine, after_gelu: bool = False) -> list[str]:
         """Add linear `layers` that all read `tokens`, and return their outputs.
 
-        In int8, each token is first scaled to the whole range, because a few tokens are far larger
-        than the rest.
+        In int8, each token is first divided by its own largest value, because a few tokens are far
+        larger than the rest.
         """
         if self.precision == "float32":
             return [self.linear(tokens, layer) for layer in layers]

@@ -23,7 +23,7 @@ class TextEncoder:
 
     @cached_property
     def usual(self) -> Float32s:
-        """The mean vector of some everyday words."""
+        """The mean text vector of some everyday words, which `vectors` subtracts."""
         return self._record.read("usual")
 
     def is_a_word(self, typed: str) -> bool:

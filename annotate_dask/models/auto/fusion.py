@@ -25,7 +25,7 @@ from annotate_dask.numerics.sharded import Sharded
 
 
 class _Sums(NamedTuple):
-    """The sums and counts of each word's matches, where it is present and where it is absent.
+    """The sums and counts of pictures' matches with each word's name, by present or absent label.
 
     Each array is (n_folds, n_words), or (n_words,) once folds have been added up.
     """
@@ -53,7 +53,7 @@ class Fusion:
 
     @classmethod
     def of_names(cls, n_words: int) -> Fusion:
-        """Return a fusion for words without examples, which are scored by their names alone."""
+        """Return the rule for a vocabulary without examples, which scores words by name alone."""
         return cls(np.ones(n_words), np.zeros(n_words))
 
     def log_scores(
@@ -82,8 +82,9 @@ def fit_fusion(
     examples: Sharded[Examples],
     constants: LanguageConstants,
 ) -> tuple[Fusion, Sharded[Float64s]]:
-    """Estimate the trust in each name, and return the fusion with its out-of-fold log scores.
+    """Fit the rule that mixes scores learned from examples with pictures' matches to word names.
 
+    It estimates how informative each name is, and is returned with its out-of-fold log scores.
     `held_out` has the out-of-fold log scores of the model that learned from examples. Its parts are
     None if there is no such model.
     """
@@ -141,7 +142,7 @@ def _held_out(
     without_fold: list[Fusion],
     constants: LanguageConstants,
 ) -> Float64s:
-    """Score each row with the fusion that was fitted without the row's fold."""
+    """Score each picture with the `Fusion` that was fitted without the picture's fold."""
     log_scores = np.empty(matches.shape)
     for fold, fusion in enumerate(without_fold):
         rows = examples.folds(N_FOLDS) == fold

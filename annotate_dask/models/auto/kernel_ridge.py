@@ -137,10 +137,11 @@ def _choose_penalty(landmarks: Landmarks) -> float:
 
 
 class _Terms(NamedTuple):
-    """The settings of one regression, with the steps that workers run under those settings.
+    """The settings of one kernel ridge regression, with the steps that workers run for it.
 
-    `is_sampled` says that some rows with a keyword list are not landmarks. In the methods, `others`
-    holds the moments of those rows.
+    `is_sampled` says that some training images with a keyword list are not landmarks, the images
+    that the kernel compares with. In the methods, `others` holds the `_Moments` of those that are
+    not.
     """
 
     n_folds: int
@@ -149,7 +150,7 @@ class _Terms(NamedTuple):
     is_sampled: bool
 
     def total(self, root: Float32s, landmarks: Landmarks, others: _Moments) -> _Moments:
-        """Return the moments of all rows."""
+        """Return the regression's sums Σ φ φᵀ and Σ φ yᵀ over all training images."""
         return self._moments(root, landmarks, np.ones(len(landmarks), bool), others)
 
     def solve(
@@ -178,7 +179,7 @@ class _Terms(NamedTuple):
     def _moments(
         self, root: Float32s, landmarks: Landmarks, chosen: NDArray[np.bool_], others: _Moments
     ) -> _Moments:
-        """Add the moments of the `chosen` landmarks to `others`."""
+        """Add the `chosen` landmark images' sums Σ φ φᵀ and Σ φ yᵀ to those in `others`."""
         # The landmarks' own features are the rows of the root.
         labels = landmarks.examples.labels
         rows = np.flatnonzero(labels.complete & chosen)
@@ -230,7 +231,7 @@ def _inverse_columns(root: Float32s, columns: NDArray[np.intp]) -> Float32s:
 
 
 def _others(examples: Examples, landmarks: Landmarks) -> NDArray[np.bool_]:
-    """Mark the rows that have a keyword list but are not landmarks."""
+    """Mark the training images that have a keyword list but are not the kernel's landmarks."""
     return examples.labels.complete & ~np.isin(examples.keys, landmarks.examples.keys)
 
 
@@ -241,7 +242,10 @@ def _count_others(examples: Examples, landmarks: Landmarks) -> int:
 def _moments_of_others(
     vectors: Float32s, examples: Examples, landmarks: Landmarks, root: Float32s, fold: int
 ) -> _Moments:
-    """Return the moments of one fold's rows that have a keyword list but are not landmarks."""
+    """Return the regression's sums Σ φ φᵀ and Σ φ yᵀ over some training images of one fold.
+
+    They are the images that have a keyword list but are not among the kernel's landmarks.
+    """
     in_fold = examples.folds(N_FOLDS_IF_SAMPLED) == fold
     rows = np.flatnonzero(in_fold & _others(examples, landmarks))
     if not len(rows):

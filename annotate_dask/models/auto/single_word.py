@@ -59,7 +59,8 @@ def learn_word(
 ) -> TaughtWordModel:
     """Learn a new word: guess from its name and its examples, and correct that by the answers.
 
-    The result builds on `by_name`, which is to be passed as `earlier` to its `log_odds`.
+    `by_name` has each picture's log-odds from the word's name alone. The returned model builds on
+    those, so pass them as `earlier` to its `log_odds`.
     """
     weights = constants.teaching.first_guess
     if not (answers > 0).any():

@@ -51,10 +51,10 @@ _MOST_STEPS, _WORDS_AT_ONCE = 100, 512
 
 
 class _Counts(NamedTuple):
-    """Histograms of the scores for each state of a label, each of shape (n_words, n_bins).
+    """Histograms of a model's scores for each state of a label, each (n_words, n_bins).
 
-    An example counts as `sure` if its picture has a list that is complete for the word, and as
-    `listed` otherwise.
+    A present label counts as `sure` if its picture has a keyword list that is complete for the
+    word, and as `listed` otherwise. `unlisted` counts the words that a partial list leaves out.
     """
 
     sure: Float64s
@@ -72,7 +72,7 @@ class _Counts(NamedTuple):
         return self.unlisted + self.unknown
 
     def filled_in(self, log_odds: Float64s) -> Tally:
-        """Split each open label between present and absent, as its `log_odds` say."""
+        """Split the unlisted and unknown labels between present and absent, by their `log_odds`."""
         return Tally(
             self.examples + self.open * expit(log_odds), self.absent + self.open * expit(-log_odds)
         )

@@ -100,9 +100,10 @@ class Calibration:
         return np.where(silences == DENIED, RULED_OUT, log_odds)
 
     def floor(self, precision: float) -> float:
-        """Return the lowest threshold that is allowed for a wanted precision, at most 0.5.
+        """Return the lowest probability threshold that is allowed for a wanted precision.
 
-        A less likely word is not worth suggesting, however many sure words would make up for it.
+        It is at most 0.5. A less likely word is not worth suggesting, even if near-certain
+        suggestions would keep the overall precision high enough.
         """
         return min(unproven_threshold(precision, self.leeway), 0.5)
 

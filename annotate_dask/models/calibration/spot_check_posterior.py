@@ -40,7 +40,9 @@ class Estimate(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """The precision and recall that result from suggesting all pairs with at least `margin`.
+    """The precision and recall of suggesting each (picture, word) pair that reaches `margin`.
+
+    A pair's margin is its log-odds minus those of its threshold.
 
     `precision` is None if no pair would be suggested. `recall` is None if no pair seems to be true,
     or if `margin` is infinite.
@@ -52,9 +54,10 @@ class Outcome(NamedTuple):
 
 
 def draw_questions(margins: Float64s, n: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    """Draw up to `n` pairs to ask about, and return their indices in random order.
+    """Draw up to `n` (picture, word) pairs to ask a person about, as indices in random order.
 
-    All suggestions have the same chance. Other pairs are drawn in proportion to their odds.
+    The suggested pairs, those with `margins` of 0 or more, all have the same chance. Other pairs
+    are drawn in proportion to their odds.
     """
     priorities = np.minimum(margins, 0) + rng.gumbel(size=len(margins))
     order = np.argsort(-priorities)
@@ -66,8 +69,9 @@ def draw_questions(margins: Float64s, n: int, rng: np.random.Generator) -> NDArr
 class Posterior:
     """The posterior distribution of precision and recall at every threshold, after a spot check.
 
-    `margins` has a value for each pair, and `answers` has 1 for yes, -1 for no, or 0 if the pair is
-    unanswered. `threshold` is the probability that a margin of 0 stands for.
+    `margins` has each (picture, word) pair's log-odds minus those of its threshold, and `answers`
+    has 1 for yes, -1 for no, or 0 if the pair is unanswered. `threshold` is the probability that a
+    margin of 0 stands for.
     """
 
     def __init__(self, margins: Float64s, answers: NDArray[np.int8], threshold: float) -> None:
@@ -90,10 +94,11 @@ class Posterior:
         return self._outcome(self._now)
 
     def corrected(self, precision: float, floor: float) -> Outcome:
-        """Return the outcome at the lowest margin whose expected precision reaches `precision`.
+        """Return the outcome of the lowest threshold whose expected precision reaches `precision`.
 
-        Lowering the threshold never adds a pair whose probability is under `floor`, but the floor
-        removes no current suggestion. The margin is infinite if no threshold is precise enough.
+        Lowering the threshold never adds a suggestion whose probability is under `floor`, but the
+        floor removes no current suggestion. The outcome's margin is infinite if no threshold is
+        precise enough.
         """
         is_precise = self._right.mean(axis=0) >= precision * np.maximum(self._given, 1)
         is_worthwhile = (self._chances >= floor) | (np.arange(len(is_precise)) >= self._now)
@@ -122,7 +127,7 @@ def _draw_curves(
     no: NDArray[np.intp],
     rng: np.random.Generator,
 ) -> Float64s:
-    """Draw the true log-odds of each bin from the posterior, as (N_DRAWS, n_bins).
+    """Draw the true log-odds in each bin of scores from the posterior, as (N_DRAWS, n_bins).
 
     The draws come from Laplace's approximation, corrected by importance resampling.
     """

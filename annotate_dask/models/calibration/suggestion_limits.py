@@ -36,7 +36,7 @@ class Choice:
         return cls(int(top) if top and top.isdecimal() else cast(Any, top), precision)
 
     def or_precision(self, usual: float) -> Choice:
-        """Return this choice, or one with the `usual` precision if neither limit was given."""
+        """Return these limits, or the `usual` precision if the user gave no limit at all."""
         return self if self.top or self.precision else Choice(precision=usual)
 
     def words(

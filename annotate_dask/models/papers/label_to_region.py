@@ -110,6 +110,8 @@ def _propagate(
 def _cluster(beliefs: sparse.csr_array, copies: Examples, n_segments: NDArray[Any]) -> Examples:
     """Cluster each image's segments by their distributions over words, and label the clusters.
 
+    `copies` gives each segment all the keywords of its image.
+
     An image gets at most as many clusters as it has keywords, and each cluster takes the most
     probable word of its centroid.
     """

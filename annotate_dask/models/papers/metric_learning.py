@@ -90,7 +90,7 @@ def fit_voting(
 
 @dataclass(frozen=True)
 class _Fitter:
-    """The optimiser for one training set.
+    """Fits a nearest-neighbour voting model's distance weights and sigmoids to one training set.
 
     `counts` has the numbers of rows, of present labels and of absent labels.
     """
@@ -112,7 +112,10 @@ class _Fitter:
     def fit(
         self, neighbourhoods: Sharded[Neighbourhood], voting: Voting | None, *, alternations: int
     ) -> Voting:
-        """Fit the sigmoids and the weights in turn, or only the weights if `alternations` is 0."""
+        """Fit the words' sigmoids and the distance weights in turn, `alternations` times.
+
+        With 0, only the weights are fitted.
+        """
         share = ROWS_FOR_WEIGHTS / self.counts[0]
         sample = neighbourhoods.map(f"{self.name}-sample", _sample, self.examples, share, self.seed)
         if voting is None:
@@ -125,7 +128,10 @@ class _Fitter:
         return self._fit_sigmoids(neighbourhoods, voting)
 
     def _fit_weights(self, sample: Sharded[tuple[Neighbourhood, Labels]], voting: Voting) -> Voting:
-        """Fit the weights for one kind of neighbour at a time, each time with the offsets."""
+        """Fit the distance weights for one kind of neighbour, such as images, at a time.
+
+        The offsets that balance the kinds against each other are refitted each time.
+        """
         n_kinds = len(voting.weights)
         kinds = np.repeat(np.arange(n_kinds), [len(w) for w in voting.weights])
         for kind in reversed(range(n_kinds)):

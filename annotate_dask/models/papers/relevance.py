@@ -86,7 +86,7 @@ class Relevance:
 
 @dataclass(frozen=True)
 class _Allowed:
-    """The rule for leave-one-out: a query uses no training image of its near-duplicate group."""
+    """A leave-one-out rule: a training image is scored without itself and its near-duplicates."""
 
     groups: NDArray[np.int64]
     remembered_groups: NDArray[np.int64]

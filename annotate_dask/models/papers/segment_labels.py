@@ -43,7 +43,8 @@ def best_candidates(candidates: sparse.csr_array, merits: NDArray[Any]) -> NDArr
 def with_one_word(copies: Examples, words: NDArray[np.int64]) -> Examples:
     """Keep one word present in each segment, and make its image's other keywords absent.
 
-    `words` has that word's number for each segment, or -1 for none.
+    `copies` gives each segment all its image's labels. `words` has the kept word's number for each
+    segment, or -1 for none.
     """
     rows = np.flatnonzero(words >= 0)
     old = copies.labels

@@ -22,10 +22,11 @@ Tokens = NDArray[np.int64]
 def assign_by_tokens(
     tokens: Sharded[Tokens], copies: Sharded[Examples], n_tokens: int, seed: int
 ) -> Sharded[Examples]:
-    """Give each training segment the keyword of its image that is commonest with its token.
+    """Give each training segment the keyword of its image that is commonest in its cluster.
 
-    `copies` are the segments with all their images' labels. The method starts from random keywords,
-    and alternates counting and reassigning until nothing changes. This is the paper's stage B.
+    `tokens` has each segment's k-means cluster, and `copies` are the segments with all their
+    images' labels. The method starts from random keywords, and alternates counting and reassigning
+    until nothing changes. This is the paper's stage B.
     """
     counts = sparse.csr_array((0, 0))
     assigned = copies.map("token-assign", _reassign, tokens, None, seed)
@@ -40,14 +41,18 @@ def assign_by_tokens(
 def count_labels(
     tokens: Sharded[Tokens], segments: Sharded[Examples], n_tokens: int
 ) -> tuple[sparse.csr_array, ...]:
-    """Count how often each token has each word, as a sparse (n_tokens, n_words) for each fold."""
+    """Count how often the segments of each k-means cluster (token) have each word.
+
+    The result has a sparse (n_tokens, n_words) for each fold.
+    """
     return tokens.sum("token-count", _count_by_fold, segments, n_tokens)
 
 
 def word_probabilities(counts: sparse.csr_array) -> NDArray[np.float64]:
-    """Return p(word | token) for some segments, which is the paper's stage C.
+    """Return p(word | token) for some segments, where a token is a segment's k-means cluster.
 
     `counts` is (n_segments, n_words), and each row has the word counts of that segment's token.
+    This is stage C in the paper of Kuettel, Guillaumin and Ferrari.
     """
     rows = counts.toarray()
     return EPSILON + (1 - 2 * EPSILON) * rows / np.maximum(rows.sum(axis=1, keepdims=True), 1)

@@ -35,7 +35,10 @@ SMALLEST_PROBABILITY = 1e-30
 
 @dataclass(frozen=True)
 class Corpus:
-    """Training images as bags of blobs: sparse counts, (n_images, n_blobs), and their labels."""
+    """The labels of training images, and sparse (n_images, n_blobs) counts of their blobs.
+
+    A blob is a k-means cluster of similar segments.
+    """
 
     blobs: sparse.csr_array
     examples: Examples

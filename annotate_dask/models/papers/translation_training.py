@@ -51,7 +51,9 @@ def choose_schedule(
 ) -> Schedule:
     """Choose λ and the number of EM steps on a 70 / 30 split, by the metric N+.
 
-    A value that is given as `lam` or `iterations` is kept. Only the symmetric model uses λ.
+    λ weighs the penalty on the two directions' disagreement, and N+ counts the words that are
+    predicted correctly at least once. A value that is given as `lam` or `iterations` is kept. Only
+    the symmetric model uses λ.
     """
     lambdas: Sequence[float] = LAMBDAS_PER_IMAGE
     if direction != "symmetric":
@@ -69,7 +71,7 @@ def choose_schedule(
 def fit_translation(
     corpus: Sharded[Corpus], schedule: Schedule, without_fold: int | None = None
 ) -> Translation:
-    """Train a translation model up to the schedule's first stop.
+    """Train a translation model for the first number of EM steps in `schedule.stops`.
 
     `without_fold` is one of the `HELD_OUT_FOLDS` to leave out, or None to use all images.
     """
@@ -120,7 +122,7 @@ def _checkpoints(corpus: Sharded[Corpus], schedule: Schedule) -> Iterator[Transl
 
 
 def _try(corpus: Sharded[Corpus], schedule: Schedule) -> list[tuple[Any, Schedule]]:
-    """Train on 70% of the corpus, and rate the model of each stop on the other 30%."""
+    """Train on 70% of the corpus, and rate on the rest after each number of EM steps in `stops`."""
     training = corpus.map("translation-split", _side, False)
     validation = corpus.map("translation-split", _side, True)
     return [

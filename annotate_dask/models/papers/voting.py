@@ -38,7 +38,7 @@ ROWS_AT_ONCE = 256
 
 @dataclass(frozen=True)
 class Neighbourhood:
-    """The neighbours of some rows, with the distances and labels needed to count their votes.
+    """The nearest training rows of some images or segments, with their distances and labels.
 
     Attributes
     ----------
@@ -78,7 +78,7 @@ class Neighbourhood:
 
     @cached_property
     def settled(self) -> sparse.csr_array:
-        """A sparse mask of the known labels of the voters that have no keyword list."""
+        """A sparse mask of the known labels of those neighbours that have no keyword list."""
         present, complete = self.votes.present, self.votes.complete
         return sparse.csr_array(present.multiply(~complete[:, None]) + self.votes.rejected)
 
@@ -103,7 +103,7 @@ class Voting:
     sigmoids: Sigmoids | None = None
 
     def shares(self, neighbourhood: Neighbourhood) -> Float64s:
-        """Return each word's share of the votes, the paper's x, as (n_rows, n_words)."""
+        """Return each word's weighted share of the neighbours' votes, as (n_rows, n_words)."""
         out = np.empty((len(neighbourhood), neighbourhood.votes.n_words))
         for rows, ballot in _ballots(self, neighbourhood):
             out[rows] = ballot.x
@@ -158,7 +158,7 @@ def _ballots(voting: Voting, neighbourhood: Neighbourhood) -> Iterator[tuple[sli
 
 
 class _Ballot:
-    """The forward pass of the vote for a few rows, with what the backward pass needs of it."""
+    """The forward pass of the neighbours' vote for a few rows, with what its gradient needs."""
 
     def __init__(
         self,
@@ -183,7 +183,10 @@ class _Ballot:
         self.x = EPSILON + (1 - 2 * EPSILON) * self.share
 
     def backpropagate(self, by_share: Float64s) -> Float64s:
-        """Turn ∂loss/∂x into the parameters' gradient, by ∂x_il/∂logit_ij = π_ij (Y_jl − x_il)."""
+        """Turn ∂loss/∂x into the parameters' gradient, by ∂x_il/∂logit_ij = π_ij (Y_jl − x_il).
+
+        x is each word's share of the votes, π a neighbour's weight, and Y its labels.
+        """
         pull = (1 - 2 * EPSILON) * by_share / self.turnout
         drag = pull * self.share
         by_logit = self._lookup(self.votes.present, pull)

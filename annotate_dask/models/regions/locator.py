@@ -33,7 +33,7 @@ USUAL_COVERAGE = -0.5
 
 @dataclass(frozen=True)
 class Words:
-    """What the locator knows about some words. Each array has a row for each word.
+    """What the `Locator` needs to find some words in pictures. Each array has a row for each.
 
     Attributes
     ----------
@@ -55,7 +55,7 @@ class Words:
 
     @classmethod
     def unseen(cls, names: Float32s, trusts: Float32s, width: int) -> Words:
-        """Return words that have no prototype yet, for patch tokens of length `width`."""
+        """Return words not yet learned from examples, for patch tokens of length `width`."""
         prototypes = np.zeros((len(names), width + 1), np.float32)
         return cls(names, trusts, prototypes, np.zeros(len(names), np.float32))
 
@@ -84,7 +84,8 @@ class Locator:
     backdrops : (n_backdrops, text_width)
         The text vectors of common backgrounds. There are none without a text encoder.
     coverages : (2,)
-        The coverage cue for informative names, and for uninformative names.
+        How much of their pictures' borders the words cover in training, rescaled to at most 2.
+        The first value serves words with informative names, and the second the others.
     """
 
     words: Words
@@ -118,16 +119,19 @@ class Locator:
         return with_background(words.trusts * by_name + (1 - words.trusts) * by_prototype)
 
     def without_backdrops_like(self, names: Float32s, constants: LanguageConstants) -> Locator:
-        """Return a copy without the backdrops that mean the same as one of these text vectors."""
+        """Return a copy without the common backgrounds that mean the same as one of `names`.
+
+        Both are text vectors. A search for "grass" must not treat grass as background.
+        """
         cosines = unit_rows(self.backdrops) @ unit_rows(names).T
         is_named = (cosines >= constants.same_thing_cosine).any(axis=1)
         return replace(self, backdrops=self.backdrops[~is_named])
 
     def match_and_backdrop(self, graph: PatchGraph, words: Words) -> tuple[Float32s, Float32s]:
-        """Return each patch's match with each word's name, and with the best backdrop.
+        """Return how well each patch matches each word's name, and the best common background.
 
         The shapes are (n_patches, n_words) and (n_patches, 1). The second is a soft maximum minus
-        its typical value, or 0 if there are no backdrops.
+        its typical value, or 0 if `backdrops` is empty.
         """
         matches = graph.matches(np.vstack([words.names, self.backdrops]))
         own, backdrops = np.split(matches, [len(words.names)], axis=1)

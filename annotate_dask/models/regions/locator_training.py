@@ -129,7 +129,7 @@ def _refitted(
     within: Float64s,
     own_contrast: float,
 ) -> Locator:
-    """Return the locator with its discriminants refitted to the latest assignment of patches."""
+    """Refit the locator's linear patch classifiers to the latest assignment of patches to words."""
     inside, outside = (side / np.maximum(shares.weight, 1e-9)[:, None] for side in shares[:2])
     outside = own_contrast * outside + (1 - own_contrast) * locator.centre
     prototypes = (inside - outside) @ whitening
@@ -156,8 +156,9 @@ def _first_prototypes(
 ) -> tuple[Float64s, Float32s]:
     """Return each word's number of examples in the sample, and a first guess at its prototype.
 
-    For a word that seems to be the subject of its pictures, the guess contrasts their middle with
-    their border. For other words, it contrasts their mean patch with the collection's.
+    A prototype is a linear function that is high on the word's patches. For a word that seems to be
+    the subject of its pictures, the guess contrasts their middle with their border. For other
+    words, it contrasts their mean patch with the collection's.
     """
     counts, *sums = sample.sum("mean-patches", _means, n_words, len(centre))
     whole, border = (own / np.maximum(counts, 1)[:, None] for own in sums)
@@ -203,9 +204,10 @@ def _shares(
 def _first_guess(
     locator: Locator, graph: PatchGraph, words: Words
 ) -> tuple[Float32s, NDArray[np.bool_]]:
-    """Guess the patches' probabilities for the first round, in the form of `Locator.chances`.
+    """Guess which word each patch shows, to start training, in the form of `Locator.chances`.
 
-    The second result marks the patches that match some word's name better than the backdrops.
+    The second result marks the patches that match some word's name better than they match common
+    backgrounds.
     """
     match, backdrop = locator.match_and_backdrop(graph, words)
     prototype = graph.smooth_over_similar(
