@@ -19,7 +19,7 @@ def explain(
         str,
         Argument(
             help="The word to explain. It can be one of your keywords, or any text if the "
-            "store's features include `siglip2`, as they do by default."
+            "store can search for free text, as it can by default."
         ),
     ],
     store: options.StoreLocation,
