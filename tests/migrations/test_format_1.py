@@ -144,7 +144,8 @@ def test_an_upgrade_survives_a_kill_at_any_write(root, monkeypatch):
         shutil.copytree(root / "dinov2", root / "whole"),
     )
     assert run(whole).manifest.format == FORMAT
-    after = answers(whole)[1]
+    # The upgrade finds out which copy of a picture has which keywords, so those may differ too.
+    people_after, after = answers(whole)
     for n_writes in count(1):
         store, left = shutil.copytree(root / "dinov2", root / str(n_writes)), iter(range(n_writes))
 
@@ -164,10 +165,9 @@ def test_an_upgrade_survives_a_kill_at_any_write(root, monkeypatch):
         # The claim's process lives on here, unlike after a real kill.
         shutil.rmtree(store / ".locks")
         found = answers(store)
-        assert found[0] == people
-        harness.assert_same_scores(
-            found[1], before if Store.open(store).manifest().format == 1 else after
-        )
+        is_upgraded = Store.open(store).manifest().format == FORMAT
+        assert found[0] == (people_after if is_upgraded else people)
+        harness.assert_same_scores(found[1], after if is_upgraded else before)
         assert run(store).run.described == 0
         harness.assert_same_scores(answers(store)[1], after)
     assert n_writes > 15
