@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from toolz import partition_all
 
 from annotate_dask.annotators.auto import fit_ridge
 from annotate_dask.annotators.auto_regions import LocatingAnnotator, fit_regions
 from annotate_dask.annotators.base import Fitted, Inputs, RegionAnnotator
 from annotate_dask.annotators.training import Training
-from annotate_dask.features.backbones import Backbones
+from annotate_dask.annotators.word_texts import read_texts
 from annotate_dask.features.batch import Batch
 from annotate_dask.models.auto import text_matches
 from annotate_dask.models.auto.fusion import Fusion, fit_fusion
 from annotate_dask.models.auto.keyword_ridge import KeywordRidge
 from annotate_dask.models.auto.word_order import word_order
 from annotate_dask.models.calibration.probabilities import Calibration
-from annotate_dask.models.regions.locator import BACKDROPS, Locator
-from annotate_dask.numerics.arrays import Float32s, Float64s, unit_rows
+from annotate_dask.models.regions.locator import Locator
+from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.numerics.sharded import Sharded
-
-TEXTS_PER_TASK = 512
 
 
 @dataclass(frozen=True)
@@ -58,14 +54,6 @@ class LanguageAuto(LocatingAnnotator, kind="language-auto"):
         return self.fusion.trusts
 
 
-@dataclass(frozen=True)
-class _Texts:
-    """Texts and their vectors, kept so that the next training need not encode them again."""
-
-    texts: tuple[str, ...]
-    vectors: Float32s
-
-
 def fit_with_language(training: Training) -> Fitted[RegionAnnotator]:
     """Train the `auto` model for backbones that have a text encoder.
 
@@ -75,7 +63,7 @@ def fit_with_language(training: Training) -> Fitted[RegionAnnotator]:
     """
     batches, ridge = training.batches, None
     with training.stage("read the words"):
-        names, backdrops = _read_texts(training)
+        names, backdrops = read_texts(training)
     fusion, fused = Fusion.of_names(len(names)), Sharded[Float64s]([])
     if len(training.labels):
         held_out: Sharded[Float64s | None] = batches.map("no-examples", _nothing)
@@ -104,38 +92,6 @@ def matches_of(batch: Batch, names: Float32s) -> Float32s:
     """Score how well each picture matches each text vector in `names`: (n_pictures, n_names)."""
     pictures, regions = batch.language_vectors(), batch.column("language_regions")
     return text_matches.matches(pictures, regions, names, batch.constants.for_language)
-
-
-def _read_texts(training: Training) -> tuple[Float32s, Float32s]:
-    """Encode the texts of the words, and the names of common backgrounds in `BACKDROPS`.
-
-    A word gets one vector, averaged over its texts. Texts that the last training encoded are not
-    encoded again.
-    """
-    earlier = training.warm.earlier("texts", _Texts)
-    known = dict(zip(earlier.texts, earlier.vectors, strict=True)) if earlier else {}
-    wanted = list(dict.fromkeys(text for own in (*training.texts, BACKDROPS) for text in own))
-    if new := [text for text in wanted if text not in known]:
-        backbones = training.batch.backbones
-        parts = list(partition_all(TEXTS_PER_TASK, new))
-        for vectors in training.cluster.stream("read-words", _vectors, parts, backbones):
-            known |= vectors
-    kept = training.warm.keep("texts", _Texts(tuple(wanted), np.array([known[t] for t in wanted])))
-    known = dict(zip(kept.texts, kept.vectors, strict=True))
-    names = [_blend([known[text] for text in own]) for own in training.texts]
-    return np.array(names), np.array([known[text] for text in BACKDROPS])
-
-
-def _vectors(texts: Sequence[str], backbones: Backbones) -> dict[str, Float32s]:
-    return dict(zip(texts, backbones.text_encoder(keep=False).vectors(texts), strict=True))
-
-
-def _blend(vectors: list[Float32s]) -> Float32s:
-    """Average the vectors of a word's texts, and rescale the result to their mean length.
-
-    A plain mean is shorter, so a word with more names would match all pictures less.
-    """
-    return unit_rows(np.sum(vectors, axis=0)) * np.linalg.norm(vectors, axis=1).mean()
 
 
 def _nothing(_: Batch) -> None:
