@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Literal
 
@@ -99,7 +99,7 @@ def _write(
             },
             metadata=SCHEMA.metadata,
         )
-        for files, batch, rows in _batches(request.snapshot, request.source)
+        for files, batch, rows in _batches(request.snapshot, request.source, request.only)
     )
     with request.open_file() as file:
         first = next(tables)
@@ -110,11 +110,11 @@ def _write(
 
 
 def _batches(
-    snapshot: Snapshot, source: str | None
+    snapshot: Snapshot, source: str | None, only: Sequence[str] | None = None
 ) -> Iterator[tuple[pd.DataFrame, Batch, np.ndarray]]:
     """Yield chunks of the files: their table, their pictures' batch, and each file's row in it."""
     _require_images(snapshot)
-    files = chosen_files(snapshot, source)
+    files = chosen_files(snapshot, source, only)
     everyone = snapshot.batch(files.picture)
     files = files.assign(row=pd.Index(everyone.pictures).get_indexer(files.picture)).sort_values(
         "row", kind="stable"

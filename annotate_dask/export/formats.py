@@ -35,11 +35,13 @@ class Format:
     needs_out: bool = False
     has_keywords: bool = True
 
-    def check(self, out: str | None, *, limits_keywords: bool) -> None:
+    def check(self, out: str | None, *, limits_keywords: bool, has_query: bool = False) -> None:
         """Raise `InputError` if the command's options do not fit this format."""
         if self.needs_out and not out:
             place = f"FILE{self.suffix}" if self.suffix else "FOLDER"
             raise InputError(f"--format {self.name} needs --out {place}")
+        if has_query and self.name == "model":
+            raise InputError("a query chooses images, and an exported model holds none")
         if limits_keywords and not self.has_keywords:
             raise InputError(
                 f"--top and --precision choose keywords, which --format {self.name} has not"
@@ -66,6 +68,8 @@ FORMATS = {
         Format("label-studio", "label_studio:export_tasks", ".json"),
         Format("yolo", "yolo_and_voc:export_yolo", None, needs_out=True),
         Format("voc", "yolo_and_voc:export_voc", None, needs_out=True),
+        Format("paths", "originals:export_paths", ".txt", has_keywords=False),
+        Format("images", "originals:export_images", None, needs_out=True, has_keywords=False),
         Format("model", "model:export_model", None, needs_out=True, has_keywords=False),
         Format(
             "embeddings", "arrays:export_embeddings", ".parquet", needs_out=True, has_keywords=False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -27,6 +27,7 @@ class ExportRequest:
     out : the file or folder to write, or the empty string for standard output.
     say : takes each line that tells the user what was written or left out.
     image_url : what goes before each image's name in Label Studio's tasks.
+    only : the urls of the only files to export, such as the hits of a search.
     """
 
     snapshot: Snapshot
@@ -38,6 +39,7 @@ class ExportRequest:
     model: str | None = None
     source: str | None = None
     image_url: str | None = None
+    only: Sequence[str] | None = None
 
     def write(self) -> None:
         """Carry out the export."""
@@ -47,13 +49,18 @@ class ExportRequest:
     def results(self) -> Results:
         """The keywords and shapes of each image."""
         return Results(
-            self.snapshot, self.choice, model=self.model, source=self.source, progress=self.progress
+            self.snapshot,
+            self.choice,
+            model=self.model,
+            source=self.source,
+            only=self.only,
+            progress=self.progress,
         )
 
     @cached_property
     def photos(self) -> list[str]:
         """The urls of the exported images, whose permissions limit who may read the output."""
-        return chosen_files(self.snapshot, self.source).url.tolist()
+        return chosen_files(self.snapshot, self.source, self.only).url.tolist()
 
     @contextmanager
     def open_file(self) -> Iterator[BinaryIO]:

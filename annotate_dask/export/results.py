@@ -21,6 +21,7 @@ from toolz import partition_all
 from annotate_dask.annotators.base import Inputs
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.cluster.progress import Progress
+from annotate_dask.errors import InputError
 from annotate_dask.export.own_keywords import OwnKeywords
 from annotate_dask.features.batch import Batch, Place, places
 from annotate_dask.labels.shapes import Shape
@@ -84,12 +85,21 @@ class _Suggestions(NamedTuple):
     scores: sparse.csr_array
 
 
-def chosen_files(snapshot: Snapshot, source: str | None) -> pd.DataFrame:
-    """Return the catalogue's rows of the readable files of one source or of all, once each."""
+def chosen_files(
+    snapshot: Snapshot, source: str | None, only: Sequence[str] | None = None
+) -> pd.DataFrame:
+    """Return the catalogue's rows of the readable files of one source or of all, once each.
+
+    `only` limits them to the files with these urls, such as the hits of a search.
+    """
     if source is None:
-        return snapshot.catalogue.distinct
-    files = snapshot.catalogue.readable
-    return where(files, files.source == snapshot.sources.find(source))
+        files = snapshot.catalogue.distinct
+    else:
+        files = snapshot.catalogue.readable
+        files = where(files, files.source == snapshot.sources.find(source))
+    if only is not None and (files := where(files, files.url.isin(only))).empty:
+        raise InputError("the search has no likely hits here, so there is nothing to export")
+    return files
 
 
 class Results:
@@ -97,6 +107,8 @@ class Results:
 
     A file's human keywords are only those that a source gives that very file, and the answers on
     its picture. A keyword that only another copy of the picture has is not even suggested for it.
+
+    `source` and `only` choose the files, as in `chosen_files`.
 
     If `bare_parents` is false, a word that people use only to group others is not suggested.
     """
@@ -108,6 +120,7 @@ class Results:
         *,
         model: str | None = None,
         source: str | None = None,
+        only: Sequence[str] | None = None,
         progress: Progress | None = None,
         bare_parents: bool = True,
     ) -> None:
@@ -116,7 +129,7 @@ class Results:
         self._collection = Collection(snapshot)
         self._label_table = snapshot.labels()
         self.words, self.labels = self._collection.words_of(self.model), self._label_table.rows
-        self.files = chosen_files(snapshot, source)
+        self.files = chosen_files(snapshot, source, only)
         self._choice = choice
         self._progress = progress or Progress()
         self._unwanted = [] if bare_parents else self._grouping_words()

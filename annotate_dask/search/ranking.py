@@ -134,13 +134,19 @@ class Ranking:
         log_scores = (
             np.where(self._irrelevant, -np.inf, self._log_scores) if relevant else self._log_scores
         )
-        rows = _best(log_scores, self._doubts, offset + limit)[offset:]
-        return self._collection.hits(rows, np.exp(log_scores[rows]), self._human[rows])
+        return self._hits(_best(log_scores, self._doubts, offset + limit)[offset:])
+
+    def relevant_urls(self, *, collapse: bool = False) -> list[str]:
+        """Return the urls of all relevant files, best first. `collapse` is as for `hits`."""
+        return [h.path for h in self.hits(max(self.count, 1), relevant=True, collapse=collapse)]
 
     def of(self, pictures: Sequence[str]) -> list[Hit]:
         """Return the hits for the files that show the `pictures`, wherever they rank."""
-        rows = np.flatnonzero(self._collection.showing(pictures))
-        return self._collection.hits(rows, np.exp(self._log_scores[rows]), self._human[rows])
+        return self._hits(np.flatnonzero(self._collection.showing(pictures)))
+
+    def _hits(self, rows: NDArray[np.intp]) -> list[Hit]:
+        scores, relevant = np.exp(self._log_scores[rows]), ~self._irrelevant[rows]
+        return self._collection.hits(rows, scores, self._human[rows], relevant)
 
     def _passing(self, clause: Sequence[Term]) -> NDArray[np.bool_] | None:
         """Return the files that pass a clause of filters alone, or None for any other clause.
@@ -214,6 +220,14 @@ def browse(
         rows = rows[_labelled(collection)[rows] == (origin == "human")]
     rows = rows[offset : offset + limit]
     return collection.hits(rows, np.ones(len(rows)), False)
+
+
+def search_stored(
+    collection: Collection, text: str, like: str | None = None, origin: Origin | None = None
+) -> Ranking:
+    """Rank by a query, and by similarity to the stored picture `like`. No image file is read."""
+    similarity = collection.similarity_to(collection.picture_named(like)) if like else None
+    return Ranking(collection, text, similarity=similarity, origin=origin)
 
 
 def similarity_to(collection: Collection, image: str) -> Float32s:

@@ -53,6 +53,7 @@ class Hit(NamedTuple):
     path : where the file is.
     picture : the id of the picture that the file shows.
     human : whether the query asked for words, and people have given the picture all of them.
+    relevant : whether the file matches the query well, and is not just the best of poor matches.
     """
 
     image: str
@@ -60,6 +61,7 @@ class Hit(NamedTuple):
     path: str
     picture: str
     human: bool = False
+    relevant: bool = True
 
 
 class WordScores(NamedTuple):
@@ -226,12 +228,16 @@ class Collection:
         return is_among(self.keys, picture_keys(pictures))
 
     def hits(
-        self, rows: NDArray[np.intp], scores: NDArray[np.floating], human: NDArray[np.bool_] | bool
+        self,
+        rows: NDArray[np.intp],
+        scores: NDArray[np.floating],
+        human: NDArray[np.bool_] | bool,
+        relevant: NDArray[np.bool_] | bool = True,
     ) -> list[Hit]:
-        """Make a `Hit` for each of the `rows`, from its entry in `scores` and `human`."""
+        """Make a `Hit` for each of the `rows`, from its entry in each of the other arguments."""
         images, urls, pictures = (column.to_numpy() for column in self.files.take(rows).columns)
-        by_hit = np.broadcast_to(human, len(rows)).tolist()
-        return list(map(Hit, images, scores.tolist(), urls, pictures, by_hit))
+        flags = (np.broadcast_to(flag, len(rows)).tolist() for flag in (human, relevant))
+        return list(map(Hit, images, scores.tolist(), urls, pictures, *flags))
 
     def similarity(self, *, for_new_words: bool = False) -> tuple[SimilaritySpace, CodedVectors]:
         """Return the embedding space for comparing pictures, and each file's unit vector in it.

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from annotate_app.launching import launch
 from annotate_app.notebook_images import ImageLike, Regions, heat_of, keywords_of, regions_of
 from annotate_dask.errors import InputError
-from annotate_dask.export import arrays, tables
+from annotate_dask.export import arrays, originals, tables
 from annotate_dask.export.results import Results
 from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.review import (
@@ -30,7 +30,7 @@ from annotate_dask.review.word_proposals import Proposal, propose
 from annotate_dask.review.word_reports import WordReport, list_words
 from annotate_dask.search.duplicates import Group, find_duplicates
 from annotate_dask.search.ranking import Ranking, similarity_to
-from annotate_dask.snapshot.collection import Collection
+from annotate_dask.snapshot.collection import Collection, Hit
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
 from annotate_storage.lock import reading
@@ -163,28 +163,26 @@ class Library:
         self,
         query: str = "",
         *,
-        limit: int = 20,
+        limit: int | None = 20,
         like: str | os.PathLike[str] | None = None,
         relevant: bool = False,
         collapse: bool = False,
     ) -> pd.DataFrame:
-        """Return the best images for a query, in the columns `image`, `score` and `path`.
+        """Return the best images for a query, in the columns `image`, `score`, `path`, `relevant`.
 
         The query is as for `annotate search`, and `like` is an image's file or its name in the
         store. With `relevant`, only the images that are relevant to the query are listed. With
         `collapse`, only the best of each burst or set of copies is. The table's `attrs` have the
-        `count` of relevant images, how the query was `understood`, and any `hints`.
+        `count` of relevant images, how the query was `understood`, and any `hints`. A `limit` of
+        None lists all hits.
         """
-        if limit < 1:
+        if limit is not None and limit < 1:
             raise InputError(f"limit={limit}: give a number from 1 up")
         collection = self._collection
         similarity = similarity_to(collection, os.fspath(like)) if like else None
         found = Ranking(collection, query, similarity=similarity)
-        rows = [
-            (hit.image, hit.score, hit.path)
-            for hit in found.hits(limit, relevant=relevant, collapse=collapse)
-        ]
-        table = pd.DataFrame(rows, columns=["image", "score", "path"])
+        hits = found.hits(limit or len(collection.files) + 1, relevant=relevant, collapse=collapse)
+        table = pd.DataFrame(hits, columns=Hit._fields).drop(columns=["picture", "human"])
         table.attrs = {
             "count": found.count,
             "understood": str(found.query),
@@ -192,20 +190,32 @@ class Library:
         }
         return table
 
+    def copy_to(self, folder: str | os.PathLike[str], query: str) -> originals.Copied:
+        """Copy the relevant hits of a query into a folder, like `annotate search --copy-to`.
+
+        The result has the `paths` of the copies, and the images `skipped` as unreadable.
+        """
+        urls = Ranking(self._collection, query).relevant_urls()
+        return originals.copy_images(urls, os.fspath(folder))
+
     @_long_read
     def keywords(
         self,
         *,
+        query: str | None = None,
         top: int | Literal["all"] | None = None,
         precision: float | None = None,
         model: str | None = None,
     ) -> pd.DataFrame:
-        """Return a row for each keyword of each image in the store.
+        """Return a row for each keyword of each image in the store, or of a `query`'s hits.
 
         The columns are `image`, `keyword`, `score`, `origin` and `path`. `origin` is "human",
         "confirmed" or "suggested". `top` and `precision` limit the suggestions, as in `tag`.
         """
-        results = Results(self._snapshot, Choice(top, precision), model=model)
+        only = None if query is None else Ranking(self._collection, query).relevant_urls()
+        if only == []:
+            return frame(tables.SCHEMA, [])
+        results = Results(self._snapshot, Choice(top, precision), model=model, only=only)
         return frame(tables.SCHEMA, tables.rows(results))
 
     @_long_read

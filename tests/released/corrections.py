@@ -58,7 +58,7 @@ def _settled(question, answer, revised):
         by_people = sorted(hit["image"] for hit in hits if hit["human"] and "like" not in question)
         return len(hits), by_people
     if question == "Library.search":  # It excludes a revised word.
-        return [sorted(hit) for hit in answer]
+        return [dict.fromkeys(hit) for hit in answer]
     if question == "export coco":
         names = {category["id"]: category["name"] for category in answer["categories"]}
         kept = [one for one in answer["annotations"] if names[one["category_id"]] not in revised]

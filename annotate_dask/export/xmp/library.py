@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -52,6 +52,7 @@ class LibraryExport:
     dry_run : whether to report the changes without making them.
     left_out : after `write`, how many suggestions were left out because someone had deleted them.
     check_change : is called before each change to a sidecar, and can refuse it.
+    only : the urls of the only photos that `remove` is meant for.
     """
 
     snapshot: Snapshot
@@ -63,6 +64,7 @@ class LibraryExport:
     dry_run: bool = False
     left_out: int = 0
     check_change: ChangeCheck | None = None
+    only: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         self._chosen = chosen_files(self.snapshot, self.source).set_index("url", drop=False)
@@ -87,7 +89,8 @@ class LibraryExport:
     def remove(self) -> Iterator[Outcome]:
         """Remove what exports wrote, except a person's answers, and yield each file's outcome."""
         offer_for = partial(removal_offer, heed_refusals=not self.forgets_refusals)
-        return self._carry_out([_Task(url, offer_for) for url in self._chosen.url])
+        urls = chosen_files(self.snapshot, self.source, self.only).url
+        return self._carry_out([_Task(url, offer_for) for url in urls])
 
     def _carry_out(self, tasks: list[_Task]) -> Iterator[Outcome]:
         by_folder = sorted(tasks, key=lambda task: posixpath.dirname(task.url))

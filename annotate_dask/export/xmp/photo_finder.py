@@ -28,7 +28,7 @@ class PhotoFinder:
         self._sources, self._files = snapshot.sources, snapshot.catalogue.readable
         self._chosen = set(map(files.to_path, urls))
         self._last_run = stored_keyword_files(snapshot.catalogue)
-        self._photos = lru_cache(maxsize=64)(_photos_in)
+        self._photos = lru_cache(maxsize=64)(photos_in)
 
     def find(self, url: str, source: str) -> PhotoFiles:
         """Return the files of the photo whose image is at `url` in the source with that id."""
@@ -69,7 +69,7 @@ class PhotoFinder:
         return self._last_run.get(url, KeywordFile(url))
 
 
-def _photos_in(folder: str) -> dict[str, Photo]:
+def photos_in(folder: str) -> dict[str, Photo]:
     """Return the photos in a folder, by the path of each of their images."""
     with files.file_errors():
         listing = files.filesystem(folder).ls(folder, detail=False)

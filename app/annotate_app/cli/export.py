@@ -52,6 +52,13 @@ def export(
             "those that the store has."
         ),
     ] = None,
+    query: Annotated[
+        str | None,
+        Option(
+            help="Export only the images that match this search well. It is written as for "
+            "`annotate search`."
+        ),
+    ] = None,
     model: options.Model = None,
     top: Annotated[
         str | None,
@@ -140,7 +147,9 @@ def export(
     if embed and out:
         raise InputError("--embed changes the photos where they are: leave out --out")
     if name != XMP:
-        FORMATS[name].check(out, limits_keywords=bool(top or precision))
+        FORMATS[name].check(
+            out, limits_keywords=bool(top or precision), has_query=query is not None
+        )
     if name != "label-studio" and image_url is not None:
         raise InputError("--image-url is for --format label-studio")
     if sidecar_names not in ("auto", "short", "long"):
@@ -154,16 +163,33 @@ def export(
     from annotate_dask.export.xmp.library import LibraryExport
     from annotate_dask.metadata.exiftool import find_exiftool
     from annotate_dask.models.calibration.suggestion_limits import Choice
+    from annotate_dask.search.ranking import Ranking
+    from annotate_dask.snapshot.collection import Collection
     from annotate_dask.snapshot.snapshot import Snapshot
 
     choice, progress = Choice.parse(top, precision), Progress(StandardError())
     with Snapshot.reading(store, "export") as opened:
+        only = None
+        if query is not None:
+            found = Ranking(Collection(opened), query)
+            for line in (*found.query.hints, f"{count(found.count, 'image')} for {found.query}"):
+                say(line)
+            only = found.relevant_urls()
         suggests = not remove if name == XMP else FORMATS[name].has_keywords
         if suggests and opened.default_model and not (choice.top or model):
             note_unmeasured_precision(opened)
         if name != XMP:
             ExportRequest(
-                opened, FORMATS[name], out or "", progress, say, choice, model, source, image_url
+                opened,
+                FORMATS[name],
+                out or "",
+                progress,
+                say,
+                choice,
+                model,
+                source,
+                image_url,
+                only,
             ).write()
             if name == "model" and out:
                 suggest(["tag", "PHOTOS", "--store", out])
@@ -173,12 +199,20 @@ def export(
         if embed:
             find_exiftool()
         naming, folder = cast("Naming", sidecar_names), os.path.abspath(out) if out else None
-        library = LibraryExport(opened, source, naming, folder, embed, forget_refusals, dry_run)
+        library = LibraryExport(
+            opened, source, naming, folder, embed, forget_refusals, dry_run, only=only
+        )
         if remove:
             outcomes = library.remove()
         else:
             results = Results(
-                opened, choice, model=model, source=source, progress=progress, bare_parents=False
+                opened,
+                choice,
+                model=model,
+                source=source,
+                only=only,
+                progress=progress,
+                bare_parents=False,
             )
             outcomes = library.write(results)
         _report(outcomes, dry_run=dry_run)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Annotated
 
 from typer import Argument, Context, Option
@@ -58,6 +59,22 @@ def search(
             "list only the best match.",
         ),
     ] = False,
+    paths: Annotated[
+        bool,
+        Option(
+            "--paths",
+            help="Print only the full path of each image found, for other programs to read. "
+            "Unless you give `--limit`, all that match well are listed.",
+        ),
+    ] = False,
+    copy_to: Annotated[
+        str | None,
+        Option(
+            metavar="DIR",
+            help="Copy the images found into this folder, with their sidecars. Unless you give "
+            "`--limit`, all that match well are copied. No file is ever replaced.",
+        ),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Find images by keyword, by description, by details such as the date, or by similarity."""
@@ -68,6 +85,10 @@ def search(
     for term in query or ():
         if term.startswith("--"):
             raise InputError(f"no such option: {term}")
+    if paths and as_json:
+        raise InputError("--paths and --json are two ways to print the hits: give one")
+    if copy_to == "":
+        raise InputError("--copy-to needs a folder")
     check_picture_file(sheet)
     if sheet and limit > MOST_TILES:
         raise InputError(f"a contact sheet holds up to {MOST_TILES} pictures: lower --limit")
@@ -75,11 +96,11 @@ def search(
     similarity = ranking.similarity_to(collection, like) if like else None
     found = ranking.Ranking(collection, text, similarity=similarity)
     has_limit = not context or "DEFAULT" not in str(context.get_parameter_source("limit"))
-    if found.query.only_filters and not (like or has_limit):
-        limit = MOST_TILES if sheet else max(found.count, 1)
-    hits = found.hits(
-        limit, relevant=not as_json if relevant is None else relevant, collapse=collapse
-    )
+    takes_away = paths or bool(copy_to)
+    relevant = takes_away or not as_json if relevant is None else relevant
+    if not has_limit and ((takes_away and relevant) or (found.query.only_filters and not like)):
+        limit = MOST_TILES if sheet and not takes_away else max(found.count, 1)
+    hits = found.hits(limit, relevant=relevant, collapse=collapse)
     for hint in found.query.hints:
         say(hint)
     if as_json:
@@ -89,9 +110,19 @@ def search(
         more = f"; --limit shows more than {limit:,}" if found.count > limit == len(hits) else ""
         weaker = "; --all lists the nearest" * (not hits and not found.query.only_filters)
         say(f"{count(found.count, 'image')} for {understood}{more}{weaker}")
-        show_table(([f"{hit.score:.3f}", hit.image] for hit in hits), "><")
+        if not takes_away:
+            show_table(([f"{hit.score:.3f}", hit.image] for hit in hits), "><")
+    if takes_away:
+        from annotate_dask.export.originals import copy_images, write_paths
+
+        urls = [hit.path for hit in hits]
+        if paths:
+            write_paths(urls, sys.stdout.buffer)
+        if copy_to:
+            copy_images(urls, copy_to).report(copy_to, say)
     if sheet and (hits or as_json):
         from annotate_dask.search.contact_sheets import draw_hits
 
+        hits = hits[:MOST_TILES]
         drawn = draw_hits(collection.snapshot, hits, f"{text} like {like}" if like else text)
         save_picture(drawn, sheet, [hit.path for hit in hits])

@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StringConstraints
 
 from annotate_app.web.jobs import RunState
+from annotate_dask.search.query import LONGEST_QUERY
+from annotate_dask.search.ranking import Origin
 from annotate_storage.schema import Run
 
 LONGEST_KEYWORD = 200
@@ -52,15 +54,27 @@ class Pulse(Schema):
     export: RunState
 
 
+class Search(Schema):
+    """A search, with the parameters of `/api/search`."""
+
+    q: str = Field("", max_length=LONGEST_QUERY)
+    like: PictureId | None = None
+    origin: Origin | None = None
+    collapse: bool = False
+
+
 class ExportOrder(Schema):
-    """A request to export.
+    """A request to export all images, or only the relevant hits of a `search`.
 
     If `preview` is a dry run's id, XMP sidecars are written only if the changes are still the same.
     """
 
-    format: Literal["xmp", "csv", "coco-objects", "yolo", "voc", "embeddings", "model"]
+    format: Literal[
+        "xmp", "csv", "coco-objects", "yolo", "voc", "embeddings", "model", "paths", "images"
+    ]
     dry_run: bool = False
     preview: str | None = Field(None, max_length=64)
+    search: Search | None = None
 
 
 class Facets(Schema):
@@ -75,6 +89,7 @@ class Hit(Schema):
     """An image that a search has found.
 
     `picture` is its id for other routes. `human` is true if people gave it all the query's words.
+    `relevant` is false if it is only among the best of poor matches.
     """
 
     image: str
@@ -82,6 +97,7 @@ class Hit(Schema):
     path: str
     picture: str
     human: bool
+    relevant: bool
 
 
 class Understanding(Schema):

@@ -1,6 +1,7 @@
 """The search view, in a real browser."""
 
 import re
+from zipfile import ZipFile
 
 import pytest
 from playwright.sync_api import expect
@@ -89,6 +90,20 @@ def test_filters_and_collapsed_bursts(page):
     page.goto("/?collapse=true")
     scroll_to_the_end(page)
     assert len({"2019/00.jpg", "2021/96.jpg"} & set(shown(page))) == 1
+
+
+def test_the_hits_of_a_search_are_downloaded(page, site):
+    page.goto("/?q=sea&date=2019")
+    link(page, "Export these").click()
+    hits = ask(site, "search", q="sea date:2019", relevant=True, limit=99)
+    expect(page.locator("main .understood")).to_contain_text(f"Only the {len(hits)} likely hits")
+    expect(button(page, "Export Model")).to_have_count(0)
+    button(page, "Export Pictures").click()
+    with page.expect_download() as download:
+        link(page, "Download images.zip").click()
+    with ZipFile(download.value.path()) as archive:
+        names = {name for name in archive.namelist() if name.endswith(".jpg")}
+    assert names == {hit["image"].replace("2019/", "images/") for hit in hits}
 
 
 def test_slow_and_failed_searches_lose_nothing(page):

@@ -9,6 +9,7 @@ from annotate_app.web.messages import for_the_page
 from annotate_app.web.routes.parameters import Few, Server
 from annotate_dask.errors import InputError
 from annotate_dask.review.pending_answers import count_untrained
+from annotate_dask.search.ranking import search_stored
 from annotate_dask.snapshot.status import last_failure, list_runs
 from annotate_storage.lock import require_free
 from annotate_storage.schema import Run
@@ -79,12 +80,21 @@ def start_export(server: Server, asked: schemas.ExportOrder) -> RunState:
     After a dry run, XMP sidecars are written only if the changes are still those that it showed,
     even if the request does not give the dry run's id as `preview`.
     """
-    server.collection().snapshot.model()
+    collection, search = server.collection(), asked.search
+    if asked.format not in ("paths", "images"):
+        collection.snapshot.model()
+    if search:
+        if asked.format == "model":
+            raise InputError("a search chooses images, and an exported model holds none")
+        if not search_stored(collection, search.q, search.like, search.origin).count:
+            raise InputError("the search has no likely hits, so there is nothing to export")
     if (asked.dry_run or asked.preview) and asked.format != "xmp":
         raise InputError("only sidecars have a dry run")
     latest = server.exporting.state().exported
     preview = asked.preview or (latest.preview if latest else None)
-    if not server.exporting.start(asked.format, asked.dry_run, preview):
+    if not server.exporting.start(
+        asked.format, asked.dry_run, preview, search and search.model_dump()
+    ):
         raise InputError("another export is under way")
     return server.exporting.state()
 

@@ -8,7 +8,6 @@ from fastapi.responses import JSONResponse
 from annotate_app.web import schemas
 from annotate_app.web.routes.parameters import Limit, Offset, Pictures, Server, Text
 from annotate_app.web.schemas import PictureId
-from annotate_app.web.server_state import ServerState
 from annotate_dask.search import ranking
 
 router = APIRouter(prefix="/api")
@@ -30,7 +29,7 @@ def search(
     `origin` keeps only the hits whose words people gave, or only the others. With `relevant`, only
     the images that are relevant to the query are listed. `collapse` keeps the best of each burst.
     """
-    hits = _ranking(server, q, like, origin).hits(
+    hits = ranking.search_stored(server.collection(), q, like, origin).hits(
         limit, offset, relevant=relevant, collapse=collapse
     )
     # Left to FastAPI, the hits would wait for a second thread, only to be validated.
@@ -45,7 +44,7 @@ def query(
     origin: ranking.Origin | None = None,
 ) -> schemas.Understanding:
     """Say how a search query is interpreted, and how many files are relevant to it."""
-    found = _ranking(server, q, like, origin)
+    found = ranking.search_stored(server.collection(), q, like, origin)
     return schemas.Understanding(
         understood=str(found.query), hints=found.query.hints, count=found.count
     )
@@ -54,7 +53,7 @@ def query(
 @router.get("/scores", response_model=list[schemas.Hit])
 def scores(server: Server, picture: Pictures, q: Text = "", like: PictureId | None = None) -> Any:
     """Return the scores of some pictures in a search. One that the search leaves out scores 0."""
-    return _ranking(server, q, like, None).of(picture)
+    return ranking.search_stored(server.collection(), q, like).of(picture)
 
 
 @router.get("/facets", response_model=schemas.Facets)
@@ -75,11 +74,3 @@ def pictures(
 def duplicates(server: Server) -> Any:
     """List the groups of copies and bursts, like `annotate duplicates`."""
     return server.viewer().duplicates()
-
-
-def _ranking(
-    server: ServerState, q: str, like: str | None, origin: ranking.Origin | None
-) -> ranking.Ranking:
-    collection = server.collection()
-    similarity = collection.similarity_to(collection.picture_named(like)) if like else None
-    return ranking.Ranking(collection, q, similarity=similarity, origin=origin)

@@ -1,11 +1,12 @@
 // Exports: files to download, and sidecars after a dry run.
 
 import { html } from "../core/drawing.js";
-import { useTitle } from "../core/navigation.js";
-import { canWrite, overview, pulse } from "../core/sources.js";
+import { parameters, useTitle } from "../core/navigation.js";
+import { address } from "../core/requests.js";
+import { canWrite, overview, pulse, useSource } from "../core/sources.js";
 import { count, sentence } from "../core/text.js";
 import { write } from "../core/writes.js";
-import { Action, Notice } from "../parts/basics.js";
+import { Action, Failure, Notice } from "../parts/basics.js";
 import { Progress, Train } from "../parts/jobs.js";
 
 // Each has its name, what it holds, and whether it needs regions.
@@ -16,11 +17,31 @@ const FORMATS = {
   yolo: ["YOLO", "The pictures with their boxes, zipped", true],
   voc: ["Pascal VOC", "The pictures with boxes and label maps, zipped", true],
   embeddings: ["Embeddings", "A vector for each picture, as Parquet"],
+  images: ["Pictures", "Copies of the files themselves, with their sidecars, zipped"],
+  paths: ["List", "The path of each file, as text"],
   model: ["Model", "The model alone, to tag pictures elsewhere, zipped"],
 };
 const ACTIONS = { created: "made", updated: "changed", deleted: "deleted", unchanged: "left as they are", skipped: "skipped" };
 
-const start = (format, dry_run, preview) => write("export", { format, dry_run, preview });
+const NEED_NO_MODEL = ["images", "paths"];
+
+// The search whose hits are exported, if the address has one.
+function searched() {
+  const { q, like, origin, collapse } = parameters();
+  return q || like ? { q, like, origin, collapse } : undefined;
+}
+
+const start = (format, dry_run, preview) => write("export", { format, dry_run, preview, search: searched() });
+
+function Hits({ q, like, origin, collapse }) {
+  const { data, error } = useSource("query", { q, like, origin });
+  if (error) return html`<${Failure} error=${error} />`;
+  return data && html`
+    <p class="understood" role="status">
+      Only the <strong>${count(data.count, "likely hit")}</strong> of <a href=${address("/", { q, like, origin, collapse })}>your search</a>
+      ${data.understood && ` for ${data.understood}`}${collapse && ", and only one of each burst"}. <a href="/export">Export all pictures instead</a>
+    </p>`;
+}
 
 const PreviewAgain = ({ children }) => html`
   <p class="actions">
@@ -33,15 +54,18 @@ export function ExportView() {
   const { model, untrained_decisions, has_regions } = overview.data;
   const job = pulse.data.export;
   if (!canWrite()) return html`<${Notice} title="Read-only">This server starts no exports.<//>`;
-  if (!model) return html`<${Notice} title="Nothing to export yet"><a href="/review">Teach a word</a> and train first. <${Train} /><//>`;
+  const search = searched();
+  const isOffered = (format, needsRegions) => (model ? has_regions || !needsRegions : NEED_NO_MODEL.includes(format)) && !(search && format === "model");
+  if (!model && !search) return html`<${Notice} title="Nothing to export yet"><a href="/review">Teach a word</a> and train first. <${Train} /><//>`;
   return html`
     <div class="narrow">
       <h1>Export</h1>
-      <p class="muted">Each has people's keywords, and the suggestions that are sure enough. A <a href="/check">spot check</a> measures how sure that is.</p>
+      ${search && html`<${Hits} ...${search} />`}
+      ${model && html`<p class="muted">Each has people's keywords, and the suggestions that are sure enough. A <a href="/check">spot check</a> measures how sure that is.</p>`}
       ${untrained_decisions > 0 && html`<p class="muted">Keywords follow your latest answers already. Regions and the model do so once you train.</p>`}
       ${job.state !== "idle" && html`<section class="exported" aria-label="The latest export" aria-live="polite"><${Outcome} ...${job} /></section>`}
       <ul class="proposals">
-        ${Object.entries(FORMATS).map(([format, [name, what, needsRegions]]) => (has_regions || !needsRegions) && html`
+        ${Object.entries(FORMATS).map(([format, [name, what, needsRegions]]) => isOffered(format, needsRegions) && html`
           <li>
             <span><strong>${name}</strong> <small>${what}</small></span>
             <${Action} aria-label="${format === "xmp" ? "Preview" : "Export"} ${name}" disabled=${job.state === "running"} onClick=${() => start(format, format === "xmp")}>

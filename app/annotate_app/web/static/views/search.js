@@ -150,6 +150,7 @@ function Understanding({ query: { q, like, origin, collapse }, typed, isRanked }
     <p class="understood" role="status">
       <strong>${count(data.count, "picture")}</strong>${q !== "folder:/" && data.understood && ` for ${data.understood}`}${collapse && ", with one shown of each burst"}.
       ${data.hints.map((hint) => ` ${hint}`)} ${canWrite() && isRanked && html`<a href=${address("/review", teach[1])}>${teach[0]}</a>`}
+      ${" "}${canWrite() && data.count > 0 && html`<a href=${address("/export", { q, like, origin, collapse })}>Export these</a>`}
     </p>`;
 }
 
