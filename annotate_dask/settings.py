@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from annotate_dask.errors import InputError
 from annotate_dask.features.settings import FeatureSettings
-from annotate_dask.keywords import levels, normalise
+from annotate_dask.keywords import last_name, levels, normalise
 
 #: The settings that listing a source needs.
 FOR_LISTING = ("keywords_from", "keyword_separator", "encoding", "sheet", "image_folder", "exclude")
@@ -64,6 +64,11 @@ class _CollectionSettings(BaseModel):
         (),
         description="Groups of names that each mean one word. The word takes the first name: "
         '[["sea", "ocean"]].',
+    )
+    one_of: tuple[tuple[str, ...], ...] = Field(
+        (),
+        description="Lists of words of which a picture has at most one, such as species or grades: "
+        '[["crack", "fray", "break"]]. "Birds|*" stands for all words under Birds.',
     )
     ignore: tuple[str, ...] = Field(
         (), description='Keywords not to learn, such as "to print"; "People|*" is a whole branch.'
@@ -169,7 +174,7 @@ class Settings(FeatureSettings, _CollectionSettings):
         # A folder's name may well have a comma in it.
         return [value] if isinstance(value, str) else value
 
-    @field_validator("synonyms", mode="before")
+    @field_validator("synonyms", "one_of", mode="before")
     @classmethod
     def _require_groups(cls, groups: Any) -> Any:
         if not isinstance(groups, list | tuple) or any(isinstance(g, str) for g in groups):
@@ -185,6 +190,16 @@ class Settings(FeatureSettings, _CollectionSettings):
                 raise ValueError(f"{name!r} is in two groups: join them")
             if len(levels(name)) != 1:
                 raise ValueError(f"{name!r} must be one name, without its parents")
+        return groups
+
+    @field_validator("one_of")
+    @classmethod
+    def _require_a_choice(cls, groups: tuple[tuple[str, ...], ...]) -> Any:
+        for group in groups:
+            if not all(map(levels, group)):
+                raise ValueError("a word needs some letters")
+            if len(set(map(normalise, group))) < 2 and "*" not in map(last_name, group):
+                raise ValueError("each list needs two words or more")
         return groups
 
     @classmethod

@@ -27,7 +27,7 @@ from annotate_storage.schema import DESCRIPTOR_COLUMNS, WORDS, Manifest, ModelCa
 from annotate_storage.shards import Shard
 from annotate_storage.tables import frame
 
-_PRIVATE_SETTINGS = ("ignore", "synonyms", "vocabulary", "words", *PER_SOURCE)
+_PRIVATE_SETTINGS = ("ignore", "one_of", "synonyms", "vocabulary", "words", *PER_SOURCE)
 
 
 def export_model(request: ExportRequest) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Mapping
+from functools import cached_property
 
 from annotate_dask.keywords import LEVEL_MARK, distinct, last_name, levels, normalise
 from annotate_dask.labels.thesaurus import Thesaurus
@@ -35,6 +36,7 @@ class Vocabulary:
         edits: Edits | None = None,
     ) -> None:
         self.edits = edits = edits or Edits()
+        self._one_of = settings.one_of
         self._old_names = {normalise(new): edits.keywords[w] for w, new in edits.names.items()}
         counts, decided = Counter[str](), {**edits.keywords, **decided}
         for keyword, n in given.items():
@@ -134,8 +136,43 @@ class Vocabulary:
             self.name_of(w) for w in self.edits.merged if w != word == self.edits.after_merges(w)
         ]
 
+    @cached_property
+    def groups(self) -> list[tuple[str, ...]]:
+        """The ids in each group of words of which a picture has at most one.
+
+        The groups come from the setting `one_of` and from people's edits. A parent does not exclude
+        its own child, so it is left out of a group that has both.
+        """
+        by_edits = defaultdict(list)
+        for word, group in self.edits.groups.items():
+            by_edits[group].append(self.lineage_today(word, self.edits.keywords[word]))
+        by_setting = ([a for k in own for a in self.lineages_named(k)] for own in self._one_of)
+        groups = {
+            frozenset(own[-1] for own in lineages if own).difference(*(a[:-1] for a in lineages))
+            for lineages in (*by_setting, *by_edits.values())
+        }
+        widest = (own for own in groups if len(own) > 1 and not any(own < g for g in groups))
+        return sorted(tuple(sorted(own)) for own in widest)
+
+    def rivals(self, word: str) -> set[str]:
+        """Return the ids of the words that a picture cannot have together with this one."""
+        return {other for group in self.groups if word in group for other in group} - {word}
+
+    def lineages_named(self, pattern: str) -> list[tuple[str, ...]]:
+        """Return a keyword's `lineage`, or for ``Birds|*`` that of every word under ``Birds``."""
+        if last_name(pattern) != "*":
+            return [self.lineage(pattern)]
+        parent = self.id_of(LEVEL_MARK.join(levels(pattern)[:-1]))
+        lineages = (self.lineage(self.stored_keyword(word)) for word in self.ids)
+        return [own for own in lineages if parent in own[:-1] or len(levels(pattern)) == 1]
+
     def texts(self, name: str) -> tuple[str, ...]:
-        """Return the texts that describe a word to the text encoder, its own name first.
+        """Return what the text encoder reads for a word: its description, or its `all_names`."""
+        description = self.edits.descriptions.get(self.id_of(name) or "")
+        return (description,) if description else self.all_names(name)
+
+    def all_names(self, name: str) -> tuple[str, ...]:
+        """Return the names that a word goes by, its own first.
 
         The others are its synonyms, the names merged into it, and a form like ``Orange (Fruit)``.
         """

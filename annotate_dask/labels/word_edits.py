@@ -7,6 +7,10 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+#: The value of a "one_of" edit is the group's name, this mark, and a text that is shared by the
+#: words that were added together, so that they can be taken out together.
+EDIT_MARK = "/"
+
 
 @dataclass(frozen=True, eq=False)
 class Edits:
@@ -19,6 +23,8 @@ class Edits:
     names : the new name of each renamed word.
     search_only : the words that are no longer learned or suggested.
     thresholds : the probability from which a word is suggested, where a person has set one.
+    descriptions : the text that the text encoder reads in place of a word's name.
+    groups : the name of the group of exclusive words that each word was put in.
     ever_renamed : the words that a model may know by a name that has since been undone.
     ever_retired : the words that a model may lack, because they were once merged or search-only.
     """
@@ -28,6 +34,8 @@ class Edits:
     names: Mapping[str, str] = field(default_factory=dict)
     search_only: frozenset[str] = frozenset()
     thresholds: Mapping[str, float] = field(default_factory=dict)
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    groups: Mapping[str, str] = field(default_factory=dict)
     ever_renamed: frozenset[str] = frozenset()
     ever_retired: frozenset[str] = frozenset()
 
@@ -46,6 +54,8 @@ class Edits:
             values("name"),
             frozenset(values("search_only")),
             {word: float(value) for word, value in values("threshold").items()},
+            values("description"),
+            {word: value.partition(EDIT_MARK)[0] for word, value in values("one_of").items()},
             frozenset(rows.key[rows.aspect == "name"]),
             frozenset(rows.key[rows.aspect.isin(["merged", "search_only"])]),
         )

@@ -70,7 +70,7 @@ class WordList:
         texts = (
             text
             for name in self.names
-            for text in (self.vocabulary.keyword(name), *self.vocabulary.texts(name))
+            for text in (self.vocabulary.keyword(name), *self.vocabulary.all_names(name))
         )
         return 2 * max((len(re.findall(r"[^\s,;|]+|[,;|]", text)) for text in texts), default=1)
 

@@ -27,7 +27,7 @@ from annotate_storage.decisions import Aspect
 
 FORMAT = "annotate-dask answers"
 VERSION = 1
-SAVED_SETTINGS = ("exclude", "ignore", "synonyms", "vocabulary", "words")
+SAVED_SETTINGS = ("exclude", "ignore", "one_of", "synonyms", "vocabulary", "words")
 
 
 def to_nanoseconds(time: str) -> int:
@@ -106,6 +106,8 @@ class SavedChange(_Strict):
             "name": (isinstance(value, str) and len(levels(value)) == 1, "a name without parents"),
             "search_only": (value is True, "true"),
             "threshold": (isinstance(value, float) and 0 < value < 1, "a number between 0 and 1"),
+            "description": (isinstance(value, str), "a text"),
+            "one_of": (isinstance(value, str), "the name of a group"),
         }[self.change]
         if value is not None and not fits:
             raise ValueError(f"the value of the change {self.change} must be {wanted}, or null")

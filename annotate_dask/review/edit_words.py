@@ -1,4 +1,4 @@
-"""Edit the vocabulary: merge or rename words, make them search-only, or set their thresholds.
+"""Edit the vocabulary: merge, rename, describe or group words, or limit their suggestions.
 
 No photo and no decision changes, so each edit can be undone. The functions take words as a person
 typed them, and each edit returns a sentence for the user that says what it did.
@@ -6,13 +6,21 @@ typed them, and each edit returns a sentence for the user that says what it did.
 
 from __future__ import annotations
 
+import unicodedata
+from collections.abc import Iterable
+
 from annotate_dask.errors import InputError
 from annotate_dask.keywords import OUR_BRANCH, levels, normalise
+from annotate_dask.labels.word_edits import EDIT_MARK
 from annotate_dask.labels.word_list import WordList
 from annotate_dask.review.teach import check_spelling
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS, Aspect, WordEdit
+from annotate_storage.store import new_id
 from annotate_storage.tables import joined
+
+#: The text encoder reads about fifty words, and would ignore the rest of a longer description.
+LONGEST_DESCRIPTION = 300
 
 
 def merge(snapshot: Snapshot, word: str, into: str) -> str:
@@ -56,8 +64,54 @@ def set_threshold(snapshot: Snapshot, word: str, threshold: float) -> str:
     return f"{name} is suggested from a probability of {threshold:g} on."
 
 
+def describe(snapshot: Snapshot, word: str, text: str) -> str:
+    """Give a word a description, which the text encoder reads in place of its name.
+
+    An empty text removes the description.
+    """
+    (own, name), text = _find(snapshot, word), " ".join(text.split())
+    if not text:
+        _edit(snapshot, own, "description", None)
+        return f"{name} has no description."
+    if len(text) > LONGEST_DESCRIPTION:
+        raise InputError(
+            f"a description has at most {LONGEST_DESCRIPTION} characters, not {len(text):,}"
+        )
+    if not levels(text) or any(unicodedata.category(c) in ("Cc", "Cs") for c in text):
+        raise InputError("a description needs some letters, and no control characters")
+    _edit(snapshot, own, "description", text)
+    if not snapshot.backbones.has_language:
+        return f"{name} has its description, but this store has no language model to read it."
+    return f"{name} is described as “{text}”."
+
+
+def make_exclusive(snapshot: Snapshot, *words: str) -> str:
+    """Put words in a group of which a picture has at most one.
+
+    If an earlier edit has put some of them in a group, the others join that one.
+    """
+    vocabulary, found = snapshot.labels().vocabulary, dict(_find(snapshot, w) for w in words)
+    if len(found) < 2:
+        raise InputError("name two words or more that exclude each other")
+    for name in found.values():
+        for parent in found.keys() & vocabulary.lineage(name)[:-1]:
+            raise InputError(f"{name} is under {found[parent]}, so they cannot exclude each other")
+    if any(found.keys() <= set(group) for group in vocabulary.groups):
+        raise InputError("these words exclude each other already")
+    group_of = {vocabulary.edits.after_merges(w): g for w, g in vocabulary.edits.groups.items()}
+    if len(earlier := {group_of[word] for word in found if word in group_of}) > 1:
+        raise InputError("these words are in two groups: undo one, or use the setting `one_of`")
+    group = earlier.pop() if earlier else new_id()
+    _edit_all(snapshot, found.keys() - group_of, "one_of", f"{group}{EDIT_MARK}{new_id()}")
+    members = found.keys() | {word for word, own in group_of.items() if own == group}
+    return f"A picture now gets at most one of {_names(snapshot, members)}."
+
+
 def undo(snapshot: Snapshot, word: str) -> str:
-    """Undo the latest edit that is in force on a word. A merge into the word counts as one."""
+    """Undo the latest edit that is in force on a word. A merge into the word counts as one.
+
+    Words that were put in a group together are taken out of it together.
+    """
     vocabulary, rows = snapshot.labels().vocabulary, WORD_EDITS.latest(snapshot.store).dropna()
     own = vocabulary.unmerged_id(word)
     is_into_it = (rows.value == own) | (rows.value.map(vocabulary.edits.after_merges) == own)
@@ -65,12 +119,20 @@ def undo(snapshot: Snapshot, word: str) -> str:
     if rows.empty:
         raise InputError(f"{_find(snapshot, word)[1]} has no change to undo")
     key, aspect, value, since = rows.iloc[-1][["key", "aspect", "value", "time"]]
+    if aspect == "one_of":
+        edits = WORD_EDITS.latest(snapshot.store)
+        members = edits.key[(edits.aspect == aspect) & (edits.value == value)].tolist()
+        _edit_all(snapshot, members, aspect, None)
+        return (
+            f"No longer in a group of words that exclude each other: {_names(snapshot, members)}."
+        )
     _edit(snapshot, key, aspect, None)
     outcomes = {
         "merged": "is a word of its own again",
         "name": "has its name back",
         "search_only": "may be suggested again",
         "threshold": "has the usual threshold again",
+        "description": "has no description any more",
     }
     name_now = snapshot.labels().vocabulary.name_of
     outcome = f"{name_now(key)} {outcomes[aspect]}."
@@ -101,6 +163,15 @@ def _find(snapshot: Snapshot, typed: str) -> tuple[str, str]:
 
 
 def _edit(snapshot: Snapshot, word: str, aspect: Aspect, value: str | None) -> None:
+    _edit_all(snapshot, [word], aspect, value)
+
+
+def _edit_all(snapshot: Snapshot, words: Iterable[str], aspect: Aspect, value: str | None) -> None:
     snapshot.require_store()
-    keyword = snapshot.labels().vocabulary.stored_keyword(word)
-    WORD_EDITS.add(snapshot.store, [WordEdit(word, keyword, aspect, value)])
+    keyword_of = snapshot.labels().vocabulary.stored_keyword
+    edits = [WordEdit(word, keyword_of(word), aspect, value) for word in sorted(words)]
+    WORD_EDITS.add(snapshot.store, edits)
+
+
+def _names(snapshot: Snapshot, words: Iterable[str]) -> str:
+    return ", ".join(sorted(map(snapshot.labels().vocabulary.name_of, words), key=normalise))

@@ -25,6 +25,8 @@ class WordReport(NamedTuple):
     failed : whether it did no better than chance out of fold, and so is not suggested.
     threshold : the probability from which it is suggested, if a person has set one.
     merged : the names of the words that have been merged into it.
+    description : the text that the language model reads in place of its name, if it has one.
+    groups : the numbers, from 1, of its groups of words that exclude each other.
     """
 
     keyword: str
@@ -36,6 +38,8 @@ class WordReport(NamedTuple):
     failed: bool
     threshold: float | None
     merged: list[str]
+    description: str | None
+    groups: list[int]
 
 
 def list_words(collection: Collection, *, with_search_only: bool = False) -> list[WordReport]:
@@ -48,7 +52,7 @@ def list_words(collection: Collection, *, with_search_only: bool = False) -> lis
         learned.ids
     )
     examples, vocabulary = labels.rows.groupby("word").present.sum(), labels.vocabulary
-    reports = []
+    groups, reports = list(map(set, vocabulary.groups)), []
     for word, number in words.numbers.items():
         is_hidden = word in vocabulary.edits.search_only or (
             word not in facts and collection.is_search_only(word)
@@ -68,6 +72,8 @@ def list_words(collection: Collection, *, with_search_only: bool = False) -> lis
                     failed=bool(own and own.failed),
                     threshold=vocabulary.edits.thresholds.get(word),
                     merged=vocabulary.merged_into(word),
+                    description=vocabulary.edits.descriptions.get(word),
+                    groups=[number for number, group in enumerate(groups, 1) if word in group],
                 )
             )
     return sorted(reports, key=lambda report: normalise(report.keyword))
