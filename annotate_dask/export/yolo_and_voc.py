@@ -113,7 +113,7 @@ def _yolo_all(_: Sequence[str], words: Sequence[str]) -> Files:
 def _voc_sample(sample: _Sample, words: Sequence[str]) -> Files:
     labels, objects = np.zeros((sample.height, sample.width), np.uint16), []
     for one in sample.objects:
-        labels[one.box.slices][one.inside] = one.word + 1
+        labels[one.slices][one.inside] = one.word + 1
         x, y, width, height = one.box
         # VOC counts pixels from 1, and its boxes include their last.
         corners = {"xmin": x + 1, "ymin": y + 1, "xmax": x + width, "ymax": y + height}

@@ -1,5 +1,7 @@
 """The eight EXIF orientations. Each says how to rotate or mirror a stored picture to be upright."""
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 ORIENTATIONS = range(1, 9)
@@ -34,3 +36,13 @@ def combined(first: int, second: int) -> int:
     corners = Image.frombytes("L", (2, 2), b"abcd")
     result = oriented(oriented(corners, first), second)
     return next(one for one in ORIENTATIONS if oriented(corners, one) == result)
+
+
+def oriented_points(
+    points: ArrayLike, size: tuple[int, int], orientation: int
+) -> NDArray[np.float64]:
+    """Return where x, y pairs in a stored picture of this `size` are shown, as (n_points, 2)."""
+    x, y = np.reshape(np.asarray(points, float), (-1, 2)).T
+    x = size[0] - x if orientation in (2, 3, 7, 8) else x
+    y = size[1] - y if orientation in (3, 4, 6, 7) else y
+    return np.column_stack([y, x] if orientation >= 5 else [x, y])

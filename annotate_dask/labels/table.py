@@ -1,7 +1,7 @@
 """Settle which label stands for each picture and word.
 
 When labels conflict, the first of these wins: an answer given in review, a parent implied by such
-an answer, a keyword from a source, a 0 in a table.
+an answer, a keyword from a source, a 0 in a table. Drawing a word's shape is a "yes" for the word.
 """
 
 from __future__ import annotations
@@ -18,11 +18,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
+from annotate_dask.labels.shape_table import ShapeTable
 from annotate_dask.labels.vocabulary import Vocabulary
 from annotate_dask.labels.word_edits import Edits
 from annotate_dask.models.partial_labels import ABSENT, DENIED, UNLISTED, PartialLabels
 from annotate_dask.settings import Settings
 from annotate_storage.catalogue import Catalogue
+from annotate_storage.decisions import COMPLETENESS
 from annotate_storage.journal import arrival_times
 from annotate_storage.keys import picture_keys
 from annotate_storage.schema import ALL_TICKED, FROM_LIST, FROM_PARTIAL_LIST, FROM_ZERO, LISTS
@@ -54,6 +56,7 @@ class _Sources(NamedTuple):
     they name no word, such as a table's row of zeros.
     """
 
+    catalogue: Catalogue
     vocabulary: Vocabulary
     given: pd.DataFrame
     bare_lists: pd.DataFrame
@@ -69,10 +72,12 @@ class LabelTable:
         self,
         sources: _Sources,
         answers: pd.DataFrame,
+        drawn: pd.DataFrame,
         without_checks: LabelTable | None = None,
     ) -> None:
-        self.vocabulary, self._given, self._bare_lists = sources
-        self._journal_rows, self._answers = answers, _answers(answers, self.vocabulary)
+        self._catalogue, self.vocabulary, self._given, self._bare_lists = sources
+        self._journal_rows, self._drawn = answers, drawn
+        self._answers = _answers(answers, _shown_by_shapes(drawn), self.vocabulary)
         #: The labels without spot checks' answers. Models learn from these, so checks stay fair.
         self.without_checks = without_checks or self
 
@@ -86,6 +91,12 @@ class LabelTable:
         any.
         """
         return _settle(self._given, self._answers)
+
+    @cached_property
+    def shapes(self) -> ShapeTable:
+        """People's boxes, outlines, masks and spots, from the sources and from this store."""
+        denied = self._answers[~self._answers.present.to_numpy(bool)]
+        return ShapeTable(self._catalogue, self._drawn, denied, self.vocabulary)
 
     @cached_property
     def with_lists(self) -> pd.Series:
@@ -219,36 +230,38 @@ class LabelReader:
         self._last: tuple[tuple[pd.DataFrame, ...], Edits, LabelTable] | None = None
 
     def under(
-        self, decisions: pd.DataFrame, checks: pd.DataFrame, word_edits: pd.DataFrame
+        self,
+        decisions: pd.DataFrame,
+        checks: pd.DataFrame,
+        word_edits: pd.DataFrame,
+        drawn: pd.DataFrame,
     ) -> LabelTable:
-        """Return the labels that result from these review answers, spot checks and word edits.
+        """Return the labels that result from these answers, spot checks, word edits and shapes.
 
         Each argument is the result of a `Journal.latest`. The same data frames give the same table
         object, so that callers can use it as a cache key.
         """
-        journals, last = (decisions, checks, word_edits), self._last
+        journals, last = (decisions, checks, word_edits, drawn), self._last
         if last and all(map(operator.is_, last[0], journals)):
             return last[2]
         edits = last[1] if last and last[0][2] is word_edits else Edits.of(word_edits)
-        standing = decisions.dropna(subset="present").drop_duplicates("key")
+        standing = joined(decisions, drawn).dropna(subset="present").drop_duplicates("key")
         decided = tuple(zip(standing.key, standing.keyword, strict=True))
         sources = self._of_sources(decided, _loaded_words(journals), edits)
-        table = self._table(sources, decisions)
+        table = LabelTable(sources, self._shown(decisions), drawn := self._shown(drawn))
         if len(answered := checks.dropna(subset="present").drop(columns="scope")):
             both = joined(decisions, answered).sort_values("time", kind="stable")
-            table = self._table(
-                sources, both.drop_duplicates(["picture", "key"], keep="last"), table
-            )
+            both = both.drop_duplicates(["picture", "key"], keep="last")
+            table = LabelTable(sources, self._shown(both), drawn, table)
         self._last = journals, edits, table
         return table
 
-    def _table(
-        self, sources: _Sources, answers: pd.DataFrame, without_checks: LabelTable | None = None
-    ) -> LabelTable:
+    def _shown(self, answers: pd.DataFrame) -> pd.DataFrame:
         # An answer is kept, but does not count, while no file shows its picture.
         files = self._catalogue.files.picture
-        shown = answers[among(answers.picture, files[among(files, answers.picture)])]
-        return LabelTable(sources, shown, without_checks)
+        if answers.empty:
+            return answers
+        return answers[among(answers.picture, files[among(files, answers.picture)])]
 
     def _read_sources(
         self, decided: Sequence[tuple[str, str]], loaded: Sequence[tuple[str, str]], edits: Edits
@@ -270,7 +283,7 @@ class LabelReader:
             time=0,
         )
         columns = [*_COLUMNS, "origin", "image"]
-        return _Sources(vocabulary, rows[columns], rest[rest.origin != FROM_ZERO])
+        return _Sources(self._catalogue, vocabulary, rows[columns], rest[rest.origin != FROM_ZERO])
 
 
 def _loaded_words(journals: Sequence[pd.DataFrame]) -> tuple[tuple[str, str], ...]:
@@ -279,17 +292,27 @@ def _loaded_words(journals: Sequence[pd.DataFrame]) -> tuple[tuple[str, str], ..
     return tuple(sorted({(row.key, row.keyword) for rows in loaded for row in rows.itertuples()}))
 
 
-def _answers(decisions: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:
-    """Turn decisions into label rows, where a yes also labels the word's parents.
+def _shown_by_shapes(drawn: pd.DataFrame) -> pd.DataFrame:
+    """Return a row like a decision's for each picture and word that has a drawn shape."""
+    says_yes = drawn.present.fillna(False).to_numpy(bool) & (drawn.kind != COMPLETENESS)
+    return drawn[says_yes].drop_duplicates(["picture", "key"], keep="last")
+
+
+def _answers(decisions: pd.DataFrame, drawn: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:
+    """Turn decisions and drawn shapes into label rows, where a yes also labels the word's parents.
 
     The implied rows come first, so that an answer on the parent itself wins.
     """
+    decisions = joined(decisions.assign(is_drawn=False), drawn.assign(is_drawn=True))
     words = decisions[["key", "keyword"]].drop_duplicates("key").to_numpy().tolist()
     rows = _in_words(decisions, "key", {w: vocabulary.lineage_today(w, k) for w, k in words})
-    rows = rows.assign(decision=rows.groupby(["picture", "key"]).ngroup())
+    rows = rows.assign(decision=rows.groupby(["picture", "key", "is_drawn"]).ngroup())
     # The latest decision wins, even if an earlier one was on a synonym.
-    own = rows[rows.decided].drop_duplicates(["picture", "word"], keep="last")
+    own = rows[rows.decided].drop_duplicates(["picture", "word", "is_drawn"], keep="last")
     own = own.dropna(subset="present").astype({"present": bool})
+    if len(drawn):  # Withdrawing a decision leaves a shape's "yes", but a later "no" overrules it.
+        own = own.sort_values("time", kind="stable")
+        own = own.drop_duplicates(["picture", "word"], keep="last")
     implied = rows[~rows.decided & rows.decision.isin(own.decision[own.present])]
     both = joined(own.iloc[:0], implied.assign(present=True), own)
     return both.assign(listed=False, source="", time=arrival_times(both))[_COLUMNS]

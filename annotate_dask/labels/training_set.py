@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,9 @@ from annotate_dask.models.partial_labels import PartialLabels
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.keys import picture_keys, sample_of
 from annotate_storage.tables import among
+
+if TYPE_CHECKING:
+    from annotate_dask.labels.shapes import Shape
 
 #: The most unlabelled pictures that are added to a training set.
 BACKGROUND_SIZE = 2048
@@ -95,6 +99,14 @@ class TrainingSet:
         return rows[(rows.time > 0) | among(rows.word, self._taught)]
 
     @cached_property
+    def shapes(self) -> dict[str, list[Shape]]:
+        """People's shapes by picture id, numbered by `words`. Only `auto` may learn from them.
+
+        A picture that has only spots saying "this is not" may be missing from `pictures`.
+        """
+        return self.table.shapes.by_picture(words=self.words)
+
+    @cached_property
     def taught(self) -> NDArray[np.bool_]:
         """(n_words,), whether each word is learned from yes-or-no answers, not from keyword lists.
 
@@ -117,7 +129,7 @@ class TrainingSet:
     def digest(self, *, as_stated: bool = False) -> str:
         """Hash the labelled pictures and their `labels`, to tell whether a model is out of date.
 
-        With `as_stated`, the hash also covers the `answers` and which lists are partial.
+        With `as_stated`, it also covers the `answers`, the `shapes` and which lists are partial.
         """
         # Merging shards changes the order of the pictures, but nothing that is learned.
         order = np.argsort(picture_keys(self.pictures.picture))
@@ -133,6 +145,8 @@ class TrainingSet:
             meanings = [row.tobytes() for row in self.stated.silences]
             ranks = np.unique(meanings, return_inverse=True)[1][self.stated.kinds[order]]
             digest.update(repr((sorted(answers), sorted(set(meanings)), ranks.tolist())).encode())
+        if as_stated:
+            digest.update(self.table.shapes.digest(self.words.ids).encode())
         return digest.hexdigest()
 
     @cached_property

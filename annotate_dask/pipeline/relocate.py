@@ -204,11 +204,12 @@ def _without(snapshot: Snapshot, source: str, urls: pd.Series | None = None) -> 
     if files.empty:
         sources.pop(source, None)
     # A copy that stays must not keep the name and the keywords of a file that goes.
-    given = own["given"]
+    given, shapes = own["given"], own["shapes"]
     is_of_a_staying_file = among(given.image, files.image) | given.image.isna()
     rest = {
         "files": files,
         "given": given[among(given.picture, files.picture) & is_of_a_staying_file],
+        "shapes": shapes[among(shapes.image, files.image)],
         "keyword_files": own["keyword_files"].head(len(own["keyword_files"]) * bool(len(files))),
     }
     return snapshot.replace(catalogue.with_source(source, **rest), sources=sources)

@@ -3,22 +3,23 @@
 import pandas as pd
 
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_storage.decisions import DECISIONS, WORD_EDITS
+from annotate_storage.decisions import DECISIONS, DRAWN_SHAPES, WORD_EDITS
 from annotate_storage.journal import arrival_times
 from annotate_storage.runs import latest_runs
-from annotate_storage.tables import among
+from annotate_storage.tables import among, joined
 
 
 def count_untrained(snapshot: Snapshot) -> int:
-    """Count the decisions and word edits that would change the model at its next training.
+    """Count the decisions, shapes and word edits that would change the model at its next training.
 
     These are the ones that arrived after the last successful `run` or `train` started.
     """
     store, model = snapshot.store, snapshot.default_model
     runs = (run for run in latest_runs(store) if run.command in ("run", "train") and not run.error)
     since = next((pd.Timestamp(run.started).value for run in runs), 0)
-    journals = DECISIONS.latest(store), WORD_EDITS.latest(store)
-    new, edits = (rows[arrival_times(rows) > since] for rows in journals)
+    journals = (journal.latest(store) for journal in (DECISIONS, DRAWN_SHAPES, WORD_EDITS))
+    new, drawn, edits = (rows[arrival_times(rows) > since] for rows in journals)
+    new = joined(new, drawn)
     withdrawn = new[new.present.isna()]
     count = len(new) - len(withdrawn) + int(edits.aspect.isin(["merged", "search_only"]).sum())
     if model and len(withdrawn):

@@ -184,6 +184,11 @@ def check_spelling(typed: str) -> None:
         raise InputError("a keyword needs some letters, and no control characters")
 
 
+def stored_word(collection: Collection, typed: str) -> tuple[str, str]:
+    """Return the id and the keyword with which to store an answer on a typed word, new or not."""
+    return _target(collection, typed, [])[:2]
+
+
 def _yes_and_no(collection: Collection, said: pd.DataFrame) -> list[NDArray[np.bool_]]:
     """Return masks of the files that have a word and that lack it, from its label rows."""
     return [collection.showing(said.picture[said.present == answer]) for answer in (True, False)]

@@ -21,7 +21,7 @@ from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.sources.known_sources import KnownSources
 from annotate_storage import Store
 from annotate_storage.catalogue import Catalogue
-from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
+from annotate_storage.decisions import CHECKS, DECISIONS, DRAWN_SHAPES, WORD_EDITS
 from annotate_storage.lock import reading
 from annotate_storage.records import content_name
 from annotate_storage.schema import Manifest
@@ -79,7 +79,7 @@ class Snapshot:
         return self.store.manifest() == self.manifest
 
     def revision(self) -> str:
-        """Return a hash that changes with every answer, word edit and new manifest."""
+        """Return a hash that changes with every answer, shape, word edit and new manifest."""
         times = (f"{len(rows)} {rows.time.sum()}" for rows in self._journals())
         return content_name(self.manifest.model_dump_json(), *times)
 
@@ -170,4 +170,5 @@ class Snapshot:
         return LabelReader(self.catalogue, self.settings.model_copy(update={"ignore": ()}))
 
     def _journals(self) -> list[pd.DataFrame]:
-        return [journal.latest(self.store) for journal in (DECISIONS, CHECKS, WORD_EDITS)]
+        journals = DECISIONS, CHECKS, WORD_EDITS, DRAWN_SHAPES
+        return [journal.latest(self.store) for journal in journals]

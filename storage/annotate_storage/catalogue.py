@@ -30,6 +30,7 @@ from annotate_storage.schema import (
     KEYWORD_FILES,
     LISTS,
     PICTURES,
+    SHAPES,
     WORDS,
     Manifest,
 )
@@ -41,7 +42,7 @@ PARTS = f"{FOLDER}/parts"
 #: The fewest rows in a part other than a table's last. The average part has twice as many.
 FEWEST_ROWS = 8192
 #: The tables in which each row belongs to one source.
-BY_SOURCE = {"files": FILES, "given": GIVEN, "keyword_files": KEYWORD_FILES}
+BY_SOURCE = {"files": FILES, "given": GIVEN, "shapes": SHAPES, "keyword_files": KEYWORD_FILES}
 TABLES = {**BY_SOURCE, "pictures": PICTURES, "words": WORDS}
 
 #: A table in memory, or the names of its parts.
@@ -85,6 +86,11 @@ class Catalogue:
     def given(self) -> pd.DataFrame:
         """The table `schema.GIVEN`, with a row for each keyword that a source gives a file."""
         return self._table("given")
+
+    @property
+    def shapes(self) -> pd.DataFrame:
+        """The table `schema.SHAPES`, with a row for each box or outline that a source gives."""
+        return self._table("shapes")
 
     @property
     def keyword_files(self) -> pd.DataFrame:
@@ -239,10 +245,11 @@ class Catalogue:
     @cached_property
     def _listing(self) -> Mapping[str, list[str] | Callable[[], pd.DataFrame]]:
         """For each stored table, the names of its parts, or a function that reads all of it."""
+        empty: dict[str, list[str]] = {name: [] for name in TABLES}
         if not self._version:
-            return {name: [] for name in TABLES}
+            return empty
         try:
-            return dict(self._store.read_json(f"{FOLDER}/{self._version}/parts.json"))
+            return empty | dict(self._store.read_json(f"{FOLDER}/{self._version}/parts.json"))
         except Damaged:
             from annotate_storage.migrations.catalogues import table_readers
 

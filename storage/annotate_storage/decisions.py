@@ -1,4 +1,4 @@
-"""The three journals of people's answers: decisions on labels, spot checks, and word edits."""
+"""The journals of people's answers: decisions on labels, spot checks, word edits and shapes."""
 
 from __future__ import annotations
 
@@ -28,6 +28,19 @@ WORD_EDITS = Journal(
     pa.schema([*_WORD, ("aspect", pa.string()), ("value", pa.string()), *TIMES]),
     ("key", "aspect"),
 )
+#: The journal of `DrawnShape` rows.
+DRAWN_SHAPES = Journal(
+    "shapes",
+    pa.schema(
+        [
+            *(("picture", pa.string()), ("id", pa.string()), *_WORD, ("present", pa.bool_())),
+            *(("kind", pa.string()), ("geometry", pa.string()), *TIMES),
+        ]
+    ),
+    ("picture", "id"),
+)
+#: The `kind` of a row that is no shape, but says whether a picture's shapes of a word are complete.
+COMPLETENESS = "complete"
 JOURNALS = (DECISIONS, CHECKS, WORD_EDITS)
 
 #: The property of a word that an edit changes.
@@ -74,6 +87,27 @@ class WordEdit(NamedTuple):
     keyword: str
     aspect: Aspect
     value: str | None
+
+
+class DrawnShape(NamedTuple):
+    """A box, outline, mask or spot that a person has drawn, or a change to a source's shape.
+
+    `present` is True for "this is it", False for "this is not", and None to delete the shape with
+    this `id`. `kind` and `geometry` are as in `schema.SHAPES`.
+    """
+
+    picture: str
+    id: str
+    key: str
+    keyword: str
+    present: bool | None
+    kind: str
+    geometry: str | None
+
+    @classmethod
+    def completeness(cls, picture: str, key: str, keyword: str, holds: bool | None) -> DrawnShape:
+        """Make the row that says whether a picture's shapes of one word are complete."""
+        return cls(picture, f"{COMPLETENESS}:{key}", key, keyword, holds, COMPLETENESS, None)
 
 
 def copy_answers(store: Store, successors: Sequence[tuple[str, str]]) -> None:

@@ -265,6 +265,22 @@ LISTS = [FROM_LIST, FROM_PARTIAL_LIST]
 #: table's row that has a 0 in every column without a 1.
 FROM_ZERO, EMPTY_LIST, ALL_TICKED = "zero", "empty list", "all ticked"
 
+#: The table of the sources' boxes, outlines, masks and spots, with one row for each. Its `id` stays
+#: the same while the source's file says the same of it. `geometry` is a JSON object, in pixels of
+#: the upright picture. `complete` says that the file gives all that the picture shows of the word.
+SHAPES = pa.schema(
+    [
+        ("source", pa.string()),
+        ("picture", pa.string()),
+        ("image", pa.string()),
+        ("id", pa.string()),
+        ("keyword", pa.string()),
+        ("kind", pa.string()),
+        ("geometry", pa.string()),
+        ("complete", pa.bool_()),
+    ]
+)
+
 #: The table of words, with one row for each word that the store has ever had: its id, and its
 #: keyword including the parents.
 WORDS = pa.schema([("id", pa.string()), ("keyword", pa.string())])

@@ -8,7 +8,7 @@ from annotate_dask.labels.word_list import WordList
 from annotate_dask.review.teach import Answer, decide
 from annotate_dask.settings import Settings
 from annotate_storage.catalogue import Catalogue
-from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
+from annotate_storage.decisions import CHECKS, DECISIONS, DRAWN_SHAPES, WORD_EDITS
 from annotate_storage.schema import FILES, GIVEN, WORDS
 from annotate_storage.tables import frame
 from searching import rank
@@ -29,6 +29,7 @@ def table(given, decisions=(), known=(), edits=(), **settings):
         latest.astype({"present": "boolean"}),
         frame(CHECKS.schema),
         frame(WORD_EDITS.schema, edits),
+        frame(DRAWN_SHAPES.schema),
     )
     return LabelReader(catalogue, Settings(**settings)).under(*journals)
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 import harness
 import servers
 from annotate_app.web.guards import is_loopback
-from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
+from annotate_storage.decisions import CHECKS, DECISIONS, DRAWN_SHAPES, WORD_EDITS
 from browsing import copy_scenes
 
 # Chromium's own background requests have no place in a test.
@@ -72,7 +72,7 @@ def serving_archive(archive, environment, tmp_path_factory):
 def site(serving_archive):
     """A server of the archive, whose answers last for the test."""
     yield serving_archive
-    for journal in (DECISIONS, CHECKS, WORD_EDITS):
+    for journal in (DECISIONS, CHECKS, WORD_EDITS, DRAWN_SHAPES):
         shutil.rmtree(serving_archive.store / journal.folder, ignore_errors=True)
 
 
