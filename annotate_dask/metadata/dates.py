@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import datetime
 
 from annotate_dask.metadata.details import parse_date
 from annotate_dask.metadata.xmp import Field
@@ -10,6 +11,7 @@ TAKEN = Field("exif", "http://ns.adobe.com/exif/1.0/", "DateTimeOriginal", "text
 DIGITISED = Field("xmp", "http://ns.adobe.com/xap/1.0/", "CreateDate", "text")
 
 _TIME = re.compile(r"[T ]((?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d+)?)?)(Z|[-+]\d\d:\d\d)?")
+_CLOCK = re.compile(r"[T ]([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?(?:\.\d+)?\s*([AaPp])?")
 _DAY_LENGTH = len("1985-06-02")
 _DIGITS_TO_THE_SECOND = len("19850602120000")
 
@@ -21,6 +23,23 @@ def time_taken(texts: Iterable[str]) -> str | None:
     """
     times = list(filter(None, map(_as_xmp, texts)))
     return max((time for time in times if time.startswith(times[0])), key=len, default=None)
+
+
+def capture_time(texts: Iterable[str], taken: str | None = None) -> datetime | None:
+    """Return the first of `texts` that has a day and a time of day, to the second and without zone.
+
+    If the photo's year, month or day is known as `taken`, times outside it are passed over. So is
+    midnight exactly, which programs write when they know only the day.
+    """
+    for text in texts:
+        day, clock = parse_date(text) or "", _CLOCK.search(text)
+        if clock and len(day) == _DAY_LENGTH and day.startswith(taken or ""):
+            hour, minute, second = (int(part or 0) for part in clock.group(1, 2, 3))
+            if half := clock[4]:
+                hour = hour % 12 + 12 * (half in "Pp")
+            if hour or minute or second:
+                return datetime.fromisoformat(day).replace(hour=hour, minute=minute, second=second)
+    return None
 
 
 def is_same_time(one: str, other: str) -> bool:

@@ -97,7 +97,8 @@ def scan_entries(
             if file.metadata.problem and file.url in entry.keyword_files:
                 damaged.append(file)
         entries.append(entry := _with_metadata(entry, files, store))
-        rows.append((source, entry.image, *seen, False, *entry.details))
+        grouping = entry.captured, entry.series, entry.split
+        rows.append((source, entry.image, *seen, False, *entry.details, *grouping))
     tables = (
         table_of(FILES, rows),
         table_of(KEYWORD_FILES, ((source, *row) for row in held.values())),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from functools import cached_property
 from itertools import chain, islice
 from typing import NamedTuple, overload
@@ -32,6 +33,9 @@ class Entry(NamedTuple):
     zeros : the words marked as absent, in a table with a column for each word.
     all_ticked : whether the image's row in such a table has a 0 or a 1 in each of those columns.
         Such a row does not list its `zeros`.
+    captured : when the photo was taken, to the second, by the camera's clock.
+    series : the name that the source gives to the image's series, as in a table's column `group`.
+    split : the part of a dataset that the image is in, as `splits.split_named` spells it.
     """
 
     image: str
@@ -44,6 +48,9 @@ class Entry(NamedTuple):
     details: Details = Details()
     zeros: tuple[str, ...] = ()
     all_ticked: bool = False
+    captured: datetime | None = None
+    series: str | None = None
+    split: str | None = None
 
 
 class _Block(NamedTuple):

@@ -12,6 +12,7 @@ from annotate_dask.images.formats import has_image_suffix
 from annotate_dask.io.files import file_errors, filesystem, to_path
 from annotate_dask.io.isolation import isolated
 from annotate_dask.keywords import LEVEL_MARK, distinct, human_keywords, last_name, names_in
+from annotate_dask.metadata.dates import capture_time
 from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.photo_groups import TEXT_SUFFIX, XMP_SUFFIX
 from annotate_dask.metadata.read import Metadata, TextOptions, image_metadata, sidecar_metadata
@@ -127,16 +128,20 @@ def files_to_read(entry: Entry) -> tuple[str, ...]:
 
 
 def with_details(entry: Entry, files: Mapping[str, Metadata]) -> Entry:
-    """Return `entry` with the date, camera, rating, title and caption from its files' metadata.
+    """Return `entry` with the details and the capture time from its files' metadata.
 
     Values that a table has given stay. A RAW file beside the image counts last, but its date taken
     beats a date of digitising.
     """
     if len(files) == 1 and entry.details == _NO_DETAILS:
-        return entry._replace(details=Details(*files[entry.url].details))
-    own = ImageFiles(files[entry.url], [files[url] for url in entry.sidecars])
-    in_files = merged_details([*own.by_precedence, *reversed(list(files.values()))])
-    return entry._replace(details=Details.merge(entry.details, in_files))
+        ranked, details = [files[entry.url]], Details(*files[entry.url].details)
+    else:
+        own = ImageFiles(files[entry.url], [files[url] for url in entry.sidecars])
+        ranked = [*own.by_precedence, *reversed(list(files.values()))]
+        details = Details.merge(entry.details, merged_details(ranked))
+    times = (file.taken_at for file in ranked if file.taken_at)
+    captured = entry.captured or capture_time(times, details.taken)
+    return entry._replace(details=details, captured=captured)
 
 
 def with_keywords(entry: Entry, files: Mapping[str, Metadata], store: str | None = None) -> Entry:

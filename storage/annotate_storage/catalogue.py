@@ -277,7 +277,7 @@ class Catalogue:
 
     def _load(self, name: str) -> pd.DataFrame:
         held = self._held(name)
-        return as_frame(TABLES[name], self._parts(held)) if isinstance(held, list) else held
+        return as_frame(TABLES[name], self._parts(name, held)) if isinstance(held, list) else held
 
     def _rows(self, name: str, column: str, choose: _Choice) -> pd.DataFrame:
         """Return the rows that `choose` picks by `column`, reading a stored table part by part."""
@@ -285,12 +285,19 @@ class Catalogue:
         if not isinstance(held, list):
             return where(held, choose(held[column]))
         parts = (
-            part.filter(np.asarray(choose(part[column].to_pandas()))) for part in self._parts(held)
+            part.filter(np.asarray(choose(part[column].to_pandas())))
+            for part in self._parts(name, held)
         )
         return as_frame(TABLES[name], parts)
 
-    def _parts(self, names: list[str]) -> Iterator[pa.Table]:
-        return (self._store.read_table(f"{PARTS}/{name}") for name in names)
+    def _parts(self, name: str, parts: list[str]) -> Iterator[pa.Table]:
+        for part in parts:
+            rows = self._store.read_table(f"{PARTS}/{part}")
+            if rows.num_columns < len(TABLES[name]):
+                from annotate_storage.migrations.catalogues import with_all_columns
+
+                rows = with_all_columns(TABLES[name], rows)
+            yield rows
 
     def _write_parts(self, name: str, tables: Iterable[pa.Table]) -> list[str]:
         present, names = set(self._store.children(PARTS)), []

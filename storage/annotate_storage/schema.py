@@ -199,7 +199,9 @@ class ModelCard(BaseModel):
 #: The catalogue's table of files, with one row for each file of each source. `image` is the
 #: source's name for the file, and `stamp` changes whenever the file does. A readable file has the
 #: id of its `picture`, and any other a `problem`. `indexed` says whether search includes it.
-#: `taken` is a year, a month or a day, as in 2019-06.
+#: `taken` is a year, a month or a day, as in 2019-06, and `captured` is the moment by the camera's
+#: clock, if that is known. `series` is the source's name for the series that the file belongs to,
+#: as in a table's column `group`. `split` is "train", "val", "test" or a name of the source's own.
 FILES = pa.schema(
     [
         ("source", pa.string()),
@@ -214,6 +216,9 @@ FILES = pa.schema(
         ("rating", pa.float32()),
         ("title", pa.string()),
         ("caption", pa.string()),
+        ("captured", pa.timestamp("s")),
+        ("series", pa.string()),
+        ("split", pa.string()),
     ]
 )
 

@@ -1,8 +1,9 @@
-"""The date, camera, rating, title and caption in a table's rows."""
+"""The date, time, camera, rating, title and caption in a table's rows."""
 
 import re
-from datetime import date, timedelta
+from datetime import datetime, timedelta
 
+from annotate_dask.metadata.dates import capture_time
 from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.read_details import camera_name
 from annotate_dask.sources.tables.table import Table, column_key
@@ -14,6 +15,7 @@ _NAMES = {
         "date(time|created)?|createdate",
         "year",
     ),
+    "time": ("time(stamp|taken|ofday)?",),
     "camera": ("camera(model)?(name)?",),
     "make": ("(camera)?make",),
     "model": ("model",),
@@ -21,13 +23,13 @@ _NAMES = {
     "title": ("title|objectname", "headline"),
     "caption": ("captions?(abstract)?", "(image)?description"),
 }
-_SPREADSHEET_DAY_ZERO = date(1899, 12, 30)
+_SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30)
 
 
-def read_details(table: Table) -> dict[int, Details]:
-    """Return the details in each row, by row number. A cell that makes no sense is ignored.
+def read_details(table: Table) -> dict[int, tuple[Details, datetime | None]]:
+    """Return the details and the capture time in each row, by row number.
 
-    The result is empty if the table has no column of details.
+    A cell that makes no sense is ignored. The result is empty if the table has no such column.
     """
     keys = [column_key(name.rpartition(":")[2]) for name in table.header]
     columns = {
@@ -45,11 +47,17 @@ def read_details(table: Table) -> dict[int, Details]:
         make, model = ("".join(texts.pop(role)[:1]) for role in ("make", "model"))
         texts["camera"].append(camera_name(make, model))
         texts["taken"] = list(map(_as_date, texts["taken"]))
-        details[number] = Details.parse(**texts)
+        dates, times = texts["taken"], texts.pop("time")
+        own = Details.parse(**texts)
+        # A column of times may have the day too, or leave that to the column of dates.
+        moments = [*dates, *times, *(f"{own.taken} {time}" for time in times)]
+        details[number] = own, capture_time(moments, own.taken)
     return details
 
 
 def _as_date(cell: str) -> str:
-    """Convert a spreadsheet's count of days to a date. Any other text is returned as it is."""
-    days = re.fullmatch(r"(\d{5})(?:[.,]\d+)?", cell.strip())
-    return str(_SPREADSHEET_DAY_ZERO + timedelta(int(days[1]))) if days else cell
+    """Convert a spreadsheet's count of days to a date and time. Other text stays as it is."""
+    if not re.fullmatch(r"\d{5}([.,]\d+)?", cell.strip()):
+        return cell
+    seconds = timedelta(float(cell.replace(",", "."))).total_seconds()
+    return str(_SPREADSHEET_DAY_ZERO + timedelta(seconds=round(seconds)))

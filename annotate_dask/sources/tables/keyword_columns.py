@@ -4,21 +4,17 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
 from annotate_dask.errors import InputError
 from annotate_dask.keywords import normalise
 from annotate_dask.sources.tables.list_cells import list_items
-from annotate_dask.sources.tables.table import Cell, Table, find_columns
+from annotate_dask.sources.tables.series_and_splits import is_group_or_split
+from annotate_dask.sources.tables.table import Table, find_columns, tick_in
 
 logger = logging.getLogger(__name__)
 
-_TICKS = {
-    **dict.fromkeys([1, "true", "yes", "y", "x", "✓"], True),
-    **dict.fromkeys([0, -1, "false", "no", "n"], False),
-}
 #: Columns that may hold only 0 and 1 and still are not keywords.
 _BOOKKEEPING = frozenset({"", "#", "id", "index", "unnamed: 0", "__index_level_0__", "rating"})
 
@@ -141,9 +137,13 @@ def _ticked_keywords(table: Table) -> list[RowKeywords]:
     ones, zeros = (dict[int, list[str]]({number: [] for number in table.rows}) for _ in range(2))
     n_columns = 0
     for column, name in enumerate(table.header):
-        ticks = {number: _tick(row[column]) for number, row in table.rows.items() if row[column]}
+        ticks = {number: tick_in(row[column]) for number, row in table.rows.items() if row[column]}
         strays = [number for number, tick in ticks.items() if tick is None]
         if normalise(name) in _BOOKKEEPING or not ticks or 2 * len(strays) > len(ticks):
+            continue
+        if is_group_or_split(name):
+            if not strays and normalise(name) in ("group", "split"):
+                logger.warning("The column %r is not read as a keyword. Rename it if it is.", name)
             continue
         if strays:
             raise InputError(
@@ -162,16 +162,3 @@ def _ticked_keywords(table: Table) -> list[RowKeywords]:
         else RowKeywords(yes, tuple(no))
         for yes, no in zip(ones.values(), zeros.values(), strict=True)
     ]
-
-
-def _tick(cell: Cell) -> bool | None:
-    """Return whether a cell says yes or no, or None if it says something else."""
-    return _text_tick(cell) if isinstance(cell, str) else None
-
-
-@lru_cache
-def _text_tick(cell: str) -> bool | None:
-    try:
-        return _TICKS.get(float(cell.replace(",", ".")))
-    except ValueError:
-        return _TICKS.get(cell.lower())

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Mapping
+from datetime import datetime
 from typing import ClassVar
 
 from annotate_dask.errors import InputError
@@ -16,6 +17,7 @@ from annotate_dask.sources.tables import exiftool, label_studio
 from annotate_dask.sources.tables.detail_columns import read_details
 from annotate_dask.sources.tables.formats import JSON_SUFFIXES, read_any_table
 from annotate_dask.sources.tables.keyword_columns import read_keywords
+from annotate_dask.sources.tables.series_and_splits import read_series, read_splits
 from annotate_dask.sources.tables.table import CONFIRMED, SUGGESTED, Table
 from annotate_storage.passwords import take_password
 
@@ -76,13 +78,14 @@ def _table_entries(
     folder: str,
     images: str,
     separator: str | None,
-    details: Mapping[int, Details],
+    details: Mapping[int, tuple[Details, datetime | None]],
 ) -> Entries:
     """Return one entry per image. `names` has each row's path, and the rows of one file merge."""
     entries: dict[str, Entry] = {}
     cells = names, map(take_password, table.cells("mask")), table.cells("origin")
-    for number, (keywords, zeros, all_ticked), image, mask_cell, origin in zip(
-        table.rows, read_keywords(table, separator), *cells, strict=True
+    parts = read_series(table), read_splits(table)
+    for number, (keywords, zeros, all_ticked), image, mask_cell, origin, series, split in zip(
+        table.rows, read_keywords(table, separator), *cells, *parts, strict=True
     ):
         if not image:
             if distinct(keywords) or mask_cell:
@@ -102,6 +105,11 @@ def _table_entries(
                 all_ticked=known.all_ticked or all_ticked,
             )
         if number in details:
-            known = known._replace(details=known.details.joined(details[number]))
-        entries[url] = known._replace(mask=mask or known.mask)
+            own, captured = details[number]
+            known = known._replace(
+                details=known.details.joined(own), captured=known.captured or captured
+            )
+        entries[url] = known._replace(
+            mask=mask or known.mask, series=known.series or series, split=known.split or split
+        )
     return Entries(entries.values())

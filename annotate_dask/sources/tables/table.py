@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
@@ -40,6 +41,10 @@ _COLUMN_NAMES = {
 _DELIMITERS = "\t,;|"
 #: What R, pandas, databases and spreadsheets write in an empty cell.
 BLANKS = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", r"\N", "-"})
+_TICKS = {
+    **dict.fromkeys([1, "true", "yes", "y", "x", "✓"], True),
+    **dict.fromkeys([0, -1, "false", "no", "n"], False),
+}
 _BRACKETS = {"[": "]", "{": "}", "(": ")"}
 
 #: A cell's content: text, or in formats such as JSON also a list or an object.
@@ -121,6 +126,19 @@ def as_text(value: Any) -> str:
     # A list that Python has printed may hold bytes, as in [b'boat'].
     text = decode_text(value, has_setting=False) if isinstance(value, bytes) else str(value)
     return text.replace("\0", "")
+
+
+def tick_in(cell: Cell) -> bool | None:
+    """Return whether a cell says yes or no, or None if it says something else."""
+    return _text_tick(cell) if isinstance(cell, str) else None
+
+
+@lru_cache
+def _text_tick(cell: str) -> bool | None:
+    try:
+        return _TICKS.get(float(cell.replace(",", ".")))
+    except ValueError:
+        return _TICKS.get(cell.lower())
 
 
 def header_score(cells: Sequence[str]) -> tuple[int, int] | None:

@@ -1,4 +1,4 @@
-"""The catalogue of format 1, which has one file for each table and no list of parts."""
+"""Older catalogues: those that lack columns, and that of format 1, with a file for each table."""
 
 from __future__ import annotations
 
@@ -26,3 +26,11 @@ def read_whole_table(store: Store, version: str, name: str) -> pd.DataFrame:
     if name not in ("words", "shapes"):
         parts.append(store.read_table(f"{FOLDER}/{version}/{name}.parquet"))
     return as_frame(TABLES[name], [pa.concat_tables(parts, promote_options="default")])
+
+
+def with_all_columns(schema: pa.Schema, part: pa.Table) -> pa.Table:
+    """Return a part of a table with today's columns. Those that it lacks are null."""
+    for field in schema:
+        if field.name not in part.schema.names:
+            part = part.append_column(field, pa.nulls(len(part), field.type))
+    return part
