@@ -1,9 +1,13 @@
-"""Turning the texts of a model's words into vectors, with the backbone's text encoder."""
+"""Turning the texts of a model's words into vectors, with the backbone's text encoder.
+
+A controlled vocabulary has many thousand texts, which take minutes to encode. So each task stores
+its vectors as a record beside the backbone, and no later training of that store, nor one that
+resumes after an interruption, encodes a text again.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 from toolz import partition_all
@@ -12,40 +16,78 @@ from annotate_dask.annotators.training import Training
 from annotate_dask.features.backbones import Backbones
 from annotate_dask.models.regions.locator import BACKDROPS
 from annotate_dask.numerics.arrays import Float32s, unit_rows
+from annotate_storage.records import Record, content_name, records_in
+from annotate_storage.store import Damaged
 
-TEXTS_PER_TASK = 512
-
-
-@dataclass(frozen=True)
-class _Texts:
-    """Texts and their vectors, kept so that the next training need not encode them again."""
-
-    texts: tuple[str, ...]
-    vectors: Float32s
+#: A task takes a few seconds, most of them for encoding and not for loading the encoder.
+TEXTS_PER_TASK = 256
+#: A training merges the records of vectors once there are more than this.
+MOST_RECORDS = 128
 
 
 def read_texts(training: Training) -> tuple[Float32s, Float32s]:
-    """Encode the texts of the words, and the names of common backgrounds in `BACKDROPS`.
+    """Return a vector for each word, and for each of the common backgrounds in `BACKDROPS`.
 
-    A word gets one vector, averaged over its texts. Texts that the last training encoded are not
-    encoded again.
+    A word's vector is averaged over its texts.
     """
-    earlier = training.warm.earlier("texts", _Texts)
-    known = dict(zip(earlier.texts, earlier.vectors, strict=True)) if earlier else {}
+    backbones = training.batch.backbones
     wanted = list(dict.fromkeys(text for own in (*training.texts, BACKDROPS) for text in own))
-    if new := [text for text in wanted if text not in known]:
-        backbones = training.batch.backbones
-        parts = list(partition_all(TEXTS_PER_TASK, new))
-        for vectors in training.cluster.stream("read-words", _vectors, parts, backbones):
-            known |= vectors
-    kept = training.warm.keep("texts", _Texts(tuple(wanted), np.array([known[t] for t in wanted])))
-    known = dict(zip(kept.texts, kept.vectors, strict=True))
+    if len(_records(backbones)) > MOST_RECORDS:
+        keep_only(backbones, wanted)
+    known = _stored_vectors(backbones, set(wanted))
+    parts = list(partition_all(TEXTS_PER_TASK, (text for text in wanted if text not in known)))
+    for vectors in training.cluster.stream("read-words", _encode, parts, backbones):
+        known |= vectors
     names = [_blend([known[text] for text in own]) for own in training.texts]
     return np.array(names), np.array([known[text] for text in BACKDROPS])
 
 
-def _vectors(texts: Sequence[str], backbones: Backbones) -> dict[str, Float32s]:
-    return dict(zip(texts, backbones.text_encoder(keep=False).vectors(texts), strict=True))
+def keep_only(backbones: Backbones, texts: Iterable[str]) -> None:
+    """Merge the stored vectors of `texts` into one record, and delete all other texts.
+
+    The others may be keywords of photos that have left the store.
+    """
+    wanted, old = {*texts, *BACKDROPS}, _records(backbones)
+    vectors = _stored_vectors(backbones, wanted)
+    kept = _store(backbones, dict(sorted(vectors.items()))) if vectors else None
+    for record in old:
+        if record != kept:
+            record.remove()
+
+
+def _folder(backbones: Backbones) -> str:
+    return f"{backbones.with_text_encoder.record.path}/texts"
+
+
+def _records(backbones: Backbones) -> list[Record]:
+    return records_in(backbones.store, _folder(backbones))
+
+
+def _stored_vectors(backbones: Backbones, wanted: Collection[str]) -> dict[str, Float32s]:
+    """Read the vectors of those `wanted` texts that the store has."""
+    vectors: dict[str, Float32s] = {}
+    for record in _records(backbones):
+        try:
+            if any(text in wanted for text in record.facts["texts"]):
+                own = zip(record.facts["texts"], record.read("vectors"), strict=True)
+                vectors |= {text: vector for text, vector in own if text in wanted}
+        except Damaged:  # It is unfinished or spoiled, and its texts are simply encoded again.
+            record.remove()
+    return vectors
+
+
+def _store(backbones: Backbones, vectors: dict[str, Float32s]) -> Record:
+    record = Record(backbones.store, f"{_folder(backbones)}/{content_name(*vectors)}")
+    record.write(
+        {"vectors": np.array(list(vectors.values()))}, {"texts": list(vectors)}, quick=True
+    )
+    return record
+
+
+def _encode(texts: Sequence[str], backbones: Backbones) -> dict[str, Float32s]:
+    vectors = dict(zip(texts, backbones.text_encoder(keep=False).vectors(texts), strict=True))
+    _store(backbones, vectors)
+    return vectors
 
 
 def _blend(vectors: list[Float32s]) -> Float32s:

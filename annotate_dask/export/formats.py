@@ -70,6 +70,7 @@ FORMATS = {
         Format("voc", "yolo_and_voc:export_voc", None, needs_out=True),
         Format("paths", "originals:export_paths", ".txt", has_keywords=False),
         Format("images", "originals:export_images", None, needs_out=True, has_keywords=False),
+        Format("keyword-list", "keyword_list:export_keyword_list", ".txt", has_keywords=False),
         Format("model", "model:export_model", None, needs_out=True, has_keywords=False),
         Format(
             "embeddings", "arrays:export_embeddings", ".parquet", needs_out=True, has_keywords=False

@@ -130,10 +130,15 @@ class Backbones:
         """Whether one of the backbones can compare pictures with texts."""
         return registry.has_language(self.features)
 
+    @property
+    def with_text_encoder(self) -> Backbone:
+        """The one backbone that has a text encoder. Check `has_language` first."""
+        (backbone,) = (backbone for backbone in self if backbone.kind.text_encoder)
+        return backbone
+
     def text_encoder(self, *, keep: bool = True) -> TextEncoder:
         """Load the one text encoder among the backbones. Check `has_language` first."""
-        (backbone,) = (backbone for backbone in self if backbone.kind.text_encoder)
-        return backbone.text_encoder(keep=keep)
+        return self.with_text_encoder.text_encoder(keep=keep)
 
 
 @cached_in_process

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -222,10 +222,19 @@ class LabelReader:
     """Builds the `LabelTable` of one catalogue for the latest answers and word edits.
 
     Most answers do not change how the sources' keywords are read, so that part is cached.
+    `Vocabulary` describes `of_catalogues` and `has_all`.
     """
 
-    def __init__(self, catalogue: Catalogue, settings: Settings) -> None:
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        settings: Settings,
+        of_catalogues: Sequence[str] = (),
+        *,
+        has_all: bool = False,
+    ) -> None:
         self._catalogue, self._settings = catalogue, settings
+        self._vocabulary = partial(Vocabulary, of_catalogues=of_catalogues, has_all=has_all)
         self._of_sources = lru_cache(1)(self._read_sources)
         self._last: tuple[tuple[pd.DataFrame, ...], Edits, LabelTable] | None = None
 
@@ -270,7 +279,7 @@ class LabelReader:
         # Answers may be loaded before their photos are scanned. Their words must keep their ids.
         known |= {word: keyword for word, keyword in loaded if word not in known}
         counts = given.keyword.value_counts().to_dict()
-        vocabulary = Vocabulary(counts, dict(decided), known, self._settings, edits)
+        vocabulary = self._vocabulary(counts, dict(decided), known, self._settings, edits)
         rows = _in_words(given, "keyword", {k: vocabulary.lineage(k) for k in counts})
         rest = self._catalogue.given.drop(index=given.index)
         zeros = rest[rest.origin == FROM_ZERO]

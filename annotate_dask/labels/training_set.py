@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 
 from annotate_dask.keywords import normalise
 from annotate_dask.labels.table import LabelTable
+from annotate_dask.labels.vocabulary import Vocabulary
 from annotate_dask.labels.word_list import WordList
+from annotate_dask.metadata.keyword_list import parse_entries
 from annotate_dask.models.labels import Labels
 from annotate_dask.models.partial_labels import PartialLabels
 from annotate_storage.catalogue import Catalogue
@@ -56,8 +58,8 @@ class TrainingSet:
         """
         table = table.without_checks
         vocabulary, ids = table.vocabulary, set(table.rows.word[table.rows.present].unique())
-        ids = ids.intersection(map(vocabulary.id_of, only)) if only else ids
-        ids.update(filter(None, map(vocabulary.id_of, named)))
+        ids = ids.intersection(_ids_in(only, vocabulary)) if only else ids
+        ids.update(_ids_in(named, vocabulary))
         if not (ids := ids - vocabulary.edits.search_only):
             return None
         ordered = sorted(ids, key=lambda word: (normalise(vocabulary.name_of(word)), word))
@@ -155,3 +157,8 @@ class TrainingSet:
         missed = rows.present & ~rows.listed & among(rows.picture, self.table.with_lists)
         lead = ((rows.present & rows.listed).astype(int) - missed).groupby(rows.word).sum()
         return list(lead.index[lead <= 0])
+
+
+def _ids_in(entries: Sequence[str], vocabulary: Vocabulary) -> set[str]:
+    """Return the ids of the words in a setting that holds the entries of a keyword list."""
+    return set(filter(None, map(vocabulary.id_of, parse_entries(tuple(entries)).keywords)))

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from functools import cached_property
 
 from annotate_dask.keywords import LEVEL_MARK, distinct, last_name, levels, normalise
 from annotate_dask.labels.thesaurus import Thesaurus
 from annotate_dask.labels.word_edits import Edits
+from annotate_dask.metadata.keyword_list import KeywordList, parse_entries
 from annotate_dask.settings import Settings
+
+#: In a longer list of `words`, a word without examples is encoded by its name alone. Its parent and
+#: synonyms would add about a point of mAP, but take three times as long to encode.
+LONG_LIST = 2000
 
 
 class Vocabulary:
@@ -25,6 +30,8 @@ class Vocabulary:
     known : by id, the keywords of the last run's words.
     edits : people's renames and merges. They apply on top of the hierarchy, which keeps the
         sources' own names.
+    of_catalogues : the synonyms and containers that sources state, as entries of a keyword list.
+    has_all : whether ignored words and containers count as words, so that search can find them.
     """
 
     def __init__(
@@ -34,6 +41,9 @@ class Vocabulary:
         known: Mapping[str, str],
         settings: Settings,
         edits: Edits | None = None,
+        of_catalogues: Sequence[str] = (),
+        *,
+        has_all: bool = False,
     ) -> None:
         self.edits = edits = edits or Edits()
         self._one_of = settings.one_of
@@ -41,10 +51,15 @@ class Vocabulary:
         counts, decided = Counter[str](), {**edits.keywords, **decided}
         for keyword, n in given.items():
             counts[self._before_renaming(keyword)] += n
-        of_sources = Thesaurus(counts, settings.synonyms, settings.ignore)
-        named = list(map(self._before_renaming, [*decided.values(), *settings.words]))
-        started = [keyword for keyword in named if not of_sources.has_name(keyword)]
-        self._thesaurus = Thesaurus([*counts, *started], settings.synonyms, settings.ignore)
+        listed = parse_entries((*settings.words, *of_catalogues))
+        self._listed = listed = listed.renamed(self._before_renaming)
+        rules = settings.synonyms, settings.ignore, listed
+        self._thesaurus = Thesaurus(counts, *rules, has_all=has_all)
+        # A decision keeps the parents that its word had, which must not give it a second place.
+        named = list(map(self._before_renaming, decided.values()))
+        if started := [keyword for keyword in named if not self._thesaurus.has_name(keyword)]:
+            self._thesaurus = Thesaurus([*counts, *started], *rules, has_all=has_all)
+        named += map(self._before_renaming, parse_entries(settings.words).keywords)
         self._stored = dict(known) | {word: k for word, k in decided.items() if word not in known}
         self._ids: dict[str, str] = {}
         for word, keyword in self._stored.items():
@@ -60,6 +75,8 @@ class Vocabulary:
             for name in self._thesaurus.words(keyword):
                 spellings[self._id(name)][name] += n
         self._names = {w: max(sorted(own), key=own.__getitem__) for w, own in spellings.items()}
+        unused = (w for w, own in spellings.items() if not own.total() and w not in decided)
+        self._by_name_alone = set(unused if len(settings.words) > LONG_LIST else ())
 
     def lineage(self, keyword: str) -> tuple[str, ...]:
         """Return the ids of a keyword's parents and then its own, or none if it is ignored.
@@ -168,8 +185,11 @@ class Vocabulary:
 
     def texts(self, name: str) -> tuple[str, ...]:
         """Return what the text encoder reads for a word: its description, or its `all_names`."""
-        description = self.edits.descriptions.get(self.id_of(name) or "")
-        return (description,) if description else self.all_names(name)
+        word = self.id_of(name) or ""
+        if description := self.edits.descriptions.get(word):
+            return (description,)
+        is_brief = word in self._by_name_alone and len(levels(name)) == 1
+        return (_as_text(name),) if is_brief else self.all_names(name)
 
     def all_names(self, name: str) -> tuple[str, ...]:
         """Return the names that a word goes by, its own first.
@@ -180,7 +200,25 @@ class Vocabulary:
         placed = [f"{own} ({parents[-1]})"] if parents else []
         merged = (levels(other)[-1] for other in self.merged_into(self.id_of(name)))
         texts = [own, *self._thesaurus.synonyms(name), *merged, *placed]
-        return distinct(text.replace("_", " ").strip() or text for text in texts)
+        return distinct(map(_as_text, texts))
+
+    def as_list(self) -> KeywordList:
+        """Return the words that can be suggested, under today's names, with their synonyms.
+
+        The keywords of the setting `words` keep their order, and the others follow alphabetically.
+        """
+        of_list = [self.keyword(keyword) for keyword in self._listed.synonyms]
+        names = (self.name_of(word) for word in self.ids if word not in self.edits.search_only)
+        words = dict.fromkeys(sorted(map(self.keyword, names), key=normalise))
+        containers = dict.fromkeys(map(self.keyword, self._listed.containers))
+
+        def synonyms(keyword: str) -> tuple[str, ...]:
+            merged = (levels(other)[-1] for other in self.merged_into(self.id_of(keyword)))
+            others = self._thesaurus.synonyms(self._before_renaming(keyword))
+            return distinct([levels(keyword)[-1], *others, *merged])[1:]
+
+        ordered = (k for k in dict.fromkeys([*of_list, *words]) if k in words or k in containers)
+        return KeywordList(list(words), list(containers), {k: synonyms(k) for k in ordered})
 
     def rows(self) -> list[tuple[str, str]]:
         """Return the id and keyword of each past and present word, for the table `schema.WORDS`."""
@@ -222,6 +260,10 @@ class Vocabulary:
     def _id(self, name: str) -> str:
         word = self._ids.get(normalise(self._thesaurus.keyword(name)))
         return unused_id(name, self._stored) if word is None else word
+
+
+def _as_text(name: str) -> str:
+    return name.replace("_", " ").strip() or name
 
 
 def unused_id(name: str, taken: Container[str]) -> str:

@@ -7,7 +7,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from annotate_dask.pipeline import free_old_versions
-from annotate_dask.pipeline.erase import erase_mentions, erase_traces, require_keywords_intact
+from annotate_dask.pipeline.erase import (
+    erase_mentions,
+    erase_texts,
+    erase_traces,
+    require_keywords_intact,
+)
 from annotate_dask.pipeline.executor import Executor
 from annotate_dask.pipeline.traces import Traces, find_traces
 from annotate_dask.pipeline.work import Work
@@ -64,6 +69,7 @@ def clean_store(
             freed |= _free(store, _unused(Snapshot(store), keep))
         if work:
             erase_mentions(Snapshot(store))
+            erase_texts(Snapshot(store))
     return Cleaned(traces, freed)
 
 

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from annotate_dask.annotators import word_texts
 from annotate_dask.errors import InputError
 from annotate_dask.keywords import last_name
+from annotate_dask.metadata.keyword_list import entries_on
 from annotate_dask.migrations.awaited_language import awaits_language
 from annotate_dask.pipeline import compare, index, rewrite_shards, train
 from annotate_dask.pipeline.executor import Effort
@@ -88,6 +90,14 @@ def erase_mentions(snapshot: Snapshot) -> None:
             draft.unlink()
 
 
+def erase_texts(snapshot: Snapshot) -> None:
+    """Delete the stored vectors of the texts that no word has any more."""
+    if snapshot.backbones.has_language:
+        vocabulary = snapshot.labels().vocabulary
+        texts = (text for w in vocabulary.ids for text in vocabulary.texts(vocabulary.name_of(w)))
+        word_texts.keep_only(snapshot.backbones, texts)
+
+
 def _drop_answers(snapshot: Snapshot, traces: Traces) -> None:
     """Delete the answers and word changes that concern the words being erased.
 
@@ -108,7 +118,12 @@ def _without_traces(work: Work, snapshot: Snapshot, traces: Traces) -> Snapshot:
         given=old.given[among(old.given.picture, old.readable.picture)],
         words=old.words[~_is_of_an_erased_word(old.words, traces)],
     )
-    snapshot = snapshot.replace(staying)
+    sources = {}
+    for source, facts in snapshot.sources.items():
+        in_use = staying.given.keyword[staying.given.source == source].unique()
+        entries = entries_on(facts.keyword_list, in_use)
+        sources[source] = facts.model_copy(update={"keyword_list": entries})
+    snapshot = snapshot.replace(staying, sources=sources)
     # This gives the remaining words today's parents, since their old ones may have gone.
     words = frame(WORDS, snapshot.labels().vocabulary.rows())
     snapshot = snapshot.replace(staying.replace(words=words))

@@ -12,6 +12,7 @@ from annotate_dask.errors import InputError, WeightsOutOfReach, check_name
 from annotate_dask.features import registry
 from annotate_dask.features.registry import KINDS, NO_LANGUAGE, WITHOUT_LANGUAGE, has_language
 from annotate_dask.features.settings import FIXED_BY_SHARDS
+from annotate_dask.metadata.keyword_list import read_keyword_list
 from annotate_dask.migrations.awaited_language import awaits_language
 from annotate_dask.pipeline import source_checks
 from annotate_dask.settings import Settings
@@ -58,7 +59,8 @@ POLICIES = {
 class CommandArguments:
     """The arguments of `run`, `train`, `tag` or `evaluate`, not yet checked.
 
-    Passwords are taken out of any URLs. If `index` is False, `tag` publishes nothing.
+    Passwords are taken out of any URLs. If `index` is False, `tag` publishes nothing. Among the
+    `settings`, `words_file` may name a file from which the setting `words` is read.
     """
 
     command: str
@@ -75,7 +77,10 @@ class CommandArguments:
         # The store remembers the settings, of which `image_folder` may be a URL too.
         object.__setattr__(self, "source", take_password(os.fspath(self.source)))
         if self.settings:
-            object.__setattr__(self, "settings", in_json(dict(self.settings), take_password))
+            settings = in_json(dict(self.settings), take_password)
+            if words_file := settings.pop("words_file", None):
+                settings["words"] = read_keyword_list(os.fspath(words_file))
+            object.__setattr__(self, "settings", settings)
 
     @property
     def policy(self) -> Policy:

@@ -11,8 +11,9 @@ from itertools import islice
 
 from annotate_dask.errors import InputError
 from annotate_dask.io.files import is_remote
-from annotate_dask.keywords import normalise
+from annotate_dask.keywords import names_in, normalise
 from annotate_dask.labels.thesaurus import Thesaurus
+from annotate_dask.metadata.keyword_list import parse_entries
 from annotate_dask.settings import FOR_LISTING, Settings
 from annotate_dask.sources.base import Listing
 from annotate_dask.sources.datasets.masks import read_classes
@@ -44,7 +45,8 @@ def check_examples(listing: Listing, settings: Settings, *, required: bool) -> N
             f"{listing.location} has no keywords to learn from: give photos that have some in them "
             "or in XMP sidecars, or a table with an `image` and a `keywords` column"
         )
-    if given and settings.vocabulary and not given & set(map(normalise, settings.vocabulary)):
+    only = names_in(parse_entries(settings.vocabulary).keywords)
+    if given and only and not names_in(given) & only:
         raise InputError(f"{listing.location} has none of the vocabulary's words")
 
 
@@ -86,5 +88,6 @@ def _may_have_keywords(listing: Listing, settings: Settings) -> bool:
 
 def _words(listing: Listing, settings: Settings) -> set[str]:
     keywords = {k for entry in listing.entries for k in (*entry.keywords, *entry.confirmed)}
-    thesaurus = Thesaurus(keywords, settings.synonyms, settings.ignore)
+    listed = parse_entries(settings.words)
+    thesaurus = Thesaurus(keywords, settings.synonyms, settings.ignore, listed)
     return {normalise(word) for keyword in keywords for word in thesaurus.words(keyword)}

@@ -9,6 +9,7 @@ import pandas as pd
 
 from annotate_dask.annotators.papers.references import load_references
 from annotate_dask.keywords import last_name, names_in
+from annotate_dask.metadata.keyword_list import parse_entries
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import model_versions
 from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
@@ -116,7 +117,7 @@ def _words_without_use(snapshot: Snapshot, gone: frozenset[str], models_go: bool
                 among(catalogue.given.picture, catalogue.readable.picture)
             ].unique(),
             *answers.keyword[counts].unique(),
-            *settings.words,
+            *parse_entries(settings.words).keywords,
             *(name for group in settings.synonyms for name in group),
         ]
     )

@@ -16,6 +16,7 @@ from annotate_dask.features.backbones import Backbones
 from annotate_dask.features.vector_index import VectorIndex
 from annotate_dask.labels.table import LabelReader, LabelTable
 from annotate_dask.labels.word_list import WordList
+from annotate_dask.metadata.keyword_list import parse_entries
 from annotate_dask.settings import Settings
 from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.sources.known_sources import KnownSources
@@ -103,7 +104,7 @@ class Snapshot:
         return self._labels.under(*self._journals())
 
     def labels_with_ignored(self) -> LabelTable:
-        """Return the labels as they would be if the setting `ignore` were empty."""
+        """Return the labels as they would be if ignored keywords and containers were words too."""
         return self._all_labels.under(*self._journals())
 
     def words(self, model: ModelVersion | None) -> WordList:
@@ -161,13 +162,15 @@ class Snapshot:
 
     @cached_property
     def _labels(self) -> LabelReader:
-        return LabelReader(self.catalogue, self.settings)
+        return LabelReader(self.catalogue, self.settings, self.sources.keyword_list)
 
     @cached_property
     def _all_labels(self) -> LabelReader:
-        if not self.settings.ignore:
+        of_catalogues = self.sources.keyword_list
+        listed = parse_entries((*self.settings.words, *of_catalogues))
+        if not (self.settings.ignore or listed.containers or any(listed.synonyms.values())):
             return self._labels
-        return LabelReader(self.catalogue, self.settings.model_copy(update={"ignore": ()}))
+        return LabelReader(self.catalogue, self.settings, of_catalogues, has_all=True)
 
     def _journals(self) -> list[pd.DataFrame]:
         journals = DECISIONS, CHECKS, WORD_EDITS, DRAWN_SHAPES

@@ -20,6 +20,11 @@ class KnownSources(dict[str, SourceFacts]):
         """The urls at which the sources are now."""
         return [facts.location for facts in self.values()]
 
+    @property
+    def keyword_list(self) -> list[str]:
+        """The synonyms and containers that the sources state, as entries of a keyword list."""
+        return [entry for facts in self.values() for entry in facts.keyword_list]
+
     def id_at(self, location: str) -> str:
         """Return the id of the source at the url `location`, or else an unused id for it."""
         found = next((one for one, facts in self.items() if facts.location == location), None)

@@ -18,6 +18,9 @@ from annotate_storage.passwords import in_json, split_password, take_password
 P = ParamSpec("P")
 T = TypeVar("T")
 
+#: Prefect refuses a run whose parameters exceed 512 KiB, as a list of many thousand words does.
+MOST_RECORDED_ITEMS = 200
+
 
 def flow(name: str) -> Callable[[Callable[P, T]], Flow[P, T]]:
     """Return a decorator like `prefect.flow`, with three differences.
@@ -49,13 +52,21 @@ class _Flow(Flow[P, T]):
             return super().__call__(*args, **options)
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """Remove passwords from the parameters that Prefect sends to its server."""
-        serialized = super().serialize_parameters(parameters)
+        """Remove passwords from the parameters that Prefect records, and shorten long lists."""
+        serialized = _shortened(super().serialize_parameters(parameters))
         return dict(in_json(serialized, lambda text: split_password(text)[0]))
 
     def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """Take passwords out of the function's parameters, so that no error can quote one."""
         return super().validate_parameters(in_json(parameters, take_password))
+
+
+def _shortened(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _shortened(item) for key, item in value.items()}
+    if isinstance(value, list) and (n_more := len(value) - MOST_RECORDED_ITEMS) > 0:
+        return [*value[:MOST_RECORDED_ITEMS], f"… and {n_more:,} more"]
+    return value
 
 
 def _cancelled_if_busy(function: Callable[P, T]) -> Callable[P, Any]:

@@ -31,6 +31,9 @@ class SourceFacts(BaseModel):
     learned: bool = False
     # The patterns that `sources --forget` has added to the setting `exclude`.
     forgotten: list[str] = []
+    # Those keywords of a photo program's catalogue that have synonyms or are containers, in the
+    # notation of the setting `words`.
+    keyword_list: list[str] = []
 
 
 class Publication(BaseModel):

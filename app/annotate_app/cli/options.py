@@ -59,8 +59,8 @@ Words = Annotated[
     str | None,
     Option(
         metavar="FILE",
-        help="A text file with one word on each line. These words are suggested from their "
-        "meaning alone, even if no image has them as a keyword yet.",
+        help="A text file with one word on each line, or a keyword list from Lightroom. These "
+        "words are suggested from their meaning alone, even if no image has them as a keyword yet.",
     ),
 ]
 RebuildCodebooks = Annotated[
@@ -160,8 +160,7 @@ def _value(key: str, text: str) -> Any:
 
 
 def read_words(path: str) -> list[str]:
-    """Return the words of a file that has one on each line. An empty file is an error."""
-    words = [line.strip() for line in read_text(path).splitlines() if line.strip()]
-    if not words:
-        raise InputError(f"{path} lists no words")
-    return words
+    """Return the words of a Lightroom keyword list, or of a file that has one on each line."""
+    from annotate_dask.metadata.keyword_list import read_keyword_list
+
+    return read_keyword_list(path)

@@ -57,10 +57,12 @@ def schedule(
     The schedule appears in Prefect, the program that tracks the runs, as a deployment.
     """
     from annotate_dask.pipeline.request import CommandArguments, Request
+    from annotate_dask.sources.listing import source_location
 
     settings = options.read_settings(config, assignments)
     if words:
-        settings["words"] = options.read_words(words)
+        # Each run reads the file, since Prefect refuses to store a long list with the schedule.
+        settings["words_file"] = source_location(words)
     check_cluster_options(workers, scheduler)
     asked = CommandArguments("run", source, store, models, features, settings, rebuild_codebooks)
     request = Request.check(asked)

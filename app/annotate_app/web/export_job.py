@@ -28,6 +28,7 @@ _FILES = {
     "csv": "keywords.csv",
     "coco-objects": "coco.json",
     "embeddings": "embeddings.parquet",
+    "keyword-list": "keywords.txt",
     "paths": "paths.txt",
 }
 

@@ -70,7 +70,16 @@ class ExportOrder(Schema):
     """
 
     format: Literal[
-        "xmp", "csv", "coco-objects", "yolo", "voc", "embeddings", "model", "paths", "images"
+        "xmp",
+        "csv",
+        "coco-objects",
+        "yolo",
+        "voc",
+        "embeddings",
+        "keyword-list",
+        "model",
+        "paths",
+        "images",
     ]
     dry_run: bool = False
     preview: str | None = Field(None, max_length=64)

@@ -19,11 +19,13 @@ const FORMATS = {
   embeddings: ["Embeddings", "A vector for each picture, as Parquet"],
   images: ["Pictures", "Copies of the files themselves, with their sidecars, zipped"],
   paths: ["List", "The path of each file, as text"],
+  "keyword-list": ["Keyword list", "The words with their parents and synonyms, for Lightroom or Bridge"],
   model: ["Model", "The model alone, to tag pictures elsewhere, zipped"],
 };
 const ACTIONS = { created: "made", updated: "changed", deleted: "deleted", unchanged: "left as they are", skipped: "skipped" };
 
 const NEED_NO_MODEL = ["images", "paths"];
+const HAVE_NO_PICTURES = ["keyword-list", "model"];
 
 // The search whose hits are exported, if the address has one.
 function searched() {
@@ -55,7 +57,7 @@ export function ExportView() {
   const job = pulse.data.export;
   if (!canWrite()) return html`<${Notice} title="Read-only">This server starts no exports.<//>`;
   const search = searched();
-  const isOffered = (format, needsRegions) => (model ? has_regions || !needsRegions : NEED_NO_MODEL.includes(format)) && !(search && format === "model");
+  const isOffered = (format, needsRegions) => (model ? has_regions || !needsRegions : NEED_NO_MODEL.includes(format)) && !(search && HAVE_NO_PICTURES.includes(format));
   if (!model && !search) return html`<${Notice} title="Nothing to export yet"><a href="/review">Teach a word</a> and train first. <${Train} /><//>`;
   return html`
     <div class="narrow">
