@@ -21,6 +21,7 @@ from annotate_dask.errors import InputError
 from annotate_dask.features.batch import Batch
 from annotate_dask.features.similarity import SimilaritySpace
 from annotate_dask.labels.training_set import TrainingSet
+from annotate_dask.labels.vocabulary import LONG_LIST
 from annotate_dask.models.auto.single_word import BACKGROUND_ROWS
 from annotate_dask.models.calibration.probabilities import Calibration, fit_calibration
 from annotate_dask.models.constants import (
@@ -156,8 +157,10 @@ class Learner:
         """Return the effort of training a model, for the executor.
 
         A model on a network's patches is solved in a few passes, and the others take hundreds.
+        Encoding the texts of a long list of words takes minutes.
         """
-        return Effort.LIGHT if "patches" in self._recipe(name).needs else Effort.HEAVY
+        is_quick = "patches" in self._recipe(name).needs and len(self._settings.words) <= LONG_LIST
+        return Effort.LIGHT if is_quick else Effort.HEAVY
 
     def train_due(self) -> Snapshot:
         """Train the models that are out of date, and return the snapshot with their versions."""

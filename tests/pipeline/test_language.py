@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import harness
 from annotate_app.cli import app
 from annotate_app.notebook import Library
+from annotate_dask.annotators import word_texts
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.errors import InputError, WeightsOutOfReach
 from annotate_dask.features import backbones
@@ -129,6 +130,38 @@ def test_a_words_parents_and_synonyms_inform_its_text(run, bare):
     vocabulary = done.snapshot.labels().vocabulary
     assert vocabulary.texts("polar_bear") == ("polar bear", "Eisbär", "polar bear (Animals)")
     assert len(run(bare, synonyms=None).run.trained) == 1
+
+
+def test_a_store_encodes_each_text_once_and_forgets_those_of_departed_words(
+    run, bare, tmp_path, monkeypatch
+):
+    (words := tmp_path / "words.txt").write_text("[WHAT]\n\tzebra\n\t\t{quagga}\n\tsea\n")
+    encoded, encode = [], text_encoder.TextEncoder.vectors
+
+    def until_killed(encoder, texts):
+        if encoded == ["sea", "sea (WHAT)", "zebra", "quagga"] and not is_resumed:
+            raise KeyboardInterrupt
+        encoded.extend(texts)
+        return encode(encoder, texts)
+
+    monkeypatch.setattr(word_texts, "TEXTS_PER_TASK", 4)
+    monkeypatch.setattr(text_encoder.TextEncoder, "vectors", until_killed)
+    is_resumed = False
+    with pytest.raises(KeyboardInterrupt):
+        run(bare, words_file=words)
+    is_resumed = True
+    monkeypatch.setattr(word_texts, "TEXTS_PER_TASK", 99)
+    assert status(run(bare, words_file=words).snapshot)["vocabulary"] == ["sea", "zebra"]
+    done = run(bare, words=["sea", "cow"])
+    assert sorted(set(encoded)) == sorted(encoded)
+
+    def stored_texts():
+        return "".join(path.read_text() for path in tmp_path.glob("store/**/texts/*/zarr.json"))
+
+    assert "quagga" in stored_texts()
+    clean.clean_store(done.store, 1)
+    assert "quagga" not in stored_texts()
+    assert "cow" in stored_texts()
 
 
 @pytest.fixture(scope="module")
