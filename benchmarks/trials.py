@@ -14,6 +14,7 @@ from annotate_storage.schema import Manifest
 from bench import DATA, WORK
 
 FOLDERS = {"msrc21": "msrc21", "coco": "coco-sample", "siftflow": "siftflow", "corel5k": "corel5k"}
+SPECIALIST_FOLDERS = {"tiles": "tile-defects", "leaves": "coffee-leaves", "aerial": "aerial"}
 #: All other words of MSRC-21 count as objects.
 STUFF = {"grass", "sky", "water", "road"}
 NAMINGS = {"names": lambda _, word: word, "numbers": lambda number, _: f"item {number}"}
@@ -23,7 +24,7 @@ class Trial:
     """A store that has a collection's descriptors and nothing else, and the true keywords."""
 
     def __init__(self, flows, collection):
-        self.flows, self.folder = flows, DATA / FOLDERS[collection]
+        self.flows, self.folder = flows, DATA / (FOLDERS | SPECIALIST_FOLDERS)[collection]
         described = WORK / f"{collection}-{DEFAULT_FEATURES}"
         if not described.exists():
             flows.train(self.folder / "train.csv", described.name, ["auto"])

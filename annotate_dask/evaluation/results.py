@@ -59,7 +59,12 @@ class ModelResult:
     def keywords(self) -> KeywordFigures:
         """The keyword metrics, over the images that have keywords."""
         rows = self.listed
-        return KeywordFigures.of(self.probabilities[rows], self.truth[rows], self.order[rows])
+        return KeywordFigures.of(self.probabilities[rows], self.truth[rows], self.offered[rows])
+
+    @cached_property
+    def offered(self) -> NDArray[np.float64]:
+        """The `order`, with NaN for each word that a likelier word excludes."""
+        return np.where(self.predictor.groups.best_only(self.probabilities) < 0, np.nan, self.order)
 
     def figures(self) -> dict[str, float]:
         """Return the keyword and region metrics by name, as shares from 0 to 1.

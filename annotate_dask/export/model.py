@@ -42,6 +42,7 @@ def write_model(snapshot: Snapshot, model: ModelVersion, out: str) -> None:
     words = ModelWords.of(snapshot, model)
     settings = _exported_settings(snapshot.manifest.settings)
     settings |= {"words": list(words.keywords.values()), "synonyms": words.synonyms}
+    settings |= {"one_of": words.groups} if words.groups else {}
     with writing_folder(out, "model") as draft:
         store = Store(draft.absolute().as_posix())
         for backbone in snapshot.backbones:
@@ -83,7 +84,8 @@ def _card(snapshot: Snapshot, model: ModelVersion, words: ModelWords) -> ModelCa
     ]
     settings = _exported_settings(model.card.settings)
     # An objection to the model may name words that it has lost.
-    update = {"words": qualities, "settings": settings, "objection": None}
+    groups = [group.calibration for group in collection.groups_of(model)]
+    update = {"words": qualities, "settings": settings, "objection": None, "groups": groups}
     return model.card.model_copy(update=update)
 
 
@@ -124,12 +126,14 @@ class ModelWords(NamedTuple):
         since the training has a stand-in, which is never suggested.
     keywords : by id, each word with those of its parents that the model knows.
     synonyms : the groups of the setting `synonyms` that stand for one of the words.
-    edits : the merges and thresholds of the words.
+    groups : the keywords of each group of exclusive words, as for the setting `one_of`.
+    edits : the merges, thresholds and descriptions of the words.
     """
 
     names: list[str]
     keywords: dict[str, str]
     synonyms: list[list[str]]
+    groups: list[list[str]]
     edits: list[WordEdit]
 
     @classmethod
@@ -155,6 +159,12 @@ class ModelWords(NamedTuple):
                 edits.append(WordEdit(key, keyword, "merged", target))
             elif word in thresholds:
                 edits.append(WordEdit(key, keyword, "threshold", str(thresholds[word])))
+            if not is_hidden[number] and (text := vocabulary.edits.descriptions.get(word)):
+                edits.append(WordEdit(key, keyword, "description", text))
         groups = (group for group in snapshot.settings.synonyms if group)
         synonyms = [list(group) for group in groups if normalise(group[0]) in known]
-        return cls(names, keywords, synonyms, edits)
+        in_use = {
+            w: keywords[normalise(names[n])] for w, n in words.numbers.items() if not is_hidden[n]
+        }
+        exclusive = ([in_use[word] for word in own if word in in_use] for own in vocabulary.groups)
+        return cls(names, keywords, synonyms, [own for own in exclusive if len(own) > 1], edits)

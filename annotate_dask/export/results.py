@@ -261,7 +261,7 @@ class Results:
             for batch in self.snapshot.batches(everyone.picture, Cluster(), most):
                 probabilities = expit(self._collection.log_odds(self.model, batch))
                 probabilities[:, self._unwanted] = -1
-                probabilities[self._said.denied[done : done + len(batch)].nonzero()] = -1
+                probabilities[self._said[done : done + len(batch)].ruled_out().nonzero()] = -1
                 yield batch, probabilities
                 done += len(batch)
                 self._progress.update(stage, done, len(everyone), time.monotonic() - started)

@@ -2,12 +2,16 @@
 
 When labels conflict, the first of these wins: an answer given in review, a parent implied by such
 an answer, a keyword from a source, a 0 in a table. Drawing a word's shape is a "yes" for the word.
+
+Among words that exclude each other, a label for one is a "no" to the others, and the latest "yes"
+overrules their keywords and earlier answers.
 """
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
@@ -18,6 +22,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
+from annotate_dask.labels import rivals
 from annotate_dask.labels.shape_table import ShapeTable
 from annotate_dask.labels.vocabulary import Vocabulary
 from annotate_dask.labels.word_edits import Edits
@@ -77,7 +82,8 @@ class LabelTable:
     ) -> None:
         self._catalogue, self.vocabulary, self._given, self._bare_lists = sources
         self._journal_rows, self._drawn = answers, drawn
-        self._answers = _answers(answers, _shown_by_shapes(drawn), self.vocabulary)
+        said = _answers(answers, _shown_by_shapes(drawn), self.vocabulary)
+        self._answers = rivals.with_overruled(self._given, said, self.vocabulary.groups)
         #: The labels without spot checks' answers. Models learn from these, so checks stay fair.
         self.without_checks = without_checks or self
 
@@ -158,6 +164,12 @@ class LabelTable:
     def _last_answers(self) -> dict[str, int]:
         return dict(self._answers.groupby("word").time.max())
 
+    def answered_before(self, time: int, words: Sequence[str]) -> pd.Series:
+        """Return the ids of the pictures that had an answer on any of the `words` by `time`."""
+        return self._answers.picture[
+            among(self._answers.word, words) & (self._answers.time <= time)
+        ]
+
     def answers_behind(self, word: str, pictures: Sequence[str]) -> pd.DataFrame:
         """Return the stored answers that gave a word its labels in `pictures`, the oldest first.
 
@@ -173,10 +185,20 @@ class LabelTable:
 
     def on_word(self, word: str) -> WordLabels:
         """Return one word's labels as arrays, for search. `where` takes milliseconds longer."""
-        rows = self._statements.filter(pc.equal(self._statements["word"], word))
-        pictures, present, time = (rows[name].to_numpy() for name in WordLabels._fields)
-        last = len(pictures) - 1 - np.unique(pictures[::-1], return_index=True)[1]
-        return WordLabels(pictures[last], present[last], time[last])
+        own = self._stated_on([word])
+        if not (others := self.vocabulary.rivals(word)):
+            return own
+        pictures, present, time = self._stated_on(sorted(others))
+        noes = pictures[present], ~present[present], time[present]
+        both = WordLabels(*map(np.concatenate, zip(noes, own, strict=True)))
+        return _last_of_each(both, both.picture)
+
+    def _stated_on(self, words: Sequence[str]) -> WordLabels:
+        """Return the explicit labels of some words, with an entry for each picture and word."""
+        numbers = pc.index_in(self._statements["word"], pa.array(words, pa.string()))
+        rows = self._statements.filter(numbers.is_valid())
+        labels = WordLabels(*(rows[name].to_numpy() for name in WordLabels._fields))
+        return _last_of_each(labels, labels.picture * len(words) + numbers.drop_null().to_numpy())
 
     @cached_property
     def _statements(self) -> pa.Table:
@@ -195,15 +217,23 @@ class LabelTable:
     def where(self, column: str, value: str) -> pd.DataFrame:
         """Return the label `rows` whose `column`, "picture" or "word", equals `value`.
 
-        This is quicker than filtering `rows`, which resolves the conflicts among all labels.
+        This is quicker than filtering `rows`, which resolves the conflicts among all labels. A
+        word's rows also have the "no" that follows from each label of a word that excludes it.
         """
-        return _settle(*(rows[rows[column] == value] for rows in (self._given, self._answers)))
+        others = self.vocabulary.rivals(value) if column == "word" else ()
+        values, said = [value, *others], (self._given, self._answers)
+        rows = _settle(*(own[own[column].isin(values)] for own in said))
+        if not others:
+            return rows
+        noes = rivals.implied_noes(rows, [value], self.vocabulary.groups)
+        return joined(rows[rows.word == value], noes)
 
     def matrix(self, pictures: Sequence[str], words: Sequence[str]) -> PartialLabels:
         """Return the labels as (n_pictures, n_words) matrices. The `pictures` must be distinct."""
-        distinct, keys = pd.Index(words).unique(), pd.Index(picture_keys(pictures))
+        keys = pd.Index(picture_keys(pictures))
 
-        def ones(rows: pd.DataFrame) -> sparse.csr_array:
+        def ones(rows: pd.DataFrame, words: Sequence[str] = words) -> sparse.csr_array:
+            distinct = pd.Index(words).unique()
             at = keys.get_indexer(picture_keys(rows.picture))
             numbers, own = pd.factorize(rows.word[at >= 0])
             cells = np.array([at[at >= 0], distinct.get_indexer(own)[numbers]], np.int32)
@@ -213,9 +243,19 @@ class LabelTable:
 
         said = self.rows[["picture", "word"]]
         present, denied = (ones(where(said, self.rows.present == own)) for own in (True, False))
-        return PartialLabels(
+        labels = PartialLabels(
             present, denied, *_silences(self._lists, self._listed, pictures, words)
         )
+        if not (groups := self.vocabulary.groups):
+            return labels
+        members = sorted({word for group in groups for word in group})
+        has_member = ones(where(said, self.rows.present & among(said.word, members)), members)
+        of_members, of_words = (
+            sparse.csr_array(np.array([among(own, g) for g in groups], np.float32))
+            for own in (members, words)
+        )
+        settled = sparse.csr_array(has_member @ of_members.T)
+        return replace(labels, settled=settled, groups=of_words)
 
 
 class LabelReader:
@@ -293,6 +333,11 @@ class LabelReader:
         )
         columns = [*_COLUMNS, "origin", "image"]
         return _Sources(self._catalogue, vocabulary, rows[columns], rest[rest.origin != FROM_ZERO])
+
+
+def _last_of_each(labels: WordLabels, keys: NDArray[np.intp]) -> WordLabels:
+    last = len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]
+    return WordLabels(labels.picture[last], labels.present[last], labels.time[last])
 
 
 def _loaded_words(journals: Sequence[pd.DataFrame]) -> tuple[tuple[str, str], ...]:

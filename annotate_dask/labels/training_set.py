@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from annotate_dask.keywords import normalise
+from annotate_dask.labels import rivals
 from annotate_dask.labels.table import LabelTable
 from annotate_dask.labels.vocabulary import Vocabulary
 from annotate_dask.labels.word_list import WordList
@@ -21,7 +22,7 @@ from annotate_dask.models.labels import Labels
 from annotate_dask.models.partial_labels import PartialLabels
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.keys import picture_keys, sample_of
-from annotate_storage.tables import among
+from annotate_storage.tables import among, joined
 
 if TYPE_CHECKING:
     from annotate_dask.labels.shapes import Shape
@@ -95,10 +96,15 @@ class TrainingSet:
     def answers(self) -> pd.DataFrame:
         """The label rows from answers in review, and all rows of words learned mainly from those.
 
-        `taught` says which words these are.
+        `taught` says which words these are. A word that has any such row also gets the "no" that
+        follows from a word that excludes it.
         """
         rows = self.table.rows[among(self.table.rows.word, self.words.ids)]
-        return rows[(rows.time > 0) | among(rows.word, self._taught)]
+        own = rows[(rows.time > 0) | among(rows.word, self._taught)]
+        if not (groups := self.words.vocabulary.groups):
+            return own
+        noes = rivals.implied_noes(rows, own.word.unique(), groups)
+        return joined(own, noes[(noes.time > 0) | among(noes.word, self._taught)])
 
     @cached_property
     def shapes(self) -> dict[str, list[Shape]]:
@@ -147,6 +153,8 @@ class TrainingSet:
             meanings = [row.tobytes() for row in self.stated.silences]
             ranks = np.unique(meanings, return_inverse=True)[1][self.stated.kinds[order]]
             digest.update(repr((sorted(answers), sorted(set(meanings)), ranks.tolist())).encode())
+        if as_stated and not self.stated.is_plain and (groups := self.words.vocabulary.groups):
+            digest.update(repr(groups).encode())
         if as_stated:
             digest.update(self.table.shapes.digest(self.words.ids).encode())
         return digest.hexdigest()

@@ -65,10 +65,10 @@ class TopCounts(NamedTuple):
 
 
 def top_words(order: NDArray[Any], n: int = WORDS_PER_IMAGE) -> NDArray[np.bool_]:
-    """Mark each image's `n` best words."""
+    """Mark each image's `n` best words. A word whose `order` is NaN is never among them."""
     given = np.zeros(order.shape, bool)
     np.put_along_axis(given, np.argsort(-order, axis=1, kind="stable")[:, :n], True, axis=1)
-    return given
+    return given & ~np.isnan(order)
 
 
 def count_top_words(

@@ -31,18 +31,25 @@ class PartialLabels:
     silences : (n_kinds, n_words) int8
         For each kind of picture, the state of a word that nobody has mentioned, such as `UNLISTED`
         or `ABSENT`.
+    settled, groups : sparse (n_rows, n_groups) and (n_groups, n_words), or None without groups
+        The groups of exclusive words of which each picture has a word, and each group's words. The
+        other words of a settled group are denied.
     """
 
     present: sparse.csr_array
     denied: sparse.csr_array
     kinds: NDArray[np.intp]
     silences: NDArray[np.int8]
+    settled: sparse.csr_array | None = None
+    groups: sparse.csr_array | None = None
 
     def __len__(self) -> int:
         return len(self.kinds)
 
     def __getitem__(self, rows: NDArray[Any] | slice) -> PartialLabels:
-        return PartialLabels(self.present[rows], self.denied[rows], self.kinds[rows], self.silences)
+        settled = None if self.settled is None else self.settled[rows]
+        own = self.present[rows], self.denied[rows], self.kinds[rows]
+        return PartialLabels(*own, self.silences, settled, self.groups)
 
     @property
     def has_list(self) -> NDArray[np.bool_]:
@@ -59,10 +66,17 @@ class PartialLabels:
         """Whether every keyword list is complete, so that each word it leaves out is absent."""
         return bool((self.silences[1:] == ABSENT).all())
 
+    def ruled_out(self) -> sparse.csr_array:
+        """Return the words that are `denied`, or that a present word excludes, as 0 and 1."""
+        if self.settled is None:
+            return self.denied
+        excluded = (self.settled @ self.groups).sign() > self.present
+        return sparse.csr_array((self.denied + excluded).sign(), dtype=np.float32)
+
     def states(self) -> NDArray[np.int8]:
         """Return the state of every label, from `UNKNOWN` to `PRESENT`, as (n_rows, n_words)."""
         states = self.silences[self.kinds]
-        states[self.denied.nonzero()], states[self.present.nonzero()] = DENIED, PRESENT
+        states[self.ruled_out().nonzero()], states[self.present.nonzero()] = DENIED, PRESENT
         return states
 
     def filled_in(self, log_odds: NDArray[np.floating]) -> PartialLabels:
@@ -72,6 +86,9 @@ class PartialLabels:
 
     def as_complete(self) -> Labels:
         """Convert to `Labels` by treating every list as complete, so that unlisted means absent."""
-        rejected = sparse.csr_array(self.denied.multiply(~self.has_list[:, None]))
+        lacks_list = ~self.has_list[:, None]
+        # Only these rows are expanded, because a large group denies many words in every picture.
+        settled = None if self.settled is None else sparse.csr_array(self.settled * lacks_list)
+        rejected = sparse.csr_array(replace(self, settled=settled).ruled_out().multiply(lacks_list))
         rejected.eliminate_zeros()
         return Labels(self.present, self.has_list, rejected)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ from annotate_dask.errors import InputError, WeightsOutOfReach, check_name
 from annotate_dask.features import registry
 from annotate_dask.features.registry import KINDS, NO_LANGUAGE, WITHOUT_LANGUAGE, has_language
 from annotate_dask.features.settings import FIXED_BY_SHARDS
+from annotate_dask.keywords import normalise
+from annotate_dask.labels.word_edits import Edits
 from annotate_dask.metadata.keyword_list import read_keyword_list
 from annotate_dask.migrations.awaited_language import awaits_language
 from annotate_dask.pipeline import source_checks
@@ -20,6 +22,7 @@ from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.base import Listing
 from annotate_dask.sources.listing import source_location
 from annotate_storage import Store
+from annotate_storage.decisions import WORD_EDITS
 from annotate_storage.feature_list import FeatureList
 from annotate_storage.passwords import in_json, take_password
 from annotate_storage.tables import among
@@ -228,6 +231,8 @@ def _settings(asked: CommandArguments, base: Snapshot, feature_set: FeatureList)
     # None returns a remembered setting to its default.
     unset = {name for name in Settings.model_fields if values.get(name) is None}
     settings = Settings.parse({k: v for k, v in values.items() if k not in unset})
+    if given.get("one_of"):
+        settings = settings.model_copy(update={"one_of": _by_first_names(settings.one_of, base)})
     staying = feature_set.by_kind.keys() & manifest.features.by_kind.keys()
     for name in (*FIXED_BY_SHARDS, *(name for kind in staying for name in KINDS[kind].settings)):
         stored = manifest.settings.get(name)
@@ -237,6 +242,13 @@ def _settings(asked: CommandArguments, base: Snapshot, feature_set: FeatureList)
                 "use a new store for another value"
             )
     return settings
+
+
+def _by_first_names(groups: Sequence[Sequence[str]], base: Snapshot) -> tuple[tuple[str, ...], ...]:
+    """Spell renamed words as their sources do, so that the groups outlast another rename."""
+    edits = Edits.of(WORD_EDITS.latest(base.store))
+    first = {normalise(name): edits.keywords[word] for word, name in edits.names.items()}
+    return tuple(tuple(first.get(normalise(name), name) for name in group) for group in groups)
 
 
 def _models(asked: CommandArguments, base: Snapshot) -> tuple[str, ...]:

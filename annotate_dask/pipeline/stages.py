@@ -97,6 +97,7 @@ def learn(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Snaps
         word_advice.note_untidy_words(work, snapshot)
         work.cluster.empty_caches()
         work.cluster.release_memory()
+    word_advice.note_group_problems(work, snapshot)
     prepare_features.note_outgrown_codebooks(work, snapshot)
     quality_check.note_unserved(work, snapshot)
     return publish(work, request.base, snapshot)

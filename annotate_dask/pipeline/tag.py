@@ -99,7 +99,11 @@ def tag_images(
     """
     model, files = snapshot.model(request.models[0]), scan.files[["image", "url", "picture"]]
     files, is_stored = where(files, files.picture.notna()), not snapshot.manifest.is_model
-    tagger = Tagger.of(snapshot, model, options, request.settings.precision)
+    # Groups of exclusive words may be given for this command alone.
+    asked = snapshot
+    if request.settings.one_of != snapshot.settings.one_of:
+        asked = snapshot.replace(settings=request.remembered)
+    tagger = Tagger.of(asked, model, options, request.settings.precision)
     pictures = (
         snapshot.catalogue.locate(files.picture) if is_stored else files.drop_duplicates("picture")
     )
@@ -111,7 +115,7 @@ def tag_images(
     if request.policy.indexes and model == snapshot.default_model:
         is_unscored = ~model.scores.has(pictures.picture)
     if options.locates and is_stored:
-        labels = people_labels(snapshot.labels(), pictures.picture, snapshot.words(model))
+        labels = people_labels(asked.labels(), pictures.picture, asked.words(model))
 
     def task(rows: slice) -> _Task:
         own = pictures[rows]
@@ -161,6 +165,7 @@ def _tag(task: _Task, tagger: Tagger) -> tuple[int, Sequence[Answer | Unreadable
         except UnreadableImage:  # It has gone or changed since the scan.
             return next(iter(batch[[row]].previews()))
 
+    prediction = tagger.predictor.within_groups(prediction)
     states = None if task.labels is None else task.labels.states()
     return task.start, list(tagger.answers(inputs, prediction, photo, states))
 

@@ -118,7 +118,7 @@ def _words_without_use(snapshot: Snapshot, gone: frozenset[str], models_go: bool
             ].unique(),
             *answers.keyword[counts].unique(),
             *parse_entries(settings.words).keywords,
-            *(name for group in settings.synonyms for name in group),
+            *(name for group in (*settings.synonyms, *settings.one_of) for name in group),
         ]
     )
     if not models_go:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from itertools import compress
 
 from annotate_dask.labels.training_set import TrainingSet
+from annotate_dask.pipeline import summary
 from annotate_dask.pipeline.shell import command_line
 from annotate_dask.pipeline.work import Work
+from annotate_dask.review.group_problems import group_problems
 from annotate_dask.review.word_proposals import propose
 from annotate_dask.snapshot.snapshot import Snapshot
 
@@ -31,11 +33,25 @@ def note_label_problems(work: Work, examples: TrainingSet) -> None:
         )
 
 
+def note_group_problems(work: Work, snapshot: Snapshot) -> None:
+    """Note the labels that break a group of exclusive words, and its words that do not exist."""
+    for problem in group_problems(snapshot):
+        work.note(problem)
+
+
 def note_untidy_words(work: Work, snapshot: Snapshot) -> None:
-    """Note the words that seem to be duplicates, or not to be visible in pictures."""
-    if len(snapshot.catalogue.words) <= MOST_WORDS and (proposals := propose(snapshot, quick=True)):
-        some = [f"{p.keyword} and {p.into}" if p.into else p.keyword for p in proposals[:3]]
+    """Note the words that seem to exclude each other, to be duplicates, or not to be visible."""
+    proposals = propose(snapshot, quick=True) if len(snapshot.catalogue.words) <= MOST_WORDS else []
+    command = f"annotate {command_line('words', '--store', work.store.location)}"
+    if groups := [summary.some(p.words) for p in proposals if p.words]:
         work.note(
-            f"Some words seem to be one word, or not to be seen in pictures ({'; '.join(some)}). "
-            f"To tidy them: annotate {command_line('words', '--store', work.store.location)}"
+            f"No picture has two of these words: {groups[0]}. If that is a rule, the suggestions "
+            f"can follow it. See: {command}"
+        )
+    if some := [
+        f"{p.keyword} and {p.into}" if p.into else p.keyword for p in proposals if not p.words
+    ]:
+        work.note(
+            "Some words seem to be one word, or not to be seen in pictures "
+            f"({'; '.join(some[:3])}). To tidy them: {command}"
         )

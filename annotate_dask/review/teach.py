@@ -130,7 +130,8 @@ def decide(collection: Collection, answers: Sequence[Answer]) -> list[Answer]:
     """Store all of `answers` or none, and return the answers that would undo them.
 
     An answer is stored under the word that it names, even if that has been merged into another
-    word. A withdrawal takes back the picture's answers on all of the merged words.
+    word. A withdrawal takes back the picture's answers on all of the merged words. A yes takes back
+    the picture's yes to any word that excludes this one.
     """
     snapshot, asked = collection.snapshot, pd.Series([answer.picture for answer in answers])
     for picture in asked[~among(asked, snapshot.catalogue.files.picture)]:
@@ -150,8 +151,9 @@ def decide(collection: Collection, answers: Sequence[Answer]) -> list[Answer]:
         if len(others) == len(earlier):
             undo.append(Answer(picture, name, None))
         undo += [Answer(picture, name if e.key == key else e.keyword, e.present) for e in earlier]
-    DECISIONS.add(snapshot.store, decisions)
-    return undo
+    replaced = _replaced_yeses(collection, answers)
+    DECISIONS.add(snapshot.store, [*(one._replace(present=None) for one in replaced), *decisions])
+    return [*undo, *(Answer(one.picture, one.keyword, True) for one in replaced)]
 
 
 def answers_on(collection: Collection, typed: str, pictures: Sequence[str]) -> Answers:
@@ -187,6 +189,25 @@ def check_spelling(typed: str) -> None:
 def stored_word(collection: Collection, typed: str) -> tuple[str, str]:
     """Return the id and the keyword with which to store an answer on a typed word, new or not."""
     return _target(collection, typed, [])[:2]
+
+
+def _replaced_yeses(collection: Collection, answers: Sequence[Answer]) -> list[Decision]:
+    """Return the stored yes answers on words that a yes among the new `answers` excludes."""
+    vocabulary = collection.snapshot.labels().vocabulary
+    if not vocabulary.groups:
+        return []
+    excluded: dict[str, set[str]] = defaultdict(set)
+    for picture, typed, _ in (answer for answer in answers if answer.present):
+        excluded[picture].update(*map(vocabulary.rivals, vocabulary.lineage(typed)))
+    for picture, typed, _ in answers:  # A new answer on a word replaces the earlier one anyway.
+        excluded[picture].discard(vocabulary.id_of(typed) or "")
+    rows = DECISIONS.latest(collection.snapshot.store)
+    rows = rows[among(rows.picture, list(excluded)) & rows.present.fillna(False)]
+    return [
+        Decision(row.picture, row.key, vocabulary.stored_keyword(row.key), True)
+        for row in rows.itertuples()
+        if excluded[row.picture].intersection(vocabulary.lineage_today(row.key, row.keyword))
+    ]
 
 
 def _yes_and_no(collection: Collection, said: pd.DataFrame) -> list[NDArray[np.bool_]]:

@@ -1,9 +1,9 @@
-"""Propose which words to merge, and which to make search-only. Nothing is changed here."""
+"""Propose which words to merge, to group, or to make search-only. Nothing is changed here."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import sparse
 
 from annotate_dask.keywords import levels, normalise
 from annotate_dask.labels.word_list import WordList
+from annotate_dask.models.exclusive_words import find_groups
 from annotate_dask.models.synonym_detection import find_synonyms
 from annotate_dask.numerics.arrays import Float32s, unit_rows
 from annotate_dask.snapshot.similarity import embeddings
@@ -34,6 +35,7 @@ FIRST_NAMES = ("John", "Sarah", "Ahmed", "Elena", "Carlos", "Emma", "Uncle David
 WORKFLOW = ("selected", "rejected", "archived", "imported", "published", "pending", "to do", "keep")
 #: The reason that is given for a word which the model failed to learn.
 FAILS = "its pictures have nothing in common"
+_A_NAME = "someone's name, which strangers would get too"
 _MERGE_REASONS = {
     "spelling": "spelled alike",
     "meaning": "alike in meaning and in their pictures",
@@ -42,17 +44,24 @@ _MERGE_REASONS = {
 
 
 class Proposal(NamedTuple):
-    """A proposed edit of a word, with a `reason` for the user. Only a merge has `into`."""
+    """A proposed edit of a word, with a `reason` for the user.
 
-    action: Literal["merge", "search_only"]
+    Only a merge has `into`. Only "one_of" has `words`, which exclude each other and of which
+    `keyword` is the first.
+    """
+
+    action: Literal["merge", "search_only", "one_of"]
     keyword: str
     into: str | None
     reason: str
+    words: Sequence[str] = ()
 
 
 def propose(snapshot: Snapshot, *, quick: bool = False) -> list[Proposal]:
-    """Propose merges of likely synonyms, and "search only" for words that pictures cannot show.
+    """Propose groups of exclusive words, merges of synonyms, and "search only" for other words.
 
+    A word is proposed for search only if pictures cannot show it. Words that exclude each other,
+    such as the names of animals, are often alike and hard to learn, which is no reason to drop one.
     `quick` does not load the text encoder, and so misses most people's names.
     """
     labels = snapshot.labels()
@@ -78,6 +87,17 @@ def propose(snapshot: Snapshot, *, quick: bool = False) -> list[Proposal]:
         vectors,
         snapshot.backbones.constants,
     )
+    # Two names for one thing never meet either, so only one of them can be in a group.
+    synonyms = {visible[a] for a, _, evidence in pairs if evidence != "pictures"}
+    candidates = [n for n in range(len(words)) if not_visible.get(n, FAILS) in (FAILS, _A_NAME)]
+    new_groups = _new_groups(snapshot, words, [n for n in candidates if n not in synonyms])
+    grouped = {word for group in labels.vocabulary.groups for word in group}
+    grouped |= {words.ids[number] for group in new_groups for number in group}
+    pairs = [
+        (a, b, evidence)
+        for a, b, evidence in pairs
+        if not {words.ids[visible[a]], words.ids[visible[b]]} <= grouped
+    ]
     # A word may fail just because it is split in two.
     in_pairs = {visible[word] for a, b, _ in pairs for word in (a, b)}
     merges = (
@@ -90,9 +110,23 @@ def propose(snapshot: Snapshot, *, quick: bool = False) -> list[Proposal]:
     hidden = (
         Proposal("search_only", words.names[number], None, reason)
         for number, reason in not_visible.items()
-        if words.ids[number] not in kept and number not in in_pairs
+        if words.ids[number] not in {*kept, *grouped} and number not in in_pairs
     )
-    return [*merges, *hidden]
+    named = (sorted((words.names[n] for n in group), key=normalise) for group in new_groups)
+    groups = (Proposal("one_of", own[0], None, "never on one picture", own) for own in named)
+    return [*groups, *merges, *hidden]
+
+
+def _new_groups(snapshot: Snapshot, words: WordList, candidates: list[int]) -> list[list[int]]:
+    """Find the groups of words that never occur together, and that the store does not have yet."""
+    labels = snapshot.labels()
+    present = sparse.csr_array(labels.matrix(labels.labelled, words.ids).present)
+    known = list(map(set, labels.vocabulary.groups))
+    return [
+        group
+        for group in find_groups(present, candidates)
+        if not any({words.ids[number] for number in group} <= own for own in known)
+    ]
 
 
 def _meanings(snapshot: Snapshot, words: WordList) -> Float32s | None:
@@ -133,7 +167,7 @@ def _not_visible(
         if _DATE.search(own):
             yield number, "a date"
         elif is_first_name[number] or (is_listed_person and is_uninformative):
-            yield number, "someone's name, which strangers would get too"
+            yield number, _A_NAME
         elif is_uninformative and is_workflow[number]:
             yield number, "a step of the workflow"
         elif is_uninformative and fact and fact.failed:

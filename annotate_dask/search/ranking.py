@@ -17,6 +17,7 @@ from annotate_dask.snapshot.collection import Collection, Hit
 
 #: A file is relevant if each clause of the query is at least this likely.
 RELEVANT = 0.3
+_NOT_RELEVANT = 1.001 * (1 / RELEVANT - 1)
 _LAST = np.finfo(float).min
 _NO_ROWS = np.empty(0, np.intp)
 
@@ -175,6 +176,9 @@ class Ranking:
             # Faster than working in logarithms. The log-odds are bounded, so nothing overflows.
             doubts = np.exp(log_odds if term.is_excluded else -log_odds)
             against = doubts.copy()
+            if not term.is_excluded:  # Of words that exclude each other, only the best is relevant.
+                rows = self._collection.outranked(term.subject.id)
+                against[rows] = np.maximum(against[rows], _NOT_RELEVANT)
             against[holds], against[fails] = 0, np.inf
             return _Odds(against, doubts, _NO_ROWS if term.is_excluded else yes)
         with np.errstate(divide="ignore"):

@@ -19,12 +19,14 @@ from numpy.typing import NDArray
 from annotate_dask.errors import InputError
 from annotate_dask.labels.table import LabelTable
 from annotate_dask.labels.word_list import WordList
+from annotate_dask.models.exclusive_words import Totals
 from annotate_dask.neighbours.codes import CodedVectors
 from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.snapshot.file_details import FileDetails
 from annotate_dask.snapshot.free_text import FreeTextScorer
 from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.snapshot.word_groups import WordGroup, WordGroups
 from annotate_storage.catalogue import distinct_files
 from annotate_storage.index import Index
 from annotate_storage.keys import KeyIndex, Keys, is_among, picture_keys
@@ -85,7 +87,8 @@ class Collection:
     have one row for each file, in the order of `files`. A `word` argument is a word's id.
 
     Scores come from the index, but follow people's decisions at once: a word with decisions that
-    the model has not seen is corrected, or learned from scratch, when it is asked for.
+    the model has not seen is corrected, or learned from scratch, when it is asked for. Words that
+    exclude each other then share their probability.
     """
 
     def __init__(self, snapshot: Snapshot) -> None:
@@ -96,6 +99,9 @@ class Collection:
         self._word_scores = cached(scores, lock=threading.Lock())(self._score_word)
         revised: LRUCache[Any, Float32s] = LRUCache(CACHE_BYTES, lambda log_odds: log_odds.nbytes)
         self._revised = cached(revised, _revision_key, threading.Lock())(self._revise)
+        self._groups = lru_cache(4)(self._list_groups)
+        self._totals = lru_cache(2)(self._add_up_group)
+        self._trained_totals = lru_cache(2)(self._add_up_trained)
         self._words = lru_cache(1)(self._list_words)
         self._searchable = lru_cache(1)(self._list_searchable)
         self._rows_with_labels = lru_cache(3)(self._find_rows_with_labels)
@@ -195,6 +201,10 @@ class Collection:
         """Return the words that are the columns of `log_odds` for this model."""
         return self.words() if model == self.model else self.snapshot.words(model)
 
+    def groups_of(self, model: ModelVersion | None) -> WordGroups:
+        """Return the groups of exclusive words among the model's `words_of`."""
+        return self._groups(self.snapshot.labels(), model)
+
     def log_odds(self, model: ModelVersion | None, batch: Batch) -> Float64s:
         """Return a model's log-odds of each word in a batch's pictures, (n_pictures, n_words).
 
@@ -205,23 +215,32 @@ class Collection:
         log_odds = np.full((len(batch), len(words)), -LARGEST_LOG_ODDS, float)
         if model:
             log_odds[:, : len(model.card.words)] = model.log_odds(batch)
-        if model != self.model:
-            return log_odds
-        n_trained = len(model.card.words) if model else 0
-        changed = {*labels.without_checks.answered_since(self._trained_at), *words.ids[n_trained:]}
-        if changed := changed & words.numbers.keys():
+        if model == self.model and (changed := self._changed_words(labels)):
             rows = self.rows_of(batch.pictures)
             for word in changed:
-                own = self.word_scores(word).log_odds[rows[rows >= 0]]
+                own = self._word_scores(labels, word).log_odds[rows[rows >= 0]]
                 log_odds[rows >= 0, words.numbers[word]] = own
-        return log_odds
+        return self.groups_of(model).log_odds(log_odds)
 
     def word_scores(self, word: str) -> WordScores:
         """Return each file's score and label for a word. Do not change the cached arrays.
 
         The scores are corrected by the decisions that the model has not been trained on.
         """
-        return self._word_scores(self.snapshot.labels(), word)
+        scores = self._word_scores(self.snapshot.labels(), word)
+        own = scores.log_odds[:, None]
+        joint = [group.log_odds(own, totals) for group, totals in self._groups_with(word)]
+        return (
+            scores._replace(log_odds=np.min(joint, axis=0)[:, 0].astype(own.dtype))
+            if joint
+            else scores
+        )
+
+    def outranked(self, word: str) -> NDArray[np.intp]:
+        """Return the rows of the files in which a word that excludes this one is likelier."""
+        own = self._word_scores(self.snapshot.labels(), word).log_odds
+        rows = (np.flatnonzero(own < totals.best) for _, totals in self._groups_with(word))
+        return np.concatenate([np.empty(0, np.intp), *rows])
 
     def showing(self, pictures: Iterable[str]) -> NDArray[np.bool_]:
         """Return a mask of the files that show any of the `pictures`."""
@@ -277,6 +296,33 @@ class Collection:
     def _trained(self, number: int) -> Float32s:
         assert self.index
         return self.index.word(number)[self._rows_in_index]
+
+    def _changed_words(self, labels: LabelTable) -> set[str]:
+        """Return the ids of the words whose scores are not simply those in the index."""
+        words, n_trained = self.words(), len(self.model.card.words) if self.model else 0
+        answered = labels.without_checks.answered_since(self._trained_at)
+        return {*answered, *words.ids[n_trained:]} & words.numbers.keys()
+
+    def _list_groups(self, labels: LabelTable, model: ModelVersion | None) -> WordGroups:
+        return WordGroups.of(model, self.words_of(model), labels.without_checks)
+
+    def _groups_with(self, word: str) -> list[tuple[WordGroup, Totals]]:
+        """Return a word's groups of exclusive words, each with its totals in all files."""
+        labels, number = self.snapshot.labels(), self.words().numbers.get(word)
+        if not labels.vocabulary.rivals(word):
+            return []
+        groups = (group for group in self.groups_of(self.model) if number in group.words)
+        return [(g, self._totals(labels, g.words, g.calibration.sharpness)) for g in groups]
+
+    def _add_up_group(self, labels: LabelTable, words: tuple[int, ...], sharpness: float) -> Totals:
+        # An answer changes few words, so the totals of the others are cached apart.
+        ids, changed = self.words().ids, self._changed_words(labels)
+        parts = (self._word_scores(labels, ids[n]).log_odds for n in words if ids[n] in changed)
+        steady = self._trained_totals(tuple(n for n in words if ids[n] not in changed), sharpness)
+        return steady.adding(parts, sharpness)
+
+    def _add_up_trained(self, words: tuple[int, ...], sharpness: float) -> Totals:
+        return Totals.of_nothing(len(self.files)).adding(map(self._trained, words), sharpness)
 
     def _list_words(self, labels: LabelTable) -> WordList:
         # An exported model has no examples from which to bring a word back.

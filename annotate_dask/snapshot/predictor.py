@@ -7,13 +7,14 @@ so the same probabilities and labels give the same result everywhere.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import expit
 
 from annotate_dask.labels.shapes import Shape
 from annotate_dask.labels.table import LabelTable
@@ -25,6 +26,7 @@ from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.thresholds import thresholds
+from annotate_dask.snapshot.word_groups import WordGroups
 
 if TYPE_CHECKING:
     from annotate_dask.annotators.auto_regions import LocatingAnnotator
@@ -54,6 +56,7 @@ class Predictor:
     thresholds : the probability from which each word is suggested, or infinity for never. After
         the model's own words come those that people have started since the training.
     retired : the words that have been merged, ignored or made search-only since the training.
+    groups : the words that exclude each other.
     """
 
     model: ModelVersion
@@ -61,6 +64,7 @@ class Predictor:
     choice: Choice
     thresholds: Float64s
     retired: list[int]
+    groups: WordGroups = field(default_factory=WordGroups)
 
     @classmethod
     def of(
@@ -72,7 +76,9 @@ class Predictor:
         retired = sorted({*words.retired, *words.ignored})
         least = thresholds(collection, model, choice.precision)
         least[retired] = np.inf
-        return cls(model, snapshot.words(model).names, choice, least, retired)
+        return cls(
+            model, snapshot.words(model).names, choice, least, retired, collection.groups_of(model)
+        )
 
     @property
     def has_background(self) -> bool:
@@ -88,16 +94,29 @@ class Predictor:
 
     def predict(self, inputs: Inputs) -> Prediction:
         """Run the model on pictures' descriptors."""
-        return self.model.predict(inputs)
+        return self.within_groups(self.model.predict(inputs))
+
+    def within_groups(self, prediction: Prediction) -> Prediction:
+        """Adjust the model's own prediction, so that exclusive words share their probability."""
+        if not self.groups:
+            return prediction
+        trained, log_odds = self.model.trained, self.groups.log_odds(prediction.log_odds)
+        probabilities = expit(log_odds)
+        # A model that does not order words by probability returns the first argument.
+        order = trained.annotator.word_order(prediction.order, probabilities, trained.calibration)
+        return prediction._replace(log_odds=log_odds, probabilities=probabilities, order=order)
 
     def choose_words(
         self, probabilities: Float64s, order: Float64s | None = None
     ) -> list[NDArray[np.int64]]:
         """Return the words to suggest for each picture, best first, by the model alone.
 
-        `order` is that of a `Prediction`. Without it, words are ranked by their probability.
+        `order` is that of a `Prediction`. Without it, words are ranked by their probability. Of
+        words that exclude each other only the best is returned, unless all words are asked for.
         """
         order = probabilities if order is None else order
+        if self.choice != Choice(top="all"):
+            probabilities = self.groups.best_only(probabilities, self.thresholds)
         return self.choice.words(order, probabilities, self.thresholds)
 
     def locate(
@@ -158,6 +177,9 @@ class Predictor:
 
         A word that people gave is certain, and one that they denied is ruled out.
         """
+        if self.groups:
+            undenied = np.where(states == DENIED, -1, probabilities)
+            probabilities = self.groups.best_only(undenied, least).clip(0)
         is_given, is_retired = states == PRESENT, np.isin(np.arange(len(least)), self.retired)
         evidence = np.select([is_given, (states == DENIED) | is_retired], [1, 0], probabilities)
         if not self.has_background:
@@ -226,5 +248,10 @@ def people_labels(table: LabelTable, pictures: Sequence[str], words: WordList) -
         (np.ones(len(remaining), np.float32), (remaining, remaining)), (len(ids), n_words)
     )
     said = table.matrix(pictures, ids)
-    denied = (said.denied @ inherits).sign()
-    return PartialLabels(said.present @ remains, denied, said.kinds, said.silences[:, :n_words])
+    denied, groups = said.denied, None
+    if said.groups is not None:
+        # Only exclusions of parents are spelled out, since a large group excludes many words.
+        parents = sparse.csr_array(said.groups * (inherits.sum(axis=1) > 1))
+        denied, groups = replace(said, groups=parents).ruled_out(), said.groups[:, :n_words]
+    stated = said.present @ remains, (denied @ inherits).sign()
+    return PartialLabels(*stated, said.kinds, said.silences[:, :n_words], said.settled, groups)

@@ -156,6 +156,10 @@ def usual_thresholds(collection: Collection, model: ModelVersion, precision: flo
     usual = np.full(len(collection.words_of(model)), unproven_threshold(precision))
     from_lists = [n for n, word in enumerate(model.card.words) if not word.taught]
     usual[from_lists] = model.trained.calibration.threshold(precision)
+    for group in collection.groups_of(model):
+        floor = model.trained.calibration.floor(precision)
+        if threshold := group.threshold(precision, floor):
+            usual[np.intersect1d(group.words, from_lists).astype(int)] = threshold
     margins = [word.margin for word in model.card.words]
     if any(margins):
         usual[: len(margins)] = expit(logit(usual[: len(margins)]) + margins)

@@ -13,7 +13,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from annotate_app.launching import launch
-from annotate_app.notebook_images import ImageLike, Regions, heat_of, keywords_of, regions_of
+from annotate_app.notebook_images import (
+    ImageLike,
+    Regions,
+    heat_of,
+    keywords_of,
+    regions_of,
+    shortlists_of,
+)
 from annotate_dask.errors import InputError
 from annotate_dask.export import arrays, originals, tables
 from annotate_dask.export.results import Results
@@ -139,6 +146,19 @@ class Library:
             table = pd.DataFrame(rows, columns=["number", "keyword", "score"])
         return table.astype({"number": int, "keyword": str, "score": float})
 
+    def shortlist(
+        self, image: ImageLike, *, limit: int = 5, model: str | None = None
+    ) -> pd.DataFrame:
+        """Rank the words that exclude each other for one image, which is given as for `tag`.
+
+        The columns are `group`, `keyword` and `score`. Each group has its best `limit` words.
+        """
+        if limit < 1:
+            raise InputError(f"limit={limit}: give a number from 1 up")
+        lists = enumerate(shortlists_of(self._collection, image, limit, model), 1)
+        rows = [(group, word.keyword, word.score) for group, own in lists for word in own]
+        return pd.DataFrame(rows, columns=["group", "keyword", "score"])
+
     def regions(
         self, image: ImageLike, *, model: str | None = None, keywords: Sequence[str] | None = None
     ) -> Regions:
@@ -256,7 +276,7 @@ class Library:
         return pd.DataFrame(found, columns=WordReport._fields)
 
     def word_proposals(self) -> pd.DataFrame:
-        """Propose words to merge `into` another or to make search-only, each with a `reason`."""
+        """Propose merges, groups of exclusive `words` and search-only words, with a `reason`."""
         return pd.DataFrame(propose(self._snapshot), columns=Proposal._fields)
 
     def merge_word(self, word: str, into: str) -> None:
@@ -274,6 +294,14 @@ class Library:
     def set_threshold(self, word: str, threshold: float) -> None:
         """Suggest a word wherever its probability reaches `threshold`, whatever the precision."""
         edit_words.set_threshold(self._snapshot, word, threshold)
+
+    def describe_word(self, word: str, text: str) -> None:
+        """Say what a word looks like. From the next `run`, that is read in place of its name."""
+        edit_words.describe(self._snapshot, word, text)
+
+    def make_exclusive(self, *words: str) -> None:
+        """Give a picture at most one of these words, as the setting `one_of` does."""
+        edit_words.make_exclusive(self._snapshot, *words)
 
     def undo_word(self, word: str) -> None:
         """Undo the latest change to a keyword, such as a merge or a new name."""

@@ -24,6 +24,7 @@ from annotate_dask.labels.word_list import WordList
 from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.models.partial_labels import DENIED, PRESENT
 from annotate_dask.models.regions.patch_grid import resize
+from annotate_dask.review.shortlists import Candidate, shortlists
 from annotate_dask.search.heat_maps import heat_map
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.pictures import PICTURES_AT_ONCE, decode_for, unstored_batch
@@ -95,6 +96,18 @@ def keywords_of(
         chosen = predictor.choose_words(probabilities, order)
         for (number, _), words, own in zip(some, chosen, probabilities, strict=True):
             yield from ((number, predictor.names[word], float(own[word])) for word in words)
+
+
+def shortlists_of(
+    collection: Collection, image: ImageLike, limit: int, model: str | None
+) -> list[list[Candidate]]:
+    """Rank the words of each group of exclusive words for one image, by the model alone."""
+    snapshot, served = collection.snapshot, collection.snapshot.model(model)
+    if not collection.groups_of(served):
+        raise InputError("no words exclude each other: set `one_of`, or call `make_exclusive`")
+    with unstored_batch(snapshot, _read(snapshot, image)[1]) as batch:
+        (probabilities,) = Predictor.of(collection, served).predict(Inputs(batch)).probabilities
+    return shortlists(collection, served, probabilities, {}, limit)
 
 
 def regions_of(

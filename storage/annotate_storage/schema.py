@@ -159,6 +159,19 @@ class WordQuality(BaseModel):
     margin: float = 0
 
 
+class GroupCalibration(BaseModel):
+    """How the scores of words that exclude each other become probabilities within their group.
+
+    `words` are their columns in the model's scores. `annotate_dask.models.exclusive_words` explains
+    the other fields. `precisions` is empty if there were too few examples to measure it.
+    """
+
+    words: list[int]
+    sharpness: float = 1
+    offset: float = 0
+    precisions: list[float] = []
+
+
 class ModelCard(BaseModel):
     """The description of one model version, which can be read without loading the model."""
 
@@ -181,6 +194,8 @@ class ModelCard(BaseModel):
     drift: float = 0
     # Why `run` did not serve this version, or None if it had no objection.
     objection: str | None = None
+    # In an exported model, which has no held-out scores to fit them to, its groups' calibrations.
+    groups: list[GroupCalibration] = []
 
     @property
     def vocabulary(self) -> list[str]:

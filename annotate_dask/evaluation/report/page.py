@@ -121,7 +121,8 @@ def _examples(evaluation: Evaluation, result: ModelResult) -> dict[str, list[dic
 
 
 def _answers(result: ModelResult, row: int) -> list[tuple[str, float, bool]]:
-    words = np.argsort(-result.order[row], kind="stable")[:WORDS_PER_IMAGE]
+    words = np.argsort(-result.offered[row], kind="stable")[:WORDS_PER_IMAGE]
+    words = words[~np.isnan(result.offered[row, words])]
     return [
         (result.card.words[w].keyword, result.probabilities[row, w], result.truth[row, w])
         for w in words

@@ -1,4 +1,4 @@
-"""The `words` command, which lists the vocabulary and merges, renames or limits its words."""
+"""The `words` command, which lists the vocabulary and changes its words."""
 
 from __future__ import annotations
 
@@ -47,6 +47,21 @@ def words(
             "1. This replaces the limit that was chosen automatically.",
         ),
     ] = None,
+    describe: Annotated[
+        Pair,
+        Option(
+            metavar="WORD TEXT",
+            help="Say in a sentence what WORD looks like. The language model reads that in place "
+            "of the word's name.",
+        ),
+    ] = None,
+    one_of: Annotated[
+        list[str] | None,
+        Option(
+            metavar="WORD",
+            help="Give a picture at most one of these words. Repeat the option for each of them.",
+        ),
+    ] = None,
     undo: Annotated[
         str | None, Option(metavar="WORD", help="Undo the latest change to this word.")
     ] = None,
@@ -57,6 +72,7 @@ def words(
     A change applies only within the store. Your photos are not changed.
     """
     from annotate_dask.review import edit_words
+    from annotate_dask.review.group_problems import group_problems
     from annotate_dask.review.word_proposals import propose
     from annotate_dask.review.word_reports import list_words
     from annotate_dask.snapshot.collection import Collection
@@ -68,20 +84,29 @@ def words(
         (edit_words.rename, rename),
         (edit_words.make_search_only, search_only or None),
         (edit_words.set_threshold, threshold),
+        (edit_words.describe, describe),
+        (edit_words.make_exclusive, one_of or None),
         (edit_words.undo, None if undo is None else [undo]),
     ]
     if len(changes := [(change, given) for change, given in changes if given is not None]) > 1:
         raise InputError("make one kind of change at a time")
     for change, given in changes:
         changed = edit_words.name_of(snapshot, given[0]) if undo is None else None
+        grouped = snapshot.labels().vocabulary.edits.groups
         say(change(snapshot, *given))
-        if changed:
+        if one_of:  # Undoing a word that had the group before would take back that earlier change.
+            vocabulary = snapshot.labels().vocabulary
+            changed = vocabulary.name_of(min(vocabulary.edits.groups.keys() - grouped))
+        if changed and not (describe and not describe[1].strip()):
             back = command_line("words", "--store", store, "--undo", changed)
             say(f"To take it back: annotate {back}")
-        if merge or rename or undo:
+        if merge or rename or describe or undo:
             say("The next `annotate run` learns the words as they are now.")
-        if not as_json:
-            return
+    if one_of or merge or not changes:
+        for problem in group_problems(snapshot):
+            say(problem)
+    if changes and not as_json:
+        return
     collection = Collection(snapshot)
     listed, proposals = list_words(collection, with_search_only=True), propose(snapshot)
     if as_json:
@@ -114,6 +139,8 @@ def _remarks(word: WordReport) -> str:
         FAILED: word.failed,
         f"threshold {word.threshold}": word.threshold,
         f"includes {', '.join(word.merged)}": word.merged,
+        f"one of group {', '.join(map(str, word.groups))}": word.groups,
+        f"described as “{word.description}”": word.description,
     }
     return "; ".join(remark for remark, holds in remarks.items() if holds)
 
@@ -125,4 +152,5 @@ def _show_proposals(proposals: Sequence[Proposal], store: str) -> None:
     )
     for one in proposals:
         option = ["--merge", one.keyword, one.into] if one.into else ["--search-only", one.keyword]
+        option = [part for word in one.words for part in ("--one-of", word)] or option
         show(f"  annotate {command_line('words', '--store', store, *option)}  # {one.reason}")

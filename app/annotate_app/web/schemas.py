@@ -13,6 +13,7 @@ from annotate_storage.schema import Run
 
 LONGEST_KEYWORD = 200
 MOST_DECISIONS = 500
+MOST_IN_A_GROUP = 20_000
 
 PictureId = Annotated[str, StringConstraints(pattern="^[0-9a-f]{16,64}$")]
 Keyword = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_KEYWORD)]
@@ -133,8 +134,17 @@ class Suggestion(Schema):
     has_region: bool
 
 
+class Candidate(Suggestion):
+    """A word on a shortlist. `present` is what people's labels say of it, if anything."""
+
+    present: bool | None
+
+
 class Picture(Schema):
-    """A stored picture's file, size, keywords, suggestions and metadata."""
+    """A stored picture's file, size, keywords, suggestions and metadata.
+
+    `shortlists` has the likeliest words of each group of words that exclude each other.
+    """
 
     picture: str
     image: str
@@ -144,6 +154,7 @@ class Picture(Schema):
     human: list[Stated]
     rejected: list[str]
     suggested: list[Suggestion]
+    shortlists: list[list[Candidate]] = []
     taken: str | None
     camera: str | None
     rating: float | None
@@ -185,6 +196,7 @@ class Tagged(Layout):
 
     preview: str
     suggested: list[Suggestion]
+    shortlists: list[list[Candidate]] = []
     regions: dict[str, str]
     width: int
     height: int
@@ -205,24 +217,35 @@ class Word(Schema):
     failed: bool
     threshold: float | None
     merged: list[str]
+    description: str | None
+    groups: list[int]
 
 
 class Proposal(Schema):
-    """A proposal to merge `keyword` `into` another word, or to make it search-only."""
+    """A proposal to merge `keyword` `into` another word, or to make it search-only.
 
-    action: Literal["merge", "search_only"]
+    The action "one_of" proposes that a picture has at most one of the `words`.
+    """
+
+    action: Literal["merge", "search_only", "one_of"]
     keyword: str
     into: str | None
     reason: str
+    words: list[str]
 
 
 class WordChange(Schema):
-    """A change to one word. `to` is the word to merge into, or the new name."""
+    """A change to one word. `to` is the word to merge into, or the new name.
 
-    action: Literal["merge", "rename", "search_only", "threshold", "undo"]
+    For "one_of", `words` are those that `keyword` and each other exclude.
+    """
+
+    action: Literal["merge", "rename", "search_only", "threshold", "describe", "one_of", "undo"]
     keyword: Keyword
     to: Keyword | None = None
     threshold: float | None = None
+    description: str | None = None
+    words: list[Keyword] = Field([], max_length=MOST_IN_A_GROUP)
 
 
 class Done(Schema):

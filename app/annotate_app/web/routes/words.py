@@ -11,6 +11,7 @@ from annotate_app.web.server_state import ServerState
 from annotate_dask.errors import InputError
 from annotate_dask.review import edit_words
 from annotate_dask.review.audit import audit, count_doubts, unchecked_words
+from annotate_dask.review.group_problems import group_problems
 from annotate_dask.review.word_reports import list_words
 
 router = APIRouter(prefix="/api")
@@ -24,23 +25,33 @@ def words(server: Server, search_only: bool = False) -> Any:
 
 @router.get("/words/proposals", response_model=list[schemas.Proposal])
 def proposals(server: Server) -> Any:
-    """Propose words to merge, or to make search-only."""
+    """Propose words to merge, to put in a group, or to make search-only."""
     return server.proposals()
+
+
+@router.get("/words/problems")
+def problems(server: Server) -> list[str]:
+    """List what is wrong with the groups of exclusive words, such as pictures that have two."""
+    return group_problems(server.collection().snapshot)
 
 
 @router.post("/words/changes")
 def change_word(server: Server, change: schemas.WordChange) -> schemas.Done:
-    """Merge, rename or limit a word, or undo its latest change, like `annotate words`."""
+    """Change a word, or undo its latest change, like `annotate words`."""
     edits: dict[str, tuple[Callable[..., str], list[Any]]] = {
         "merge": (edit_words.merge, [change.to]),
         "rename": (edit_words.rename, [change.to]),
         "search_only": (edit_words.make_search_only, []),
         "threshold": (edit_words.set_threshold, [change.threshold]),
+        "describe": (edit_words.describe, [change.description]),
+        "one_of": (edit_words.make_exclusive, list(change.words)),
         "undo": (edit_words.undo, []),
     }
     edit, arguments = edits[change.action]
     if None in arguments:
-        raise InputError("merge and rename need `to`, and threshold needs `threshold`")
+        raise InputError(
+            "merge and rename need `to`, threshold needs `threshold`, and describe `description`"
+        )
     with server.deciding:
         return schemas.Done(outcome=edit(server.collection().snapshot, change.keyword, *arguments))
 

@@ -3,9 +3,9 @@
 import { html, useMemo, useState } from "../core/drawing.js";
 import { go, here, parameters, reviewOf, searchFor, useTitle } from "../core/navigation.js";
 import { address } from "../core/requests.js";
-import { canWrite, useSource, wordNamed, words } from "../core/sources.js";
+import { canWrite, overview, useSource, wordNamed, words } from "../core/sources.js";
 import { count, percent, plain } from "../core/text.js";
-import { tell, write } from "../core/writes.js";
+import { attempt, tell, write } from "../core/writes.js";
 import { Action, Loaded, Section, Share } from "../parts/basics.js";
 import { Field } from "../parts/field.js";
 import { Mistakes } from "./mistakes.js";
@@ -29,26 +29,36 @@ export function VocabularyView() {
     </div>`;
 }
 
-async function change(action, keyword, more) {
+async function change(action, keyword, more, undo = { action: "undo", keyword }) {
   const { outcome } = await write("words/changes", { action, keyword, ...more });
-  const undo = () => write("words/changes", { action: "undo", keyword });
-  tell(outcome, { undo: action !== "undo" && undo });
+  tell(outcome, { undo: action !== "undo" && (() => write("words/changes", undo)) });
 }
 
+// Undoing a word that had its group before would take back that earlier change.
+const makeExclusive = (names) => change("one_of", names.find((name) => !wordNamed(name)?.groups.length) ?? names[0], { words: names });
+
 function Proposals() {
+  const problems = useSource("words/problems", {}, { isSlow: true }).data ?? [];
   const source = useSource("words/proposals", {}, { isSlow: true });
   const [limit, setLimit] = useState(FEW);
   const isOpen = (keyword) => wordNamed(keyword)?.search_only === false;
   const link = (keyword) => html`<a href=${searchFor(keyword)}>${keyword}</a>`;
+  const isGrouped = (names) => wordNamed(names[0] ?? "")?.groups.some((group) => names.every((name) => wordNamed(name)?.groups.includes(group)));
+  const proposed = ({ keyword, into, words }) =>
+    words.length ? html`Give a picture at most one of ${words.flatMap((name, i) => [i ? ", " : "", link(name)])}`
+    : into ? html`Merge ${link(keyword)} into ${link(into)}`
+    : html`Keep ${link(keyword)} for search only`;
+  const accept = ({ action, keyword, into, words }) => (words.length ? makeExclusive(words) : change(action, keyword, { to: into }));
   const draw = (proposals) => {
     // The list is slow to come again, so what has been done is left out here.
-    const open = proposals.filter(({ keyword, into }) => isOpen(keyword) && (!into || isOpen(into)));
+    const open = proposals.filter(({ keyword, into, words }) => isOpen(keyword) && (!into || isOpen(into)) && !isGrouped(words));
     return html`
+      ${problems.map((problem) => html`<p role="note">${problem}</p>`)}
       <ul class="proposals">
-        ${open.slice(0, limit).map(({ action, keyword, into, reason }) => html`
-          <li key="${keyword} ${into}">
-            <span>${into ? html`Merge ${link(keyword)} into ${link(into)}` : html`Keep ${link(keyword)} for search only`} <small>${reason}</small></span>
-            <${Action} aria-label="Accept the proposal on ${keyword}" onClick=${() => change(action, keyword, { to: into })}>Accept<//>
+        ${open.slice(0, limit).map((one) => html`
+          <li key="${one.action} ${one.keyword} ${one.into}">
+            <span>${proposed(one)} <small>${one.reason}</small></span>
+            <${Action} aria-label="Accept the proposal on ${one.keyword}" onClick=${() => accept(one)}>Accept<//>
           </li>`)}
       </ul>
       ${!open.length && html`<p class="muted">None: the words look tidy.</p>`}
@@ -89,13 +99,15 @@ function Words() {
 }
 
 function Row({ word, isEdited, edit }) {
-  const { keyword, examples, quality, trained, needs_more, failed, search_only, threshold, merged } = word;
+  const { keyword, examples, quality, trained, needs_more, failed, search_only, threshold, merged, description, groups } = word;
   const flag = search_only ? "search only" : failed ? "not suggested" : needs_more && "needs more";
   return html`
     <tr>
       <td>
         <a href=${searchFor(keyword)}>${keyword}</a> ${merged.length > 0 && html`<small>with ${merged.join(", ")}</small>`}
         ${threshold !== null && html`<small> from ${percent(threshold)}</small>`} ${flag && html`<span class="flag">${flag}</span>`}
+        ${groups.length > 0 && html`<small> one of group ${groups.join(", ")}</small>`}
+        ${description && html`<br /><small>“${description}”</small>`}
       </td>
       <td class="number">${examples.toLocaleString()}</td>
       <td>${quality !== null ? html`<${Share} of=${quality} />` : !search_only && html`<small>${trained ? "unknown" : "not trained"}</small>`}</td>
@@ -108,14 +120,25 @@ function Row({ word, isEdited, edit }) {
     ${isEdited && html`<tr><td colspan="4" class="editor"><${Editor} word=${word} /></td></tr>`}`;
 }
 
-function Editor({ word: { keyword, search_only, trained } }) {
+function Editor({ word: { keyword, search_only, trained, description } }) {
   const [typed, setTyped] = useState("");
+  const [text, setText] = useState(description ?? "");
+  function describe(event) {
+    event.preventDefault();
+    attempt(() => change("describe", keyword, { description: text }, { action: "describe", keyword, description: description ?? "" }));
+  }
   const to = typed.trim();
   const other = words.data.find((word) => word.keyword !== keyword && word.keyword.toLowerCase() === to.toLowerCase());
   return html`
     <${Field} label="A new name, or a word to merge into" value=${typed} onInput=${setTyped}>
       <${Action} disabled=${!to} onClick=${() => change(other ? "merge" : "rename", keyword, { to })}>${other ? "Merge" : "Rename"}<//>
+      ${other && html`<${Action} title="A picture gets at most one of the two" onClick=${() => makeExclusive([keyword, other.keyword])}>Never together<//>`}
     <//>
+    ${overview.data.has_language && html`
+      <form class="field" onSubmit=${describe}>
+        <input aria-label="What ${keyword} looks like" placeholder="What it looks like, in a sentence" maxlength="300" value=${text} onInput=${(event) => setText(event.target.value)} />
+        <button disabled=${text.trim() === (description ?? "")}>Describe</button>
+      </form>`}
     <p class="actions">
       ${!search_only && html`<${Action} onClick=${() => change("search_only", keyword)}>Search only<//>`}
       <${Action} onClick=${() => change("undo", keyword)}>Undo its last change<//>
