@@ -15,7 +15,7 @@ from fastapi.staticfiles import StaticFiles
 
 from annotate_app.web.guards import Access, Guard
 from annotate_app.web.messages import for_the_page
-from annotate_app.web.routes import pictures, review, runs, search, words
+from annotate_app.web.routes import pictures, review, runs, search, shapes, words
 from annotate_app.web.server_state import ServerState
 from annotate_dask.errors import InputError, StaleView
 from annotate_dask.snapshot.collection import UnknownPicture
@@ -46,7 +46,7 @@ def create_app(store: Store, access: Access, workers: int | None, scheduler: str
         lifespan=lifespan,
     )
     app.state.server = server
-    for routes in (search, pictures, words, review, runs):
+    for routes in (search, pictures, shapes, words, review, runs):
         app.include_router(routes.router)
     for path in PAGES:
         app.add_route(path, lambda _: FileResponse(STATIC / "index.html"), include_in_schema=False)

@@ -20,6 +20,7 @@ from annotate_dask.errors import UnreadableImage
 from annotate_dask.features.batch import Batch
 from annotate_dask.images.decode import decode
 from annotate_dask.io.isolation import isolated
+from annotate_dask.labels.shapes import Shape
 from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.sidecar_orientation import is_same_file, orientation_in_stamp
 from annotate_dask.numerics.arrays import Float64s
@@ -32,7 +33,8 @@ from annotate_dask.snapshot.predictor import PictureRegions, Predictor, people_l
 from annotate_dask.sources.registry import image_stamp, read_image
 from annotate_storage.keys import KeyIndex, picture_keys
 
-LARGE_SIDE = 1600
+#: The long side of a picture as the page shows it, and the most that it may ask for when it zooms.
+LARGE_SIDE, LARGEST_SIDE = 1600, 6000
 THUMBNAILS_KEPT = 4096
 MOST_FACETS, MASK_SIDE = 200, 800
 FEWEST_SUGGESTIONS, MOST_SUGGESTIONS, LEAST_PROBABILITY = 3, 10, 0.1
@@ -117,12 +119,12 @@ class Viewer:
             found[facet] = sorted(n_files.groupby(values).sum().nlargest(MOST_FACETS).index)
         return found
 
-    def large(self, picture: str) -> bytes:
+    def large(self, picture: str, side: int) -> bytes:
         """Return a JPEG of the original, or the thumbnail if that is out of reach or changed."""
         file = self._file(picture)
         with suppress(UnreadableImage):
             if is_same_file(file.stamp, image_stamp(file.url)):
-                return _jpeg(read_image(file.url), orientation_in_stamp(file.stamp))
+                return _jpeg(read_image(file.url), orientation_in_stamp(file.stamp), side)
         return self.thumbnail(picture)
 
     def facts(self, picture: str) -> Facts:
@@ -155,6 +157,10 @@ class Viewer:
         predictor = Predictor.of(self.collection, model)
         (regions,) = predictor.locate(inputs, probabilities, labels=labels.states())
         return _layout(regions)
+
+    def shapes(self, picture: str) -> list[Shape]:
+        """Return the boxes, outlines, masks and spots that people have given a picture."""
+        return self.snapshot.labels().shapes.of(self._file(picture).picture)
 
     def region(self, picture: str, word: str) -> bytes:
         """Return a PNG to lay over the picture, as opaque at each pixel as the word is likely."""
@@ -235,8 +241,8 @@ def _layout(regions: PictureRegions) -> Layout:
     return Layout(masks, [shape.to_json() for shape in regions.objects()])
 
 
-def _jpeg(data: bytes, orientation: int | None = None) -> bytes:
-    rgb = isolated(decode, data, LARGE_SIDE, orientation).rgb
+def _jpeg(data: bytes, orientation: int | None = None, side: int = LARGE_SIDE) -> bytes:
+    rgb = isolated(decode, data, side, orientation).rgb
     Image.fromarray(rgb).save(file := io.BytesIO(), "JPEG", quality=88)
     return file.getvalue()
 

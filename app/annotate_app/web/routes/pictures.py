@@ -1,18 +1,19 @@
 """The routes that show one picture, stored or uploaded, with its words and regions."""
 
 from base64 import b64encode
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from annotate_app.web import schemas
 from annotate_app.web.routes.parameters import Few, Server
 from annotate_app.web.schemas import Keyword, PictureId
-from annotate_app.web.viewer import Layout, Viewer
+from annotate_app.web.viewer import LARGE_SIDE, LARGEST_SIDE, Layout, Viewer
 from annotate_dask.errors import InputError, UnreadableImage
 
 #: The header for responses that never change, since a picture's id is a hash of its image.
 FOR_EVER = {"Cache-Control": "private, max-age=31536000, immutable"}
+Side = Annotated[int, Query(ge=1, le=LARGEST_SIDE)]
 
 router = APIRouter(prefix="/api")
 
@@ -30,9 +31,9 @@ def thumbnail(server: Server, picture: PictureId) -> Response:
 
 
 @router.get("/pictures/{picture}/large", response_class=Response)
-async def large(server: Server, picture: PictureId) -> Response:
-    """Return a JPEG of up to 1,600 pixels, or the thumbnail if the original is out of reach."""
-    return Response(await server.decoding(Viewer.large, picture), media_type="image/jpeg")
+async def large(server: Server, picture: PictureId, side: Side = LARGE_SIDE) -> Response:
+    """Return a JPEG of up to `side` pixels, or the thumbnail if the original is out of reach."""
+    return Response(await server.decoding(Viewer.large, picture, side), media_type="image/jpeg")
 
 
 @router.get("/pictures/{picture}/region", response_class=Response)

@@ -6,6 +6,8 @@ import { parameters, restoreScroll, startNavigation } from "./core/navigation.js
 import { canWrite, catchUp, keepUp, overview, pulse, words } from "./core/sources.js";
 import { sentence } from "./core/text.js";
 import { guardWrites } from "./core/writes.js";
+import { Unsaved } from "./editor/editor.js";
+import { resumeSending } from "./editor/outbox.js";
 import { Failure, Toast } from "./parts/basics.js";
 import { RunPanel, Train } from "./parts/jobs.js";
 import { CheckView } from "./views/check.js";
@@ -28,6 +30,7 @@ const VIEWS = {
 
 function App() {
   useEffect(restoreScroll);
+  useEffect(() => void (overview.data && resumeSending()), [!overview.data]);
   useKeys({ "/": () => document.querySelector("main input")?.focus() });
   const error = pulse.error ?? overview.error ?? words.error;
   if (![pulse, overview, words].every((source) => source.data)) {
@@ -37,6 +40,7 @@ function App() {
   return html`
     <${Header} />
     ${error && html`<p id="lost" class="warning" role="alert">${sentence(error.message)} The page may be out of date. <button onClick=${catchUp}>Try again</button></p>`}
+    <${Unsaved} />
     <${RunPanel} />
     <main tabindex="-1"><${VIEWS[location.pathname].View} /></main>
     ${uploads() ? html`<${UploadsDialog} />` : picture ? html`<${PictureDialog} picture=${picture} />` : html`<${Toast} />`}`;

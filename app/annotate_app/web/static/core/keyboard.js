@@ -5,12 +5,13 @@ import { attempt } from "./writes.js";
 
 const TRAIL = 20;
 
-// `actions` are by the key's name in lower case. Ctrl-Z counts as U.
+// `actions` are by the key's name in lower case. Ctrl-Z counts as U, and Ctrl-Y or Ctrl-Shift-Z as "redo".
 export function useKeys(actions, { inDialog = false, within } = {}) {
   useEffect(() => {
     function press(event) {
       const isModified = event.ctrlKey || event.metaKey;
-      const key = isModified ? event.key === "z" && "u" : event.key.toLowerCase();
+      const name = event.key.toLowerCase();
+      const key = isModified ? { z: event.shiftKey ? "redo" : "u", y: "redo" }[name] : name;
       const isTaken = event.target.closest([" ", "enter"].includes(key) ? "a, button, summary, input, select" : "input:not([type=checkbox]), select");
       if (!actions[key] || isTaken || event.altKey || inDialog !== Boolean(document.querySelector("dialog[open]"))) return;
       if (within && !within.current.contains(event.target)) return;

@@ -10,9 +10,10 @@ export const parameters = () => Object.fromEntries(new URLSearchParams(location.
 export const here = (changes) => address(location.pathname, { ...parameters(), ...changes });
 export const searchFor = (word) => address("/", { q: term(word) });
 export const reviewOf = (word) => address("/review", { word });
+export const boxingOf = (word) => address("/review", { word, ask: "boxes" });
 
 // A picture opens over its view, which so keeps its place.
-const view = () => here({ picture: null });
+const view = () => here({ picture: null, draw: null });
 let shown = view();
 let scrollWanted = history.state?.scroll;
 

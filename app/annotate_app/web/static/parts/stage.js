@@ -2,11 +2,13 @@
 
 import { html, useEffect, useState } from "../core/drawing.js";
 import { searchFor } from "../core/navigation.js";
-import { percent } from "../core/text.js";
+import { count, percent } from "../core/text.js";
 import { attempt } from "../core/writes.js";
 import { Share } from "./basics.js";
 
-const COLOURS = ["#ffd23f", "#4cc9f0", "#ff7aa2", "#7bf1a8", "#ff9f45", "#c3a6ff", "#f4f4f4", "#b8e62e", "#5eead4", "#ffb4a2"];
+// If a word has more boxes than this, their labels would hide the picture.
+const MOST_LABELS = 5;
+export const COLOURS = ["#ffd23f", "#4cc9f0", "#ff7aa2", "#7bf1a8", "#ff9f45", "#c3a6ff", "#f4f4f4", "#b8e62e", "#5eead4", "#ffb4a2"];
 
 // Which word is lit: the one pointed at, or else the one that was tapped. `heatOf` gives its PNG's data URL.
 export function useLight(layout, heatOf) {
@@ -27,6 +29,8 @@ export function useLight(layout, heatOf) {
   return { layout, lit, point, pinned, pin, colourOf, showsAll, showAll };
 }
 
+const nBoxes = (layout, word) => layout?.boxes.filter(({ keyword }) => keyword === word).length ?? 0;
+
 // `preview` stands in while `src` loads.
 export function Stage({ src, preview = src, alt, width, height, light, children }) {
   const { layout, lit, colourOf, showsAll } = light;
@@ -39,8 +43,10 @@ export function Stage({ src, preview = src, alt, width, height, light, children 
         <div class="photo"><img src=${preview} alt="" /><img src=${src} alt=${alt} /></div>
         ${lit && html`<div class="lit" style=${{ maskImage: `url("${lit.heat}")` }}><img src=${preview} alt="" /><img src=${src} alt="" /></div>`}
         ${masks.map(([keyword, mask]) => html`<div class="tint" style=${{ background: colourOf(keyword), maskImage: `url("${mask}")` }} />`)}
-        ${boxes.map(({ keyword, score, box }) => html`
-          <div class="box" style=${{ ...place(box), "--colour": colourOf(keyword) }}><span>${keyword} ${percent(score)}</span></div>`)}
+        ${boxes.map(({ keyword, score, box, origin }) => html`
+          <div class="box" style=${{ ...place(box), "--colour": colourOf(keyword) }} title=${keyword}>
+            ${nBoxes(layout, keyword) <= MOST_LABELS && html`<span>${keyword} ${origin !== "human" && percent(score)}</span>`}
+          </div>`)}
       </div>
       ${children}
     </figure>`;
@@ -53,6 +59,7 @@ export const RegionsSwitch = ({ light }) => html`
   </p>`;
 
 export function WordRow({ word: { keyword, score, has_region }, light, children }) {
+  const n = nBoxes(light.layout, keyword);
   const isPinned = light.pinned === keyword;
   const point = (word) => (event) => has_region && event.pointerType !== "touch" && light.point(word);
   // A row that goes from under the pointer gets no event for it.
@@ -65,6 +72,7 @@ export function WordRow({ word: { keyword, score, has_region }, light, children 
             <span class="swatch" style=${{ background: light.colourOf(keyword) || "none" }} />${keyword}
           </button>`
         : html`<span class="name">${keyword}</span>`}
+      ${n > 0 && html`<small class="tally">${count(n, "box", "boxes")}</small>`}
       ${score !== undefined && html`<${Share} of=${score} />`}
       <a class="find" href=${searchFor(keyword)} aria-label="Search for ${keyword}">Find</a>
       ${children}

@@ -6,6 +6,7 @@ import { go, here, leave, parameters, reviewOf } from "../core/navigation.js";
 import { address, request, thumbnail } from "../core/requests.js";
 import { canWrite, overview, useSource, wordNamed } from "../core/sources.js";
 import { attempt, decideAndTell, isBusy, tell } from "../core/writes.js";
+import { Editor } from "../editor/editor.js";
 import { Action, Dialog, Loaded, Tile } from "../parts/basics.js";
 import { Field } from "../parts/field.js";
 import { RegionsSwitch, Stage, WordList, WordRow, useLight } from "../parts/stage.js";
@@ -33,8 +34,8 @@ export function PictureDialog({ picture }) {
 
   useKeys({ arrowleft: () => step(-1), arrowright: () => step(1) }, { inDialog: true });
   return html`
-    <${Dialog} onClose=${() => leave(here({ picture: null }))}>
-      <${Picture} key=${picture} picture=${picture} />
+    <${Dialog} onClose=${() => leave(here({ picture: null, draw: null }))}>
+      <${parameters().draw && canWrite() ? Editor : Picture} key=${picture} picture=${picture} step=${step} />
       <${Steps} step=${step} />
     <//>`;
 }
@@ -58,6 +59,8 @@ function Picture({ picture }) {
   const facts = useSource(`pictures/${picture}`);
   const layout = useSource(overview.data.has_regions && `pictures/${picture}/regions`, {}, { isSlow: true });
   const light = useLight(layout.data, (word) => heatOf(picture, word));
+  const draw = () => canWrite() && go(here({ draw: 1 }), { replace: true });
+  useKeys({ b: draw }, { inDialog: true });
   if (!facts.data) return html`<div class="notice"><${Loaded} source=${facts} /></div>`;
   const { image, path, width, height, taken, camera, rating, title, caption } = facts.data;
   const details = [`${width} × ${height}`, taken, camera, rating > 0 && "★".repeat(rating)].filter(Boolean);
@@ -67,6 +70,7 @@ function Picture({ picture }) {
       <h2 title=${path}>${image}</h2>
       ${[title, caption].filter(Boolean).map((text) => html`<p>${text}</p>`)}
       <p class="muted">${details.join(" · ")} · <a href=${address("/", { like: picture })}>More like this</a></p>
+      ${canWrite() && html`<p class="switch"><button title="Key: B" onClick=${draw}>Draw boxes</button></p>`}
       ${overview.data.has_regions && html`<${RegionsSwitch} light=${light} />`}
       <${Words} facts=${facts.data} light=${light} />
     </aside>`;
