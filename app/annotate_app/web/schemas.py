@@ -154,7 +154,7 @@ class Picture(Schema):
     human: list[Stated]
     rejected: list[str]
     suggested: list[Suggestion]
-    shortlists: list[list[Candidate]] = []
+    shortlists: list[list[Candidate]]
     taken: str | None
     camera: str | None
     rating: float | None
@@ -196,7 +196,7 @@ class Tagged(Layout):
 
     preview: str
     suggested: list[Suggestion]
-    shortlists: list[list[Candidate]] = []
+    shortlists: list[list[Candidate]]
     regions: dict[str, str]
     width: int
     height: int

@@ -24,6 +24,7 @@ from annotate_dask.labels.shapes import Shape
 from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.sidecar_orientation import is_same_file, orientation_in_stamp
 from annotate_dask.numerics.arrays import Float64s
+from annotate_dask.review.shortlists import Candidate, shortlists
 from annotate_dask.search.duplicates import Group, alike_files, as_groups
 from annotate_dask.search.explain import SimilarExample, similar_examples
 from annotate_dask.search.heat_maps import heat_map
@@ -67,6 +68,7 @@ class Facts(NamedTuple):
     human: list[HumanKeyword]
     rejected: list[str]
     suggested: list[Suggestion]
+    shortlists: list[list[Candidate]]
     taken: str | None
     camera: str | None
     rating: float | None
@@ -88,6 +90,7 @@ class Upload(NamedTuple):
     width: int
     height: int
     suggested: list[Suggestion]
+    shortlists: list[list[Candidate]]
     regions: dict[str, bytes]
     layout: Layout
 
@@ -140,13 +143,19 @@ class Viewer:
             HumanKeyword(name_of(row.word), row.decided, row.word in with_regions)
             for row in labels[labels.present].itertuples()
         ]
-        rejected = list(map(name_of, labels.word[~labels.present]))
+        # A keyword that a yes to a rival has overruled has no answer to withdraw.
+        is_overruled = ~labels.decided & (labels.time > 0)
+        rejected = list(map(name_of, labels.word[~labels.present & ~is_overruled]))
         batch = self._batch(picture)
         probabilities = expit(self.collection.log_odds(model, batch))[0]
-        suggested = self._suggest(probabilities, set(labels.word))
+        said = dict(zip(labels.word, labels.present, strict=True))
+        offered = (
+            self._suggest(probabilities, said),
+            shortlists(self.collection, model, probabilities, said),
+        )
         size = batch.places[0].width, batch.places[0].height
         details = (None if pd.isna(file[name]) else file[name] for name in Details._fields)
-        return Facts(picture, file.image, file.url, *size, human, rejected, suggested, *details)
+        return Facts(picture, file.image, file.url, *size, human, rejected, *offered, *details)
 
     def layout(self, picture: str) -> Layout:
         """Return the masks and boxes of a picture's words, going by people's labels first."""
@@ -183,7 +192,8 @@ class Viewer:
         with unstored_batch(self.snapshot, decode_for(self.snapshot, data)) as batch:
             inputs = Inputs(batch)
             probabilities = predictor.predict(inputs).probabilities
-            suggested = self._suggest(probabilities[0], but=set())
+            suggested = self._suggest(probabilities[0], {})
+            lists = shortlists(self.collection, model, probabilities[0], {})
             (place,), heat_maps, layout = batch.places, {}, Layout({}, [])
             if model.has_regions:
                 for one in suggested:
@@ -192,7 +202,7 @@ class Viewer:
                     heat_maps[one.keyword] = _png(heat)
                 (regions,) = predictor.locate(inputs, probabilities, labels=None)
                 layout = _layout(regions)
-        return Upload(_jpeg(data), place.width, place.height, suggested, heat_maps, layout)
+        return Upload(_jpeg(data), place.width, place.height, suggested, lists, heat_maps, layout)
 
     @cached_property
     def _readable(self) -> KeyIndex:
@@ -211,8 +221,8 @@ class Viewer:
     def _thumbnail(self, picture: str) -> bytes:
         return self._batch(picture).column("preview")[0].tobytes()
 
-    def _suggest(self, probabilities: Float64s, but: set[str]) -> list[Suggestion]:
-        """Pick the words to offer for review of a picture, other than those with the ids `but`.
+    def _suggest(self, probabilities: Float64s, said: dict[str, bool]) -> list[Suggestion]:
+        """Pick the words to offer for review of a picture, other than those `said`, by their ids.
 
         `probabilities` are of the model's words, and perhaps of words that people have added since
         it was trained.
@@ -221,8 +231,16 @@ class Viewer:
         words, trained = self.collection.words_of(model), model.card.words if model else []
         failed = (n for n, word in enumerate(trained) if word.failed)
         barred = {*words.retired, *words.ignored, *failed}
+        # A word that people gave beats all that it excludes, and one that they refused none.
+        merits = [
+            3 * said[w] - 1 if w in said else p
+            for w, p in zip(words.ids, probabilities, strict=False)
+        ]
+        is_best = self.collection.groups_of(model).best_only(np.array([merits]))[0] >= 0
         ranked = [
-            n for n in np.argsort(-probabilities) if n not in barred and words.ids[n] not in but
+            n
+            for n in np.argsort(-probabilities)
+            if is_best[n] and n not in barred and words.ids[n] not in said
         ]
         n_with_regions = len(trained) if model and model.has_regions else 0
         return [
@@ -230,7 +248,7 @@ class Viewer:
                 words.names[number], float(probabilities[number]), bool(number < n_with_regions)
             )
             for rank, number in enumerate(ranked[:MOST_SUGGESTIONS])
-            if probabilities[number] >= LEAST_PROBABILITY or rank + len(but) < FEWEST_SUGGESTIONS
+            if probabilities[number] >= LEAST_PROBABILITY or rank + len(said) < FEWEST_SUGGESTIONS
         ]
 
 

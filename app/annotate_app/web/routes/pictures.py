@@ -67,6 +67,7 @@ async def tag(server: Server, request: Request) -> schemas.Tagged:
     return schemas.Tagged(
         preview=_data_url("jpeg", upload.jpeg),
         suggested=[schemas.Suggestion.model_validate(one) for one in upload.suggested],
+        shortlists=[list(map(schemas.Candidate.model_validate, own)) for own in upload.shortlists],
         regions={word: _data_url("png", png) for word, png in upload.regions.items()},
         width=upload.width,
         height=upload.height,

@@ -76,7 +76,7 @@ function Picture({ picture }) {
     </aside>`;
 }
 
-function Words({ facts: { picture, human, suggested, rejected }, light }) {
+function Words({ facts: { picture, human, suggested, rejected, shortlists }, light }) {
   const [typed, setTyped] = useState("");
   const inReview = useSource(location.pathname === "/review" && parameters().word && "answers", { word: parameters().word, picture }).data;
 
@@ -96,6 +96,9 @@ function Words({ facts: { picture, human, suggested, rejected }, light }) {
     <${Action} class="icon" aria-label="${label} ${keyword}" title=${label} onClick=${() => settle(keyword, present, { saw })}>${sign}<//>`;
   const row = (word, ...buttons) => html`
     <${WordRow} key=${word.keyword} word=${word} light=${light}><${Reasons} picture=${picture} keyword=${word.keyword}>${buttons}<//><//>`;
+  // A group needs no choice once the picture has exactly one of its words.
+  const choices = shortlists.filter((words) => words.length && words.filter((word) => word.present).length !== 1);
+  const isOffered = ({ keyword }) => choices.some((words) => words.some((word) => word.keyword === keyword));
   return html`
     ${inReview && !(picture in inReview.present) && html`
       <p class="actions asked">
@@ -106,8 +109,12 @@ function Words({ facts: { picture, human, suggested, rejected }, light }) {
     <${WordList} title="Human keywords" otherwise="None yet.">
       ${human.map((word) => row(word, button("×", "Reject", word.keyword, false, true)))}
     <//>
-    <${WordList} title="Suggestions" otherwise="None.">
-      ${suggested.map((word) => row(word, button("✓", "Accept", word.keyword, true, null), button("×", "Reject", word.keyword, false, null)))}
+    ${choices.map((words) => html`
+      <${WordList} title=${words[0].present ? "It has two words that exclude each other. Pick one" : "Pick one"}>
+        ${words.map((word) => row(word, button("✓", "Pick", word.keyword, true, word.present), button("×", "Reject", word.keyword, false, word.present)))}
+      <//>`)}
+    <${WordList} title="Suggestions" otherwise=${choices.length ? "No others." : "None."}>
+      ${suggested.filter((word) => !isOffered(word)).map((word) => row(word, button("✓", "Accept", word.keyword, true, null), button("×", "Reject", word.keyword, false, null)))}
     <//>
     ${rejected.length > 0 && html`
       <${WordList} title="Rejected">
