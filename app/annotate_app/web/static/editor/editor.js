@@ -50,6 +50,7 @@ export function Editor({ picture, step }) {
   const shapes = useSource(`pictures/${picture}/shapes`);
   const stored = entries.filter((entry) => entry.picture === picture && entry.isStored);
   useEffect(() => void (stored.length && shapes.load().then(() => shapes.error || forget(stored))), [stored.at(-1), !shapes.error]);
+  useEffect(() => () => parameters().draw || Object.assign(chosen, { tool: "box", asked: null }), []);
   const missing = [facts, shapes].find((source) => !source.data);
   if (missing) return html`<div class="notice"><${Loaded} source=${missing} /></div>`;
   return html`<${Workbench} facts=${facts.data} stored=${shapes.data} step=${step} />`;

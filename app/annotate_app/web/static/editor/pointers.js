@@ -27,7 +27,7 @@ export function pointerHandlers(sketch) {
   }
 
   function onPointerDown(event) {
-    if (event.target.closest("button")) return;
+    if (event.target.closest(".menu")) return;
     const place = placeOf(event);
     event.currentTarget.setPointerCapture(event.pointerId);
     event.currentTarget.focus();
