@@ -1,5 +1,6 @@
 """Keywords as text: comparing spellings, and splitting hierarchies such as ``Animals|Dog``."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
@@ -18,6 +19,13 @@ _INVISIBLE = dict.fromkeys([0x00AD, 0x200B, 0x2060, 0xFEFF])
 #: Lightroom would split a keyword at those.
 LOOKALIKES = {",": "\N{SINGLE LOW-9 QUOTATION MARK}", ";": "\N{GREEK QUESTION MARK}"}
 _FOLDED = _INVISIBLE | {ord(lookalike): sign for sign, lookalike in LOOKALIKES.items()}
+#: The accents of Latin, Greek and Cyrillic letters. The marks of other scripts make other letters.
+_ACCENTS = re.compile("[\u0300-\u036f]")
+#: The letters and signs that Unicode does not take apart, with what people type for them.
+_AS_TYPED = str.maketrans(
+    dict(zip("øłđðıħ‘’ʼ`“”„‐‑–—−", "olddih''''\"\"\"-----", strict=True))
+    | {"æ": "ae", "œ": "oe", "þ": "th"}
+)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -26,6 +34,14 @@ def normalise(keyword: str) -> str:
     folded = unicodedata.normalize("NFKC", keyword.translate(_FOLDED)).casefold()
     # Folding can decompose a letter again.
     return " ".join(unicodedata.normalize("NFKC", folded).split())
+
+
+def fold(text: str) -> str:
+    """Return a text as one might type it in a search: in lower case, and without accents."""
+    if text.isascii():
+        return text.lower()
+    apart = unicodedata.normalize("NFKD", text.replace("´", "'").translate(_INVISIBLE)).casefold()
+    return unicodedata.normalize("NFC", _ACCENTS.sub("", apart)).translate(_AS_TYPED)
 
 
 def distinct(keywords: Iterable[str]) -> tuple[str, ...]:

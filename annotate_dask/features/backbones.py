@@ -32,6 +32,10 @@ if TYPE_CHECKING:
 class TextEncoder(Protocol):
     """Turns texts into vectors that can be compared with pictures' language vectors."""
 
+    @property
+    def nonsense(self) -> Float32s:
+        """The mean vector of texts that mean nothing."""
+
     def vectors(self, texts: Sequence[str]) -> Float32s:
         """Return a vector for each text, as an array of shape (n_texts, width)."""
 

@@ -6,7 +6,8 @@ alter the answers of an existing store. `annotate_dask.models.constants` explain
 The lines that turn a text match into log-odds are the means of logistic regressions on two fully
 labelled collections, fitted by `benchmarks/language_tables.py constants`. The cue weights come
 from a regression on training masks. `benchmarks/review_curves.py --tune` tries values for the
-teaching constants. The rest were chosen on held-out training images.
+teaching constants, and `benchmarks/free_text.py tuning` for the cost of vagueness. The rest were
+chosen on held-out training images.
 """
 
 from __future__ import annotations
@@ -87,6 +88,9 @@ SIGLIP2_BASE = BackboneConstants(
         region_sharpness=100,
         by_name=Line(1.4, -6.1),
         by_picture=Line(2.1, -3.45),
+        vagueness_cost=Line(4.0, -1.6),
+        meaningless=0.5,
+        same_meaning_cosine=0.55,
         # SigLIP's vector then counts about twice as much as DINOv2's three, whose spread is larger.
         descriptor_weight=3.0,
         informative_gap=Normal(4.4, 1.8),

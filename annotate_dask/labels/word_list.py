@@ -12,9 +12,6 @@ from annotate_dask.keywords import normalise
 from annotate_dask.labels.vocabulary import Vocabulary
 from annotate_storage.schema import ModelCard
 
-#: The least `difflib` ratio of a likely misspelling. Swapping two letters of four gives this.
-NEAR_MISS = 0.75
-
 
 class WordList:
     """An ordered list of words, such as the columns of a model's scores.
@@ -106,11 +103,6 @@ class WordList:
         if (number := self.number(typed)) is None:
             raise self.unknown(typed)
         return number
-
-    def near_miss(self, typed: str) -> str | None:
-        """Return the name of a word that `typed` could be a misspelling of, or None."""
-        near = difflib.get_close_matches(normalise(typed), self._by_key, n=1, cutoff=NEAR_MISS)
-        return self.names[self._by_key[near[0]]] if near else None
 
     def unknown(self, typed: str) -> InputError:
         """Make the error for an unknown word, which names up to three similar known ones."""

@@ -6,9 +6,11 @@ They must never change, so that such a store answers as it always did.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+from annotate_dask.numerics.arrays import Float32s
 from annotate_storage.records import Record
 
 _FOR_EMBEDDINGS = {
@@ -80,6 +82,13 @@ _FOR_LANGUAGE = {
         "workflow_cosine": 0.45,
     },
 }
+#: The language constants that were added since, with the values that such a store gets.
+_FOR_VAGUE_TEXTS = {"vagueness_cost": [4.0, -1.6], "meaningless": 0.5, "same_meaning_cosine": 0.55}
+
+
+def stored_or_encoded(record: Record, name: str, encode: Callable[[], Float32s]) -> Float32s:
+    """Read a vector from a text encoder's record, or `encode` it if the record is too old."""
+    return record.read(name) if name in record.facts["arrays"] else encode()
 
 
 class BackboneRecord(Record):
@@ -87,6 +96,12 @@ class BackboneRecord(Record):
 
     @cached_property
     def facts(self) -> dict[str, Any]:
+        facts = self._with_constants()
+        if language := facts["constants"].get("language"):
+            facts["constants"] = facts["constants"] | {"language": _FOR_VAGUE_TEXTS | language}
+        return facts
+
+    def _with_constants(self) -> dict[str, Any]:
         facts = dict(Record(self.store, self.path).facts)
         if "constants" in facts:
             return facts

@@ -149,6 +149,12 @@ class LanguageConstants(_Frozen):
     #: its regions, and `by_picture` for a match with the whole picture alone.
     by_name: Line
     by_picture: Line
+    #: A text's *vagueness* is about 0 for an everyday word and 1 for nonsense. Where this function
+    #: of it is positive, it is taken off all the matches of a searched text.
+    vagueness_cost: Line
+    #: A misspelling is taken for a known word from this vagueness up, or from this cosine with it.
+    meaningless: float
+    same_meaning_cosine: float
     #: The weight of a picture's language vector beside its other descriptors, in the regression.
     descriptor_weight: float
 

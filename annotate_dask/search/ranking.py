@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from annotate_dask.errors import InputError
 from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.search.filters import Filter
-from annotate_dask.search.query import FreeText, KnownWord, Like, Subject, Term, parse_query
+from annotate_dask.search.query import parse_query
+from annotate_dask.search.terms import FreeText, KnownWord, Like, Subject, Term
 from annotate_dask.snapshot.collection import Collection, Hit
 
 #: A file is relevant if each clause of the query is at least this likely.
@@ -64,9 +65,7 @@ class Ranking:
         collection.snapshot.require_store()
         self._collection, language = collection, collection.language
         try:
-            self.query = parse_query(
-                text, collection.searchable_words(), language.is_a_word if language else None
-            )
+            self.query = parse_query(text, collection.searchable_words(), language)
         except InputError:
             if collection.searchable_words() or language or ":" in text:
                 raise
@@ -203,7 +202,9 @@ class Ranking:
             if uninformative
             else subject.typed
         )
-        against = np.exp(-collection.language.log_odds(text))
+        against = np.exp(-collection.language.log_odds(text, is_searched=True))
+        if collection.language.is_meaningless(text):
+            self.query.hints.append(f"“{text}” says little about how a picture looks.")
         for word in uninformative:
             own = self._odds(Term(word)).against
             against = np.expm1(np.log1p(against, dtype=float) + np.log1p(own))

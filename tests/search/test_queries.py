@@ -1,3 +1,5 @@
+from datetime import date
+
 import pytest
 
 from annotate_dask.errors import InputError
@@ -8,11 +10,27 @@ from annotate_dask.search.query import parse_query
 from annotate_dask.settings import Settings
 
 NAMES = ["bear", "polar", "Polar bear", "café", "-5 °C", "sea", "boat", "date:night"]
-WORDS = WordList(NAMES, list(map(normalise, NAMES)), Vocabulary({}, {}, {}, Settings.parse({})))
+NAMES += ["cat", "dog", "person", "horse", "elephant", "bus", "knife", "puppy", "skis", "hot dog"]
+KEYWORDS = dict.fromkeys([*NAMES, "Pets|dog"], 1)
+VOCABULARY = Vocabulary(KEYWORDS, {}, {}, Settings.parse({"synonyms": [["boat", "ship"]]}))
+WORDS = WordList(NAMES, list(map(normalise, NAMES)), VOCABULARY)
+
+
+class Language:
+    """Answers as the real text encoder does, which `pipeline/test_language.py` asks."""
+
+    def is_a_word(self, typed):
+        return typed not in ("baot", "dgo", "dpg", "elefant", "stoat")
+
+    def is_meaningless(self, text):
+        return text in ("dgo", "dpg")
+
+    def mean_the_same(self, one, other):
+        return (one, other) == ("hors", "horse")
 
 
 def with_language(text):
-    return parse_query(text, WORDS, lambda typed: typed != "baot")
+    return parse_query(text, WORDS, Language())
 
 
 @pytest.mark.parametrize("read", [with_language, lambda text: parse_query(text, WORDS)])
@@ -38,10 +56,92 @@ def with_language(text):
         ("date:..2019 OR rating:4..", "taken up to 2019 or rated from 4"),
         ('-camera:"Canon EOS" rating:0', "not camera has “Canon EOS” and rated 0"),
         ("folder:a,b like:c.jpg", "folder has “a,b” and like c.jpg"),
+        ("cat|dog", "cat or dog"),
+        ("cat | dog sea", "(cat or dog) and sea"),
+        ("cats or dogs", "cat or dog"),
+        ("cat/dog", "cat or dog"),
+        ("Pets|dog", "dog"),
+        ("sea (cat OR dog)", "sea and (cat or dog)"),
+        ("cat AND dog", "cat and dog"),
+        ("cats and dogs", "cat and dog"),
+        ("+cat & tag:dog", "cat and dog"),
+        ("photos of dogs from 2019", "dog and taken 2019"),
+        ("camera:canon 5d 2019", "camera has “canon 5d” and taken 2019"),
+        ("camera:canon|nikon", "camera has “canon” or camera has “nikon”"),
+        ("date:2019|rating:5", "taken 2019 or rated 5"),
+        ("2019 or 2021", "taken 2019 or taken 2021"),
+        ("IMG_0042.JPG", "title, caption or file name has “IMG_0042.JPG”"),
+        ("no person", "not person"),
+        ("dog without cats or people", "dog and not cat and not person"),
+        ("dog without cats, boats and people", "dog and not cat and not boat and not person"),
+        ("dog without cat, sea", "dog and not cat and sea"),
+        ("dog NOT (cat OR person) sea", "dog and not cat and not person and sea"),
+        ("dog -cat|person", "dog and not cat and not person"),
+        ("cat OR NOT dog", "cat or not dog"),
+        ("dog not in 2019", "dog and not taken 2019"),
+        ("-dog -cat", "not dog and not cat"),
     ],
 )
 def test_words_and_filters(read, text, understood):
     assert str(read(text)) == understood
+
+
+@pytest.mark.parametrize(
+    "exclusion",
+    [
+        *("NOT person", "not person", "AND NOT person", "but not a person", "with no people"),
+        *("without person", "Without any people.", "no person", "except people", "ohne person"),
+        *("- person", "– person", "–person", "!person", "! person", "-people", '- "person"'),
+    ],
+)
+def test_exclusions(exclusion):
+    query = parse_query(f"dog {exclusion}", WORDS)
+    assert str(query) == "dog and not person"
+    assert query.excluded == ["not person"]
+
+
+@pytest.mark.parametrize(
+    ("word", "forms"),
+    [
+        ("dog", ["dogs", "dog.", "Dog!", "dog?", "'dog'", "#dog", "(dog)", "dog’s", "a dog"]),
+        ("Polar bear", ["polar bears", "polar-bear", "polar_bears", "polarbear"]),
+        ("hot dog", ["hotdogs", "hot dogs"]),
+        ("bus", ["buses"]),
+        ("knife", ["knives"]),
+        ("puppy", ["puppies"]),
+        ("person", ["people", "persons"]),
+        ("skis", ["ski"]),
+        ("café", ["cafe", "cafés"]),
+        ("boat", ["ships"]),
+    ],
+)
+def test_other_forms_of_a_word(word, forms):
+    assert {str(parse_query(form, WORDS)) for form in forms} == {word}
+
+
+@pytest.mark.parametrize(
+    ("understood", "forms"),
+    [
+        ("taken 2019", ["year:2019", "Year: 2019", "in 2019", "taken in 2019.", "date=2019"]),
+        ("taken 2019-06", ["2019-06", "2019/6", "06/2019", "June 2019", "month:2019-06"]),
+        ("taken 2019-06-30", ["2019-06-30", "30.6.2019", "30 Jun 2019", "on June 30, 2019"]),
+        ("taken up to 2018", ["before:2019", "before 2019", "date:<2019", "until 2018", "..2018"]),
+        ("taken up to 2018-12", ["before:2019-01"]),
+        ("taken from 2020", ["after:2019", "since 2020", "year>=2020", ">2019", "2020.."]),
+        ("taken from 2019-03-01", ["after:2019-02-28"]),
+        ("taken from 2018 to 2019", ["2018-2019", "2018..2019", "year:2018-2019", "2018 - 2019"]),
+        ("taken from 2018 to 2019", ["from 2018 to 2019", "between 2018 and 2019", "2018–2019"]),
+        ("taken from 1990 to 1999", ["date:1990s", "1990s"]),
+        (f"taken {date.today().year - 1}", ["last year"]),
+        ("rated 5", ["stars:5", "5 stars", "★★★★★", "rating:*****"]),
+        ("rated from 4", ["stars:4+", "rating:>=4", "rating>3", "4+ stars"]),
+        ("rated from 3 to 5", ["stars:3-5"]),
+        ("rated -1", ["rating:-1", "rating:rejected"]),
+        ("folder has “Rome”", ["path:Rome", "album:Rome"]),
+    ],
+)
+def test_other_forms_of_a_filter(understood, forms):
+    assert {str(parse_query(form, WORDS)) for form in forms} == {understood}
 
 
 @pytest.mark.parametrize(
@@ -50,25 +150,63 @@ def test_words_and_filters(read, text, understood):
         ("Kuh", "text “Kuh”"),
         ("red boat", "text “red boat” with boat"),
         ("red, boat", "text “red” and boat"),
-        ("a man, a dog, sea", "text “a man, a dog” and sea"),
+        ("a man, a fox, sea", "text “a man, a fox” and sea"),
         ('"2019"', "text “2019”"),
         ('"red boat" sea', "text “red boat” and sea"),
-        ("a dog or a cat OR sea date:2019", "(text “a dog or a cat” or sea) and taken 2019"),
+        ("a fox or a hen OR sea date:2019", "(text “a fox or a hen” or sea) and taken 2019"),
         ("sea -fog", "sea and not text “fog”"),
         ('"baot"', "text “baot”"),
         ("note: 3 < 4 - really", "text “note: 3 < 4 - really”"),
+        ("two dogs on a boat.", "text “two dogs on a boat.” with boat"),
+        ("black and white", "text “black and white”"),
+        ("cat or tiger", "cat or text “tiger”"),
+        ("fox|hen", "text “fox” or text “hen”"),
+        ("dog - leash", "dog and not text “leash”"),
+        ("beach without red cars", "text “beach” and not text “red cars”"),
+        ("a man with no hat riding a bike", "text “a man riding a bike” and not text “hat”"),
+        ("a lake with no fog and a hut", "text “a lake and a hut” and not text “fog”"),
+        ("a no parking sign", "text “a no parking sign”"),
+        ("cachorro no parque", "text “cachorro no parque”"),
+        ("a kitchen of the 1950s", "text “a kitchen of the 1950s”"),
+        ('"dog without person"', "text “dog without person”"),
+        ("photo", "text “photo”"),
     ],
 )
 def test_free_text(text, understood):
     assert str(with_language(text)) == understood
 
 
-def test_a_near_miss_gets_its_hint():
-    assert with_language("coat").hints == ["For coat, did you mean boat?"]
-    with pytest.raises(InputError, match=r"unknown word 'baot'; the nearest known: boat.*quotes"):
-        with_language("sea baot")
-    with pytest.raises(InputError, match="unknown word 'baer'; the nearest known: bear"):
-        parse_query("sea baer", WORDS)
+@pytest.mark.parametrize(
+    ("text", "understood", "hint"),
+    [
+        ("dgo", "dog", "Took “dgo” for dog."),
+        ("dpg", "dog", "Took “dpg” for dog."),
+        ("hors", "horse", "Took “hors” for horse."),
+        ("Elefant", "elephant", "Took “Elefant” for elephant."),
+        ("sea baot", "sea and boat", "Took “baot” for boat."),
+        ("sea -dgo", "sea and not dog", "Took “dgo” for dog."),
+        ("a wet dgo", "text “a wet dog” with dog", "Took “dgo” for dog."),
+        ("coat", "text “coat”", "For coat, did you mean boat or cat?"),
+        ("iso:100", "text “iso:100”", "iso:100 is no filter"),
+        ("2019-45", "text “2019-45”", "2019-45 is no filter"),
+        ("03/06/2019", "text “03/06/2019”", "date:2019-06-30"),
+        ("beach no fog", "text “beach no fog”", "excludes nothing"),
+        ("(cat sea) OR dog", "cat and (sea or dog)", "Brackets group only alternatives"),
+    ],
+)
+def test_a_doubtful_reading_gets_a_hint(text, understood, hint):
+    query = with_language(text)
+    assert str(query) == understood
+    assert hint in " ".join(query.hints)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("sea baer", "unknown word 'baer'; the nearest known: bear"), ("iso:100", "is no filter")],
+)
+def test_without_language_an_unknown_word_is_refused(text, cause):
+    with pytest.raises(InputError, match=cause):
+        parse_query(text, WORDS)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +221,11 @@ def test_a_near_miss_gets_its_hint():
         ("date:2020..2019", "give a year"),
         ("date:..", "give a year"),
         ("rating:9", "give stars"),
-        ("camera: Canon", "right after its colon"),
+        ("camera:", "right after its colon"),
+        ("before:soon", "before:soon: give a year"),
+        ("date:03/06/2019", "give a year"),
+        ("dog NOT", "NOT needs something after it"),
+        ("cat|", "both sides"),
         (" OR ".join("abcdefghij"), "up to 8"),
     ],
 )

@@ -9,8 +9,15 @@ import numpy as np
 from sentencepiece import SentencePieceProcessor
 
 from annotate_dask.features.onnx.session import open_session
+from annotate_dask.migrations.backbones import stored_or_encoded
 from annotate_dask.numerics.arrays import Float32s, unit_rows
 from annotate_storage.records import Record
+
+#: Texts that mean nothing. The network puts all such texts close together, near every picture.
+NONSENSE_TEXTS = (
+    *("kqzvw", "mxplrt", "ujdhoeb", "hfgjdk", "wpeoriu", "vbncmx", "trobafex", "glimuno"),
+    *("snudrap", "fezokil", "r7kq2", "b4xt9m", "oqmzu lirv", "dravo plinsk", "tyghb", "nuvqe xo"),
+)
 
 
 class TextEncoder:
@@ -25,6 +32,15 @@ class TextEncoder:
     def usual(self) -> Float32s:
         """The mean text vector of some everyday words, which `vectors` subtracts."""
         return self._record.read("usual")
+
+    @cached_property
+    def nonsense(self) -> Float32s:
+        """The mean of what `vectors` gives for texts that mean nothing."""
+        return stored_or_encoded(self._record, "nonsense", self.encode_nonsense)
+
+    def encode_nonsense(self) -> Float32s:
+        """Compute the vector that a record stores as `nonsense`."""
+        return self.vectors(NONSENSE_TEXTS).mean(axis=0)
 
     def is_a_word(self, typed: str) -> bool:
         """Tell whether `typed` is common enough, in some language, to have a token of its own."""

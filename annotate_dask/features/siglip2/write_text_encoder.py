@@ -36,8 +36,10 @@ def write_text_tower(record: Record, weights: Weights[Architecture]) -> None:
     del graph  # Free its memory for the table of tokens.
     _write_tokens(record, tensors)
     record.write_array("tokenizer", np.fromfile(weights.folder / TOKENIZER, np.uint8), quick=True)
-    record.write_array("usual", TextEncoder(record).plain_vectors(USUAL_TEXTS).mean(axis=0))
-    record.complete({"arrays": ["graph", "tokens", "steps", "tokenizer", "usual"]})
+    encoder = TextEncoder(record)
+    record.write_array("usual", encoder.plain_vectors(USUAL_TEXTS).mean(axis=0))
+    record.write_array("nonsense", encoder.encode_nonsense())
+    record.complete({"arrays": ["graph", "tokens", "steps", "tokenizer", "usual", "nonsense"]})
 
 
 def _write_tokens(record: Record, tensors: Tensors) -> None:

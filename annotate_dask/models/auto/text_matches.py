@@ -36,6 +36,22 @@ def matches(
     return np.asarray(both / constants.unit, np.float32)
 
 
-def picture_log_odds(cosines: Float32s, constants: LanguageConstants) -> Float32s:
-    """Turn the cosines between a text and whole pictures into log-odds that they show the text."""
-    return constants.by_picture(cosines / constants.unit)
+def vagueness(text: Float32s, nonsense: Float32s) -> float:
+    """Return how little a text means: about 0 for an everyday word, and 1 for random letters.
+
+    It is how far the text's vector lies on the way to `nonsense`, the mean vector of meaningless
+    texts. Both have had the mean vector of everyday words subtracted.
+    """
+    return float(text @ nonsense / (nonsense @ nonsense))
+
+
+def picture_log_odds(
+    cosines: Float32s, constants: LanguageConstants, vagueness: float = 0
+) -> Float32s:
+    """Turn the cosines between a text and whole pictures into log-odds that they show the text.
+
+    A network learns to put a caption that says nothing near every picture, since any might have it.
+    So a text of high `vagueness` needs a higher cosine. The order of the pictures stays the same.
+    """
+    cost = max(constants.vagueness_cost(vagueness), 0)
+    return constants.by_picture(cosines / constants.unit - cost)
