@@ -111,9 +111,13 @@ class Hit(Schema):
 
 
 class Understanding(Schema):
-    """How a query was `understood`, with `hints` for the user and the `count` of relevant files."""
+    """How a query was `understood`, with `hints` for the user and the `count` of relevant files.
+
+    `excluded` has the parts of `understood` that exclude something, such as "not person".
+    """
 
     understood: str
+    excluded: list[str]
     hints: list[str]
     count: int
 

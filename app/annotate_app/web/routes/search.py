@@ -46,7 +46,10 @@ def query(
     """Say how a search query is interpreted, and how many files are relevant to it."""
     found = ranking.search_stored(server.collection(), q, like, origin)
     return schemas.Understanding(
-        understood=str(found.query), hints=found.query.hints, count=found.count
+        understood=str(found.query),
+        excluded=found.query.excluded,
+        hints=found.query.hints,
+        count=found.count,
     )
 
 

@@ -148,10 +148,20 @@ function Understanding({ query: { q, like, origin, collapse }, typed, isRanked }
   const teach = word ? ["Teach it more", { word }] : ["Make this search a word", { q: typed, like }];
   return html`
     <p class="understood" role="status">
-      <strong>${count(data.count, "picture")}</strong>${q !== "folder:/" && data.understood && ` for ${data.understood}`}${collapse && ", with one shown of each burst"}.
+      <strong>${count(data.count, "picture")}</strong>${q !== "folder:/" && data.understood && [" for ", withExclusionsMarked(data)]}${collapse && ", with one shown of each burst"}.
       ${data.hints.map((hint) => ` ${hint}`)} ${canWrite() && isRanked && html`<a href=${address("/review", teach[1])}>${teach[0]}</a>`}
       ${" "}${canWrite() && data.count > 0 && html`<a href=${address("/export", { q, like, origin, collapse })}>Export these</a>`}
     </p>`;
+}
+
+function withExclusionsMarked({ understood, excluded }) {
+  let rest = understood;
+  const marked = excluded.flatMap((text) => {
+    const before = rest.slice(0, rest.indexOf(text));
+    rest = rest.slice(before.length + text.length);
+    return [before, html`<mark class="excluded" title="Pictures with this are left out">${text}</mark>`];
+  });
+  return [...marked, rest];
 }
 
 function Introduction() {
@@ -162,7 +172,7 @@ function Introduction() {
     return html`
       <p class="chips">
         ${chips(commonest.map((word) => word.keyword), searchFor)}
-        <small>Combine words${has_language && " and any text"}, with OR and -exclusions.</small>
+        <small>Combine words${has_language && " and any text"}, with OR, “without”, and dates such as 2019-06.</small>
       </p>`;
   }
   return html`
