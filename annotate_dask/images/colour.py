@@ -12,6 +12,7 @@ from PIL.ExifTags import Base as Tag
 
 from annotate_dask.images import heif
 from annotate_dask.images.containers import png_chunks
+from annotate_dask.images.jpeg_xl import JpegXlImage
 
 Light = NDArray[np.float32]
 
@@ -34,6 +35,9 @@ _KNEE = 0.9
 #: EXIF's ColorSpace. The standard has no number for Adobe RGB, but some cameras write 2.
 _EXIF_SRGB, _EXIF_ADOBE_RGB = 1, 2
 _ROWS_AT_ONCE = 256
+#: What lies behind a light logo, the least value of a light pixel's channels, and the share of
+#: opaque pixels from which a picture is no cut-out.
+_DARK_GROUND, _NEARLY_WHITE, _MOSTLY_OPAQUE = "#404040", 224, 0.9
 
 
 class Space(NamedTuple):
@@ -51,27 +55,30 @@ def named_space(image: Image.Image, data: bytes) -> Space | None:
 
     Returns None if the image is in sRGB, or if its ICC profile applies.
     """
-    primaries, curve = _colour_codes(image, data) or (1, 13)
-    space = Space(_CODED_PRIMARIES.get(primaries, "sRGB"), _CODED_CURVES.get(curve, "sRGB"))
-    if space.curve in _HDR_CURVES:  # A profile beside these is only a stand-in.
+    space = coded_space(*_colour_codes(image, data) or (1, 13))
+    if space and space.curve in _HDR_CURVES:  # A profile beside these is only a stand-in.
         return space
     if image.info.get("icc_profile") or image.mode not in ("RGB", "RGBA"):
         return None
-    if space != _SRGB:
-        return space
-    return _ADOBE_RGB if _exif_says_adobe_rgb(image) else None
+    return space or (_ADOBE_RGB if _exif_says_adobe_rgb(image) else None)
+
+
+def coded_space(primaries: int, curve: int) -> Space | None:
+    """Return the colour space that two numbers of ITU-T H.273 name, or None if it is like sRGB."""
+    space = Space(_CODED_PRIMARIES.get(primaries, "sRGB"), _CODED_CURVES.get(curve, "sRGB"))
+    return None if space == _SRGB else space
 
 
 def to_srgb(image: Image.Image, space: Space | bytes | None) -> Image.Image:
-    """Convert an 8-bit image to sRGB, and lay any transparent parts over white.
+    """Convert an 8-bit image to sRGB, and lay any transparent parts over a plain ground.
 
     `space` is the image's named colour space, the bytes of its ICC profile, or None for sRGB.
     """
     if image.mode in ("LA", "RGBA"):
         colours = to_srgb(image.convert(image.mode[:-1]), space)
-        return Image.composite(
-            colours, Image.new("RGB", image.size, "white"), image.getchannel("A")
-        )
+        alpha = image.getchannel("A")
+        ground = Image.new("RGB", image.size, _ground_for(colours, alpha))
+        return Image.composite(colours, ground, alpha)
     if isinstance(space, Space):
         pixels = np.array(image.convert("RGB"))
         for top in range(0, len(pixels), _ROWS_AT_ONCE):
@@ -81,7 +88,18 @@ def to_srgb(image: Image.Image, space: Space | bytes | None) -> Image.Image:
     return transform.apply(image) if transform else image.convert("RGB")
 
 
+def _ground_for(colours: Image.Image, alpha: Image.Image) -> str:
+    """Choose white to lie behind a picture, or dark grey if most of it would vanish on white."""
+    is_light, opacity = np.asarray(colours).min(axis=2) >= _NEARLY_WHITE, np.asarray(alpha)
+    n_light, n_all = opacity[is_light].sum(), opacity.sum()
+    # A white page with rounded corners has a ground of its own.
+    is_cut_out = opacity.mean() < _MOSTLY_OPAQUE * 255
+    return _DARK_GROUND if is_cut_out and 2 * n_light > n_all else "white"
+
+
 def _colour_codes(image: Image.Image, data: bytes) -> tuple[int, int] | None:
+    if isinstance(image, JpegXlImage):
+        return image.header.colour_codes
     if image.format in heif.FORMATS:
         return heif.Heif(data).colour_codes()
     chunks = png_chunks(data) if image.format == "PNG" else ()

@@ -1,4 +1,4 @@
-"""The segments and chunks of JPEG, PNG, WebP and GIF files, found without decoding or copying."""
+"""The segments, chunks and boxes of image files, found without decoding or copying."""
 
 import re
 from collections.abc import Iterator
@@ -72,6 +72,18 @@ def gif_blocks(data: bytes) -> Parts:
             end += data[end] + 1
         yield name, memoryview(data)[start:end]
         start = end + 1
+
+
+def iso_boxes(data: memoryview) -> Parts:
+    """Yield the type and content of each box at one level of a HEIC, AVIF or JPEG XL file."""
+    while len(data) >= 8:
+        size, header = int.from_bytes(data[:4]) or len(data), 8
+        if size == 1:
+            size, header = int.from_bytes(data[8:16]), 16
+        if size < header:
+            return
+        yield bytes(data[4:8]), data[header:size]
+        data = data[size:]
 
 
 def _gif_palette_size(flags: bytes) -> int:

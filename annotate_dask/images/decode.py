@@ -3,11 +3,12 @@
 import io
 import re
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageSequence, ImageStat
 
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images import raw
@@ -22,6 +23,9 @@ from annotate_dask.images.orientation import combined, inverse_orientation, orie
 _JPEG_DAMAGE = re.compile(
     r"premature end|bad \w+ code|instead of RST|\d{4} extraneous bytes before marker 0xd", re.I
 )
+#: A frame is blank if its pixels have a lower standard deviation. The search for a better frame of
+#: an animation ends after this many frames or pixels.
+_BLANK, _MOST_FRAMES, _MOST_PIXELS = 3, 100, 10**8
 
 
 @dataclass(frozen=True)
@@ -36,16 +40,18 @@ class Picture:
 def decode(data: bytes, max_side: int | None = None, orientation: int | None = None) -> Picture:
     """Decode the first page or frame, scaled down until its long side is at most `max_side`.
 
-    `orientation` is a sidecar's, 1 to 8, and replaces the file's own. What is transparent
-    becomes white. Raises `UnreadableImage` unless the whole picture is there.
+    `orientation` is a sidecar's, 1 to 8, and replaces the file's own. Of an animation that
+    starts blank, a later frame is taken. Raises `UnreadableImage` if any of the picture is missing.
     """
     data, cameras_orientation = raw.preview(data) if raw.is_raw(data) else (data, None)
     with open_image(data) as image:
         orientation = orientation or cameras_orientation or file_orientation(image, data)
         orientation = combined(inverse_orientation(decoders_orientation(image, data)), orientation)
         space = named_space(image, data)
-        if image.format == "TIFF":  # Loading may rotate it, and use up its profile.
+        if image.format in ("TIFF", "JXL"):  # Loading may change its size, mode or profile.
             image.load()
+        elif image.format in ("GIF", "PNG", "WEBP", "AVIF"):
+            _seek_past_fade_in(image)
         profile = image.info.get("icc_profile")
         width, height = image.size
         scale = min(1, max_side / max(width, height)) if max_side else 1
@@ -66,6 +72,18 @@ def decode_again(data: bytes, picture: str, max_side: int | None) -> Picture:
     if (orientation := orientation_showing(data, picture)) is None:
         raise UnreadableImage("changed during the run")
     return decode(data, max_side, orientation)
+
+
+def _seek_past_fade_in(image: Image.Image) -> None:
+    """If an animation starts blank, move on to the early frame with the most contrast."""
+    if not getattr(image, "is_animated", False):
+        return
+    most, contrasts = min(_MOST_FRAMES, _MOST_PIXELS // (image.width * image.height)), list[float]()
+    for frame in islice(ImageSequence.Iterator(image), most):
+        contrasts.append(max(ImageStat.Stat(frame.convert("RGBA")).stddev))
+        if contrasts[0] >= _BLANK:
+            break
+    image.seek(int(np.argmax(contrasts or [0])))
 
 
 def _decode_jpeg(image: Image.Image, data: bytes, size: tuple[int, int]) -> Image.Image:

@@ -1,10 +1,10 @@
-"""The image formats that can be read: their names in Pillow, and their file extensions.
+"""The image and video formats that can be read: their names in Pillow, and their file extensions.
 
 This module imports no decoder, so that a folder can be listed without loading one.
 """
 
 #: The formats that Pillow may open. It knows many more, and starts other programs for some.
-PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF")
+PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF", "JXL")
 
 RAW_SUFFIXES = (
     *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".mrw", ".nef", ".nrw"),
@@ -14,15 +14,25 @@ RAW_SUFFIXES = (
 CAMERA_SUFFIXES = (".jpg", ".jpeg", ".heic", ".heif", ".hif")
 #: A file in a folder counts as an image if it has one of these extensions.
 IMAGE_SUFFIXES = (
-    *(".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".gif", ".bmp", ".avif"),
+    *(".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".gif", ".bmp", ".avif", ".jxl"),
     *CAMERA_SUFFIXES,
     *RAW_SUFFIXES,
+)
+#: The extensions of videos. ``.ts`` is not among them, since it is more often TypeScript.
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi"),
+    *(".mts", ".m2ts", ".m2t", ".mpg", ".mpeg", ".wmv", ".asf", ".flv", ".ogv"),
 )
 
 
 def has_image_suffix(name: str) -> bool:
     """Return whether a name has the extension of an image format that can be read."""
     return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def has_video_suffix(name: str) -> bool:
+    """Return whether a name has the extension of a video format that can be read."""
+    return name.lower().endswith(VIDEO_SUFFIXES)
 
 
 def has_raw_suffix(name: str) -> bool:

@@ -15,6 +15,7 @@ from annotate_dask.images import heif
 from annotate_dask.images.containers import png_chunks
 from annotate_dask.images.float_tiff import DeepTiff
 from annotate_dask.images.formats import PILLOW_FORMATS
+from annotate_dask.images.jpeg_xl import JpegXlImage
 from annotate_dask.images.orientation import ORIENTATIONS, oriented_size
 
 MAX_PIXELS = 500_000_000
@@ -67,8 +68,10 @@ def file_orientation(image: Image.Image, data: bytes) -> int:
     """Return the EXIF orientation, 1 to 8, that the file itself states.
 
     A HEIC or AVIF file has boxes that rotate or mirror its image. Its EXIF or XMP counts only
-    without those.
+    without those. In JPEG XL, only the header counts.
     """
+    if isinstance(image, JpegXlImage):
+        return image.header.orientation
     if image.format not in heif.FORMATS:
         return exif_orientation(image)
     file, as_stored = heif.Heif(data), Image.Image()

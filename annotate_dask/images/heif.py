@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cached_property, reduce
 from typing import NamedTuple
 
-from annotate_dask.images.containers import Parts
+from annotate_dask.images.containers import iso_boxes
 from annotate_dask.images.orientation import combined
 
 FORMATS = ("AVIF", "HEIF")
@@ -70,7 +70,7 @@ class Heif:
 
     def __init__(self, data: bytes) -> None:
         self._file = memoryview(data)
-        self._meta = dict(_boxes(dict(_boxes(self._file)).get(b"meta", _EMPTY)[4:]))
+        self._meta = dict(iso_boxes(dict(iso_boxes(self._file)).get(b"meta", _EMPTY)[4:]))
         self._primary = int.from_bytes(self._meta.get(b"pitm", _EMPTY)[4:])
         self._references = list(_references(self._meta.get(b"iref", _EMPTY)))
 
@@ -127,7 +127,7 @@ class Heif:
     def image_data(self) -> Iterator[memoryview]:
         """Yield the coded picture and its transparency, wherever an editor has put them."""
         if not self._primary:
-            yield from (box for name, box in _boxes(self._file) if name == b"mdat")
+            yield from (box for name, box in iso_boxes(self._file) if name == b"mdat")
             return
         extents = dict(self._locations())
         for image in [self._primary, *filter(self._is_alpha, self._referring(b"auxl"))]:
@@ -184,29 +184,18 @@ class _Fields:
         return number
 
 
-def _boxes(data: memoryview) -> Parts:
-    while len(data) >= 8:
-        size, header = int.from_bytes(data[:4]) or len(data), 8
-        if size == 1:
-            size, header = int.from_bytes(data[8:16]), 16
-        if size < header:
-            return
-        yield bytes(data[4:8]), data[header:size]
-        data = data[size:]
-
-
 def _item_types(iinf: memoryview) -> Iterator[tuple[int, bytes, bytes]]:
     """Yield each item's number, its type, and the rest of its description."""
     if not iinf:
         return
-    for _, entry in _boxes(iinf[8 if iinf[0] else 6 :]):
+    for _, entry in iso_boxes(iinf[8 if iinf[0] else 6 :]):
         fields = _Fields(entry)
         item = fields.take(4 if fields.version == 3 else 2)
         yield item, bytes(fields.rest[2:6]), bytes(fields.rest[6:])
 
 
 def _references(iref: memoryview) -> Iterator[tuple[bytes, int, list[int]]]:
-    for name, box in _boxes(iref[4:]):
+    for name, box in iso_boxes(iref[4:]):
         size = 4 if iref[0] else 2
         to = [int.from_bytes(box[at : at + size]) for at in range(size + 2, len(box), size)]
         yield name, int.from_bytes(box[:size]), to
@@ -214,9 +203,9 @@ def _references(iref: memoryview) -> Iterator[tuple[bytes, int, list[int]]]:
 
 def _properties(iprp: memoryview) -> dict[int, list[tuple[bytes, memoryview]]]:
     """Return each item's properties, in the order in which they apply."""
-    listed = list(_boxes(dict(_boxes(iprp)).get(b"ipco", _EMPTY)))
+    listed = list(iso_boxes(dict(iso_boxes(iprp)).get(b"ipco", _EMPTY)))
     properties: dict[int, list[tuple[bytes, memoryview]]] = defaultdict(list)
-    for fields in (_Fields(box) for name, box in _boxes(iprp) if name == b"ipma"):
+    for fields in (_Fields(box) for name, box in iso_boxes(iprp) if name == b"ipma"):
         size, mask = (2, 0x7FFF) if fields.flags & 1 else (1, 0x7F)
         for _ in range(fields.take(4)):
             item = fields.take(4 if fields.version else 2)

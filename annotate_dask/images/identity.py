@@ -7,7 +7,7 @@ from typing import NamedTuple
 from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
 
-from annotate_dask.images import heif, raw
+from annotate_dask.images import heif, jpeg_xl, raw
 from annotate_dask.images.colour import named_space
 from annotate_dask.images.containers import (
     JPEG_METADATA,
@@ -24,7 +24,7 @@ from annotate_dask.images.headers import (
 from annotate_dask.images.orientation import ORIENTATIONS, oriented_size
 from annotate_dask.migrations.picture_ids import former_identities
 
-_PNG_PICTURE = frozenset({b"IHDR", b"PLTE", b"tRNS", b"IDAT"})
+_PNG_PICTURE = frozenset({b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"fdAT"})
 _WEBP_PICTURE = frozenset({b"VP8 ", b"VP8L", b"ALPH", b"ANMF"})
 #: The blocks that make a GIF's picture. The last is the extension that makes a colour transparent.
 _GIF_PICTURE = frozenset({b"screen", b",", b"!\xf9"})
@@ -125,6 +125,8 @@ def _image_data(image: Image.Image, data: bytes) -> Iterable[bytes | memoryview]
             return (part for name, part in gif_blocks(data) if name in _GIF_PICTURE)
         case "AVIF" | "HEIF":
             return heif.Heif(data).image_data()
+        case jpeg_xl.FORMAT:
+            return jpeg_xl.codestream(data)
     if isinstance(image, TiffImagePlugin.TiffImageFile):
         return _tiff_data(image.tag_v2, data)
     return [data]

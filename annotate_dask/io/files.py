@@ -13,6 +13,7 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import BinaryIO
 from urllib.parse import quote, unquote_to_bytes
 
 import fsspec
@@ -31,12 +32,22 @@ from annotate_storage.passwords import (
 NO_SUCH_FILE = "no such file"
 _PROTOCOL = re.compile(r"([a-z][a-z0-9+]+)://")
 _LOCAL = fsspec.filesystem("file")
+#: How many bytes past those asked for are fetched from a server. fsspec would take up to 50 MB.
+_READ_AHEAD = 1 << 16
 
 
 def read_bytes(url: str) -> bytes:
     """Return the content of the file at `url`, or raise `UnreadableImage` with the reason."""
     with file_errors(url):
         return bytes(filesystem(url).cat_file(to_path(url)))
+
+
+@contextmanager
+def open_file(url: str) -> Iterator[BinaryIO]:
+    """Open a file that may be too large for `read_bytes`. Errors are raised as they are there."""
+    path = to_path(url)
+    with file_errors(url), filesystem(url).open(path, "rb", block_size=_READ_AHEAD) as file:
+        yield file
 
 
 def write_bytes(url: str, data: bytes, like: str | None = None) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import pickle
 import signal
@@ -11,7 +12,8 @@ import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from functools import lru_cache
+from typing import IO, Any, BinaryIO, NamedTuple, TypeVar
 
 from annotate_dask.errors import UnreadableImage
 
@@ -29,13 +31,18 @@ _VARIABLES = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
 }
+#: The child reads a file in blocks of this size, and keeps the last few.
+_BLOCK_BYTES, _BLOCKS_KEPT = 1 << 18, 128
 
 
-def isolated(function: Callable[..., T], *args: Any) -> T:
+def isolated(function: Callable[..., T], *args: Any, file: BinaryIO | None = None) -> T:
     """Call ``function(*args)`` in this thread's child process, and return its result.
 
     The function must be importable, and its exceptions are raised here. Raises `UnreadableImage` if
     it crashes the process twice.
+
+    With a `file`, the function gets a stand-in for it as its first argument, and this process reads
+    the parts that it asks for. The child thus needs no path, no password and no connection.
     """
     # Try twice, because the first crash may have had another cause than this file.
     for _ in range(2):
@@ -43,8 +50,8 @@ def isolated(function: Callable[..., T], *args: Any) -> T:
             _per_thread.child = _Child()
         child, _per_thread.child = _per_thread.child, None
         try:
-            error, result = child.call(function, args)
-        except _HUNG_UP:
+            error, result = child.call(function, args, file)
+        except _HungUp:
             status = child.process.wait()
             continue
         # The child is reused only after it has answered, since an interrupted call would leave its
@@ -55,6 +62,14 @@ def isolated(function: Callable[..., T], *args: Any) -> T:
         return result
     cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
     raise UnreadableImage(f"crashes its decoder ({cause})")
+
+
+class _HungUp(Exception):
+    """The child has ended without an answer."""
+
+
+class _BlockWanted(NamedTuple):
+    number: int
 
 
 class _Child:
@@ -79,16 +94,68 @@ class _Child:
                 fcntl.fcntl(self.process.stdin, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         try:
             self.call(int, ())
-        except _HUNG_UP as error:
+        except _HungUp as error:
             raise RuntimeError("the decoding process did not start") from error
 
-    def call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    def call(
+        self, function: Callable[..., Any], args: tuple[Any, ...], file: BinaryIO | None = None
+    ) -> Any:
+        if file is not None:
+            file.seek(0, os.SEEK_END)
+        answer = self._exchange((function, args, None if file is None else file.tell()))
+        while isinstance(answer, _BlockWanted):
+            assert file is not None
+            file.seek(answer.number * _BLOCK_BYTES)
+            answer = self._exchange(file.read(_BLOCK_BYTES))
+        return answer
+
+    def _exchange(self, message: Any) -> Any:
         requests, answers = self.process.stdin, self.process.stdout
         assert requests is not None
         assert answers is not None
-        pickle.dump((function, args), requests, pickle.HIGHEST_PROTOCOL)
-        requests.flush()
-        return pickle.load(answers)
+        try:
+            _send(message, requests)
+            return pickle.load(answers)
+        except _HUNG_UP as error:
+            raise _HungUp from error
+
+
+class _ParentsFile(io.RawIOBase):
+    """The child's stand-in for a file of `size` bytes that its parent has open."""
+
+    def __init__(self, size: int, answers: BinaryIO) -> None:
+        self._size, self._answers, self._position = size, answers, 0
+        self._block = lru_cache(_BLOCKS_KEPT)(self._ask_for)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        number, start = divmod(self._position, _BLOCK_BYTES)
+        block = self._block(number) if self._position < self._size else b""
+        part = block[start : start + len(buffer)]
+        buffer[: len(part)] = part
+        self._position += len(part)
+        return len(part)
+
+    def close(self) -> None:
+        self._block.cache_clear()
+
+    def _ask_for(self, number: int) -> bytes:
+        _send(_BlockWanted(number), self._answers)
+        return bytes(pickle.load(sys.stdin.buffer))
+
+
+def _send(message: Any, pipe: IO[bytes]) -> None:
+    pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
+    pipe.flush()
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
@@ -103,11 +170,14 @@ def _serve() -> None:
     os.dup2(2, 1)
     with suppress(*_HUNG_UP), answers:
         while True:
-            function, args = pickle.load(sys.stdin.buffer)
+            function, args, size = pickle.load(sys.stdin.buffer)
             answer: tuple[Exception | None, Any]
             try:
-                answer = None, function(*args)
+                if size is None:
+                    answer = None, function(*args)
+                else:
+                    with io.BufferedReader(_ParentsFile(size, answers)) as file:
+                        answer = None, function(file, *args)
             except Exception as error:
                 answer = error, None
-            pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
-            answers.flush()
+            _send(answer, answers)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
-from annotate_dask.images import raw
+from annotate_dask.images import jpeg_xl, raw
 from annotate_dask.images.containers import jpeg_segments, png_chunks, webp_chunks
 from annotate_dask.images.heif import Heif
 
@@ -97,6 +97,9 @@ def _blocks(data: bytes) -> _Blocks:
         yield "xmp", data.partition(_GIF_XMP)[2].partition(_GIF_XMP_END)[0]
     elif data.startswith(b"ftyp", 4):
         yield from _in_heif(data)
+    elif jpeg_xl.is_jpeg_xl(data):
+        for name, content in jpeg_xl.metadata_boxes(data):
+            yield from _in_exif(content) if name == b"Exif" else [("xmp", content)]
 
 
 def _in_jpeg(data: bytes) -> _Blocks:

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from annotate_dask.errors import UnreadableImage
-from annotate_dask.images import raw
+from annotate_dask.images import jpeg_xl, raw
 from annotate_dask.images.heif import Heif
 from annotate_dask.keywords import human_keywords, last_name, names_in, normalise
 from annotate_dask.metadata import provenance
@@ -81,6 +81,7 @@ class Metadata(NamedTuple):
     taken_at : the time taken, in XMP's format, unless an export only copied it here.
     digest : a hash of the XMP without what exports added, or "" if nothing else is there.
     details : the fields of `Details`, as a tuple.
+    like_a_live_clip : whether a video is as short as a Live Photo's clip, or is marked as one.
     """
 
     keywords: tuple[str, ...] = ()
@@ -106,6 +107,7 @@ class Metadata(NamedTuple):
     taken_at: str | None = None
     digest: str = ""
     details: tuple[Any, ...] = Details()
+    like_a_live_clip: bool = False
 
 
 def sidecar_metadata(data: bytes, separator: str | None = None) -> Metadata:
@@ -142,7 +144,7 @@ def image_metadata(
     except UnreadableImage as error:
         metadata = Metadata(human_keywords(older), problem=str(error))
     stated = details_in(packet, embedded, encoding)
-    orientation = _heif_orientation(data) or stated.exif_orientation or metadata.xmp_orientation
+    orientation = _header_orientation(data) or stated.exif_orientation or metadata.xmp_orientation
     return metadata._replace(
         details=stated.details, taken_at=stated.taken_at, orientation=orientation
     )
@@ -234,12 +236,14 @@ def _orientation(texts: Sequence[str]) -> int | None:
     return int(texts[0]) if texts and texts[0] in set("12345678") else None
 
 
-def _heif_orientation(data: bytes) -> int | None:
-    """Return the orientation in a HEIC or AVIF file's boxes, which takes precedence over EXIF."""
-    if data.startswith(b"ftyp", 4) and not raw.is_raw(data):
-        # Damage to the boxes is reported later, when the picture is read.
-        with suppress(Exception):
+def _header_orientation(data: bytes) -> int | None:
+    """Return the orientation in a HEIC, AVIF or JPEG XL header, which overrides EXIF."""
+    # Damage to the header is reported later, when the picture is read.
+    with suppress(Exception):
+        if data.startswith(b"ftyp", 4) and not raw.is_raw(data):
             return Heif(data).orientation()
+        if jpeg_xl.is_jpeg_xl(data):
+            return jpeg_xl.read_header(data).orientation
     return None
 
 

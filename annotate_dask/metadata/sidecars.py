@@ -29,6 +29,7 @@ from annotate_dask.metadata.provenance import NAMESPACE
 from annotate_dask.metadata.read import Metadata, sidecar_metadata
 from annotate_dask.metadata.reconcile import ImageFiles
 from annotate_dask.metadata.repeated_details import TrueDetails
+from annotate_dask.metadata.video_tags import metadata_bytes
 
 Naming = Literal["auto", "short", "long"]
 #: Called with a sidecar's path, and its content before and after a change, where None is no file.
@@ -124,7 +125,7 @@ def _merged(data: bytes | None, beside: str, image: str, found: PhotoFiles, offe
         return isolated(merge_sidecar, data, offer, context, take_back)
     except StartNeededError:
         start = isolated(
-            starting_packet, files.read_bytes(files.to_url(image)), template and _read(template)
+            starting_packet, metadata_bytes(files.to_url(image)), template and _read(template)
         )
         return isolated(merge_sidecar, data, offer, context._replace(start=start), take_back)
 

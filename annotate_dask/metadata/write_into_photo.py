@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from annotate_dask.errors import UnreadableImage
-from annotate_dask.images.formats import has_raw_suffix
+from annotate_dask.images.formats import VIDEO_SUFFIXES, has_raw_suffix
 from annotate_dask.images.identity import picture_id
 from annotate_dask.io import files
 from annotate_dask.io.isolation import isolated
@@ -35,7 +35,8 @@ from annotate_dask.metadata.xmp import Packet
 from annotate_dask.migrations.sidecars import upgrade_packet
 
 BACKUP_SUFFIX = "_original"
-_WITHOUT_METADATA = (".bmp",)
+#: BMP has no place for keywords, and a video is too large to copy and check as a photo is.
+_NEVER_WRITTEN = (".bmp", *VIDEO_SUFFIXES)
 
 
 class Plan(NamedTuple):
@@ -52,7 +53,7 @@ def takes_keywords(image: str) -> bool:
     Photo programs keep a camera's own RAW files as they are, and read their sidecars instead.
     """
     name = image.lower()
-    return name.endswith(".dng") or not (has_raw_suffix(name) or name.endswith(_WITHOUT_METADATA))
+    return name.endswith(".dng") or not (has_raw_suffix(name) or name.endswith(_NEVER_WRITTEN))
 
 
 def embed(photos: Iterable[tuple[PhotoFiles, Offer]], *, dry_run: bool) -> Iterator[Outcome]:

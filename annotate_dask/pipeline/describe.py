@@ -15,8 +15,7 @@ from annotate_dask.cluster.base import LazyParts
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.features.batch import Batch
 from annotate_dask.features.describer import Describer
-from annotate_dask.images.decode import Picture, decode_again
-from annotate_dask.io.isolation import isolated
+from annotate_dask.images.decode import Picture
 from annotate_dask.numerics.arrays import Pixels
 from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.prepare_features import distinct_pictures
@@ -24,8 +23,8 @@ from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_dask.sources.registry import read_image
-from annotate_storage.catalogue import Catalogue
+from annotate_dask.sources.pictures import decode_picture, read_unless_video
+from annotate_storage.catalogue import Catalogue, starts_file, without_frames
 from annotate_storage.feature_list import FeatureList
 from annotate_storage.keys import picture_keys
 from annotate_storage.schema import Skipped
@@ -77,16 +76,21 @@ def describe(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> tu
 def record_unreadable(work: Work, scan: Scan, problems: Mapping[str, str]) -> Scan:
     """Mark the files of undecodable pictures in the scan, and count the run's images and skips.
 
-    `problems` maps a picture's id to the reason why it could not be decoded.
+    `problems` maps a picture's id to the reason why it could not be decoded. A video is
+    unreadable if any of its frames is.
     """
     files = scan.files
-    if (failed := among(files.picture, list(problems))).any():
-        problem = files.problem.mask(failed, files.picture[failed].map(problems))
+    if len(bad := files[among(files.picture, list(problems))]):
+        by_url = dict(zip(bad.url, bad.picture.map(problems), strict=True))
+        failed = among(files.url, bad.url)
+        problem = files.problem.mask(failed, files.url[failed].map(by_url))
         files = files.assign(problem=problem, picture=files.picture.mask(failed))
+        scan = replace(scan, files=files).only(starts_file(files) | ~failed)
+    files = without_frames(scan.files)
     unreadable = files[files.picture.isna()]
     work.run.images = len(files) - len(unreadable)
     work.run.skipped = [Skipped(image=f.image, reason=f.problem) for f in unreadable.itertuples()]
-    return replace(scan, files=files)
+    return scan
 
 
 def rows_to_describe(scan: Scan, catalogue: Catalogue) -> NDArray[np.intp]:
@@ -158,9 +162,9 @@ def _describe(todo: Sequence[tuple[str, str]], describer: Describer, prefix: str
     problems = {}
 
     def decoded() -> Iterator[tuple[str, Picture]]:
-        for (picture, _), data in zip(todo, _read_ahead([url for _, url in todo]), strict=True):
+        for (picture, url), data in zip(todo, _read_ahead([url for _, url in todo]), strict=True):
             try:
-                yield picture, _decode(picture, data.result(), describer)
+                yield picture, decode_picture(url, picture, describer.decode_size, data.result())
             except UnreadableImage as error:
                 problems[picture] = str(error)
 
@@ -180,7 +184,7 @@ def _add(task: _Addition) -> int:
 
     def pixels(picture: str, url: str | None, preview: Pixels) -> Pixels:
         try:
-            return _decode(picture, read_image(url), describer).rgb if url else preview
+            return decode_picture(url, picture, describer.decode_size).rgb if url else preview
         except UnreadableImage:
             unread.append(url)
             return preview
@@ -191,12 +195,10 @@ def _add(task: _Addition) -> int:
     return len(unread)
 
 
-def _read_ahead(urls: Sequence[str]) -> Iterator[Future[bytes]]:
-    """Yield each file's content as a future, reading the next file while this one is in use."""
+def _read_ahead(urls: Sequence[str]) -> Iterator[Future[bytes | None]]:
+    """Yield each image's content as a future, reading the next while this one is in use."""
     with ThreadPoolExecutor(1) as thread:
-        reads = chain((thread.submit(read_image, url) for url in urls), [Future[bytes]()])
+        reads = chain(
+            (thread.submit(read_unless_video, url) for url in urls), [Future[bytes | None]()]
+        )
         yield from (read for read, _ in pairwise(reads))
-
-
-def _decode(picture: str, data: bytes, describer: Describer) -> Picture:
-    return isolated(decode_again, data, picture, describer.decode_size)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from toolz import partition_all
 
 from annotate_dask.errors import InputError, UnreadableImage
+from annotate_dask.metadata.video_tags import video_tags
 from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan_files import ScanResult, ScanTask, scan_entries
@@ -23,8 +24,8 @@ from annotate_dask.sources.base import Listing
 from annotate_dask.sources.entries import Entries
 from annotate_dask.sources.exclusions import Exclusions
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader, files_to_read
-from annotate_dask.sources.registry import read_image
-from annotate_storage.catalogue import Catalogue
+from annotate_dask.sources.pictures import read_unless_video
+from annotate_storage.catalogue import Catalogue, starts_file
 from annotate_storage.schema import FILES
 from annotate_storage.store import from_parquet, to_parquet
 from annotate_storage.tables import as_frame, as_table, each_of, joined, where
@@ -43,7 +44,8 @@ class Scan:
 
     Attributes
     ----------
-    listing : the source's entries, with the keywords that were read from their files.
+    listing : the source's entries, with the keywords that were read from their files. A video's
+        entry is repeated for each of its frames.
     files : a row of the catalogue for each entry, in the same order.
     packed_keyword_files : the rows of the catalogue's table of keyword files, as Parquet parts.
     """
@@ -101,28 +103,35 @@ def scan_source(work: Work, request: Request) -> Scan:
 
 
 class _ByUrl:
-    """An index of a table's rows by the hashes of their URLs, with no Python object for each."""
+    """An index of a table's rows by the hashes of their URLs, with no Python object for each.
+
+    It finds the rows of the last source that has a URL: one for a file, or one for each frame.
+    """
 
     def __init__(self, rows: pd.DataFrame) -> None:
-        self._table = as_table(rows).combine_chunks()
-        hashes = pd.Index(np.fromiter(map(hash, each_of(self._table["url"])), np.int64))
-        self._rows = np.flatnonzero(~hashes.duplicated(keep="last"))
-        self._hashes = hashes[self._rows]
+        self._table = as_table(rows.drop(columns="source")).combine_chunks()
+        hashes = np.fromiter(map(hash, each_of(self._table["url"])), np.int64)
+        edges = np.append(np.flatnonzero(starts_file(rows)), len(rows))
+        is_last = ~pd.Index(hashes[edges[:-1]]).duplicated(keep="last")
+        self._rows, self._counts = edges[:-1][is_last], np.diff(edges)[is_last]
+        self._hashes = pd.Index(hashes[self._rows])
 
     def __getitem__(self, urls: Iterable[str]) -> pa.Table:
         at = self._hashes.get_indexer(np.fromiter(map(hash, urls if len(self._rows) else ()), int))
-        return self._table.take(self._rows[at[at >= 0]])
+        starts, counts = self._rows[at[at >= 0]], self._counts[at[at >= 0]]
+        within = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+        return self._table.take(starts.repeat(counts) + within)
 
 
 def _scan_all(work: Work, request: Request, entries: Entries) -> Iterator[ScanResult]:
     """Scan a source's files in this process, and on workers once many prove to have changed."""
     catalogue, settings = request.base.catalogue, request.settings
-    files = _ByUrl(catalogue.readable[["url", "stamp", "picture"]])
-    keyword_files = _ByUrl(catalogue.keyword_files.drop(columns="source"))
+    files = _ByUrl(catalogue.readable[["source", "url", "stamp", "picture"]])
+    keyword_files = _ByUrl(catalogue.keyword_files)
 
     def task(rows: slice) -> ScanTask:
         own = entries[rows]
-        urls = [url for entry in own for url in files_to_read(entry)]
+        urls = dict.fromkeys(url for entry in own for url in files_to_read(entry))
         return ScanTask(rows.start, own, files[urls], keyword_files[urls])
 
     most = int(np.clip(len(catalogue.readable) // 256, FILES_PER_TASK, MOST_FILES_PER_TASK))
@@ -183,7 +192,8 @@ def _require_same_view(unreached: Iterable[str]) -> None:
     """
     for url in unreached:
         with suppress(OSError, UnreadableImage):
-            read_image(url)
+            if read_unless_video(url) is None:
+                video_tags(url)
             raise InputError(
                 f"a worker cannot see the source: it cannot open {url}, which this machine can; "
                 "give every worker the same paths and permissions"

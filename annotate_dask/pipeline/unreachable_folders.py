@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import posixpath
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from annotate_dask.io.files import NO_SUCH_FILE, is_named, printable, to_path
@@ -60,7 +62,7 @@ def with_kept_files(
             "sources", "--store", work.store.location, "--forget", printable(folder)
         )
         work.note(
-            f"The store keeps the images that it knows from there: {len(away):,}. "
+            f"The store keeps the images that it knows from there: {away.url.nunique():,}. "
             f"To let a folder's go: annotate {forget}"
         )
 
@@ -79,17 +81,23 @@ def with_kept_files(
         )
         for image, url, picture, *details in rows
     }
+    n_rows = Counter(away.url)  # A video has one for each frame.
 
     def entries() -> Iterator[Entry]:
         for entry in listing.entries:
             known = kept.pop(entry.url, entry)
-            yield known if keywords_in_files else entry._replace(details=known.details)
-        yield from kept.values()
+            own = known if keywords_in_files else entry._replace(details=known.details)
+            yield from [own] * n_rows.get(entry.url, 1)
+        for url, known in kept.items():
+            yield from [known] * n_rows[url]
 
     # A file that the source lists keeps its place.
     files = joined(found, away)
-    places = pd.Series(range(len(files))).groupby(files.url, sort=False).last()
-    return replace(listing, entries=Entries(entries())), files.iloc[places].reset_index(drop=True)
+    files = files.assign(place=pd.factorize(files.url)[0]).drop(
+        index=np.flatnonzero(among(found.url, away.url))
+    )
+    files = files.sort_values("place", kind="stable").drop(columns="place")
+    return replace(listing, entries=Entries(entries())), files.reset_index(drop=True)
 
 
 def _emptied_folders(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -13,6 +15,8 @@ from toolz import partition_all, unique
 
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.features.batch import Batch
+from annotate_dask.images.formats import VIDEO_SUFFIXES
+from annotate_dask.io.files import to_path
 from annotate_dask.migrations.keyword_rows import keywords_by_file
 from annotate_dask.neighbours.duplicates import LINKS_PER_IMAGE, join_groups, pairs_in
 from annotate_dask.neighbours.index import READ_AT_LEAST, NeighbourIndex, fit_cells
@@ -28,6 +32,7 @@ from annotate_storage.tables import among
 PREVIEWS_AT_ONCE = 2048
 #: Search collapses bursts among this many of the best hits.
 HITS_TO_COLLAPSE = 500
+_LOSSLESS = (".png", ".bmp", ".gif")
 
 Kind = Literal["exact", "resized", "burst"]
 
@@ -66,12 +71,13 @@ def alike_files(snapshot: Snapshot) -> pd.DataFrame:
     if files.empty:
         return files.assign(copy=0, burst=0)
     batch = snapshot.batch(files.picture)
-    copies, bursts = _groups(snapshot, batch)
+    copies, bursts = _groups(snapshot, batch, files.picture, files.url)
     pixels = [place.width * place.height for place in batch.places]
     numbers = {"picture": batch.pictures, "copy": copies, "burst": bursts, "pixels": pixels}
     files = files.merge(pd.DataFrame(numbers)).sort_values(
         ["pixels", "url"], ascending=[False, True]
     )
+    files = _without_links(files[files.duplicated("burst", keep=False)])
     return files[files.duplicated("burst", keep=False)]
 
 
@@ -103,20 +109,48 @@ def collapse(snapshot: Snapshot, hits: Sequence[Hit]) -> list[Hit]:
     if not hits:
         return []
     batch = snapshot.batch(hit.picture for hit in hits)
-    groups = dict(zip(batch.pictures, _groups(snapshot, batch)[1], strict=True))
+    pictures, urls = pd.Series([hit.picture for hit in hits]), pd.Series([hit.path for hit in hits])
+    groups = dict(zip(batch.pictures, _groups(snapshot, batch, pictures, urls)[1], strict=True))
     return list(unique(hits, key=lambda hit: groups[hit.picture]))
 
 
-def _groups(snapshot: Snapshot, batch: Batch) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _without_links(files: pd.DataFrame) -> pd.DataFrame:
+    """Keep one row for each file on disk: that of the file itself, rather than of a link to it."""
+
+    def identity(url: str) -> str:
+        with suppress(OSError, ValueError):
+            if (own := os.stat(to_path(url))).st_ino:
+                return f"{own.st_dev}:{own.st_ino}"
+        return url
+
+    def is_link(url: str) -> bool:
+        return os.path.realpath(path := to_path(url)) != os.path.abspath(path)
+
+    ranked = files.iloc[np.argsort([is_link(url) for url in files.url], kind="stable")]
+    # Some network drives give different files one number, so the picture must agree as well.
+    is_repeat = ranked.assign(url=ranked.url.map(identity)).duplicated(["url", "picture"])
+    return files.drop(index=ranked.index[is_repeat])
+
+
+def _groups(
+    snapshot: Snapshot, batch: Batch, pictures: pd.Series, urls: pd.Series
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return two group numbers for each picture: of its duplicates, and of those plus its burst.
 
-    The duplicates include resized ones. A burst is a series of shots of one scene.
+    The duplicates include resized ones. A burst is a series of shots of one scene. `pictures` and
+    `urls` are those of the files. A video is grouped with nothing but its exact copies, since one
+    frame does not tell what the rest shows.
     """
+    is_video, is_lossless = (
+        among(batch.pictures, pictures[urls.str.lower().str.endswith(suffixes)])
+        for suffixes in (VIDEO_SUFFIXES, _LOSSLESS)
+    )
     parts = batch.cut(Cluster(), PREVIEWS_AT_ONCE)
     thumbnails = np.array(
         [Shot(preview).thumbnail for part in parts for preview in part.previews()]
     )
-    shapes = np.log([place.width / place.height for place in batch.places])
+    sizes = [(place.width, place.height) for place in batch.places]
+    shapes = np.log([width / height for width, height in sizes])
     by_thumbnail = _near(batch, np.pad(thumbnails, ((0, 0), (0, 1))), COPY_DISTANCE**2)
     by_thumbnail = {
         (a, b) for a, b in by_thumbnail if abs(shapes[a] - shapes[b]) <= LARGEST_STRETCH
@@ -125,17 +159,28 @@ def _groups(snapshot: Snapshot, batch: Batch) -> tuple[NDArray[np.intp], NDArray
         batch, embeddings(snapshot, batch), batch.constants.similarity.burst_distance
     )
 
-    copies, bursts = [], []
-    for pairs in partition_all(PREVIEWS_AT_ONCE, sorted(by_thumbnail | by_embedding)):
+    copies, edits, bursts = (list[tuple[int, int]]() for _ in range(3))
+    candidates = sorted(
+        pair for pair in by_thumbnail | by_embedding if not is_video[list(pair)].any()
+    )
+    for pairs in partition_all(PREVIEWS_AT_ONCE, candidates):
         rows = np.unique(pairs).tolist()
         shots = dict(zip(rows, map(Shot, batch[rows].previews()), strict=True))
         for a, b in pairs:
-            if (a, b) in by_thumbnail and shots[a].is_copy_of(shots[b]):
-                copies.append((a, b))
+            if (a, b) in by_thumbnail and shots[a].has_layout_of(shots[b]):
+                # Two screenshots of one size have no noise that could explain a difference.
+                at_all = is_lossless[a] and is_lossless[b] and sizes[a] == sizes[b]
+                differ = shots[a].differs_somewhere_from(shots[b], at_all=at_all)
+                (edits if differ else copies).append((a, b))
             elif (a, b) in by_embedding and shots[a].is_in_burst_with(shots[b]):
                 bursts.append((a, b))
-    close, loose = (np.array(own, np.intp).reshape(-1, 2) for own in (copies, copies + bursts))
-    return join_groups(len(batch), close), join_groups(len(batch), loose)
+    close, loose = (
+        join_groups(len(batch), np.array(own, np.intp).reshape(-1, 2))
+        for own in (copies, copies + edits + bursts)
+    )
+    # A small copy may be too blurred to tell two invoices apart, and must not make them copies.
+    is_mixed = np.isin(close, [close[a] for a, b in edits if close[a] == close[b]])
+    return np.where(is_mixed, len(batch) + np.arange(len(batch)), close), loose
 
 
 def _near(batch: Batch, vectors: Float32s, limit: float) -> set[tuple[int, int]]:

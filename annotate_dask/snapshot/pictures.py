@@ -18,13 +18,14 @@ from annotate_dask.errors import InputError
 from annotate_dask.features.batch import Batch
 from annotate_dask.features.describer import Describer
 from annotate_dask.images.decode import Picture, decode
-from annotate_dask.images.identity import picture_id, shows
+from annotate_dask.images.identity import picture_id
 from annotate_dask.io import files
 from annotate_dask.io.isolation import isolated
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.listing import source_location
+from annotate_dask.sources.pictures import decode_file, file_shows, frames_of, read_unless_video
 from annotate_storage import Store
-from annotate_storage.catalogue import Catalogue
+from annotate_storage.catalogue import Catalogue, without_frames
 from annotate_storage.shards import Shard
 from annotate_storage.store import new_id
 
@@ -34,14 +35,16 @@ PICTURES_AT_ONCE = 32
 
 @contextmanager
 def picture_batch(snapshot: Snapshot, image: str) -> Iterator[Batch]:
-    """Provide a batch of one picture: that in the file `image`, or the stored one of that name."""
+    """Provide a batch of one picture: that in the file `image`, or the stored one of that name.
+
+    A video is represented by its most typical frame.
+    """
     catalogue = snapshot.catalogue
     with files.naming(image):
         exists = files.filesystem(image).exists(files.to_path(image))
-        data = files.read_bytes(image) if exists else None
-        picture = _named(catalogue, image) if data is None else _shown(catalogue, image, data)
+        picture = _shown(catalogue, image) if exists else _named(catalogue, image)
         known = snapshot.batch([picture])
-        new = decode_for(snapshot, data) if data is not None and not known else None
+        new = decode_file(image, _decode_size(snapshot)) if exists and not known else None
     if new is None:
         yield known
     else:
@@ -51,8 +54,7 @@ def picture_batch(snapshot: Snapshot, image: str) -> Iterator[Batch]:
 
 def decode_for(snapshot: Snapshot, data: bytes) -> Picture:
     """Decode an image file's bytes, at the size that the store's feature set needs."""
-    size = Describer(snapshot.store, snapshot.manifest.features).decode_size
-    return isolated(decode, data, size)
+    return isolated(decode, data, _decode_size(snapshot))
 
 
 @contextmanager
@@ -81,21 +83,26 @@ def tiles(snapshot: Snapshot, captions: Sequence[tuple[str, list[str]]]) -> list
     return [Tile(previews[picture], caption) for picture, caption in captions]
 
 
-def _shown(catalogue: Catalogue, image: str, data: bytes) -> str:
-    """Return the id of the picture in an image file's bytes.
+def _decode_size(snapshot: Snapshot) -> int:
+    return Describer(snapshot.store, snapshot.manifest.features).decode_size
+
+
+def _shown(catalogue: Catalogue, image: str) -> str:
+    """Return the id of the picture in the file `image`.
 
     A sidecar may give a file another orientation, and so another id, than its bytes alone do. The
     ids that the store has for this file are therefore tried first.
     """
     readable = catalogue.readable
     for picture in readable.picture[readable.url == source_location(image)].unique():
-        if isolated(shows, data, picture):
+        if file_shows(image, picture):
             return str(picture)
-    return isolated(picture_id, data)
+    data = read_unless_video(image)
+    return frames_of(image)[0] if data is None else isolated(picture_id, data)
 
 
 def _named(catalogue: Catalogue, image: str) -> str:
-    readable = catalogue.readable
+    readable = without_frames(catalogue.readable)
     pictures = readable.picture[(readable.image == image) | (readable.url == image)].unique()
     if len(pictures) > 1:
         raise InputError("several sources have an image of this name: give the file's path")

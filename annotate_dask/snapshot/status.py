@@ -5,10 +5,11 @@ from __future__ import annotations
 from itertools import islice
 from typing import Any, Literal
 
+from annotate_dask.images.formats import VIDEO_SUFFIXES
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.listing import is_within_reach
 from annotate_storage import Store
-from annotate_storage.catalogue import distinct_files
+from annotate_storage.catalogue import distinct_files, without_frames
 from annotate_storage.decisions import ALL_WORDS, CHECKS, FEWEST_ANSWERS
 from annotate_storage.lock import dead_claims
 from annotate_storage.model_versions import all_cards
@@ -23,7 +24,8 @@ def status(snapshot: Snapshot) -> dict[str, Any]:
     files = distinct_files(catalogue.files)
     readable, skipped = where(files, files.picture.notna()), files[files.picture.isna()]
     indexed = distinct_files(where(catalogue.readable, catalogue.readable.indexed))
-    by_source = catalogue.readable.groupby("source").size()
+    everyone = distinct_files(catalogue.readable, with_frames=True)
+    by_source = without_frames(catalogue.readable).groupby("source").size()
     cards = {name: snapshot.model(name).card for name in manifest.models}
     default, failure = cards.get(manifest.default_model or ""), last_failure(store)
     words = snapshot.words(snapshot.default_model)
@@ -39,7 +41,8 @@ def status(snapshot: Snapshot) -> dict[str, Any]:
         "settings": manifest.settings,
         "sources": {snapshot.sources[source].location: int(n) for source, n in by_source.items()},
         "images": len(readable),
-        "labelled": int(among(readable.picture, snapshot.labels().labelled).sum()),
+        "videos": int(readable.url.str.lower().str.endswith(VIDEO_SUFFIXES).sum()),
+        "labelled": everyone.url[among(everyone.picture, snapshot.labels().labelled)].nunique(),
         "indexed": len(indexed) * bool(manifest.index),
         "vocabulary": [word.keyword for word in in_use],
         "words": [word.model_dump() for word in in_use],
@@ -89,7 +92,7 @@ def last_failure(store: Store) -> Run | None:
 
 def list_sources(snapshot: Snapshot) -> list[dict[str, Any]]:
     """Describe each source: its location, number of images and settings, and if it is reachable."""
-    images = snapshot.catalogue.readable.source.value_counts()
+    images = without_frames(snapshot.catalogue.readable).source.value_counts()
     return [
         {
             "source": facts.location,

@@ -109,7 +109,7 @@ class Catalogue:
 
     @cached_property
     def distinct(self) -> pd.DataFrame:
-        """The rows of `readable`, with one row for a file that several sources list."""
+        """The rows of `readable`, one for each file, even for a video or a file in two sources."""
         return distinct_files(self.readable)
 
     @cached_property
@@ -309,12 +309,29 @@ class Catalogue:
         return names
 
 
-def distinct_files(files: pd.DataFrame) -> pd.DataFrame:
-    """Keep the last row for each URL among some rows of the table `files`."""
+def starts_file(files: pd.DataFrame) -> NDArray[np.bool_]:
+    """Tell for some rows of the table `files` which is a file's first, and not a further frame."""
+    is_new_url = (files.url != files.url.shift()).to_numpy(bool)
+    return is_new_url | (files.source != files.source.shift()).to_numpy(bool)
+
+
+def without_frames(files: pd.DataFrame) -> pd.DataFrame:
+    """Keep only the first row of each video, which is that of its most typical frame."""
+    return where(files, starts_file(files))
+
+
+def distinct_files(files: pd.DataFrame, *, with_frames: bool = False) -> pd.DataFrame:
+    """Keep one row for each URL among some rows of the table `files`: that of its last source.
+
+    `with_frames` keeps the rows of a video's further frames too.
+    """
+    files = files if with_frames else without_frames(files)
     # No source lists a file twice.
     if files.source.nunique() < 2:
         return files
-    return where(files, ~files.url.duplicated(keep="last"))
+    starts = starts_file(files)
+    is_last = ~where(files.url, starts).duplicated(keep="last").to_numpy()
+    return where(files, is_last[starts.cumsum() - 1])
 
 
 def _in_parts(schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -15,9 +15,7 @@ from annotate_dask.export.output_paths import relative_names
 from annotate_dask.export.results import Result, Results, chosen_files
 from annotate_dask.export.xmp.offers import Offers
 from annotate_dask.export.xmp.photo_finder import PhotoFinder
-from annotate_dask.images.identity import shows
 from annotate_dask.io import files
-from annotate_dask.io.isolation import isolated
 from annotate_dask.keywords import last_name
 from annotate_dask.metadata.keywords_to_write import removal_offer
 from annotate_dask.metadata.merge import Offer
@@ -27,6 +25,7 @@ from annotate_dask.metadata.sidecar_orientation import is_same_file
 from annotate_dask.metadata.sidecars import ChangeCheck, Naming, SidecarWriter
 from annotate_dask.metadata.write_into_photo import embed, restrict_backups
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.sources.pictures import file_shows
 
 #: How many photos one ExifTool process edits. It takes longer to start than to edit a photo, but a
 #: whole batch has to be copied to a temporary folder.
@@ -126,7 +125,7 @@ class LibraryExport:
 def _require_same_picture(result: Result) -> None:
     if is_same_file(result.stamp, files.file_stamp(result.url)):
         return
-    if not isolated(shows, files.read_bytes(result.url), result.place.picture):
+    if not file_shows(result.url, result.place.picture):
         raise UnreadableImage("has changed since the last run")
 
 

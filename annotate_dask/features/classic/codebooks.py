@@ -16,8 +16,6 @@ from annotate_dask.features.classic.hue import HUE_BINS
 from annotate_dask.features.classic.local import local_descriptors
 from annotate_dask.features.classic.sift import SIFT_SIZE
 from annotate_dask.features.settings import FeatureSettings
-from annotate_dask.images.decode import decode
-from annotate_dask.io.isolation import isolated
 from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.numerics.kmeans import (
     Points,
@@ -28,7 +26,7 @@ from annotate_dask.numerics.kmeans import (
 )
 from annotate_dask.numerics.principal_axes import principal_axes
 from annotate_dask.numerics.sharded import Sharded, mix, uniform
-from annotate_dask.sources.registry import read_image
+from annotate_dask.sources.pictures import decode_file
 from annotate_storage.records import content_name
 
 CODEBOOK_POINTS = 100_000
@@ -133,7 +131,7 @@ def _sample_points(urls: list[str], per_image: int, settings: FeatureSettings) -
     keys = [np.empty(0, np.uint64)]
     for url in urls:
         try:
-            rgb = isolated(decode, read_image(url), settings.working_size).rgb
+            rgb = decode_file(url, settings.working_size).rgb
         except UnreadableImage:
             continue  # Describing meets the same fault, and reports it.
         local = local_descriptors(to_working_size(rgb, settings.working_size))
