@@ -16,7 +16,7 @@ from annotate_dask.keywords import last_name, levels, normalise
 #: The settings that listing a source needs.
 FOR_LISTING = ("keywords_from", "keyword_separator", "encoding", "sheet", "image_folder", "exclude")
 #: The settings that say how to read one source. The store remembers them for that source alone.
-PER_SOURCE = (*FOR_LISTING, "keywording", "blank_keywords")
+PER_SOURCE = (*FOR_LISTING, "keywording", "blank_keywords", "learn_masks")
 
 
 class _CollectionSettings(BaseModel):
@@ -26,8 +26,8 @@ class _CollectionSettings(BaseModel):
 
     keywords_from: tuple[Literal["metadata", "folders", "txt"], ...] = Field(
         ("metadata",),
-        description="Where a folder's keywords are: in the photos' `metadata`, in the names of "
-        "their `folders`, or in `txt` files beside them.",
+        description="Where a folder's keywords are: in the photos' `metadata` or a dataset's label "
+        "files, in the names of their `folders`, or in `txt` files beside them.",
     )
     keywording: Literal["partial", "complete"] | None = Field(
         None,
@@ -39,6 +39,11 @@ class _CollectionSettings(BaseModel):
         "unknown",
         description="What an empty keyword list means: that the words are `unknown`, or that the "
         "picture shows `none` of them.",
+    )
+    learn_masks: bool = Field(
+        False,
+        description="Whether to learn from the masks that a table's `mask` column names. Otherwise "
+        "they serve only to evaluate.",
     )
     keyword_separator: str | None = Field(
         None,

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from annotate_dask.drawing.colours import palette
+
+#: The text by which a file says who wrote it. An editor that saves it again drops or replaces that.
+_SOFTWARE = "Software", "annotate-dask"
 
 
 def label_map_png(labels: NDArray[np.integer], vocabulary: Sequence[str]) -> bytes:
@@ -25,5 +28,11 @@ def label_map_png(labels: NDArray[np.integer], vocabulary: Sequence[str]) -> byt
         image.putpalette(palette(255).tobytes())
     else:
         image = Image.fromarray(labels.astype(np.uint16, copy=False))
-    image.save(file := io.BytesIO(), "PNG")
+    (text := PngImagePlugin.PngInfo()).add_text(*_SOFTWARE)
+    image.save(file := io.BytesIO(), "PNG", pnginfo=text)
     return file.getvalue()
+
+
+def is_our_label_map(image: Image.Image) -> bool:
+    """Return whether an opened image is a label map as `label_map_png` wrote it."""
+    return _SOFTWARE in image.info.items()

@@ -134,3 +134,27 @@ class ShapeTable:
         denied = self._denied.picture.astype(str) + self._denied.word.astype(str)
         is_hidden = among(rows.picture + rows.word, denied) & rows.present
         return rows.loc[~is_hidden, _COLUMNS].reset_index(drop=True)
+
+
+def implied_answers(
+    catalogue: Catalogue, drawn: pd.DataFrame, vocabulary: Vocabulary
+) -> pd.DataFrame:
+    """Return what drawing has said of pictures' words, as rows like those of decisions.
+
+    A shape is a "yes". Taking away all of a source's shapes of a word is a "no", which has no time
+    so that any other answer overrules it. Of two rows on one word, the later one counts.
+    """
+    says_yes = drawn.present.fillna(False).to_numpy(bool) & (drawn.kind != COMPLETENESS)
+    yes = drawn[says_yes].drop_duplicates(["picture", "key"], keep="last")
+    if drawn.empty:
+        return yes
+    if (given := catalogue.shapes[among(catalogue.shapes.picture, drawn.picture)]).empty:
+        return yes
+    given = given.assign(
+        key=given.keyword.map(vocabulary.id_of),
+        is_changed=among(given.picture + given.id, drawn.picture + drawn.id),
+    )
+    words = given.groupby(["picture", "key"], as_index=False).agg(
+        {"is_changed": "all", "keyword": "first"}
+    )
+    return joined(yes[:0], words[words.is_changed].assign(present=False, time=0, loaded=0), yes)

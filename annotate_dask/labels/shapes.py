@@ -173,9 +173,17 @@ class Shape:
             tuple(oriented_points(polygon, size, orientation).ravel().tolist())
             for polygon in self.outline
         )
-        runs = self.runs and _runs(np.asarray(oriented(Image.fromarray(self.inside), orientation)))
         picture_shape = oriented_size(size, orientation)[::-1]
-        return replace(self, box=box, outline=outline, runs=runs, picture_shape=picture_shape)
+        shape = replace(self, box=box, outline=outline, picture_shape=picture_shape)
+        if self.kind != "mask":
+            return shape
+        mask = np.asarray(oriented(Image.fromarray(self.mask()), orientation))
+        return replace(shape, runs=_runs(mask[shape.slices]))
+
+    def within(self, box: Box) -> Shape:
+        """Return the shape with another box, such as the one that a dataset states for a mask."""
+        shape = replace(self, box=box)
+        return replace(shape, runs=_runs(self.mask()[shape.slices])) if self.runs else shape
 
     def resized(self, picture_shape: Sequence[int]) -> Shape:
         """Return the shape in its picture after that is scaled to another height and width."""

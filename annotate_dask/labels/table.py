@@ -23,13 +23,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from annotate_dask.labels import rivals
-from annotate_dask.labels.shape_table import ShapeTable
+from annotate_dask.labels.shape_table import ShapeTable, implied_answers
 from annotate_dask.labels.vocabulary import Vocabulary
 from annotate_dask.labels.word_edits import Edits
 from annotate_dask.models.partial_labels import ABSENT, DENIED, UNLISTED, PartialLabels
 from annotate_dask.settings import Settings
 from annotate_storage.catalogue import Catalogue
-from annotate_storage.decisions import COMPLETENESS
 from annotate_storage.journal import arrival_times
 from annotate_storage.keys import picture_keys
 from annotate_storage.schema import ALL_TICKED, FROM_LIST, FROM_PARTIAL_LIST, FROM_ZERO, LISTS
@@ -82,7 +81,8 @@ class LabelTable:
     ) -> None:
         self._catalogue, self.vocabulary, self._given, self._bare_lists = sources
         self._journal_rows, self._drawn = answers, drawn
-        said = _answers(answers, _shown_by_shapes(drawn), self.vocabulary)
+        by_shapes = implied_answers(self._catalogue, drawn, self.vocabulary)
+        said = _answers(answers, by_shapes, self.vocabulary)
         self._answers = rivals.with_overruled(self._given, said, self.vocabulary.groups)
         #: The labels without spot checks' answers. Models learn from these, so checks stay fair.
         self.without_checks = without_checks or self
@@ -344,12 +344,6 @@ def _loaded_words(journals: Sequence[pd.DataFrame]) -> tuple[tuple[str, str], ..
     """Return the id and the keyword of each word that was loaded from a file of saved answers."""
     loaded = (rows[rows.loaded > 0].drop_duplicates("key") for rows in journals)
     return tuple(sorted({(row.key, row.keyword) for rows in loaded for row in rows.itertuples()}))
-
-
-def _shown_by_shapes(drawn: pd.DataFrame) -> pd.DataFrame:
-    """Return a row like a decision's for each picture and word that has a drawn shape."""
-    says_yes = drawn.present.fillna(False).to_numpy(bool) & (drawn.kind != COMPLETENESS)
-    return drawn[says_yes].drop_duplicates(["picture", "key"], keep="last")
 
 
 def _answers(decisions: pd.DataFrame, drawn: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:

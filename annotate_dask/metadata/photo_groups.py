@@ -11,7 +11,7 @@ from toolz import groupby, unique
 
 from annotate_dask.images.formats import CAMERA_SUFFIXES, has_image_suffix, has_raw_suffix
 
-XMP_SUFFIX, TEXT_SUFFIX = ".xmp", ".txt"
+XMP_SUFFIX, TEXT_SUFFIX, XML_SUFFIX = ".xmp", ".txt", ".xml"
 #: The number of a darktable duplicate, as in ``a_01.jpg``. Four digits would be the camera's count
 #: of its photos.
 _VERSION = re.compile(r"_(0[1-9]|[1-9]\d\d?)(?=\.\w+$)")
@@ -30,7 +30,7 @@ class Photo(NamedTuple):
     Attributes
     ----------
     images : first the image that is decoded, then any RAW files of the same shot.
-    sidecars, texts : the XMP files and the text files beside those images.
+    sidecars, texts : the XMP files, and the text or XML files, beside those images.
     owns_stem : whether a sidecar named like ``photo.xmp`` would apply to this photo alone.
     """
 
@@ -69,7 +69,7 @@ def group_photos(names: Iterable[str]) -> Iterator[Photo]:
     taken = set(map(_any_case, images))
     namesakes, beside = groupby(stem, images), defaultdict(list)
     for name in names:
-        if name.lower().endswith((XMP_SUFFIX, TEXT_SUFFIX)):
+        if name.lower().endswith((XMP_SUFFIX, TEXT_SUFFIX, XML_SUFFIX)):
             base = _any_case(stem(name))
             is_orphan = base not in taken and stem(name) not in namesakes
             beside[_versioned_image(name) if is_orphan else base].append(name)

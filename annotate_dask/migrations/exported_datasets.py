@@ -1,4 +1,4 @@
-"""The datasets that version 0.2.0 exported, which a new export may still replace."""
+"""The datasets that version 0.2.0 exported: which may be replaced, and what they hold."""
 
 import json
 from pathlib import Path
@@ -21,3 +21,8 @@ def unchanged_files(log: Path) -> set[str]:
 def _stamp(file: Path) -> str:
     facts = file.lstat()
     return f"{facts.st_size} {facts.st_mtime_ns}"
+
+
+def has_only_suggestions(description: bytes) -> bool:
+    """Tell by its `data.yaml` whether a YOLO dataset is one in which every box is a model's."""
+    return description.startswith(b"# The boxes are a model's, by annotate-dask.")

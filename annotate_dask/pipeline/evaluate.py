@@ -23,11 +23,10 @@ from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.predictor import Predictor
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_dask.sources.datasets.masks import read_mask
+from annotate_dask.sources.datasets.masks import BACKGROUND, read_mask
 from annotate_dask.sources.entries import Entry
 
 PICTURES_PER_TASK = 256
-BACKGROUND = "background"
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,14 @@
-"""Recording a scanned source in the catalogue: its files, its settings and its keywords."""
+"""Recording a scanned source in the catalogue: its files, settings, keywords and shapes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from annotate_dask.io.files import to_path
 from annotate_dask.keywords import human_keywords
+from annotate_dask.pipeline.record_shapes import source_shapes
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.work import Work
@@ -21,7 +24,7 @@ from annotate_storage.tables import among, as_table, each_of, frame
 def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Snapshot:
     """Return the snapshot with a source's stored files replaced by those that the `scan` found.
 
-    Only a command that learns records the keywords, so that no other changes the training set.
+    Only a command that learns records the labels, so that no other changes the training set.
     """
     source, catalogue, location = request.source_id, snapshot.catalogue, scan.listing.location
     old = catalogue.of_source(source)
@@ -45,8 +48,10 @@ def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) 
         catalogue, sources=sources, last_run=work.run.id, expects_loss=expects_loss
     )
     if request.policy.learns:
+        shapes = source_shapes(work, request, snapshot, scan)
+        work.run.shapes, keywords = len(shapes), frame(GIVEN, _given(request, scan, shapes))
         snapshot = snapshot.replace(
-            catalogue.with_source(source, given=frame(GIVEN, _given(request, scan))),
+            catalogue.with_source(source, given=keywords, shapes=shapes),
             settings=request.remembered,
         )
         words = frame(WORDS, snapshot.labels().vocabulary.rows())
@@ -78,17 +83,20 @@ def _facts(request: Request, known: SourceFacts) -> SourceFacts:
     )
 
 
-def _given(request: Request, scan: Scan) -> Iterator[tuple[str, ...]]:
+def _given(request: Request, scan: Scan, shapes: pd.DataFrame) -> Iterator[tuple[str, ...]]:
     """Yield a row of the catalogue's table `given` for each label in the scanned source."""
     settings, source = request.settings, request.source_id
-    usual = "partial" if scan.listing.reads_metadata else "complete"
-    is_partial = (settings.keywording or usual) == "partial"
+    shown = shapes.groupby("image").keyword.unique().to_dict()
     pictures, blank_is_empty = as_table(scan.files)["picture"], settings.blank_keywords == "none"
     for entry, picture in zip(scan.listing.entries, each_of(pictures), strict=True):
-        says_something = entry.keywords or entry.confirmed or entry.zeros or entry.all_ticked
+        # A shape says that its picture has the word. A dataset's list of shapes is complete.
+        keywords = (*entry.keywords, *shown.get(entry.image, ()))
+        is_metadata = scan.listing.reads_metadata and entry.image not in shown
+        is_partial = settings.keywording == "partial" if settings.keywording else is_metadata
+        says_something = keywords or entry.confirmed or entry.zeros or entry.all_ticked
         if picture is None or not (says_something or blank_is_empty):
             continue
-        listed, confirmed = human_keywords(entry.keywords), human_keywords(entry.confirmed)
+        listed, confirmed = human_keywords(keywords), human_keywords(entry.confirmed)
         is_empty = blank_is_empty and not listed and not confirmed
         said = {
             schema.FROM_PARTIAL_LIST if is_partial else schema.FROM_LIST: listed,

@@ -12,9 +12,11 @@ from annotate_dask.images.identity import picture_id
 from annotate_dask.io.isolation import isolated
 from annotate_dask.metadata.sidecar_orientation import (
     is_same_file,
+    orientation_in_stamp,
     sidecar_orientation,
     stamp_with_orientation,
 )
+from annotate_dask.sources.datasets.annotations import from_text
 from annotate_dask.sources.entries import Entries, Entry
 from annotate_dask.sources.keyword_files import (
     KeywordFile,
@@ -96,7 +98,7 @@ def scan_entries(
             held[file.url] = stored[file.url] if file is read.get(file.url) else file.to_row()
             if file.metadata.problem and file.url in entry.keyword_files:
                 damaged.append(file)
-        entries.append(entry := _with_metadata(entry, files, store))
+        entries.append(entry := _with_metadata(_with_annotations(entry, seen, files), files, store))
         grouping = entry.captured, entry.series, entry.split
         rows.append((source, entry.image, *seen, False, *entry.details, *grouping))
     tables = (
@@ -121,6 +123,16 @@ def _scan_entry(
     if (stamp := stamp_with_orientation(stamp, orientation)) != seen.stamp:
         seen = _Seen(url, stamp, isolated(picture_id, data or read_image(url), orientation))
     return seen, files
+
+
+def _with_annotations(entry: Entry, seen: _Seen, files: list[KeywordFile]) -> Entry:
+    """Add the shapes in the image's first label file that has any, and how the image is turned."""
+    in_files = (from_text(file.annotations) for file in files if file.annotations)
+    if not (files and (annotations := entry.annotations or next(in_files, ()))):
+        return entry
+    own = next(file.metadata.orientation for file in files if file.url == entry.url) or 1
+    shown = orientation_in_stamp(seen.stamp or "") or own
+    return entry._replace(annotations=annotations, orientations=(own, shown))
 
 
 def _with_metadata(entry: Entry, files: list[KeywordFile], store: str | None) -> Entry:

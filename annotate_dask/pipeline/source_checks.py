@@ -35,6 +35,9 @@ def check_examples(listing: Listing, settings: Settings, *, required: bool) -> N
     That is so if keywords are `required` and it has none, or if all its keywords are outside the
     setting `vocabulary`.
     """
+    if settings.learn_masks and listing.classes and any(entry.mask for entry in listing.entries):
+        read_classes(listing.classes)
+        return
     if not (required or settings.vocabulary):
         return
     if listing.has_unread_keywords and (not required or _may_have_keywords(listing, settings)):

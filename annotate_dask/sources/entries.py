@@ -13,6 +13,7 @@ from typing import NamedTuple, overload
 from toolz import partition_all
 
 from annotate_dask.metadata.details import Details
+from annotate_dask.sources.datasets.annotations import Annotation
 
 ENTRIES_PER_BLOCK = 256
 
@@ -36,6 +37,9 @@ class Entry(NamedTuple):
     captured : when the photo was taken, to the second, by the camera's clock.
     series : the name that the source gives to the image's series, as in a table's column `group`.
     split : the part of a dataset that the image is in, as `splits.split_named` spells it.
+    annotations : the boxes, outlines and masks that the source gives, in its own coordinates.
+    orientations : for a scanned image with annotations, the EXIF orientation that its file states,
+        and the one in which it is shown, which may be a sidecar's.
     """
 
     image: str
@@ -51,6 +55,8 @@ class Entry(NamedTuple):
     captured: datetime | None = None
     series: str | None = None
     split: str | None = None
+    annotations: tuple[Annotation, ...] = ()
+    orientations: tuple[int, int] = (1, 1)
 
 
 class _Block(NamedTuple):

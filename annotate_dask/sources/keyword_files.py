@@ -14,12 +14,13 @@ from annotate_dask.io.isolation import isolated
 from annotate_dask.keywords import LEVEL_MARK, distinct, human_keywords, last_name, names_in
 from annotate_dask.metadata.dates import capture_time
 from annotate_dask.metadata.details import Details
-from annotate_dask.metadata.photo_groups import TEXT_SUFFIX, XMP_SUFFIX
+from annotate_dask.metadata.photo_groups import XMP_SUFFIX
 from annotate_dask.metadata.read import Metadata, TextOptions, image_metadata, sidecar_metadata
 from annotate_dask.metadata.reconcile import ImageFiles, merged_details
+from annotate_dask.sources.datasets.annotations import to_text
 from annotate_dask.sources.entries import Entry
 from annotate_dask.sources.registry import image_stamp, read_image
-from annotate_dask.sources.text_keywords import text_keywords, text_stamp
+from annotate_dask.sources.text_keywords import is_text_file, text_labels, text_stamp
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.tables import as_table, rows_of
 
@@ -35,17 +36,19 @@ class KeywordFile(NamedTuple):
     """The metadata of an image, sidecar or text file, as it was last read.
 
     `stamp` changes whenever the file or the settings for reading it do. It is None for a file that
-    could not be read whole, so that the next scan tries again.
+    could not be read whole, so that the next scan tries again. `annotations` has a text file's
+    boxes and outlines, as `annotations.to_text` gives them.
     """
 
     url: str
     stamp: str | None = None
     metadata: Metadata = _UNREAD
+    annotations: str = ""
 
     @property
     def is_text(self) -> bool:
         """Whether this is a text file, and not an image or a sidecar."""
-        return self.url.lower().endswith(TEXT_SUFFIX)
+        return is_text_file(self.url)
 
     @classmethod
     def from_row(
@@ -57,12 +60,14 @@ class KeywordFile(NamedTuple):
         details: str | None,
     ) -> KeywordFile:
         """Rebuild the record from its row in the catalogue."""
-        stored = json.loads(details or "{}").items()
+        stored = json.loads(details or "{}")
+        annotations = stored.pop("annotations", "")
         rest: dict[str, Any] = {
             _FIELD_NAMES.get(key, key): tuple(value) if type(value) is list else value
-            for key, value in stored
+            for key, value in stored.items()
         }
-        return cls(url, stamp or None, Metadata(tuple(keywords), tuple(confirmed), **rest))
+        metadata = Metadata(tuple(keywords), tuple(confirmed), **rest)
+        return cls(url, stamp or None, metadata, annotations)
 
     def to_row(self) -> tuple[str, str | None, tuple[str, ...], tuple[str, ...], str]:
         """Return the catalogue's row, whose last column has the other metadata as JSON."""
@@ -72,6 +77,7 @@ class KeywordFile(NamedTuple):
             for name, value in rest.items()
             if value != getattr(_UNREAD, name)
         }
+        details |= {"annotations": self.annotations} if self.annotations else {}
         text = json.dumps(details, ensure_ascii=False, separators=(",", ":"))
         return self.url, self.stamp, self.metadata.keywords, self.metadata.confirmed, text
 
@@ -91,19 +97,21 @@ class KeywordReader(TextOptions):
             stamp = self._stamp(old.url, stamp or image_stamp(old.url))
             if stamp == old.stamp:
                 return old
-            metadata = self._read(old.url, data or read_image(old.url))
+            data = data or read_image(old.url)
+            if old.is_text:
+                keywords, annotations = text_labels(old.url, data, self.separator, self.encoding)
+                return KeywordFile(old.url, stamp, Metadata(keywords), to_text(annotations))
+            metadata = self._read(old.url, data)
         except InputError as error:
-            return KeywordFile(old.url, None, old.metadata._replace(problem=str(error)))
+            return old._replace(stamp=None, metadata=old.metadata._replace(problem=str(error)))
         return KeywordFile(old.url, None if metadata.problem else stamp, metadata)
 
     def _stamp(self, url: str, stamp: str) -> str:
-        if url.lower().endswith(TEXT_SUFFIX):
+        if is_text_file(url):
             return text_stamp(url, stamp, self.separator, self.encoding)
         return f"{stamp}:{_READER_VERSION}:{self.separator or ''}:{self.encoding or ''}"
 
     def _read(self, url: str, data: bytes) -> Metadata:
-        if url.lower().endswith(TEXT_SUFFIX):
-            return Metadata(tuple(text_keywords(url, data, self.separator, self.encoding)))
         if url.lower().endswith(XMP_SUFFIX):
             metadata = isolated(sidecar_metadata, data, self.separator)
         else:
@@ -166,7 +174,7 @@ def with_keywords(entry: Entry, files: Mapping[str, Metadata], store: str | None
             found += ImageFiles(files[url], [files[own] for own in entry.sidecars], store).keywords
         elif url in raws:
             found += ImageFiles(files[url], of_raws, store).keywords
-        elif url.lower().endswith(TEXT_SUFFIX):
+        elif is_text_file(url):
             found += files[url].keywords
     keywords = human_keywords(found)
     metadata = [files[url] for url in entry.keyword_files]

@@ -7,6 +7,7 @@ from annotate_dask.images.formats import has_image_suffix
 from annotate_dask.io import files
 from annotate_dask.metadata.photo_groups import (
     TEXT_SUFFIX,
+    XML_SUFFIX,
     XMP_SUFFIX,
     Photo,
     group_photos,
@@ -14,9 +15,10 @@ from annotate_dask.metadata.photo_groups import (
     version_sidecar,
 )
 from annotate_dask.sources.base import Listing, ListingOptions, SourceOfFiles
+from annotate_dask.sources.datasets.layouts import DatasetLayouts
 from annotate_dask.sources.entries import Entries
 from annotate_dask.sources.exclusions import Exclusions
-from annotate_dask.sources.folder import photo_entry, yolo_label_paths
+from annotate_dask.sources.folder import photo_entry
 
 #: darktable numbers a photo's versions. The search for them ends after a gap longer than this.
 _MOST_DELETED_VERSIONS = 8
@@ -34,8 +36,8 @@ class SingleImageSource(SourceOfFiles):
     def list_images(self, options: ListingOptions, exclusions: Exclusions) -> Listing:
         name = posixpath.basename(self.path)
         folder = self.path.removesuffix(name)
-        labels = filter(files.filesystem(self.location).isfile, yolo_label_paths(self.path))
-        entry = photo_entry(folder, _find_photo(folder, name), options.keywords_from, labels)
+        layouts = DatasetLayouts(lists_folders=False)
+        entry = photo_entry(folder, _find_photo(folder, name), options.keywords_from, layouts)
         return Listing(self, Entries([entry]), reads_metadata="metadata" in options.keywords_from)
 
 
@@ -48,7 +50,7 @@ def _find_photo(folder: str, name: str) -> Photo:
     def exists(other: str) -> bool:
         return bool(files.filesystem(folder).isfile(folder + other))
 
-    suffixes = (XMP_SUFFIX, XMP_SUFFIX.upper(), TEXT_SUFFIX)
+    suffixes = (XMP_SUFFIX, XMP_SUFFIX.upper(), TEXT_SUFFIX, XML_SUFFIX)
     possible = (base + suffix for base in (name, stem(name)) for suffix in suffixes)
     beside = list(filter(exists, possible))
     version = last = 0

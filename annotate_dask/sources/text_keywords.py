@@ -1,72 +1,55 @@
-"""The keywords in a photo's text file: a list of words, or YOLO's boxes and polygons."""
+"""The labels in the text files beside a photo: a list of words, YOLO's lines, or VOC's XML."""
 
 import hashlib
-import re
+from typing import NamedTuple
 
-from annotate_dask.errors import InputError
-from annotate_dask.io.files import printable
 from annotate_dask.io.text import decode_text
 from annotate_dask.keywords import distinct
-from annotate_dask.sources.datasets.yolo_classes import (
-    ClassList,
-    class_list_stamps,
-    find_class_list,
-)
+from annotate_dask.metadata.photo_groups import TEXT_SUFFIX, XML_SUFFIX
+from annotate_dask.sources.datasets.annotations import Annotation
+from annotate_dask.sources.datasets.voc import read_voc
+from annotate_dask.sources.datasets.yolo import label_stamps, read_yolo
 from annotate_dask.sources.tables.keyword_columns import split_keywords
 
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
-_BOX_NUMBERS = 4
+#: A part of each stored stamp. Raise it when the reading changes, so that all files are read again.
+_READER_VERSION = 2
 
 
-def text_keywords(
+class TextLabels(NamedTuple):
+    """What a text file says of its photo. The words of the `annotations` are among the keywords."""
+
+    keywords: tuple[str, ...]
+    annotations: tuple[Annotation, ...] = ()
+
+
+def is_text_file(url: str) -> bool:
+    """Return whether one of a photo's files is a text file, and not an image or a sidecar."""
+    return url.lower().endswith((TEXT_SUFFIX, XML_SUFFIX))
+
+
+def text_labels(
     url: str, data: bytes, separator: str | None = None, encoding: str | None = None
-) -> list[str]:
-    """Return the keywords in `data`, which is the content of the text file at `url`.
+) -> TextLabels:
+    """Return the labels in `data`, which is the content of the text file at `url`.
 
     Raises `InputError`, to which the caller adds the file's name.
     """
+    if url.lower().endswith(XML_SUFFIX):
+        return _of_annotations(read_voc(data, encoding))
     lines = decode_text(data, encoding).splitlines()
-    rows = {number: _numbers(line) for number, line in enumerate(lines, 1) if line.strip()}
-    shapes = [row for row in rows.values() if len(row) > _BOX_NUMBERS]
-    if shapes and (classes := find_class_list(url, encoding)):
-        return list(distinct(_class_name(number, row, classes) for number, row in rows.items()))
-    if any(map(_is_within_an_image, shapes)):
-        raise InputError(
-            "holds YOLO labels, but the names of their classes are not found: "
-            "put classes.txt, obj.names or data.yaml in its folder or the one above"
-        )
-    return list(distinct(split_keywords(lines, separator or ";,")))
+    if (annotations := read_yolo(url, lines, encoding)) is not None:
+        return _of_annotations(annotations)
+    return TextLabels(distinct(split_keywords(lines, separator or ";,")))
 
 
 def text_stamp(
     url: str, stamp: str, separator: str | None = None, encoding: str | None = None
 ) -> str:
-    """Return the file's own `stamp`, extended by all else that its keywords depend on."""
-    rest = ascii((separator, encoding, class_list_stamps(url)))
+    """Return the file's own `stamp`, extended by all else that its labels depend on."""
+    others = [] if url.lower().endswith(XML_SUFFIX) else label_stamps(url)
+    rest = ascii((_READER_VERSION, separator, encoding, others))
     return f"{stamp}:{hashlib.blake2b(rest.encode(), digest_size=8).hexdigest()}"
 
 
-def _numbers(line: str) -> list[float]:
-    """Return the numbers on a line, or none if it holds anything else."""
-    fields = line.split()
-    if not all(map(_NUMBER.fullmatch, fields)):
-        return []
-    return [float(field.replace(",", ".")) for field in fields]
-
-
-def _is_within_an_image(shape: list[float]) -> bool:
-    """Return whether a line's numbers could be YOLO's coordinates.
-
-    Those are fractions of the image's size, and may reach a little past its edge.
-    """
-    return all(abs(value) < 2 for value in shape[1 : 1 + _BOX_NUMBERS])
-
-
-def _class_name(line: int, row: list[float], classes: ClassList) -> str:
-    if len(row) <= _BOX_NUMBERS or not row[0].is_integer():
-        raise InputError(f"holds YOLO labels, but line {line} is neither a box nor a polygon")
-    if (name := classes.names.get(int(row[0]))) is None:
-        raise InputError(
-            f"line {line} has class {row[0]:g}, which {printable(classes.path)} does not name"
-        )
-    return name
+def _of_annotations(annotations: list[Annotation]) -> TextLabels:
+    return TextLabels(distinct(one.keyword for one in annotations), tuple(annotations))

@@ -122,6 +122,8 @@ class Run(BaseModel):
     started: str
     images: int = 0
     labelled: int = 0
+    # The boxes, outlines and masks that the source gives.
+    shapes: int = 0
     described: int = 0
     removed: int = 0
     tagged: int = 0
@@ -291,6 +293,7 @@ FROM_ZERO, EMPTY_LIST, ALL_TICKED = "zero", "empty list", "all ticked"
 #: The table of the sources' boxes, outlines, masks and spots, with one row for each. Its `id` stays
 #: the same while the source's file says the same of it. `geometry` is a JSON object, in pixels of
 #: the upright picture. `complete` says that the file gives all that the picture shows of the word.
+#: `stamp` changes whenever anything that the source says of the image's shapes does.
 SHAPES = pa.schema(
     [
         ("source", pa.string()),
@@ -301,6 +304,7 @@ SHAPES = pa.schema(
         ("kind", pa.string()),
         ("geometry", pa.string()),
         ("complete", pa.bool_()),
+        ("stamp", pa.string()),
     ]
 )
 

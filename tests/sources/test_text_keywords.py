@@ -6,7 +6,7 @@ import pytest
 from annotate_dask.errors import InputError
 from annotate_dask.io.files import read_bytes
 from annotate_dask.sources.listing import read_source
-from annotate_dask.sources.text_keywords import text_keywords, text_stamp
+from annotate_dask.sources.text_keywords import text_labels, text_stamp
 
 BOXES = "0 0.2 0.4 0.25 0.4\n1 0.5 0.8 1.0 0.4\n0 0.1 0.1 0.1 0.1\n"
 LINES, YAML = "boat\nlake\nsky\n", "nc: 3\nnames: ['boat', 'lake', 'sky']\n"
@@ -20,7 +20,7 @@ def write(folder, files):
 
 def keywords(source):
     (entry,) = read_source(str(source), keywords_from=["txt"]).entries
-    return [word for url in entry.keyword_files for word in text_keywords(url, read_bytes(url))]
+    return [w for url in entry.keyword_files for w in text_labels(url, read_bytes(url)).keywords]
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def keywords(source):
     ],
 )
 def test_plain_keywords(tmp_path, data, separator, encoding, words):
-    assert text_keywords(str(tmp_path / "a.txt"), data, separator, encoding) == words
+    assert list(text_labels(str(tmp_path / "a.txt"), data, separator, encoding).keywords) == words
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,16 @@
-"""Reading the masks in which people have labelled each pixel. They are only used to evaluate."""
+"""Reading the masks in which people have labelled each pixel."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from annotate_dask.drawing.label_maps import is_our_label_map
 from annotate_dask.errors import InputError
 from annotate_dask.images.headers import open_image
 from annotate_dask.io.files import naming, read_bytes
 from annotate_dask.io.text import decode_text
+
+#: The class that stands for no word, unless a word has this name.
+BACKGROUND = "background"
 
 
 def read_classes(url: str) -> list[str]:
@@ -21,12 +25,17 @@ def read_classes(url: str) -> list[str]:
     return classes
 
 
-def read_mask(url: str, *, size: tuple[int, int], n_classes: int) -> NDArray[np.uint16]:
+def read_mask(
+    url: str, *, size: tuple[int, ...], n_classes: int, as_labels: bool = False
+) -> NDArray[np.uint16]:
     """Read the mask of an upright image of `size` (width, height).
 
-    Returns class numbers of shape (height, width), where 0 means unlabelled.
+    Returns class numbers of shape (height, width), where 0 means unlabelled. A mask that is read
+    `as_labels` to learn from must not be one that a model of ours has made.
     """
     with naming(url), open_image(read_bytes(url)) as image:
+        if as_labels and is_our_label_map(image):
+            raise InputError("a model made this mask, so it is not learned from: blank its cell")
         if image.size != tuple(size):
             raise InputError(
                 f"the mask is {image.width}×{image.height} and its image {size[0]}×{size[1]}"

@@ -45,7 +45,7 @@ class _Listing(NamedTuple):
 def find_class_list(label_url: str, encoding: str | None = None) -> ClassList | None:
     """Return the list of class names that is nearest to a label file, if there is one."""
     for paths in _candidates(label_url):
-        found = [ClassList(path, _names(path, _stamp(path), encoding)) for path in paths]
+        found = [ClassList(path, _names(path, stamp_or_blank(path), encoding)) for path in paths]
         found = [listed for listed in found if listed.names]
         for first, other in pairwise(found):
             if other.names != first.names:
@@ -60,7 +60,7 @@ def find_class_list(label_url: str, encoding: str | None = None) -> ClassList | 
 
 def class_list_stamps(label_url: str) -> list[tuple[str, str]]:
     """Return the path and the change stamp of each file that `find_class_list` may read."""
-    return [(path, _stamp(path)) for paths in _candidates(label_url) for path in paths]
+    return [(path, stamp_or_blank(path)) for paths in _candidates(label_url) for path in paths]
 
 
 def _candidates(label_url: str) -> Iterator[list[str]]:
@@ -113,7 +113,8 @@ def _listing(folder: str, last_change: float | None) -> _Listing:
     return _Listing(len(children), [paths[:_MOST_CANDIDATES] for paths in ranked])
 
 
-def _stamp(path: str) -> str:
+def stamp_or_blank(path: str) -> str:
+    """Return the change stamp of the file at `path`, or "" if it cannot be had."""
     with suppress(InputError):
         return files.file_stamp(files.to_url(path))
     return ""

@@ -56,10 +56,15 @@ def read_json(text: str) -> Table:
 
 
 def _coco_records(content: Any) -> list[dict[str, Any]]:
-    """Return a row for each image, with the categories that are annotated in it."""
+    """Return a row for each image, with the objects that are annotated in it."""
     names = {category["id"]: category["name"] for category in content.get("categories", ())}
     records = {
         image["id"]: {"image": image["file_name"], "keywords": [image.get("keywords")]}
+        | ({"split": image["split"]} if "split" in image else {})
+        for image in content["images"]
+    }
+    images = {
+        image["id"]: image | {"is_as_shown": _is_as_shown(image, content.get("info"))}
         for image in content["images"]
     }
     if len(records) < len(content["images"]):
@@ -70,9 +75,22 @@ def _coco_records(content: Any) -> list[dict[str, Any]]:
             if image not in records or category not in names:
                 what = f"category {category!r}" if image in records else f"image {image!r}"
                 raise InputError(f"annotation {number} names the {what}, which is not listed")
-            origin = part.get("origin")
-            records[image]["keywords"].append({"keyword": names[category], "origin": origin})
+            label = {key: part.get(key) for key in ("origin", "bbox", "segmentation", "iscrowd")}
+            is_predicted = not label["origin"] and part.get("score") not in (None, 1)
+            records[image]["keywords"].append(
+                label
+                | {"keyword": names[category], "image": images[image], "is_predicted": is_predicted}
+            )
     return list(records.values())
+
+
+def _is_as_shown(image: Mapping[str, Any], info: Any) -> bool | None:
+    """Return what a COCO file tells of `Annotation.is_as_shown` for one of its images."""
+    # Label Studio states the size that a photo is stored with, even where it has shown it turned.
+    if isinstance(info, Mapping) and info.get("contributor") == "Label Studio":
+        return True
+    # Our own exports name the orientation of a photo that they describe as it is stored.
+    return False if image.get("orientation") in range(2, 9) else None
 
 
 def _parse(text: str, first_line: int, is_coco: bool = False) -> Any:

@@ -41,20 +41,29 @@ def is_task(record: Any) -> bool:
 def task_record(task: Mapping[str, Any]) -> dict[str, Any]:
     """Convert a Label Studio task to a table row: its image, and the labels people submitted.
 
-    Drafts, cancelled annotations and predictions are left out.
+    Drafts, cancelled annotations and predictions are left out. Where several people have outlined
+    the same things, only the shapes of the ground truth or of the last annotation are kept.
     """
     data = task["data"]
     images = [data[name] for name in data if find_columns([name], "image") and name != "name"]
     images += [value for value in data.values() if has_image_suffix(str(value))]
+    submitted = [one for one in task.get("annotations") or () if not one.get("was_cancelled")]
+    best = max(reversed(submitted), key=lambda one: bool(one.get("ground_truth")), default=None)
     values = [
-        part["value"]
-        for annotation in task.get("annotations") or ()
-        if not annotation.get("was_cancelled")
+        part["value"] | {key: part.get(key) for key in ("original_width", "original_height")}
+        if annotation is best
+        else {key: part["value"][key] for key in keys}
+        for annotation in submitted
         for part in annotation["result"]
-        if label_keys(part.get("value", {}))  # Relations, ratings and captions have none.
+        if (keys := label_keys(part.get("value", {})))  # Relations, ratings and captions have none.
     ]
     original = {"path": data["path"]} if "path" in data else {}
     return {"image": next(iter(images), None), "keywords": values, **original}
+
+
+def has_a_row_for_each_annotation(table: Table) -> bool:
+    """Return whether a table is Label Studio's, with a row for each person's work on an image."""
+    return _SIGNATURE.issubset(map(column_key, table.header))
 
 
 def with_controls_as_keywords(table: Table) -> Table:
@@ -67,7 +76,7 @@ def with_controls_as_keywords(table: Table) -> Table:
     others = [c for c, key in enumerate(keys) if c not in roles and key not in _BOOKKEEPING]
     controls = [c for c in others if any(_holds_labels(row[c]) for row in table.rows.values())]
     named = table.columns("keywords")
-    if _SIGNATURE.issubset(keys):
+    if has_a_row_for_each_annotation(table):
         controls += [c for c in others if keys[c] in ("choice", "choices")]
         # A single choice is written as bare text, just like the data that came with the task.
         unknown = [column for column in others if column not in controls + named]

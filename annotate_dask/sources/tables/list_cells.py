@@ -33,6 +33,22 @@ def list_items(cell: Cell, separator: str | None = None) -> list[str] | None:
     return None if value is None else list(_keywords(value))
 
 
+def labelled_objects(
+    cell: Cell, separator: str | None = None
+) -> Iterator[tuple[Mapping[str, Any], list[str]]]:
+    """Yield each object in a cell that is a person's label, with the keywords that it gives."""
+    if not isinstance(cell, str) or "{" in cell:
+        yield from _labelled(_parse(cell, separator) if isinstance(cell, str) else cell)
+
+
+def _labelled(value: Any) -> Iterator[tuple[Mapping[str, Any], list[str]]]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _labelled(item)
+    elif isinstance(value, Mapping) and (keywords := list(_keywords(value))):
+        yield value, keywords
+
+
 def _keywords(value: Any) -> Iterator[str]:
     if isinstance(value, list):
         for item in value:

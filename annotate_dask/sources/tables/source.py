@@ -11,6 +11,7 @@ from annotate_dask.keywords import distinct
 from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.photo_groups import stem
 from annotate_dask.sources.base import Listing, ListingOptions, SourceOfFiles
+from annotate_dask.sources.datasets.layouts import split_in_name
 from annotate_dask.sources.entries import Entries, Entry
 from annotate_dask.sources.exclusions import Exclusions
 from annotate_dask.sources.tables import exiftool, label_studio
@@ -18,6 +19,7 @@ from annotate_dask.sources.tables.detail_columns import read_details
 from annotate_dask.sources.tables.formats import JSON_SUFFIXES, read_any_table
 from annotate_dask.sources.tables.keyword_columns import read_keywords
 from annotate_dask.sources.tables.series_and_splits import read_series, read_splits
+from annotate_dask.sources.tables.shape_cells import read_annotations
 from annotate_dask.sources.tables.table import CONFIRMED, SUGGESTED, Table
 from annotate_storage.passwords import take_password
 
@@ -52,6 +54,8 @@ class TableSource(SourceOfFiles):
         addresses = list(map(take_password, table.cells("image")))
         names = label_studio.file_names(addresses, images, originals)
         entries = _table_entries(table, names, folder, images, separator, details)
+        if name.lower().endswith(".json") and (split := _coco_split(self.path)):
+            entries = Entries(entry._replace(split=entry.split or split) for entry in entries)
         # ExifTool lists the photos' own keywords, which are as incomplete as they are in a folder.
         return Listing(self, entries, classes, reads_metadata=is_from_exiftool)
 
@@ -72,6 +76,14 @@ def _coco_folder(table: Table, path: str, originals: Mapping[str, str]) -> str:
     return folder
 
 
+def _coco_split(path: str) -> str | None:
+    """Return the split of ``instances_val2017.json``, or of ``valid/_annotations.coco.json``."""
+    folder, name = posixpath.split(path)
+    if name == "_annotations.coco.json":
+        return split_in_name(posixpath.basename(folder))
+    return split_in_name(stem(name).rpartition("_")[2])
+
+
 def _table_entries(
     table: Table,
     names: list[str],
@@ -84,9 +96,12 @@ def _table_entries(
     entries: dict[str, Entry] = {}
     cells = names, map(take_password, table.cells("mask")), table.cells("origin")
     parts = read_series(table), read_splits(table)
-    for number, (keywords, zeros, all_ticked), image, mask_cell, origin, series, split in zip(
-        table.rows, read_keywords(table, separator), *cells, *parts, strict=True
+    labels = read_keywords(table, separator), read_annotations(table, separator)
+    last_row_has_all_shapes = label_studio.has_a_row_for_each_annotation(table)
+    for number, (keywords, zeros, all_ticked), shapes, image, mask_cell, origin, *part in zip(
+        table.rows, *labels, *cells, *parts, strict=True
     ):
+        series, split = part
         if not image:
             if distinct(keywords) or mask_cell:
                 raise InputError(f"row {number} names no image: fill in its path")
@@ -103,6 +118,7 @@ def _table_entries(
                 keywords=distinct([*known.keywords, *keywords]),
                 zeros=known.zeros + zeros,
                 all_ticked=known.all_ticked or all_ticked,
+                annotations=shapes if last_row_has_all_shapes else known.annotations + shapes,
             )
         if number in details:
             own, captured = details[number]
