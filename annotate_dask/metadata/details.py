@@ -21,6 +21,16 @@ _MONTH_NAMED = re.compile(
 )
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _FIRST_PHOTOGRAPH = 1826
+#: The days that Unix, QuickTime and spreadsheets count from, and that an unset clock shows.
+_DAYS_ZERO = ("1970-01-01", "1904-01-01", "1899-12-30")
+_CLOCK = re.compile(r"[T ](\d\d?:\d\d)(?::(\d\d))?")
+#: What cameras and programs write as a caption by themselves. The short ones are Huawei's modes.
+_BOILERPLATE = re.compile(
+    r"(?:[A-Z]+ ){0,2}(?i:digital (?:still )?camera)|[A-Z]+ (?:DSC|CSC|CAMERA PICTURES)"
+    r"|<(?i:samsung|kenox|digimax|vluu)[^>]*>|Exif_JPEG_\w+|DCIM[\\/]\S+|LEAD Technologies Inc.*"
+    r"|Created with (?:The )?GIMP|Processed with VSCO.*|default"
+    r"|dav|sdr|cof|mde|rbt|ptr|nor|hdr|rhdr|fbt|btr|bty|edf|oznor\w*"
+)
 
 
 class Details(NamedTuple):
@@ -46,9 +56,13 @@ class Details(NamedTuple):
         caption: Iterable[str] = (),
     ) -> Details:
         """Build the details from candidate texts, taking for each field the first that is valid."""
-        dates, ratings = map(parse_date, taken), map(_parse_rating, rating)
-        camera_, title_, caption_ = (map(_tidy, texts) for texts in (camera, title, caption))
-        return cls(*(_first(own) for own in (dates, camera_, ratings, title_, caption_)))
+        name = _first(map(_tidy, camera))
+        title_, caption_ = (
+            _first(text for text in map(_tidy, texts) if text and not _is_branding(text, name))
+            for texts in (title, caption)
+        )
+        day, stars = _first(map(recorded_date, taken)), _first(map(_parse_rating, rating))
+        return cls(day, name, stars, title_, caption_)
 
     @classmethod
     def merge(cls, *details: Details) -> Details:
@@ -74,6 +88,24 @@ def parse_date(text: str) -> str | None:
         if numbers and _FIRST_PHOTOGRAPH <= numbers[0] <= date.today().year + 1:
             return date(*[*numbers, 1, 1][:3]).isoformat()[: 1 + 3 * len(numbers)]
     return None
+
+
+def recorded_date(text: str) -> str | None:
+    """Return a date as `parse_date` does, unless it is what a clock shows that was never set."""
+    day, clock = parse_date(text), _CLOCK.search(text)
+    time, seconds = (clock[1], int(clock[2] or 0)) if clock else ("", 0)
+    if seconds:  # Nobody knows to the second when a print was taken in January 1970.
+        is_unset = (day or "").startswith(("1970-01", "1969-12-31", *_DAYS_ZERO))
+    else:  # People date a scan to noon. A time zone turns day zero into the evening before.
+        is_evening = day == "1969-12-31" and time > "12:00" and time.endswith((":00", ":30"))
+        is_unset = is_evening or (day in _DAYS_ZERO and time != "12:00")
+    return None if is_unset else day
+
+
+def _is_branding(text: str, camera: str | None) -> bool:
+    """Return whether a caption is a camera's own, such as ``OLYMPUS DIGITAL CAMERA``."""
+    is_its_name = set(text.lower().split()) <= set((camera or "").lower().split())
+    return is_its_name or bool(_BOILERPLATE.fullmatch(text))
 
 
 def _year_month_day(text: str) -> list[int]:

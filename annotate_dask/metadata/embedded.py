@@ -17,7 +17,7 @@ from annotate_dask.images.heif import Heif
 #: take a packet past 100 MB.
 MAX_TEXT_BYTES = 1 << 28
 
-_Kind = Literal["xmp", "spare xmp", "iptc", "windows", "exif"]
+_Kind = Literal["xmp", "spare xmp", "iptc", "windows", "exif", "creation time"]
 #: A file's metadata blocks, each with its kind. "Spare" XMP lies where programs do not keep it up
 #: to date, and counts only if the file has no other XMP.
 _Blocks = Iterator[tuple[_Kind, bytes]]
@@ -27,7 +27,7 @@ _XMP_HEADER = b"http://ns.adobe.com/xap/1.0/"
 _EXTENSION_HEADER = b"http://ns.adobe.com/xmp/extension/\0"
 _PHOTOSHOP_HEADER = b"Photoshop 3.0\0"
 _APP1, _APP13 = b"\xe1", b"\xed"
-_PNG_XMP = b"xml:com.adobe.xmp"
+_PNG_XMP, _PNG_CREATION_TIME = b"xml:com.adobe.xmp", b"creation time"
 _PNG_PROFILE = re.compile(rb"raw profile type (xmp|iptc|8bim|exif|app1)")
 _GIF_XMP, _GIF_XMP_END = b"\x21\xff\x0bXMP DataXMP", b"\x01\xff\xfe\xfd"
 
@@ -50,6 +50,7 @@ class Embedded(NamedTuple):
     windows : the text of Windows' keyword field in EXIF, with semicolons between the keywords.
     iptc_others : the first value of each of IPTC's descriptive fields, by its dataset number.
     exif : the EXIF block, which is laid out as a TIFF file.
+    creation_time : a PNG file's text of that name.
     """
 
     xmp: tuple[bytes, ...] = ()
@@ -58,6 +59,7 @@ class Embedded(NamedTuple):
     windows: str = ""
     iptc_others: Mapping[int, bytes] = MappingProxyType({})
     exif: bytes = b""
+    creation_time: str = ""
 
 
 def embedded_metadata(data: bytes) -> Embedded:
@@ -79,6 +81,7 @@ def embedded_metadata(data: bytes) -> Embedded:
         windows[: len(windows) & ~1].decode("utf-16-le", "replace").partition("\0")[0],
         {number: value for (record, number), value in reversed(datasets) if record == 2},
         next(iter(found["exif"]), b""),
+        next(iter(found["creation time"]), b"").decode(errors="replace"),
     )
 
 
@@ -137,6 +140,8 @@ def _in_png(data: bytes) -> _Blocks:
         elif name in (b"tEXt", b"zTXt", b"iTXt"):
             key, _, content = bytes(chunk).partition(b"\0")
             texts.setdefault(key.lower(), (name, content))
+    if _PNG_CREATION_TIME in texts:
+        yield "creation time", _png_text(*texts[_PNG_CREATION_TIME])[:100]
     if _PNG_XMP in texts:
         yield "xmp", _png_text(*texts[_PNG_XMP])
     for key in filter(_PNG_PROFILE.fullmatch, texts):

@@ -32,12 +32,14 @@ class Photo(NamedTuple):
     images : first the image that is decoded, then any RAW files of the same shot.
     sidecars, texts : the XMP files, and the text or XML files, beside those images.
     owns_stem : whether a sidecar named like ``photo.xmp`` would apply to this photo alone.
+    takeout : the JSON file in which Google Takeout describes the photo, if a folder walk found one.
     """
 
     images: tuple[str, ...]
     sidecars: tuple[str, ...]
     texts: tuple[str, ...]
     owns_stem: bool
+    takeout: str | None = None
 
     def sidecars_of(self, image: str) -> tuple[str, ...]:
         """Return an image's sidecars: ``a.jpg.xmp``, darktable's ``a_01.jpg.xmp``, ``a.xmp``."""

@@ -79,6 +79,8 @@ class Metadata(NamedTuple):
     orientation : for an image, the orientation with which it is shown without a sidecar. For a
         sidecar that an export created, that of its image at the last export.
     taken_at : the time taken, in XMP's format, unless an export only copied it here.
+    rough_date : the day according to the GPS, a PNG's creation time or Google Takeout.
+    changed_on : the day on which an image was last edited, according to its metadata.
     digest : a hash of the XMP without what exports added, or "" if nothing else is there.
     details : the fields of `Details`, as a tuple.
     like_a_live_clip : whether a video is as short as a Live Photo's clip, or is marked as one.
@@ -105,6 +107,8 @@ class Metadata(NamedTuple):
     xmp_orientation: int | None = None
     orientation: int | None = None
     taken_at: str | None = None
+    rough_date: str | None = None
+    changed_on: str | None = None
     digest: str = ""
     details: tuple[Any, ...] = Details()
     like_a_live_clip: bool = False
@@ -117,6 +121,7 @@ def sidecar_metadata(data: bytes, separator: str | None = None) -> Metadata:
     return metadata._replace(
         details=stated.details,
         taken_at=stated.taken_at,
+        rough_date=stated.rough_date,
         orientation=_orientation(packet[provenance.IMAGE_ORIENTATION]),
     )
 
@@ -146,7 +151,11 @@ def image_metadata(
     stated = details_in(packet, embedded, encoding)
     orientation = _header_orientation(data) or stated.exif_orientation or metadata.xmp_orientation
     return metadata._replace(
-        details=stated.details, taken_at=stated.taken_at, orientation=orientation
+        details=stated.details,
+        taken_at=stated.taken_at,
+        rough_date=stated.rough_date,
+        changed_on=stated.changed_on,
+        orientation=orientation,
     )
 
 

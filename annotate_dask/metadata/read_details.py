@@ -5,7 +5,9 @@ modules, `keyword_fields` and `iptc_keywords`.
 """
 
 import warnings
+from bisect import bisect_right
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
 from PIL import ExifTags, Image
@@ -22,11 +24,14 @@ from annotate_dask.metadata.xmp import Field, Packet
 _NAMESPACES = {
     "dc": "http://purl.org/dc/elements/1.1/",
     "exif": "http://ns.adobe.com/exif/1.0/",
+    "MicrosoftPhoto": "http://ns.microsoft.com/photo/1.0/",
     "photoshop": "http://ns.adobe.com/photoshop/1.0/",
     "tiff": "http://ns.adobe.com/tiff/1.0/",
     "xmp": "http://ns.adobe.com/xap/1.0/",
 }
 _IPTC_TITLE, _IPTC_DATE, _IPTC_HEADLINE, _IPTC_CAPTION = 5, 55, 105, 120
+#: Windows stores 1 to 5 stars as 1, 25, 50, 75 and 99 percent. These are the least for each.
+_LEAST_PERCENT = (1, 13, 38, 63, 88)
 _WINDOWS_TAGS = (Tag.XPTitle, Tag.XPComment)
 ORIENTATION = Field("tiff", _NAMESPACES["tiff"], "Orientation", "text")
 
@@ -35,12 +40,15 @@ class StatedDetails(NamedTuple):
     """The details and the EXIF orientation that one image or sidecar states.
 
     The date in `details` may be one of digitising, or one that an export copied here. `taken_at` is
-    only ever the file's own time of taking, and has the time of day too.
+    only ever the file's own time of taking, and has the time of day too. `rough_date` is the
+    day by the GPS or by a PNG's creation time, and `changed_on` the day of the last edit.
     """
 
     details: Details
     taken_at: str | None
     exif_orientation: int | None
+    rough_date: str | None
+    changed_on: str | None
 
 
 def details_in(
@@ -79,7 +87,12 @@ def details_in(
             camera_name(xmp("tiff:Make"), xmp("tiff:Model")),
             camera_name(exif(Tag.Make), exif(Tag.Model)),
         ),
-        rating=(xmp("xmp:Rating"), exif(Tag.Rating)),
+        rating=(
+            xmp("xmp:Rating"),
+            exif(Tag.Rating),
+            _stars(xmp("MicrosoftPhoto:Rating")),
+            _stars(exif(Tag.RatingPercent)),
+        ),
         title=(
             xmp("dc:title"),
             iptc(_IPTC_TITLE),
@@ -96,13 +109,32 @@ def details_in(
     )
     stated = tags.get(Tag.Orientation)
     orientation = next((known for known in ORIENTATIONS if known == stated), None)
-    return StatedDetails(details, time_taken(dates), orientation)
+    created = _from_rfc_1123(embedded.creation_time) if embedded else ""
+    rough = Details.parse(
+        taken=(xmp("exif:GPSTimeStamp"), exif(ExifTags.GPS.GPSDateStamp), created)
+    )
+    # A sidecar's date of modification is that of the sidecar itself.
+    changed = Details.parse(taken=(exif(Tag.DateTime), xmp("xmp:ModifyDate")) if embedded else ())
+    return StatedDetails(details, time_taken(dates), orientation, rough.taken, changed.taken)
 
 
 def camera_name(make: str, model: str) -> str:
     """Join a camera's make and model, unless the model's name starts with the make already."""
     brand = "".join(make.lower().split()[:1]).strip("\0")
     return model if model.lower().startswith(brand) and model else f"{make} {model}"
+
+
+def _stars(percent: str) -> str:
+    """Convert Windows' rating in percent to stars. Any other text gives an empty one."""
+    is_valid = percent.isdecimal() and len(percent) <= 3 and int(percent) <= 100
+    return str(bisect_right(_LEAST_PERCENT, int(percent))) if is_valid else ""
+
+
+def _from_rfc_1123(text: str) -> str:
+    """Rewrite a date as PNG recommends it, ``Sun, 14 Mar 2021 10:15:00``. Other text stays."""
+    with suppress(ValueError, OverflowError):
+        return str(parsedate_to_datetime(text))
+    return text
 
 
 def _exif_tags(tiff: bytes) -> dict[int, Any]:
@@ -115,4 +147,6 @@ def _exif_tags(tiff: bytes) -> dict[int, Any]:
         exif.load(tiff if is_standard or not tiff else b"II*\0" + tiff[4:])
         tags |= exif
         tags |= exif.get_ifd(ExifTags.IFD.Exif)
+        gps_date = ExifTags.GPS.GPSDateStamp
+        tags[gps_date] = exif.get_ifd(ExifTags.IFD.GPSInfo).get(gps_date, "")
     return tags

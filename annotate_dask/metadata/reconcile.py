@@ -10,7 +10,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from annotate_dask.keywords import human_keywords, last_name, names_in
-from annotate_dask.metadata.dates import time_taken
+from annotate_dask.metadata.dates import date_in_name, time_taken
 from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.keyword_fields import is_among
 from annotate_dask.metadata.read import Metadata
@@ -190,13 +190,18 @@ class ImageFiles(NamedTuple):
         return {last_name(keyword) for keyword in known if not is_among(keyword, standing)}
 
 
-def merged_details(files: Sequence[Metadata]) -> Details:
-    """Return each detail from the first of `files` that has it.
+def merged_details(files: Sequence[Metadata], name: str = "") -> Details:
+    """Return each detail from the first of a photo's `files` that has it.
 
-    A date taken, in any file, is preferred to a date of digitising.
+    A date taken, in any file, is preferred to a date of digitising. The last resorts are a rough
+    date, then a date in the image's `name`, and then the day on which it was last edited.
     """
     taken = (Details(taken=Details(*file.details).taken) for file in files if file.taken_at)
-    return Details.merge(*taken, *(Details(*file.details) for file in files))
+    details = Details.merge(*taken, *(Details(*file.details) for file in files))
+    if details.taken:
+        return details
+    dates = *(f.rough_date for f in files), date_in_name(name), *(f.changed_on for f in files)
+    return details._replace(taken=next(filter(None, dates), None))
 
 
 def declined_in(images: Iterable[ImageFiles]) -> set[str]:

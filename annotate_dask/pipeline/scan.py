@@ -83,6 +83,8 @@ def scan_source(work: Work, request: Request) -> Scan:
     work.cluster.release_memory()
     _require_same_view(url for own in found for url in own.unreached)
     _note_excluded(work, listing.exclusions)
+    for notice in listing.notices:
+        work.note(notice)
     _note_damaged(work, list({f.url: f for own in found for f in own.damaged}.values()))
     files = as_frame(FILES, (from_parquet(own.files) for own in found))
     if not listing.passed_over:

@@ -136,6 +136,7 @@ class Listing:
     reads_metadata : whether the keywords are those of the photos' own metadata, which often leave
         out words that apply.
     exclusions : the files and folders that the user wants left out.
+    notices : what a run should tell the user about how the source was read.
     """
 
     source: Source
@@ -144,6 +145,7 @@ class Listing:
     passed_over: dict[str, str] = field(default_factory=dict)
     reads_metadata: bool = False
     exclusions: Exclusions = field(default_factory=Exclusions, compare=False)
+    notices: tuple[str, ...] = ()
 
     @property
     def location(self) -> str:

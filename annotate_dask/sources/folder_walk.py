@@ -11,6 +11,7 @@ from annotate_dask.errors import InputError
 from annotate_dask.io.files import filesystem, is_remote, to_url
 from annotate_dask.io.managed_folders import is_preview_folder, real_path, without_program_data
 from annotate_dask.metadata.photo_groups import Photo, group_photos
+from annotate_dask.metadata.takeout import takeout_finder
 from annotate_dask.sources.exclusions import Exclusions
 
 #: The file that marks a folder of our own pictures, such as regions and overlays.
@@ -109,9 +110,10 @@ def _in_order(prefix: str, names_in: dict[str, list[str]]) -> Iterator[Photo]:
     """Yield the photos in the order of their paths, grouping one folder at a time."""
     paths = [prefix + name for name in names_in.pop(prefix, ())]
     photos = {p.images[0]: p for p in group_photos(p for p in paths if not p.endswith("/"))}
+    takeout_of = takeout_finder(paths)
     for path in sorted([*photos, *(path for path in paths if path.endswith("/"))]):
         if path in photos:
-            yield photos[path]
+            yield photos[path]._replace(takeout=takeout_of(path))
         else:
             yield from _in_order(path, names_in)
 
