@@ -26,6 +26,7 @@ class Tagged(NamedTuple):
     """The result of tagging one image: its keywords, best first, and their scores.
 
     `regions` is the path of its label map. That and `boxes` are None unless they were asked for.
+    For a video, `times` has the second at which each keyword scores best.
     """
 
     image: str
@@ -33,11 +34,14 @@ class Tagged(NamedTuple):
     scores: Sequence[float] | Any
     regions: str | None = None
     boxes: list[dict[str, Any]] | None = None
+    times: list[float] | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Return the object that stands for this image in the JSON output of `tag`."""
         pairs = zip(self.keywords, self.scores, strict=True)
         keywords = [{"keyword": keyword, "score": float(score)} for keyword, score in pairs]
+        for keyword, time in zip(keywords, self.times or (), strict=False):
+            keyword["time"] = time
         regions = {"regions": self.regions} if self.regions else {}
         boxes = {} if self.boxes is None else {"boxes": self.boxes}
         return {"image": self.image, "keywords": keywords, **regions, **boxes}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -85,6 +85,22 @@ class Tagger:
                 overlay=self._overlay(label_map, photo(row)) if self.options.overlays else None,
                 boxes=[one.to_json() for one in regions.objects()] if self.options.boxes else None,
             )
+
+    def of_video(self, image: str, frames: Mapping[float, Answer]) -> Tagged:
+        """Give a video each keyword of its `frames`, by their times, with the best score of any."""
+        found = sorted(
+            (-score, time, keyword)
+            for time, own in frames.items()
+            for keyword, score in zip(own.keywords, own.scores, strict=True)
+        )
+        numbers = {name: number for number, name in enumerate(self.predictor.names)}
+        best = [found[n] for n in self.predictor.choose_for_video([numbers[k] for *_, k in found])]
+        keywords, times = [one[2] for one in best], [one[1] for one in best]
+        boxes = [
+            box | {"time": time} for time in sorted(frames) for box in frames[time].boxes or ()
+        ]
+        scores = [-one[0] for one in best]
+        return Tagged(image, keywords, scores, None, boxes if self.options.boxes else None, times)
 
     def _label_map(self, label_map: NDArray[np.uint16]) -> bytes:
         if self.classes == self.predictor.names:

@@ -29,3 +29,9 @@ def milliseconds(picture: str) -> int:
 def time_in(url: str, picture: str) -> float | None:
     """Return the second at which the file `url` shows a picture, or None if it is no video."""
     return milliseconds(picture) / 1000 if has_video_suffix(url) else None
+
+
+def clock(seconds: float) -> str:
+    """Write a time as a player does, such as "0:07" or "1:02:03"."""
+    hours, minutes, rest = int(seconds // 3600), int(seconds // 60 % 60), int(seconds % 60)
+    return f"{hours}:{minutes:02}:{rest:02}" if hours else f"{minutes}:{rest:02}"

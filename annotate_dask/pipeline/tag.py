@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,18 +18,21 @@ from annotate_dask.export.tag_outputs import Tagged, TagOptions
 from annotate_dask.export.tagger import Answer, Tagger
 from annotate_dask.features.batch import Batch, places
 from annotate_dask.features.describer import Describer
-from annotate_dask.images.decode import Picture, decode_again
-from annotate_dask.io.isolation import isolated
+from annotate_dask.images.decode import Picture
+from annotate_dask.images.frame_ids import time_in
+from annotate_dask.images.video import MOST_FRAMES
 from annotate_dask.models.partial_labels import PartialLabels
 from annotate_dask.numerics.arrays import Pixels, rows_at_once
 from annotate_dask.pipeline.describe import record_unreadable
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
+from annotate_dask.pipeline.summary import count
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.pictures import PICTURES_AT_ONCE, unstored_batch
 from annotate_dask.snapshot.predictor import people_labels
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_dask.sources.registry import read_image
+from annotate_dask.sources.pictures import decode_picture
+from annotate_storage.catalogue import starts_file
 from annotate_storage.keys import picture_keys
 from annotate_storage.schema import Run
 from annotate_storage.scores import write_scores
@@ -103,6 +107,7 @@ def tag_images(
     asked = snapshot
     if request.settings.one_of != snapshot.settings.one_of:
         asked = snapshot.replace(settings=request.remembered)
+    is_first = starts_file(where(scan.files, scan.files.picture.notna()))
     tagger = Tagger.of(asked, model, options, request.settings.precision)
     pictures = (
         snapshot.catalogue.locate(files.picture) if is_stored else files.drop_duplicates("picture")
@@ -133,16 +138,26 @@ def tag_images(
     tasks = work.cluster.parts(len(pictures), most, task)
     writer = options.prepare_pictures(files.image, files.url, tagger.classes)
     packed, problems = [b""] * len(files), dict[str, str]()
+    # A video's frames are tagged apart, and gathered under its first row.
+    frames: dict[int, dict[float, Answer]] = defaultdict(dict)
+    first_rows = np.maximum.accumulate(np.arange(len(files)) * is_first)
     run_task = _tag if is_stored else partial(_describe_and_tag, snapshot)
     with work.cluster.progress.stage("tag"):
         for start, answers in work.cluster.stream("tag", run_task, tasks, tagger):
             own = by_picture[edges[start] : edges[start + len(answers)]]
-            for file, image in zip(own, files.image.iloc[own], strict=True):
-                answer = answers[shown[file] - start]
-                if isinstance(answer, Answer):
+            for file, (image, url, picture) in zip(own, files.iloc[own].to_numpy(), strict=True):
+                answer, time = answers[shown[file] - start], time_in(url, picture)
+                if not isinstance(answer, Answer):
+                    problems[picture] = str(answer)
+                elif time is None:
                     packed[file] = Tags.pack(answer.written(image, writer))
                 else:
-                    problems[files.picture.iloc[file]] = str(answer)
+                    frames[first_rows[file]][time] = answer._replace(label_map=None, overlay=None)
+    for file, by_time in frames.items():
+        if len(by_time) == np.count_nonzero(first_rows[file : file + MOST_FRAMES] == file):
+            packed[file] = Tags.pack(tagger.of_video(files.image.iloc[file], by_time))
+    if frames and options.draws:
+        work.note(f"{count(len(frames), 'video')} got keywords, but no label map or overlay.")
     if not is_stored:
         record_unreadable(work, scan, problems)
     packed = list(filter(None, packed))
@@ -194,4 +209,4 @@ def _describe_and_tag(
 
 
 def _decode(task: _Task, row: int, size: int | None) -> Picture:
-    return isolated(decode_again, read_image(task.urls[row]), task.pictures[row], size)
+    return decode_picture(task.urls[row], task.pictures[row], size)

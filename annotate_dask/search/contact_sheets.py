@@ -17,7 +17,7 @@ from annotate_dask.snapshot.snapshot import Snapshot
 
 def draw_hits(snapshot: Snapshot, hits: Sequence[Hit], title: str) -> Image:
     """Draw search hits as a grid of previews, each with its score and name."""
-    captions = [(hit.picture, [f"{hit.score:.2f}", hit.image]) for hit in hits]
+    captions = [(hit.picture, [f"{hit.score:.2f}", hit.label]) for hit in hits]
     return drawing.contact_sheet(tiles(snapshot, captions), title.strip())
 
 

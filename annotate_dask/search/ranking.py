@@ -44,7 +44,8 @@ class Ranking:
     """The results of one search. A file's score is the probability that all clauses hold.
 
     People's labels count as certain, and the model only orders such files among themselves. A file
-    that fails a filter, or probably has what is excluded, is left out.
+    that fails a filter, or probably has what is excluded, is left out. A video's frames are scored
+    one by one, and the best stands for the video.
 
     Parameters
     ----------
@@ -109,6 +110,12 @@ class Ranking:
         self._irrelevant |= left_out
         self._log_scores = np.maximum(log_scores, _LAST, out=log_scores)
         self._log_scores[left_out] = -np.inf
+        lesser = collection.videos.lesser_frames(self._irrelevant, -log_scores, self._doubts)
+        self._log_scores[lesser], self._irrelevant[lesser], self._lesser_frames = (
+            -np.inf,
+            True,
+            lesser,
+        )
 
     @property
     def count(self) -> int:
@@ -142,7 +149,9 @@ class Ranking:
 
     def of(self, pictures: Sequence[str]) -> list[Hit]:
         """Return the hits for the files that show the `pictures`, wherever they rank."""
-        return self._hits(np.flatnonzero(self._collection.showing(pictures)))
+        chosen = self._collection.videos.with_other_frames(self._collection.showing(pictures))
+        chosen[self._lesser_frames] = False
+        return self._hits(np.flatnonzero(chosen))
 
     def _hits(self, rows: NDArray[np.intp]) -> list[Hit]:
         scores, relevant = np.exp(self._log_scores[rows]), ~self._irrelevant[rows]
@@ -221,8 +230,9 @@ def browse(
     `origin` keeps only the files with people's keywords ("human"), or only those without.
     """
     rows = collection.by_path
-    if origin:
-        rows = rows[_labelled(collection)[rows] == (origin == "human")]
+    is_listed = _labelled(collection) == (origin == "human") if origin else np.ones(len(rows), bool)
+    is_listed[collection.videos.lesser_frames()] = False
+    rows = rows[is_listed[rows]]
     rows = rows[offset : offset + limit]
     return collection.hits(rows, np.ones(len(rows)), False)
 
@@ -271,4 +281,5 @@ def _best(log_scores: Float64s, doubts: Float32s, n: int) -> NDArray[np.intp]:
 
 
 def _labelled(collection: Collection) -> NDArray[np.bool_]:
-    return collection.showing(collection.snapshot.labels().with_words)
+    labelled = collection.showing(collection.snapshot.labels().with_words)
+    return collection.videos.with_other_frames(labelled)

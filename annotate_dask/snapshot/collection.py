@@ -17,6 +17,7 @@ from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from annotate_dask.errors import InputError
+from annotate_dask.images.frame_ids import clock, time_in
 from annotate_dask.labels.table import LabelTable
 from annotate_dask.labels.word_list import WordList
 from annotate_dask.models.exclusive_words import Totals
@@ -26,8 +27,9 @@ from annotate_dask.snapshot.file_details import FileDetails
 from annotate_dask.snapshot.free_text import FreeTextScorer
 from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.snapshot.videos import Videos
 from annotate_dask.snapshot.word_groups import WordGroup, WordGroups
-from annotate_storage.catalogue import distinct_files
+from annotate_storage.catalogue import distinct_files, starts_file
 from annotate_storage.index import Index
 from annotate_storage.keys import KeyIndex, Keys, is_among, picture_keys
 from annotate_storage.sparse_scores import LARGEST_LOG_ODDS
@@ -56,6 +58,7 @@ class Hit(NamedTuple):
     picture : the id of the picture that the file shows.
     human : whether the query asked for words, and people have given the picture all of them.
     relevant : whether the file matches the query well, and is not just the best of poor matches.
+    time : for a video, the second at which it shows that picture.
     """
 
     image: str
@@ -64,6 +67,12 @@ class Hit(NamedTuple):
     picture: str
     human: bool = False
     relevant: bool = True
+    time: float | None = None
+
+    @property
+    def label(self) -> str:
+        """The file's name for people, with the moment if it is a video."""
+        return self.image if self.time is None else f"{self.image} at {clock(self.time)}"
 
 
 class WordScores(NamedTuple):
@@ -84,7 +93,8 @@ class Collection:
     """The searchable files of a snapshot, and their scores for each word.
 
     These are the files in the search index, or all readable files if there is no index yet. Arrays
-    have one row for each file, in the order of `files`. A `word` argument is a word's id.
+    have one row for each image and for each frame of a video, in the order of `files`. A `word`
+    argument is a word's id.
 
     Scores come from the index, but follow people's decisions at once: a word with decisions that
     the model has not seen is corrected, or learned from scratch, when it is asked for. Words that
@@ -111,6 +121,11 @@ class Collection:
     def files(self) -> pa.Table:
         """A table with the `image`, `url` and `picture` of each file."""
         return self._rows.select(["image", "url", "picture"])
+
+    @cached_property
+    def videos(self) -> Videos:
+        """Which rows are frames of the same video."""
+        return Videos(starts_file(self._rows.select(["source", "url"]).to_pandas()))
 
     @cached_property
     def keys(self) -> Keys:
@@ -174,7 +189,9 @@ class Collection:
             return image
         exact = (pc.equal(files[column], image) for column in ("url", "image"))
         for found in (*exact, pc.ends_with(files["url"], f"/{image}")):
-            if len(pictures := files["picture"].filter(found).unique()) > 1:
+            is_first = np.array(found)
+            is_first[self.videos.lesser_frames()] = False
+            if len(pictures := files["picture"].filter(is_first).unique()) > 1:
                 raise InputError(f"several images are named {image}: give more of its path")
             if len(pictures):
                 return str(pictures[0])
@@ -256,7 +273,9 @@ class Collection:
         """Make a `Hit` for each of the `rows`, from its entry in each of the other arguments."""
         images, urls, pictures = (column.to_numpy() for column in self.files.take(rows).columns)
         flags = (np.broadcast_to(flag, len(rows)).tolist() for flag in (human, relevant))
-        return list(map(Hit, images, scores.tolist(), urls, pictures, *flags))
+        return list(
+            map(Hit, images, scores.tolist(), urls, pictures, *flags, map(time_in, urls, pictures))
+        )
 
     def similarity(self, *, for_new_words: bool = False) -> tuple[SimilaritySpace, CodedVectors]:
         """Return the embedding space for comparing pictures, and each file's unit vector in it.
@@ -277,11 +296,10 @@ class Collection:
     @cached_property
     def _rows(self) -> pa.Table:
         """The collection's files as rows of the table `schema.FILES`."""
-        catalogue = self.snapshot.catalogue
-        files = catalogue.readable
+        files = self.snapshot.catalogue.readable
         if not self.index:
-            return as_table(catalogue.distinct).combine_chunks()
-        files = catalogue.distinct if files.indexed.all() else distinct_files(files[files.indexed])
+            return as_table(distinct_files(files, with_frames=True)).combine_chunks()
+        files = distinct_files(where(files, files.indexed), with_frames=True)
         return as_table(where(files, self.index.rows_of(files.picture) >= 0)).combine_chunks()
 
     @cached_property

@@ -119,6 +119,20 @@ class Predictor:
             probabilities = self.groups.best_only(probabilities, self.thresholds)
         return self.choice.words(order, probabilities, self.thresholds)
 
+    def choose_for_video(self, words: Sequence[int]) -> list[int]:
+        """Return the places in `words` of those to suggest for a whole video.
+
+        `words` are those chosen for any of its frames, best first. Each is kept once, and the
+        limits of `choose_words` on their number and on exclusive words hold for the video too.
+        """
+        groups = [] if self.choice == Choice(top="all") else [own.words for own in self.groups]
+        kept, taken = [], set[int]()
+        for place, word in enumerate(words):
+            if word not in taken:
+                kept.append(place)
+                taken.update([word], *(group for group in groups if word in group))
+        return kept[: None if self.choice.top == "all" else self.choice.top]
+
     def locate(
         self,
         inputs: Inputs,

@@ -190,6 +190,8 @@ class Library:
     ) -> pd.DataFrame:
         """Return the best images for a query, in the columns `image`, `score`, `path`, `relevant`.
 
+        For a video, the column `time` has the second of its best moment.
+
         The query is as for `annotate search`, and `like` is an image's file or its name in the
         store. With `relevant`, only the images that are relevant to the query are listed. With
         `collapse`, only the best of each burst or set of copies is. The table's `attrs` have the
@@ -203,6 +205,7 @@ class Library:
         found = Ranking(collection, query, similarity=similarity)
         hits = found.hits(limit or len(collection.files) + 1, relevant=relevant, collapse=collapse)
         table = pd.DataFrame(hits, columns=Hit._fields).drop(columns=["picture", "human"])
+        table["time"] = table["time"].astype(float)
         table.attrs = {
             "count": found.count,
             "understood": str(found.query),

@@ -111,7 +111,7 @@ def search(
         weaker = "; --all lists the nearest" * (not hits and not found.query.only_filters)
         say(f"{count(found.count, 'image')} for {understood}{more}{weaker}")
         if not takes_away:
-            show_table(([f"{hit.score:.3f}", hit.image] for hit in hits), "><")
+            show_table(([f"{hit.score:.3f}", hit.label] for hit in hits), "><")
     if takes_away:
         from annotate_dask.export.originals import copy_images, write_paths
 

@@ -18,7 +18,9 @@ from scipy.special import expit
 from annotate_dask.annotators.base import Inputs
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.features.batch import Batch
-from annotate_dask.images.decode import decode
+from annotate_dask.images.decode import Picture, decode
+from annotate_dask.images.formats import has_video_suffix
+from annotate_dask.images.frame_ids import milliseconds, time_in
 from annotate_dask.io.isolation import isolated
 from annotate_dask.labels.shapes import Shape
 from annotate_dask.metadata.details import Details
@@ -31,6 +33,7 @@ from annotate_dask.search.heat_maps import heat_map
 from annotate_dask.snapshot.collection import Collection, UnknownPicture
 from annotate_dask.snapshot.pictures import decode_for, unstored_batch
 from annotate_dask.snapshot.predictor import PictureRegions, Predictor, people_labels
+from annotate_dask.sources.pictures import decode_picture
 from annotate_dask.sources.registry import image_stamp, read_image
 from annotate_storage.keys import KeyIndex, picture_keys
 
@@ -57,6 +60,13 @@ class Suggestion(NamedTuple):
     has_region: bool
 
 
+class Moment(NamedTuple):
+    """One of the frames that stand for a video, and the second at which it is shown."""
+
+    picture: str
+    time: float
+
+
 class Facts(NamedTuple):
     """A stored picture's file, size, keywords, suggestions and metadata."""
 
@@ -74,6 +84,8 @@ class Facts(NamedTuple):
     rating: float | None
     title: str | None
     caption: str | None
+    time: float | None
+    moments: list[Moment]
 
 
 class Layout(NamedTuple):
@@ -126,6 +138,8 @@ class Viewer:
         """Return a JPEG of the original, or the thumbnail if that is out of reach or changed."""
         file = self._file(picture)
         with suppress(UnreadableImage):
+            if has_video_suffix(file.url):
+                return _encoded(decode_picture(file.url, picture, side))
             if is_same_file(file.stamp, image_stamp(file.url)):
                 return _jpeg(read_image(file.url), orientation_in_stamp(file.stamp), side)
         return self.thumbnail(picture)
@@ -155,7 +169,16 @@ class Viewer:
         )
         size = batch.places[0].width, batch.places[0].height
         details = (None if pd.isna(file[name]) else file[name] for name in Details._fields)
-        return Facts(picture, file.image, file.url, *size, human, rejected, *offered, *details)
+        named, in_video = (picture, file.image, file.url), self._in_video(file)
+        return Facts(*named, *size, human, rejected, *offered, *details, *in_video)
+
+    def video_of(self, picture: str) -> str:
+        """Return the url of the video that has this frame, if its file is unchanged."""
+        file = self._file(picture)
+        with suppress(UnreadableImage):
+            if has_video_suffix(file.url) and is_same_file(file.stamp, image_stamp(file.url)):
+                return str(file.url)
+        raise UnknownPicture(f"{file.image} is no video, or has changed or gone since the last run")
 
     def layout(self, picture: str) -> Layout:
         """Return the masks and boxes of a picture's words, going by people's labels first."""
@@ -215,6 +238,17 @@ class Viewer:
             raise UnknownPicture(f"the store has no picture {picture}")
         return file
 
+    def _in_video(self, file: Any) -> tuple[float | None, list[Moment]]:
+        """Return a frame's time and the moments of its video, or None and none for an image."""
+        if not has_video_suffix(file.url):
+            return None, []
+        files = self.snapshot.catalogue.readable
+        frames = files.picture[(files.url == file.url) & (files.source == file.source)]
+        moments = [
+            Moment(own, milliseconds(own) / 1000) for own in sorted(frames, key=milliseconds)
+        ]
+        return time_in(file.url, file.picture), moments
+
     def _batch(self, picture: str) -> Batch:
         return self.snapshot.batch([self._file(picture).picture])
 
@@ -260,8 +294,11 @@ def _layout(regions: PictureRegions) -> Layout:
 
 
 def _jpeg(data: bytes, orientation: int | None = None, side: int = LARGE_SIDE) -> bytes:
-    rgb = isolated(decode, data, side, orientation).rgb
-    Image.fromarray(rgb).save(file := io.BytesIO(), "JPEG", quality=88)
+    return _encoded(isolated(decode, data, side, orientation))
+
+
+def _encoded(picture: Picture) -> bytes:
+    Image.fromarray(picture.rgb).save(file := io.BytesIO(), "JPEG", quality=88)
     return file.getvalue()
 
 

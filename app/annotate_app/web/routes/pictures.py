@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 
 from annotate_app.web import schemas
+from annotate_app.web.byte_ranges import file_response
 from annotate_app.web.routes.parameters import Few, Server
 from annotate_app.web.schemas import Keyword, PictureId
 from annotate_app.web.viewer import LARGE_SIDE, LARGEST_SIDE, Layout, Viewer
@@ -34,6 +35,15 @@ def thumbnail(server: Server, picture: PictureId) -> Response:
 async def large(server: Server, picture: PictureId, side: Side = LARGE_SIDE) -> Response:
     """Return a JPEG of up to `side` pixels, or the thumbnail if the original is out of reach."""
     return Response(await server.decoding(Viewer.large, picture, side), media_type="image/jpeg")
+
+
+@router.get("/pictures/{picture}/video", response_class=Response)
+def video(server: Server, picture: PictureId, request: Request) -> Response:
+    """Return the file of the video that has this frame, or the part that the header Range names."""
+    url = server.viewer().video_of(picture)
+    # Browsers play a QuickTime file if it is called MP4, and tell the other formats by content.
+    media_type = "video/webm" if url.lower().endswith((".webm", ".mkv")) else "video/mp4"
+    return file_response(url, request.headers.get("range"), media_type)
 
 
 @router.get("/pictures/{picture}/region", response_class=Response)

@@ -24,7 +24,7 @@ def overview(server: Server) -> schemas.Overview:
     model = collection.snapshot.default_model
     return schemas.Overview(
         name=server.store.location.rpartition("/")[2],
-        images=len(collection.files),
+        images=collection.videos.n_files,
         model=model.version if model else None,
         untrained_decisions=count_untrained(collection.snapshot),
         read_only=server.read_only,

@@ -31,8 +31,8 @@ export function useLight(layout, heatOf) {
 
 const nBoxes = (layout, word) => layout?.boxes.filter(({ keyword }) => keyword === word).length ?? 0;
 
-// `preview` stands in while `src` loads.
-export function Stage({ src, preview = src, alt, width, height, light, children }) {
+// `preview` stands in while `src` loads. A video's `player` lies over the picture, under its regions.
+export function Stage({ src, preview = src, alt, width, height, light, player, children }) {
   const { layout, lit, colourOf, showsAll } = light;
   const masks = showsAll && !lit ? Object.entries(layout?.masks ?? {}) : [];
   const boxes = (layout?.boxes ?? []).filter(({ keyword }) => showsAll && (!lit || lit.word === keyword));
@@ -41,6 +41,7 @@ export function Stage({ src, preview = src, alt, width, height, light, children 
     <figure class="stage" data-word=${lit?.word}>
       <div class="frame" style=${{ "--ratio": String(width / height) }}>
         <div class="photo"><img src=${preview} alt="" /><img src=${src} alt=${alt} /></div>
+        ${player}
         ${lit && html`<div class="lit" style=${{ maskImage: `url("${lit.heat}")` }}><img src=${preview} alt="" /><img src=${src} alt="" /></div>`}
         ${masks.map(([keyword, mask]) => html`<div class="tint" style=${{ background: colourOf(keyword), maskImage: `url("${mask}")` }} />`)}
         ${boxes.map(({ keyword, score, box, origin }) => html`
