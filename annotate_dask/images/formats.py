@@ -35,6 +35,11 @@ def has_video_suffix(name: str) -> bool:
     return name.lower().endswith(VIDEO_SUFFIXES)
 
 
+def has_media_suffix(name: str) -> bool:
+    """Return whether a name has the extension of an image or a video that can be read."""
+    return has_image_suffix(name) or has_video_suffix(name)
+
+
 def has_raw_suffix(name: str) -> bool:
     """Return whether a name has the extension of a camera's RAW format."""
     return name.lower().endswith(RAW_SUFFIXES)

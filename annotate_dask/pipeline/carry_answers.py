@@ -17,7 +17,7 @@ from annotate_dask.io.isolation import isolated
 from annotate_dask.labels.shapes import Kind, Shape
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_dask.sources.registry import read_image
+from annotate_dask.sources.pictures import read_unless_video
 from annotate_storage import Store
 from annotate_storage.decisions import CHECKS, DECISIONS, DRAWN_SHAPES, copy_answers
 from annotate_storage.tables import among, joined
@@ -99,7 +99,8 @@ def _named(files: pd.DataFrame) -> pd.DataFrame:
 def _turn_of_file(earlier: str, picture: str, url: str) -> int | None:
     """Return the orientation between two pictures, if the file's pixels have stayed the same."""
     with suppress(UnreadableImage):
-        if then := isolated(orientation_showing, data := read_image(url), earlier):
+        data = read_unless_video(url)
+        if data and (then := isolated(orientation_showing, data, earlier)):
             now = isolated(orientation_showing, data, picture) or then
             return combined(inverse_orientation(then), now)
     return None

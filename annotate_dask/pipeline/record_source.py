@@ -15,6 +15,7 @@ from annotate_dask.pipeline.work import Work
 from annotate_dask.settings import PER_SOURCE
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import schema
+from annotate_storage.catalogue import without_frames
 from annotate_storage.keys import is_among, picture_keys
 from annotate_storage.schema import GIVEN, WORDS, SourceFacts
 from annotate_storage.store import from_parquet
@@ -29,7 +30,7 @@ def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) 
     source, catalogue, location = request.source_id, snapshot.catalogue, scan.listing.location
     old = catalogue.of_source(source)
     files = scan.files.assign(indexed=request.policy.indexes or bool(old.indexed.any()))
-    before, now = (picture_keys(own.picture.dropna()) for own in (old, files))
+    before, now = (picture_keys(without_frames(own).picture.dropna()) for own in (old, files))
     work.run.removed = len(set(before[~is_among(before, now)]))
     facts = _facts(request, snapshot.sources.get(source) or SourceFacts(location=location))
     sources = snapshot.sources | {source: facts}
@@ -61,7 +62,9 @@ def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) 
         given.keyword, [keyword for keyword in given.keyword.unique() if lineage(keyword)]
     )
     work.run.labelled = int(
-        among(files.picture, given.picture[in_words & (given.source == source)]).sum()
+        among(
+            without_frames(files).picture, given.picture[in_words & (given.source == source)]
+        ).sum()
     )
     return snapshot
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from annotate_dask.errors import UnreadableImage
+from annotate_dask.images.formats import has_video_suffix
 from annotate_dask.images.identity import picture_id
 from annotate_dask.io.isolation import isolated
 from annotate_dask.metadata.sidecar_orientation import (
@@ -25,6 +26,7 @@ from annotate_dask.sources.keyword_files import (
     with_details,
     with_keywords,
 )
+from annotate_dask.sources.pictures import frames_of, read_unless_video
 from annotate_dask.sources.registry import image_stamp, read_image
 from annotate_storage.schema import FILES, KEYWORD_FILES
 from annotate_storage.store import to_parquet
@@ -53,7 +55,8 @@ class ScanResult(NamedTuple):
 
     `files` and `keyword_files` are Parquet. `unreached` has the URLs of the images that were
     missing, or that the worker was not allowed to open. `damaged` has the keyword files that could
-    not be read.
+    not be read. A video has an entry and a row for each of its frames. The clip of a Live Photo has
+    none, and is counted in `n_live_clips`.
     """
 
     start: int
@@ -63,12 +66,14 @@ class ScanResult(NamedTuple):
     n_changed: int
     unreached: list[str]
     damaged: list[KeywordFile]
+    n_live_clips: int
 
 
 class _Seen(NamedTuple):
-    url: str
+    """A file's `pictures`: one for an image, any for a video, none for a Live Photo's clip."""
+
     stamp: str | None = None
-    picture: str | None = None
+    pictures: tuple[str, ...] = ()
     problem: str | None = None
 
 
@@ -79,18 +84,20 @@ def scan_entries(
 
     `source` and `store` are the ids of the source and of the store.
     """
-    known = {row[0]: _Seen(*row) for row in rows_of(task.files)}
+    known: dict[str, _Seen] = {}
+    for url, stamp, picture in rows_of(task.files):
+        known[url] = _Seen(stamp, (*known.get(url, _Seen()).pictures, picture))
     stored = {row[0]: row for row in rows_of(task.keyword_files)}
     read, held = {url: KeywordFile.from_row(*row) for url, row in stored.items()}, {}
-    entries, rows, unreached, damaged, n_changed = [], [], [], [], 0
+    entries, rows, unreached, damaged, n_changed, n_live_clips = [], [], [], [], 0, 0
     for entry in task.entries:
-        seen = known.get(entry.url) or _Seen(entry.url)
+        seen = known.get(entry.url, _Seen())
         files = [read.get(url) or KeywordFile(url) for url in files_to_read(entry)]
         before = seen, files
         try:
             seen, files = _scan_entry(entry, seen, files, reader)
         except UnreadableImage as error:
-            seen, files = _Seen(entry.url, problem=str(error)), []
+            seen, files = _Seen(problem=str(error)), []
             if isinstance(error.__cause__, FileNotFoundError | PermissionError):
                 unreached.append(entry.url)
         n_changed += (seen, files) != before
@@ -98,16 +105,28 @@ def scan_entries(
             held[file.url] = stored[file.url] if file is read.get(file.url) else file.to_row()
             if file.metadata.problem and file.url in entry.keyword_files:
                 damaged.append(file)
-        entries.append(entry := _with_metadata(_with_annotations(entry, seen, files), files, store))
-        grouping = entry.captured, entry.series, entry.split
-        rows.append((source, entry.image, *seen, False, *entry.details, *grouping))
+        entry = _with_metadata(_with_annotations(entry, seen, files), files, store)
+        if len(seen.pictures) > 1:  # The frames of a video must stay in one fold.
+            entry = entry._replace(series=entry.series or seen.pictures[0])
+        n_live_clips += seen == _Seen()
+        for picture in [None] if seen.problem else seen.pictures:
+            entries.append(entry)
+            file = source, entry.image, entry.url, seen.stamp, picture, seen.problem, False
+            rows.append((*file, *entry.details, entry.captured, entry.series, entry.split))
     tables = (
         table_of(FILES, rows),
         table_of(KEYWORD_FILES, ((source, *row) for row in held.values())),
     )
     new_files, new_held = map(to_parquet, tables)
     return ScanResult(
-        task.start, Entries(entries), new_files, new_held, n_changed, unreached, damaged
+        task.start,
+        Entries(entries),
+        new_files,
+        new_held,
+        n_changed,
+        unreached,
+        damaged,
+        n_live_clips,
     )
 
 
@@ -115,13 +134,17 @@ def _scan_entry(
     entry: Entry, seen: _Seen, old: list[KeywordFile], reader: KeywordReader
 ) -> tuple[_Seen, list[KeywordFile]]:
     url, stamp = entry.url, image_stamp(entry.url)
-    data = None if is_same_file(seen.stamp, stamp) else read_image(url)
+    data = None if is_same_file(seen.stamp, stamp) else read_unless_video(url)
     files = [reader.refresh(f, stamp, data) if f.url == url else reader.refresh(f) for f in old]
+    if has_video_suffix(url):
+        if entry.has_still and any(file.metadata.like_a_live_clip for file in files):
+            return _Seen(), files
+        return seen if stamp == seen.stamp else _Seen(stamp, tuple(frames_of(url))), files
     orientation = sidecar_orientation(
         url, entry.sidecars, {f.url: f.metadata for f in files if entry.sidecars}
     )
     if (stamp := stamp_with_orientation(stamp, orientation)) != seen.stamp:
-        seen = _Seen(url, stamp, isolated(picture_id, data or read_image(url), orientation))
+        seen = _Seen(stamp, (isolated(picture_id, data or read_image(url), orientation),))
     return seen, files
 
 

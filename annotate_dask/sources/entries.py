@@ -40,6 +40,7 @@ class Entry(NamedTuple):
     annotations : the boxes, outlines and masks that the source gives, in its own coordinates.
     orientations : for a scanned image with annotations, the EXIF orientation that its file states,
         and the one in which it is shown, which may be a sidecar's.
+    has_still : whether this is a video named like a photo beside it, as a Live Photo's clip is.
     """
 
     image: str
@@ -57,6 +58,7 @@ class Entry(NamedTuple):
     split: str | None = None
     annotations: tuple[Annotation, ...] = ()
     orientations: tuple[int, int] = (1, 1)
+    has_still: bool = False
 
 
 class _Block(NamedTuple):

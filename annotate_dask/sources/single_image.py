@@ -1,9 +1,9 @@
-"""One image file as a source, with the sidecars and text files beside it."""
+"""One image or video file as a source, with the sidecars and text files beside it."""
 
 import posixpath
 from typing import ClassVar
 
-from annotate_dask.images.formats import has_image_suffix
+from annotate_dask.images.formats import has_media_suffix
 from annotate_dask.io import files
 from annotate_dask.metadata.photo_groups import (
     TEXT_SUFFIX,
@@ -31,7 +31,7 @@ class SingleImageSource(SourceOfFiles):
 
     @staticmethod
     def recognises(path: str, *, is_directory: bool) -> bool:
-        return not is_directory and has_image_suffix(path)
+        return not is_directory and has_media_suffix(path)
 
     def list_images(self, options: ListingOptions, exclusions: Exclusions) -> Listing:
         name = posixpath.basename(self.path)

@@ -131,6 +131,8 @@ class Run(BaseModel):
     # The versions in `trained` that were stored but not served.
     held_back: list[str] = []
     skipped: list[Skipped] = []
+    # How many files and folders of the source were not taken in, by kind, such as ".pdf".
+    passed_over: dict[str, int] = {}
     notes: list[str] = []
     seconds: dict[str, float] = {}
     error: str | None = None
@@ -216,7 +218,8 @@ class ModelCard(BaseModel):
         return sum(known) / len(known) if known else None
 
 
-#: The catalogue's table of files, with one row for each file of each source. `image` is the
+#: The catalogue's table of files, with one row for each file of each source. A video has a row
+#: for each of its frames, one after another, and the most typical first. `image` is the
 #: source's name for the file, and `stamp` changes whenever the file does. A readable file has the
 #: id of its `picture`, and any other a `problem`. `indexed` says whether search includes it.
 #: `taken` is a year, a month or a day, as in 2019-06, and `captured` is the moment by the camera's

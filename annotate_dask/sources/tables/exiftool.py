@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
-from annotate_dask.images.formats import has_image_suffix
+from annotate_dask.images.formats import has_media_suffix
 from annotate_dask.keywords import human_keywords
 from annotate_dask.metadata.keyword_fields import (
     CATEGORIES,
@@ -158,12 +158,12 @@ def _merged(fields: Fields, list_mark: str, separator: str | None) -> list[str]:
 def _image_rows(paths: dict[int, str], keywords: dict[int, list[str]]) -> dict[int, list[Cell]]:
     """Return a row for each image, with its sidecars' keywords if they have any, or else its own.
 
-    ExifTool also lists sidecars, videos and documents, which get no rows of their own.
+    ExifTool also lists sidecars and documents, which get no rows of their own.
     """
     paths = {number: path.replace("\\", "/") for number, path in paths.items()}
     by_path = {path: keywords[number] for number, path in paths.items()}
     for number, path in paths.items():
-        if path.lower().endswith(XMP_SUFFIX) and has_image_suffix(stem(path)):
+        if path.lower().endswith(XMP_SUFFIX) and has_media_suffix(stem(path)):
             paths[number] = path if stem(path) in by_path else stem(path)
     folders = defaultdict(list)
     for path in {*by_path, *paths.values()}:
