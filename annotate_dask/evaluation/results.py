@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from annotate_dask.evaluation.region_metrics import pixel_figures
 from annotate_dask.models.keyword_metrics import KeywordFigures
 
 if TYPE_CHECKING:
+    from annotate_dask.evaluation.box_metrics import BoxFigures
     from annotate_dask.features.batch import Batch
     from annotate_dask.snapshot.predictor import Predictor
     from annotate_dask.sources.entries import Entry
@@ -30,7 +32,12 @@ HEADINGS = {
     "class_accuracy": "Class acc.",
     "miou": "mIoU",
     "background_iou": "Background IoU",
+    "box_precision": "Box P",
+    "box_recall": "Box R",
+    "box_f1": "Box F1",
+    "box_ap": "Box AP",
 }
+_BOX_SHARES = ("precision", "recall", "f1", "ap")
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,7 @@ class ModelResult:
     probabilities, order : (n_images, n_words), as in the model's `Prediction`.
     confusion : the sum of `region_metrics.confusion`, which is all zero without masks or regions.
     background : the masks' value for the background, or 0 if they have none.
+    boxes : by name, the figures of each word of which the source has boxes.
     """
 
     card: ModelCard
@@ -54,6 +62,7 @@ class ModelResult:
     confusion: NDArray[np.int64]
     predictor: Predictor
     background: int
+    boxes: dict[str, BoxFigures] = field(default_factory=dict)
 
     @cached_property
     def keywords(self) -> KeywordFigures:
@@ -67,19 +76,28 @@ class ModelResult:
         return np.where(self.predictor.groups.best_only(self.probabilities) < 0, np.nan, self.order)
 
     def figures(self) -> dict[str, float]:
-        """Return the keyword and region metrics by name, as shares from 0 to 1.
+        """Return the keyword, region and box metrics by name, as shares from 0 to 1.
 
         `words` is a count: of the words that both the model and the source have, which are the ones
         that the keyword metrics cover.
         """
         n_words = int(self.truth.any(axis=0).sum())
         by_keyword = {"words": n_words, **self.keywords.summary()} if n_words else {}
-        return by_keyword | pixel_figures(self.confusion, self.background)
+        by_box = {
+            f"box_{name}": fmean(getattr(own, name) for own in self.boxes.values())
+            for name in (_BOX_SHARES if self.boxes else ())
+        }
+        return by_keyword | pixel_figures(self.confusion, self.background) | by_box
+
+    def box_table(self) -> list[list[str]]:
+        """Return each word's box metrics as rows of text, with the headings first."""
+        rows = ([word, *map(as_text, figures)] for word, figures in self.boxes.items())
+        return [["Word", "True boxes", "Found", "P", "R", "F1", "AP"], *rows]
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The results of evaluating one or more models on a source with known keywords or masks.
+    """The results of evaluating one or more models on a source with known keywords or shapes.
 
     `entries`, `batch` and the rows of each result are the source's readable images, in one order.
     """
@@ -94,12 +112,17 @@ class Evaluation:
 
     def to_json(self) -> dict[str, Any]:
         """Return the metrics of each model, as `annotate evaluate --json` prints them."""
+        boxes = {
+            result.card.name: {word: own._asdict() for word, own in result.boxes.items()}
+            for result in self.results
+            if result.boxes
+        }
         return {
             "source": self.source,
             "images": len(self.entries),
             "also_trained_on": self.also_trained_on,
             "models": {result.card.name: result.figures() for result in self.results},
-        }
+        } | ({"boxes": boxes} if boxes else {})
 
     def table(self) -> list[list[str]]:
         """Return the metrics as rows of text, with the headings first and shares in percent."""

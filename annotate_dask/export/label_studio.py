@@ -1,4 +1,4 @@
-"""Export tasks for Label Studio, with predictions: choices for keywords, brushes for regions."""
+"""Export tasks for Label Studio: choices for keywords; boxes, outlines and brushes for shapes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import shlex
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
@@ -28,8 +28,15 @@ from annotate_dask.io.files import is_remote, to_path
 from annotate_dask.io.output_folders import writing
 from annotate_dask.labels.shapes import Shape
 from annotate_dask.metadata.xmp import xml_text
+from annotate_dask.sources.tables.table import HUMAN, SUGGESTED
 
 GENERATOR = "annotate-dask"
+#: For each kind of shape, the name and the tag of its control in the labelling interface.
+_CONTROLS = {
+    "mask": ("regions", "BrushLabels"),
+    "box": ("boxes", "RectangleLabels"),
+    "outline": ("outlines", "PolygonLabels"),
+}
 _CHANNELS = 4
 _LENGTH_BITS = 16
 _LOCAL_FILES = "/data/local-files/?d="
@@ -51,6 +58,7 @@ def export_tasks(request: ExportRequest) -> None:
             interface_file = stack.enter_context(writing(interface, request.photos))
             interface_file.write(_labelling_interface(results))
         _write_tasks(results, tasks_file, local if image_url is None else image_url)
+    request.note_unplaced()
     for step in local.steps(out or "the tasks", interface):
         request.say(step)
 
@@ -60,7 +68,7 @@ def _write_tasks(results: Results, file: BinaryIO, images: LocalFiles | str) -> 
 
     `images` says where Label Studio finds the images: in local folders, or under a URL prefix.
     """
-    found = results.with_shapes() if results.model.has_regions else ((one, ()) for one in results)
+    found = results.with_shapes() if results.model.has_regions else ((one, []) for one in results)
     write_list((_task(one, shapes, results.model.version, images) for one, shapes in found), file)
     file.write(b"\n")
 
@@ -76,8 +84,10 @@ def _labelling_interface(results: Results) -> bytes:
         E.Choices(*choices, name="keywords", toName="image", choice="multiple", showInline="true"),
     )
     if results.model.has_regions:
-        labels = (E.Label(value=xml_text(word)) for word in results.words.names)
-        view.append(E.BrushLabels(*labels, name="regions", toName="image"))
+        kinds = {"mask", *results.snapshot.labels().shapes.rows.kind}
+        for name, tag in (control for kind, control in _CONTROLS.items() if kind in kinds):
+            labels = (E.Label(value=xml_text(word)) for word in results.classes.names)
+            view.append(E(tag, *labels, name=name, toName="image"))
     return bytes(etree.tostring(view, encoding="UTF-8", pretty_print=True))
 
 
@@ -99,34 +109,54 @@ def brush_runs(mask: NDArray[np.bool_]) -> list[int]:
 
 
 def _task(
-    result: Result, shapes: Iterable[Shape], version: str, images: LocalFiles | str
+    result: Result, shapes: Sequence[Shape], version: str, images: LocalFiles | str
 ) -> dict[str, Any]:
-    parts: list[dict[str, Any]] = [_brush(shape) for shape in shapes]
-    if result.keywords:
-        choices = {"choices": [xml_text(keyword.keyword) for keyword in result.keywords]}
+    """Make an image's task, with an annotation if people have done it all, or else a prediction."""
+    parts = [
+        _region(shape, value, number)
+        for number, (shape, value) in enumerate(((s, v) for s in shapes for v in _values(s)), 1)
+    ]
+    is_done = bool(shapes) and all(shape.is_complete for shape in shapes)
+    if keywords := [k for k in result.keywords if not is_done or k.origin != SUGGESTED]:
+        choices = {"choices": [xml_text(keyword.keyword) for keyword in keywords]}
         names = {"id": "keywords", "from_name": "keywords", "to_name": "image", "type": "choices"}
         parts.insert(0, names | {"value": choices})
+    task = {"meta": {"generator": GENERATOR}, "data": _data(result, images)}
+    if is_done:
+        return task | {"annotations": [{"result": parts}], "predictions": []}
     score = fmean([keyword.score for keyword in result.keywords] or [0])
-    return {
-        "meta": {"generator": GENERATOR},
-        "data": _data(result, images),
-        "predictions": [{"model_version": version, "score": score, "result": parts}],
-    }
+    return task | {"predictions": [{"model_version": version, "score": score, "result": parts}]}
 
 
-def _brush(shape: Shape) -> dict[str, Any]:
-    labels = [xml_text(shape.keyword)]
+def _region(shape: Shape, value: dict[str, Any], number: int) -> dict[str, Any]:
+    name, tag = _CONTROLS[shape.kind]
     return {
-        "id": f"region-{shape.word + 1}",
-        "from_name": "regions",
+        "id": f"human-{number}" if shape.is_human else f"region-{shape.word + 1}",
+        "from_name": name,
         "to_name": "image",
-        "type": "brushlabels",
+        "type": tag.lower(),
         "original_width": shape.picture_shape[1],
         "original_height": shape.picture_shape[0],
         "image_rotation": 0,
         "score": shape.score,
-        "value": {"format": "rle", "rle": brush_runs(shape.mask()), "brushlabels": labels},
+        "meta": {"text": [HUMAN if shape.is_human else SUGGESTED]},
+        "value": value | {tag.lower(): [xml_text(shape.keyword)]},
     }
+
+
+def _values(shape: Shape) -> Iterator[dict[str, Any]]:
+    """Yield a shape's geometry, in percent of the picture. Each part of an outline has its own."""
+
+    def in_percent(points: Sequence[float]) -> NDArray[np.float64]:
+        return (100 * np.reshape(points, (-1, 2)) / shape.picture_shape[::-1]).round(12)
+
+    if shape.kind == "mask":
+        yield {"format": "rle", "rle": brush_runs(shape.mask())}
+    elif shape.kind == "box":
+        sides = zip(shape.box._fields, in_percent(shape.box).ravel().tolist(), strict=True)
+        yield dict(sides) | {"rotation": 0}
+    else:
+        yield from ({"points": in_percent(own).tolist(), "closed": True} for own in shape.outline)
 
 
 def _data(result: Result, images: LocalFiles | str) -> dict[str, str]:

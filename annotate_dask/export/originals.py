@@ -53,7 +53,9 @@ def export_paths(request: ExportRequest) -> None:
 
 def export_images(request: ExportRequest) -> None:
     """Copy each image file, with its sidecars, into one folder."""
-    copy_images(request.photos, request.out).report(request.out, request.say)
+    copied = copy_images(request.photos, request.out)
+    request.note_left_out(copied.skipped)
+    copied._replace(skipped=[]).report(request.out, request.say)
 
 
 def write_paths(urls: Iterable[str], file: BinaryIO) -> None:

@@ -18,7 +18,7 @@ from annotate_dask.sources.folder_walk import OUTPUT_MARK
 from annotate_dask.sources.listing import source_location
 
 #: What Ultralytics, Finder and Explorer leave in a folder, and make again when they need it.
-_CACHES = ("labels.cache", ".DS_Store", "Thumbs.db")
+_CACHES = ("labels.cache", "train.cache", "val.cache", "test.cache", ".DS_Store", "Thumbs.db")
 
 
 def check_replaceable(path: str, *suffixes: str, sources: Iterable[str] = ()) -> None:

@@ -16,6 +16,7 @@ from annotate_dask.export.results import Results, chosen_files
 from annotate_dask.io.output_folders import writing
 from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage.schema import Skipped
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class ExportRequest:
     say : takes each line that tells the user what was written or left out.
     image_url : what goes before each image's name in Label Studio's tasks.
     only : the urls of the only files to export, such as the hits of a search.
+    notes : is filled with the sentences that say what the export lacks, which `say` gets too.
     """
 
     snapshot: Snapshot
@@ -40,10 +42,45 @@ class ExportRequest:
     source: str | None = None
     image_url: str | None = None
     only: Sequence[str] | None = None
+    notes: list[str] = field(default_factory=list)
 
     def write(self) -> None:
         """Carry out the export."""
         self.format.write(self)
+        if self.format.has_keywords and self.only is None:
+            self._note_unreadable()
+
+    def note(self, sentence: str) -> None:
+        """Tell the user of something that the export lacks."""
+        self.notes.append(sentence)
+        self.say(sentence)
+
+    def note_left_out(self, skipped: Sequence[Skipped], n_copies: int = 0) -> None:
+        """Tell the user of the images that could not be read now, and of needless copies."""
+        for file in skipped:
+            self.say(f"Skipped {file.image}: {file.reason}")
+        if skipped:
+            self.note(
+                f"The export lacks {len(skipped):,} of {count_images(len(self.photos))}, which "
+                f"could not be read, such as {skipped[0].image}: {skipped[0].reason}"
+            )
+        if n_copies:
+            self.note(f"Each picture is there once, which leaves out {count_images(n_copies)}.")
+
+    def note_unplaced(self) -> None:
+        """Tell the user of each exported word that has no suggested shapes, and what would help."""
+        for sentence in self.results.unplaced.values():
+            self.note(sentence)
+
+    def _note_unreadable(self) -> None:
+        files = self.snapshot.catalogue.files
+        if self.source is not None:
+            files = files[files.source == self.snapshot.sources.find(self.source)]
+        if n := files.url[files.picture.isna()].nunique():
+            self.note(
+                f"The export lacks {count_images(n)} that the last run could not read. "
+                "`annotate status` says why."
+            )
 
     @cached_property
     def results(self) -> Results:

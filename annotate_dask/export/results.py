@@ -24,9 +24,11 @@ from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
 from annotate_dask.export.own_keywords import OwnKeywords
 from annotate_dask.features.batch import Batch, Place, places
+from annotate_dask.labels.shape_merge import merge_shapes
 from annotate_dask.labels.shapes import Shape
+from annotate_dask.labels.word_list import WordList
 from annotate_dask.models.calibration.suggestion_limits import Choice
-from annotate_dask.models.partial_labels import PartialLabels
+from annotate_dask.models.partial_labels import ABSENT, PartialLabels
 from annotate_dask.numerics.arrays import Float64s, rows_at_once
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.predictor import LabelStates, PictureRegions, Predictor, people_labels
@@ -134,6 +136,7 @@ class Results:
         self._progress = progress or Progress()
         self._unwanted = [] if bare_parents else self._grouping_words()
         self.own_keywords = OwnKeywords(snapshot.catalogue)
+        self._wanted: set[str] = set()
         self._lineage = cache(self._label_table.vocabulary.lineage)
         #: By picture and word: whether a word that is present was confirmed by an answer here.
         self._present: dict[str, dict[str, bool]] = defaultdict(dict)
@@ -152,11 +155,22 @@ class Results:
         for start in range(0, len(self.files), ROWS_AT_ONCE):
             yield from self._results(self.files.iloc[start : start + ROWS_AT_ONCE])
 
-    def with_shapes(self, *, by_object: bool = False) -> Iterator[tuple[Result, Iterator[Shape]]]:
-        """Yield each result with a shape for each of its keywords, or for each separate object.
+    @cached_property
+    def classes(self) -> WordList:
+        """The words that shapes are numbered by: `words`, and any others that people have drawn."""
+        rows = self._label_table.shapes.rows
+        return self.words.extended(sorted(rows.word[rows.present].unique()))
 
-        The results come shard by shard. Among the copies of a picture, the one with the most
-        keywords of its own comes first.
+    @property
+    def unplaced(self) -> dict[str, str]:
+        """By id, why the model gave a word no shapes, where `with_shapes` has wanted some."""
+        return {word: why for word, why in self._unplaceable.items() if word in self._wanted}
+
+    def with_shapes(self, *, by_object: bool = False) -> Iterator[tuple[Result, list[Shape]]]:
+        """Yield each result with people's shapes, and the model's where people's may lack some.
+
+        The model gives a shape for each keyword, or for each separate object. The results come
+        shard by shard. Of a picture's copies, the one with the most keywords of its own is first.
         """
         keys = self._suggestions.keys
         rows = keys.get_indexer(picture_keys(self.files.picture))
@@ -165,17 +179,62 @@ class Results:
         edges = rows[order].searchsorted(np.arange(len(keys) + 1))
         for batch, probabilities in self._scored("find regions"):
             stop = start + len(batch)
-            found = self._locate(batch, probabilities.clip(0), self._said[start:stop].states())
             results = self._results(self.files.iloc[order[edges[start] : edges[stop]]])
-            for row, regions in enumerate(found, start):
-                for result in islice(results, edges[row + 1] - edges[row]):
-                    yield result, regions.shapes(self.keywords_by_word(result), by_object=by_object)
+            copies = [list(islice(results, n)) for n in np.diff(edges[start : stop + 1])]
+            states = self._said[start:stop].states()
+            yield from self._add_shapes(batch, copies, probabilities.clip(0), states, by_object)
             start = stop
 
     def keywords_by_word(self, result: Result) -> dict[int, Keyword]:
-        """Return a result's keywords by their numbers in `words`, as in `Shape.word`."""
-        numbers = ((self.words.number(keyword.keyword), keyword) for keyword in result.keywords)
+        """Return a result's keywords by their numbers in `classes`, as in `Shape.word`."""
+        numbers = ((self.classes.number(keyword.keyword), keyword) for keyword in result.keywords)
         return {number: keyword for number, keyword in numbers if number is not None}
+
+    def _add_shapes(
+        self,
+        batch: Batch,
+        copies: list[list[Result]],
+        probabilities: Float64s,
+        states: LabelStates,
+        by_object: bool,
+    ) -> Iterator[tuple[Result, list[Shape]]]:
+        """Yield the results of a batch's pictures, which are in `copies`, with their shapes."""
+        drawn = self._label_table.shapes.by_picture(batch.pictures, self.classes)
+        human = [drawn.get(picture, []) for picture in batch.pictures]
+        wanted = [
+            [self._words_to_place(result, human[row], states[row], by_object) for result in own]
+            for row, own in enumerate(copies)
+        ]
+        rows = [row for row, own in enumerate(wanted) if any(own)]
+        found = self._locate(batch[rows], probabilities[rows], states[rows])
+        for row, picture in enumerate(batch.pictures):
+            regions, present = (
+                next(found) if any(wanted[row]) else None,
+                self._present.get(picture, {}),
+            )
+            for result, words in zip(copies[row], wanted[row], strict=True):
+                # A word that only another copy has must not show in this one's shapes either.
+                has = self.keywords_by_word(result)
+                own = [s for s in human[row] if s.word in has or s.word_id not in present]
+                suggested = regions.shapes(words, by_object=by_object) if regions else ()
+                yield result, merge_shapes(own, suggested)
+
+    def _words_to_place(
+        self, result: Result, human: list[Shape], states: LabelStates, by_object: bool
+    ) -> list[int]:
+        """Return the numbers of those keywords of a file that need shapes from the model."""
+        # A region of a whole word cannot add to the objects that people have drawn.
+        done = {s.word for s in human if s.is_complete or (s.is_object and not by_object)}
+        if any(shape.origin == "source" for shape in human):
+            done.update(np.flatnonzero(states == ABSENT).tolist())
+        words = [word for word in self.keywords_by_word(result) if word not in done]
+        self._wanted.update(self.classes.ids[word] for word in words)
+        placed = (word for word in words if self.classes.ids[word] not in self._unplaceable)
+        return [word for word in placed if word < len(self.model.card.words)]
+
+    @cached_property
+    def _unplaceable(self) -> dict[str, str]:
+        return {}
 
     def _results(self, files: pd.DataFrame) -> Iterator[Result]:
         words, (keys, suggested) = self.words, self._suggestions

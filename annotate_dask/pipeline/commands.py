@@ -77,13 +77,14 @@ def evaluate(
     models: list[str] | None = None,
     report_file: str | None = None,
     settings: dict[str, Any] | None = None,
+    split: str | None = None,
 ) -> Evaluation:
-    """Measure `models` against the keywords and masks of `source`."""
+    """Measure `models` against the keywords, masks and boxes of `source`, or of one `split`."""
     from annotate_dask.export.overwrite_guard import check_replaceable
 
     if report_file:
         check_replaceable(report_file, ".html")
-    asked = CommandArguments("evaluate", source, store, models, None, settings)
+    asked = CommandArguments("evaluate", source, store, models, None, settings, split=split)
     with begin(asked, executor) as (work, request):
         executor.declare(len(request.listing.entries), Effort.HEAVY)
         from annotate_dask.pipeline import stages

@@ -63,7 +63,8 @@ class CommandArguments:
     """The arguments of `run`, `train`, `tag` or `evaluate`, not yet checked.
 
     Passwords are taken out of any URLs. If `index` is False, `tag` publishes nothing. Among the
-    `settings`, `words_file` may name a file from which the setting `words` is read.
+    `settings`, `words_file` may name a file from which the setting `words` is read. `split` limits
+    `evaluate` to one part of a dataset.
     """
 
     command: str
@@ -75,6 +76,7 @@ class CommandArguments:
     rebuild_codebooks: bool = False
     verify: bool = False
     index: bool = True
+    split: str | None = None
 
     def __post_init__(self) -> None:
         # The store remembers the settings, of which `image_folder` may be a URL too.
@@ -137,6 +139,8 @@ class Request:
             raise InputError(f"--rebuild-codebooks: {feature_set} features have no codebooks")
         settings = _settings(asked, base, feature_set)
         listing = source_checks.list_source(asked.source, settings)
+        if asked.split is not None:
+            listing = source_checks.only_split(listing, asked.split)
         request = cls(asked, base, listing, settings, feature_set, _models(asked, base))
         request.check_keywords(listing)
         if settings.words and asked.policy.learns and not has_language(feature_set):

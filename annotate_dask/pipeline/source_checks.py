@@ -7,6 +7,7 @@ once it has read the keywords.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from annotate_dask.errors import InputError
@@ -17,6 +18,8 @@ from annotate_dask.metadata.keyword_list import parse_entries
 from annotate_dask.settings import FOR_LISTING, Settings
 from annotate_dask.sources.base import Listing
 from annotate_dask.sources.datasets.masks import read_classes
+from annotate_dask.sources.datasets.splits import split_named
+from annotate_dask.sources.entries import Entries
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader
 from annotate_dask.sources.listing import read_source
 
@@ -27,6 +30,16 @@ FEW_FILES = 200
 def list_source(location: str, settings: Settings) -> Listing:
     """List the files of the source at `location`, as the `settings` say."""
     return read_source(location, **settings.model_dump(include=set(FOR_LISTING)))
+
+
+def only_split(listing: Listing, typed: str) -> Listing:
+    """Keep the images of one split, or raise an `InputError` that names the source's splits."""
+    split = split_named(typed)
+    entries = Entries(entry for entry in listing.entries if split and entry.split == split)
+    if not entries:
+        has = ", ".join(sorted({entry.split for entry in listing.entries if entry.split}))
+        raise InputError(f"{listing.location} has no split {typed!r}: it has {has or 'none'}")
+    return replace(listing, entries=entries)
 
 
 def check_examples(listing: Listing, settings: Settings, *, required: bool) -> None:

@@ -108,10 +108,11 @@ def evaluate(
     settings: dict[str, Any] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
+    split: str | None = None,
 ) -> Evaluation:
-    """Score `models` against the keywords and masks of `source`. Nothing is published."""
+    """Score `models` against the labels of `source`, or of one `split`. Nothing is published."""
     with _executor(workers, scheduler) as executor:
-        return commands.evaluate(executor, source, store, models, report_file, settings)
+        return commands.evaluate(executor, source, store, models, report_file, settings, split)
 
 
 @flow("annotate-restore")

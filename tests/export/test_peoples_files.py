@@ -151,7 +151,7 @@ def test_a_dataset_of_the_last_release_is_replaced(write, tmp_path):
     stamps = {"images/old.jpg": f"{old.stat().st_size} {old.stat().st_mtime_ns}"}
     (tmp_path / ".annotate-output").write_text(json.dumps(stamps))
     write("yolo", tmp_path)
-    assert [path.name for path in old.parent.iterdir()] == ["a.jpg"]
+    assert [path.name for path in old.parent.rglob("*.jpg")] == ["a.jpg"]
 
 
 def test_a_spot_check_spares_notes_and_pictures(store, tmp_path):

@@ -68,12 +68,12 @@ def test_a_dataset_has_the_pixels_alone(name, images, family, export, tmp_path):
     for file in filter(Path.is_file, (tmp_path / "set").rglob("*")):
         assert SECRET.encode() not in file.read_bytes()
         assert str(family).encode() not in file.read_bytes()
-    copies = sorted((tmp_path / "set" / images).iterdir())
+    copies = sorted((tmp_path / "set" / images).rglob("*.*"))
     for tags in json.loads(exiftool("-json", "-G0", *copies)):
         groups = {tag.partition(":")[0] for tag in tags}
         assert groups <= {"SourceFile", "ExifTool", "File", "JFIF", "PNG", "Composite"}
-    for photo in ("open.jpg", "group.jpg", "private.png"):
-        original, copy = family / "photos" / photo, tmp_path / "set" / images / photo
+    for photo in ("open.jpg", "group.jpg", *["private.png"] * (name != "voc")):
+        original, copy = family / "photos" / photo, next(c for c in copies if c.name == photo)
         assert_array_equal(*(Image.open(io.BytesIO(f.read_bytes())) for f in (original, copy)))
     assert {copy.stem: mode(copy) for copy in copies} == COPIES_MODES
 

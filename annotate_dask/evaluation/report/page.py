@@ -31,6 +31,10 @@ MEANINGS = {
     "Class acc.": "That share for each class, averaged",
     "mIoU": "For each class, the overlap of its true and found regions over their union, averaged",
     "Background IoU": "The same for what no word names",
+    "Box P": "Of a word's boxes, the share that overlap a true box by half of their union or more",
+    "Box R": "Of its true boxes, the share that were found in that way",
+    "Box F1": "The harmonic mean of those two, for each word",
+    "Box AP": "Its boxes' precision, the surest first, averaged over each true box",
 }
 
 
@@ -59,6 +63,7 @@ def _model(evaluation: Evaluation, result: ModelResult) -> dict[str, Any]:
     return {
         "card": result.card,
         "words": _words(result),
+        "boxes": result.box_table() if result.boxes else None,
         "confusion": _confusion(result, evaluation.classes),
         "weights": annotator.descriptor_weights(),
         "examples": _examples(evaluation, result),

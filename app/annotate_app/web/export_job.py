@@ -27,6 +27,7 @@ MOST_CHANGES = 200
 _FILES = {
     "csv": "keywords.csv",
     "coco-objects": "coco.json",
+    "counts": "counts.csv",
     "embeddings": "embeddings.parquet",
     "keyword-list": "keywords.txt",
     "paths": "paths.txt",
@@ -57,12 +58,11 @@ def export(
     latest.mkdir()
     out = str(latest / _FILES.get(name, name))
     with Snapshot.reading(location, "export") as snapshot:
-        ExportRequest(
-            snapshot, FORMATS[name], out, progress, say, only=_hits(snapshot, search)
-        ).write()
+        only = _hits(snapshot, search)
+        (request := ExportRequest(snapshot, FORMATS[name], out, progress, say, only=only)).write()
     if name in FOLDER_FORMATS:
         out = shutil.make_archive(out, "zip", latest, name)
-    send_news(exported=Exported(file=Path(out).name))
+    send_news(exported=Exported(file=Path(out).name, notes=request.notes))
 
 
 def _hits(snapshot: Snapshot, search: dict[str, Any] | None) -> list[str] | None:

@@ -51,6 +51,7 @@ class Exported(BaseModel):
     `counts` has the number of sidecars by action, and `changes` the first few. A dry run has an id,
     `preview`, and the `revision` of the store that it was made from. A write is `outdated` if it
     was refused, wholly or in part, because the changes were no longer those of its dry run.
+    `notes` say what a file lacks, such as pictures that could not be read.
     """
 
     file: str | None = None
@@ -60,6 +61,7 @@ class Exported(BaseModel):
     preview: str | None = None
     revision: str | None = None
     outdated: bool = False
+    notes: list[str] = []
 
 
 class News(BaseModel):

@@ -77,12 +77,12 @@ def test_yolo_voc_and_coco_have_the_same_boxes_on_upright_images(things, annotat
         some = "--store", things / "store", "--source", things / "some.csv"
         return annotate("export", *some, "--format", name, "--out", out)
 
-    for name, out in (("yolo", "y"), ("voc", "v"), ("coco-objects", "c.json"), ("yolo", "y")):
+    for name, out in (("yolo", "y"), ("voc", "v"), ("coco-dataset", "c"), ("yolo", "y")):
         assert export(name, out)[0] == 0
-    coco, words = (
-        json.loads(Path("c.json").read_text()),
-        yaml.safe_load(Path("y/data.yaml").read_text())["names"],
-    )
+    splits = [json.loads(file.read_text()) for file in Path("c/annotations").iterdir()]
+    coco = {key: [one for own in splits for one in own[key]] for key in ("images", "annotations")}
+    words = yaml.safe_load(Path("y/data.yaml").read_text())["names"]
+    assert len(splits) == 2
     assert {(one["origin"], one["score"] < 1) for one in coco["annotations"]} == {
         ("suggested", True)
     }
@@ -94,10 +94,11 @@ def test_yolo_voc_and_coco_have_the_same_boxes_on_upright_images(things, annotat
             for a in coco["annotations"]
             if a["image_id"] == image["id"]
         ]
-        with Image.open(f"y/images/{stem}.jpg") as photo:
+        with Image.open(next(Path("y/images").glob(f"*/{stem}.jpg"))) as photo:
             assert (photo.size, photo.getexif().get(ExifTags.Base.Orientation, 1)) == (size, 1)
         in_yolo = []
-        for word, *numbers in map(str.split, Path(f"y/labels/{stem}.txt").read_text().splitlines()):
+        (labels,) = Path("y/labels").glob(f"*/{stem}.txt")
+        for word, *numbers in map(str.split, labels.read_text().splitlines()):
             centre, sides = np.float64(numbers).reshape(2, 2) * size
             in_yolo.append([words[int(word)], *np.rint([*centre - sides / 2, *sides])])
         in_voc = [
@@ -109,7 +110,7 @@ def test_yolo_voc_and_coco_have_the_same_boxes_on_upright_images(things, annotat
         n_boxes += len(expected)
     assert n_boxes > 5
 
-    Path("y/labels/turned.txt").write_text("corrected by hand")
+    next(Path("y/labels").glob("*/turned.txt")).write_text("corrected by hand")
     status, _, error = export("yolo", "y")
     assert (status, "turned.txt is not as an export left it" in error) == (2, True)
 

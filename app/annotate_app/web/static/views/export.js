@@ -14,8 +14,11 @@ const FORMATS = {
   xmp: ["Sidecars", "XMP files beside the photos, for Lightroom, digiKam, darktable or Immich. You see the changes first."],
   csv: ["Table", "A row for each picture and keyword, as CSV"],
   "coco-objects": ["COCO", "A mask and a box for each object, as JSON", true],
-  yolo: ["YOLO", "The pictures with their boxes, zipped", true],
+  "coco-dataset": ["Pictures and COCO files", "The pictures, and a file of objects for training and one for validation, zipped", true],
+  yolo: ["YOLO", "The pictures with their boxes, split for training and validation, zipped", true],
+  "yolo-seg": ["Outlines", "The same, with a polygon for each object, to train YOLO's segmentation", true],
   voc: ["Pascal VOC", "The pictures with boxes and label maps, zipped", true],
+  counts: ["Counts", "How many objects of each word every picture shows, as CSV", true],
   embeddings: ["Embeddings", "A vector for each picture, as Parquet"],
   images: ["Pictures", "Copies of the files themselves, with their sidecars, zipped"],
   paths: ["List", "The path of each file, as text"],
@@ -64,7 +67,7 @@ export function ExportView() {
       <h1>Export</h1>
       ${search && html`<${Hits} ...${search} />`}
       ${model && html`<p class="muted">Each has people's keywords, and the suggestions that are sure enough. A <a href="/check">spot check</a> measures how sure that is.</p>`}
-      ${untrained_decisions > 0 && html`<p class="muted">Keywords follow your latest answers already. Regions and the model do so once you train.</p>`}
+      ${untrained_decisions > 0 && html`<p class="muted">Your answers and the boxes that you drew are in it already. Train first, so that the model learns from them too.</p>`}
       ${job.state !== "idle" && html`<section class="exported" aria-label="The latest export" aria-live="polite"><${Outcome} ...${job} /></section>`}
       <ul class="proposals">
         ${Object.entries(FORMATS).map(([format, [name, what, needsRegions]]) => isOffered(format, needsRegions) && html`
@@ -83,8 +86,11 @@ function Outcome({ state, progress, error, exported }) {
   if (state === "failed" && exported?.outdated)
     return html`<${PreviewAgain}>Nothing was written: keywords or files have changed since the preview.<//>`;
   if (state === "failed") return html`<p class="warning">The export has failed. ${sentence(error)}</p>`;
-  const { file, dry_run, counts, changes, preview, revision, outdated } = exported;
-  if (file) return html`<p>It is ready: <a href="/api/export/${file}" download>Download ${file}</a></p>`;
+  const { file, dry_run, counts, changes, preview, revision, outdated, notes } = exported;
+  if (file)
+    return html`
+      ${notes.map((note) => html`<p class="warning">${note}</p>`)}
+      <p>${notes.length ? "The rest is ready" : "It is ready"}: <a href="/api/export/${file}" download>Download ${file}</a></p>`;
   if (dry_run && revision !== pulse.data.revision)
     return html`<${PreviewAgain}>The preview is out of date: words, answers or the model have changed since.<//>`;
   const summary = Object.entries(ACTIONS).filter(([action]) => counts[action]).map(([action, done]) => `${counts[action].toLocaleString()} ${dry_run ? "would be " : ""}${done}`);
