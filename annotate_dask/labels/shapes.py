@@ -21,6 +21,8 @@ Kind = Literal["box", "outline", "mask", "spot"]
 Origin = Literal["suggested", "source", "drawn"]
 #: A closed polygon, as x1, y1, x2, y2 and so on.
 Polygon = tuple[float, ...]
+#: The pattern of a shape's id.
+SHAPE_ID = "[A-Za-z0-9_-]{1,64}"
 
 
 class Box(NamedTuple):
@@ -139,6 +141,17 @@ class Shape:
             -length <= start <= length and 0 <= stop <= 2 * length
             for start, stop, length in ((left, right, width), (top, bottom, height))
         )
+
+    @property
+    def is_well_formed(self) -> bool:
+        """Whether the shape is in its picture, and has just the parts that its `kind` needs."""
+        if not self.is_in_picture or (min(self.box[2:]) <= 0) != (self.kind == "spot"):
+            return False
+        if bool(self.outline) != (self.kind == "outline") or any(len(p) % 2 for p in self.outline):
+            return False
+        n_pixels = math.prod(own.stop - own.start for own in self.slices) * (self.kind == "mask")
+        around = (replace(self, box=Box.around_points(polygon)) for polygon in self.outline)
+        return sum(self.runs) == n_pixels and all(one.is_in_picture for one in around)
 
     @property
     def slices(self) -> tuple[slice, slice]:

@@ -45,7 +45,8 @@ def entry_shapes(
     """
     shapes, incomplete = [], set()
     annotations = _without_wrong_size(entry.annotations, picture_shape[::-1])
-    for annotation, shape_id in zip(annotations, _ids(entry.annotations), strict=True):
+    ids = _ids([(a.keyword, a.box, a.outline, a.runs, a.brush) for a in annotations])
+    for annotation, shape_id in zip(annotations, ids, strict=True):
         try:
             shape = _upright(annotation, entry, picture_shape, as_stored)
         except InputError as error:
@@ -121,7 +122,7 @@ def _upright(
             raise InputError("drawn on the photo turned on its side")
     as_seen = oriented_size(stored, seen)
     shape = _shape(annotation, (size or as_seen)[::-1])
-    if not shape.is_in_picture:
+    if not shape.is_well_formed:
         raise InputError("outside the picture")
     return shape.resized(as_seen[::-1]).turned(combined(inverse_orientation(seen), shown))
 

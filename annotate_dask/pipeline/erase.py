@@ -19,7 +19,7 @@ from annotate_dask.pipeline.traces import Traces, find_traces
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import catalogue, runs
-from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
+from annotate_storage.decisions import DRAWN_SHAPES, JOURNALS
 from annotate_storage.schema import WORDS, Run
 from annotate_storage.shards import Shard
 from annotate_storage.tables import among, frame
@@ -99,11 +99,12 @@ def erase_texts(snapshot: Snapshot) -> None:
 
 
 def _drop_answers(snapshot: Snapshot, traces: Traces) -> None:
-    """Delete the answers and word changes that concern the words being erased.
+    """Delete the answers and changes of the words being erased, and departed pictures' shapes.
 
     Answers on other words stay, in case the pictures come back. They name a picture only by a hash.
     """
-    for journal in (DECISIONS, CHECKS, WORD_EDITS):
+    DRAWN_SHAPES.drop(snapshot.store, lambda rows: among(rows.picture, list(traces.drawn_on)))
+    for journal in JOURNALS:
         journal.drop(snapshot.store, lambda rows: _is_of_an_erased_word(rows, traces))
 
 
@@ -116,6 +117,7 @@ def _without_traces(work: Work, snapshot: Snapshot, traces: Traces) -> Snapshot:
     staying = old.replace(
         pictures=old.pictures[~among(old.pictures.picture, list(traces.pictures))],
         given=old.given[among(old.given.picture, old.readable.picture)],
+        shapes=old.shapes[among(old.shapes.picture, old.readable.picture)],
         words=old.words[~_is_of_an_erased_word(old.words, traces)],
     )
     sources = {}

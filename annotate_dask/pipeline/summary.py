@@ -55,6 +55,8 @@ def summary_lines(run: Run, store: Store) -> Iterator[str]:
         ", ".join([count(run.images, "image"), *(f"{n:,} {k}" for k, n in counts.items() if n)])
         + "."
     )
+    if run.shapes:
+        yield f"Read {run.shapes:,} of people's boxes, outlines and masks from the source."
     for version in run.trained:
         yield from _model_lines(read_card(store, version))
     yield from run.notes

@@ -12,7 +12,7 @@ from annotate_dask.keywords import last_name, names_in
 from annotate_dask.metadata.keyword_list import parse_entries
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import model_versions
-from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
+from annotate_storage.decisions import CHECKS, DECISIONS, DRAWN_SHAPES, WORD_EDITS
 from annotate_storage.keys import Keys, is_among, picture_keys
 from annotate_storage.schema import ModelCard
 from annotate_storage.shards import Shard
@@ -30,15 +30,18 @@ class Traces:
     shards : the names of those shards.
     in_models : whether the models may have learned from such photos, or have scored them.
     words : the normalised names of the words that no remaining photo, answer or setting has.
+    drawn_on : the ids of the departed pictures on which people had drawn. An outline shows a part
+        of a picture, so it does not stay as a yes or no does.
     """
 
     pictures: frozenset[str]
     shards: frozenset[str]
     in_models: bool
     words: frozenset[str]
+    drawn_on: frozenset[str] = frozenset()
 
     def __bool__(self) -> bool:
-        return bool(self.pictures or self.in_models or self.words)
+        return bool(self.pictures or self.in_models or self.words or self.drawn_on)
 
 
 def find_traces(snapshot: Snapshot) -> Traces:
@@ -64,7 +67,15 @@ def find_traces(snapshot: Snapshot) -> Traces:
             _has_scored_others(snapshot, card, shown) for card in model_versions.all_cards(store)
         )
     )
-    return Traces(pictures, shards, in_models, _words_without_use(snapshot, pictures, in_models))
+    words = _words_without_use(snapshot, pictures, in_models)
+    drawn = DRAWN_SHAPES.latest(store)
+    has_left = ~among(drawn.picture, catalogue.readable.picture) & ~_is_awaited(drawn, pictures)
+    return Traces(pictures, shards, in_models, words, frozenset(drawn.picture[has_left]))
+
+
+def _is_awaited(answers: pd.DataFrame, gone: frozenset[str]) -> pd.Series:
+    """Mark the answers that were loaded from a file, and may be waiting for their photos."""
+    return (answers.loaded > 0) & ~among(answers.picture, list(gone))
 
 
 def _has_scored_others(snapshot: Snapshot, card: ModelCard, shown: Keys) -> bool:
@@ -103,14 +114,12 @@ def _words_without_use(snapshot: Snapshot, gone: frozenset[str], models_go: bool
     If `models_go`, the models are about to be erased, so their words do not count as being in use.
     """
     store, settings, catalogue = snapshot.store, snapshot.settings, snapshot.catalogue
-    answers = joined(DECISIONS.latest(store), CHECKS.latest(store))
+    answers = joined(*(journal.latest(store) for journal in (DECISIONS, CHECKS, DRAWN_SHAPES)))
     edits = WORD_EDITS.latest(store).dropna(subset="value")
-    # Answers that were loaded from a file may be waiting for their photos.
-    is_awaited = (answers.loaded > 0) & ~among(answers.picture, list(gone))
     is_on_a_photo = among(answers.picture, catalogue.readable.picture)
     if models_go:  # Refusals and open questions do not keep a word whose photos have all left.
         is_on_a_photo &= answers.present.fillna(False).to_numpy(bool)
-    counts = is_awaited | is_on_a_photo
+    counts = _is_awaited(answers, gone) | is_on_a_photo
     in_use = names_in(
         [
             *catalogue.given.keyword[

@@ -6,9 +6,14 @@ import re
 from typing import NamedTuple
 
 from annotate_storage import Store
-from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS
+from annotate_storage.decisions import CHECKS, DECISIONS, DRAWN_SHAPES, WORD_EDITS
 
-_CONTENTS = {DECISIONS: "decisions", CHECKS: "spot checks", WORD_EDITS: "changes of words"}
+_CONTENTS = {
+    DECISIONS: "decisions",
+    CHECKS: "spot checks",
+    WORD_EDITS: "changes of words",
+    DRAWN_SHAPES: "drawn shapes",
+}
 _TIME_IN_NAME = re.compile(r"/(\d{4})(\d\d)(\d\d)-(\d\d)(\d\d)(\d\d)-")
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import zlib
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import pandas as pd
@@ -14,16 +15,21 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
     StringConstraints,
     ValidationError,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
 from annotate_dask.errors import InputError
 from annotate_dask.keywords import levels
+from annotate_dask.labels.shapes import SHAPE_ID, Shape
 from annotate_dask.settings import Settings
-from annotate_storage.decisions import Aspect
+from annotate_storage.decisions import COMPLETENESS, Aspect
 
 FORMAT = "annotate-dask answers"
 VERSION = 1
@@ -62,7 +68,7 @@ Keyword = Annotated[str, StringConstraints(min_length=1), AfterValidator(_checke
 
 class _Strict(BaseModel):
     # An unknown field is an error, because ignoring it could lose someone's work.
-    model_config = ConfigDict(extra="forbid", strict=True)
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
 class _OnPicture(_Strict):
@@ -114,7 +120,54 @@ class SavedChange(_Strict):
         return self
 
 
-Entry = SavedDecision | SavedCheck | SavedChange
+class SavedGeometry(_Strict):
+    """Where a shape is, in pixels of the upright picture, whose width and height are `size`."""
+
+    size: Annotated[list[PositiveInt], Field(min_length=2, max_length=2)]
+    box: Annotated[list[int | float], Field(min_length=4, max_length=4)]
+    outline: list[Annotated[list[int | float], Field(min_length=6)]] = []
+    runs: list[NonNegativeInt] = []
+    crowd: bool = False
+
+    @model_serializer(mode="wrap")
+    def _without_blanks(self, dump: Callable[[SavedGeometry], dict[str, Any]]) -> dict[str, Any]:
+        return {name: value for name, value in dump(self).items() if value}
+
+
+class SavedShape(_OnPicture):
+    """A shape that a person drew or moved. `present` is None if it was deleted.
+
+    The `kind` "complete" has no `id` and no `geometry`. It says whether the picture's shapes cover
+    all that it shows of the word.
+    """
+
+    id: Annotated[str, StringConstraints(pattern=f"^{SHAPE_ID}$")] | None
+    kind: Literal["box", "outline", "mask", "spot", "complete"]
+    geometry: SavedGeometry | None
+    time: Time
+
+    def stored_geometry(self) -> str | None:
+        """Return the geometry as the store keeps it."""
+        return shape.geometry() if (shape := self._shape()) else None
+
+    def _shape(self) -> Shape | None:
+        if self.geometry is None or self.kind == "complete":
+            return None
+        return Shape.from_geometry(self.keyword, self.kind, self.geometry.model_dump_json())
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> SavedShape:
+        is_shape = self.kind != COMPLETENESS
+        if is_shape != bool(self.id):
+            raise ValueError('every shape has an id, but the kind "complete" has none')
+        if (is_shape and self.present is not None) != bool(self.geometry):
+            raise ValueError("a shape has a geometry unless it was deleted")
+        if (shape := self._shape()) and not shape.is_well_formed:
+            raise ValueError(f"its geometry is no {self.kind} within the picture")
+        return self
+
+
+Entry = SavedDecision | SavedCheck | SavedChange | SavedShape
 
 
 class AnswersFile(_Strict):
@@ -133,6 +186,7 @@ class AnswersFile(_Strict):
     decisions: list[SavedDecision]
     checks: list[SavedCheck]
     word_changes: list[SavedChange]
+    shapes: list[SavedShape] = []
 
     @field_validator("settings")
     @classmethod

@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from annotate_dask.errors import InputError
 from annotate_dask.io import files
 from annotate_dask.keywords import LEVEL_MARK, last_name, levels, normalise
 from annotate_dask.labels.vocabulary import unused_id
-from annotate_dask.review.answers_file import AnswersFile, Entry, SavedChange, to_nanoseconds
+from annotate_dask.review.answers_file import (
+    AnswersFile,
+    Entry,
+    SavedChange,
+    SavedShape,
+    to_nanoseconds,
+)
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
-from annotate_storage.decisions import ALL_WORDS, JOURNALS, MERGE_TARGET
+from annotate_storage.decisions import ALL_WORDS, JOURNALS, MERGE_TARGET, DrawnShape
 from annotate_storage.journal import FIRST_REAL_TIME, Journal
 from annotate_storage.lock import writing
 from annotate_storage.schema import MANIFEST, Manifest
 
 
 class Loaded(NamedTuple):
-    """How many decisions, spot check questions and changes of words were new to the store.
+    """How many decisions, spot check questions, word changes and shapes were new to the store.
 
     Attributes
     ----------
@@ -34,6 +41,7 @@ class Loaded(NamedTuple):
     decisions: int
     checks: int
     word_changes: int
+    shapes: int
     already_there: int
     missing_pictures: int
     unreadable: list[str]
@@ -57,29 +65,44 @@ def merge_answers(snapshot: Snapshot, saved: AnswersFile) -> Loaded:
     Where the file and the store both have an entry on one subject, the later one wins.
     """
     snapshot.require_store()
+    _require_same_sizes(snapshot, saved.shapes)
     store, now = snapshot.store, time.time_ns()
     new = [
         _new_rows(store, journal, rows, now)
         for journal, rows in zip(JOURNALS, _as_rows(snapshot, saved), strict=True)
     ]
-    pictures = pd.Series([entry.picture for entry in (*saved.decisions, *saved.checks)], dtype=str)
+    on_pictures = (
+        entry.picture for own in (saved.decisions, saved.checks, saved.shapes) for entry in own
+    )
+    pictures = pd.Series(on_pictures, dtype=str)
     missing = set(pictures) - set(snapshot.catalogue.files_showing(pictures).picture)
     with ExitStack() as undo:
         for journal, rows in zip(JOURNALS, new, strict=True):
             if len(rows):
                 undo.callback(store.remove, f"{journal.folder}/{journal.write(store, rows)}")
         undo.pop_all()
-    decisions, checks, edits = new
-    counts = len(decisions), len(checks), int((edits.aspect != MERGE_TARGET).sum())
-    n_saved = len(saved.decisions) + len(saved.checks) + len(saved.word_changes)
+    decisions, checks, edits, shapes = new
+    counts = len(decisions), len(checks), int((edits.aspect != MERGE_TARGET).sum()), len(shapes)
+    n_saved = len(saved.decisions) + len(saved.checks) + len(saved.word_changes) + len(saved.shapes)
     return Loaded(*counts, n_saved - sum(counts), len(missing), saved.unreadable)
 
 
+def _require_same_sizes(snapshot: Snapshot, shapes: Sequence[SavedShape]) -> None:
+    places = snapshot.catalogue.places([shape.picture for shape in shapes])
+    sizes = {row.picture: [row.width, row.height] for row in places.itertuples()}
+    for number, shape in enumerate(shapes, start=1):
+        if shape.geometry and sizes.get(shape.picture, shape.geometry.size) != shape.geometry.size:
+            raise InputError(
+                f"the saved answers are damaged: shapes, entry {number}: its size is not the "
+                f"picture's, which is {sizes[shape.picture]}"
+            )
+
+
 def _as_rows(snapshot: Snapshot, saved: AnswersFile) -> list[list[tuple[Any, ...]]]:
-    """Convert saved entries to rows of decisions, checks and word edits, with this store's ids."""
+    """Convert saved entries to rows of each of the `JOURNALS`, with this store's ids."""
     merges = [c for c in saved.word_changes if c.change == "merged" and c.value is not None]
     targets = list(dict.fromkeys(str(merge.value) for merge in merges))
-    entries: list[Entry] = [*saved.decisions, *saved.checks, *saved.word_changes]
+    entries: list[Entry] = [*saved.decisions, *saved.checks, *saved.word_changes, *saved.shapes]
     ids = _word_ids(snapshot, [*(entry.keyword for entry in entries), *targets])
     decisions = [
         (d.picture, ids[d.keyword], d.keyword, d.present, to_nanoseconds(d.time))
@@ -99,7 +122,15 @@ def _as_rows(snapshot: Snapshot, saved: AnswersFile) -> list[list[tuple[Any, ...
     ]
     known = set(snapshot.catalogue.words["id"])
     edits += [(ids[k], k, MERGE_TARGET, None, 1) for k in targets if ids[k] not in known]
-    return [decisions, checks, edits]
+    shapes = [(*_as_drawn(s, ids[s.keyword]), to_nanoseconds(s.time)) for s in saved.shapes]
+    return [decisions, checks, edits, shapes]
+
+
+def _as_drawn(shape: SavedShape, key: str) -> DrawnShape:
+    said = key, shape.keyword, shape.present
+    if shape.id is None:
+        return DrawnShape.completeness(shape.picture, *said)
+    return DrawnShape(shape.picture, shape.id, *said, shape.kind, shape.stored_geometry())
 
 
 def _stored_value(change: SavedChange, ids: Mapping[str, str]) -> str | None:

@@ -21,12 +21,14 @@ from annotate_dask.review.answers_file import (
     SavedChange,
     SavedCheck,
     SavedDecision,
+    SavedGeometry,
+    SavedShape,
     from_nanoseconds,
     to_nanoseconds,
 )
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store, StoreError
-from annotate_storage.decisions import ALL_WORDS, JOURNALS, MERGE_TARGET
+from annotate_storage.decisions import ALL_WORDS, COMPLETENESS, JOURNALS, MERGE_TARGET
 from annotate_storage.journal import FIRST_REAL_TIME, SET_ASIDE
 from annotate_storage.schema import MANIFEST, Manifest
 from annotate_storage.store import Damaged
@@ -38,6 +40,7 @@ class Saved(NamedTuple):
     decisions: int
     checks: int
     word_changes: int
+    shapes: int
     unreadable: list[str]
 
 
@@ -58,13 +61,15 @@ def save_answers(location: str, path: str) -> Saved:
             if not draft.exists():
                 create_private(draft)
             draft.write_bytes(saved.to_bytes())
-    return Saved(len(saved.decisions), len(saved.checks), len(saved.word_changes), saved.unreadable)
+    lists = saved.decisions, saved.checks, saved.word_changes, saved.shapes
+    decisions, checks, word_changes, shapes = map(len, lists)
+    return Saved(decisions, checks, word_changes, shapes, saved.unreadable)
 
 
 def collect_answers(store: Store) -> AnswersFile:
     """Gather all of a store's answers that can still be read, even withdrawn and undone ones."""
     journals, errors = zip(*(journal.salvage(store) for journal in JOURNALS), strict=True)
-    decisions, checks, edits = journals
+    decisions, checks, edits, shapes = journals
     unreadable = [
         f"{error.path}: {error.cause}. The answers in it are missing."
         for damage in errors
@@ -76,7 +81,8 @@ def collect_answers(store: Store) -> AnswersFile:
         snapshot.require_store()
         store_id, settings = snapshot.manifest.id, _settings_of(snapshot.manifest)
         known = dict(snapshot.catalogue.words.to_numpy().tolist())
-        shown = snapshot.catalogue.files_showing(pd.concat([decisions.picture, checks.picture]))
+        pictures = pd.concat([decisions.picture, checks.picture, shapes.picture])
+        shown = snapshot.catalogue.files_showing(pictures)
         images = dict(zip(shown.picture, map(_without_server, shown.image), strict=True))
     except Damaged as error:
         unreadable.append(f"{error.path}: {error.cause}. Only the photos' names are missing.")
@@ -119,6 +125,18 @@ def collect_answers(store: Store) -> AnswersFile:
                 time=from_nanoseconds(row.time),
             )
             for row in edits[edits.aspect != MERGE_TARGET].itertuples()
+        ],
+        shapes=[
+            SavedShape(
+                **on_picture(row),
+                id=None if row.kind == COMPLETENESS else row.id,
+                kind=row.kind,
+                geometry=None
+                if pd.isna(row.geometry)
+                else SavedGeometry.model_validate_json(row.geometry),
+                time=from_nanoseconds(row.time),
+            )
+            for row in shapes.itertuples()
         ],
     )
 
@@ -182,9 +200,11 @@ def _require_replaceable(target: Path, saved: AnswersFile, store: Store) -> None
     lost = [entry for entry, subject, time in _statements(earlier) if times.get(subject, -1) < time]
     is_whole = not saved.unreadable and not store.children(SET_ASIDE)
     if lost and is_whole and earlier.store == saved.store:
-        # `clean` erases the words that only departed photos had, with the answers on them.
-        names = set(map(last_name, Snapshot(store).catalogue.words.keyword))
+        # `clean` erases departed photos' shapes, and the answers on words that only those had.
+        catalogue = Snapshot(store).catalogue
+        names, shown = set(map(last_name, catalogue.words.keyword)), set(catalogue.files.picture)
         lost = [entry for entry in lost if last_name(entry.keyword) in names]
+        lost = [e for e in lost if not isinstance(e, SavedShape) or e.picture in shown]
     if lost:
         raise InputError(
             f"it was not overwritten, because the store lacks {len(lost):,} of its answers. Name a "
@@ -193,7 +213,7 @@ def _require_replaceable(target: Path, saved: AnswersFile, store: Store) -> None
 
 
 def _statements(saved: AnswersFile) -> Iterator[tuple[Entry, tuple[str, ...], int]]:
-    """Yield each answer or word edit in `saved`, with a key for what it is about, and its time.
+    """Yield each entry of `saved`, with a key for what it is about, and its time.
 
     The key names the word without its parents, which may have changed between two files.
     """
@@ -206,3 +226,6 @@ def _statements(saved: AnswersFile) -> Iterator[tuple[Entry, tuple[str, ...], in
             yield check, question, to_nanoseconds(check.time)
     for change in saved.word_changes:
         yield change, (change.change, last_name(change.keyword)), to_nanoseconds(change.time)
+    for shape in saved.shapes:
+        drawn = "shape", shape.picture, shape.id or f"{shape.kind}:{last_name(shape.keyword)}"
+        yield shape, drawn, to_nanoseconds(shape.time)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annotate_dask.errors import InputError
-from annotate_dask.labels.shapes import Shape
+from annotate_dask.labels.shapes import SHAPE_ID, Shape
 from annotate_dask.review.teach import stored_word
 from annotate_dask.snapshot.collection import Collection
 from annotate_storage.decisions import DRAWN_SHAPES, DrawnShape
@@ -20,7 +20,6 @@ from annotate_storage.tables import among
 
 #: The most corners that the outline of one drawn shape may have.
 MOST_CORNERS = 10_000
-_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 
 
 def new_shape(
@@ -44,7 +43,7 @@ def new_shape(
     size = _picture_shape(collection, picture)
     if sum(one is not None for one in (box, outline, spot, mask)) != 1:
         raise InputError("a shape needs exactly one of a box, an outline, a spot and a mask")
-    if id is not None and not _ID.fullmatch(id):
+    if id is not None and not re.fullmatch(SHAPE_ID, id):
         raise InputError("a shape's id has 1 to 64 letters, digits, hyphens or underscores")
     if box is not None:
         if len(box) != 4 or min(box[2:]) <= 0:
@@ -66,6 +65,8 @@ def new_shape(
         shape = Shape.from_mask(-1, keyword, 1, np.asarray(mask, bool))
     if not shape.is_in_picture:
         raise InputError(f"the shape lies outside the picture, which is {size[1]}×{size[0]}")
+    if not shape.is_well_formed:
+        raise InputError("each polygon of an outline needs some area within the picture")
     return replace(
         shape, present=present, origin="drawn", picture=picture, id=id or secrets.token_hex(16)
     )

@@ -44,6 +44,11 @@ def status(snapshot: Snapshot) -> dict[str, Any]:
         "videos": int(readable.url.str.lower().str.endswith(VIDEO_SUFFIXES).sum()),
         "labelled": everyone.url[among(everyone.picture, snapshot.labels().labelled)].nunique(),
         "indexed": len(indexed) * bool(manifest.index),
+        "shapes": {
+            "count": len(shapes := snapshot.labels().shapes.rows),
+            "pictures": shapes.picture.nunique(),
+            "drawn": int((shapes.origin == "drawn").sum()),
+        },
         "vocabulary": [word.keyword for word in in_use],
         "words": [word.model_dump() for word in in_use],
         "language_only": [word.keyword for word in in_use if not word.examples],

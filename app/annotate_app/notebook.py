@@ -21,6 +21,7 @@ from annotate_app.notebook_images import (
     regions_of,
     shortlists_of,
 )
+from annotate_app.notebook_shapes import find_shape, shape_table
 from annotate_dask.errors import InputError
 from annotate_dask.export import arrays, originals, tables
 from annotate_dask.export.results import Results
@@ -30,6 +31,7 @@ from annotate_dask.review import (
     answers_load,
     answers_save,
     audit,
+    edit_shapes,
     edit_words,
     spot_check,
 )
@@ -310,6 +312,55 @@ class Library:
         """Undo the latest change to a keyword, such as a merge or a new name."""
         edit_words.undo(self._snapshot, word)
 
+    def shapes(self, image: str | os.PathLike[str] | None = None) -> pd.DataFrame:
+        """Return a row for each of people's boxes, outlines, masks and spots, in one image or all.
+
+        `x`, `y`, `width` and `height` are its box, in pixels of the upright image. `origin` is
+        "source" or "drawn". `complete` says that the image shows no more of the `keyword`.
+        """
+        return shape_table(self._collection, None if image is None else os.fspath(image))
+
+    def shape_mask(self, image: str | os.PathLike[str], id: str) -> NDArray[np.bool_]:
+        """Return the pixels of one of `shapes`, with the image's height and width."""
+        return find_shape(self._collection, os.fspath(image), id).mask()
+
+    def add_shape(
+        self,
+        image: str | os.PathLike[str],
+        keyword: str,
+        *,
+        box: Sequence[float] | None = None,
+        outline: Sequence[Sequence[float]] | None = None,
+        spot: Sequence[float] | None = None,
+        mask: NDArray[np.bool_] | None = None,
+        present: bool = True,
+        id: str | None = None,
+    ) -> str:
+        """Say where a word is in one of the store's images, and return the shape's id.
+
+        Give a `box` (x, y, width, height), an `outline` (polygons of x1, y1, x2, y2, …), a `spot`
+        (x, y) or a boolean `mask`. With `present=False`, the word is not there. With the `id` of
+        one of `shapes`, that one is replaced.
+        """
+        collection = self._collection
+        picture = collection.picture_named(os.fspath(image))
+        where: dict[str, Any] = {"box": box, "outline": outline, "spot": spot, "mask": mask}
+        shape = edit_shapes.new_shape(collection, picture, keyword, present=present, id=id, **where)
+        edit_shapes.save_shapes(collection, [shape])
+        return shape.id
+
+    def delete_shape(self, image: str | os.PathLike[str], id: str) -> None:
+        """Delete one of `shapes`, in the store only and in no source's file."""
+        shape = find_shape(self._collection, os.fspath(image), id)
+        edit_shapes.save_shapes(self._collection, deleted=[(shape.picture, id)])
+
+    def mark_complete(
+        self, image: str | os.PathLike[str], keyword: str, complete: bool = True
+    ) -> None:
+        """Say whether an image's shapes of a word cover all that it shows of that word."""
+        picture = self._collection.picture_named(os.fspath(image))
+        edit_shapes.save_shapes(self._collection, complete={(picture, keyword): complete})
+
     def draw_check(self, size: int = 100, *, word: str | None = None) -> pd.DataFrame:
         """Draw random questions for a spot check of all words, or of one `word`.
 
@@ -342,7 +393,7 @@ class Library:
         return spot_check.reports(self._collection)
 
     def save_answers(self, file: str | os.PathLike[str]) -> answers_save.Saved:
-        """Write all decisions, spot checks and changes of words to a file, as a backup.
+        """Write all decisions, spot checks, changes of words and drawn shapes to a backup file.
 
         The result counts them, and lists what was `unreadable` in a damaged store.
         """

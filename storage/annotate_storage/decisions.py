@@ -41,7 +41,7 @@ DRAWN_SHAPES = Journal(
 )
 #: The `kind` of a row that is no shape, but says whether a picture's shapes of a word are complete.
 COMPLETENESS = "complete"
-JOURNALS = (DECISIONS, CHECKS, WORD_EDITS)
+JOURNALS = (DECISIONS, CHECKS, WORD_EDITS, DRAWN_SHAPES)
 
 #: The property of a word that an edit changes.
 Aspect = Literal["merged", "name", "search_only", "threshold", "description", "one_of"]

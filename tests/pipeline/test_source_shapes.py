@@ -7,10 +7,13 @@ import pytest
 from PIL import ExifTags, Image
 
 import harness
-from annotate_dask.pipeline import relocate
+from annotate_app.notebook import Library
+from annotate_dask.pipeline import clean, relocate
 from annotate_dask.review import edit_words
 from annotate_dask.review.edit_shapes import new_shape, save_shapes
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.snapshot.status import status
+from annotate_storage import Store
 
 BOX, DRAWN = (4, 2, 30, 20), (50, 10, 8, 6)
 OBJECT = (
@@ -133,5 +136,13 @@ def test_masks_are_learned_from_only_on_request(photos, store, tmp_path):
     assert harness.learned(done)[str(photos / "0.jpg")] == {"boat", "kite"}
 
 
-def test_forgetting_a_source_takes_its_shapes(photos, store):
+def test_a_forgotten_source_leaves_no_shape_once_the_store_is_cleaned(photos, store, tmp_path):
+    draw(store)
+    assert status(Snapshot.open(store))["shapes"] == {"count": 7, "pictures": 6, "drawn": 1}
+    assert Library(store).save_answers(tmp_path / "answers.json").shapes == 1
+
     assert harness.amend(store, relocate.forget, str(photos)).catalogue.shapes.empty
+    clean.clean_store(Store.open(store), 1)
+    assert not list((store / "shapes").iterdir())
+    assert not list((store / "catalogue/parts").glob("shapes-*"))
+    assert Library(store).save_answers(tmp_path / "answers.json").shapes == 0

@@ -1,8 +1,13 @@
 """What a person draws is stored like a decision, and is a label like any other."""
 
+import json
+import shutil
+
+import numpy as np
 import pytest
 
 import harness
+from annotate_app.notebook import Library
 from annotate_dask.errors import InputError
 from annotate_dask.labels.training_set import TrainingSet
 from annotate_dask.review.edit_shapes import new_shape, save_shapes
@@ -112,6 +117,45 @@ def test_moving_a_shape_outdates_auto_but_no_model_of_the_papers(collection, dra
     draw(box=(1, 2, 3, 4), id=shape.id)
     assert digests()[0] != of_auto
     assert digests()[1] == of_papers
+
+
+def test_saved_shapes_are_loaded_into_another_store(
+    small_archive, small_store, collection, picture, draw, shapes, tmp_path
+):
+    mask = draw("Kayak", outline=[(2, 3, 12.5, 3, 2, 9)]).mask()
+    draw(mask=mask)
+    draw(spot=(5, 5), present=False)
+    save_shapes(collection, deleted=[(picture, draw().id)], complete={(picture, "boat"): True})
+    file = tmp_path / "answers.json"
+    assert Library(small_store).save_answers(file).shapes == 5
+
+    other = Library(shutil.copytree(small_archive / "store", store := tmp_path / "other"))
+    assert other.load_answers(file).shapes == 5
+    assert other.load_answers(file).shapes == 0
+    loaded = harness.collection(store).snapshot.labels().shapes.of(picture)
+    assert list(map(repr, loaded)) == list(map(repr, shapes()))
+    np.testing.assert_array_equal([shape.mask() for shape in loaded[:2]], [mask, mask])
+
+    content = json.loads(file.read_bytes()) | {"checksum": None}
+    content["shapes"][1]["geometry"]["runs"].append(1)
+    file.write_text(json.dumps(content))
+    with pytest.raises(InputError, match="shapes, entry 2: its geometry is no mask"):
+        other.load_answers(file)
+
+
+def test_the_library_lists_adds_and_deletes_shapes(small_store):
+    library = Library(small_store)
+    own = library.add_shape("30.jpg", "boat", box=BOX)
+    library.mark_complete("30.jpg", "boat")
+    (row,) = library.shapes().itertuples()
+    assert (row.image, row.keyword, row.id, row.complete) == ("30.jpg", "boat", own, True)
+    assert (row.x, row.y, row.width, row.height) == BOX
+    assert library.shape_mask("30.jpg", own).sum() == 21 * 10
+
+    library.delete_shape("30.jpg", own)
+    assert library.shapes("30.jpg").empty
+    with pytest.raises(InputError, match="has no shape"):
+        library.delete_shape("30.jpg", own)
 
 
 @pytest.mark.parametrize(

@@ -207,7 +207,7 @@ def test_a_failed_load_leaves_nothing_behind(small_store, saved, monkeypatch):
         ('"value": 0.25', '"value": 25', "a number between 0 and 1"),
         ('"value": "lawn"', '"value": "a|b"', "a name without parents"),
         ('"time": "20', '"time": "90', "decisions, entry 1, time: "),
-        ('"checks":', '"shapes": [{}], "checks":', "shapes: this annotate-dask does not know"),
+        ('"checks":', '"notes": [{}], "checks":', "notes: this annotate-dask does not know"),
     ],
 )
 def test_a_damaged_or_foreign_file_is_refused_whole(saved, tmp_path, old, new, cause):

@@ -46,8 +46,8 @@ def answers(
 ) -> None:
     """Back up the answers that people gave in a store, or load such a backup.
 
-    Answers are the yes-or-no decisions on the web page, the spot checks, and the changes to words,
-    such as merging and renaming.
+    Answers are the yes-or-no decisions on the web page, the spot checks, the changes to words,
+    such as merging and renaming, and the boxes and other shapes that people drew or corrected.
     """
     from annotate_dask.review import answers_load, answers_save
     from annotate_dask.review.answers_damaged import set_aside_damaged
@@ -70,10 +70,13 @@ def answers(
 
 
 def _amounts(outcome: Saved | Loaded) -> str:
-    return (
-        f"{count(outcome.decisions, 'decision')}, {count(outcome.checks, 'spot check question')} "
-        f"and {count(outcome.word_changes, 'word change')}"
-    )
+    *first, last = [
+        count(outcome.decisions, "decision"),
+        *[count(outcome.shapes, "shape")] * bool(outcome.shapes),
+        count(outcome.checks, "spot check question"),
+        count(outcome.word_changes, "word change"),
+    ]
+    return f"{', '.join(first)} and {last}"
 
 
 def _say_unreadable(unreadable: Sequence[str]) -> None:
@@ -92,7 +95,7 @@ def _say_loaded(loaded: Loaded, store: str) -> None:
             f"The store lacks {count(loaded.missing_pictures, 'photo')} that the file names. "
             "Those answers are kept, and count once `annotate run` has taken the photos in."
         )
-    elif loaded.decisions or loaded.word_changes:
+    elif loaded.decisions or loaded.word_changes or loaded.shapes:
         say("They hold at once, and the next `annotate run` learns from them.")
     _say_unreadable(loaded.unreadable)
 

@@ -63,6 +63,11 @@ def _overview(facts: dict[str, Any]) -> list[list[str]]:
         ],
         *(["Source", f"{source} ({count(n, 'image')})"] for source, n in facts["sources"].items()),
     ]
+    if (shapes := facts["shapes"])["count"]:
+        where = (
+            f"in {count(shapes['pictures'], 'picture')}; {shapes['drawn']:,} drawn or moved here"
+        )
+        rows.append(["Shapes", f"{shapes['count']:,} by people, {where}"])
     for name, model in facts["models"].items():
         default = ", the default" * (name == facts["default_model"])
         rows.append(
