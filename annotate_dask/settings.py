@@ -14,7 +14,10 @@ from annotate_dask.features.settings import FeatureSettings
 from annotate_dask.keywords import last_name, levels, normalise
 
 #: The settings that listing a source needs.
-FOR_LISTING = ("keywords_from", "keyword_separator", "encoding", "sheet", "image_folder", "exclude")
+FOR_LISTING = (
+    *("keywords_from", "keyword_separator", "encoding", "sheet"),
+    *("image_folder", "moved_folders", "exclude"),
+)
 #: The settings that say how to read one source. The store remembers them for that source alone.
 PER_SOURCE = (*FOR_LISTING, "keywording", "blank_keywords", "learn_masks")
 
@@ -58,7 +61,12 @@ class _CollectionSettings(BaseModel):
     image_folder: str | None = Field(
         None,
         description="The folder from which a table's image paths start, relative to the table's "
-        "own folder.",
+        "own folder. For a photo program's catalogue, the folder that has its photos now.",
+    )
+    moved_folders: tuple[tuple[str, str], ...] = Field(
+        (),
+        description="Where the folders in a photo program's catalogue are now: `OLD=NEW` for one, "
+        'or [["D:/Photos", "/mnt/photos"], …].',
     )
     exclude: tuple[str, ...] | None = Field(
         None,
@@ -172,6 +180,17 @@ class Settings(FeatureSettings, _CollectionSettings):
     @classmethod
     def _split_at_commas(cls, value: Any) -> Any:
         return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+
+    @field_validator("moved_folders", mode="before")
+    @classmethod
+    def _split_into_pairs(cls, value: Any) -> Any:
+        items = value if isinstance(value, list | tuple) else [value]
+        pairs = [item.rsplit("=", 1) if isinstance(item, str) else item for item in items]
+        if not all(
+            isinstance(pair, list | tuple) and len(pair) == 2 and all(pair) for pair in pairs
+        ):
+            raise ValueError('write OLD=NEW, or pairs as in [["D:/Photos", "/mnt/photos"]]')
+        return pairs
 
     @field_validator("exclude", mode="before")
     @classmethod

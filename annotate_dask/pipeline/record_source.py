@@ -8,12 +8,14 @@ import pandas as pd
 
 from annotate_dask.io.files import to_path
 from annotate_dask.keywords import human_keywords
+from annotate_dask.metadata.keyword_list import entries_on
 from annotate_dask.pipeline.record_shapes import source_shapes
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.work import Work
 from annotate_dask.settings import PER_SOURCE
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.sources.base import Listing
 from annotate_storage import schema
 from annotate_storage.catalogue import without_frames
 from annotate_storage.keys import is_among, picture_keys
@@ -33,11 +35,16 @@ def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) 
     before, now = (picture_keys(without_frames(own).picture.dropna()) for own in (old, files))
     work.run.removed = len(set(before[~is_among(before, now)]))
     facts = _facts(request, snapshot.sources.get(source) or SourceFacts(location=location))
+    if request.policy.learns:
+        facts = facts.model_copy(update={"keyword_list": _keyword_list(scan.listing)})
     sources = snapshot.sources | {source: facts}
     # A new model must not be refused for losing photos that someone has just excluded.
     expects_loss = snapshot.manifest.expects_loss or (
         bool(exclusions := scan.listing.exclusions)
-        and any(exclusions.covering(to_path(url)) for url in old.url[~among(old.url, files.url)])
+        and any(
+            exclusions.covering(to_path(url)) or exclusions.covering(image)
+            for url, image in old[~among(old.url, files.url)][["url", "image"]].to_numpy()
+        )
     )
     catalogue = catalogue.with_source(source, files=files)
     del old
@@ -83,7 +90,15 @@ def _facts(request: Request, known: SourceFacts) -> SourceFacts:
         | given,
         learned=known.learned or learns,
         forgotten=[pattern for pattern in known.forgotten if pattern in exclude],
+        keyword_list=known.keyword_list,
     )
+
+
+def _keyword_list(listing: Listing) -> list[str]:
+    """Return the source's synonyms and containers, but none that only other photos have."""
+    if not listing.keyword_list:
+        return []
+    return entries_on(listing.keyword_list, {k for one in listing.entries for k in one.keywords})
 
 
 def _given(request: Request, scan: Scan, shapes: pd.DataFrame) -> Iterator[tuple[str, ...]]:

@@ -49,9 +49,11 @@ def with_kept_files(
     elsewhere = readable.picture[readable.source != source_id]
     emptied = dict.fromkeys(_emptied_folders(listing, own, found, elsewhere), EMPTIED)
     listing = replace(listing, passed_over=emptied | listing.passed_over)
-    if not listing.passed_over:
+    if not (listing.passed_over or listing.out_of_reach):
         return listing, found
-    away = own[own.url.map(listing.is_passed_over).astype(bool)]
+    is_unfound = among(own.image.map(posixpath.dirname), list(listing.out_of_reach))
+    is_unfound = is_unfound & ~among(own.url, found.url)
+    away = own[own.url.map(listing.is_passed_over).astype(bool) & ~is_unfound]
     for folder, reason in list(listing.passed_over.items())[:MOST_NOTES]:
         work.note(f"Passed over {printable(to_path(folder))}: {reason}")
     if len(listing.passed_over) > MOST_NOTES:
@@ -67,7 +69,8 @@ def with_kept_files(
         )
 
     is_inside = away.url.map(listing.source.contains).to_numpy(bool)
-    away = away[among(away.url, found.url) | is_inside].assign(indexed=False)
+    staying = away.index[among(away.url, found.url) | is_inside]
+    away = own[own.index.isin(staying) | is_unfound].assign(indexed=False)
     given = catalogue.keywords[catalogue.keywords.source == source_id]
     words = given.groupby([given.picture, given.origin.isin(LISTS)]).keyword.agg(tuple)
     rows = rows_of(as_table(away[["image", "url", "picture", *Details._fields]]))

@@ -6,7 +6,7 @@ To add a kind of source, write a class with this protocol and enter it in `regis
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -29,6 +29,7 @@ class ListingOptions:
     encoding: str | None = None
     sheet: str | None = None
     image_folder: str | None = None
+    moved_folders: Collection[tuple[str, str]] = ()
 
 
 class Source(Protocol):
@@ -136,6 +137,9 @@ class Listing:
     reads_metadata : whether the keywords are those of the photos' own metadata, which often leave
         out words that apply.
     exclusions : the files and folders that the user wants left out.
+    keyword_list : the synonyms and containers that the source states, as entries of a keyword list.
+    out_of_reach : the folders, as they are in the images' names, that the source has photos in but
+        cannot find. Unlike those in `passed_over`, they have no known url.
     notices : what a run should tell the user about how the source was read.
     """
 
@@ -145,6 +149,8 @@ class Listing:
     passed_over: dict[str, str] = field(default_factory=dict)
     reads_metadata: bool = False
     exclusions: Exclusions = field(default_factory=Exclusions, compare=False)
+    keyword_list: Sequence[str] = ()
+    out_of_reach: frozenset[str] = frozenset()
     notices: tuple[str, ...] = ()
 
     @property

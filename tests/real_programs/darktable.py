@@ -36,9 +36,11 @@ TITLE_KEY, RATING_BITS = 2, 7
 class Darktable:
     forgets_on_reread = True
 
-    def __init__(self, desktop):
+    def __init__(self, desktop, writes_sidecars=True):
         self._desktop, self._folder = desktop, desktop.home / ".config/darktable"
-        desktop.configure(".config/darktable/darktablerc", SETTINGS)
+        self.databases = [self._folder / "library.db", self._folder / "data.db"]
+        never = "" if writes_sidecars else "write_sidecar_files=never\n"
+        desktop.configure(".config/darktable/darktablerc", SETTINGS + never)
 
     @staticmethod
     def as_imported(keyword):
@@ -53,11 +55,15 @@ class Darktable:
 
     def save(self, added=(), removed=()):
         """darktable writes a sidecar by itself, at each change."""
+        self.change(added, removed)
+
+    def change(self, added=(), removed=(), while_open=None):
         attach = "dt.tags.attach(dt.tags.create({1}), photo({0}))"
         detach = "dt.tags.detach(dt.tags.find({1}), photo({0}))"
         self._session(
             [attach.format(*map(_quoted, pair)) for pair in added]
-            + [detach.format(*map(_quoted, pair)) for pair in removed]
+            + [detach.format(*map(_quoted, pair)) for pair in removed],
+            while_open,
         )
 
     def catalogue(self):
@@ -75,7 +81,7 @@ class Darktable:
                 photos[name].keywords.add(keyword)
         return photos
 
-    def _session(self, statements):
+    def _session(self, statements, while_open=None):
         desktop = self._desktop
         desktop.configure("steps.lua", SCRIPT.format(statements="\n".join(statements)))
         (ready := desktop.home / "ready").unlink(missing_ok=True)
@@ -93,6 +99,8 @@ class Darktable:
                 desktop.click(dialog, *CLOSE)
                 eventually(lambda: not desktop.windows(CHANGED_SIDECARS))
                 desktop.focus("^darktable$")
+            if while_open:
+                while_open()
             desktop.xdotool("key", "ctrl+q")
             assert process.wait(120) == 0
         # It compares times in whole seconds, and would miss an export within this one.

@@ -1,5 +1,7 @@
 """digiKam 7.9, driven through its Album menu. The person's changes go into its database."""
 
+from contextlib import contextmanager
+
 from real_programs.desktop import database
 from real_programs.library import Photo
 from servers import eventually
@@ -29,7 +31,7 @@ TITLE_TYPE = 3
 class Digikam:
     def __init__(self, desktop, writes_to=PHOTO_AND_SIDECAR, forgets_on_reread=True):
         self._desktop, self._database = desktop, desktop.home / "digikam4.db"
-        self.forgets_on_reread = forgets_on_reread
+        self.forgets_on_reread, self.databases = forgets_on_reread, [self._database]
         settings = SETTINGS.format(writes_to=writes_to, forgets_on_reread=forgets_on_reread)
         desktop.configure(".config/digikamrc", settings)
         # It makes its database, and then asks where the photos are.
@@ -49,6 +51,10 @@ class Digikam:
         self._choose_in_album_menu(REREAD_METADATA)
 
     def save(self, added=(), removed=()):
+        self.change(added, removed)
+        self._choose_in_album_menu(WRITE_METADATA)
+
+    def change(self, added=(), removed=(), while_open=None):
         with database(self._database) as core:
             ids = dict(core.execute("SELECT name, id FROM Images"))
             for name, keyword in added:
@@ -58,7 +64,9 @@ class Digikam:
             for name, keyword in removed:
                 pair = ids[name], _tag(core, keyword)
                 core.execute("DELETE FROM ImageTags WHERE imageid = ? AND tagid = ?", pair)
-        self._choose_in_album_menu(WRITE_METADATA)
+        if while_open:
+            with self._session():
+                while_open()
 
     def catalogue(self):
         with database(self._database) as core:
@@ -85,15 +93,20 @@ class Digikam:
         return self._desktop.opened(*arguments, QT_LOGGING_RULES=logged)
 
     def _choose_in_album_menu(self, key):
+        with self._session():
+            self._desktop.click(self._main_window(), *FIRST_ALBUM)
+            self._desktop.xdotool("key", "alt+a", "sleep", 1, "key", key)
+            eventually(lambda: self._desktop.times_logged(TASK_FINISHED))
+
+    @contextmanager
+    def _session(self):
         desktop = self._desktop
         with self._started() as process:
             # It offers to download its face models at every start.
             desktop.focus("^Download required files")
             desktop.xdotool("key", "Escape")
             eventually(lambda: desktop.times_logged(SCAN_FINISHED))
-            desktop.click(self._main_window(), *FIRST_ALBUM)
-            desktop.xdotool("key", "alt+a", "sleep", 1, "key", key)
-            eventually(lambda: desktop.times_logged(TASK_FINISHED))
+            yield
             self._main_window()
             desktop.xdotool("key", "ctrl+q")
             assert process.wait(120) == 0

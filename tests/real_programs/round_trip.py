@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 import harness
 from annotate_app.cli import app
+from annotate_dask.sources.listing import read_source
 from real_programs.darktable import Darktable
 from real_programs.desktop import Desktop, screen
 from real_programs.digikam import SIDECAR, Digikam
@@ -48,7 +49,7 @@ class Trip:
 
     def __init__(self, desktop, program, options):
         self.desktop, self.program, self.options = desktop, program, options
-        self.store = desktop.home / "store"
+        self.source, self.store = desktop.pictures, desktop.home / "store"
         self.photos, self.refused = {}, set()
 
     def take_photos(self, numbers):
@@ -58,7 +59,7 @@ class Trip:
 
     def run(self):
         """Learn, and check that the human keywords are the person's and no others."""
-        harness.run(self.desktop.pictures, self.store)
+        harness.run(self.source, self.store)
         learned = self._words("human")
         written = self._persons_words(str)
         imported = self._persons_words(self.program.as_imported)
@@ -155,4 +156,48 @@ def test_round_trip(desktop, name, options):
     left = trip.read()
     assert left == set() or not program.forgets_on_reread
     program.save()
+    trip.run()
+
+
+def _contents(*paths):
+    return {path: path.read_bytes() for path in paths}
+
+
+@pytest.mark.parametrize(
+    "make", [partial(Darktable, writes_sidecars=False), Digikam], ids=["darktable", "digikam"]
+)
+def test_learning_from_the_catalogue(desktop, make):
+    program = make(desktop)
+    trip = Trip(desktop, program, [])
+    trip.source = program.databases[0]
+    trip.take_photos(range(1, FIRST_LATECOMER))
+    as_taken = _contents(*desktop.pictures.iterdir())
+    assert trip.read() == set()
+
+    # These changes are in the database alone, and are read while the program has it open.
+    added = {("003.dng", "Holiday"), ("004.jpg", "Pets|Rex"), ("006.jpg", "Pets|Rex")}
+    removed = ("001.jpg", min(trip.photos["001.jpg"].keywords))
+    trip.photos["001.jpg"].keywords.remove(removed[1])
+    for name, keyword in added:
+        trip.photos[name].keywords.add(keyword)
+    program.change(added, [removed], while_open=trip.run)
+    assert _contents(*desktop.pictures.iterdir()) == as_taken
+
+    databases, beside = _contents(*program.databases), set(trip.source.parent.iterdir())
+    trip.run()
+    assert _contents(*program.databases) == databases
+    assert set(trip.source.parent.iterdir()) == beside
+    listed = {e.image: e.details[2:4] for e in read_source(str(trip.source)).entries}
+    assert listed == {name: (photo.rating, photo.title) for name, photo in trip.photos.items()}
+
+    # The suggestions go into the catalogue, where only the one that is accepted becomes a label.
+    trip.export(PRECISION)
+    program.read_files()
+    catalogue = program.catalogue()
+    assert all(keyword in catalogue[name].keywords for name, keyword in added)
+    shown = {(name, k) for name, photo in catalogue.items() for k in photo.suggestions}
+    trip.check_arrival(shown)
+    name, accepted = min(pair for pair in shown if pair[1].count("|") == 1)
+    trip.photos[name].keywords.add(keyword := accepted.removeprefix(BRANCH))
+    program.change([(name, keyword)])
     trip.run()

@@ -18,7 +18,8 @@ Source = Annotated[
     str,
     Argument(
         metavar="SOURCE",
-        help="The images to read: a folder, one image, or a table with the columns `image` "
+        help="The images to read: a folder, one image, a photo program's catalogue, "
+        "or a table with the columns `image` "
         "and `keywords`.",
     ),
 ]
