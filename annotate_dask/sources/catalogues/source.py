@@ -235,7 +235,6 @@ class _Lister:
                 rating=next(filter(None, (r.details.rating for r in rows)), 0)
             ),
             captured=capture_time((row.taken for row in rows), details.taken),
-            has_still=photo.has_still,
         )
 
 
