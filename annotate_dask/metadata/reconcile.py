@@ -190,7 +190,7 @@ class ImageFiles(NamedTuple):
         return {last_name(keyword) for keyword in known if not is_among(keyword, standing)}
 
 
-def merged_details(files: Sequence[Metadata], name: str = "") -> Details:
+def merged_details(files: Sequence[Metadata], name: str) -> Details:
     """Return each detail from the first of a photo's `files` that has it.
 
     A date taken, in any file, is preferred to a date of digitising. The last resorts are a rough

@@ -30,6 +30,7 @@ class Entry(NamedTuple):
     keyword_files : the urls of files that hold more keywords, until a scan has read them.
     confirmed : words that are present but, unlike `keywords`, make no other word absent.
     sidecars : the urls of the image's XMP files, whether or not keywords are read from them.
+    takeout : the url of the JSON file in which Google Takeout describes the image.
     details : the date, camera, rating, title and caption.
     zeros : the words marked as absent, in a table with a column for each word.
     all_ticked : whether the image's row in such a table has a 0 or a 1 in each of those columns.
@@ -58,6 +59,7 @@ class Entry(NamedTuple):
     split: str | None = None
     annotations: tuple[Annotation, ...] = ()
     orientations: tuple[int, int] = (1, 1)
+    takeout: str | None = None
     has_still: bool = False
 
 

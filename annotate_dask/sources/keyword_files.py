@@ -17,6 +17,7 @@ from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.photo_groups import XMP_SUFFIX
 from annotate_dask.metadata.read import Metadata, TextOptions, image_metadata, sidecar_metadata
 from annotate_dask.metadata.reconcile import ImageFiles, merged_details
+from annotate_dask.metadata.takeout import JSON_SUFFIX, takeout_metadata
 from annotate_dask.sources.datasets.annotations import to_text
 from annotate_dask.sources.entries import Entry
 from annotate_dask.sources.registry import image_stamp, read_image
@@ -25,7 +26,7 @@ from annotate_storage.catalogue import Catalogue
 from annotate_storage.tables import as_table, rows_of
 
 #: A part of each stored stamp. Raise it when the reading changes, so that all files are read again.
-_READER_VERSION = 4
+_READER_VERSION = 5
 #: The fields of `Metadata` that the catalogue stores under another key.
 _STORED_KEYS = {"xmp_orientation": "turn"}
 _FIELD_NAMES = {key: name for name, key in _STORED_KEYS.items()}
@@ -112,6 +113,8 @@ class KeywordReader(TextOptions):
         return f"{stamp}:{_READER_VERSION}:{self.separator or ''}:{self.encoding or ''}"
 
     def _read(self, url: str, data: bytes) -> Metadata:
+        if url.endswith(JSON_SUFFIX):
+            return takeout_metadata(data)
         if url.lower().endswith(XMP_SUFFIX):
             metadata = isolated(sidecar_metadata, data, self.separator)
         else:
@@ -132,7 +135,8 @@ def files_to_read(entry: Entry) -> tuple[str, ...]:
 
     The image and its sidecars are always among them, for the details and the orientation.
     """
-    return tuple(dict.fromkeys([*entry.keyword_files, entry.url, *entry.sidecars]))
+    urls = *entry.keyword_files, entry.url, *entry.sidecars, entry.takeout
+    return tuple(dict.fromkeys(filter(None, urls)))
 
 
 def with_details(entry: Entry, files: Mapping[str, Metadata]) -> Entry:
@@ -143,10 +147,11 @@ def with_details(entry: Entry, files: Mapping[str, Metadata]) -> Entry:
     """
     if len(files) == 1 and entry.details == _NO_DETAILS:
         ranked, details = [files[entry.url]], Details(*files[entry.url].details)
+        details = details if details.taken else merged_details(ranked, entry.image)
     else:
         own = ImageFiles(files[entry.url], [files[url] for url in entry.sidecars])
         ranked = [*own.by_precedence, *reversed(list(files.values()))]
-        details = Details.merge(entry.details, merged_details(ranked))
+        details = Details.merge(entry.details, merged_details(ranked, entry.image))
     times = (file.taken_at for file in ranked if file.taken_at)
     captured = entry.captured or capture_time(times, details.taken)
     return entry._replace(details=details, captured=captured)
