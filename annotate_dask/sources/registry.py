@@ -3,6 +3,7 @@
 from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.io import files
 from annotate_dask.sources.base import Source
+from annotate_dask.sources.catalogues.source import CatalogueSource
 from annotate_dask.sources.folder import FolderSource
 from annotate_dask.sources.image_set import ImageSetSource
 from annotate_dask.sources.single_image import SingleImageSource
@@ -10,7 +11,13 @@ from annotate_dask.sources.tables.source import TableSource
 
 #: The first kind that recognises a location, or that can fetch a url, gets it. Tables come last,
 #: because they take every other file, and name the formats that can be read.
-KINDS: tuple[type[Source], ...] = (FolderSource, SingleImageSource, ImageSetSource, TableSource)
+KINDS: tuple[type[Source], ...] = (
+    FolderSource,
+    SingleImageSource,
+    CatalogueSource,
+    ImageSetSource,
+    TableSource,
+)
 
 
 def source_at(location: str) -> Source:
