@@ -1,5 +1,6 @@
 """Turn keywords as people write them into words, by hierarchy, synonyms and ignored words."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -35,11 +36,16 @@ class Thesaurus:
         has_all: bool = False,
     ) -> None:
         self._groups = {normalise(name): group for group in synonyms for name in group}
+        keywords = sorted(set(keywords))
+        for spaced, joined in _twins(keywords):
+            self._groups.setdefault(
+                normalise(joined), self._groups.get(normalise(spaced), [spaced])
+            )
         self._places: dict[Path, list[Path]] = defaultdict(list)
         self._listed = _ControlledVocabulary(listed or KeywordList())
 
         paths: dict[Path, Path] = {}
-        for keyword in sorted(set(keywords)):
+        for keyword in keywords:
             for path in _lineage(self._levels(keyword)):
                 paths.setdefault(_key(path), path)
         self._of_collection = {key for key in paths if len(key) > 1}
@@ -185,6 +191,13 @@ class _ControlledVocabulary:
                 meanings.append(owner)
         is_one_word = len(meanings) == 1 and _key(meanings[0]) not in self._container_keys
         return meanings[0] if is_one_word else path
+
+
+def _twins(keywords: Sequence[str]) -> list[tuple[str, str]]:
+    """Return the names that occur both with spaces and with underscores, as tags' names do."""
+    names = {normalise(name): name for keyword in keywords for name in levels(keyword)}
+    spaced = {key: re.sub(r"(?<=[\w)])_(?=[\w(])", " ", key) for key in names if "_" in key}
+    return [(names[own], names[key]) for key, own in spaced.items() if own != key and own in names]
 
 
 def _key(path: Path) -> Path:

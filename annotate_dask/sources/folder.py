@@ -5,7 +5,7 @@ sidecars, in text files, or in the names of the subfolders.
 """
 
 import posixpath
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import chain
 from typing import ClassVar
 
@@ -14,6 +14,7 @@ from annotate_dask.keywords import distinct
 from annotate_dask.metadata.photo_groups import TEXT_SUFFIX, XML_SUFFIX, Photo
 from annotate_dask.sources.base import Listing, ListingOptions, SourceOfFiles
 from annotate_dask.sources.datasets.layouts import DatasetLayouts
+from annotate_dask.sources.datasets.splits import SplitFolders
 from annotate_dask.sources.entries import Entries, Entry
 from annotate_dask.sources.exclusions import Exclusions
 from annotate_dask.sources.folder_walk import find_photos
@@ -37,12 +38,17 @@ class FolderSource(SourceOfFiles):
     def list_images(self, options: ListingOptions, exclusions: Exclusions) -> Listing:
         folder, keywords_from = self.path, options.keywords_from
         photos, passed_over = find_photos(folder, exclusions)
-        layouts = DatasetLayouts()
-        entries = Entries(
-            photo_entry(folder, photo, keywords_from, layouts)
-            for photo in photos
-            if not layouts.is_mask(posixpath.join(folder, photo.images[0]))
-        )
+        layouts, subfolders = DatasetLayouts(), set[str]()
+
+        def listed() -> Iterator[Entry]:
+            for photo in photos:
+                if not layouts.is_mask(posixpath.join(folder, photo.images[0])):
+                    yield (entry := photo_entry(folder, photo, keywords_from, layouts))
+                    subfolders.add(entry.image.rpartition("/")[0])
+
+        entries = Entries(listed())
+        if splits := SplitFolders(subfolders):
+            entries = Entries(_with_split(entry, splits, keywords_from) for entry in entries)
         reads_metadata = "metadata" in keywords_from
         return Listing(self, entries, passed_over=passed_over, reads_metadata=reads_metadata)
 
@@ -71,3 +77,10 @@ def photo_entry(
         sidecars=tuple([urls[name] for name in photo.sidecars_of(photo.images[0])]),
         split=layouts.split_of(path, has_labels=bool(labels)),
     )
+
+
+def _with_split(entry: Entry, splits: SplitFolders, keywords_from: Collection[str]) -> Entry:
+    """Give an entry the split that its folders name, whose name is then no keyword."""
+    split, names = splits.parts_of(entry.image)
+    keywords = distinct(names) if "folders" in keywords_from else ()
+    return entry._replace(keywords=keywords, split=entry.split or split)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from annotate_dask.io.text import decode_text
 from annotate_dask.keywords import distinct
 from annotate_dask.metadata.photo_groups import TEXT_SUFFIX, XML_SUFFIX
+from annotate_dask.sources.caption_tags import listed_keywords
 from annotate_dask.sources.datasets.annotations import Annotation
 from annotate_dask.sources.datasets.voc import read_voc
 from annotate_dask.sources.datasets.yolo import label_stamps, read_yolo
-from annotate_dask.sources.tables.keyword_columns import split_keywords
 
 #: A part of each stored stamp. Raise it when the reading changes, so that all files are read again.
-_READER_VERSION = 2
+_READER_VERSION = 3
 
 
 class TextLabels(NamedTuple):
@@ -36,10 +36,10 @@ def text_labels(
     """
     if url.lower().endswith(XML_SUFFIX):
         return _of_annotations(read_voc(data, encoding))
-    lines = decode_text(data, encoding).splitlines()
-    if (annotations := read_yolo(url, lines, encoding)) is not None:
+    text = decode_text(data, encoding)
+    if (annotations := read_yolo(url, text.splitlines(), encoding)) is not None:
         return _of_annotations(annotations)
-    return TextLabels(distinct(split_keywords(lines, separator or ";,")))
+    return TextLabels(tuple(listed_keywords(text, separator)))
 
 
 def text_stamp(

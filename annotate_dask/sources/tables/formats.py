@@ -6,7 +6,8 @@ from annotate_dask.errors import InputError
 from annotate_dask.io import files
 from annotate_dask.io.text import decode_text
 from annotate_dask.sources.tables.excel import WORKBOOK_SUFFIXES, read_workbook
-from annotate_dask.sources.tables.json_and_parquet import read_json, read_json_lines, read_parquet
+from annotate_dask.sources.tables.json_tables import read_json, read_json_lines
+from annotate_dask.sources.tables.parquet import read_parquet
 from annotate_dask.sources.tables.table import Table, read_csv
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")

@@ -3,20 +3,26 @@
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import product
 from typing import NamedTuple
 
 from annotate_dask.errors import InputError
-from annotate_dask.keywords import normalise
+from annotate_dask.keywords import distinct, normalise
 from annotate_dask.sources.tables.list_cells import list_items
-from annotate_dask.sources.tables.series_and_splits import is_group_or_split
-from annotate_dask.sources.tables.table import Table, find_columns, tick_in
+from annotate_dask.sources.tables.series_and_splits import is_group_or_split, split_columns
+from annotate_dask.sources.tables.table import Table, column_key, find_columns, tick_in
 
 logger = logging.getLogger(__name__)
 
 #: Columns that may hold only 0 and 1 and still are not keywords.
-_BOOKKEEPING = frozenset({"", "#", "id", "index", "unnamed: 0", "__index_level_0__", "rating"})
+_BOOKKEEPING = frozenset(
+    {"", "#", "id", "index", "unnamed: 0", "__index_level_0__", "rating", "kfold"}
+)
+#: Roboflow's 0/1 column for the images to which nobody has given a class.
+_UNLABELLED = frozenset({"unlabeled", "unlabelled"})
+#: A column that says whether the row's keywords are present, as Open Images' `Confidence` does.
+_VERDICT = re.compile("conf(idence)?|(is)?present|presence")
 
 
 class RowKeywords(NamedTuple):
@@ -55,7 +61,36 @@ def read_keywords(table: Table, separator: str | None = None) -> list[RowKeyword
             else:
                 whole[number] += items
     separator = separator or _infer_separator(cells, table.cells("image"))
-    return [RowKeywords(whole[n] + split_keywords(row, separator)) for n, row in cells.items()]
+    listed = [whole[number] + split_keywords(row, separator) for number, row in cells.items()]
+    verdicts = _verdicts(table) or [1] * len(listed)
+    if n_doubtful := sum(0 < verdict < 0.5 for verdict in verdicts):
+        logger.warning("Passed over %s rows whose confidence is below 0.5.", f"{n_doubtful:,}")
+    return [
+        RowKeywords(words if verdict >= 0.5 else [], () if verdict else distinct(words))
+        for words, verdict in zip(listed, verdicts, strict=True)
+    ]
+
+
+def has_verdicts(table: Table) -> bool:
+    """Return whether some rows say that their keywords are absent.
+
+    Such a table lists the words that someone has checked, and says nothing of the others.
+    """
+    return bool(table.columns("keywords")) and 0 in _verdicts(table)
+
+
+def _verdicts(table: Table) -> list[float]:
+    """Return each row's confidence from 0 to 1, or nothing if the table has no such column."""
+    for column, name in enumerate(table.header):
+        if _VERDICT.fullmatch(column_key(name)):
+            with suppress(ValueError):
+                cells = (str(row[column] or 1).replace(",", ".") for row in table.rows.values())
+                verdicts = [
+                    float(cell if tick_in(cell) is None else bool(tick_in(cell))) for cell in cells
+                ]
+                # On a scale such as 0 to 5, a 0 is a doubt and not a no.
+                return verdicts if all(0 <= verdict <= 1 for verdict in verdicts) else []
+    return []
 
 
 def split_keywords(lines: list[str], separator: str) -> list[str]:
@@ -135,13 +170,16 @@ def ambiguous(number: int, text: str, splits: str, keeps: str) -> InputError:
 def _ticked_keywords(table: Table) -> list[RowKeywords]:
     """Read a table with a column for each word, using the columns that hold mostly 0 and 1."""
     ones, zeros = (dict[int, list[str]]({number: [] for number in table.rows}) for _ in range(2))
-    n_columns = 0
+    n_columns, unlabelled, of_splits = 0, set[int](), split_columns(table)
     for column, name in enumerate(table.header):
         ticks = {number: tick_in(row[column]) for number, row in table.rows.items() if row[column]}
         strays = [number for number, tick in ticks.items() if tick is None]
         if normalise(name) in _BOOKKEEPING or not ticks or 2 * len(strays) > len(ticks):
             continue
-        if is_group_or_split(name):
+        if normalise(name) in _UNLABELLED:
+            unlabelled |= {number for number, tick in ticks.items() if tick}
+            continue
+        if is_group_or_split(name) or name in of_splits:
             if not strays and normalise(name) in ("group", "split"):
                 logger.warning("The column %r is not read as a keyword. Rename it if it is.", name)
             continue
@@ -156,6 +194,8 @@ def _ticked_keywords(table: Table) -> list[RowKeywords]:
     # Without a single 1, these are more likely some flags than a table of words.
     if not any(ones.values()):
         return [RowKeywords([]) for _ in table.rows]
+    for number in unlabelled:
+        zeros[number].clear()
     return [
         RowKeywords(yes, all_ticked=True)
         if len(yes) + len(no) == n_columns

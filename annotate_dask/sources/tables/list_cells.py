@@ -29,8 +29,13 @@ def list_items(cell: Cell, separator: str | None = None) -> list[str] | None:
 
     The keywords need no more splitting. `separator` divides a list whose items have no quotes.
     """
-    value = _parse(cell, separator) if isinstance(cell, str) else cell
+    value = parsed(cell, separator)
     return None if value is None else list(_keywords(value))
+
+
+def parsed(cell: Cell, separator: str | None = None) -> Any:
+    """Return the list or the object that a cell holds, perhaps as text, or None for plain text."""
+    return _parse(cell, separator) if isinstance(cell, str) else cell
 
 
 def labelled_objects(
@@ -38,7 +43,7 @@ def labelled_objects(
 ) -> Iterator[tuple[Mapping[str, Any], list[str]]]:
     """Yield each object in a cell that is a person's label, with the keywords that it gives."""
     if not isinstance(cell, str) or "{" in cell:
-        yield from _labelled(_parse(cell, separator) if isinstance(cell, str) else cell)
+        yield from _labelled(parsed(cell, separator))
 
 
 def _labelled(value: Any) -> Iterator[tuple[Mapping[str, Any], list[str]]]:

@@ -20,6 +20,17 @@ def is_group_or_split(name: str) -> bool:
     return any(pattern.fullmatch(column_key(name)) for pattern in (_GROUP, _SPLIT, _FLAG))
 
 
+def split_columns(table: Table) -> list[str]:
+    """Return the names of 0/1 columns such as `train` and `test`, if they divide the rows.
+
+    Otherwise they may be words, as `train` is among vehicles.
+    """
+    columns = {at: name for at, name in enumerate(table.header) if usual_split(name)}
+    rows = ([tick_in(row[at] or "0") for at in columns] for row in table.rows.values())
+    divide = len(columns) > 1 and all(None not in own and own.count(True) == 1 for own in rows)
+    return list(columns.values()) if divide else []
+
+
 def read_series(table: Table) -> list[str | None]:
     """Return each row's group, which is None where it has none."""
     cells = next(iter(_columns(table, _GROUP).values()), [""] * len(table.rows))
@@ -38,6 +49,9 @@ def read_splits(table: Table) -> list[str | None]:
         str(usual_split(_FLAG.sub(r"\g<split>", key))): list(map(tick_in, cells))
         for key, cells in _columns(table, _FLAG).items()
     }
+    for name in split_columns(table):
+        at = table.header.index(name)
+        flags[str(usual_split(name))] = [tick_in(row[at]) for row in table.rows.values()]
     return [
         _flagged_split({split: ticks[row] for split, ticks in flags.items()})
         for row in range(len(table.rows))

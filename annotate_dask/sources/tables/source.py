@@ -17,7 +17,8 @@ from annotate_dask.sources.exclusions import Exclusions
 from annotate_dask.sources.tables import exiftool, label_studio
 from annotate_dask.sources.tables.detail_columns import read_details
 from annotate_dask.sources.tables.formats import JSON_SUFFIXES, read_any_table
-from annotate_dask.sources.tables.keyword_columns import read_keywords
+from annotate_dask.sources.tables.keyword_columns import has_verdicts, read_keywords
+from annotate_dask.sources.tables.nested_labels import with_objects_as_keywords
 from annotate_dask.sources.tables.series_and_splits import read_series, read_splits
 from annotate_dask.sources.tables.shape_cells import read_annotations
 from annotate_dask.sources.tables.table import CONFIRMED, SUGGESTED, Table
@@ -43,7 +44,7 @@ class TableSource(SourceOfFiles):
             is_typed = name.lower().endswith(JSON_SUFFIXES)
             table = exiftool.with_fields_merged(table, separator, is_typed)
         else:
-            table = label_studio.with_controls_as_keywords(table)
+            table = with_objects_as_keywords(label_studio.with_controls_as_keywords(table))
         classes = files.resolve(folder, "classes.txt") if table.columns("mask") else None
         if options.image_folder:
             images = files.to_path(files.resolve(folder, options.image_folder))
@@ -53,11 +54,13 @@ class TableSource(SourceOfFiles):
             images = folder
         addresses = list(map(take_password, table.cells("image")))
         names = label_studio.file_names(addresses, images, originals)
-        entries = _table_entries(table, names, folder, images, separator, details)
+        entries = table_entries(table, names, folder, images, separator, details)
         if name.lower().endswith(".json") and (split := _coco_split(self.path)):
             entries = Entries(entry._replace(split=entry.split or split) for entry in entries)
         # ExifTool lists the photos' own keywords, which are as incomplete as they are in a folder.
-        return Listing(self, entries, classes, reads_metadata=is_from_exiftool)
+        return Listing(
+            self, entries, classes, reads_metadata=is_from_exiftool or has_verdicts(table)
+        )
 
 
 def _coco_folder(table: Table, path: str, originals: Mapping[str, str]) -> str:
@@ -84,7 +87,7 @@ def _coco_split(path: str) -> str | None:
     return split_in_name(stem(name).rpartition("_")[2])
 
 
-def _table_entries(
+def table_entries(
     table: Table,
     names: list[str],
     folder: str,

@@ -34,6 +34,7 @@ _COLUMN_NAMES = {
         "(dc)?subjects?",
         r"labels?\d*",
         "class(es)?|categor(y|ies)|words?",
+        "(label|class|category)names?",
     ),
     "mask": ("masks?", "mask(file)?(path|name)?"),
     "origin": ("origin",),

@@ -1,36 +1,14 @@
-"""Tables whose cells have types: Parquet, JSON Lines, and JSON in COCO's layout or as a list."""
+"""Tables whose cells have types: JSON Lines, and JSON in COCO's layout or as a list."""
 
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
-
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from annotate_dask.errors import InputError
 from annotate_dask.sources.tables.label_studio import is_task, task_record
 from annotate_dask.sources.tables.table import Cell, Table, as_text, find_columns
-
-
-def read_parquet(data: bytes, decode: Callable[[bytes], str]) -> Table:
-    """Read a Parquet file. `decode` is for keywords that a program has stored as bytes."""
-    try:
-        file = pq.ParquetFile(pa.BufferReader(data))
-        # Embeddings and the images' own bytes may be most of the file.
-        names = [
-            field.name
-            for field in file.schema_arrow
-            if find_columns([field.name], "keywords") or not _is_bulky(field.type)
-        ]
-        columns = file.read(names)
-        records = columns.to_pylist()
-        if any(_holds_bytes(kind) for kind in columns.schema.types):
-            records = _with_bytes_decoded(records, decode)
-        return _table(enumerate(records, start=1))
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"not a Parquet file, or a damaged one ({error})") from error
 
 
 def read_json_lines(text: str) -> Table:
@@ -38,7 +16,7 @@ def read_json_lines(text: str) -> Table:
     if text.lstrip().startswith("["):  # The two suffixes are often confused.
         return read_json(text)
     lines = enumerate(io.StringIO(text, newline=None), start=1)
-    return _table((n, _parse(line.strip(), n)) for n, line in lines if line.strip())
+    return table_of_records((n, _parse(line.strip(), n)) for n, line in lines if line.strip())
 
 
 def read_json(text: str) -> Table:
@@ -52,7 +30,7 @@ def read_json(text: str) -> Table:
         raise InputError(f"not in COCO's layout: {error} is missing") from None
     except (TypeError, AttributeError):
         raise InputError("not in COCO's layout: images, annotations and categories") from None
-    return _table(enumerate(records, start=1))
+    return table_of_records(enumerate(records, start=1))
 
 
 def _coco_records(content: Any) -> list[dict[str, Any]]:
@@ -103,7 +81,8 @@ def _parse(text: str, first_line: int, is_coco: bool = False) -> Any:
         raise InputError(f"line {first_line} cannot be read as JSON: {error}") from None
 
 
-def _table(numbered: Iterable[tuple[int, Any]]) -> Table:
+def table_of_records(numbered: Iterable[tuple[int, Any]]) -> Table:
+    """Build a table from the number and the mapping of each row."""
     records = dict(numbered)
     for number, record in records.items():
         if not isinstance(record, Mapping):
@@ -124,24 +103,3 @@ def _cell(value: Any) -> Cell:
     if isinstance(value, list | Mapping):
         return value
     return "" if value is None else as_text(value)
-
-
-def _is_bulky(kind: pa.DataType) -> bool:
-    """Return whether a column holds bytes or nested values other than lists of text."""
-    item = getattr(kind, "value_type", kind)
-    if item in (pa.string(), pa.large_string()):
-        return False
-    return bool(pa.types.is_nested(kind)) or _holds_bytes(kind)
-
-
-def _holds_bytes(kind: pa.DataType) -> bool:
-    """Return whether a type has bytes of any width at any depth, which its name shows."""
-    return "binary" in str(kind)
-
-
-def _with_bytes_decoded(value: Any, decode: Callable[[bytes], str]) -> Any:
-    if isinstance(value, list):
-        return [_with_bytes_decoded(item, decode) for item in value]
-    if isinstance(value, dict):
-        return {key: _with_bytes_decoded(item, decode) for key, item in value.items()}
-    return decode(value) if isinstance(value, bytes) else value
