@@ -42,6 +42,8 @@ const ZOOM_STEP = 1.5;
 
 // These stay as they are from one picture to the next. `asked` is the word that Review last asked about.
 const chosen = { word: null, tool: "box", hidesSuggestions: false, asked: null };
+// The words that have been listed so far, in their order.
+const everListed = new Set();
 const choose = (changes) => (Object.assign(chosen, changes), redraw());
 
 // `step` goes to another picture of the view.
@@ -140,7 +142,9 @@ function usePalette({ human, suggested }, sketch) {
   chosen.word ??= inPicture[0] ?? suggested[0]?.keyword;
   const listed = (vocabulary.length <= NUMBERED ? vocabulary : []).map(({ keyword }) => keyword);
   const wanted = [...[...listed, ...inPicture].sort(), chosen.word].filter(Boolean);
-  palette.current = [...new Set([...palette.current.filter((keyword) => wordNamed(keyword) || wanted.includes(keyword)), ...wanted])];
+  for (const keyword of wanted) everListed.add(keyword);
+  const inOrder = [...everListed].filter((keyword) => wanted.includes(keyword));
+  palette.current = [...new Set([...palette.current.filter((keyword) => wordNamed(keyword) || wanted.includes(keyword)), ...inOrder])];
   return palette.current;
 }
 

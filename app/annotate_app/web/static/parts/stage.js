@@ -23,7 +23,7 @@ export function useLight(layout, heatOf) {
     if (word) attempt(async () => heatOf(word).then((heat) => isWanted && setLit({ word, heat })));
     return () => ((isWanted = false), setLit(null));
   }, [word]);
-  const drawn = Object.keys(layout?.masks ?? {});
+  const drawn = [...new Set([...Object.keys(layout?.masks ?? {}), ...(layout?.boxes ?? []).map(({ keyword }) => keyword)])];
   const colourOf = (keyword) => drawn.includes(keyword) && COLOURS[drawn.indexOf(keyword) % COLOURS.length];
   const showAll = (shows) => (localStorage.setItem("hides regions", shows ? "" : "yes"), setShowsAll(shows));
   return { layout, lit, point, pinned, pin, colourOf, showsAll, showAll };
@@ -45,7 +45,7 @@ export function Stage({ src, preview = src, alt, width, height, light, player, c
         ${lit && html`<div class="lit" style=${{ maskImage: `url("${lit.heat}")` }}><img src=${preview} alt="" /><img src=${src} alt="" /></div>`}
         ${masks.map(([keyword, mask]) => html`<div class="tint" style=${{ background: colourOf(keyword), maskImage: `url("${mask}")` }} />`)}
         ${boxes.map(({ keyword, score, box, origin }) => html`
-          <div class="box" style=${{ ...place(box), "--colour": colourOf(keyword) }} title=${keyword}>
+          <div class="box" style=${{ ...place(box), "--colour": colourOf(keyword) }}>
             ${nBoxes(layout, keyword) <= MOST_LABELS && html`<span>${keyword} ${origin !== "human" && percent(score)}</span>`}
           </div>`)}
       </div>
