@@ -114,6 +114,7 @@ class _Reader:
         ``cats and dogs``, ``cat or tiger`` and ``photos of dogs`` are lists. ``a cat on a dog`` and
         ``black and white`` are descriptions.
         """
+        tokens = [token for token in tokens if not token.operator]  # A dash is punctuation here.
         telling = [token for token in tokens if token.plain not in _FILLERS]
         things = _things(telling)
         is_or = [token.plain == "or" for token in tokens]

@@ -100,7 +100,9 @@ class Speller:
         found = process.extract(
             key, list(by_letters), scorer=distance.OSA.distance, score_cutoff=most, limit=3
         )
-        return [by_letters[known] for known, n_typos, _ in found if n_typos == found[0][1]]
+        nearest = [known for known, n_typos, _ in found if n_typos == found[0][1]]
+        # An ending of two letters makes another word, as in ``skateboarder``.
+        return [by_letters[known] for known in nearest if key[:-2] != known]
 
     def _key(self, number: int) -> str:
         return _letters(self.words.names[number])
@@ -125,8 +127,8 @@ def _forms(text: str) -> Iterator[str]:
     for old, new in (*((many, one) for one, many in _ENDINGS), *_ENDINGS):
         form = text.removesuffix(old) + new
         shorter, longer = sorted([form, text], key=len)
-        # ``bass`` is no plural, and ``bus`` is not that of ``bu``.
-        is_plural = longer not in _NOT_PLURALS and not longer.endswith("ss") and len(shorter) > 2
+        # ``bass`` is not the plural of ``bas``.
+        is_plural = longer not in _NOT_PLURALS and not longer.endswith("ss") and len(shorter) > 1
         if text.endswith(old) and is_plural:
             yield form
 

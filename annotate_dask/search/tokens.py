@@ -32,7 +32,8 @@ _NAMED = re.compile(
 )
 _PHRASE = re.compile(_QUOTED)
 _BARE = re.compile(r"\|\|?|[()]|[^\s,;|()]+")
-_MINUS = re.compile(r"[-–—−!](?=[^\s,;|)–—−!-])")
+_MINUS = re.compile(r"(?:--?|[–—−!])(?=[^\s,;|)–—−!-])")
+_NOBODY = re.compile(r"(?:nobody|no[ -]one)\b", re.IGNORECASE)
 _GAP = re.compile(r"[\s,;]*")
 _FULL_STOP = re.compile(r"[.!?]+(?!\S)")
 _PUNCTUATION = ".!?:…*#+'‘’`´¿¡。！？"
@@ -111,8 +112,10 @@ class _Scanner:
         text = self.text
         if (word := self._word(start)) and word[0].subject:
             return [word[0]], word[1]
-        if _MINUS.match(text, start):
-            return [Token("-", operator="NOT")], start + 1
+        if minus := _MINUS.match(text, start):
+            return [Token("-", operator="NOT")], minus.end()
+        if nobody := _NOBODY.match(text, start):
+            return [Token("without"), self._lookup("people") or Token("people")], nobody.end()
         if named := _NAMED.match(text, start):
             return self._named(named)
         if quoted := _PHRASE.match(text, start):

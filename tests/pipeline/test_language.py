@@ -206,6 +206,21 @@ def test_the_search_box_finds_the_right_photos(farm, query, kinds, count):
     assert sum(found) >= 0.8 * count
 
 
+def test_nonsense_has_no_likely_hits_and_real_text_keeps_its_own(farm):
+    library = Library(farm)
+    counts = [library.search(text).attrs["count"] for text in ("asdfgh", "xkcvq", "blorfin zap")]
+    assert counts == [0, 0, 0]
+    found = library.search("Fahrrad", relevant=True)
+    assert found.image.str.startswith("bicycle").sum() >= 5
+
+
+def test_a_misspelling_finds_its_word_and_a_real_word_stays(farm):
+    library = Library(farm)
+    understood = [library.search(text).attrs["understood"] for text in ("cwo", "shee", "sheet")]
+    assert understood == ["cow", "sheep", "text “sheet”"]
+    assert library.search("sheet").attrs["hints"] == ["For sheet, did you mean sheep?"]
+
+
 def test_names_are_trusted_as_far_as_they_tell(farm):
     words = harness.collection(farm).model.card.words
     assert {w.keyword: round(w.trust) for w in words} == {

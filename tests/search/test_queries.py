@@ -20,7 +20,7 @@ class Language:
     """Answers as the real text encoder does, which `pipeline/test_language.py` asks."""
 
     def is_a_word(self, typed):
-        return typed not in ("baot", "dgo", "dpg", "elefant", "stoat")
+        return typed not in ("baot", "dgo", "dpg", "elefant")
 
     def is_meaningless(self, text):
         return text in ("dgo", "dpg")
@@ -79,6 +79,7 @@ def with_language(text):
         ("dog -cat|person", "dog and not cat and not person"),
         ("cat OR NOT dog", "cat or not dog"),
         ("dog not in 2019", "dog and not taken 2019"),
+        ("dog -", "dog"),
         ("-dog -cat", "not dog and not cat"),
     ],
 )
@@ -91,7 +92,16 @@ def test_words_and_filters(read, text, understood):
     [
         *("NOT person", "not person", "AND NOT person", "but not a person", "with no people"),
         *("without person", "Without any people.", "no person", "except people", "ohne person"),
-        *("- person", "– person", "–person", "!person", "! person", "-people", '- "person"'),
+        *(
+            "- person",
+            "– person",
+            "–person",
+            "!person",
+            "! person",
+            "-people",
+            "with nobody",
+            '- "person"',
+        ),
     ],
 )
 def test_exclusions(exclusion):
@@ -169,6 +179,7 @@ def test_other_forms_of_a_filter(understood, forms):
         ("cachorro no parque", "text “cachorro no parque”"),
         ("a kitchen of the 1950s", "text “a kitchen of the 1950s”"),
         ('"dog without person"', "text “dog without person”"),
+        ("elephantry", "text “elephantry”"),
         ("photo", "text “photo”"),
     ],
 )

@@ -69,6 +69,9 @@ def test_words_with_spaces_commas_and_many_exclusions(page):
     }.items():
         search(page, query)
         expect(page.locator(".understood")).to_contain_text(understood)
+    search(page, "seas without sailing boats")
+    expect(page.locator(".understood")).to_contain_text("for sea and not sailing boat.")
+    expect(page.locator(".understood mark")).to_have_text("not sailing boat")
     # Completion that tried each way to cut this up would never end.
     field(page).fill("sea " + "-sun -house " * 40 + "-gra")
     expect(page.get_by_role("option", name="grass")).to_be_visible()
