@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -54,13 +55,17 @@ def source_shapes(work: Work, request: Request, snapshot: Snapshot, scan: Scan) 
 
 
 class _Reader:
+    """Makes one source's rows, and reuses the stored ones of each image whose stamp is the same."""
+
     def __init__(self, request: Request, snapshot: Snapshot, scan: Scan) -> None:
         self._request, self._snapshot, self._scan = request, snapshot, scan
-        self._learns_masks = request.settings.learn_masks and scan.listing.classes
+        self._class_list = scan.listing.classes if request.settings.learn_masks else None
         self._classes: Sequence[str] = ()
         stored = snapshot.catalogue.shapes
         self._stored = as_table(stored := stored[stored.source == request.source_id])
         self._stored_rows = stored.groupby("image").indices
+        firsts = stored.drop_duplicates("image")
+        self._names = dict(zip(firsts.picture + firsts.stamp, firsts.image, strict=True))
         #: For each reason to leave a shape out, the image of each such shape.
         self.problems: dict[str, list[str]] = defaultdict(list)
 
@@ -77,7 +82,7 @@ class _Reader:
         """Yield the entries that have or had shapes, and add their pictures' ids to `pictures`."""
         ids = each_of(as_table(self._scan.files)["picture"])
         for entry, picture in zip(self._scan.listing.entries, ids, strict=True):
-            has_some = entry.annotations or (entry.mask and self._learns_masks)
+            has_some = entry.annotations or (entry.mask and self._class_list)
             if picture is not None and (has_some or entry.image in self._stored_rows):
                 pictures.append(picture)
                 yield entry
@@ -85,14 +90,14 @@ class _Reader:
     def _rows_of(
         self, entry: Entry, picture: str, size: tuple[int, int], as_stored: bool
     ) -> list[_Row]:
-        numbers = self._stored_rows.get(entry.image)
-        old = [] if numbers is None else list(map(_Row._make, rows_of(self._stored.take(numbers))))
         if self._scan.listing.is_passed_over(entry.url):
-            return old
-        stamp, is_partial = self._stamp(entry), self._request.settings.keywording == "partial"
+            return self._stored_of(entry.image)
+        stamp = self._stamp(entry)
+        # The file may have been renamed since its photo was turned.
+        old = self._stored_of(self._names.get(picture + stamp, entry.image))
         if old and old[0].stamp == stamp:
             if old[0].picture == picture:
-                return old
+                return [row._replace(image=entry.image) for row in old]
             if edit := find_edit(self._snapshot, old[0].picture, picture, entry.url):
                 moved = (carried_geometry(row.kind, row.geometry, edit) for row in old)
                 return [
@@ -101,26 +106,31 @@ class _Reader:
                 ]
         file = self._request.source_id, picture, entry.image
         return [
-            _Row(*file, s.id, s.keyword, s.kind, s.geometry(), s.is_complete > is_partial, stamp)
+            _Row(*file, s.id, s.keyword, s.kind, s.geometry(), s.is_complete, stamp)
             for s in self._shapes(entry, size, as_stored)
             if human_keywords([s.keyword])
         ]
+
+    def _stored_of(self, image: str) -> list[_Row]:
+        numbers = self._stored_rows.get(image)
+        return [] if numbers is None else list(map(_Row._make, rows_of(self._stored.take(numbers))))
 
     def _shapes(self, entry: Entry, size: tuple[int, int], as_stored: bool) -> list[Shape]:
         def note(reason: str) -> None:
             self.problems[reason].append(entry.image)
 
         shapes = entry_shapes(entry, size, as_stored, note)
-        if entry.mask and self._learns_masks:
+        if entry.mask and self._class_list:
             boxed = {shape.keyword for shape in shapes}
             shapes += [s for s in mask_shapes(entry, size, self._classes) if s.keyword not in boxed]
-        return shapes
+        is_partial = self._request.settings.keywording == "partial"
+        return [replace(shape, is_complete=False) for shape in shapes] if is_partial else shapes
 
     def _stamp(self, entry: Entry) -> str:
         """Hash all that the source says of an image's shapes, but nothing of the photo itself."""
         said: list[object] = [entry.annotations, self._request.settings.keywording]
-        if entry.mask and self._learns_masks:
-            self._classes = self._classes or read_classes(self._learns_masks)
+        if entry.mask and self._class_list:
+            self._classes = self._classes or read_classes(self._class_list)
             with naming(entry.mask):
                 said += [file_stamp(entry.mask), self._classes, entry.keywords]
         return hashlib.blake2b(repr(said).encode(), digest_size=8).hexdigest()

@@ -64,11 +64,11 @@ def photo_entry(
     if "txt" in keywords_from:
         labels += [urls[name] for name in photo.texts if name.lower().endswith(TEXT_SUFFIX)]
     if "txt" in keywords_from or ("metadata" in keywords_from and layouts.describes_yolo(folder)):
-        labels += map(files.to_url, layouts.yolo_labels(path))
+        labels += layouts.label_files(path, TEXT_SUFFIX)
     if "metadata" in keywords_from:
         holders += [urls[name] for name in photo.images + photo.sidecars]
         labels += [urls[name] for name in photo.texts if name.lower().endswith(XML_SUFFIX)]
-        labels += map(files.to_url, layouts.voc_labels(path))
+        labels += layouts.label_files(path, XML_SUFFIX)
     return Entry(
         image,
         urls[photo.images[0]],

@@ -14,7 +14,7 @@ from annotate_dask.sources.entries import Entries
 from annotate_dask.sources.exclusions import Exclusions
 from annotate_dask.sources.folder import FolderSource
 
-_IMAGE_SET = re.compile(r"(.*)/ImageSets/([^/]+/)?[^/]+\.txt", re.DOTALL)
+_IMAGE_SET = re.compile(r"(.*)/ImageSets/([^/]+/)?[^/]+\.(?i:txt)", re.DOTALL)
 
 
 class ImageSetSource(SourceOfFiles):

@@ -39,7 +39,8 @@ def first_run(scenes, tiny, tmp_path_factory):
 
 @pytest.fixture
 def photos(first_run):
-    return shutil.copytree(first_run[1] / "originals", first_run[1] / "photos", dirs_exist_ok=True)
+    shutil.rmtree(first_run[1] / "photos")
+    return shutil.copytree(first_run[1] / "originals", first_run[1] / "photos")
 
 
 @pytest.fixture
@@ -104,9 +105,14 @@ def test_shapes_turn_with_their_photo(photos, store, edit):
         else:
             image.rotate(-90, expand=True).resize((384, 512)).save(photos / "0.jpg", quality=95)
     expected = np.array([(170, 4, 20, 30), (176, 50, 6, 8)]) * (1 if edit == "tag" else 2)
-    for _ in range(2):
+    run_again(photos, store)
+    np.testing.assert_allclose([shape.box for shape in shapes_in(store)], expected)
+
+    if edit == "pixels":  # Nothing but the store knows that this photo was turned.
+        for path in list(photos.glob("0.*")):
+            path.rename(path.with_stem("renamed"))
         run_again(photos, store)
-        np.testing.assert_allclose([shape.box for shape in shapes_in(store)], expected)
+        np.testing.assert_allclose([s.box for s in shapes_in(store, "renamed.jpg")], expected)
 
 
 def test_shapes_follow_a_renamed_word_and_a_merge_that_is_undone(store):
@@ -134,6 +140,11 @@ def test_masks_are_learned_from_only_on_request(photos, store, tmp_path):
     done = run_again(table, store, learn_masks=True)
     assert [(s.keyword, s.kind, s.box) for s in shapes_in(store)[1:]] == [("kite", "mask", BOX)]
     assert harness.learned(done)[str(photos / "0.jpg")] == {"boat", "kite"}
+
+
+def test_a_source_with_partial_lists_has_partial_shapes(photos, store):
+    run_again(photos, store, keywording="partial")
+    assert not shapes_in(store)[0].is_complete
 
 
 def test_a_forgotten_source_leaves_no_shape_once_the_store_is_cleaned(photos, store, tmp_path):

@@ -4,18 +4,35 @@ import posixpath
 import re
 from collections.abc import Iterator
 from functools import cache
+from typing import NamedTuple
 
 from annotate_dask.io import files
 from annotate_dask.io.text import decode_text
 from annotate_dask.metadata.photo_groups import TEXT_SUFFIX, XML_SUFFIX, stem
 from annotate_dask.sources.datasets.splits import TEST, TRAIN, VALIDATION, usual_split
 
-_IMAGE_TREE = re.compile(r"(.*)/(images|JPEGImages)/(.+)", re.IGNORECASE | re.DOTALL)
+_IMAGE_TREE = re.compile(r"(.*)/(images|JPEGImages)/(.*)", re.IGNORECASE | re.DOTALL)
+_LABEL_TREES = {TEXT_SUFFIX: "labels", XML_SUFFIX: "annotations"}
 #: The folders of a VOC dataset whose images are masks, and not photos.
 _MASK_FOLDERS = frozenset({"segmentationclass", "segmentationobject", "segmentationclassaug"})
 _YOLO_DESCRIPTIONS = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
 #: The folders below a dataset's root that may list its splits. The last one that does counts.
 _SPLIT_FOLDERS = ("", "ImageSets", "ImageSets/Segmentation", "ImageSets/Main")
+
+
+class _Place(NamedTuple):
+    """Where a folder of images lies in a dataset.
+
+    Attributes
+    ----------
+    root : the dataset's folder.
+    below : the folder's path within the tree of images, which is empty or ends with a slash.
+    trees : by the suffix of their files, the parallel trees of labels that the dataset has.
+    """
+
+    root: str
+    below: str
+    trees: dict[str, list[str]]
 
 
 class DatasetLayouts:
@@ -25,55 +42,54 @@ class DatasetLayouts:
     """
 
     def __init__(self, *, lists_folders: bool = True) -> None:
-        self._lists_folders, self._is_yolo = lists_folders, dict[str, bool]()
+        self._lists_folders = lists_folders
         self._names_in, self._splits_in = cache(_names_in), cache(self._read_splits)
+        self._place_of = cache(self._find_place)
+        #: Tells whether a folder is the root of a dataset that Ultralytics' file describes.
+        self.describes_yolo = cache(_describes_yolo)
 
-    def yolo_labels(self, image: str) -> Iterator[str]:
-        """Yield the path of an image's YOLO labels, if they are in a tree of their own."""
-        return self._in_parallel_tree(image, "labels", TEXT_SUFFIX)
-
-    def voc_labels(self, image: str) -> Iterator[str]:
-        """Yield the path of an image's VOC annotation, if it is in a tree of its own."""
-        return self._in_parallel_tree(image, "annotations", XML_SUFFIX)
-
-    def describes_yolo(self, folder: str) -> bool:
-        """Return whether a folder is the root of a dataset that Ultralytics' file describes."""
-        if folder not in self._is_yolo:
-            paths = (posixpath.join(folder, name) for name in _YOLO_DESCRIPTIONS)
-            self._is_yolo[folder] = any(files.is_there(files.to_url(path)) for path in paths)
-        return self._is_yolo[folder]
+    def label_files(self, image: str, suffix: str) -> Iterator[str]:
+        """Yield the url of an image's YOLO or VOC file, if that is in a tree of its own."""
+        folder, _, name = image.rpartition("/")
+        if place := self._place_of(folder):
+            paths = (f"{tree}/{place.below}{stem(name)}{suffix}" for tree in place.trees[suffix])
+            yield from map(files.to_url, filter(self._has, paths))
 
     def is_mask(self, image: str) -> bool:
         """Return whether an image is one of a VOC dataset's label maps."""
-        root, name = posixpath.split(posixpath.dirname(image))
+        root, _, name = image.rpartition("/")[0].rpartition("/")
         return name.lower() in _MASK_FOLDERS and "JPEGImages" in (self._names_in(root) or ())
 
     def split_of(self, image: str, *, has_labels: bool) -> str | None:
         """Return an image's split, from the dataset's lists or else from the folders' names.
 
         A folder's name alone proves little: "train" may hold photos of trains. So it counts only
-        next to a folder `images`, or if the image `has_labels` in a dataset's format.
+        in a dataset with a tree of labels, or if the image `has_labels` in a file beside it.
         """
-        if not (match := _IMAGE_TREE.fullmatch(image)):
-            return split_in_name(image.split("/")[-2]) if has_labels else None
-        root, _, below = match.groups()
-        if not (has_labels or any(self._trees(root, kind) for kind in ("labels", "annotations"))):
+        folder, _, name = image.rpartition("/")
+        if not (place := self._place_of(folder)):
+            return split_in_name(posixpath.basename(folder)) if has_labels else None
+        if not (has_labels or any(place.trees.values())):
             return None
-        listed = self._splits_in(root)
-        by_folder = (below.partition("/")[0] if "/" in below else "", posixpath.basename(root))
-        found = (listed.get(stem(below)), *map(split_in_name, by_folder))
-        return next(filter(None, found), None)
+        listed = self._splits_in(place.root).get(place.below + stem(name))
+        by_folder = place.below.partition("/")[0], posixpath.basename(place.root)
+        return next(filter(None, (listed, *map(split_in_name, by_folder))), None)
 
-    def _in_parallel_tree(self, image: str, kind: str, suffix: str) -> Iterator[str]:
-        if match := _IMAGE_TREE.fullmatch(image):
-            root, _, below = match.groups()
-            for tree in self._trees(root, kind):
-                if self._has(path := f"{root}/{tree}/{stem(below)}{suffix}"):
-                    yield path
-
-    def _trees(self, root: str, kind: str) -> list[str]:
+    def _find_place(self, folder: str) -> _Place | None:
+        if not (match := _IMAGE_TREE.fullmatch(f"{folder}/")):
+            return None
+        root, _, below = match.groups()
         names = self._names_in(root or "/")
-        return [name for name in (kind, kind.title()) if names is None or name in names]
+        trees = {
+            suffix: [
+                f"{root}/{name}"
+                for name in (kind, kind.title())
+                # The root may lie above all that we are allowed to list.
+                if (self._names_in(f"{root}/{name}") if names is None else name in names)
+            ]
+            for suffix, kind in _LABEL_TREES.items()
+        }
+        return _Place(root, below, trees)
 
     def _has(self, path: str) -> bool:
         if not self._lists_folders:
@@ -91,7 +107,7 @@ class DatasetLayouts:
             # An image that is in several lists must not be trained on.
             for split in (TRAIN, VALIDATION, TEST):
                 for name in sorted(name for name in lists if lists[name] == split):
-                    if name.endswith(TEXT_SUFFIX):
+                    if name.lower().endswith(TEXT_SUFFIX):
                         with files.naming(files.to_url(path := posixpath.join(folder, name))):
                             splits |= dict.fromkeys(listed_images(path), split)
         return splits
@@ -108,7 +124,12 @@ def listed_images(path: str) -> Iterator[str]:
 
 def split_in_name(name: str) -> str | None:
     """Return the split that a name such as `valid`, `train2017` or `test.txt` stands for."""
-    return usual_split(name.removesuffix(TEXT_SUFFIX).rstrip("0123456789"))
+    return usual_split(name.lower().removesuffix(TEXT_SUFFIX).rstrip("0123456789"))
+
+
+def _describes_yolo(folder: str) -> bool:
+    paths = (posixpath.join(folder, name) for name in _YOLO_DESCRIPTIONS)
+    return any(map(files.is_there, map(files.to_url, paths)))
 
 
 def _names_in(folder: str) -> set[str] | None:
