@@ -75,6 +75,7 @@ def photo_entry(
         keywords=distinct(image.split("/")[:-1]) if "folders" in keywords_from else (),
         keyword_files=(*holders, *labels),
         sidecars=tuple([urls[name] for name in photo.sidecars_of(photo.images[0])]),
+        takeout=photo.takeout and files.to_url(prefix + photo.takeout),
         split=layouts.split_of(path, has_labels=bool(labels)),
     )
 

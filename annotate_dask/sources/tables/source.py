@@ -15,7 +15,7 @@ from annotate_dask.sources.datasets.layouts import split_in_name
 from annotate_dask.sources.entries import Entries, Entry
 from annotate_dask.sources.exclusions import Exclusions
 from annotate_dask.sources.tables import exiftool, label_studio
-from annotate_dask.sources.tables.detail_columns import read_details
+from annotate_dask.sources.tables.detail_columns import notices_on_dates, read_details
 from annotate_dask.sources.tables.formats import JSON_SUFFIXES, read_any_table
 from annotate_dask.sources.tables.keyword_columns import has_verdicts, read_keywords
 from annotate_dask.sources.tables.nested_labels import with_objects_as_keywords
@@ -38,7 +38,7 @@ class TableSource(SourceOfFiles):
         name, separator = posixpath.basename(self.path), options.keyword_separator
         folder = self.path.removesuffix(name)
         table = read_any_table(self.location, options.encoding, options.sheet)
-        details = read_details(table)
+        details, notices = read_details(table), tuple(notices_on_dates(table))
         originals = label_studio.original_paths(table)
         if is_from_exiftool := exiftool.is_listing(table):
             is_typed = name.lower().endswith(JSON_SUFFIXES)
@@ -59,7 +59,11 @@ class TableSource(SourceOfFiles):
             entries = Entries(entry._replace(split=entry.split or split) for entry in entries)
         # ExifTool lists the photos' own keywords, which are as incomplete as they are in a folder.
         return Listing(
-            self, entries, classes, reads_metadata=is_from_exiftool or has_verdicts(table)
+            self,
+            entries,
+            classes,
+            reads_metadata=is_from_exiftool,
+            notices=notices or has_verdicts(table),
         )
 
 
