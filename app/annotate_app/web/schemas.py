@@ -102,7 +102,8 @@ class Hit(Schema):
     """An image that a search has found.
 
     `picture` is its id for other routes. `human` is true if people gave it all the query's words.
-    `relevant` is false if it is only among the best of poor matches.
+    `relevant` is false if it is only among the best of poor matches. For a video, `picture` is the
+    frame that matches best, and `time` its second.
     """
 
     image: str
@@ -111,6 +112,7 @@ class Hit(Schema):
     picture: str
     human: bool
     relevant: bool
+    time: float | None
 
 
 class Understanding(Schema):
@@ -147,10 +149,18 @@ class Candidate(Suggestion):
     present: bool | None
 
 
+class Moment(Schema):
+    """One of the frames that stand for a video, and the second at which it is shown."""
+
+    picture: str
+    time: float
+
+
 class Picture(Schema):
     """A stored picture's file, size, keywords, suggestions and metadata.
 
-    `shortlists` has the likeliest words of each group of words that exclude each other.
+    `shortlists` has the likeliest words of each group of words that exclude each other. A video's
+    frame has its `time` in seconds, and the `moments` of all the video's frames.
     """
 
     picture: str
@@ -167,6 +177,8 @@ class Picture(Schema):
     rating: float | None
     title: str | None
     caption: str | None
+    time: float | None
+    moments: list[Moment]
 
 
 class Example(Schema):

@@ -10,6 +10,7 @@ import { Editor } from "../editor/editor.js";
 import { Action, Dialog, Loaded, Tile } from "../parts/basics.js";
 import { Field } from "../parts/field.js";
 import { RegionsSwitch, Stage, WordList, WordRow, useLight } from "../parts/stage.js";
+import { Moments, Player } from "../parts/video.js";
 import { Listing } from "./listing.js";
 
 const inView = () => [...new Set([...document.querySelectorAll("main [data-picture]")].map((tile) => tile.dataset.picture))];
@@ -62,28 +63,32 @@ function Picture({ picture }) {
   const draw = () => canWrite() && go(here({ draw: 1 }), { replace: true });
   useKeys({ b: draw }, { inDialog: true });
   if (!facts.data) return html`<div class="notice"><${Loaded} source=${facts} /></div>`;
-  const { image, path, width, height, taken, camera, rating, title, caption } = facts.data;
+  const { image, path, width, height, taken, camera, rating, title, caption, time, moments } = facts.data;
   const details = [`${width} × ${height}`, taken, camera, rating > 0 && "★".repeat(rating)].filter(Boolean);
   return html`
-    <${Stage} src="/api/pictures/${picture}/large" preview=${thumbnail(picture)} alt=${image} width=${width} height=${height} light=${light} />
+    <${Stage} src="/api/pictures/${picture}/large" preview=${thumbnail(picture)} alt=${image} width=${width} height=${height} light=${light}
+      player=${time !== null && html`<${Player} picture=${picture} time=${time} image=${image} />`} />
     <aside>
       <h2 title=${path}>${image}</h2>
       ${[title, caption].filter(Boolean).map((text) => html`<p>${text}</p>`)}
       <p class="muted">${details.join(" · ")} · <a href=${address("/", { like: picture })}>More like this</a></p>
+      ${moments.length > 1 && html`<${Moments} moments=${moments} picture=${picture} />`}
       ${canWrite() && html`<p class="switch"><button title="Key: B" onClick=${draw}>Draw boxes</button></p>`}
       ${overview.data.has_regions && html`<${RegionsSwitch} light=${light} />`}
       <${Words} facts=${facts.data} light=${light} />
     </aside>`;
 }
 
-function Words({ facts: { picture, human, suggested, rejected, shortlists }, light }) {
+function Words({ facts: { picture, human, suggested, rejected, shortlists, moments }, light }) {
   const [typed, setTyped] = useState("");
   const inReview = useSource(location.pathname === "/review" && parameters().word && "answers", { word: parameters().word, picture }).data;
 
   function settle(keyword, present, seen) {
     const text = present === null ? `“${keyword}” is open again.` : `${present ? "Gave" : "Refused"} “${keyword}”.`;
     const link = present && !inReview && !wordNamed(keyword)?.trained && { href: reviewOf(keyword), text: "Find more like it" };
-    return decideAndTell(text, [{ picture, keyword, present, ...seen }], link);
+    // Here the whole video is in view, so a no holds for all its frames. A yes holds for this one.
+    const others = present ? [] : moments.filter((one) => one.picture !== picture).map((one) => ({ picture: one.picture, keyword, present }));
+    return decideAndTell(text, [{ picture, keyword, present, ...seen }, ...others], link);
   }
 
   async function add(keyword) {

@@ -5,7 +5,7 @@ import { gridKeys, useKeys } from "../core/keyboard.js";
 import { go, here, parameters, searchFor, useTitle } from "../core/navigation.js";
 import { address } from "../core/requests.js";
 import { canWrite, overview, pulse, useSource, wordNamed, words } from "../core/sources.js";
-import { count, percent } from "../core/text.js";
+import { clock, count, percent } from "../core/text.js";
 import { decideAndTell } from "../core/writes.js";
 import { Action, Failure, Notice, Tile } from "../parts/basics.js";
 import { Field } from "../parts/field.js";
@@ -94,11 +94,12 @@ function Hits({ hits, listing, selection, isScored }) {
   const now = useSource(hasChanged && "scores", { q, like, picture: hits.map((hit) => hit.picture) }, { keepsLast: true }).data;
   const byPath = new Map(now?.map((hit) => [hit.path, hit]));
   return hits.map((first) => {
-    const { picture, image, path, human, score } = byPath.get(first.path) ?? first;
+    const { picture, image, path, human, score, time } = byPath.get(first.path) ?? first;
     const badge = human ? ["human", "A person gave this keyword", "✓"] : score ? ["", "The model's probability", percent(score)] : ["refused", "Refused, or left out", "×"];
     return html`
       <${Tile} key=${path} picture=${picture} image=${image}>
         ${isScored && html`<span class="badge ${badge[0]}" title=${badge[1]}>${badge[2]}</span>`}
+        ${time !== null && html`<span class="moment" title="A video, at this moment">▶ ${clock(time)}</span>`}
         ${canWrite() && html`
           <label class="select">
             <input type="checkbox" aria-label="Select ${image}" checked=${selection.has(picture)} onClick=${(event) => selection.toggle(picture, event.shiftKey)} />
