@@ -27,6 +27,7 @@ class Format:
     suffix : how the name of its file ends, or None if it is a folder.
     needs_out : whether `--out` is required, because the format cannot go to standard output.
     has_keywords : whether it holds suggested keywords, which `--top` and `--precision` limit.
+    has_shapes : whether it holds places in still images, and so no videos.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Format:
     suffix: str | None
     needs_out: bool = False
     has_keywords: bool = True
+    has_shapes: bool = False
 
     def check(self, out: str | None, *, limits_keywords: bool, has_query: bool = False) -> None:
         """Raise `InputError` if the command's options do not fit this format."""
@@ -63,14 +65,14 @@ FORMATS = {
         Format("csv", "tables:export_csv", ".csv"),
         Format("jsonl", "tables:export_json_lines", ".jsonl"),
         Format("parquet", "tables:export_parquet", ".parquet", needs_out=True),
-        Format("coco", "coco:export_coco", ".json"),
-        Format("coco-objects", "coco:export_coco_objects", ".json"),
-        Format("coco-dataset", "coco:export_coco_dataset", None, needs_out=True),
-        Format("label-studio", "label_studio:export_tasks", ".json"),
-        Format("yolo", "yolo:export_boxes", None, needs_out=True),
-        Format("yolo-seg", "yolo:export_outlines", None, needs_out=True),
-        Format("voc", "voc:export_voc", None, needs_out=True),
-        Format("counts", "counts:export_counts", ".csv"),
+        Format("coco", "coco:export_coco", ".json", has_shapes=True),
+        Format("coco-objects", "coco:export_coco_objects", ".json", has_shapes=True),
+        Format("coco-dataset", "coco:export_coco_dataset", None, needs_out=True, has_shapes=True),
+        Format("label-studio", "label_studio:export_tasks", ".json", has_shapes=True),
+        Format("yolo", "yolo:export_boxes", None, needs_out=True, has_shapes=True),
+        Format("yolo-seg", "yolo:export_outlines", None, needs_out=True, has_shapes=True),
+        Format("voc", "voc:export_voc", None, needs_out=True, has_shapes=True),
+        Format("counts", "counts:export_counts", ".csv", has_shapes=True),
         Format("paths", "originals:export_paths", ".txt", has_keywords=False),
         Format("images", "originals:export_images", None, needs_out=True, has_keywords=False),
         Format("keyword-list", "keyword_list:export_keyword_list", ".txt", has_keywords=False),

@@ -10,9 +10,11 @@ from functools import cached_property
 from typing import BinaryIO
 
 from annotate_dask.cluster.progress import Progress
+from annotate_dask.errors import InputError
 from annotate_dask.export.formats import Format
 from annotate_dask.export.overwrite_guard import check_replaceable
 from annotate_dask.export.results import Results, chosen_files
+from annotate_dask.images.formats import has_video_suffix
 from annotate_dask.io.output_folders import writing
 from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -47,6 +49,10 @@ class ExportRequest:
     def write(self) -> None:
         """Carry out the export."""
         self.format.write(self)
+        if self._n_videos_left_out:
+            self.note(
+                f"The format holds still images. Videos left out: {self._n_videos_left_out:,}."
+            )
         if self.format.has_keywords and self.only is None:
             self._note_unreadable()
 
@@ -90,14 +96,29 @@ class ExportRequest:
             self.choice,
             model=self.model,
             source=self.source,
-            only=self.only,
+            only=self.photos if self._n_videos_left_out else self.only,
             progress=self.progress,
         )
 
     @cached_property
     def photos(self) -> list[str]:
         """The urls of the exported images, whose permissions limit who may read the output."""
+        urls = [
+            url for url in self._chosen if not (self.format.has_shapes and has_video_suffix(url))
+        ]
+        if self._chosen and not urls:
+            raise InputError(
+                f"--format {self.format.name} holds still images, and these are all videos"
+            )
+        return urls
+
+    @cached_property
+    def _chosen(self) -> list[str]:
         return chosen_files(self.snapshot, self.source, self.only).url.tolist()
+
+    @property
+    def _n_videos_left_out(self) -> int:
+        return len(self._chosen) - len(self.photos) if self.format.has_shapes else 0
 
     @contextmanager
     def open_file(self) -> Iterator[BinaryIO]:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
@@ -34,6 +35,7 @@ from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.predictor import LabelStates, PictureRegions, Predictor, people_labels
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.tables.table import CONFIRMED, HUMAN, SUGGESTED
+from annotate_storage.catalogue import distinct_files, starts_file, without_frames
 from annotate_storage.keys import picture_keys
 from annotate_storage.tables import ROWS_AT_ONCE, where
 
@@ -63,6 +65,7 @@ class Result(NamedTuple):
     place : where the store keeps the file's picture, and its size.
     keywords : people's keywords, and then the suggestions, best first.
     rejected : the names of the words that people have said the picture lacks.
+    pictures : the id of that picture, or those of all a video's frames.
     """
 
     image: str
@@ -71,6 +74,7 @@ class Result(NamedTuple):
     place: Place
     keywords: list[Keyword]
     rejected: list[str]
+    pictures: Sequence[str]
 
     def keywords_json(self) -> list[dict[str, Any]]:
         """Return the keywords as JSON objects with `keyword`, `score` and `origin`."""
@@ -88,17 +92,21 @@ class _Suggestions(NamedTuple):
 
 
 def chosen_files(
-    snapshot: Snapshot, source: str | None, only: Sequence[str] | None = None
+    snapshot: Snapshot,
+    source: str | None,
+    only: Sequence[str] | None = None,
+    *,
+    with_frames: bool = False,
 ) -> pd.DataFrame:
     """Return the catalogue's rows of the readable files of one source or of all, once each.
 
-    `only` limits them to the files with these urls, such as the hits of a search.
+    `only` limits them to the files with these urls, such as the hits of a search. A video has the
+    row of its most typical frame, or `with_frames` those of all.
     """
-    if source is None:
-        files = snapshot.catalogue.distinct
-    else:
-        files = snapshot.catalogue.readable
+    files = snapshot.catalogue.readable
+    if source is not None:
         files = where(files, files.source == snapshot.sources.find(source))
+    files = distinct_files(files, with_frames=with_frames)
     if only is not None and (files := where(files, files.url.isin(only))).empty:
         raise InputError("the search has no likely hits here, so there is nothing to export")
     return files
@@ -109,6 +117,8 @@ class Results:
 
     A file's human keywords are only those that a source gives that very file, and the answers on
     its picture. A keyword that only another copy of the picture has is not even suggested for it.
+
+    A video has the keywords of all its frames. A no on any frame stops that word's suggestion.
 
     `source` and `only` choose the files, as in `chosen_files`.
 
@@ -131,7 +141,10 @@ class Results:
         self._collection = Collection(snapshot)
         self._label_table = snapshot.labels()
         self.words, self.labels = self._collection.words_of(self.model), self._label_table.rows
-        self.files = chosen_files(snapshot, source, only)
+        rows = chosen_files(snapshot, source, only, with_frames=True)
+        self.files, self._pictures = without_frames(rows), rows.picture
+        #: By url, the ids of each video's frames after the first.
+        self._further_frames = rows[~starts_file(rows)].groupby("url").picture.agg(list).to_dict()
         self._choice = choice
         self._progress = progress or Progress()
         self._unwanted = [] if bare_parents else self._grouping_words()
@@ -241,16 +254,38 @@ class Results:
         rows = keys.get_indexer(picture_keys(files.picture))
         named = files[["image", "url", "stamp"]].to_numpy().tolist()
         for file, row, place in zip(named, rows, places(self._located.iloc[rows]), strict=True):
-            present = self._present.get(place.picture, {})
-            own = slice(*suggested.indptr[row : row + 2])
+            pictures = [place.picture, *self._further_frames.get(file[1], ())]
+            present, rejected = self._said_of(pictures)
+            if len(pictures) == 1:
+                own = np.arange(*suggested.indptr[row : row + 2])
+            else:
+                own = self._suggested_for_video(pictures, {*present, *rejected})
             keywords = list(self._stated_by_people(file[1], present))
             keywords += [
                 Keyword(words.names[number], float(score), SUGGESTED)
                 for number, score in zip(suggested.indices[own], suggested.data[own], strict=True)
                 if words.ids[number] not in present
             ]
-            rejected = list(map(words.name_of, self._rejected.get(place.picture, ())))
-            yield Result(file[0], file[1], file[2], place, keywords, rejected)
+            lacked = list(map(words.name_of, rejected))
+            yield Result(file[0], file[1], file[2], place, keywords, lacked, pictures)
+
+    def _said_of(self, pictures: Sequence[str]) -> tuple[dict[str, bool], list[str]]:
+        """Join the `_present` and `_rejected` words of a file's pictures. A yes beats a no."""
+        present: dict[str, bool] = {}
+        for picture in pictures:
+            for word, is_answered in self._present.get(picture, {}).items():
+                present[word] = present.get(word, False) or is_answered
+        rejected = dict.fromkeys(word for own in pictures for word in self._rejected.get(own, ()))
+        return present, [word for word in rejected if word not in present]
+
+    def _suggested_for_video(self, frames: Sequence[str], settled: set[str]) -> NDArray[np.intp]:
+        """Choose among the suggestions for a video's frames, by their places in `_suggestions`."""
+        keys, suggested = self._suggestions
+        rows = keys.get_indexer(picture_keys(frames))
+        own = np.concatenate([np.arange(*suggested.indptr[row : row + 2]) for row in rows])
+        own = own[[self.words.ids[word] not in settled for word in suggested.indices[own]]]
+        own = own[np.argsort(-suggested.data[own], kind="stable")]
+        return own[self._predictor.choose_for_video(suggested.indices[own].tolist())]
 
     def _stated_by_people(self, url: str, present: dict[str, bool]) -> Iterator[Keyword]:
         """Yield the keywords that the file at `url` has itself, or that a person confirmed.
@@ -296,7 +331,7 @@ class Results:
 
     @cached_property
     def _located(self) -> pd.DataFrame:
-        return self.snapshot.catalogue.locate(self.files.picture)
+        return self.snapshot.catalogue.locate(self._pictures)
 
     @cached_property
     def _suggestions(self) -> _Suggestions:

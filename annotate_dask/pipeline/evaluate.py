@@ -8,6 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from annotate_dask.annotators.base import Inputs
@@ -29,6 +30,7 @@ from annotate_dask.snapshot.predictor import Predictor
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.datasets.masks import BACKGROUND, read_mask
 from annotate_dask.sources.entries import Entry
+from annotate_storage.catalogue import starts_file
 
 PICTURES_PER_TASK = 256
 
@@ -69,7 +71,8 @@ def evaluate(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Ev
         request.check_keywords(scan.listing),
         snapshot.replace(settings=request.remembered),
     )
-    files = scan.files.assign(entry=list(scan.listing.entries)).dropna(subset="picture")
+    files = scan.files.assign(entry=list(scan.listing.entries), is_first=starts_file(scan.files))
+    files = files.dropna(subset="picture")
     files = files.merge(snapshot.catalogue.pictures, on="picture").sort_values(["shard", "row"])
     names = snapshot.labels().vocabulary.names
     entries = [
@@ -108,11 +111,22 @@ def evaluate(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Ev
             work.cluster.stream("evaluate", _evaluate, tasks, predictors, as_classes, len(classes))
         )
 
+    # A video counts once, with each word's best score in any of its frames.
+    urls, firsts = pd.factorize(files.url)[0], np.flatnonzero(files.is_first)
+    files, everyone, listed = files.iloc[firsts], everyone[firsts.tolist()], listed[firsts]
+    entries = [entries[row] for row in firsts]
+
+    def by_file(parts: Sequence[Float64s]) -> Float64s:
+        scores = np.concatenate(parts)
+        best = np.full_like(scores[: len(firsts)], -np.inf)
+        np.maximum.at(best, urls, scores)
+        return best[urls[firsts]]
+
     results, was_trained_on = [], np.zeros(len(files), bool)
     given = distinct(word for entry in entries for word in entry.keywords)
     for i, (model, words) in enumerate(models.items()):
         *scores, confusions, matches = zip(*(done[task.number][i] for task in tasks), strict=True)
-        probabilities, order = map(np.concatenate, scores)
+        probabilities, order = map(by_file, scores)
         by_word = box_figures(chain.from_iterable(matches))
         truth, counts = _truth(entries, words), np.sum(confusions, axis=0)
         results.append(

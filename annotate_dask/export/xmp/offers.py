@@ -35,18 +35,21 @@ class Offers:
         Unless `heed_refusals`, suggestions that someone has deleted from the files are offered
         again.
         """
-        picture, store = result.place.picture, found.store
+
+        def answers(word: str) -> list[bool]:
+            asked = ((picture, word) for picture in result.pictures)
+            return [self._decided[own] for own in asked if own in self._decided]
 
         def words(origin: str) -> list[str]:
             return [keyword.keyword for keyword in result.keywords if keyword.origin == origin]
 
         def mark(word: str) -> str:
-            where = store if (picture, word) in self._decided else "elsewhere"
+            where = found.store if answers(word) else "elsewhere"
             return where + LEVEL_MARK + self._keyword(word)
 
         wanted = Offer(
             suggested=list(map(self._keyword, words(SUGGESTED))),
-            confirmed=[mark(w) for w in words(CONFIRMED) if self._decided.get((picture, w), True)],
+            confirmed=[mark(w) for w in words(CONFIRMED) if any(answers(w) or [True])],
             listed=self._listed(result.url, found),
             of_other_copies=self._of_other_copies(result),
             heeds_refusals=heed_refusals,
