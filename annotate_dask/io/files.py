@@ -13,7 +13,7 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
 import fsspec
@@ -36,6 +36,18 @@ _LOCAL = fsspec.filesystem("file")
 _READ_AHEAD = 1 << 16
 
 
+class OpenFile(NamedTuple):
+    """A `file` of `size` bytes, from which parts are read."""
+
+    file: BinaryIO
+    size: int
+
+    def part(self, start: int, size: int) -> bytes:
+        """Return `size` bytes from the offset `start`, or fewer at the file's end."""
+        self.file.seek(start)
+        return self.file.read(min(size, self.size - start))
+
+
 def read_bytes(url: str) -> bytes:
     """Return the content of the file at `url`, or raise `UnreadableImage` with the reason."""
     with file_errors(url):
@@ -43,11 +55,12 @@ def read_bytes(url: str) -> bytes:
 
 
 @contextmanager
-def open_file(url: str) -> Iterator[BinaryIO]:
+def open_file(url: str) -> Iterator[OpenFile]:
     """Open a file that may be too large for `read_bytes`. Errors are raised as they are there."""
     path = to_path(url)
     with file_errors(url), filesystem(url).open(path, "rb", block_size=_READ_AHEAD) as file:
-        yield file
+        # Seeking to the end would report a size of 0 if an SFTP server cannot tell it that way.
+        yield OpenFile(file, getattr(file, "size", None) or filesystem(url).size(path) or 0)
 
 
 def write_bytes(url: str, data: bytes, like: str | None = None) -> None:

@@ -13,9 +13,12 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from typing import IO, Any, BinaryIO, NamedTuple, TypeVar
+from typing import IO, TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar
 
 from annotate_dask.errors import UnreadableImage
+
+if TYPE_CHECKING:
+    from annotate_dask.io.files import OpenFile
 
 T = TypeVar("T")
 
@@ -35,7 +38,7 @@ _VARIABLES = {
 _BLOCK_BYTES, _BLOCKS_KEPT = 1 << 18, 128
 
 
-def isolated(function: Callable[..., T], *args: Any, file: BinaryIO | None = None) -> T:
+def isolated(function: Callable[..., T], *args: Any, file: OpenFile | None = None) -> T:
     """Call ``function(*args)`` in this thread's child process, and return its result.
 
     The function must be importable, and its exceptions are raised here. Raises `UnreadableImage` if
@@ -98,15 +101,12 @@ class _Child:
             raise RuntimeError("the decoding process did not start") from error
 
     def call(
-        self, function: Callable[..., Any], args: tuple[Any, ...], file: BinaryIO | None = None
+        self, function: Callable[..., Any], args: tuple[Any, ...], file: OpenFile | None = None
     ) -> Any:
-        if file is not None:
-            file.seek(0, os.SEEK_END)
-        answer = self._exchange((function, args, None if file is None else file.tell()))
+        answer = self._exchange((function, args, file and file.size))
         while isinstance(answer, _BlockWanted):
             assert file is not None
-            file.seek(answer.number * _BLOCK_BYTES)
-            answer = self._exchange(file.read(_BLOCK_BYTES))
+            answer = self._exchange(file.part(answer.number * _BLOCK_BYTES, _BLOCK_BYTES))
         return answer
 
     def _exchange(self, message: Any) -> Any:

@@ -1,4 +1,7 @@
-"""Grouping files into photos by their names: an image, its camera RAW, and their sidecars."""
+"""Grouping files into photos by their names: an image, its camera RAW, and their sidecars.
+
+A video counts as a photo of its own.
+"""
 
 import re
 from collections import defaultdict
@@ -9,7 +12,12 @@ from typing import NamedTuple
 
 from toolz import groupby, unique
 
-from annotate_dask.images.formats import CAMERA_SUFFIXES, has_image_suffix, has_raw_suffix
+from annotate_dask.images.formats import (
+    CAMERA_SUFFIXES,
+    has_image_suffix,
+    has_media_suffix,
+    has_raw_suffix,
+)
 
 XMP_SUFFIX, TEXT_SUFFIX, XML_SUFFIX = ".xmp", ".txt", ".xml"
 #: The number of a darktable duplicate, as in ``a_01.jpg``. Four digits would be the camera's count
@@ -22,6 +30,8 @@ _PIXEL_MARKS = re.compile(
     r"|\bMV(?=IMG_\d{8}_\d{6})",  # MVIMG_20190101_100000
     re.IGNORECASE,
 )
+#: The extensions of a Live Photo's clip, and what a download from iCloud may add to its name.
+_LIVE_SUFFIXES, _LIVE_MARK = (".mov", ".mp4"), "_HEVC"
 
 
 class Photo(NamedTuple):
@@ -33,6 +43,7 @@ class Photo(NamedTuple):
     sidecars, texts : the XMP files, and the text or XML files, beside those images.
     owns_stem : whether a sidecar named like ``photo.xmp`` would apply to this photo alone.
     takeout : the JSON file in which Google Takeout describes the photo, if a folder walk found one.
+    has_still : whether this is a video named like a camera's image, as a Live Photo's clip is.
     """
 
     images: tuple[str, ...]
@@ -40,6 +51,7 @@ class Photo(NamedTuple):
     texts: tuple[str, ...]
     owns_stem: bool
     takeout: str | None = None
+    has_still: bool = False
 
     def sidecars_of(self, image: str) -> tuple[str, ...]:
         """Return an image's sidecars: ``a.jpg.xmp``, darktable's ``a_01.jpg.xmp``, ``a.xmp``."""
@@ -67,7 +79,7 @@ def version_sidecar(image: str, version: int) -> str:
 def group_photos(names: Iterable[str]) -> Iterator[Photo]:
     """Group the names of one folder's files into photos, and leave out all other files."""
     names = sorted(names)
-    images = [name for name in names if has_image_suffix(name)]
+    images = [name for name in names if has_media_suffix(name)]
     taken = set(map(_any_case, images))
     namesakes, beside = groupby(stem, images), defaultdict(list)
     for name in names:
@@ -79,15 +91,24 @@ def group_photos(names: Iterable[str]) -> Iterator[Photo]:
     def owners_of(shared: str) -> list[str]:
         """Return the images to which the sidecar ``{shared}.xmp`` belongs by their stem.
 
-        Lightroom's photo.xmp is the RAW file's, and a.jpg.xmp is a.jpg's, not a.jpg.png's.
+        Lightroom's photo.xmp is the RAW file's, and a.jpg.xmp is a.jpg's, not a.jpg.png's. It is a
+        video's only if no image has that stem.
         """
         if _any_case(shared) in taken:
             return []
-        return [name for name in namesakes[shared] if has_raw_suffix(name)] or namesakes[shared]
+        stills = list(filter(has_image_suffix, namesakes[shared]))
+        return list(filter(has_raw_suffix, stills)) or stills or namesakes[shared]
+
+    def has_still(name: str) -> bool:
+        if not name.lower().endswith(_LIVE_SUFFIXES):
+            return False
+        others = namesakes.get(stem(name).removesuffix(_LIVE_MARK), ())
+        return any(other.lower().endswith(CAMERA_SUFFIXES) for other in others)
 
     for group in _pairs(namesakes):
         if not beside and namesakes[shared := stem(group[0])] == group:
-            yield Photo(tuple(group), (), (), "." not in shared or _any_case(shared) not in taken)
+            owns_stem = "." not in shared or _any_case(shared) not in taken
+            yield Photo(tuple(group), (), (), owns_stem, has_still=has_still(group[0]))
             continue
         stems = {shared: set(owners_of(shared)) for shared in map(stem, group)}
         bases = [shared for shared, owners in stems.items() if not owners.isdisjoint(group)]
@@ -95,7 +116,7 @@ def group_photos(names: Iterable[str]) -> Iterator[Photo]:
         sidecars = tuple(name for name in found if name.lower().endswith(XMP_SUFFIX))
         texts = tuple(name for name in found if name not in sidecars)
         owns_stem = all(owners and owners <= set(group) for owners in stems.values())
-        yield Photo(tuple(group), sidecars, texts, owns_stem)
+        yield Photo(tuple(group), sidecars, texts, owns_stem, has_still=has_still(group[0]))
 
 
 def _pairs(namesakes: dict[str, list[str]]) -> Iterator[list[str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -98,6 +99,7 @@ def scan_source(work: Work, request: Request) -> Scan:
     if listing.passed_over:
         old = catalogue.keyword_files.drop_duplicates("url", keep="last")
         held.insert(0, to_parquet(as_table(old[old.url.map(listing.is_passed_over).astype(bool)])))
+    work.run.passed_over = _passed_over(listing, sum(own.n_live_clips for own in found))
     done = Scan(listing, files, held)
     if keywords_in_files:
         request.check_keywords(listing)
@@ -165,11 +167,22 @@ def _scan_all(work: Work, request: Request, entries: Entries) -> Iterator[ScanRe
 
 def _require_readable(listing: Listing, files: pd.DataFrame) -> None:
     """Raise `InputError` if no file is readable, which usually means that a disk is unmounted."""
+    if files.empty:
+        raise InputError(f"{listing.location}: holds no images")
     if files.picture.isna().all():
         first = files.iloc[0]
         raise InputError(
             f"{listing.location}: no image can be read ({first.image}: {first.problem})"
         )
+
+
+def _passed_over(listing: Listing, n_live_clips: int) -> dict[str, int]:
+    """Count the source's files and folders that are not taken in, by kind, the commonest first."""
+    kinds = Counter(listing.ignored)
+    kinds["Live Photo clip"] += n_live_clips
+    kinds["excluded"] += listing.exclusions.n_left_out
+    kinds["folder out of reach"] += len(listing.passed_over)
+    return dict(sorted((+kinds).items(), key=lambda pair: (-pair[1], pair[0])))
 
 
 def _note_excluded(work: Work, exclusions: Exclusions) -> None:

@@ -57,6 +57,9 @@ def summary_lines(run: Run, store: Store) -> Iterator[str]:
     )
     if run.shapes:
         yield f"Read {run.shapes:,} of people's boxes, outlines and masks from the source."
+    if run.passed_over:
+        kinds = some([f"{kind} ({n:,})" for kind, n in run.passed_over.items()])
+        yield f"Files and folders passed over: {kinds}."
     for version in run.trained:
         yield from _model_lines(read_card(store, version))
     yield from run.notes

@@ -6,7 +6,7 @@ To add a kind of source, write a class with this protocol and enter it in `regis
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -140,6 +140,7 @@ class Listing:
     keyword_list : the synonyms and containers that the source states, as entries of a keyword list.
     out_of_reach : the folders, as they are in the images' names, that the source has photos in but
         cannot find. Unlike those in `passed_over`, they have no known url.
+    ignored : how many files and folders are no part of any entry, by kind, such as ".pdf".
     notices : what a run should tell the user about how the source was read.
     """
 
@@ -152,6 +153,7 @@ class Listing:
     keyword_list: Sequence[str] = ()
     out_of_reach: frozenset[str] = frozenset()
     notices: tuple[str, ...] = ()
+    ignored: Mapping[str, int] = field(default_factory=dict, compare=False)
 
     @property
     def location(self) -> str:

@@ -2,7 +2,8 @@
 
 import os
 import posixpath
-from collections import deque
+import re
+from collections import Counter, deque
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Literal, NamedTuple
@@ -26,6 +27,9 @@ _SYSTEM_FOLDERS = frozenset(
     | {"$recycle.bin", "recycler", "system volume information", "lost+found"}
 )
 _IMMICH_MARK, _IMMICH_PREVIEWS = ".immich", ("thumbs", "encoded-video", "profile")
+_HIDDEN, _PROGRAM_DATA = "hidden", "program data"
+#: What follows the last dot of "Notes from 3.5.2019" is no extension.
+_EXTENSION = re.compile(r"\.(?!\d+$)[a-z\d_-]{1,16}")
 #: How many folders are listed in parallel. On a share or an object store, that is mostly waiting.
 LISTINGS_AT_ONCE = 8
 
@@ -43,15 +47,25 @@ class FolderWalk(NamedTuple):
     passed_over: dict[str, str]
 
 
-def find_photos(root: str, exclusions: Exclusions | None = None) -> FolderWalk:
+def kind_of_file(name: str) -> str:
+    """Return the kind under which a file is counted if it is passed over: its extension."""
+    extension = posixpath.splitext(name)[1].lower()
+    return extension if _EXTENSION.fullmatch(extension) else "no extension"
+
+
+def find_photos(
+    root: str, exclusions: Exclusions | None = None, kinds: Counter[str] | None = None
+) -> FolderWalk:
     """List the photos under `root`, in order, with relative paths that use ``/``.
 
     Folders that the `exclusions` cover are not entered, whether by their own name or by a link.
+    To `kinds` is added each file by its `kind_of_file`, and all that is left out by the reason.
     """
     exclusions = exclusions or Exclusions()
     visited: set[str] = set()
     names_in: dict[str, list[str]] = {}
     passed_over: dict[str, str] = {}
+    kinds = Counter() if kinds is None else kinds
     with ThreadPoolExecutor(LISTINGS_AT_ONCE) as threads:
 
         def listing(prefix: str) -> tuple[str, Future[dict[str, _Kind]]]:
@@ -74,9 +88,13 @@ def find_photos(root: str, exclusions: Exclusions | None = None) -> FolderWalk:
                 passed_over[to_url(folder.removesuffix("/"))] = reason
                 continue
             if prefix and _holds_no_photos(target, children):
+                kinds[_PROGRAM_DATA] += 1
                 continue
+            possible = _possible_photos(target, children)
+            left_out = children.keys() - {"", *possible}
+            kinds.update(_HIDDEN if name[0] == "." else _PROGRAM_DATA for name in left_out)
             names_in[prefix] = []
-            for name in _possible_photos(target, children):
+            for name in possible:
                 if children[name] != "file":
                     path = posixpath.join(folder, name)
                     if exclusions and any(map(exclusions.leave_out, (path, real_path(path)))):
@@ -85,7 +103,10 @@ def find_photos(root: str, exclusions: Exclusions | None = None) -> FolderWalk:
                     add = pending.append if children[name] == "link" else pending.appendleft
                     add(listing(f"{prefix}{name}/"))
                     names_in[prefix].append(f"{name}/")
-                elif not name.endswith(OVERLAY_SUFFIX):
+                elif name.endswith(OVERLAY_SUFFIX):
+                    kinds[_PROGRAM_DATA] += 1
+                else:
+                    kinds[kind_of_file(name)] += 1
                     names_in[prefix].append(name)
     return FolderWalk(_in_order("", names_in), passed_over)
 

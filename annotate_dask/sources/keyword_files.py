@@ -18,9 +18,11 @@ from annotate_dask.metadata.photo_groups import XMP_SUFFIX
 from annotate_dask.metadata.read import Metadata, TextOptions, image_metadata, sidecar_metadata
 from annotate_dask.metadata.reconcile import ImageFiles, merged_details
 from annotate_dask.metadata.takeout import JSON_SUFFIX, takeout_metadata
+from annotate_dask.metadata.video_tags import video_tags
 from annotate_dask.sources.datasets.annotations import to_text
 from annotate_dask.sources.entries import Entry
-from annotate_dask.sources.registry import image_stamp, read_image
+from annotate_dask.sources.pictures import read_unless_video
+from annotate_dask.sources.registry import image_stamp
 from annotate_dask.sources.text_keywords import is_text_file, text_labels, text_stamp
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.tables import as_table, rows_of
@@ -98,8 +100,8 @@ class KeywordReader(TextOptions):
             stamp = self._stamp(old.url, stamp or image_stamp(old.url))
             if stamp == old.stamp:
                 return old
-            data = data or read_image(old.url)
-            if old.is_text:
+            data = data or read_unless_video(old.url)
+            if data is not None and old.is_text:
                 keywords, annotations = text_labels(old.url, data, self.separator, self.encoding)
                 return KeywordFile(old.url, stamp, Metadata(keywords), to_text(annotations))
             metadata = self._read(old.url, data)
@@ -112,10 +114,14 @@ class KeywordReader(TextOptions):
             return text_stamp(url, stamp, self.separator, self.encoding)
         return f"{stamp}:{_READER_VERSION}:{self.separator or ''}:{self.encoding or ''}"
 
-    def _read(self, url: str, data: bytes) -> Metadata:
-        if url.endswith(JSON_SUFFIX):
+    def _read(self, url: str, data: bytes | None) -> Metadata:
+        if data is None:
+            exif, is_like = video_tags(url)
+            metadata = isolated(image_metadata, exif, self.separator, self.encoding)
+            metadata = metadata._replace(like_a_live_clip=is_like)
+        elif url.endswith(JSON_SUFFIX):
             return takeout_metadata(data)
-        if url.lower().endswith(XMP_SUFFIX):
+        elif url.lower().endswith(XMP_SUFFIX):
             metadata = isolated(sidecar_metadata, data, self.separator)
         else:
             metadata = isolated(image_metadata, data, self.separator, self.encoding)

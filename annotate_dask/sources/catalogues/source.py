@@ -23,6 +23,7 @@ from annotate_dask.sources.catalogues.program import Folder, Program, Root, Tag,
 from annotate_dask.sources.catalogues.tags import Tags
 from annotate_dask.sources.entries import Entries, Entry
 from annotate_dask.sources.exclusions import Exclusions
+from annotate_dask.sources.folder_walk import kind_of_file
 
 if TYPE_CHECKING:
     from apsw import Connection
@@ -63,6 +64,7 @@ class CatalogueSource(SourceOfFiles):
             keyword_list=lister.tags.keyword_list(),
             out_of_reach=frozenset(lister.out_of_reach),
             notices=tuple(lister.notices()),
+            ignored=lister.other_kinds,
         )
 
     def _beside(self, name: str) -> str:
@@ -132,7 +134,7 @@ class _Lister:
         self._disk = PhotoFolders(beside, options, has_one_root=len(samples) == 1)
         for root, own in samples.items():
             self._disk.find_root(root, own)
-        self.away, self._other_kinds = Counter[Root](), Counter[str]()
+        self.away, self.other_kinds = Counter[Root](), Counter[str]()
         self.out_of_reach: set[str] = set()
 
     def entries(self) -> Iterator[Entry]:
@@ -157,9 +159,6 @@ class _Lister:
             )
         for old in self._disk.unused:
             yield f"No folder of the catalogue starts with {old!r} of the setting `moved_folders`."
-        if self._other_kinds:
-            kinds = ", ".join(f"{n:,} {kind}" for kind, n in self._other_kinds.most_common())
-            yield f"Passed over the catalogue's files that cannot be read: {kinds}."
         if self.tags.n_echoes:
             yield (
                 f"Not learned: {self.tags.n_echoes:,} keywords that only repeat a suggestion on "
@@ -199,7 +198,7 @@ class _Lister:
             own = [row for image in photo.images for row in by_file.pop(image, ())]
             if own and not self._is_excluded(folder, photo.images[0]):
                 yield self._entry(photo, path, shown, own)
-        self._other_kinds.update(posixpath.splitext(name)[1].lower() for name in by_file)
+        self.other_kinds.update(map(kind_of_file, by_file))
 
     def _is_excluded(self, folder: Folder, name: str = "") -> bool:
         """Match the setting `exclude` against a path from its root, with and without the root.
@@ -229,6 +228,7 @@ class _Lister:
             posixpath.join(shown, files.printable(image)),
             url,
             sidecars=tuple(sidecars),
+            has_still=photo.has_still,
             keywords=self.tags.keywords(tag for row in rows for tag in row.tags),
             # Without a rating here, one that a person has since removed would be read in the file.
             details=details._replace(

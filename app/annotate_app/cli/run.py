@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from annotate_app.cli import options, summaries
+from annotate_app.cli.terminal import show_json
 from annotate_app.launching import launch
 
 
@@ -22,6 +23,7 @@ def run(
     scheduler: options.Scheduler = None,
     config: options.Config = None,
     assignments: options.Assignments = None,
+    as_json: options.Json = False,
 ) -> None:
     """Read new images, learn from those that have keywords, and suggest keywords for all.
 
@@ -41,8 +43,11 @@ def run(
         "rebuild_codebooks": rebuild_codebooks,
         "verify": verify,
     }
-    summaries.summarise(launch("run", workers, scheduler, **asked, **extras), store)
-    summaries.suggest_next(store)
+    summaries.summarise(record := launch("run", workers, scheduler, **asked, **extras), store)
+    if as_json:
+        show_json(record.model_dump())
+    else:
+        summaries.suggest_next(store)
 
 
 def train(

@@ -1,6 +1,5 @@
 """Sending a large file, or the part of it that a video player asks for, from a disk or a server."""
 
-import os
 import re
 from collections.abc import Iterator
 
@@ -16,8 +15,7 @@ _RANGE = re.compile(r"bytes=(\d{1,18})-(\d{0,18})|bytes=-(\d{1,18})")
 def file_response(url: str, wanted: str | None, media_type: str) -> Response:
     """Answer a request for the file at `url`, whose header ``Range`` is `wanted`."""
     with open_file(url) as file:
-        file.seek(0, os.SEEK_END)
-        size = file.tell()
+        size = file.size
     headers = {"Accept-Ranges": "bytes"}
     if not (match := _RANGE.fullmatch(wanted or "")):
         headers["Content-Length"] = str(size)
@@ -38,5 +36,4 @@ def _parts(url: str, size: int) -> Iterator[bytes]:
 
 def _part(url: str, start: int, stop: int) -> bytes:
     with open_file(url) as file:
-        file.seek(start)
-        return file.read(stop - start)
+        return file.part(start, stop - start)

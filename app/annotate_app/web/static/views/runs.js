@@ -12,10 +12,11 @@ export function Runs() {
   return html`<${Section} title="Runs" note="The latest first."><${Loaded} source=${runs}>${(all) => all.map((run) => html`<${Run} key=${run.id} ...${run} />`)}<//><//>`;
 }
 
-function Run({ command, source, started, images, described, removed, trained, held_back, skipped, notes, error }) {
+function Run({ command, source, started, images, described, removed, trained, held_back, skipped, passed_over, notes, error }) {
   const when = new Date(started).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
   const counts = images && `${count(images, "image")}, ${described.toLocaleString()} newly described, ${removed.toLocaleString()} removed`;
-  const facts = [source, error ? `Failed: ${error}` : counts, ...trained.map((version) => `Trained ${version}`), ...notes];
+  const kinds = Object.entries(passed_over).map(([kind, n]) => `${kind} (${n.toLocaleString()})`).join(", ");
+  const facts = [source, error ? `Failed: ${error}` : counts, kinds && `Passed over: ${kinds}`, ...trained.map((version) => `Trained ${version}`), ...notes];
   const flags = [error && "failed", held_back.length && "model not served", skipped.length && `${skipped.length.toLocaleString()} skipped`];
   return html`
     <details class="run">
