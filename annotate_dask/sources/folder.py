@@ -5,6 +5,7 @@ sidecars, in text files, or in the names of the subfolders.
 """
 
 import posixpath
+from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import chain
 from typing import ClassVar
@@ -17,7 +18,7 @@ from annotate_dask.sources.datasets.layouts import DatasetLayouts
 from annotate_dask.sources.datasets.splits import SplitFolders
 from annotate_dask.sources.entries import Entries, Entry
 from annotate_dask.sources.exclusions import Exclusions
-from annotate_dask.sources.folder_walk import find_photos
+from annotate_dask.sources.folder_walk import find_photos, kind_of_file
 
 
 class FolderSource(SourceOfFiles):
@@ -37,7 +38,7 @@ class FolderSource(SourceOfFiles):
 
     def list_images(self, options: ListingOptions, exclusions: Exclusions) -> Listing:
         folder, keywords_from = self.path, options.keywords_from
-        photos, passed_over = find_photos(folder, exclusions)
+        photos, passed_over = find_photos(folder, exclusions, unused := Counter[str]())
         layouts, subfolders = DatasetLayouts(), set[str]()
 
         def listed() -> Iterator[Entry]:
@@ -45,12 +46,15 @@ class FolderSource(SourceOfFiles):
                 if not layouts.is_mask(posixpath.join(folder, photo.images[0])):
                     yield (entry := photo_entry(folder, photo, keywords_from, layouts))
                     subfolders.add(entry.image.rpartition("/")[0])
+                    unused.subtract(map(kind_of_file, _files_of(photo, entry)))
 
         entries = Entries(listed())
         if splits := SplitFolders(subfolders):
             entries = Entries(_with_split(entry, splits, keywords_from) for entry in entries)
         reads_metadata = "metadata" in keywords_from
-        return Listing(self, entries, passed_over=passed_over, reads_metadata=reads_metadata)
+        return Listing(
+            self, entries, passed_over=passed_over, reads_metadata=reads_metadata, ignored=+unused
+        )
 
 
 def photo_entry(
@@ -77,6 +81,15 @@ def photo_entry(
         sidecars=tuple([urls[name] for name in photo.sidecars_of(photo.images[0])]),
         takeout=photo.takeout and files.to_url(prefix + photo.takeout),
         split=layouts.split_of(path, has_labels=bool(labels)),
+        has_still=photo.has_still,
+    )
+
+
+def _files_of(photo: Photo, entry: Entry) -> Iterator[str]:
+    """Yield the names of the files that belong to a listed photo, and so are not passed over."""
+    yield from (*photo.images, *photo.sidecars, *filter(None, [photo.takeout]))
+    yield from (
+        url for url in entry.keyword_files if url.lower().endswith((TEXT_SUFFIX, XML_SUFFIX))
     )
 
 

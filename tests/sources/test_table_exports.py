@@ -310,9 +310,9 @@ def test_a_listing_is_partial_like_its_photos(scenes, tmp_path, monkeypatch):
 
 
 def test_exiftools_other_rows_and_columns_give_no_keywords(read, caplog):
-    content = "SourceFile,FileName,FileType,XResolution,Label\na.jpg,a.jpg,JPEG,1,Red\nb.mov,b.mov"
+    content = "SourceFile,FileName,FileType,XResolution,Label\na.jpg,a.jpg,JPEG,1,Red\nb.pdf,b.pdf"
     assert read(content) == {"a.jpg": ()}
-    assert "not an image: b.mov" in caplog.text
+    assert "not an image: b.pdf" in caplog.text
     assert read("SourceFile,Subject\nday/a.nef.xmp,sky") == {"day/a.nef": ("sky",)}
     assert read("SourceFile,Keywords\na.jpg,boat,open sea") == {"a.jpg": BOTH}
     assert read("SourceFile,tags,subject\na.jpg,sky,A title") == {"a.jpg": ("sky",)}

@@ -10,7 +10,7 @@ from itertools import product
 from typing import Any
 
 from annotate_dask.errors import InputError
-from annotate_dask.images.formats import has_image_suffix
+from annotate_dask.images.formats import has_media_suffix
 from annotate_dask.io.text import decode_text
 from annotate_dask.keywords import normalise
 
@@ -147,7 +147,7 @@ def header_score(cells: Sequence[str]) -> tuple[int, int] | None:
 
     Returns None if the row names no image column, or has an image's file name in it.
     """
-    if any(map(has_image_suffix, cells)) or not find_columns(cells, "image"):
+    if any(map(has_media_suffix, cells)) or not find_columns(cells, "image"):
         return None
     return sum(bool(find_columns(cells, role)) for role in _COLUMN_NAMES), sum(map(bool, cells))
 
