@@ -58,13 +58,8 @@ class TableSource(SourceOfFiles):
         if name.lower().endswith(".json") and (split := _coco_split(self.path)):
             entries = Entries(entry._replace(split=entry.split or split) for entry in entries)
         # ExifTool lists the photos' own keywords, which are as incomplete as they are in a folder.
-        return Listing(
-            self,
-            entries,
-            classes,
-            reads_metadata=is_from_exiftool,
-            notices=notices or has_verdicts(table),
-        )
+        is_partial = is_from_exiftool or has_verdicts(table)
+        return Listing(self, entries, classes, reads_metadata=is_partial, notices=notices)
 
 
 def _coco_folder(table: Table, path: str, originals: Mapping[str, str]) -> str:
