@@ -47,14 +47,14 @@ _GLOBAL_SEGPROP = _SEGPROP | {"largest_segments", "neighbours_per_segment"}
 
 MODELS = {
     "auto": Recipe(
-        "auto_with_language:fit_with_language",
+        "auto:fit_auto",
         regions=True,
         needs=frozenset({"image", "patches", "language"}),
         otherwise=Recipe(
-            "auto:fit_with_patches",
+            "auto:fit_auto",
             needs=frozenset({"image", "patches"}),
             otherwise=Recipe(
-                "auto:fit_with_segments", of_papers=False, settings=_TAGPROP | _SEGPROP
+                "auto_on_segments:fit_with_segments", of_papers=False, settings=_TAGPROP | _SEGPROP
             ),
             of_papers=False,
         ),

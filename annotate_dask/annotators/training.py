@@ -37,19 +37,22 @@ class Training:
     Parameters
     ----------
     labels : the words of each picture of `batch`, with every keyword list taken as complete.
-    near_duplicates : each picture's group of near-duplicates.
+    series : each picture's series, which no fold may divide.
     warm : what can be reused from earlier trainings. By default, nothing.
     texts : for each word, the texts that describe it to a text encoder.
     stated : the labels as they were given, if some keyword lists are partial.
     taught : for each word, whether it is learned from its answers in review alone.
     usual : a random sample of all pictures, with or without labels. By default, `batch`.
+    collection_size : the number of pictures that the models will score. By default, the batch's.
 
     Attributes
     ----------
     batches, examples : Sharded
-        The pictures and their labels, cut alike.
+        The pictures and their labels, cut alike. `all_examples` has those labels in one piece.
     groups : (n_pictures,)
-        The near-duplicates' groups, numbered in random order.
+        The series, numbered in random order.
+    n_series : (n_words,)
+        The number of series among each word's examples.
     """
 
     def __init__(
@@ -58,25 +61,28 @@ class Training:
         settings: Settings,
         batch: Batch,
         labels: Labels,
-        near_duplicates: NDArray[Any],
+        series: NDArray[Any],
         warm: WarmStart | None = None,
         texts: Sequence[Sequence[str]] = (),
         stated: PartialLabels | None = None,
         taught: NDArray[np.bool_] | None = None,
         usual: Batch | None = None,
+        collection_size: int = 0,
     ) -> None:
         self.cluster, self.settings, self.batch, self.labels = cluster, settings, batch, labels
         self.store, self.warm = batch.store, warm or WarmStart(batch.store)
         self.texts, self.taught = texts, taught
-        self.usual = usual or batch
+        self.usual, self.collection_size = usual or batch, collection_size or len(batch)
         self.n_segments = batch.n_rows("segment")
         self._done: dict[Hashable, Any] = {}
         keys = picture_keys(batch.pictures)
-        self.groups = shuffle_groups(near_duplicates, uniform(keys, settings.seed))
-        everyone = Examples(labels, keys, self.groups)
+        # Pictures without a list come last, so that an answer does not reshuffle the others' folds.
+        self.groups = shuffle_groups(series, uniform(keys, settings.seed) + ~labels.complete)
+        self.all_examples = Examples(labels, keys, self.groups)
+        self.n_series = self.all_examples.count_series()
         self._cuts = cluster.cut(len(batch), rows_at_once(PICTURES_PER_BATCH, labels.n_words))
         self.batches = cluster.spread([batch.of(batch.places[rows]) for rows in self._cuts])
-        self.examples: Sharded[Examples] = self.spread(everyone)
+        self.examples: Sharded[Examples] = self.spread(self.all_examples)
         self.stated = None if stated is None else self.spread(stated)
 
     def spread(self, by_picture: Any) -> Sharded[Any]:
@@ -131,9 +137,10 @@ class Training:
 
 
 def _calibrate(training: Training, held_out: Sharded[Float64s]) -> Calibration:
+    of_words = training.taught, training.n_series
     if training.stated is None:
-        return fit_calibration(held_out, training.examples, training.taught)
-    return fit_partial_calibration(held_out, training.stated, training.taught)
+        return fit_calibration(held_out, training.examples, *of_words)
+    return fit_partial_calibration(held_out, training.stated, *of_words)
 
 
 def _build_references(training: Training, level: Level) -> References:

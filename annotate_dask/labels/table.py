@@ -160,6 +160,11 @@ class LabelTable:
         """Return the ids of the words with an answer that arrived after `time`, in nanoseconds."""
         return {word for word, last in self._last_answers.items() if last > time}
 
+    @property
+    def last_answer(self) -> int:
+        """When the latest answer reached the store, in nanoseconds, or 0 if there is none."""
+        return int(max(self._last_answers.values(), default=0))
+
     @cached_property
     def _last_answers(self) -> dict[str, int]:
         return dict(self._answers.groupby("word").time.max())

@@ -137,7 +137,8 @@ class TrainingSet:
     def digest(self, *, as_stated: bool = False) -> str:
         """Hash the labelled pictures and their `labels`, to tell whether a model is out of date.
 
-        With `as_stated`, it also covers the `answers`, the `shapes` and which lists are partial.
+        With `as_stated`, it also covers the `answers`, the `shapes`, the capture times and which
+        lists are partial.
         """
         # Merging shards changes the order of the pictures, but nothing that is learned.
         order = np.argsort(picture_keys(self.pictures.picture))
@@ -148,6 +149,7 @@ class TrainingSet:
         for matrix in (labels.present, labels.rejected):
             cells = matrix.sorted_indices().nonzero()
             digest.update(b"".join(axis.astype("<i8").tobytes() for axis in cells))
+        digest.update(self._what_makes_series(self.pictures.picture.iloc[order], as_stated))
         if as_stated and not (self.stated.is_plain and self.answers.empty):
             answers = self.answers[["picture", "word", "present"]].to_numpy().tolist()
             meanings = [row.tobytes() for row in self.stated.silences]
@@ -158,6 +160,13 @@ class TrainingSet:
         if as_stated:
             digest.update(self.table.shapes.digest(self.words.ids).encode())
         return digest.hexdigest()
+
+    def _what_makes_series(self, pictures: pd.Series, with_times: bool) -> bytes:
+        """Hash the groups that sources give the `pictures`, and perhaps their capture times."""
+        files = self.catalogue.readable[["picture", "series", "captured"][: 2 + with_times]]
+        files = files[files.iloc[:, 1:].notna().any(axis=1)]
+        hashes = pd.util.hash_pandas_object(files[among(files.picture, pictures)], index=False)
+        return np.unique(hashes).tobytes()
 
     @cached_property
     def _taught(self) -> list[str]:

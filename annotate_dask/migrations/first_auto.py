@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from annotate_dask.annotators.auto import RidgeAuto, image_vectors
+from annotate_dask.annotators.auto import image_vectors
+from annotate_dask.annotators.auto_on_segments import RidgeAuto
 from annotate_dask.annotators.auto_regions import patches_of
 from annotate_dask.annotators.base import Inputs, RegionAnnotator, Size
 from annotate_dask.models.auto.kernel_ridge import kernel

@@ -9,6 +9,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from annotate_storage.records import Record
 
 #: The kinds that `first_auto` defines. Only a model that has one needs that module.
@@ -37,9 +39,34 @@ def _upgraded(node: Any, record: Record) -> Any:
         fields["features"] = _features_of(record)
     elif "cooccurrence" in fields:
         node["kind"] = "voted-ridge"
+    elif node.get("kind") in ("language-auto", "locating-auto"):
+        return {"kind": "mixed-auto", "fields": _as_mixture(fields, record)}
     if node.get("kind") in _RETIRED_KINDS:
         import_module("annotate_dask.migrations.first_auto")
     return node
+
+
+def _as_mixture(fields: dict[str, Any], record: Record) -> dict[str, Any]:
+    """Express format 2's `auto` as weights of evidence, which give the same scores.
+
+    It mixed its regression with the names by a fixed rule, or had the regression alone.
+    """
+    ridge = fields.get("ridge") or fields.get("blend")
+    fusion = fields["fusion"]["fields"] if "fusion" in fields else None
+    frequencies = record.read((fusion or ridge["fields"])["frequencies"]["array"])
+    trusts = record.read(fusion["trusts"]["array"]) if fusion else np.zeros(len(frequencies))
+    scarcity = 1 / np.sqrt(1 + frequencies)
+    weights = np.zeros((len(trusts), 8))
+    weights[:, 0] = -6.1 * trusts - 6.7 * (1 - trusts)
+    weights[:, 1] = trusts * (0.8 - 0.4 * scarcity) + 1 - trusts
+    weights[:, 4] = 0.55 + 0.85 * scarcity
+    kept = {name: item for name, item in fields.items() if name not in ("fusion", "blend")}
+    return kept | {
+        "ridge": ridge,
+        "patch_models": None,
+        "weights": weights,
+        "name_trusts": trusts if fusion else None,
+    }
 
 
 def _features_of(record: Record) -> str:

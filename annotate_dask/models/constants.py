@@ -78,6 +78,9 @@ class SimilarityConstants(_Frozen):
     #: unit is the squared distance of a random pair of the collection's pictures.
     duplicate_distance: float
     burst_distance: float
+    #: The largest cosine distance between the descriptors of two pictures of one series. Unlike the
+    #: two above, it does not depend on how varied the collection is.
+    series_distance: float = 0.15
     #: For a search by similarity: the lowest cosine of a relevant hit, and the weight of the cosine
     #: when it is added to a word's log-probability.
     relevant_cosine: float
@@ -165,12 +168,6 @@ class LanguageConstants(_Frozen):
     example_deviation: float
     #: The match of a typical picture, which is assumed if no picture is known to lack the word.
     usual_match: float
-    #: The weight of the match once a word has many examples. With none, it is `by_name.slope`.
-    least_match_weight: float
-    #: The weight of the model that learned from examples, as a function of 1 / √(1 + n_examples).
-    examples_weight: Line
-    #: The log-odds which that model gives to a picture that resembles none of the examples.
-    no_opinion: float
 
     #: For a taught word: how much higher, in log-odds, its name scores its examples than other
     #: pictures, at no trust and at full trust.

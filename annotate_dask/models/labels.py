@@ -82,7 +82,7 @@ class Labels:
 
 @dataclass(frozen=True)
 class Examples:
-    """The labels, keys and near-duplicate groups of training rows, without their descriptors.
+    """The labels, keys and series of training rows, without their descriptors.
 
     Attributes
     ----------
@@ -91,7 +91,7 @@ class Examples:
         An identifier for each row, from which `annotate_dask.numerics.sharded.uniform` derives
         random numbers that do not depend on the sharding.
     groups : (n_rows,) int
-        Near-duplicates share a group. Groups are numbered from 0 in random order.
+        The rows of one series share a group. Groups are numbered from 0 in random order.
     """
 
     labels: Labels
@@ -113,8 +113,14 @@ class Examples:
     def __getitem__(self, rows: NDArray[Any] | slice) -> Examples:
         return Examples(self.labels[rows], self.keys[rows], self.groups[rows])
 
+    def count_series(self) -> NDArray[np.int64]:
+        """Count for each word the groups in which it is present."""
+        rows, words = self.labels.present.nonzero()
+        pairs = np.unique(self.groups[rows] * self.labels.n_words + words)
+        return np.bincount(pairs % self.labels.n_words, minlength=self.labels.n_words)
+
     def folds(self, n_folds: int) -> NDArray[np.int64]:
-        """Return each row's cross-validation fold. Near-duplicates always share a fold."""
+        """Return each row's cross-validation fold. A group always shares a fold."""
         return self.groups % n_folds
 
     @property

@@ -30,6 +30,8 @@ VARIANCE_PER_EXAMPLE = 0.1
 ESTABLISHED_AT = 5
 #: The share of such established words that may disappear as ordinary tidying.
 LARGEST_LOSS_OF_WORDS = 0.25
+#: Two versions' mAP cannot be compared if the series have become longer by this factor.
+LONGER_SERIES = 1.1
 
 
 def find_objection(
@@ -50,6 +52,9 @@ def find_objection(
     if lost := _lost_words(snapshot, old, old_words, new_words):
         some = ", ".join(lost[:5]) + ", …" * (len(lost) > 5)
         return f"it has lost {len(lost):,} of its words ({some})"
+    # Longer series, as after a `group` column is added, make a harder test and not a worse model.
+    if _series_length(new) > LONGER_SERIES * _series_length(old.card):
+        return None
 
     scores = [old.scores.held_out, Scores.of(snapshot.store, new).held_out]
     pictures = scores[0].pictures[scores[1].has(scores[0].pictures)]
@@ -94,6 +99,11 @@ def note_unserved(work: Work, snapshot: Snapshot) -> None:
                 f"{newest} is kept but not served, because {reason}. {served} stays in service. "
                 f"To accept the new version: annotate {accept}"
             )
+
+
+def _series_length(card: ModelCard) -> float:
+    """Return the mean number of training images in a series."""
+    return card.images / card.series if card.series else 1
 
 
 def _lost_words(snapshot: Snapshot, old: ModelVersion, had: WordList, has: WordList) -> list[str]:

@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 
 MOST_SKIPPED = 20
 MOST_NAMED = 8
-#: What messages say of a word that its model has failed to learn.
+#: What messages say of a word that its model has failed to learn, if it is and is not common.
 FAILED = "no better than chance, so not suggested"
+GUESSED = "on nearly every picture, and no better than guessing"
 
 
 def printable(text: str) -> str:
@@ -79,3 +80,5 @@ def _model_lines(card: ModelCard) -> Iterator[str]:
         yield f"Taught by single answers, and of unknown quality: {some(taught)}."
     if failed := [word.keyword for word in card.words if word.failed]:
         yield f"{FAILED.capitalize()}: {some(failed)}."
+    if guessed := [word.keyword for word in card.words if word.guessed and not word.failed]:
+        yield f"{GUESSED.capitalize()}: {some(guessed)}."

@@ -36,6 +36,7 @@ from annotate_dask.pipeline.word_advice import note_label_problems
 from annotate_dask.pipeline.work import Work
 from annotate_dask.settings import Settings
 from annotate_dask.snapshot.model_version import ModelVersion
+from annotate_dask.snapshot.series import series_of, stated_series
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import persistence
 from annotate_storage.keys import is_among, picture_keys, sample_of
@@ -145,7 +146,7 @@ class Learner:
         self.names, self._forces_training = names, forces_training
         # A training is taken out of here while in use. A retry then starts afresh, since the failed
         # attempt's data on the workers has failed with it.
-        self._trainings: dict[TrainingSet, Training] = {}
+        self._trainings: dict[tuple[TrainingSet, bool], Training] = {}
         self._with_background = cache(lambda own: own.with_background(self._unlabelled))
 
     @cached_property
@@ -173,18 +174,21 @@ class Learner:
         Returns its card, whose `objection` says why it should not be served, if it should not.
         """
         examples, cluster = self._examples_of(name), self._work.cluster
-        training = self._trainings.pop(examples, None) or self._start(examples)
+        of_papers = self._recipe(name).of_papers
+        key = examples, of_papers
+        training = self._trainings.pop(key, None) or self._start(*key)
         with training.stage(f"train {name}"):
-            fitted, of_papers = registry.fit_model(training, name), self._recipe(name).of_papers
+            fitted = registry.fit_model(training, name)
             model = TrainedModel(fitted.annotator, Calibration.at_face_value(len(examples.words)))
             if len(examples.labels) and of_papers:
-                model = replace(
-                    model, calibration=fit_calibration(fitted.held_out, training.examples)
+                calibration = fit_calibration(
+                    fitted.held_out, training.examples, n_series=training.n_series
                 )
+                model = replace(model, calibration=calibration)
             elif len(examples.labels):
                 model = replace(model, calibration=training.calibrate(fitted.held_out))
                 model = replace(model, lessons=self._review_corrections(examples, model))
-            card = self._card(name, model, training.warm)
+            card = self._card(name, model, training)
             if len(examples.labels):
                 by_row = (training.spread(own) for own in (examples.stated, examples.is_labelled))
                 scoring = card.version, model.calibration, model.lessons, of_papers
@@ -197,7 +201,7 @@ class Learner:
             persistence.save(
                 model_record(training.store, card.version), model, card=card.model_dump()
             )
-        self._trainings[examples] = training
+        self._trainings[key] = training
         return card
 
     def _serve(self, cards: list[ModelCard]) -> Snapshot:
@@ -292,14 +296,20 @@ class Learner:
         rows = np.flatnonzero(is_learned & ~is_labelled)
         return files.picture.iloc[rows[~pd.Index(keys[rows]).duplicated()]]
 
-    def _start(self, examples: TrainingSet) -> Training:
+    def _start(self, examples: TrainingSet, of_papers: bool) -> Training:
         pictures, cluster = examples.pictures, self._work.cluster
         warm = WarmStart(self._work.store, [model.card for model, _ in self._ancestors])
-        data = self._snapshot.batch(pictures.picture), examples.labels, picture_keys(pictures.group)
+        # A paper's model also trains on what it leaves out, so inferred series would change it.
+        series = (
+            stated_series(self._snapshot, pictures.picture)
+            if of_papers
+            else series_of(self._snapshot, pictures.picture, cluster)
+        )
+        data = self._snapshot.batch(pictures.picture), examples.labels, series
         stated = examples.stated if examples.is_partial else None
-        usual = self._snapshot.batch(self._sample(N_USUAL))
+        usual = self._snapshot.batch(self._sample(N_USUAL)), len(self._snapshot.catalogue.pictures)
         return Training(
-            cluster, self._settings, *data, warm, examples.texts, stated, examples.taught, usual
+            cluster, self._settings, *data, warm, examples.texts, stated, examples.taught, *usual
         )
 
     def _sample(self, size: int) -> pd.Series:
@@ -350,25 +360,27 @@ class Learner:
             else examples.words.names
         )
         digest = examples.digest(as_stated=not self._recipe(name).of_papers)
-        # The way of finding regions counts too: a version that used another is out of date.
-        method = ["background"] * ("patches" in self._recipe(name).needs)
+        # The method counts too: a version that was trained by another is out of date.
+        method = ["mixture"] * ("patches" in self._recipe(name).needs)
         return content_name(digest, words, settings, *method)
 
-    def _card(self, name: str, model: TrainedModel, warm: WarmStart) -> ModelCard:
+    def _card(self, name: str, model: TrainedModel, training: Training) -> ModelCard:
         examples = self._examples_of(name)
         has_background = model.lessons or model.calibration.listing_rates is not None
         return ModelCard(
             name=name,
             version=f"{name}-{new_id()}",
             created=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            last_answer=examples.table.last_answer,
             fingerprint=self._fingerprint(name, examples, self._read_by(name)),
             settings=self._read_by(name),
             features=self._snapshot.manifest.features,
             images=examples.is_labelled.sum(),
+            series=len(np.unique(training.groups[examples.is_labelled])),
             unlabelled=len(self._unlabelled) if has_background else None,
             words=_qualities(examples, model, self._snapshot.backbones.constants),
             chosen=model.annotator.chosen(),
-            references=warm.references,
+            references=training.warm.references,
             drift=max((drift for _, drift in self._ancestors), default=0),
         )
 
@@ -378,6 +390,7 @@ def _qualities(
 ) -> list[WordQuality]:
     calibration, counts = model.calibration, examples.labels.counts()[0]
     trusts, rates, failed = model.annotator.trusts(), calibration.listing_rates, calibration.failed
+    chances, guessed = calibration.chances, calibration.guessed
     words = [
         WordQuality(
             id=examples.words.ids[n],
@@ -387,6 +400,8 @@ def _qualities(
             trust=None if trusts is None else round(trusts[n], 3),
             listing_rate=None if rates is None else rates[n],
             failed=failed is not None and failed[n],
+            chance=None if chances is None or not counts[n] else chances[n],
+            guessed=guessed is not None and guessed[n],
         )
         for n, quality in enumerate(calibration.average_precisions)
     ]
@@ -398,7 +413,7 @@ def _qualities(
             if trusts is not None:
                 trust = round(min(share / constants.for_language.first_guess.name, 1), 3)
             words[n] = words[n].model_copy(
-                update={"taught": True, "trust": trust, "listing_rate": None}
+                update={"taught": True, "trust": trust, "listing_rate": None, "chance": None}
             )
     return words
 

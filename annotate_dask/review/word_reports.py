@@ -19,10 +19,12 @@ class WordReport(NamedTuple):
     ----------
     examples : the number of pictures known to show it, including decisions since the last training.
     quality : its average precision out of fold, from 0 to 1, or None if that is unknown.
+    chance : the average precision that guessing would have, or None if that is unknown.
     trained : whether the model has it.
     needs_more : whether it has too few examples, or too low a quality.
     search_only : whether it can be searched for, but is never suggested.
-    failed : whether it did no better than chance out of fold, and so is not suggested.
+    guessed : whether it did no better than chance out of fold.
+    failed : whether it is not suggested for that reason. A word on nearly every picture still is.
     threshold : the probability from which it is suggested, if a person has set one.
     merged : the names of the words that have been merged into it.
     description : the text that the language model reads in place of its name, if it has one.
@@ -32,9 +34,11 @@ class WordReport(NamedTuple):
     keyword: str
     examples: int
     quality: float | None
+    chance: float | None
     trained: bool
     needs_more: bool
     search_only: bool
+    guessed: bool
     failed: bool
     threshold: float | None
     merged: list[str]
@@ -66,9 +70,11 @@ def list_words(collection: Collection, *, with_search_only: bool = False) -> lis
                     words.names[number],
                     n,
                     quality,
+                    chance=own.chance if own else None,
                     trained=own is not None,
                     needs_more=is_weak and not is_hidden,
                     search_only=is_hidden,
+                    guessed=bool(own and own.guessed),
                     failed=bool(own and own.failed),
                     threshold=vocabulary.edits.thresholds.get(word),
                     merged=vocabulary.merged_into(word),

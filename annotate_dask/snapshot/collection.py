@@ -318,7 +318,7 @@ class Collection:
     def _changed_words(self, labels: LabelTable) -> set[str]:
         """Return the ids of the words whose scores are not simply those in the index."""
         words, n_trained = self.words(), len(self.model.card.words) if self.model else 0
-        answered = labels.without_checks.answered_since(self._trained_at)
+        answered = labels.without_checks.answered_since(self._answers_until)
         return {*answered, *words.ids[n_trained:]} & words.numbers.keys()
 
     def _list_groups(self, labels: LabelTable, model: ModelVersion | None) -> WordGroups:
@@ -363,8 +363,8 @@ class Collection:
         return WordList(words.names, words.ids, vocabulary).extended(hidden)
 
     @cached_property
-    def _trained_at(self) -> int:
-        return pd.Timestamp(self.model.card.created).value if self.model else 0
+    def _answers_until(self) -> int:
+        return self.model.card.answers_until if self.model else 0
 
     def _score_word(self, labels: LabelTable, word: str) -> WordScores:
         if self.is_search_only(word):
@@ -375,8 +375,8 @@ class Collection:
         number = self.snapshot.words(self.model).numbers.get(word)
         if not self.index or number is None:
             log_odds = self._revised(self._text(word), self._signs(taught, word))
-        elif word in taught.answered_since(self._trained_at):
-            log_odds = self._revised(number, self._signs(taught, word, self._trained_at))
+        elif word in taught.answered_since(self._answers_until):
+            log_odds = self._revised(number, self._signs(taught, word, self._answers_until))
         else:
             log_odds = self._trained(number)
         return WordScores(log_odds, np.flatnonzero(said > 0), np.flatnonzero(said < 0))

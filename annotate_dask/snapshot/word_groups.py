@@ -13,7 +13,6 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from annotate_dask.labels.table import LabelTable
 from annotate_dask.labels.word_list import WordList
@@ -140,7 +139,7 @@ def _calibration(
         return GroupCalibration(words=trained)
     # A word has the examples of those that have been merged into it since the training.
     parts = [[n for n in range(n_trained) if words.ids[n] == words.ids[w]] for w in trained]
-    answered = labels.answered_before(pd.Timestamp(model.card.created).value, list(members))
+    answered = labels.answered_before(model.card.answers_until, list(members))
     return _fit(model, tuple(trained), tuple(map(tuple, parts)), frozenset(answered))
 
 

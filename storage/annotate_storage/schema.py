@@ -5,6 +5,7 @@ The page docs/reference/store.md shows the folders.
 
 from __future__ import annotations
 
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -141,23 +142,27 @@ class Run(BaseModel):
 class WordQuality(BaseModel):
     """How well a model knows one word.
 
-    `average_precision` is measured out of fold, and is None with fewer than two `examples`.
+    `average_precision` is measured out of fold, and is None unless the `examples` come from at
+    least two series. `chance` is the average precision that guessing would have.
 
     For a model that reads the words' names, `trust` says from 0 to 1 how well the name describes
     the word's pictures. A word without examples is predicted from its name alone, and a `taught`
     word from people's answers on single pictures.
 
     `listing_rate` is the estimated share of the word's pictures whose partial keyword list includes
-    it. A word has `failed` if it was predicted no better than by chance, and is then not suggested.
+    it. A word is `guessed` if it was predicted no better than by chance. Unless nearly every
+    picture has it, it has then `failed`, and is not suggested.
     """
 
     keyword: str
     examples: int
     average_precision: float | None
+    chance: float | None = None
     id: str | None = None
     trust: float | None = None
     listing_rate: float | None = None
     taught: bool = False
+    guessed: bool = False
     failed: bool = False
     # In an exported model, the shift in log-odds that spot checks had given the word's threshold.
     margin: float = 0
@@ -182,11 +187,15 @@ class ModelCard(BaseModel):
     name: str
     version: str
     created: str
+    # When the latest answer that the training read had reached the store, in nanoseconds.
+    last_answer: int | None = None
     # A hash of the pictures, labels and settings. While it stays the same, no training is needed.
     fingerprint: str
     settings: dict[str, Any]
     features: FeatureList
     images: int
+    # The number of series among those images, which the folds kept whole.
+    series: int | None = None
     # The number of pictures without keywords, if the model learned from some of them.
     unlabelled: int | None = None
     words: list[WordQuality]
@@ -205,6 +214,13 @@ class ModelCard(BaseModel):
     def vocabulary(self) -> list[str]:
         """The model's keywords, in the order of the columns of its scores."""
         return [word.keyword for word in self.words]
+
+    @property
+    def answers_until(self) -> int:
+        """The time, in nanoseconds, after which answers are new to this version."""
+        if self.last_answer is None:
+            return int(datetime.fromisoformat(self.created).timestamp() * 1e9)
+        return self.last_answer
 
     @property
     def has_partial_lists(self) -> bool:

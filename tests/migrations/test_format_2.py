@@ -37,13 +37,15 @@ def test_the_next_run_describes_nothing_and_keeps_what_people_said(root, name):
 
 
 @pytest.mark.parametrize("name", STORES_OF_2)
-def test_the_next_run_trains_nothing_if_no_one_has_answered_since(root, name):
+def test_the_next_run_trains_only_a_model_whose_method_has_changed(root, name):
     store, (source, features) = Store.open(root / name), STORES_OF_2[name]
     trained_at = pd.Timestamp(all_cards(store)[-1].created).value
     for journal in (DECISIONS, CHECKS):
         journal.drop(store, lambda rows: rows.time > trained_at)
     done = harness.run(root / source, root / name, models=(), features=features, **SIZES)
-    assert done.run.trained == []
+    retrained = [version.split("-")[0] for version in done.run.trained]
+    assert retrained == ["auto"] * ("dinov2" in features)
+    assert done.run.held_back == []
 
 
 def test_the_suggestions_can_be_taken_out_of_the_sidecars(root):

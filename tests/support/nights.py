@@ -21,7 +21,7 @@ _context.set_forkserver_preload(
     [
         "nights",
         "annotate_flows",
-        "annotate_dask.annotators.auto_with_language",
+        "annotate_dask.annotators.auto",
         "sklearn.cluster",
         "graphviz",
     ]

@@ -26,6 +26,8 @@ N_LANDMARKS = 4500
 #: vocabulary gets fewer landmarks.
 MOST_COEFFICIENTS, FEWEST_LANDMARKS = 3 << 23, 512
 ROWS_AT_ONCE = 1024
+#: The log-odds of a word in a picture that resembles none of its examples.
+NO_OPINION = -6.7
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class KeywordRidge:
         A prediction under 0.05 is mostly noise, and one of about 0.4 has even odds.
         """
         guesses = kernel(cosines) @ self.coefficients
-        return 5 * guesses + 1.75 * np.arcsinh(guesses / 0.05) - 6.7
+        return 5 * guesses + 1.75 * np.arcsinh(guesses / 0.05) + NO_OPINION
 
 
 def fit_keyword_ridge(

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from toolz import partition_all
 
+from annotate_dask.models.auto.mixture import Evidence
 from annotate_dask.models.constants import LanguageConstants
-from annotate_dask.numerics.arrays import Float32s, rows_at_once, unit_rows
+from annotate_dask.numerics.arrays import Float32s, Float64s, rows_at_once, unit_rows
 
 
 def matches(
@@ -34,6 +35,32 @@ def matches(
         best += [terms[start:stop].sum(axis=0) for start, stop in pairwise(edges)]
     both = np.log(best) / sharpness + constants.picture_weight * pictures @ texts.T
     return np.asarray(both / constants.unit, np.float32)
+
+
+def name_evidence(
+    pictures: Float32s,
+    regions: Sequence[NDArray[np.int8]],
+    matched: Float32s,
+    names: Float32s,
+    trusts: Float64s,
+    constants: LanguageConstants,
+) -> Evidence:
+    """Return the kinds of `Evidence` that come from the words' names.
+
+    `matched` is the result of `matches` for the same `pictures`, `regions` and `names`.
+    """
+    scenes = np.array([unit_rows(own).mean(axis=0) for own in regions])
+    in_picture, in_scene = (own @ names.T / constants.unit for own in (pictures, scenes))
+    trust = trusts.astype(np.float32)
+    # Each of these is 1 at the match that gives a word even odds.
+    claims = trust * np.exp(matched + constants.by_name.intercept / constants.by_name.slope)
+    others = np.log1p(np.maximum(claims.sum(axis=1, keepdims=True) - claims, 0))
+    return Evidence(
+        name=trust * matched,
+        name_in_picture=trust * in_picture,
+        name_in_scene=trust * in_scene,
+        other_names=trust * others,
+    )
 
 
 def vagueness(text: Float32s, nonsense: Float32s) -> float:

@@ -13,7 +13,7 @@ Elkan and Noto, "Learning classifiers from only positive and unlabeled data", KD
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,16 +21,17 @@ from scipy.special import expit, log_expit, logit
 
 from annotate_dask.models.calibration.probabilities import (
     Calibration,
+    Support,
     average_precisions,
     bins_for,
-    can_be_judged,
+    chances,
     compressed_log_odds,
-    no_better_than_chance,
     precisions,
 )
 from annotate_dask.models.calibration.sigmoids import Sigmoids, Tally, tally_masks
 from annotate_dask.models.partial_labels import ABSENT, PRESENT, UNKNOWN, PartialLabels
 from annotate_dask.numerics.arrays import Float64s
+from annotate_dask.numerics.hierarchical import fit_hierarchical
 from annotate_dask.numerics.sharded import Sharded
 
 #: The prior standard deviations of a word's log slope, intercept and logit of the listing rate,
@@ -47,7 +48,7 @@ CAUTION = 0.65
 #: The value of `Calibration.leeway`. It is larger than for complete lists, because an easy word's
 #: listing rate is overestimated, which makes its probabilities too low.
 LEEWAY = 6.0
-_MOST_STEPS, _WORDS_AT_ONCE = 100, 512
+_WORDS_AT_ONCE = 512
 
 
 class _Counts(NamedTuple):
@@ -86,19 +87,21 @@ def fit_partial_calibration(
     held_out: Sharded[Float64s],
     labels: Sharded[PartialLabels],
     excluded: NDArray[np.bool_] | None = None,
+    n_series: NDArray[Any] | None = None,
 ) -> Calibration:
     """Fit a calibration and each word's listing rate to out-of-fold scores and partial lists.
 
-    Each part of `held_out` has log scores of shape (n_rows, n_words). The labels of the words that
-    `excluded` marks are ignored. In the estimates of precision, an unlisted or unknown label counts
-    as present with its estimated probability.
+    The arguments are as for `fit_calibration`. In the estimates of precision, an unlisted or
+    unknown label counts as present with its estimated probability.
     """
     return held_out.total("calibrate", _count, labels).collect(
-        "calibrate", _fit_to_counts, excluded
+        "calibrate", _fit_to_counts, excluded, n_series
     )[0]
 
 
-def _fit_to_counts(counts: _Counts, excluded: NDArray[np.bool_] | None) -> Calibration:
+def _fit_to_counts(
+    counts: _Counts, excluded: NDArray[np.bool_] | None, n_series: NDArray[Any] | None
+) -> Calibration:
     counts = counts if excluded is None else counts.of_words(~excluded)
     is_learned = counts.examples.sum(axis=1) > 0
     counts = counts.of_words(is_learned)
@@ -107,28 +110,31 @@ def _fit_to_counts(counts: _Counts, excluded: NDArray[np.bool_] | None) -> Calib
     log_frequencies -= log_frequencies[is_learned].mean()
     with_lists = counts.listed.sum() + counts.unlisted.sum() + 1
     usual_rate = USUAL_RATE * with_lists / (with_lists + counts.unknown.sum())
-    # A word's only example is scored by a model that never saw the word, so it is left out.
-    fitted, rates = _fit(counts.of_words(n_examples > 1.5), log_frequencies, usual_rate)
     as_given = Tally(counts.examples, counts.absent + counts.open)
+    support = Support.of(as_given, n_series)
+    fitted, rates = _fit(counts.of_words(support.is_tested), log_frequencies, usual_rate)
     # A word that is no better than chance is assumed to be only as common as it is listed.
-    failed, (n_present, n_absent) = (
-        no_better_than_chance(as_given),
-        (side.sum(axis=1) + 1 for side in as_given),
-    )
+    failed = support.failed(as_given)
+    n_present, n_absent = (side.sum(axis=1) + 1 for side in as_given)
     as_listed = np.log(n_present / n_absent) - fitted.slopes * (as_given.absent @ bins) / n_absent
     intercepts = np.where(failed, as_listed, fitted.intercepts)
     sigmoids = Sigmoids(np.where(is_learned, fitted.slopes, 1), intercepts * is_learned)
 
     hidden = (sigmoids.log_odds(bins[:, None]) + np.log1p(-rates)).T
     n_listed, n_missed = counts.listed.sum(axis=1), (counts.unlisted * expit(hidden)).sum(axis=1)
-    qualities = average_precisions(counts.filled_in(hidden))
+    filled_in, cautious = (
+        counts.filled_in(hidden),
+        counts.of_words(~failed).filled_in(hidden - CAUTION),
+    )
     return Calibration(
         sigmoids,
-        precisions(counts.of_words(~failed).filled_in(hidden - CAUTION), sigmoids),
-        np.where(can_be_judged(as_given) & ~failed, qualities, np.nan),
+        precisions(cautious, sigmoids, support.independence),
+        np.where(support.can_be_judged & ~failed, average_precisions(filled_in), np.nan),
         n_listed / (n_listed + n_missed + 1),
         failed,
         LEEWAY,
+        chances(filled_in),
+        support.guessed(as_given),
     )
 
 
@@ -146,11 +152,7 @@ def _count(log_scores: Float64s, labels: PartialLabels) -> _Counts:
 def _fit(
     counts: _Counts, log_frequencies: Float64s, usual_rate: float
 ) -> tuple[Sigmoids, Float64s]:
-    """Fit each word's sigmoid and listing rate by Fisher scoring.
-
-    The words are coupled only through five shared parameters, so a step solves a 3 × 3 system for
-    each word and one 5 × 5 system.
-    """
+    """Fit each word's sigmoid and listing rate by Fisher scoring."""
     bins = bins_for(len(log_frequencies))
     # Centre the scores on those of the examples, so that a change of slope pivots where it matters.
     pivot = (counts.examples @ bins).sum() / max(counts.examples.sum(), 1)
@@ -159,11 +161,9 @@ def _fit(
     design = np.tile(np.eye(3, 5), (len(log_frequencies), 1, 1))
     design[:, [0, 1], [3, 4]] = log_frequencies[:, None]
     centre = np.array([0, pivot, logit(usual_rate)])
-    own_precision, pooled_precision = DEVIATIONS**-2, POOLED_DEVIATIONS**-2
     runs = [slice(at, at + _WORDS_AT_ONCE) for at in range(0, len(design), _WORDS_AT_ONCE)]
 
-    def objective(pooled: Float64s, own: Float64s) -> tuple[float, Float64s, Float64s]:
-        theta = centre + design @ pooled + own
+    def loss(theta: Float64s) -> tuple[float, Float64s, Float64s]:
         losses, gradients, curvatures = zip(
             *(
                 _negative_log_likelihood(theta[w], _Counts(*(side[w] for side in counts)), scores)
@@ -171,31 +171,10 @@ def _fit(
             ),
             strict=True,
         )
-        prior = np.sum(own**2 @ own_precision) + pooled**2 @ pooled_precision
-        return sum(losses) + prior / 2, np.concatenate(gradients), np.concatenate(curvatures)
+        return sum(losses), np.concatenate(gradients), np.concatenate(curvatures)
 
-    pooled, own, length = np.zeros(5), np.zeros((len(design), 3)), 1.0
-    value, gradients, curvatures = objective(pooled, own)
-    for _ in range(_MOST_STEPS):
-        inverses, coupling = np.linalg.inv(curvatures + np.diag(own_precision)), curvatures @ design
-        alone = (inverses @ (gradients + own_precision * own)[..., None])[..., 0]
-        following = inverses @ coupling
-        shared = np.linalg.solve(
-            np.einsum("wai,waj->ij", design - following, coupling) + np.diag(pooled_precision),
-            np.einsum("wai,wa->i", design, gradients)
-            - np.einsum("wai,wa->i", coupling, alone)
-            + pooled_precision * pooled,
-        )
-        steps = length * shared, length * (alone - following @ shared)
-        if max(np.abs(step).max() for step in steps) < 1e-6:
-            break
-        tried = objective(pooled - steps[0], own - steps[1])
-        if tried[0] <= value:
-            pooled, own, length = pooled - steps[0], own - steps[1], min(2 * length, 1)
-            value, gradients, curvatures = tried
-        else:
-            length /= 4
-    log_slopes, intercepts, rates = (centre + design @ pooled + own).T
+    _, fitted = fit_hierarchical(loss, centre, design, POOLED_DEVIATIONS, DEVIATIONS)
+    log_slopes, intercepts, rates = fitted.T
     return Sigmoids(np.exp(log_slopes), intercepts - np.exp(log_slopes) * pivot), expit(rates)
 
 

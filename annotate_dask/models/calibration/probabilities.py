@@ -7,7 +7,7 @@ complete keyword lists, and `partial_lists` fits to partial ones.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +41,9 @@ THRESHOLDS = np.linspace(0.005, 0.995, 199)
 #: The ratio between the odds of being right for all words over a threshold together, and the odds
 #: of the threshold itself. It is a rule of thumb.
 LEEWAY = 4.0
+#: A measured precision is lowered by this many standard errors, so that a threshold which rests on
+#: few suggestions is more likely to keep its promise than not.
+STANDARD_ERRORS = 0.7
 #: A word with at least `FEWEST_TO_FAIL` examples counts as no better than chance, unless they
 #: outrank the other pictures by `LEAST_Z_SCORE` standard deviations.
 FEWEST_TO_FAIL, LEAST_Z_SCORE = 8, 2.3
@@ -57,17 +60,22 @@ class Calibration:
     sigmoids : Sigmoids
         One for each word. They increase, so each word ranks the images just as the model does.
     precisions : (len(THRESHOLDS),)
-        The share of right answers among the out-of-fold predictions at or over each threshold.
+        A cautious estimate of the share of right answers at or over each threshold.
     average_precisions : (n_words,)
-        Each word's out-of-fold average precision, or NaN if it cannot be judged, as with fewer than
-        two examples.
+        Each word's out-of-fold average precision, or NaN if it cannot be judged, as when all its
+        examples are of one series.
     listing_rates : (n_words,), or None if all lists were complete
         Among the pictures that show a word and have a partial list, the share that list the word.
     failed : (n_words,) bool, or None if the words were not tested
-        Marks the words whose examples scored no better than chance out of fold.
+        Marks the words that are `guessed`, and have enough absences for that to be the model's
+        fault. They are not suggested.
     leeway : float
         The factor by which a threshold's odds may be lower than the odds of the wanted precision.
         The default of 1 allows no difference.
+    chances : (n_words,), or None
+        The average precision of guessing, which is the share of the pictures that show the word.
+    guessed : (n_words,) bool, or None
+        Marks the words whose examples scored no better than chance out of fold.
     """
 
     sigmoids: Sigmoids
@@ -76,6 +84,8 @@ class Calibration:
     listing_rates: Float64s | None = None
     failed: NDArray[np.bool_] | None = None
     leeway: float = 1.0
+    chances: Float64s | None = None
+    guessed: NDArray[np.bool_] | None = None
 
     @classmethod
     def at_face_value(cls, n_words: int) -> Calibration:
@@ -115,6 +125,54 @@ class Calibration:
         )
 
 
+class Support(NamedTuple):
+    """How much each word's out-of-fold scores can show. All arrays are (n_words,).
+
+    Attributes
+    ----------
+    n_independent : what its examples are worth, given that those of one series are alike. It is the
+        geometric mean of their number and that of their series.
+    independence : the same for all words together, as a share of their examples.
+    is_tested : whether it has several series. The only one is scored by a model that never saw the
+        word, which says nothing about the model that did.
+    n_absent : the number of pictures that are known to lack it.
+    """
+
+    n_independent: Float64s
+    independence: float
+    is_tested: NDArray[np.bool_]
+    n_absent: Float64s
+
+    @classmethod
+    def of(cls, counts: Tally, n_series: NDArray[Any] | None) -> Support:
+        """Work out the support of the words whose scores are in `counts`."""
+        n, n_absent = (side.sum(axis=1).round() for side in counts)
+        series = n if n_series is None else np.minimum(n_series, n)
+        worth = np.sqrt(n * series)
+        return cls(worth, (worth.sum() + 1) / (n.sum() + 1), series > 1, n_absent)
+
+    @property
+    def can_be_judged(self) -> NDArray[np.bool_]:
+        """A mask of the words that are tested, and known to be absent from some picture."""
+        return self.is_tested & (self.n_absent > 0)
+
+    def guessed(self, counts: Tally) -> NDArray[np.bool_]:
+        """Mark the words whose examples do not outrank other pictures, by the Mann–Whitney test.
+
+        A word with too few examples for the test is not marked.
+        """
+        present, absent = (side / np.maximum(side.sum(axis=1), 1e-9)[:, None] for side in counts)
+        outranked = np.vecdot(present, absent.cumsum(axis=1) - absent / 2)
+        n, m = self.n_independent, self.n_absent
+        deviation = np.sqrt((n + m + 1) / np.maximum(12 * n * m, 1))
+        is_by_chance = outranked - 0.5 < LEAST_Z_SCORE * deviation
+        return is_by_chance & self.is_tested & (n >= FEWEST_TO_FAIL)
+
+    def failed(self, counts: Tally) -> NDArray[np.bool_]:
+        """Mark the `guessed` words, except those so common that guessing them is right."""
+        return self.guessed(counts) & (self.n_absent >= FEWEST_TO_FAIL)
+
+
 def bins_for(n_words: int) -> Float64s:
     """Return the bin centres for histograms of `compressed_log_odds`, fewer for many words."""
     return np.linspace(-32, 32, np.clip(MOST_COUNTS // max(n_words, 1), FEWEST_BINS, MOST_BINS))
@@ -132,27 +190,30 @@ def fit_calibration(
     held_out: Sharded[Float64s],
     examples: Sharded[Examples],
     excluded: NDArray[np.bool_] | None = None,
+    n_series: NDArray[Any] | None = None,
 ) -> Calibration:
     """Fit a calibration to a model's out-of-fold scores, taking the keyword lists as complete.
 
     Each part of `held_out` has the logarithms of scores in [0, 1], of shape (n_rows, n_words). The
     labels of the words that `excluded` marks are ignored, so their scores stay uncalibrated.
+    `n_series` counts the series among each word's examples. By default, each example is one.
     """
     return held_out.total("calibrate", _tally, examples).collect(
-        "calibrate", _fit_to_counts, excluded
+        "calibrate", _fit_to_counts, excluded, n_series
     )[0]
 
 
-def _fit_to_counts(counts: Tally, excluded: NDArray[np.bool_] | None) -> Calibration:
+def _fit_to_counts(
+    counts: Tally, excluded: NDArray[np.bool_] | None, n_series: NDArray[Any] | None
+) -> Calibration:
     if excluded is not None:
         counts = Tally(*(side * ~excluded[:, None] for side in counts))
     n_examples, bins = counts.present.sum(axis=1), bins_for(len(counts.present))
     # The lists say nothing about a word that none of them has, so its scores stay as they are.
     is_learned = n_examples > 0
     counts = Tally(counts.present, counts.absent * is_learned[:, None])
-    # A word's only example is scored by a model that never saw the word, so it is left out.
-    informative = n_examples > 1.5
-    usable = Tally(counts.present * informative[:, None], counts.absent * informative[:, None])
+    support = Support.of(counts, n_series)
+    usable = Tally(*(side * support.is_tested[:, None] for side in counts))
 
     log_frequencies = np.log(np.maximum(n_examples, 2))
     usual = log_frequencies[is_learned].mean() if is_learned.any() else 0
@@ -169,21 +230,26 @@ def _fit_to_counts(counts: Tally, excluded: NDArray[np.bool_] | None) -> Calibra
     )
     intercepts = centred.intercepts - centred.slopes * pivot
     sigmoids = Sigmoids(np.where(is_learned, centred.slopes, 1), intercepts * is_learned)
-    qualities = np.where(can_be_judged(counts), average_precisions(counts), np.nan)
     return Calibration(
         sigmoids,
-        precisions(counts, sigmoids),
-        qualities,
-        None,
-        no_better_than_chance(counts),
-        LEEWAY,
+        precisions(counts, sigmoids, support.independence),
+        np.where(support.can_be_judged, average_precisions(counts), np.nan),
+        failed=support.failed(counts),
+        leeway=LEEWAY,
+        chances=chances(counts),
+        guessed=support.guessed(counts),
     )
+
+
+def as_log_odds(log_scores: NDArray[Any]) -> Float64s:
+    """Turn the logarithms of scores in [0, 1] into finite log-odds."""
+    log_scores = np.clip(np.asarray(log_scores, np.float64), -1e4, -1e-300)
+    return log_scores - np.log(-np.expm1(log_scores))
 
 
 def compressed_log_odds(log_scores: NDArray[Any]) -> Float64s:
     """Turn log scores into log-odds with compressed tails, so that no outlier dominates a fit."""
-    log_scores = np.clip(np.asarray(log_scores, np.float64), -1e4, -1e-300)
-    return 8 * np.arcsinh((log_scores - np.log(-np.expm1(log_scores))) / 8)
+    return 8 * np.arcsinh(as_log_odds(log_scores) / 8)
 
 
 def _tally(log_scores: Float64s, examples: Examples) -> Tally:
@@ -192,31 +258,26 @@ def _tally(log_scores: Float64s, examples: Examples) -> Tally:
     )
 
 
-def can_be_judged(counts: Tally) -> NDArray[np.bool_]:
-    """Mark the words that have at least two examples and at least one known absence."""
-    return (counts.present.sum(axis=1) > 1.5) & counts.absent.any(axis=1)
+def precisions(counts: Tally, sigmoids: Sigmoids, independence: float) -> Float64s:
+    """Estimate cautiously the precision of all words together at each of the `THRESHOLDS`.
 
-
-def precisions(counts: Tally, sigmoids: Sigmoids) -> Float64s:
-    """Return the precision of all words together at each of the `THRESHOLDS`."""
+    One picture counts as `independence` independent ones.
+    """
     edges, bins = np.append(THRESHOLDS, 1), bins_for(len(counts.present))
     probabilities = expit(sigmoids.log_odds(bins[:, None]).T)
     right, wrong = (
         np.histogram(probabilities, edges, weights=side)[0][::-1].cumsum()[::-1] for side in counts
     )
     # Two pseudo-counts at the threshold's own probability steady the estimate for little data.
-    return (right + 2 * THRESHOLDS) / (right + wrong + 2)
+    shares = (right + 2 * THRESHOLDS) / (right + wrong + 2)
+    errors = np.sqrt(shares * (1 - shares) / (independence * (right + wrong) + 2))
+    return shares - STANDARD_ERRORS * errors
 
 
-def no_better_than_chance(counts: Tally) -> NDArray[np.bool_]:
-    """Mark the words whose examples do not outrank other pictures, by the Mann–Whitney test.
-
-    A word with too few examples or too few absences for the test is not marked.
-    """
-    n, m = (side.sum(axis=1) for side in counts)
-    outranked = (counts.present * (counts.absent.cumsum(axis=1) - counts.absent / 2)).sum(axis=1)
-    is_by_chance = outranked - n * m / 2 < LEAST_Z_SCORE * np.sqrt(n * m * (n + m + 1) / 12)
-    return is_by_chance & (np.minimum(n, m) > FEWEST_TO_FAIL - 0.5)
+def chances(counts: Tally) -> Float64s:
+    """Return each word's share of the pictures, which is the average precision of guessing."""
+    present, absent = (side.sum(axis=1) for side in counts)
+    return present / np.maximum(present + absent, 1e-9)
 
 
 def average_precisions(counts: Tally) -> Float64s:

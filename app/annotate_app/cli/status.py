@@ -8,7 +8,7 @@ from typer import Option
 
 from annotate_app.cli import options, summaries
 from annotate_app.cli.terminal import show, show_json, show_table
-from annotate_dask.pipeline.summary import FAILED, count
+from annotate_dask.pipeline.summary import FAILED, GUESSED, count
 
 WORDS_SHOWN = 30
 
@@ -40,13 +40,16 @@ def status(
         show()
         shown = listed if words or len(listed) <= 2 * WORDS_SHOWN else listed[:WORDS_SHOWN]
         rows = (
-            [w["keyword"], w["examples"], summaries.quality(w["average_precision"]), _basis(w)]
+            [w["keyword"], w["examples"], *map(summaries.quality, _figures(w)), _basis(w)]
             for w in shown
         )
-        show_table([["Word", "Examples", "Quality", ""], *rows], "<>><")
+        show_table([["Word", "Examples", "Quality", "Guessing", ""], *rows], "<>>><")
         if len(shown) < len(listed):
             show(f"… and {len(listed) - len(shown):,} better ones, which --words lists.")
-        show("Quality is average precision out of fold, from 0 to 100. It needs two examples.")
+        show(
+            "Quality is the average precision to expect on new photos, from 0 to 100. It needs "
+            "examples from two series."
+        )
         if any(word["listing_rate"] is not None for word in listed):
             show("It is an estimate, which allows for the keywords that people leave out.")
     if facts["skipped"]:
@@ -85,9 +88,15 @@ def _overview(facts: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
+def _figures(word: dict[str, Any]) -> tuple[float | None, float | None]:
+    return word["average_precision"], word["chance"]
+
+
 def _basis(word: dict[str, Any]) -> str:
     if not word["examples"]:
         return "language alone"
     if word["failed"] or word["taught"]:
         return FAILED if word["failed"] else "taught by single answers"
+    if word["guessed"]:
+        return GUESSED
     return "examples alone" if word["trust"] is not None and word["trust"] < 0.5 else ""

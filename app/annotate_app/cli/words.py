@@ -11,7 +11,7 @@ from annotate_app.cli import options, summaries
 from annotate_app.cli.terminal import plain, say, show, show_json, show_table
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.shell import command_line
-from annotate_dask.pipeline.summary import FAILED
+from annotate_dask.pipeline.summary import FAILED, GUESSED
 
 if TYPE_CHECKING:
     from annotate_dask.review.word_proposals import Proposal
@@ -137,6 +137,7 @@ def _remarks(word: WordReport) -> str:
         "search only": word.search_only,
         "not trained": not word.trained and not word.search_only,
         FAILED: word.failed,
+        GUESSED: word.guessed and not word.failed,
         f"threshold {word.threshold}": word.threshold,
         f"includes {', '.join(word.merged)}": word.merged,
         f"one of group {', '.join(map(str, word.groups))}": word.groups,

@@ -225,14 +225,17 @@ class Word(Schema):
     """A word of the vocabulary, with the number of its examples and its settings.
 
     `quality` is its average precision out of fold, from 0 to 1, or null if that is unknown.
+    `chance` is what guessing would give, and a word is `guessed` if it did no better.
     """
 
     keyword: str
     examples: int
     quality: float | None
+    chance: float | None
     trained: bool
     needs_more: bool
     search_only: bool
+    guessed: bool
     failed: bool
     threshold: float | None
     merged: list[str]

@@ -99,8 +99,8 @@ function Words() {
 }
 
 function Row({ word, isEdited, edit }) {
-  const { keyword, examples, quality, trained, needs_more, failed, search_only, threshold, merged, description, groups } = word;
-  const flag = search_only ? "search only" : failed ? "not suggested" : needs_more && "needs more";
+  const { keyword, examples, quality, trained, needs_more, guessed, failed, search_only, threshold, merged, description, groups } = word;
+  const flag = search_only ? "search only" : failed ? "not suggested" : guessed ? "no better than guessing" : needs_more && "needs more";
   return html`
     <tr>
       <td>
