@@ -12,6 +12,7 @@ from distributed import Client
 import annotate_storage
 from annotate_dask.errors import InputError
 from annotate_dask.io import files
+from annotate_dask.io.members import file_holding
 
 
 def build() -> str:
@@ -49,7 +50,11 @@ def require_same_build(client: Client) -> None:
 
 def require_access(client: Client, what: str, url: str) -> None:
     """Raise `InputError` unless every worker can reach `url`, which the message calls `what`."""
-    if faults := {f"worker {a}": why for a, why in client.run(_access_problem, url).items() if why}:
+    if faults := {
+        f"worker {a}": why
+        for a, why in client.run(_access_problem, file_holding(url)).items()
+        if why
+    }:
         raise InputError(
             f"{_first(faults, f'cannot see {what}:')}. Mount it at the same path on every worker, "
             "or use s3:// URLs and give the workers the credentials"

@@ -25,7 +25,7 @@ from annotate_dask.io.isolation import isolated
 from annotate_dask.io.output_folders import create
 from annotate_dask.labels.shapes import Shape
 from annotate_dask.sources.datasets.splits import TRAIN, VALIDATION
-from annotate_dask.sources.registry import read_image
+from annotate_dask.sources.registry import read_image, reading_together
 from annotate_storage.schema import Skipped
 
 #: The relative path and the content of each of some files.
@@ -74,7 +74,7 @@ def write_dataset(request: ExportRequest, kind: type[Layout]) -> None:
     names: dict[str, list[str]] = {}
     pictures, taken, n_boxes = set[str](), set[str](), Counter[bool]()
     skipped: list[Skipped] = []
-    with writing_folder(request.out, "dataset") as folder:
+    with writing_folder(request.out, "dataset") as folder, reading_together(results.files.url):
         for result, shapes in results.with_shapes(by_object=True):
             if (picture := result.place.picture) in pictures:
                 continue

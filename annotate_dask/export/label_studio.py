@@ -21,10 +21,12 @@ from lxml import etree
 from lxml.builder import E
 from numpy.typing import NDArray
 
+from annotate_dask.errors import InputError
 from annotate_dask.export.json_lists import write_list
 from annotate_dask.export.request import ExportRequest
 from annotate_dask.export.results import Result, Results
-from annotate_dask.io.files import is_remote, to_path
+from annotate_dask.io.files import is_remote, printable, to_path
+from annotate_dask.io.members import member_at
 from annotate_dask.io.output_folders import writing
 from annotate_dask.labels.shapes import Shape
 from annotate_dask.metadata.xmp import xml_text
@@ -50,6 +52,12 @@ def export_tasks(request: ExportRequest) -> None:
     Then tell the user how to start Label Studio and import them.
     """
     out, image_url, files = request.out, request.image_url, request.results.files
+    if image_url is None and (member := next(filter(None, map(member_at, files.url)), None)):
+        shard = printable(to_path(member.pack))
+        raise InputError(
+            f"Label Studio cannot show the images that are packed in {shard}: "
+            "export another --source, or give --image-url for a server that has them as files"
+        )
     local = LocalFiles.of(files if image_url is None else files[:0], out or None)
     with request.writing_results() as (results, tasks_file), ExitStack() as stack:
         interface = "the .xml file that --out would write"

@@ -19,15 +19,18 @@ from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.export.output_paths import check_output_folder, relative_names
 from annotate_dask.export.request import ExportRequest, count_images
 from annotate_dask.export.xmp.photo_finder import photos_in
+from annotate_dask.images.formats import has_image_suffix
 from annotate_dask.io import files
 from annotate_dask.io.atomic_write import replacing
 from annotate_dask.io.managed_folders import managing_library
+from annotate_dask.io.members import file_holding, member_at
 from annotate_dask.metadata.photo_groups import Photo, stem
-from annotate_dask.sources.registry import read_image
+from annotate_dask.sources.registry import read_image, reading_together
 from annotate_storage.schema import Skipped
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _BYTES_AT_ONCE = 1 << 20
+_SUFFIXES = {b"\xff\xd8\xff": ".jpg", b"\x89PNG": ".png", b"WEBP": ".webp", b"GIF8": ".gif"}
 
 
 class Copied(NamedTuple):
@@ -79,12 +82,13 @@ def copy_images(urls: Sequence[str], folder: str) -> Copied:
     if library := managing_library(os.path.abspath(folder)):
         raise InputError(f"{library} is another program's own folder: copy to somewhere else")
     copier, copied = _Copier(Path(folder)), Copied([], [])
-    for url in urls:
-        try:
-            copied.paths.append(str(copier.copy(url)))
-        except UnreadableImage as error:
-            name = files.printable(files.to_path(url))
-            copied.skipped.append(Skipped(image=name, reason=str(error)))
+    with reading_together(urls):
+        for url in urls:
+            try:
+                copied.paths.append(str(copier.copy(url)))
+            except UnreadableImage as error:
+                name = files.printable(files.to_path(url))
+                copied.skipped.append(Skipped(image=name, reason=str(error)))
     if copied.skipped and not copied.paths:
         first = copied.skipped[0]
         raise InputError(f"no image can be read ({first.image}: {first.reason})")
@@ -101,7 +105,7 @@ class _Copier:
     def copy(self, url: str) -> Path:
         """Copy one image and its sidecars, and return the path of the image's copy."""
         path = files.to_path(url)
-        name = files.printable(posixpath.basename(path))
+        name = _file_name(url)
         base, suffix = posixpath.splitext(relative_names([name])[name])
         sidecars = {own[len(stem(path)) :]: own for own in self._sidecars(url)}
         for number in count(1):
@@ -124,15 +128,30 @@ class _Copier:
     def _sidecars(self, url: str) -> Sequence[str]:
         path = files.to_path(url)
         photo: Photo | None = None
-        if files.is_there(url):
+        if _is_a_file(url):
             with suppress(UnreadableImage):  # A web server lists no folders.
                 photo = self._photos_in(posixpath.dirname(path)).get(path)
         return photo.sidecars_of(path) if photo else ()
 
 
+def _is_a_file(url: str) -> bool:
+    return not member_at(url) and files.is_there(url)
+
+
+def _file_name(url: str) -> str:
+    """Return the name of an image's file. A packed one may have only its row's number to go by."""
+    if not (member := member_at(url)):
+        return files.printable(posixpath.basename(files.to_path(url)))
+    if has_image_suffix(name := posixpath.basename(member.name)):
+        return name
+    start = read_image(url)[:12]
+    suffix = next((own for mark, own in _SUFFIXES.items() if mark in start), "")
+    return f"{stem(files.printable(posixpath.basename(member.pack)))}-{stem(name) or name}{suffix}"
+
+
 def _open(url: str) -> BinaryIO:
     """Open an image's file, which may be too large to read whole, or fetch one that has no file."""
-    if not files.is_there(url):
+    if not _is_a_file(url):
         return io.BytesIO(read_image(url))
     with files.file_errors(url):
         file: BinaryIO = files.filesystem(url).open(files.to_path(url), "rb")
@@ -141,7 +160,10 @@ def _open(url: str) -> BinaryIO:
 
 def _copy(url: str, target: Path, like: str | None = None) -> None:
     """Copy a file with its modification time, no more open than itself or the photo `like`."""
-    with _open(url) as original, replacing(target, files.to_path(like or url)) as draft:
+    with (
+        _open(url) as original,
+        replacing(target, files.to_path(file_holding(like or url))) as draft,
+    ):
         with draft.open("wb") as file:
             shutil.copyfileobj(original, file)
         if os.path.isfile(path := files.to_path(url)):

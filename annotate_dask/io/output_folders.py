@@ -21,6 +21,7 @@ from typing import BinaryIO
 from annotate_dask.errors import InputError
 from annotate_dask.io.atomic_write import replacing
 from annotate_dask.io.files import to_path
+from annotate_dask.io.members import file_holding
 from annotate_dask.io.permissions import is_more_open, one_of_each_audience
 
 logger = logging.getLogger(__name__)
@@ -141,7 +142,7 @@ def _narrow(file: Path, photos: Collection[str]) -> None:
     The permissions of other users go first, and then the group's. Both go if a photo is remote or
     has gone, since nobody knows who may see it.
     """
-    for photo in one_of_each_audience(map(to_path, photos)):
+    for photo in one_of_each_audience(map(to_path, map(file_holding, photos))):
         for kept_bits in (0o770, 0o700):
             if not os.path.isfile(photo) or is_more_open(file, like=photo):
                 with suppress(PermissionError):  # A memory card has no modes.

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, pairwise
 
 import numpy as np
@@ -24,6 +26,7 @@ from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.pictures import decode_picture, read_unless_video
+from annotate_dask.sources.registry import reading_together
 from annotate_storage.catalogue import Catalogue, starts_file, without_frames
 from annotate_storage.feature_list import FeatureList
 from annotate_storage.keys import picture_keys
@@ -96,14 +99,18 @@ def record_unreadable(work: Work, scan: Scan, problems: Mapping[str, str]) -> Sc
 def rows_to_describe(scan: Scan, catalogue: Catalogue) -> NDArray[np.intp]:
     """Return the row in `scan.files` of one file for each picture that has no descriptors yet.
 
-    Pictures with keywords come first, and the order is otherwise that of their ids.
+    Pictures with keywords come first, and the order is otherwise that of their ids, which is
+    random. Where the source reads several images at once, such runs of them stay together.
     """
     rows = np.flatnonzero(scan.files.picture.notna())
     keys = picture_keys(scan.files.picture.dropna())
     if not (is_new := ~catalogue.is_described(keys)).any():
         return rows[:0]
     rows, keys = rows[is_new], keys[is_new]
-    order = np.lexsort((keys, ~scan.listing.has_keywords()[rows]))
+    _, firsts, runs = np.unique(
+        rows // scan.listing.source.images_per_read, return_index=True, return_inverse=True
+    )
+    order = np.lexsort((keys[firsts][runs], ~scan.listing.has_keywords()[rows]))
     return rows[order[~pd.Index(keys[order]).duplicated()]]
 
 
@@ -168,7 +175,9 @@ def _describe(todo: Sequence[tuple[str, str]], describer: Describer, prefix: str
             except UnreadableImage as error:
                 problems[picture] = str(error)
 
-    if pictures := list(describer.describe(decoded())):
+    with reading_together(url for _, url in todo):
+        pictures = list(describer.describe(decoded()))
+    if pictures:
         ids = [one.sized.picture for one in pictures]
         describer.write(Shard.of(describer.store, ids, prefix), pictures)
     return problems
@@ -190,15 +199,15 @@ def _add(task: _Addition) -> int:
             return preview
 
     photos = map(pixels, task.urls, task.urls.values(), batch.previews())
-    rows = describer.describe_again(zip(photos, batch.segment_maps(), strict=True))
-    describer.write_descriptors(shard, list(rows))
+    with reading_together(filter(None, task.urls.values())):
+        rows = list(describer.describe_again(zip(photos, batch.segment_maps(), strict=True)))
+    describer.write_descriptors(shard, rows)
     return len(unread)
 
 
 def _read_ahead(urls: Sequence[str]) -> Iterator[Future[bytes | None]]:
     """Yield each image's content as a future, reading the next while this one is in use."""
+    read = partial(copy_context().run, read_unless_video)  # The thread is to read together too.
     with ThreadPoolExecutor(1) as thread:
-        reads = chain(
-            (thread.submit(read_unless_video, url) for url in urls), [Future[bytes | None]()]
-        )
-        yield from (read for read, _ in pairwise(reads))
+        reads = chain((thread.submit(read, url) for url in urls), [Future[bytes | None]()])
+        yield from (done for done, _ in pairwise(reads))

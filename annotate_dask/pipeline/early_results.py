@@ -38,6 +38,7 @@ def early_sample(request: Request) -> Request | None:
     if len(entries) < SAMPLING * size or len(request.base.catalogue.readable):
         return None
     chance = np.random.default_rng(request.settings.seed).random(len(entries))
+    chance = chance[np.arange(len(entries)) // request.listing.source.images_per_read]
     chosen = np.zeros(len(entries), bool)
     chosen[np.lexsort((chance, ~request.listing.has_keywords()))[:size]] = True
     return replace(request, listing=request.listing.only(chosen))

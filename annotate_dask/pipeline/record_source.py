@@ -19,7 +19,7 @@ from annotate_dask.sources.base import Listing
 from annotate_storage import schema
 from annotate_storage.catalogue import without_frames
 from annotate_storage.keys import is_among, picture_keys
-from annotate_storage.schema import GIVEN, WORDS, SourceFacts
+from annotate_storage.schema import ARCHIVES, GIVEN, WORDS, SourceFacts
 from annotate_storage.store import from_parquet
 from annotate_storage.tables import among, as_table, each_of, frame
 
@@ -46,7 +46,8 @@ def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) 
             for url, image in old[~among(old.url, files.url)][["url", "image"]].to_numpy()
         )
     )
-    catalogue = catalogue.with_source(source, files=files)
+    archives = ((source, *file, index) for file, index in scan.listing.indexes.items())
+    catalogue = catalogue.with_source(source, files=files, archives=frame(ARCHIVES, archives))
     del old
     for replaced in (request.base, snapshot):
         replaced.catalogue.free_memory()

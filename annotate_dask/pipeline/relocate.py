@@ -208,6 +208,7 @@ def _without(snapshot: Snapshot, source: str, urls: pd.Series | None = None) -> 
     is_of_a_staying_file = among(given.image, files.image) | given.image.isna()
     rest = {
         "files": files,
+        "archives": own["archives"].head(0),
         "given": given[among(given.picture, files.picture) & is_of_a_staying_file],
         "shapes": shapes[among(shapes.image, files.image)],
         "keyword_files": own["keyword_files"].head(len(own["keyword_files"]) * bool(len(files))),

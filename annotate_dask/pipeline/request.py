@@ -138,7 +138,7 @@ class Request:
         if asked.rebuild_codebooks and not registry.has_codebooks(feature_set):
             raise InputError(f"--rebuild-codebooks: {feature_set} features have no codebooks")
         settings = _settings(asked, base, feature_set)
-        listing = source_checks.list_source(asked.source, settings)
+        listing = source_checks.list_source(asked.source, settings, base.catalogue)
         if asked.split is not None:
             listing = source_checks.only_split(listing, asked.split)
         request = cls(asked, base, listing, settings, feature_set, _models(asked, base))

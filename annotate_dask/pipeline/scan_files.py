@@ -27,7 +27,7 @@ from annotate_dask.sources.keyword_files import (
     with_keywords,
 )
 from annotate_dask.sources.pictures import frames_of, read_unless_video
-from annotate_dask.sources.registry import image_stamp, read_image
+from annotate_dask.sources.registry import image_stamp, read_image, reading_together
 from annotate_storage.schema import FILES, KEYWORD_FILES
 from annotate_storage.store import to_parquet
 from annotate_storage.tables import rows_of, table_of
@@ -84,6 +84,13 @@ def scan_entries(
 
     `source` and `store` are the ids of the source and of the store.
     """
+    with reading_together(entry.url for entry in task.entries):
+        return _scan_entries(task, reader, source, store)
+
+
+def _scan_entries(
+    task: ScanTask, reader: KeywordReader, source: str, store: str | None
+) -> ScanResult:
     known: dict[str, _Seen] = {}
     for url, stamp, picture in rows_of(task.files):
         known[url] = _Seen(stamp, (*known.get(url, _Seen()).pictures, picture))

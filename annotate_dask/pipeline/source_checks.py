@@ -16,20 +16,30 @@ from annotate_dask.keywords import names_in, normalise
 from annotate_dask.labels.thesaurus import Thesaurus
 from annotate_dask.metadata.keyword_list import parse_entries
 from annotate_dask.settings import FOR_LISTING, Settings
-from annotate_dask.sources.base import Listing
+from annotate_dask.sources.base import Indexes, Listing
 from annotate_dask.sources.datasets.masks import read_classes
 from annotate_dask.sources.datasets.splits import split_named
 from annotate_dask.sources.entries import Entries
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader
 from annotate_dask.sources.listing import read_source
+from annotate_storage.catalogue import Catalogue
 
 #: Up to this many keyword files are searched for a first keyword before the scan.
 FEW_FILES = 200
 
 
-def list_source(location: str, settings: Settings) -> Listing:
-    """List the files of the source at `location`, as the `settings` say."""
-    return read_source(location, **settings.model_dump(include=set(FOR_LISTING)))
+def list_source(location: str, settings: Settings, catalogue: Catalogue) -> Listing:
+    """List the files of the source at `location`, as the `settings` say.
+
+    An archive that the `catalogue` knows is not gone through again.
+    """
+
+    def known_indexes() -> Indexes:
+        return {(row.url, row.stamp): row.contents for row in catalogue.archives.itertuples()}
+
+    return read_source(
+        location, known_indexes=known_indexes, **settings.model_dump(include=set(FOR_LISTING))
+    )
 
 
 def only_split(listing: Listing, typed: str) -> Listing:

@@ -6,11 +6,11 @@ To add a kind of source, write a class with this protocol and enter it in `regis
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import ClassVar, Protocol, Self
+from typing import ClassVar, Protocol, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,10 +19,16 @@ from annotate_dask.io import files
 from annotate_dask.sources.entries import Entries
 from annotate_dask.sources.exclusions import Exclusions
 
+#: What files without an index of their own were found to hold, by their url and stamp.
+Indexes: TypeAlias = Mapping[tuple[str, str], bytes]
+
 
 @dataclass(frozen=True)
 class ListingOptions:
-    """The settings that say how to read a source. `Settings` describes each of them."""
+    """The settings that say how to read a source. `Settings` describes each of them.
+
+    `known_indexes` is no setting. It gives the `Listing.indexes` that the store has kept.
+    """
 
     keywords_from: Collection[str] = ("metadata",)
     keyword_separator: str | None = None
@@ -30,6 +36,7 @@ class ListingOptions:
     sheet: str | None = None
     image_folder: str | None = None
     moved_folders: Collection[tuple[str, str]] = ()
+    known_indexes: Callable[[], Indexes] = dict
 
 
 class Source(Protocol):
@@ -43,6 +50,8 @@ class Source(Protocol):
     is_directory: ClassVar[bool]
     #: Whether the source's settings about keywords apply to the metadata in its images.
     reads_keywords_from_images: ClassVar[bool]
+    #: How many images that are neighbours in the listing are best read together.
+    images_per_read: ClassVar[int]
     #: The source's url, which is the same from any working directory.
     location: str
 
@@ -90,6 +99,7 @@ class SourceOfFiles:
     """The part of `Source` that is the same for all kinds whose images are ordinary files."""
 
     is_directory: ClassVar[bool] = False
+    images_per_read: ClassVar[int] = 1
     location: str
 
     @property
@@ -141,6 +151,7 @@ class Listing:
     out_of_reach : the folders, as they are in the images' names, that the source has photos in but
         cannot find. Unlike those in `passed_over`, they have no known url.
     ignored : how many files and folders are no part of any entry, by kind, such as ".pdf".
+    indexes : what the store should keep, so that the next listing need not read as much.
     notices : what a run should tell the user about how the source was read.
     """
 
@@ -153,6 +164,7 @@ class Listing:
     keyword_list: Sequence[str] = ()
     out_of_reach: frozenset[str] = frozenset()
     notices: tuple[str, ...] = ()
+    indexes: Indexes = field(default_factory=dict, compare=False)
     ignored: Mapping[str, int] = field(default_factory=dict, compare=False)
 
     @property

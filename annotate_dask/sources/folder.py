@@ -7,6 +7,7 @@ sidecars, in text files, or in the names of the subfolders.
 import posixpath
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import ClassVar
 
@@ -19,6 +20,7 @@ from annotate_dask.sources.datasets.splits import SplitFolders
 from annotate_dask.sources.entries import Entries, Entry
 from annotate_dask.sources.exclusions import Exclusions
 from annotate_dask.sources.folder_walk import find_photos, kind_of_file
+from annotate_dask.sources.packed.source import dataset_in
 
 
 class FolderSource(SourceOfFiles):
@@ -49,6 +51,12 @@ class FolderSource(SourceOfFiles):
                     unused.subtract(map(kind_of_file, _files_of(photo, entry)))
 
         entries = Entries(listed())
+        if not passed_over and (packed := dataset_in(self.location, len(entries), +unused)):
+            listing = packed.list_images(options, exclusions)
+            unused.update(listing.ignored)
+            unused.update(kind_of_file(entry.image) for entry in entries)
+            others = {kind: n for kind, n in unused.items() if n > 0 and not packed.has_kind(kind)}
+            return replace(listing, ignored=others)
         if splits := SplitFolders(subfolders):
             entries = Entries(_with_split(entry, splits, keywords_from) for entry in entries)
         reads_metadata = "metadata" in keywords_from

@@ -1,5 +1,6 @@
 """Finding the photos in a folder, by name alone."""
 
+import math
 import os
 import posixpath
 import re
@@ -109,6 +110,26 @@ def find_photos(
                     kinds[kind_of_file(name)] += 1
                     names_in[prefix].append(name)
     return FolderWalk(_in_order("", names_in), passed_over)
+
+
+def files_under(folder: str, depth: int | None = None) -> Iterator[str]:
+    """Yield the paths of the files that `find_photos` looks at, down to `depth` subfolders."""
+    visited: set[str] = set()
+
+    def walk(path: str, levels: float) -> Iterator[str]:
+        if (target := real_path(path)) in visited or folder.startswith(os.path.join(target, "")):
+            return
+        visited.add(target)
+        children = _list(posixpath.join(path, ""))
+        if path != folder and _holds_no_photos(target, children):
+            return
+        for name in _possible_photos(target, children):
+            if children[name] == "file":
+                yield posixpath.join(path, name)
+            elif levels:
+                yield from walk(posixpath.join(path, name), levels - 1)
+
+    return walk(folder, math.inf if depth is None else depth)
 
 
 def _list(folder: str) -> dict[str, _Kind]:

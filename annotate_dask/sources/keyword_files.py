@@ -11,6 +11,7 @@ from annotate_dask.errors import InputError
 from annotate_dask.images.formats import has_image_suffix
 from annotate_dask.io.files import file_errors, filesystem, to_path
 from annotate_dask.io.isolation import isolated
+from annotate_dask.io.members import member_at
 from annotate_dask.keywords import LEVEL_MARK, distinct, human_keywords, last_name, names_in
 from annotate_dask.metadata.dates import capture_time
 from annotate_dask.metadata.details import Details
@@ -125,6 +126,8 @@ class KeywordReader(TextOptions):
             metadata = isolated(sidecar_metadata, data, self.separator)
         else:
             metadata = isolated(image_metadata, data, self.separator, self.encoding)
+        if member_at(url):
+            return metadata
         with file_errors(url), suppress(NotImplementedError):
             return metadata._replace(modified=filesystem(url).modified(to_path(url)).timestamp())
         return metadata

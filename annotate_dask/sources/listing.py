@@ -11,6 +11,7 @@ from annotate_dask.io import files
 from annotate_dask.sources.base import Listing, ListingOptions
 from annotate_dask.sources.entries import Entries
 from annotate_dask.sources.exclusions import Exclusions
+from annotate_dask.sources.packed.finding import is_pattern, packs_at
 from annotate_dask.sources.registry import source_at
 
 
@@ -57,6 +58,8 @@ def is_within_reach(location: str) -> bool:
     try:
         with files.naming(location):
             fs, path = files.filesystem(location), files.to_path(location)
+            if is_pattern(path) and not files.is_named(location):
+                return any(files.is_there(files.to_url(one)) for one in packs_at(path, ()))
             if fs.info(path)["type"] != "directory":
                 return True
             return any(posixpath.basename(name)[:1] != "." for name in fs.ls(path, detail=False))

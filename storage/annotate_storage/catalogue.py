@@ -24,6 +24,7 @@ from annotate_storage import shards
 from annotate_storage.feature_list import FeatureList
 from annotate_storage.keys import KeyIndex, Keys, picture_keys
 from annotate_storage.schema import (
+    ARCHIVES,
     FILES,
     FROM_REVIEW,
     GIVEN,
@@ -42,7 +43,13 @@ PARTS = f"{FOLDER}/parts"
 #: The fewest rows in a part other than a table's last. The average part has twice as many.
 FEWEST_ROWS = 8192
 #: The tables in which each row belongs to one source.
-BY_SOURCE = {"files": FILES, "given": GIVEN, "shapes": SHAPES, "keyword_files": KEYWORD_FILES}
+BY_SOURCE = {
+    "files": FILES,
+    "given": GIVEN,
+    "shapes": SHAPES,
+    "keyword_files": KEYWORD_FILES,
+    "archives": ARCHIVES,
+}
 TABLES = {**BY_SOURCE, "pictures": PICTURES, "words": WORDS}
 
 #: A table in memory, or the names of its parts.
@@ -96,6 +103,11 @@ class Catalogue:
     def keyword_files(self) -> pd.DataFrame:
         """The table `schema.KEYWORD_FILES`. It is large and seldom needed, so it is not cached."""
         return self._load("keyword_files")
+
+    @property
+    def archives(self) -> pd.DataFrame:
+        """The table `schema.ARCHIVES`. Like `keyword_files`, it is not cached."""
+        return self._load("archives")
 
     @property
     def words(self) -> pd.DataFrame:

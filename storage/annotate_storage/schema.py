@@ -275,6 +275,18 @@ KEYWORD_FILES = pa.schema(
     ]
 )
 
+#: The cache of what tar archives hold, with one row for each. An archive is gone through again only
+#: if its `stamp` changes. `contents` is JSON, compressed with zlib, with each file's name, offset
+#: and size, and the text of the files of labels.
+ARCHIVES = pa.schema(
+    [
+        ("source", pa.string()),
+        ("url", pa.string()),
+        ("stamp", pa.string()),
+        ("contents", pa.large_binary()),
+    ]
+)
+
 #: The table of pictures, with one row for each picture that a shard holds, and its upright size in
 #: pixels. Near-duplicates share a `group`, which is the first of their ids.
 PICTURES = pa.schema(

@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.io import files
+from annotate_dask.io.members import member_at
 from annotate_dask.metadata.photo_files import PhotoFiles
 from annotate_dask.metadata.photo_groups import Photo, group_photos
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -32,6 +33,8 @@ class PhotoFinder:
 
     def find(self, url: str, source: str) -> PhotoFiles:
         """Return the files of the photo whose image is at `url` in the source with that id."""
+        if member_at(url):
+            raise UnreadableImage("is packed in a shard, which takes no keywords: export a table")
         path = files.to_path(url)
         photo = self._photos(posixpath.dirname(path)).get(path)
         if photo is None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,7 +18,7 @@ from annotate_dask.features.classic.hue import HUE_BINS
 from annotate_dask.features.classic.local import local_descriptors
 from annotate_dask.features.classic.sift import SIFT_SIZE
 from annotate_dask.features.settings import FeatureSettings
-from annotate_dask.numerics.arrays import Float32s
+from annotate_dask.numerics.arrays import Float32s, Pixels
 from annotate_dask.numerics.kmeans import (
     Points,
     centre_matrix,
@@ -27,6 +29,7 @@ from annotate_dask.numerics.kmeans import (
 from annotate_dask.numerics.principal_axes import principal_axes
 from annotate_dask.numerics.sharded import Sharded, mix, uniform
 from annotate_dask.sources.pictures import decode_file
+from annotate_dask.sources.registry import reading_together
 from annotate_storage.records import content_name
 
 CODEBOOK_POINTS = 100_000
@@ -126,14 +129,17 @@ def _project(points: Points, axes: Float32s) -> Points:
     return Points(points.values @ axes, points.keys)
 
 
+def _readable(urls: list[str], size: int) -> Iterator[Pixels]:
+    with reading_together(urls):
+        for url in urls:
+            with suppress(UnreadableImage):  # Describing meets the same fault, and reports it.
+                yield decode_file(url, size).rgb
+
+
 def _sample_points(urls: list[str], per_image: int, settings: FeatureSettings) -> dict[str, Points]:
     sift, hue = [np.empty((0, SIFT_SIZE), np.float32)], [np.empty((0, HUE_BINS), np.float32)]
     keys = [np.empty(0, np.uint64)]
-    for url in urls:
-        try:
-            rgb = decode_file(url, settings.working_size).rgb
-        except UnreadableImage:
-            continue  # Describing meets the same fault, and reports it.
+    for rgb in _readable(urls, settings.working_size):
         local = local_descriptors(to_working_size(rgb, settings.working_size))
         name = np.uint64(int(content_name(rgb[::8, ::8].tobytes().hex())[:16], 16))
         point_keys = mix(np.full(len(local.pixels), name), np.arange(len(local.pixels)))

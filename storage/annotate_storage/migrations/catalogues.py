@@ -23,7 +23,7 @@ def table_readers(store: Store, version: str) -> dict[str, Callable[[], pd.DataF
 def read_whole_table(store: Store, version: str, name: str) -> pd.DataFrame:
     """Read a table with today's columns. Those that it lacks are null, and later tables empty."""
     parts = [TABLES[name].empty_table()]
-    if name not in ("words", "shapes"):
+    if name not in ("words", "shapes", "archives"):
         parts.append(store.read_table(f"{FOLDER}/{version}/{name}.parquet"))
     return as_frame(TABLES[name], [pa.concat_tables(parts, promote_options="default")])
 
