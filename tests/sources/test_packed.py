@@ -8,6 +8,7 @@ import tarfile
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.io.members import Member, member_at
@@ -16,6 +17,9 @@ from annotate_dask.sources.packed import parquet, reader
 from annotate_dask.sources.registry import has_image, read_image, reading_together, stored_source
 from tests.support.packs import class_label, write_parquet, write_tar
 from tests.support.photo_files import xmp
+
+Image.new("L", (32, 32)).save(_file := io.BytesIO(), "PNG")
+PNG = _file.getvalue()
 
 
 def listed(path, **options):
@@ -135,16 +139,21 @@ def test_hugging_faces_parquet(tmp_path):
 
 def test_plain_bytes_in_a_partitioned_table(tmp_path):
     for word in ("boat", "tree"):
-        rows = [{"path": f"file:/mnt/{word}.jpg", "content": word.encode(), "vector": [0.5]}]
+        rows = [{"path": f"file:/mnt/{word}.jpg", "content": PNG + word.encode(), "vector": [0.5]}]
         write_parquet(tmp_path / f"all.parquet/label={word}/part-0.parquet", rows)
     assert keywords(tmp_path / "all.parquet") == {"boat.jpg": ("boat",), "tree.jpg": ("tree",)}
-    assert images(tmp_path / "all.parquet") == {"boat.jpg": b"boat", "tree.jpg": b"tree"}
+    assert images(tmp_path / "all.parquet") == {
+        "boat.jpg": PNG + b"boat",
+        "tree.jpg": PNG + b"tree",
+    }
 
 
 def test_a_parquet_file_that_names_files_is_a_table(tmp_path):
     (tmp_path / "a.jpg").write_bytes(b"original")
     write_parquet(tmp_path / "thumbnails.parquet", [{"path": "a.jpg", "image": b"thumbnail"}])
     assert images(tmp_path / "thumbnails.parquet") == {"a.jpg": b"original"}
+    write_parquet(tmp_path / "away/t.parquet", [{"path": "a.jpg", "image": PNG}])
+    assert listed(tmp_path / "away/t.parquet", image_folder="..")["a.jpg"].url.endswith("/a.jpg")
     kind = pa.struct({"bytes": pa.binary(), "path": pa.string()})
     pq.write_table(pa.table({"image": pa.array([{"path": "a.jpg"}], kind)}), tmp_path / "paths.pq")
     assert images(tmp_path / "paths.pq") == {"a.jpg": b"original"}
@@ -238,7 +247,7 @@ def test_bad_labels_are_named(tmp_path):
 def test_a_reader_gives_the_right_images_in_any_order(tmp_path, monkeypatch, name):
     monkeypatch.setattr(reader, "MOST_BYTES_AHEAD", 500)
     content = {f"{number}.jpg": bytes([number]) * 100 for number in range(40)}
-    rows = [{"file": file, "image": data} for file, data in content.items()]
+    rows = [{"image": {"bytes": data, "path": file}} for file, data in content.items()]
     path = tmp_path / name
     write_parquet(path, rows, row_group_size=18) if "parquet" in name else write_tar(path, content)
     entries = sorted(listed(path).values(), key=lambda entry: entry.image[::-1])

@@ -7,6 +7,7 @@ import posixpath
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate, groupby, islice
 from typing import Any
@@ -58,10 +59,14 @@ class ParquetPack(Pack):
         counts = [(chunk.statistics, chunk.num_values) for chunk in map(self._chunk, groups)]
         if counts and all(own and own.has_null_count and own.null_count == n for own, n in counts):
             return False
-        # Such a table has copies or thumbnails, and only its files can get sidecars.
-        name = self._first_path()
-        folder = posixpath.dirname(files.to_path(self.url))
-        return not name or files.is_remote(name) or not files.is_there(files.resolve(folder, name))
+        if not (name := self._first_path()):
+            return True
+        # Beside the paths of files, bytes may be mere thumbnails, or no images at all.
+        url = files.resolve(posixpath.dirname(files.to_path(self.url)), name)
+        if not files.is_remote(name) and files.is_there(url):
+            return False
+        rows = range(min(_ROWS_AT_ONCE, self._footer.num_rows))
+        return any(map(_is_an_image, self.read([Member(self.url, "", row) for row in rows])))
 
     def samples(self, options: ListingOptions) -> list[Sample]:
         if self._column is None:
@@ -163,6 +168,14 @@ class ParquetPack(Pack):
             table = pq.ParquetFile(file, metadata=self._footer, pre_buffer=False)
             first = next(table.iter_batches(1, columns=[texts[columns[0]]], use_threads=False))
             return str(first[0][0].as_py() or "")
+
+
+def _is_an_image(data: bytes) -> bool:
+    from annotate_dask.images.headers import open_image  # The decoders take time to import.
+
+    with suppress(UnreadableImage), open_image(data):
+        return True
+    return False
 
 
 def _name_in(record: dict[str, Any], column: str) -> str | None:

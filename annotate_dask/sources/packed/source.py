@@ -28,6 +28,7 @@ from annotate_dask.sources.packed.pack import Pack, Sample
 from annotate_dask.sources.packed.parquet import ParquetPack
 from annotate_dask.sources.packed.reader import reader_for
 from annotate_dask.sources.packed.tar import TarPack
+from annotate_dask.sources.tables.source import TableSource
 
 #: How many packs are listed in parallel, which on a server is mostly waiting.
 PACKS_AT_ONCE = 8
@@ -167,6 +168,11 @@ class ParquetSource(PackedSource):
         if is_pattern(path) and not files.is_named(path):
             return True
         return ParquetPack(files.to_url(path)).holds_images()
+
+    def list_images(self, options: ListingOptions, exclusions: Exclusions) -> Listing:
+        if options.image_folder and files.is_there(self.location):  # Its rows name files after all.
+            return TableSource(self.location).list_images(options, exclusions)
+        return super().list_images(options, exclusions)
 
 
 def dataset_in(folder: str, n_images: int, others: Collection[str]) -> PackedSource | None:

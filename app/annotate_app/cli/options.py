@@ -19,8 +19,7 @@ Source = Annotated[
     Argument(
         metavar="SOURCE",
         help="The images to read: a folder, one image, a photo program's catalogue, "
-        "or a table with the columns `image` "
-        "and `keywords`.",
+        "a table with the columns `image` and `keywords`, or a dataset's tar or Parquet shards.",
     ),
 ]
 StoreLocation = Annotated[
