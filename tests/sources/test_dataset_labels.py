@@ -113,6 +113,11 @@ def test_a_confidence_on_another_scale_changes_nothing(tmp_path):
     assert listing.entries[0].keywords == ("boat", "tree")
 
 
+def test_one_bad_confidence_does_not_turn_the_zeros_into_keywords(tmp_path):
+    with pytest.raises(InputError, match="row 4 has '#DIV/0!' in the column 'conf'"):
+        from_csv(tmp_path, "image,label,conf\na.jpg,boat,0\na.jpg,tree,1\na.jpg,sea,#DIV/0!\n")
+
+
 def test_roboflows_unlabelled_rows_say_nothing(tmp_path):
     listing = from_csv(
         tmp_path, "filename, Unlabeled, boat, tree\na.jpg, 0, 1, 0\nb.jpg, 1, 0, 0\n"

@@ -34,7 +34,7 @@ def sample_entries(
     """Yield an entry for each sample of the dataset that starts at the path `root`."""
     if not samples:
         return
-    classes = cache(lambda pack: _class_names(pack, root, options.encoding))
+    classes = cache(lambda folder: _class_names(folder, root, options.encoding))
     by_url = {sample.member.url: sample for sample in samples}
     members = [sample.member for sample in by_url.values()]
     records = []
@@ -81,7 +81,7 @@ def _with_class_names(
         return fields
     if any(_NAME_OF_CLASS.fullmatch(column_key(name)) for name in fields.keys() - numbered):
         return {name: value for name, value in fields.items() if name not in numbered}
-    path, names = classes(pack)
+    path, names = classes(posixpath.dirname(files.to_path(pack)))
     for number in (n for numbers in numbered.values() for n in numbers if path and n >= len(names)):
         raise InputError(
             f"{files.printable(files.to_path(pack))} has class {number}, but "
@@ -94,9 +94,8 @@ def _with_class_names(
     }
 
 
-def _class_names(pack: str, root: str, encoding: str | None) -> tuple[str, list[str]]:
-    """Return the path and lines of the list of classes nearest to a pack, if there is one."""
-    folder = posixpath.dirname(files.to_path(pack))
+def _class_names(folder: str, root: str, encoding: str | None) -> tuple[str, list[str]]:
+    """Return the path and lines of the list of classes nearest to a folder, if there is one."""
     while True:
         for path in (posixpath.join(folder, name) for name in CLASS_FILES):
             if files.is_named(url := files.to_url(path)):

@@ -11,7 +11,7 @@ from annotate_dask.errors import InputError
 from annotate_dask.keywords import distinct, normalise
 from annotate_dask.sources.tables.list_cells import list_items
 from annotate_dask.sources.tables.series_and_splits import is_group_or_split, split_columns
-from annotate_dask.sources.tables.table import Table, column_key, find_columns, tick_in
+from annotate_dask.sources.tables.table import Cell, Table, column_key, find_columns, tick_in
 
 logger = logging.getLogger(__name__)
 
@@ -82,15 +82,27 @@ def has_verdicts(table: Table) -> bool:
 def _verdicts(table: Table) -> list[float]:
     """Return each row's confidence from 0 to 1, or nothing if the table has no such column."""
     for column, name in enumerate(table.header):
-        if _VERDICT.fullmatch(column_key(name)):
-            with suppress(ValueError):
-                cells = (str(row[column] or 1).replace(",", ".") for row in table.rows.values())
-                verdicts = [
-                    float(cell if tick_in(cell) is None else bool(tick_in(cell))) for cell in cells
-                ]
-                # On a scale such as 0 to 5, a 0 is a doubt and not a no.
-                return verdicts if all(0 <= verdict <= 1 for verdict in verdicts) else []
+        if not _VERDICT.fullmatch(column_key(name)):
+            continue
+        verdicts = {number: _confidence(row[column]) for number, row in table.rows.items()}
+        strays = [number for number, verdict in verdicts.items() if verdict is None]
+        # On a scale such as 0 to 5, a 0 is a doubt and not a no.
+        if strays and 2 * len(strays) < len(verdicts) and 0 in verdicts.values():
+            raise InputError(
+                f"row {strays[0]} has {table.rows[strays[0]][column]!r} in the column {name!r}: "
+                "write a number from 0 for absent to 1 for present, or rename the column"
+            )
+        return [] if strays else [verdict or 0 for verdict in verdicts.values()]
     return []
+
+
+def _confidence(cell: Cell) -> float | None:
+    """Return a cell's number from 0 to 1, which is 1 if it is blank, or None if it has none."""
+    if (tick := tick_in(cell or "1")) is not None:
+        return float(tick)
+    with suppress(ValueError):
+        return number if 0 < (number := float(str(cell).replace(",", "."))) < 1 else None
+    return None
 
 
 def split_keywords(lines: list[str], separator: str) -> list[str]:

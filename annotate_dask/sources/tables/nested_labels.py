@@ -134,7 +134,8 @@ def _image_sizes(table: Table, rows: list[int]) -> Any:
 
 def _as_sizes(boxes: Any, areas: Any, images: Any) -> Any:
     """Return the boxes as x, y, width and height, if only one reading of them fits, else None."""
-    if boxes.max() < 2:  # Fractions of the image may also start at the box's centre.
+    # Fractions of the image may also start at the box's centre.
+    if not np.isfinite(boxes).all() or boxes.max() < 2:
         return None
     starts, ends = boxes[:, :2], boxes[:, 2:]
     readings = [ends, ends - starts]
