@@ -25,6 +25,7 @@ _NAMESPACES = {
     "dc": "http://purl.org/dc/elements/1.1/",
     "exif": "http://ns.adobe.com/exif/1.0/",
     "MicrosoftPhoto": "http://ns.microsoft.com/photo/1.0/",
+    "MicrosoftPhoto_1": "http://ns.microsoft.com/photo/1.0",  # Windows has written both.
     "photoshop": "http://ns.adobe.com/photoshop/1.0/",
     "tiff": "http://ns.adobe.com/tiff/1.0/",
     "xmp": "http://ns.adobe.com/xap/1.0/",
@@ -90,7 +91,7 @@ def details_in(
         rating=(
             xmp("xmp:Rating"),
             exif(Tag.Rating),
-            _stars(xmp("MicrosoftPhoto:Rating")),
+            _stars(xmp("MicrosoftPhoto:Rating") or xmp("MicrosoftPhoto_1:Rating")),
             _stars(exif(Tag.RatingPercent)),
         ),
         title=(

@@ -64,7 +64,11 @@ def unnamed_filter(text: str, start: int) -> tuple[Filter, int] | None:
     """Read a date, stars or a file's name at `start` of a text, and return where it ends too."""
     if found := _STARS.match(text, start):
         return named_filter("rating", found["n"] or found["one"] or found["signs"]), found.end()
-    if found := _PERIOD.match(text, start):
+    # Within a sentence, "today" and "the 1950s" are no dates to filter by.
+    is_short = len(text.split()) <= 4
+    if (found := _PERIOD.match(text, start)) and (
+        is_short or re.search(r"\d|(this|last) ", found[0])
+    ):
         low, high = found["first"] or found["low"], found["last"] or found["high"]
         sign = found["sign"] or _COMPARISONS.get((found["word"] or "").lower(), "")
         value = f"{low}..{high}" if low else found["open"] or sign + found["one"]
@@ -72,8 +76,7 @@ def unnamed_filter(text: str, start: int) -> tuple[Filter, int] | None:
             return named_filter("date", value), found.end()
         except InputError:  # A number such as 2019-45 is left to the hint on filters.
             return None
-    # Within a description, a decade tells how things look.
-    if (decade := _DECADE.match(text, start)) and len(text.split()) <= 3:
+    if (decade := _DECADE.match(text, start)) and is_short:
         return named_filter("date", decade[1]), decade.end()
     name = re.split(r"[\s,;|]", text[start:], maxsplit=1)[0]
     if has_image_suffix(name) or _CAMERA_FILE.fullmatch(name):

@@ -12,7 +12,7 @@ from annotate_dask.labels.word_list import WordList
 from annotate_dask.search.exclusions import NEGATIONS, Excluded, mark_exclusions
 from annotate_dask.search.spelling import Language, Speller
 from annotate_dask.search.terms import FreeText, KnownWord, Query, Subject, Term
-from annotate_dask.search.tokens import Token, bare, tokenise
+from annotate_dask.search.tokens import Token, bare, is_a_sentence, tokenise
 
 LONGEST_QUERY = 1000
 #: The most pieces of free text in a query. Each takes about a tenth of a second to encode.
@@ -99,6 +99,9 @@ class _Reader:
             lists[-1].append(token)
             lists += [[]] if token.has_comma else []
         read = [(own, self._as_list(own)) for own in filter(None, lists)]
+        if is_a_sentence(run) and any(listed is None for _, listed in read):
+            # Its commas would cut it to pieces, as in ``a table with pears, apples and a cup``.
+            read = [(own, own if all(t.subject for t in own) else None) for own, _ in read]
         if is_needed and not any(listed is None or _things(listed) for _, listed in read):
             read = [(list(run), None)]
         for is_text, pairs in groupby(read, lambda pair: pair[1] is None):

@@ -100,9 +100,13 @@ class Speller:
         found = process.extract(
             key, list(by_letters), scorer=distance.OSA.distance, score_cutoff=most, limit=3
         )
-        nearest = [known for known, n_typos, _ in found if n_typos == found[0][1]]
-        # An ending of two letters makes another word, as in ``skateboarder``.
-        return [by_letters[known] for known in nearest if key[:-2] != known]
+        # Two letters at an end make another word, as in ``biplane`` and ``skateboarder``.
+        return [
+            by_letters[known]
+            for known, n_typos, _ in found
+            if n_typos == found[0][1]
+            and (n_typos < 2 or (key[0] == known[0] and key[:-2] != known))
+        ]
 
     def _key(self, number: int) -> str:
         return _letters(self.words.names[number])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Literal
@@ -24,6 +24,8 @@ _OPERATORS: dict[str, Operator] = {
 }
 #: The names that other programs put before a keyword, as in ``tag:dog``.
 _KEYWORD_NAMES = ("keyword", "keywords", "tag", "tags", "word", "label")
+#: A sentence has at least this many words that are neither known words nor operators.
+_FEWEST_IN_PROSE = 4
 _QUOTED = r'["“„«](?P<phrase>[^"”“»]*)["”“»]?'
 _NAMED = re.compile(
     rf"(?P<key>{'|'.join((*FILTER_NAMES, *_KEYWORD_NAMES, 'like'))})(?::\s?|(?=[<>=]))"
@@ -83,7 +85,15 @@ def bare(text: str) -> str:
 
 def tokenise(text: str, speller: Speller) -> list[Token]:
     """Cut a query into tokens. A keyword wins over whatever else it looks like."""
-    return list(_Scanner(" ".join(text.split()), speller).tokens())
+    tokens = list(_Scanner(" ".join(text.split()), speller).tokens())
+    if text.isupper() and is_a_sentence(tokens):  # Its AND and NOT are ordinary words.
+        return [replace(t, operator=None) if t.text in ("AND", "NOT") else t for t in tokens]
+    return tokens
+
+
+def is_a_sentence(tokens: Sequence[Token]) -> bool:
+    """Return whether tokens describe a picture in prose, and are no list of things to look for."""
+    return sum(bool(token.plain) and not token.guess for token in tokens) >= _FEWEST_IN_PROSE
 
 
 @dataclass

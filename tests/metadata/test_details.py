@@ -134,9 +134,10 @@ def test_an_unset_clock_gives_no_date():
 def test_a_rating_in_percent(tmp_path, percent, stars):
     save(tmp_path / "a.jpg", {Base.RatingPercent: percent})
     assert details(tmp_path).rating == stars
-    field = f'<m:Rating xmlns:m="http://ns.microsoft.com/photo/1.0/">{percent}</m:Rating>'
-    save(tmp_path / "a.jpg", xmp=xmp(field).replace(b'xmp:Rating="4"', b""))
-    assert details(tmp_path).rating == stars
+    for version in ("1.0", "1.0/"):
+        field = f'<m:Rating xmlns:m="http://ns.microsoft.com/photo/{version}">{percent}</m:Rating>'
+        save(tmp_path / "a.jpg", xmp=xmp(field).replace(b'xmp:Rating="4"', b""))
+        assert details(tmp_path).rating == stars
 
 
 @pytest.mark.parametrize(

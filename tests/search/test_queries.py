@@ -180,6 +180,19 @@ def test_other_forms_of_a_filter(understood, forms):
         ("a kitchen of the 1950s", "text “a kitchen of the 1950s”"),
         ('"dog without person"', "text “dog without person”"),
         ("elephantry", "text “elephantry”"),
+        ("a no dogs sign", "text “a no dogs sign”"),
+        ("toys - a dog", "text “toys - a dog” with dog"),
+        ("A FOX AND A HEN ON A HILL", "text “A FOX AND A HEN ON A HILL”"),
+        ("the new hut was built today", "text “the new hut was built today”"),
+        ("a farm with hens, dogs and cats", "text “a farm with hens, dogs and cats”"),
+        (
+            "a hut whose roof has not been put on it yet",
+            "text “a hut whose roof has not been put on it yet”",
+        ),
+        (
+            "a hut on a green hill under a blue sky without people",
+            "text “a hut on a green hill under a blue sky” and not person",
+        ),
         ("photo", "text “photo”"),
     ],
 )
