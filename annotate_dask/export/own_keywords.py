@@ -43,4 +43,7 @@ def _with_urls(catalogue: Catalogue) -> pd.DataFrame:
     """Return the `url`, `picture`, `keyword` and `origin` of each keyword that a file has."""
     files = catalogue.readable[["source", "image", "picture", "url"]]
     rows = keywords_by_file(catalogue).merge(files, on=["source", "image", "picture"])
-    return rows[["url", "picture", "keyword", "origin"]]
+    # Each frame of a video has the video's keywords.
+    return rows[["url", "picture", "keyword", "origin"]].drop_duplicates(
+        ["url", "keyword", "origin"]
+    )

@@ -37,6 +37,8 @@ MOST_PIXELS_BETWEEN_KEYFRAMES = 2 * 10**9
 MOST_PIXELS_IN_A_FRAME = 8192**2
 #: The most packets that are read in search of one keyframe, or of the video's end.
 MOST_PACKETS = 20_000
+#: How many packets a decoder may take before it gives its first frame.
+_DECODERS_DELAY = 18
 #: Candidates are compared as thumbnails of this side. The n-th frame is added only if it differs
 #: from each earlier one by n times `NOVELTY`, as an RMS difference out of 255. So a small animal
 #: can earn the second frame, but only a new scene the tenth.
@@ -212,15 +214,15 @@ class _Video:
         most = MOST_PIXELS_BETWEEN_KEYFRAMES // pixels // len(by_keyframe)
         for keyframe, times in by_keyframe.items():
             waiting = [keyframe, *(time for time in times if time - keyframe > length / n)]
-            for frame in islice(self.frames_from(keyframe), 1 + min(most, MOST_PACKETS)):
+            for frame in self.frames_from(keyframe, min(most, MOST_PACKETS) + _DECODERS_DELAY):
                 if (now := self.time_of(frame)) >= max(waiting[0], 0) and not frame.is_corrupt:
                     yield frame
                     if not (waiting := [time for time in waiting if time > now]):
                         break
 
-    def frames_from(self, time: int) -> Iterator[VideoFrame]:
+    def frames_from(self, time: int, most_packets: int = 2 * MOST_PACKETS) -> Iterator[VideoFrame]:
         """Decode the frames from the last keyframe at or before `time` onwards."""
-        for packet in self._packets_from(time):
+        for packet in islice(self._packets_from(time), most_packets):
             self.decoded.update(packet)
             yield from packet.decode()
 

@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
+from annotate_dask.images.formats import VIDEO_SUFFIXES
 from annotate_dask.labels.table import LabelTable
 from annotate_dask.models.partial_labels import PRESENT, UNKNOWN, UNLISTED
 from annotate_dask.search.explain import files_of, named_files
@@ -118,6 +119,9 @@ def _search(snapshot: Snapshot, served: ModelVersion) -> pd.DataFrame:
     is_open = among(pictures, table.labelled) & ~among(
         pictures + ids, answers.picture + answers.word
     )
+    # A video's keyword need not apply to each of its frames.
+    files = snapshot.catalogue.readable
+    is_open &= ~among(pictures, files.picture[files.url.str.lower().str.endswith(VIDEO_SUFFIXES)])
     problems = np.where(wrong, "wrong", "missing")
     found = pd.DataFrame(
         {"picture": pictures, "word": numbers, "problem": problems, "score": scores}

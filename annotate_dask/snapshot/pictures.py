@@ -44,7 +44,7 @@ def picture_batch(snapshot: Snapshot, image: str) -> Iterator[Batch]:
         exists = files.filesystem(image).exists(files.to_path(image))
         picture = _shown(catalogue, image) if exists else _named(catalogue, image)
         known = snapshot.batch([picture])
-        new = decode_file(image, _decode_size(snapshot)) if exists and not known else None
+        new = decode_file(image, decode_size(snapshot)) if exists and not known else None
     if new is None:
         yield known
     else:
@@ -54,7 +54,7 @@ def picture_batch(snapshot: Snapshot, image: str) -> Iterator[Batch]:
 
 def decode_for(snapshot: Snapshot, data: bytes) -> Picture:
     """Decode an image file's bytes, at the size that the store's feature set needs."""
-    return isolated(decode, data, _decode_size(snapshot))
+    return isolated(decode, data, decode_size(snapshot))
 
 
 @contextmanager
@@ -83,7 +83,8 @@ def tiles(snapshot: Snapshot, captions: Sequence[tuple[str, list[str]]]) -> list
     return [Tile(previews[picture], caption) for picture, caption in captions]
 
 
-def _decode_size(snapshot: Snapshot) -> int:
+def decode_size(snapshot: Snapshot) -> int:
+    """Return the long side to which pictures are decoded for the store's feature set."""
     return Describer(snapshot.store, snapshot.manifest.features).decode_size
 
 

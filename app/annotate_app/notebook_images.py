@@ -6,6 +6,7 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from annotate_dask import drawing
 from annotate_dask.annotators.base import Inputs, resize_labels
 from annotate_dask.errors import InputError
 from annotate_dask.images.decode import Picture, decode
+from annotate_dask.images.formats import has_video_suffix
 from annotate_dask.io import files
 from annotate_dask.io.isolation import isolated
 from annotate_dask.labels.word_list import WordList
@@ -27,9 +29,15 @@ from annotate_dask.models.regions.patch_grid import resize
 from annotate_dask.review.shortlists import Candidate, shortlists
 from annotate_dask.search.heat_maps import heat_map
 from annotate_dask.snapshot.collection import Collection
-from annotate_dask.snapshot.pictures import PICTURES_AT_ONCE, decode_for, unstored_batch
+from annotate_dask.snapshot.pictures import (
+    PICTURES_AT_ONCE,
+    decode_for,
+    decode_size,
+    unstored_batch,
+)
 from annotate_dask.snapshot.predictor import PictureRegions, Predictor
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.sources.pictures import decode_picture, frames_of
 
 ImageLike = str | os.PathLike[str] | NDArray[Any] | Image.Image
 
@@ -91,11 +99,18 @@ def keywords_of(
     snapshot = collection.snapshot
     predictor = Predictor.of(collection, snapshot.model(model), choice)
     for some in partition_all(PICTURES_AT_ONCE, enumerate(images)):
-        with unstored_batch(snapshot, *(_read(snapshot, image)[1] for _, image in some)) as batch:
+        pictures = [_pictures_in(snapshot, image) for _, image in some]
+        with unstored_batch(snapshot, *chain(*pictures)) as batch:
             _, probabilities, order = predictor.predict(Inputs(batch))
-        chosen = predictor.choose_words(probabilities, order)
-        for (number, _), words, own in zip(some, chosen, probabilities, strict=True):
-            yield from ((number, predictor.names[word], float(own[word])) for word in words)
+        rows = zip(predictor.choose_words(probabilities, order), probabilities, strict=True)
+        for (number, _), own in zip(some, pictures, strict=True):
+            found = [
+                (w, float(scores[w])) for words, scores in islice(rows, len(own)) for w in words
+            ]
+            if len(own) > 1:
+                found.sort(key=lambda pair: -pair[1])
+                found = [found[n] for n in predictor.choose_for_video([w for w, _ in found])]
+            yield from ((number, predictor.names[word], score) for word, score in found)
 
 
 def shortlists_of(
@@ -145,6 +160,14 @@ def heat_of(
     return resize(np.asarray(heat, np.float32), (picture.height, picture.width))
 
 
+def _pictures_in(snapshot: Snapshot, image: ImageLike) -> list[Picture]:
+    """Decode an image, or the frames that stand for a video."""
+    if not (isinstance(image, str | os.PathLike) and has_video_suffix(os.fspath(image))):
+        return [_read(snapshot, image)[1]]
+    with files.naming(url := files.to_url(os.path.expanduser(image))):
+        return [decode_picture(url, frame, decode_size(snapshot)) for frame in frames_of(url)]
+
+
 def _read(snapshot: Snapshot, image: ImageLike) -> tuple[bytes, Picture]:
     """Return an image's file content, and the picture decoded from it.
 
@@ -153,6 +176,8 @@ def _read(snapshot: Snapshot, image: ImageLike) -> tuple[bytes, Picture]:
     if isinstance(image, str | os.PathLike):
         url = files.to_url(os.path.expanduser(image))
         with files.naming(url):
+            if has_video_suffix(url):
+                raise InputError("is a video, and this needs an image")
             data = files.read_bytes(url)
             return data, decode_for(snapshot, data)
     pixels = image if isinstance(image, Image.Image) else _from_array(np.asarray(image))
