@@ -1,15 +1,16 @@
-"""`auto`'s regions and boxes, learned from keywords alone.
+"""`auto`'s regions and boxes, learned from keywords alone and from a few drawn examples.
 
-python benchmarks/region_tables.py [whole] [few] [taught] [ablation]
+python benchmarks/region_tables.py [keywords] [outlines] [boxes] [few] [taught]
 
-`whole` also draws each collection's best, middling and worst results, into ANNOTATE_BENCH.
-`ablation` learns from two thirds of the training images, and is scored on the rest.
+`keywords` and `outlines` also draw each collection's best, middling and worst results, into
+ANNOTATE_BENCH. `region_cues.py` has the ablation.
 """
 
-import itertools
+import shutil
 import sys
+from collections import Counter
 from pathlib import Path
-from unittest.mock import patch
+from xml.etree import ElementTree
 
 import numpy as np
 from PIL import Image
@@ -18,15 +19,15 @@ import bench
 from annotate_dask import drawing
 from annotate_dask.annotators.base import Inputs, resize_labels
 from annotate_dask.evaluation.region_metrics import confusion, pixel_figures
+from annotate_dask.features.registry import DEFAULT_FEATURES
 from annotate_dask.images.identity import picture_id
-from annotate_dask.labels.shapes import Box
 from annotate_dask.models.calibration.suggestion_limits import Choice
-from annotate_dask.models.partial_labels import DENIED, PRESENT
-from annotate_dask.models.regions import locator, masks_and_boxes
 from annotate_dask.review.teach import Answer, decide
+from annotate_dask.snapshot.placement import unplaced_words
 from annotate_dask.snapshot.predictor import Predictor
-from bench import WORK, print_table
-from trials import NAMINGS, STUFF, Trial
+from annotate_dask.snapshot.snapshot import Snapshot
+from bench import DATA, WORK, print_table
+from trials import NAMINGS, STUFF, Trial, with_descriptors_of
 
 FIGURES = {
     "Pixels": "pixel_accuracy",
@@ -34,6 +35,7 @@ FIGURES = {
     "mIoU": "miou",
     "Background IoU": "background_iou",
 }
+N_OUTLINED = 5
 
 
 class Masks:
@@ -62,13 +64,10 @@ class Masks:
         ]
         self.truth = np.array([np.isin(np.arange(1, self.rest), mask) for mask in self.masks])
 
-    def locate(self, *, known=False):
+    def locate(self):
         inputs = Inputs(self.batch)
         predictor = Predictor.of(self.collection, self.model, Choice(precision=0.8))
-        labels = np.where(self.truth, PRESENT, DENIED) if known else None
-        return list(
-            predictor.locate(inputs, predictor.predict(inputs).probabilities, labels=labels)
-        )
+        return list(predictor.locate(inputs, predictor.predict(inputs).probabilities, labels=None))
 
     def counts(self, found):
         """A confusion matrix for each image."""
@@ -80,17 +79,11 @@ class Masks:
         ]
 
     def figures(self, found):
-        figures = pixel_figures(sum(self.counts(found)), self.rest * self.has_background)
-        return list(map(figures.get, FIGURES.values()))
-
-    def box_share(self, found):
-        """Of the photos whose surest box for a true word fits that word's true region's box."""
-        hits = []
-        for mask, truth, own in zip(self.masks, self.truth, found, strict=True):
-            objects = own.shapes(np.flatnonzero(truth), by_object=True)
-            if best := max(objects, key=lambda shape: shape.score, default=None):
-                hits.append(box_iou(best.box, Box.around(mask == best.word + 1)) > 0.5)
-        return sum(hits) / self.truth.any(axis=1).sum()
+        """`FIGURES` as `evaluate` gives them, and then the mIoU without the background."""
+        counts = sum(self.counts(found))
+        figures = pixel_figures(counts, self.rest * self.has_background)
+        occurs = counts[1:-1].any(axis=1)
+        return [*map(figures.get, FIGURES.values()), word_ious(counts)[occurs].mean()]
 
     def draw(self, found, path):
         merits = [pixel_figures(counts).get("miou", np.nan) for counts in self.counts(found)]
@@ -104,49 +97,91 @@ class Masks:
         drawing.contact_sheet(tiles, "The best, middling and worst").save(path)
 
 
-def box_iou(first, second):
-    (start, size), (other_start, other_size) = (np.reshape(box, (2, 2)) for box in (first, second))
-    shared = np.minimum(start + size, other_start + other_size) - np.maximum(start, other_start)
-    shared = shared.clip(0).prod()
-    return shared / (size.prod() + other_size.prod() - shared)
-
-
-def whole(flows):
-    rows = []
-    for collection in ("coco", "msrc21", "siftflow"):
-        trial = Trial(flows, collection)
-        trial.learn("train", trial.train)
-        figures = (
-            flows.evaluate(trial.folder / "test.csv", trial.name, ["auto"]).results[0].figures()
-        )
-        masks = Masks(trial, trial.test)
-        found, known = masks.locate(), masks.locate(known=True)
-        rows.append(
-            [collection, "the model's", *map(figures.get, FIGURES.values()), masks.box_share(found)]
-        )
-        rows.append(["", "the true ones", *masks.figures(known), masks.box_share(known)])
-        masks.draw(found, WORK / f"{collection}-regions.png")
-    trial = Trial(flows, "coco")
-    trial.learn(
-        "train", dict.fromkeys(trial.train, ()), words=sorted(set().union(*trial.truth.values()))
-    )
-    masks = Masks(trial, trial.test)
-    rows.append(
-        [
-            "coco, words alone",
-            "the model's",
-            *masks.figures(found := masks.locate()),
-            masks.box_share(found),
-        ]
-    )
-    print_table("Regions", ["Collection", "Keywords", *FIGURES, "Best box"], rows)
-
-
 def word_ious(counts):
-    return (
-        counts.diagonal()[1:-1]
-        / (counts[1:].sum(axis=0) + counts.sum(axis=1) - counts.diagonal())[1:-1]
-    )
+    joint = counts[1:].sum(axis=0) + counts.sum(axis=1) - counts.diagonal()
+    return counts.diagonal()[1:-1] / np.maximum(joint[1:-1], 1)
+
+
+def renamed(trial, naming):
+    """Train on the training keywords under other names, and return those by the true ones."""
+    words = sorted(set().union(*trial.train.values()))
+    names = {word: NAMINGS[naming](number, word) for number, word in enumerate(words)}
+    lists = {image: {names[word] for word in own} for image, own in trial.train.items()}
+    trial.learn("train", lists, blank_keywords="none")
+    return names
+
+
+def scored(trial, title, names=None):
+    """Return a row of figures on the test images, and draw their sheet."""
+    masks = Masks(trial, trial.test, names)
+    found = masks.locate()
+    masks.draw(found, WORK / f"regions-{title.replace(', ', '-')}.png")
+    return [title, *masks.figures(found), len(unplaced_words(masks.collection.snapshot))]
+
+
+HEADINGS = ["Collection", *FIGURES, "mIoU without background", "Words not placed"]
+
+
+def keywords(flows, only=("leaves", "tiles", "coco", "coco numbers", "msrc21", "siftflow")):
+    rows = []
+    for collection, naming, *_ in (f"{one} names".split() for one in only):
+        trial = Trial(flows, collection)
+        rows.append(scored(trial, f"{collection}, {naming}", renamed(trial, naming)))
+    print_table("Regions from keywords alone", HEADINGS, rows)
+
+
+def with_few_masks(rows):
+    """Keep the masks of the first images of each word, the rarest words first."""
+    words = [set(filter(None, row["keywords"].split(";"))) for row in rows]
+    frequencies, kept = Counter(word for own in words for word in own), set()
+    for word in sorted(frequencies, key=lambda word: (frequencies[word], word)):
+        having = [n for n, own in enumerate(words) if word in own]
+        lacking = N_OUTLINED - len(kept.intersection(having))
+        kept.update([n for n in having if n not in kept][: max(lacking, 0)])
+    return [row | ({} if n in kept else {"mask": ""}) for n, row in enumerate(rows)]
+
+
+def outlines(flows, only=("leaves", "tiles", "coco")):
+    rows = []
+    for collection in only:
+        trial = Trial(flows, collection)
+        if not (table := trial.folder / "outlined.csv").exists():
+            few_masks = with_few_masks(bench.read_rows(trial.folder / "train.csv"))
+            table = WORK / "outlined/outlined.csv"
+            bench.write_rows(table, few_masks, ["image", "keywords", "mask"])
+            shutil.copy(trial.folder / "classes.txt", table.parent)
+        flows.train(table, trial.name, ["auto"], learn_masks=True, blank_keywords="none")
+        rows.append(scored(trial, f"{collection}, outlined"))
+    print_table(f"Regions from {N_OUTLINED} outlines a word", HEADINGS, rows)
+
+
+def boxes(flows):
+    """The store gets the first images of `train` with their boxes, or all with only keywords."""
+    source, rows = DATA / "blood-cells", []
+    folder = shutil.copytree(source, WORK / "blood-cells", dirs_exist_ok=True)
+    names = (source / "ImageSets/Main/train.txt").read_text().split()
+    if not (described := WORK / f"blood-{DEFAULT_FEATURES}").exists():
+        flows.train(source, described.name, ["auto"])
+    for n_boxed in (0, 5, 20):
+        table = folder / "ImageSets/Main/boxed.txt"
+        table.write_text("\n".join(names[:n_boxed]))
+        if not n_boxed:
+            table = bench.write_rows(WORK / "blood.csv", [_listed(folder, name) for name in names])
+        flows.train(table, store := with_descriptors_of(described), ["auto"])
+        result = flows.evaluate(folder / "ImageSets/Main/val.txt", store, ["auto"]).results[0]
+        snapshot = Snapshot.open(WORK / store)
+        unplaced = map(snapshot.words(snapshot.model()).name_of, unplaced_words(snapshot))
+        by_word = dict(sorted(result.boxes.items()))
+        means = map(result.figures().get, ("box_f1", "box_ap"))
+        rows.append([n_boxed, *(own.f1 for own in by_word.values()), *means, ", ".join(unplaced)])
+    headings = ["Boxed images", *by_word, "Mean F1", "Mean AP", "Not placed"]
+    print_table("blood-cells: F1 of the boxes at IoU 0.5", headings, rows)
+
+
+def _listed(folder, name):
+    objects = ElementTree.parse(folder / f"Annotations/{name}.xml").findall("object/name")
+    words = sorted({one.text for one in objects})
+    return {"image": folder / f"JPEGImages/{name}.jpg", "keywords": ";".join(words)}
 
 
 def few(flows):
@@ -195,39 +230,8 @@ def taught(flows):
     print_table("msrc21, ten yes answers: IoU", ["Words", "Mean", "Worst word", "Its IoU"], rows)
 
 
-def ablation(flows):
-    all_cues = locator.Locator._cues
-
-    def without(*cues):
-        def other_cues(*arguments):
-            found = all_cues(*arguments)
-            return found._replace(**{cue: 0 * getattr(found, cue) for cue in cues})
-
-        return patch.object(locator.Locator, "_cues", other_cues)
-
-    variants = {"auto": without()}
-    variants |= {f"without `{cue}`": without(cue) for cue in locator.Cues._fields[1:]}
-    variants["without colours"] = patch.object(masks_and_boxes, "COLOUR_WEIGHT", 0)
-    variants["without the guided filter"] = patch.object(masks_and_boxes, "EDGE_RADIUS", 0)
-    columns = []
-    for collection, naming in itertools.product(("coco", "msrc21"), NAMINGS.values()):
-        trial = Trial(flows, collection)
-        scored, words = list(trial.train)[::3], sorted(set().union(*trial.train.values()))
-        names = {word: naming(number, word) for number, word in enumerate(words)}
-        kept = {image: own for image, own in trial.train.items() if image not in scored}
-        trial.learn("train", {image: {names[w] for w in own} for image, own in kept.items()})
-        masks, column = Masks(trial, scored, names), []
-        for variant in variants.values():
-            with variant:
-                column.append(masks.figures(masks.locate())[2])
-        columns.append(column)
-    headings = "`coco-sample`: names", "numbers", "MSRC-21: names", "numbers"
-    rows = zip(variants, *columns, strict=True)
-    print_table("mIoU on training images", ["Variant", *headings], rows)
-
-
 if __name__ == "__main__":
-    tables = {one.__name__: one for one in (whole, few, taught, ablation)}
+    tables = {one.__name__: one for one in (keywords, outlines, boxes, few, taught)}
     with bench.flows() as flows:
         for name in sys.argv[1:] or tables:
             tables[name](flows)

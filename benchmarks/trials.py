@@ -20,6 +20,17 @@ STUFF = {"grass", "sky", "water", "road"}
 NAMINGS = {"names": lambda _, word: word, "numbers": lambda number, _: f"item {number}"}
 
 
+def with_descriptors_of(described):
+    """Make a store that has another's descriptors and nothing else, and return its name."""
+    name = bench.fresh(f"{described.name}-trial")
+    for part in ("features", "shards", "descriptors"):
+        shutil.copytree(described / part, WORK / name / part, copy_function=os.link)
+    fields = Store.open(described).manifest().model_dump()
+    kept = {field: fields[field] for field in ("feature_set", "features", "settings")}
+    Store(str(WORK / name)).publish(Manifest(**kept))
+    return name
+
+
 class Trial:
     """A store that has a collection's descriptors and nothing else, and the true keywords."""
 
@@ -29,13 +40,8 @@ class Trial:
         if not described.exists():
             flows.train(self.folder / "train.csv", described.name, ["auto"])
             flows.evaluate(self.folder / "test.csv", described.name, ["auto"])
-        self.name = bench.fresh(f"{described.name}-trial")
-        for part in ("features", "shards", "descriptors"):
-            shutil.copytree(described / part, WORK / self.name / part, copy_function=os.link)
-        fields = Store.open(described).manifest().model_dump()
-        kept = {name: fields[name] for name in ("feature_set", "features", "settings")}
-        Store(str(WORK / self.name)).publish(Manifest(**kept))
-        only = set(kept["settings"].get("vocabulary", ()))
+        self.name = with_descriptors_of(described)
+        only = set(Store.open(described).manifest().settings.get("vocabulary", ()))
         self.train, self.test = (
             {
                 str(row["image"]): {w for w in row["keywords"].split(";") if w in (only or w) and w}

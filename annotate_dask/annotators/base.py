@@ -79,6 +79,13 @@ class Annotator(Kinded, ABC):
         """Return the words' text vectors, (n_words, width), or None without a text encoder."""
         return None
 
+    def unplaced(self) -> Sequence[str]:
+        """Return for each word why its keywords do not tell where it is, as `WordQuality` does.
+
+        The result is empty if the model does not judge that.
+        """
+        return ()
+
     def chosen(self) -> dict[str, float]:
         """Return the hyperparameters that training chose, by name."""
         return {}

@@ -110,5 +110,7 @@ def fit_model(training: Training, name: str) -> Fitted[Annotator]:
 
 def import_models() -> None:
     """Import all models' modules, so that `persistence` knows every class that it may load."""
-    for recipe in MODELS.values():
+    recipes = list(MODELS.values())
+    for recipe in recipes:
         resolve_name(f"annotate_dask.annotators.{recipe.function}")
+        recipes += [recipe.otherwise] if recipe.otherwise else []

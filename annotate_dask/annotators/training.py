@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from annotate_dask.annotators.drawn_shapes import DrawnShapes
 from annotate_dask.annotators.papers.neighbour_tables import write_own_tables
 from annotate_dask.annotators.papers.references import References, build_references
 from annotate_dask.annotators.warm_start import WarmStart
@@ -44,6 +45,7 @@ class Training:
     taught : for each word, whether it is learned from its answers in review alone.
     usual : a random sample of all pictures, with or without labels. By default, `batch`.
     collection_size : the number of pictures that the models will score. By default, the batch's.
+    shapes : people's boxes, outlines and clicks, from which only `auto` learns its regions.
 
     Attributes
     ----------
@@ -68,7 +70,9 @@ class Training:
         taught: NDArray[np.bool_] | None = None,
         usual: Batch | None = None,
         collection_size: int = 0,
+        shapes: DrawnShapes | None = None,
     ) -> None:
+        self.shapes = shapes
         self.cluster, self.settings, self.batch, self.labels = cluster, settings, batch, labels
         self.store, self.warm = batch.store, warm or WarmStart(batch.store)
         self.texts, self.taught = texts, taught

@@ -133,7 +133,7 @@ def _annotations(
 ) -> Iterator[Json]:
     keywords = results.keywords_by_word(result)
     for shape in shapes:
-        is_box = shape.kind == "box"
+        is_box, origin = shape.kind == "box", HUMAN if shape.is_human else SUGGESTED
         yield {
             "id": next(numbers),
             "image_id": image,
@@ -145,8 +145,8 @@ def _annotations(
             "bbox": _rounded(shape.box),
             "iscrowd": int(shape.is_crowd),
             "score": shape.score,
-            "origin": HUMAN if shape.is_human else SUGGESTED,
-            "keyword_origin": keywords[shape.word].origin if shape.word in keywords else HUMAN,
+            "origin": origin,
+            "keyword_origin": keywords[shape.word].origin if shape.word in keywords else origin,
         }
 
 

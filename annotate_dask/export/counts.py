@@ -8,7 +8,7 @@ from typing import Any
 
 from annotate_dask.export.output_paths import inert
 from annotate_dask.export.request import ExportRequest
-from annotate_dask.export.results import Result
+from annotate_dask.export.results import SUGGESTED, Result
 from annotate_dask.labels.shapes import Shape
 
 COLUMNS = ("image", "keyword", "count", "by_people", "score", "origin", "path")
@@ -35,5 +35,9 @@ def _rows(result: Result, shapes: Sequence[Shape]) -> Iterator[tuple[Any, ...]]:
     by_people = Counter(shape.keyword for shape in shapes if shape.is_human)
     for word, score, origin in result.keywords:
         yield result.image, word, counts.get(word), by_people[word], score, origin, result.url
-    if not result.keywords:
+    # A word that people have drawn elsewhere may be found by its objects alone.
+    for word in sorted(counts.keys() - {keyword.keyword for keyword in result.keywords}):
+        score = max(shape.score for shape in shapes if shape.keyword == word)
+        yield result.image, word, counts[word], by_people[word], score, SUGGESTED, result.url
+    if not result.keywords and not counts:
         yield result.image, *[None] * 5, result.url

@@ -29,9 +29,10 @@ from annotate_dask.labels.shape_merge import merge_shapes
 from annotate_dask.labels.shapes import Shape
 from annotate_dask.labels.word_list import WordList
 from annotate_dask.models.calibration.suggestion_limits import Choice
-from annotate_dask.models.partial_labels import ABSENT, PartialLabels
+from annotate_dask.models.partial_labels import ABSENT, DENIED, PartialLabels
 from annotate_dask.numerics.arrays import Float64s, rows_at_once
 from annotate_dask.snapshot.collection import Collection
+from annotate_dask.snapshot.placement import unplaced_words
 from annotate_dask.snapshot.predictor import LabelStates, PictureRegions, Predictor, people_labels
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.tables.table import CONFIRMED, HUMAN, SUGGESTED
@@ -229,7 +230,8 @@ class Results:
                 # A word that only another copy has must not show in this one's shapes either.
                 has = self.keywords_by_word(result)
                 own = [s for s in human[row] if s.word in has or s.word_id not in present]
-                suggested = regions.shapes(words, by_object=by_object) if regions else ()
+                shown = [n for n in words if n in has or (regions and n in regions.words)]
+                suggested = regions.shapes(shown, by_object=by_object) if regions else ()
                 yield result, merge_shapes(own, suggested)
 
     def _words_to_place(
@@ -243,11 +245,15 @@ class Results:
         words = [word for word in self.keywords_by_word(result) if word not in done]
         self._wanted.update(self.classes.ids[word] for word in words)
         placed = (word for word in words if self.classes.ids[word] not in self._unplaceable)
-        return [word for word in placed if word < len(self.model.card.words)]
+        # The model finds a common word that people have drawn by its objects, suggested or not.
+        common = {
+            n for n in self._predictor.common_drawn_words if states[n] not in (ABSENT, DENIED)
+        }
+        return [*filter(self._predictor.has_region, placed), *sorted(common - done - set(words))]
 
     @cached_property
     def _unplaceable(self) -> dict[str, str]:
-        return {}
+        return unplaced_words(self.snapshot, self.model)
 
     def _results(self, files: pd.DataFrame) -> Iterator[Result]:
         words, (keys, suggested) = self.words, self._suggestions

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import csv
 import json
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
@@ -44,7 +45,14 @@ class Tagged(NamedTuple):
             keyword["time"] = time
         regions = {"regions": self.regions} if self.regions else {}
         boxes = {} if self.boxes is None else {"boxes": self.boxes}
-        return {"image": self.image, "keywords": keywords, **regions, **boxes}
+        return {"image": self.image, "keywords": keywords, **regions, **boxes, **self._counts()}
+
+    def _counts(self) -> dict[str, dict[str, int]]:
+        """Count each word's boxes. A video's count is that of its frame with the most."""
+        if self.boxes is None:
+            return {}
+        by_frame = Counter((box["keyword"], box.get("time")) for box in self.boxes)
+        return {"counts": {word: n for (word, _), n in reversed(by_frame.most_common())}}
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +14,8 @@ from annotate_dask import drawing
 from annotate_dask.annotators.base import Inputs, resize_labels
 from annotate_dask.annotators.trained import Prediction
 from annotate_dask.export.tag_outputs import PictureWriter, Tagged, TagOptions
+from annotate_dask.labels.shape_merge import merge_shapes
+from annotate_dask.labels.shapes import Shape
 from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.numerics.arrays import Float64s, Pixels
 from annotate_dask.snapshot.collection import Collection
@@ -63,10 +65,12 @@ class Tagger:
         prediction: Prediction,
         photo: Callable[[int], Pixels],
         labels: LabelStates | None,
+        shapes: Mapping[str, Sequence[Shape]] | None = None,
     ) -> Iterator[Answer]:
         """Yield the output for each picture. `photo` returns a row's pixels, for its overlay.
 
-        The keywords are the model's alone. People's `labels` only guide the regions and boxes.
+        The keywords are the model's alone. People's `labels` only guide the regions and boxes, and
+        their `shapes`, by picture id, stand in place of the model's boxes for the same objects.
         """
         _, probabilities, order = prediction
         chosen = self.predictor.choose_words(probabilities, order)
@@ -78,12 +82,14 @@ class Tagger:
             yield from answers
             return
         found = self.predictor.locate(inputs, probabilities, order, labels=labels)
+        pictures = inputs.batch.pictures
         for row, regions in enumerate(found):
-            label_map = regions.label_map
+            label_map, human = regions.label_map, (shapes or {}).get(pictures[row], ())
+            boxes = merge_shapes(human, regions.objects()) if self.options.boxes else None
             yield answers[row]._replace(
                 label_map=self._label_map(label_map) if self.options.regions else None,
                 overlay=self._overlay(label_map, photo(row)) if self.options.overlays else None,
-                boxes=[one.to_json() for one in regions.objects()] if self.options.boxes else None,
+                boxes=None if boxes is None else [one.to_json() for one in boxes],
             )
 
     def of_video(self, image: str, frames: Mapping[float, Answer]) -> Tagged:

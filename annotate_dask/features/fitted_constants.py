@@ -4,10 +4,10 @@ A new backbone's record gets a copy, and everything else reads that copy. So a c
 alter the answers of an existing store. `annotate_dask.models.constants` explains each number.
 
 The lines that turn a text match into log-odds are the means of logistic regressions on two fully
-labelled collections, fitted by `benchmarks/language_tables.py constants`. The cue weights come
-from a regression on training masks. `benchmarks/review_curves.py --tune` tries values for the
-teaching constants, and `benchmarks/free_text.py tuning` for the cost of vagueness. The rest were
-chosen on held-out training images.
+labelled collections, fitted by `benchmarks/language_tables.py constants`.
+`benchmarks/review_curves.py --tune` tries values for the teaching constants, and
+`benchmarks/free_text.py tuning` for the cost of vagueness. The rest were chosen on held-out
+training images.
 """
 
 from __future__ import annotations
@@ -15,7 +15,6 @@ from __future__ import annotations
 from pydantic import BaseModel, ConfigDict
 
 from annotate_dask.models.constants import (
-    Cues,
     FirstGuess,
     LanguageConstants,
     Line,
@@ -69,11 +68,6 @@ DINOV2_SMALL = BackboneConstants(
         match_temperature=0.104,
         neighbour_temperature=0.2,
         neighbourhood=2.5,
-        cue_weights=Cues(-1.6, 0.0, 0.0, 5.0, 1.0, 0.1, 1.5, 0.8, 0.7),
-        least_coverage=-1.0,
-        shrinkage=3.0,
-        own_contrast=0.85,
-        subject_gaps=(0.05, 0.13),
     ),
 )
 
@@ -99,8 +93,6 @@ SIGLIP2_BASE = BackboneConstants(
         usual_match=1.0,
         trust_gaps=(1.25, 3.25),
         first_guess=FirstGuess(name=0.95, similarity=6.5, intercept=-1.3),
-        cue_weights=Cues(-1.4, 0.7, -1.9, 3.3, 1.3, 0.5, 1.5, 1.5, 2.7),
-        low_match=1.0,
         usual_backdrop=2.0,
         same_thing_cosine=0.5,
         related_cosine=0.5,

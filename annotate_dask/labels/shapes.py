@@ -119,6 +119,18 @@ class Shape:
         return replace(shape, runs=_runs(mask[shape.slices]))
 
     @classmethod
+    def from_window(
+        cls,
+        keyword: str,
+        corner: tuple[int, int],
+        inside: NDArray[np.bool_],
+        picture_shape: Sequence[int],
+    ) -> Shape:
+        """Make a mask from its pixels within its box, and the x and y of that box's top left."""
+        box = Box(*corner, *inside.shape[::-1])
+        return cls(-1, keyword, 1, box, tuple(picture_shape), "mask", runs=_runs(inside))
+
+    @classmethod
     def from_spot(cls, keyword: str, spot: Sequence[float], picture_shape: Sequence[int]) -> Shape:
         """Make a shape from the x and y of a click."""
         return cls(-1, keyword, 1, Box(spot[0], spot[1], 0, 0), tuple(picture_shape), "spot")

@@ -43,11 +43,6 @@ _FOR_PATCHES = {
         "match_temperature": 0.104,
         "neighbour_temperature": 0.2,
         "neighbourhood": 2.5,
-        "cue_weights": [-1.6, 0.0, 0.0, 5.0, 1.0, 0.1, 1.5, 0.8, 0.7],
-        "least_coverage": -1.0,
-        "shrinkage": 3.0,
-        "own_contrast": 0.85,
-        "subject_gaps": [0.05, 0.13],
     },
 }
 _FOR_LANGUAGE = {
@@ -68,8 +63,6 @@ _FOR_LANGUAGE = {
         "usual_match": 1.0,
         "trust_gaps": [1.25, 3.25],
         "first_guess": [0.95, 6.5, -1.3],
-        "cue_weights": [-1.4, 0.7, -1.9, 3.3, 1.3, 0.5, 1.5, 1.5, 2.7],
-        "low_match": 1.0,
         "usual_backdrop": 2.0,
         "same_thing_cosine": 0.5,
         "related_cosine": 0.5,

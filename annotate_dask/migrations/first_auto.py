@@ -15,8 +15,8 @@ from scipy.special import softmax
 
 from annotate_dask.annotators.auto import image_vectors
 from annotate_dask.annotators.auto_on_segments import RidgeAuto
-from annotate_dask.annotators.auto_regions import patches_of
 from annotate_dask.annotators.base import Inputs, RegionAnnotator, Size
+from annotate_dask.annotators.pictures import patches_of
 from annotate_dask.models.auto.kernel_ridge import kernel
 from annotate_dask.models.auto.keyword_ridge import KeywordRidge
 from annotate_dask.models.regions.guided_filter import GuidedFilter

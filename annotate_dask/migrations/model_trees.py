@@ -37,6 +37,9 @@ def _upgraded(node: Any, record: Record) -> Any:
         fields.pop("projection", None)
     elif "descriptor_names" in fields and not fields.get("features"):  # `References`
         fields["features"] = _features_of(record)
+    elif "coverages" in fields:  # A locator that was only a weighted sum of cues.
+        import_module("annotate_dask.migrations.weighted_cues")
+        return {"fields": {"patches": node | {"kind": "weighted-cues"}}}
     elif "cooccurrence" in fields:
         node["kind"] = "voted-ridge"
     elif node.get("kind") in ("language-auto", "locating-auto"):

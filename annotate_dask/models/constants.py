@@ -41,32 +41,6 @@ class FirstGuess(NamedTuple):
     intercept: float
 
 
-class Cues(NamedTuple):
-    """The kinds of evidence that a patch shows a word, or a weight for each kind.
-
-    A patch's logit for a word is the weighted sum of its cues.
-    """
-
-    #: Always 1, so that its weight is the intercept.
-    constant: Any
-    #: The patch's match with the word's name, and its best match with a backdrop such as "sky".
-    match: Any
-    backdrop: Any
-    #: The patch's similarity to the word's prototype, relative to the picture's best patch.
-    prototype: Any
-    #: The patch's similarity to the picture's best patches for the word.
-    affinity: Any
-    #: How much the patch resembles any word rather than the background.
-    subject: Any
-    #: The logarithm of the word's probability in the whole picture.
-    probability: Any
-    #: How much the word's regions touch the border in its examples.
-    reach: Any
-    #: How much of the examples' borders all words together cover. It is high in collections of
-    #: scenes, which have little background.
-    coverage: Any
-
-
 class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -120,20 +94,6 @@ class RegionConstants(_Frozen):
     neighbour_temperature: float
     #: The deviation, in patches, of the Gaussian window that holds a patch's neighbours.
     neighbourhood: float
-    #: The cues' weights for a word whose name is uninformative, or cannot be read.
-    cue_weights: Cues
-    #: The lowest coverage on which those weights were fitted. With a lower value, the background
-    #: would take over parts of objects.
-    least_coverage: float
-    #: The shrinkage of the tokens' covariance, in units of their mean variance.
-    shrinkage: float
-    #: The share of a word's negative examples that comes from the rest of its own pictures. The
-    #: remainder is the collection's mean patch.
-    own_contrast: float
-    #: A word counts as the subject of its pictures if the contrast between their middle and their
-    #: border is stronger in them than in other pictures. These two differences in cosine mean
-    #: "certainly not" and "certainly".
-    subject_gaps: tuple[float, float]
 
 
 class LanguageConstants(_Frozen):
@@ -172,11 +132,9 @@ class LanguageConstants(_Frozen):
     #: For a taught word: how much higher, in log-odds, its name scores its examples than other
     #: pictures, at no trust and at full trust.
     trust_gaps: tuple[float, float]
-    #: The first guess, and the region cues' weights, for a word whose name is informative.
+    #: The first guess for a word whose name is informative.
     first_guess: FirstGuess
-    cue_weights: Cues
-    #: A patch's typical match with a name that it does not show, and with its best backdrop.
-    low_match: float
+    #: A patch's typical match with its best backdrop.
     usual_backdrop: float
     #: A backdrop with at least this cosine to a word's name is taken to mean the same thing.
     same_thing_cosine: float

@@ -95,6 +95,7 @@ def learn(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Snaps
         gc.collect()  # The workers keep a training's data until nothing here refers to it.
         work.cluster.release_memory()
         word_advice.note_untidy_words(work, snapshot)
+        word_advice.note_unplaced_words(work, snapshot)
         work.cluster.empty_caches()
         work.cluster.release_memory()
     word_advice.note_group_problems(work, snapshot)

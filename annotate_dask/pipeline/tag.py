@@ -21,12 +21,14 @@ from annotate_dask.features.describer import Describer
 from annotate_dask.images.decode import Picture
 from annotate_dask.images.frame_ids import time_in
 from annotate_dask.images.video import MOST_FRAMES
+from annotate_dask.labels.shapes import Shape
 from annotate_dask.models.partial_labels import PartialLabels
 from annotate_dask.numerics.arrays import Pixels, rows_at_once
 from annotate_dask.pipeline.describe import record_unreadable
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.summary import count
+from annotate_dask.pipeline.word_advice import note_unplaced_words
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.pictures import PICTURES_AT_ONCE, unstored_batch
 from annotate_dask.snapshot.predictor import people_labels
@@ -74,6 +76,7 @@ class _Task:
 
     `batch` has their stored descriptors, and is None if the task has to describe them itself.
     `unscored` are the rows whose scores the index lacks, and `labels` what people have said.
+    `shapes` has what they have drawn, by picture id.
     """
 
     start: int
@@ -82,6 +85,7 @@ class _Task:
     batch: Batch | None
     unscored: list[int]
     labels: PartialLabels | None
+    shapes: dict[str, list[Shape]]
 
     def __len__(self) -> int:
         return len(self.pictures)
@@ -116,11 +120,13 @@ def tag_images(
     by_picture = np.argsort(shown, kind="stable")
     edges = np.searchsorted(shown[by_picture], np.arange(len(pictures) + 1))
 
-    is_unscored, labels = np.zeros(len(pictures), bool), None
+    is_unscored, labels, words = np.zeros(len(pictures), bool), None, asked.words(model)
     if request.policy.indexes and model == snapshot.default_model:
         is_unscored = ~model.scores.has(pictures.picture)
     if options.locates and is_stored:
-        labels = people_labels(asked.labels(), pictures.picture, asked.words(model))
+        labels = people_labels(asked.labels(), pictures.picture, words)
+    if options.boxes:
+        note_unplaced_words(work, snapshot, model)
 
     def task(rows: slice) -> _Task:
         own = pictures[rows]
@@ -131,6 +137,7 @@ def tag_images(
             Batch(work.store, snapshot.manifest.features, places(own)) if is_stored else None,
             np.flatnonzero(is_unscored[rows]).tolist(),
             None if labels is None else labels[rows],
+            asked.labels().shapes.by_picture(own.picture, words) if options.boxes else {},
         )
 
     most = PICTURES_PER_DRAWING_TASK if options.locates else PICTURES_PER_TASK
@@ -182,7 +189,7 @@ def _tag(task: _Task, tagger: Tagger) -> tuple[int, Sequence[Answer | Unreadable
 
     prediction = tagger.predictor.within_groups(prediction)
     states = None if task.labels is None else task.labels.states()
-    return task.start, list(tagger.answers(inputs, prediction, photo, states))
+    return task.start, list(tagger.answers(inputs, prediction, photo, states, task.shapes))
 
 
 def _describe_and_tag(

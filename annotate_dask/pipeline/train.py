@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from annotate_dask.annotators import registry
+from annotate_dask.annotators.drawn_shapes import DrawnShapes
 from annotate_dask.annotators.taught_words import ReviewCorrections, fit_review_corrections
 from annotate_dask.annotators.trained import TrainedModel
 from annotate_dask.annotators.training import Training
@@ -308,9 +309,9 @@ class Learner:
         data = self._snapshot.batch(pictures.picture), examples.labels, series
         stated = examples.stated if examples.is_partial else None
         usual = self._snapshot.batch(self._sample(N_USUAL)), len(self._snapshot.catalogue.pictures)
-        return Training(
-            cluster, self._settings, *data, warm, examples.texts, stated, examples.taught, *usual
-        )
+        shapes = DrawnShapes(examples.table, examples.words, self._snapshot.batch)
+        given = examples.texts, stated, examples.taught
+        return Training(cluster, self._settings, *data, warm, *given, *usual, shapes)
 
     def _sample(self, size: int) -> pd.Series:
         return sample_of(self._snapshot.catalogue.readable.picture, size)
@@ -391,6 +392,7 @@ def _qualities(
     calibration, counts = model.calibration, examples.labels.counts()[0]
     trusts, rates, failed = model.annotator.trusts(), calibration.listing_rates, calibration.failed
     chances, guessed = calibration.chances, calibration.guessed
+    unplaced = dict(enumerate(model.annotator.unplaced()))
     words = [
         WordQuality(
             id=examples.words.ids[n],
@@ -399,6 +401,7 @@ def _qualities(
             average_precision=None if math.isnan(quality) else quality,
             trust=None if trusts is None else round(trusts[n], 3),
             listing_rate=None if rates is None else rates[n],
+            unplaced=unplaced.get(n) or None,
             failed=failed is not None and failed[n],
             chance=None if chances is None or not counts[n] else chances[n],
             guessed=guessed is not None and guessed[n],

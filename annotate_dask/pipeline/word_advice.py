@@ -10,6 +10,8 @@ from annotate_dask.pipeline.shell import command_line
 from annotate_dask.pipeline.work import Work
 from annotate_dask.review.group_problems import group_problems
 from annotate_dask.review.word_proposals import propose
+from annotate_dask.snapshot.model_version import ModelVersion
+from annotate_dask.snapshot.placement import unplaced_reasons
 from annotate_dask.snapshot.snapshot import Snapshot
 
 #: With more words than this, comparing them all with one another is left to `annotate words`.
@@ -37,6 +39,16 @@ def note_group_problems(work: Work, snapshot: Snapshot) -> None:
     """Note the labels that break a group of exclusive words, and its words that do not exist."""
     for problem in group_problems(snapshot):
         work.note(problem)
+
+
+def note_unplaced_words(work: Work, snapshot: Snapshot, model: ModelVersion | None = None) -> None:
+    """Note the words that get no boxes, because the model cannot tell where they are."""
+    words = snapshot.words(model or snapshot.default_model)
+    if names := [words.names[number] for number in unplaced_reasons(snapshot, model)]:
+        work.note(
+            "We cannot tell where in a picture these words are, so they get no boxes: "
+            f"{summary.some(names)}. Draw each in about five pictures, in `annotate serve`."
+        )
 
 
 def note_untidy_words(work: Work, snapshot: Snapshot) -> None:

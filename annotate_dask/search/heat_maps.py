@@ -50,10 +50,10 @@ def heat_map(collection: Collection, model: ModelVersion, inputs: Inputs, typed:
     has_encoder = snapshot.backbones.has_language and not snapshot.manifest.is_model
     if number is None:
         number = Speller(words, collection.language if has_encoder else None).meant(typed)
-    if number is not None and number < len(trained):
+    if number is not None and (number < len(trained) or predictor.has_region(number)):
         heat = None
         if model.has_regions:
-            labels = people_labels(snapshot.labels(), batch.pictures, trained).states()
+            labels = people_labels(snapshot.labels(), batch.pictures, words).states()
             heat = predictor.heat_map(inputs, probabilities, number, labels=labels)
     else:
         if not (has_encoder and predictor.locates_text and typed.strip()):

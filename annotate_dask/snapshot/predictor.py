@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,8 @@ from annotate_dask.models.regions.masks_and_boxes import Located
 from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.model_version import ModelVersion
+from annotate_dask.snapshot.placement import unplaced_reasons
+from annotate_dask.snapshot.redrawn import drawn_words
 from annotate_dask.snapshot.thresholds import thresholds
 from annotate_dask.snapshot.word_groups import WordGroups
 
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
     from annotate_dask.annotators.auto_regions import LocatingAnnotator
     from annotate_dask.annotators.base import Inputs, RegionAnnotator, Size
     from annotate_dask.annotators.trained import Prediction
+    from annotate_dask.models.regions.drawn_words import DrawnWord
 
 #: What people have said of each word in each picture, as `PartialLabels.states` returns it.
 LabelStates = NDArray[np.int8]
@@ -52,11 +56,15 @@ class Predictor:
 
     Attributes
     ----------
-    names : today's names of the words that the model was trained on. Only these have regions.
+    names : today's names of the words that the model was trained on.
     thresholds : the probability from which each word is suggested, or infinity for never. After
         the model's own words come those that people have started since the training.
     retired : the words that have been merged, ignored or made search-only since the training.
     groups : the words that exclude each other.
+    new_names : the names of the words that people have started since the training. Such a word has
+        regions once people have drawn it, if the probabilities that are given include it.
+    drawn : what people's shapes teach today, or None to go by what the stored model has learned.
+    unplaced : the words that get no boxes, because the model cannot tell where they are.
     """
 
     model: ModelVersion
@@ -65,6 +73,9 @@ class Predictor:
     thresholds: Float64s
     retired: list[int]
     groups: WordGroups = field(default_factory=WordGroups)
+    new_names: Sequence[str] = ()
+    drawn: tuple[DrawnWord, ...] | None = None
+    unplaced: Sequence[int] = ()
 
     @classmethod
     def of(
@@ -76,8 +87,10 @@ class Predictor:
         retired = sorted({*words.retired, *words.ignored})
         least = thresholds(collection, model, choice.precision)
         least[retired] = np.inf
+        names, groups = snapshot.words(model).names, collection.groups_of(model)
+        regions = drawn_words(collection, model), list(unplaced_reasons(snapshot, model))
         return cls(
-            model, snapshot.words(model).names, choice, least, retired, collection.groups_of(model)
+            model, names, choice, least, retired, groups, words.names[len(names) :], *regions
         )
 
     @property
@@ -91,6 +104,16 @@ class Predictor:
         if not (self.model.has_regions and self.has_background):
             return False
         return self._annotator.names_as_vectors() is not None
+
+    @property
+    def common_drawn_words(self) -> list[int]:
+        """The drawn words that a picture may get for its objects, even if not suggested."""
+        common = (own.number for own in self._drawn if own.is_common)
+        return [n for n in common if n not in self.retired and n not in self.unplaced]
+
+    def has_region(self, word: int) -> bool:
+        """Tell whether a word can have a region: it was trained, or people have drawn it since."""
+        return self.model.has_regions and (word < len(self.names) or word in self._drawn_numbers)
 
     def predict(self, inputs: Inputs) -> Prediction:
         """Run the model on pictures' descriptors."""
@@ -147,16 +170,17 @@ class Predictor:
         The regions have the size of the upright picture, unless `sizes` gives each picture another
         width and height. Raises `InputError` if the model has no regions.
         """
-        probabilities, states = self._of_trained_words(probabilities, labels)
+        probabilities, states = self._of_located_words(probabilities, labels)
         sizes = sizes or [(place.width, place.height) for place in inputs.batch.places]
-        evidence = self._evidence(probabilities, states, self.thresholds[: len(self.names)])
+        names = [*self.names, *self.new_names][: states.shape[1]]
+        evidence = self._evidence(probabilities, states, self.thresholds[: len(names)])
         found = self._annotator.locate(inputs, evidence, sizes)
-        chosen = self.choose_words(probabilities, order)
+        chosen, drawn = self.choose_words(probabilities, order), self.common_drawn_words
         for located, suggested, said in zip(found, chosen, states, strict=True):
-            words = np.union1d(
-                suggested[said[suggested] != DENIED], np.flatnonzero(said == PRESENT)
-            )
-            yield PictureRegions(located, self.names, words.tolist())
+            words = {*suggested[said[suggested] != DENIED], *np.flatnonzero(said == PRESENT)}
+            # A word's threshold says little if it was learned from a few boxed pictures alone.
+            words.update(n for n in drawn if n < len(names) and located.probabilities[n] >= 0.5)
+            yield PictureRegions(located, names, sorted(map(int, words)), self.unplaced)
 
     def heat_map(
         self, inputs: Inputs, probabilities: Float64s, word: int, *, labels: LabelStates | None
@@ -166,8 +190,8 @@ class Predictor:
         The map assumes that the picture has the word. The picture's other words compete for its
         pixels, whether or not they reach their thresholds.
         """
-        probabilities, states = self._of_trained_words(probabilities, labels)
-        evidence = self._evidence(probabilities, states, np.zeros(len(self.names)))
+        probabilities, states = self._of_located_words(probabilities, labels)
+        evidence = self._evidence(probabilities, states, np.zeros(states.shape[1]))
         return self._annotator.heat_map(inputs, evidence, word)
 
     def text_heat_map(self, inputs: Inputs, text: Float32s) -> Float32s:
@@ -177,14 +201,31 @@ class Predictor:
     @property
     def _annotator(self) -> RegionAnnotator:
         self.model.require_regions()
-        return cast("RegionAnnotator", self.model.trained.annotator)
+        annotator: Any = self.model.trained.annotator
+        if self.drawn is None or not annotator.has_background:
+            return annotator
+        return replace(annotator, locator=replace(annotator.locator, drawn=self.drawn))
 
-    def _of_trained_words(
+    @property
+    def _drawn(self) -> tuple[DrawnWord, ...]:
+        if not (self.model.has_regions and self.has_background):
+            return ()
+        return cast("LocatingAnnotator", self._annotator).locator.drawn
+
+    @cached_property
+    def _drawn_numbers(self) -> list[int]:
+        return [own.number for own in self._drawn]
+
+    def _of_located_words(
         self, probabilities: Float64s, labels: LabelStates | None
     ) -> tuple[Float64s, LabelStates]:
-        """Drop the columns of the words that people added after the model was trained."""
-        states = np.full(probabilities.shape, UNKNOWN, np.int8) if labels is None else labels
-        return probabilities[:, : len(self.names)], states[:, : len(self.names)]
+        """Drop or rule out the words that people added after the training, and have not drawn."""
+        width = min(max([len(self.names) - 1, *self._drawn_numbers]) + 1, probabilities.shape[1])
+        states = np.full((len(probabilities), width), UNKNOWN, np.int8)
+        if labels is not None:
+            states[:, : labels.shape[1]] = labels[:, :width]
+        states[:, [n for n in range(len(self.names), width) if not self.has_region(n)]] = DENIED
+        return probabilities[:, :width], states
 
     def _evidence(self, probabilities: Float64s, states: LabelStates, least: Float64s) -> Float64s:
         """Return the probabilities that the region model works from.
@@ -200,8 +241,10 @@ class Predictor:
             return evidence
         # With a background to fall back on, also rule out what a complete keyword list omits and
         # what is never suggested, and draw nothing in a picture that gets no word at all.
-        evidence[(states == ABSENT) | (np.isinf(least) & ~is_given)] = 0
-        return evidence * (is_given | (evidence >= least)).any(axis=1, keepdims=True)
+        # A common word that people have drawn is spared the last two.
+        is_drawn = np.isin(np.arange(len(least)), self.common_drawn_words)
+        evidence[(states == ABSENT) | (np.isinf(least) & ~is_given & ~is_drawn)] = 0
+        return evidence * ((is_given | (evidence >= least)).any(axis=1, keepdims=True) | is_drawn)
 
 
 @dataclass(frozen=True)
@@ -214,11 +257,13 @@ class PictureRegions:
     words : the picture's words: those that people gave it, and the suggestions that nobody denied.
         Only these get shapes by default. The label map may also show a word that fell a little
         short of its threshold.
+    unplaced : the words that get no objects.
     """
 
     located: Located
     names: Sequence[str]
     words: Sequence[int]
+    unplaced: Sequence[int] = ()
 
     @property
     def label_map(self) -> NDArray[np.uint16]:
@@ -231,8 +276,15 @@ class PictureRegions:
         """Yield a shape for each word that has a region, or for each separate object of it."""
         located = self.located
         for word in located.among(self.words if words is None else words):
-            for mask in located.objects(word) if by_object else [located.mask(word)]:
+            if not by_object:
+                mask = located.mask(word)
                 yield Shape.from_mask(word, self.names[word], located.confidence(word, mask), mask)
+            elif word not in self.unplaced:
+                for score, corner, inside in located.objects(word):
+                    shape = Shape.from_window(
+                        self.names[word], corner, inside, located.labels.shape
+                    )
+                    yield replace(shape, word=word, score=score)
 
     def objects(self) -> list[Shape]:
         """Return the separate objects of the picture's words, the most confident first."""

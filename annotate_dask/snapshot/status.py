@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from annotate_dask.images.formats import VIDEO_SUFFIXES
+from annotate_dask.snapshot.placement import unplaced_words
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.listing import is_within_reach
 from annotate_storage import Store
@@ -52,6 +53,7 @@ def status(snapshot: Snapshot) -> dict[str, Any]:
         "vocabulary": [word.keyword for word in in_use],
         "words": [word.model_dump() for word in in_use],
         "language_only": [word.keyword for word in in_use if not word.examples],
+        "unplaced": {words.name_of(word): why for word, why in unplaced_words(snapshot).items()},
         "precision": {"wanted": snapshot.settings.precision, "basis": precision_basis(snapshot)},
         "default_model": manifest.default_model,
         "models": {

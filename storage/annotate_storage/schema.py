@@ -122,6 +122,8 @@ class Run(BaseModel):
     source: str
     started: str
     images: int = 0
+    # How many of the `images` are videos. In `described`, each of their frames counts.
+    videos: int = 0
     labelled: int = 0
     # The boxes, outlines and masks that the source gives.
     shapes: int = 0
@@ -164,6 +166,8 @@ class WordQuality(BaseModel):
     taught: bool = False
     guessed: bool = False
     failed: bool = False
+    # Why its keywords do not tell where in a picture it is: "everywhere" or "unreliable".
+    unplaced: str | None = None
     # In an exported model, the shift in log-odds that spot checks had given the word's threshold.
     margin: float = 0
 

@@ -182,7 +182,7 @@ def test_a_merged_word_leaves_the_whole_region_to_the_word_that_remains(store, p
     Library(store).merge_word("sand", "sea")
     answer(store, photo, {"sea": True, "Built": False})
     tagged = from_tag(store, photo)
-    assert {word for word, _, _ in tagged.objects} == {"sea"}
+    assert {word for word, mask in tagged.masks.items() if mask.any()} == {"sea"}
     assert_same(from_export(export, store, photo), tagged)
 
 

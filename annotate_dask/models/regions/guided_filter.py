@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import combinations_with_replacement, starmap
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -23,29 +25,28 @@ class GuidedFilter:
 
     def __init__(self, rgb: NDArray[np.uint8], radius: int, ridge: float) -> None:
         self._window = (2 * radius + 1, 2 * radius + 1)
-        self._colours = rgb.astype(np.float32) / 255
-        self._means = self._average(self._colours)
-        squares = self._average(_outer(self._colours).reshape(*rgb.shape[:2], 9))
-        covariances = squares.reshape(*rgb.shape, 3) - _outer(self._means)
-        self._inverses = np.linalg.inv(covariances + ridge * np.eye(3, dtype=np.float32))
+        self._colours = np.ascontiguousarray(rgb.transpose(2, 0, 1), np.float32) / 255
+        self._means = np.array(list(map(self._average, self._colours)))
+
+        def covariance(i: int, j: int) -> NDArray[np.float32]:
+            squares = self._average(self._colours[i] * self._colours[j])
+            return squares - self._means[i] * self._means[j] + np.float32(ridge * (i == j))
+
+        # A 3 × 3 inverse by cofactors is several times as fast as `np.linalg.inv` for each pixel.
+        a, b, c, d, e, f = starmap(covariance, combinations_with_replacement(range(3), 2))
+        rg, rb, gb = c * e - b * f, b * e - c * d, b * c - a * e
+        rows = (d * f - e * e, rg, rb), (rg, a * f - c * c, gb), (rb, gb, a * d - b * b)
+        self._inverses = np.array(rows) / (a * rows[0][0] + b * rg + c * rb)
 
     def __call__(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
         """Filter a map of the picture's own shape, (height, width)."""
         means = self._average(values)
-        products = self._average(self._colours * values[..., None])
-        slopes = np.einsum(
-            "yxij,yxj->yxi", self._inverses, products - self._means * means[..., None]
-        )
-        offsets = means - _dot(slopes, self._means)
-        return _dot(self._average(slopes), self._colours) + self._average(offsets)
+        products = np.array(list(map(self._average, self._colours * values)))
+        slopes = np.einsum("ijyx,jyx->iyx", self._inverses, products - self._means * means)
+        filtered = self._average(means - np.einsum("iyx,iyx->yx", slopes, self._means))
+        for slope, colour in zip(slopes, self._colours, strict=True):
+            filtered += self._average(slope) * colour
+        return filtered
 
     def _average(self, values: NDArray[np.floating]) -> NDArray[np.float32]:
         return np.asarray(cv2.blur(values, self._window), np.float32)
-
-
-def _outer(vectors: NDArray[np.floating]) -> NDArray[np.floating]:
-    return vectors[..., :, None] * vectors[..., None, :]
-
-
-def _dot(a: NDArray[np.floating], b: NDArray[np.floating]) -> NDArray[np.float32]:
-    return np.einsum("yxi,yxi->yx", a, b)

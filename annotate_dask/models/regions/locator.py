@@ -1,25 +1,24 @@
-"""Decide for each patch of a picture which of the picture's words it shows, if any.
-
-The model is a softmax over those words and the background, whose logit is 0. A word's logit is a
-weighted sum of `Cues`. There is one set of weights for informative names and one for uninformative
-names. They are mixed by the word's *trust*, the probability that its name is informative.
-"""
+"""The whole region model of `auto`: what keywords have taught, and what people's shapes have."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logsumexp, softmax
 
-from annotate_dask.models.constants import (
-    Cues,
-    LanguageConstants,
-)
-from annotate_dask.models.regions.patch_grid import PatchGraph
-from annotate_dask.numerics.arrays import Float32s, unit_rows
+from annotate_dask.models.constants import Constants
+from annotate_dask.models.regions.distinct_pixels import DistinctPixels
+from annotate_dask.models.regions.drawn_words import DrawnWord
+from annotate_dask.models.regions.masks_and_boxes import Located, refine_to_pixels
+from annotate_dask.models.regions.patch_grid import Patches, resize
+from annotate_dask.models.regions.patch_model import PatchModel, Words, with_background
+from annotate_dask.models.regions.patch_space import View
+from annotate_dask.models.regions.pixel_features import pixel_features, pixel_logits
+from annotate_dask.numerics.arrays import Float32s, Float64s, Pixels
 
 #: The names of common backgrounds. One that means the same as a word of the vocabulary is dropped.
 BACKDROPS = (
@@ -27,149 +26,127 @@ BACKDROPS = (
     *("sand", "trees", "building", "mountain", "field", "fence", "window", "rocks", "curtain"),
     *("cabinet", "shelf", "bushes"),
 )
-#: The coverage cue before there is any example. It assumes that words are objects on a background.
-USUAL_COVERAGE = -0.5
+#: The probabilities that a word must exceed to get a region: for the picture, and for some patch.
+LEAST_PROBABILITY, LEAST_CHANCE = 0.15, 0.3
+#: The most words that are located in one picture, which bounds the work for any vocabulary.
+MOST_WORDS = 32
 
 
-@dataclass(frozen=True)
-class Words:
-    """What the `Locator` needs to find some words in pictures. Each array has a row for each.
+class Picture(NamedTuple):
+    """What a store holds of a picture, with the constants of the backbones that described it."""
 
-    Attributes
-    ----------
-    names : (n_words, text_width)
-        The text vectors of the words' names. There are no columns without a text encoder.
-    trusts : (n_words,)
-        The probability that each name is informative, or 0 without a text encoder.
-    looks : (n_words, width + 1)
-        The words' prototypes. A prototype is a linear function of a patch, with its intercept last,
-        that is about 1 on the word and 0 around it. It is all zeros for a word without examples.
-    reaches : (n_words,)
-        How much each word's regions touch the border in its examples.
-    """
-
-    names: Float32s
-    trusts: Float32s
-    looks: Float32s
-    reaches: Float32s
-
-    @classmethod
-    def unseen(cls, names: Float32s, trusts: Float32s, width: int) -> Words:
-        """Return words not yet learned from examples, for patch tokens of length `width`."""
-        prototypes = np.zeros((len(names), width + 1), np.float32)
-        return cls(names, trusts, prototypes, np.zeros(len(names), np.float32))
-
-    def __getitem__(self, rows: NDArray[np.intp]) -> Words:
-        return Words(*(array[rows] for array in vars(self).values()))
-
-    def joined(self, other: Words) -> Words:
-        """Return these words followed by the `other` words."""
-        return Words(
-            *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+    patches: Patches
+    preview: Pixels
+    constants: Constants
 
 
 @dataclass(frozen=True)
 class Locator:
-    """A model that assigns the patches of a picture to its words, or to the background.
+    """A model that finds the pixels of a picture's words, and leaves the rest as background.
+
+    Its methods take each word's probability for the whole picture, where 0 rules a word out.
 
     Attributes
     ----------
-    words : Words
-        The whole vocabulary.
-    centre : (width,)
-        The mean of the collection's patch tokens, each scaled to unit length.
-    subject : (width + 1,)
-        A linear function, with its intercept last, that is high on the patches of any word.
-    backdrops : (n_backdrops, text_width)
-        The text vectors of common backgrounds. There are none without a text encoder.
-    coverages : (2,)
-        How much of their pictures' borders the words cover in training, rescaled to at most 2.
-        The first value serves words with informative names, and the second the others.
+    patches : the model of patches, which has learned from keywords.
+    distinct : the classifiers of pixels that keywords alone have taught, for small things.
+    drawn : the words that people have drawn. Their numbers may lie beyond those of `patches`.
+    unplaced : for each word, why its keywords do not tell where it is, or "" if they do.
     """
 
-    words: Words
-    centre: Float32s
-    subject: Float32s
-    backdrops: Float32s
-    coverages: Float32s
+    patches: PatchModel
+    distinct: tuple[DistinctPixels, ...] = ()
+    drawn: tuple[DrawnWord, ...] = ()
+    unplaced: tuple[str, ...] = ()
 
-    @classmethod
-    def unseen(cls, words: Words, centre: Float32s, backdrops: Float32s) -> Locator:
-        """Return a locator that has not learned from any example."""
-        subject = np.zeros(len(centre) + 1, np.float32)
-        return cls(words, centre, subject, backdrops, np.full(2, USUAL_COVERAGE, np.float32))
+    @property
+    def words(self) -> Words:
+        """The words as their keywords have taught them."""
+        return self.patches.words
 
-    def chances(self, graph: PatchGraph, words: Words, probabilities: NDArray[Any]) -> Float32s:
-        """Return the probability that each patch shows the background, or each of `words`.
+    def locate(self, picture: Picture, probabilities: Float64s, shape: tuple[int, int]) -> Located:
+        """Find the regions of a picture's words, at the height and width `shape`."""
+        view = self.patches.view(picture.patches, picture.constants)
+        probabilities = probabilities.copy()
+        for word, own in self._drawn.items():
+            if word < len(probabilities) and probabilities[word] > 0:
+                probabilities[word] = max(probabilities[word], own.probability(view))
+        words = _likely(probabilities)
+        chances = self._chances(view, words, probabilities[words])
+        # A classifier of pixels may find what is too small to show in any patch.
+        is_seen = (chances[:, 1:].max(axis=0) > LEAST_CHANCE) | np.isin(words, list(self._fine))
+        seen = words[is_seen].tolist()
+        chances = chances[:, [True, *is_seen]] + 1e-6
+        maps = refine_to_pixels(chances, picture.patches.grid, picture.preview)
+        maps, centres = self._sharpened(maps, seen, probabilities[seen], view, picture.preview)
+        rules = {word: self._drawn[word].rule for word in seen if word in self._drawn}
+        return replace(Located.of(maps, seen, probabilities, shape), rules=rules, centres=centres)
 
-        `probabilities` has each word's probability for the whole picture. The result is (n_patches,
-        n_words + 1), with the background first.
+    def heat_map(self, picture: Picture, probabilities: Float64s, word: int) -> Float32s:
+        """Map the probability that each pixel of the preview shows a word that the picture has."""
+        view = self.patches.view(picture.patches, picture.constants)
+        rivals = np.setdiff1d(_likely(probabilities), word)
+        own = self._chances(view, np.append(word, rivals), np.append(1, probabilities[rivals]))[
+            :, 1
+        ]
+        chances = np.column_stack([1.00001 - own, own])
+        maps = refine_to_pixels(chances, picture.patches.grid, picture.preview)
+        return self._sharpened(maps, [word], np.ones(1), view, picture.preview)[0][1]
+
+    def text_map(self, picture: Picture, text: Float32s) -> Float32s:
+        """Map how much each pixel of the preview shows a text, which is given as its vector.
+
+        The model's words do not compete for the pixels, because the text may mean one of them.
         """
-        cues, language = self._cues(graph, words, probabilities), graph.constants.language
+        alone = Locator(self.patches.for_text(text, picture.constants.for_language))
+        return alone.heat_map(picture, np.ones(1), 0)
 
-        def logits(weights: Cues, coverage: float) -> Any:
-            own = cues._replace(coverage=coverage)
-            return sum(weight * cue for weight, cue in zip(weights, own, strict=True))
+    @cached_property
+    def _drawn(self) -> dict[int, DrawnWord]:
+        return {own.number: own for own in self.drawn}
 
-        by_prototype = logits(graph.constants.for_regions.cue_weights, self.coverages[1])
-        if language is None:
-            return with_background(by_prototype)
-        by_name = logits(language.cue_weights, self.coverages[0])
-        return with_background(words.trusts * by_name + (1 - words.trusts) * by_prototype)
+    @cached_property
+    def _fine(self) -> dict[int, DistinctPixels | DrawnWord]:
+        """The words that have a classifier of pixels. One from people's shapes comes first."""
+        return {own.number: own for own in (*self.distinct, *self.drawn) if own.pixels}
 
-    def without_backdrops_like(self, names: Float32s, constants: LanguageConstants) -> Locator:
-        """Return a copy without the common backgrounds that mean the same as one of `names`.
+    def _chances(self, view: View, words: NDArray[np.intp], probabilities: Float64s) -> Float32s:
+        """Return each patch's probability of the background, and then of each of `words`."""
+        rows = self.words[np.minimum(words, len(self.words) - 1)]
+        drawn = {n: self._drawn[word] for n, word in enumerate(words) if word in self._drawn}
+        for place, own in drawn.items():
+            for name, values in vars(rows).items():
+                values[place] = getattr(own.word, name)[0]
+        logits = self.patches.logits(view, rows, probabilities)
+        for place, own in drawn.items():
+            logits[:, place] += own.offset + own.nudges(view)
+        return with_background(logits)
 
-        Both are text vectors. A search for "grass" must not treat grass as background.
-        """
-        cosines = unit_rows(self.backdrops) @ unit_rows(names).T
-        is_named = (cosines >= constants.same_thing_cosine).any(axis=1)
-        return replace(self, backdrops=self.backdrops[~is_named])
-
-    def match_and_backdrop(self, graph: PatchGraph, words: Words) -> tuple[Float32s, Float32s]:
-        """Return how well each patch matches each word's name, and the best common background.
-
-        The shapes are (n_patches, n_words) and (n_patches, 1). The second is a soft maximum minus
-        its typical value, or 0 if `backdrops` is empty.
-        """
-        matches = graph.matches(np.vstack([words.names, self.backdrops]))
-        own, backdrops = np.split(matches, [len(words.names)], axis=1)
-        if not backdrops.size:
-            return own, np.zeros((len(own), 1), np.float32)
-        best = logsumexp(2 * backdrops, axis=1, keepdims=True) / 2
-        return own, best - graph.constants.for_language.usual_backdrop
-
-    def _cues(self, graph: PatchGraph, words: Words, probabilities: NDArray[Any]) -> Cues:
-        match, backdrop = self.match_and_backdrop(graph, words)
-        planes = np.vstack([words.looks, self.subject])
-        responses = graph.smooth_over_similar(graph.directions @ planes[:, :-1].T + planes[:, -1])
-        # A word without examples uses its name's match as a prototype, or -1 without a text
-        # encoder.
-        language = graph.constants.language
-        by_name = match - language.low_match if language else -np.ones_like(match)
-        prototype = share_of_peak(np.where(words.looks.any(axis=1), responses[:, :-1], by_name))
-        affinity = graph.affinity_to_best(
-            3 * words.trusts * match + (8 - 5 * words.trusts) * prototype
-        )
-        return Cues(
-            constant=1,
-            match=match,
-            backdrop=backdrop,
-            prototype=graph.smooth_over_neighbours(prototype),
-            affinity=graph.smooth_over_neighbours(affinity),
-            subject=responses[:, -1:],
-            probability=np.log(probabilities),
-            reach=words.reaches,
-            coverage=None,
-        )
+    def _sharpened(
+        self,
+        maps: Float32s,
+        words: Sequence[int],
+        probabilities: Float64s,
+        view: View,
+        preview: Pixels,
+    ) -> tuple[Float32s, dict[int, Float32s]]:
+        """Redraw the `maps` of the words with a classifier of pixels, and map their centres."""
+        fine = [n for n, word in enumerate(words, 1) if word in self._fine]
+        if not fine:
+            return maps, {}
+        features, rest, centres = pixel_features(preview), np.delete(maps, fine, axis=0).sum(0), {}
+        for n in fine:
+            own = self._fine[words[n - 1]]
+            logits = pixel_logits(maps[n] / (maps[n] + rest), features.shape[1:])
+            if isinstance(own, DistinctPixels):
+                logits = own.logits(features, logits)
+            else:
+                logits, centres[own.number] = own.maps(view, features, logits, probabilities[n - 1])
+            maps[n] = rest * np.exp(resize(logits, rest.shape).clip(-15, 15))
+        return maps / maps.sum(axis=0), centres
 
 
-def share_of_peak(values: Float32s, slack: float = 0.1) -> Float32s:
-    """Divide each column by its largest magnitude plus `slack`, which keeps weak columns weak."""
-    return values / (np.abs(values).max(axis=0) + slack)
-
-
-def with_background(logits: NDArray[Any]) -> Float32s:
-    """Return the softmax of each row of logits, after a first column of 0 for the background."""
-    return softmax(np.pad(logits.astype(np.float32), ((0, 0), (1, 0))), axis=1)
+def _likely(probabilities: Float64s) -> NDArray[np.intp]:
+    """Return the numbers of the words that are likely enough to get a region, likeliest first."""
+    words = np.argsort(-probabilities, kind="stable")[:MOST_WORDS]
+    return words[probabilities[words] > LEAST_PROBABILITY]

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from annotate_dask.models.regions.guided_filter import GuidedFilter
+from annotate_dask.models.regions.objects import ObjectRule
 from annotate_dask.models.regions.patch_grid import resize
+from annotate_dask.models.regions.pixel_features import SIDE, pixel_logits, working_shape
 from annotate_dask.numerics.arrays import Float32s, Float64s, Pixels
 
 #: The guided filter's radius, in patches, and its ridge penalty.
@@ -18,9 +22,14 @@ EDGE_RADIUS, EDGE_RIDGE = 1.0, 1e-3
 #: The parameters of weighting a pixel by how typical its colour is of each word's region: the
 #: weight's exponent, the levels for each channel, and a pseudo-count of pixels.
 COLOUR_WEIGHT, COLOUR_LEVELS, COLOUR_PRIOR = 0.3, 8, 40
-#: The smallest connected part that counts as an object: as a share of its word's largest part, and
-#: as a share of the picture.
-SMALLEST_PART, SMALLEST_OBJECT = 0.1, 0.0008
+
+
+class Part(NamedTuple):
+    """One object of a word: its confidence, its box's top left corner, and its pixels there."""
+
+    confidence: float
+    corner: tuple[int, int]
+    inside: NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -35,11 +44,15 @@ class Located:
         The probability that the picture as a whole has each word.
     maps : mapping from word numbers to arrays
         The word's probability at each pixel of the preview. Some models give no maps.
+    rules, centres : mappings from word numbers
+        For words that people have drawn: how to divide the region, and the map of objects' centres.
     """
 
     labels: NDArray[np.uint16]
     probabilities: Float64s
     maps: Mapping[int, Float32s] = field(default_factory=dict)
+    rules: Mapping[int, ObjectRule] = field(default_factory=dict)
+    centres: Mapping[int, Float32s] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -79,13 +92,39 @@ class Located:
         """Return a mask of the word's whole region, of shape (height, width)."""
         return np.equal(self.labels, word + 1)
 
-    def objects(self, word: int) -> Iterator[NDArray[np.bool_]]:
-        """Yield a mask for each connected part of the word's region, the largest first."""
-        _, numbers, facts, _ = cv2.connectedComponentsWithStats(self.mask(word).view(np.uint8))
-        areas = facts[1:, cv2.CC_STAT_AREA]
-        least = max(SMALLEST_PART * areas.max(initial=0), SMALLEST_OBJECT * numbers.size)
-        for number in np.argsort(-areas, kind="stable")[: np.sum(areas >= least)] + 1:
-            yield numbers == number
+    def objects(self, word: int) -> Iterator[Part]:
+        """Yield each separate object in the word's region. Their boxes may overlap."""
+        rule, centres = self.rules.get(word, ObjectRule()), self.centres.get(word)
+        region = mask = self.mask(word)
+        if centres is not None or max(mask.shape) > SIDE:
+            region = resize(mask.view(np.uint8) * 255, working_shape(mask.shape)) > 127
+            region = region if centres is None else resize(region.view(np.uint8), centres.shape) > 0
+        numbers, boxes = rule.objects(region, centres)
+        # The region's edge is finer in the picture, so each object also takes its nearest pixels.
+        grown = np.where(numbers, numbers, cv2.dilate(numbers.astype(np.float32), np.ones((3, 3))))
+        scale = np.divide(mask.shape, region.shape)[::-1]
+        chances = resize(self.maps[word], region.shape) if word in self.maps else region
+        for number, edges in enumerate(boxes.reshape(-1, 2, 2), 1):
+            edges = edges if rule.uniformity else np.add(edges, [[-1], [1]])
+            start, stop = np.rint(edges * scale).clip(0, mask.shape[::-1]).astype(int)
+            x, y = map(np.arange, start, stop)
+            nearest = np.ix_(
+                *(((n + 0.5) / s).astype(int) for n, s in ((y, scale[1]), (x, scale[0])))
+            )
+            inside = mask[start[1] : stop[1], start[0] : stop[0]] & (grown[nearest] == number)
+            if not inside.any():
+                continue
+            if not rule.uniformity:
+                left, top, width, height = cv2.boundingRect(inside.view(np.uint8))
+                start, inside = (
+                    np.add(start, (left, top)),
+                    inside[top : top + height, left : left + width],
+                )
+            own = numbers == number
+            confidence = self.probabilities[word] * chances[own].mean()
+            if centres is not None and rule.least_centre:
+                confidence *= 1 - 0.5 * min(rule.least_centre / centres[own].max(), 1) ** 2
+            yield Part(float(confidence), (int(start[0]), int(start[1])), inside)
 
 
 def refine_to_pixels(chances: Float32s, grid: tuple[int, int], preview: Pixels) -> Float32s:
@@ -109,6 +148,12 @@ def refine_to_pixels(chances: Float32s, grid: tuple[int, int], preview: Pixels) 
         )
     maps = np.maximum(maps, 1e-6)
     return maps / maps.sum(axis=0)
+
+
+def refine_alone(logits: Float32s, grid: tuple[int, int], preview: Pixels) -> Float32s:
+    """Refine one word's (n_patches, 1) logits, with no rival, into logits at `working_shape`."""
+    chances = expit(logits * np.float32([-1, 1])) + 1e-6
+    return pixel_logits(refine_to_pixels(chances, grid, preview)[1], working_shape(preview.shape))
 
 
 def label_map(maps: Float32s, labels: Sequence[int], shape: tuple[int, int]) -> NDArray[np.uint16]:

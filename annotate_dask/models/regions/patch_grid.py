@@ -16,6 +16,9 @@ from annotate_dask.models.constants import (
 )
 from annotate_dask.numerics.arrays import Float32s, unit_rows
 
+#: Two patches count as alike to the degree exp(RARITY_SHARPNESS × (cosine − 1)).
+RARITY_SHARPNESS = 6
+
 
 @dataclass(frozen=True)
 class Patches:
@@ -74,17 +77,32 @@ class PatchGraph:
     def matches(self, texts: Float32s) -> Float32s:
         """Return each patch's match with each text vector, of shape (n_patches, n_texts).
 
-        The matches of the coarse regions are resized to the grid and smoothed over similar patches.
-        They are 0 if the picture has no such regions.
+        They are 0 if the picture has no coarse regions to compare texts with.
+        """
+        if self.patches.regions is None or not len(texts):
+            return np.zeros((len(self.directions), len(texts)), np.float32)
+        cosines = unit_rows(self.patches.regions) @ texts.T
+        return self.region_shares @ cosines / self.constants.for_language.unit
+
+    @cached_property
+    def region_shares(self) -> Float32s:
+        """How much each coarse region counts for each patch, of shape (n_patches, n_regions).
+
+        The regions' square map is resized to the grid, and smoothed over similar patches.
         """
         regions, places = self.patches.regions, self.patches.region_map
-        if regions is None or places is None or not len(texts):
-            return np.zeros((len(self.directions), len(texts)), np.float32)
-        squares = (texts @ unit_rows(regions).T / self.constants.for_language.unit)[:, places]
+        assert regions is not None
+        assert places is not None
         side = round(len(places) ** 0.5)
-        on_grid = [resize(own.reshape(side, side), self.patches.grid).ravel() for own in squares]
-        temperature = self.constants.for_regions.match_temperature
-        return softmax(self._cosines / temperature, axis=1) @ np.transpose(on_grid)
+        squares = np.eye(len(regions), dtype=np.float32)[places].reshape(side, side, -1)
+        on_grid = resize(squares, self.patches.grid).reshape(len(self.directions), -1)
+        return self._weights(self.constants.for_regions.match_temperature) @ on_grid
+
+    @property
+    def rarities(self) -> Float32s:
+        """A weight for each patch, such that alike patches share one vote. They add up to 1."""
+        votes = 1 / np.exp(RARITY_SHARPNESS * (self._cosines - 1)).sum(axis=1)
+        return votes / votes.sum()
 
     def affinity_to_best(self, merits: Float32s) -> Float32s:
         """Return each patch's cosine with the best patches, for each column of `merits`.
@@ -95,9 +113,12 @@ class PatchGraph:
         own = unit_rows(self.directions - self.directions.mean(axis=0))
         return own @ unit_rows(softmax(merits, axis=0).T @ own).T
 
+    def _weights(self, temperature: float) -> Float32s:
+        return softmax(self._cosines / temperature, axis=1)
+
     @cached_property
     def _similar(self) -> Float32s:
-        return softmax(self._cosines / self.constants.for_regions.prototype_temperature, axis=1)
+        return self._weights(self.constants.for_regions.prototype_temperature)
 
     @cached_property
     def _neighbours(self) -> Float32s:

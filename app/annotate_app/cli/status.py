@@ -52,6 +52,10 @@ def status(
         )
         if any(word["listing_rate"] is not None for word in listed):
             show("It is an estimate, which allows for the keywords that people leave out.")
+    if unplaced := list(facts["unplaced"].values()):
+        show()
+        for sentence in unplaced if words else unplaced[:WORDS_SHOWN]:
+            show(sentence)
     if facts["skipped"]:
         show()
         show_table([["Skipped", "Reason"], *(file.values() for file in facts["skipped"])], "<<")
