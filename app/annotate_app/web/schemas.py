@@ -195,6 +195,7 @@ class Box(Schema):
     keyword: str
     score: float
     box: list[int]
+    origin: Literal["human", "suggested"] = "suggested"
 
 
 class Layout(Schema):

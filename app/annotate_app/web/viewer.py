@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from annotate_dask.images.decode import Picture, decode
 from annotate_dask.images.formats import has_video_suffix
 from annotate_dask.images.frame_ids import milliseconds, time_in
 from annotate_dask.io.isolation import isolated
+from annotate_dask.labels.shape_merge import merge_shapes
 from annotate_dask.labels.shapes import Shape
 from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.sidecar_orientation import is_same_file, orientation_in_stamp
@@ -134,7 +136,7 @@ class Viewer:
             found[facet] = sorted(n_files.groupby(values).sum().nlargest(MOST_FACETS).index)
         return found
 
-    def large(self, picture: str, side: int) -> bytes:
+    def large(self, picture: str, side: int = LARGE_SIDE) -> bytes:
         """Return a JPEG of the original, or the thumbnail if that is out of reach or changed."""
         file = self._file(picture)
         with suppress(UnreadableImage):
@@ -181,14 +183,17 @@ class Viewer:
         raise UnknownPicture(f"{file.image} is no video, or has changed or gone since the last run")
 
     def layout(self, picture: str) -> Layout:
-        """Return the masks and boxes of a picture's words, going by people's labels first."""
+        """Return the masks and boxes of a picture's words, going by people's labels first.
+
+        The boxes are people's own, and then those of the model that add to them, as in an export.
+        """
         model, inputs = self.snapshot.model(), self._inputs(picture)
         model.require_regions()
         labels = people_labels(self.snapshot.labels(), [picture], self.snapshot.words(model))
         probabilities = expit(self.collection.log_odds(model, inputs.batch))
         predictor = Predictor.of(self.collection, model)
         (regions,) = predictor.locate(inputs, probabilities, labels=labels.states())
-        return _layout(regions)
+        return _layout(regions, self.shapes(picture))
 
     def shapes(self, picture: str) -> list[Shape]:
         """Return the boxes, outlines, masks and spots that people have given a picture."""
@@ -286,11 +291,12 @@ class Viewer:
         ]
 
 
-def _layout(regions: PictureRegions) -> Layout:
+def _layout(regions: PictureRegions, human: Sequence[Shape] = ()) -> Layout:
     step = -(-max(regions.label_map.shape) // MASK_SIDE)
     small = regions.label_map[::step, ::step]
     masks = {regions.names[w]: _png(small == w + 1) for w in regions.located.among(regions.words)}
-    return Layout(masks, [shape.to_json() for shape in regions.objects()])
+    shapes = merge_shapes(human, regions.objects())
+    return Layout(masks, [s.to_json() | {"box": list(map(round, s.box))} for s in shapes])
 
 
 def _jpeg(data: bytes, orientation: int | None = None, side: int = LARGE_SIDE) -> bytes:

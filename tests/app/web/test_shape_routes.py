@@ -38,6 +38,9 @@ def test_a_request_that_is_sent_twice_is_stored_once(site, picture, change):
         "by_picture": {picture: 1},
     }
     assert "Red roof" in [word["keyword"] for word in ask(site, f"pictures/{picture}")["human"]]
+    first, *others = ask(site, f"pictures/{picture}/regions")["boxes"]
+    assert (first["keyword"], first["origin"]) == ("Red roof", "human")
+    assert {box["origin"] for box in others} == {"suggested"}
 
 
 def test_a_change_to_what_someone_else_has_moved_is_refused_whole(site, picture, change):
