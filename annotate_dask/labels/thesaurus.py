@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from annotate_dask.keywords import LEVEL_MARK, distinct, last_name, levels, normalise
 from annotate_dask.metadata.keyword_list import KeywordList
@@ -43,6 +44,7 @@ class Thesaurus:
             )
         self._places: dict[Path, list[Path]] = defaultdict(list)
         self._listed = _ControlledVocabulary(listed or KeywordList())
+        self._paths: dict[str, Path] = {}
 
         paths: dict[Path, Path] = {}
         for keyword in keywords:
@@ -63,14 +65,12 @@ class Thesaurus:
         self._ignored_branches = {key[:-1] for key in ignored if key[-1] == "*"}
         self._not_words = set() if has_all else self._containers_and_loose_synonyms(paths)
         self._synonyms_by_place = {
-            _key(self._complete(self._levels(keyword))): own
-            for keyword, own in self._listed.synonyms.items()
-            if own
+            _key(self._path(keyword)): own for keyword, own in self._listed.synonyms.items() if own
         }
 
     def words(self, keyword: str) -> tuple[str, ...]:
         """Return the names of a keyword's parents and then its own, or none if it is ignored."""
-        lineage = _lineage(self._complete(self._levels(keyword)))
+        lineage = _lineage(self._path(keyword))
         if not lineage or self._is_left_out(lineage[-1]):
             return ()
         if any(_is_among(path, self._ignored_branches) for path in lineage):
@@ -79,11 +79,11 @@ class Thesaurus:
 
     def keyword(self, word: str) -> str:
         """Return a word with its parents, as photo programs write it: ``Animals|Dog``."""
-        return LEVEL_MARK.join(self._complete(self._levels(word)))
+        return LEVEL_MARK.join(self._path(word))
 
     def synonyms(self, keyword: str) -> Sequence[str]:
         """Return all other names of a keyword's word, and perhaps its own among them."""
-        listed = self._synonyms_by_place.get(_key(self._complete(self._levels(keyword))), ())
+        listed = self._synonyms_by_place.get(_key(self._path(keyword)), ())
         return (*self._groups.get(last_name(keyword), ()), *listed)
 
     def has_name(self, keyword: str) -> bool:
@@ -95,12 +95,22 @@ class Thesaurus:
         is_in_place = _key(self._levels(keyword)) in self._places or not self.has_name(keyword)
         return self.keyword(keyword if is_in_place else levels(keyword)[-1])
 
+    def _path(self, keyword: str) -> Path:
+        """Return a keyword's full path, which is cached for the keywords of the hierarchy."""
+        if (path := self._paths.get(keyword)) is None:
+            path = self._complete(self._levels(keyword))
+            if _key(path) in self._places:
+                self._paths[keyword] = path
+        return path
+
     def _levels(self, keyword: str) -> Path:
         """Split a keyword into its levels, and replace each synonym by the name that it means."""
         path: Path = ()
         for name in levels(keyword):
-            path = (*path, self._groups.get(normalise(name), [name])[0])
-            if self._listed.synonyms and _key(path) not in self._places:
+            key = normalise(name)
+            path = (*path, self._groups[key][0] if key in self._groups else name)
+            is_suspect = key in self._listed.owners or key.startswith("[")
+            if is_suspect and _key(path) not in self._places:
                 path = self._listed.meant_by(path)
         return self._listed.with_containers.get(_key(path), path)
 
@@ -200,6 +210,7 @@ def _twins(keywords: Sequence[str]) -> list[tuple[str, str]]:
     return [(names[own], names[key]) for key, own in spaced.items() if own != key and own in names]
 
 
+@lru_cache(maxsize=1 << 16)
 def _key(path: Path) -> Path:
     return tuple(map(normalise, path))
 

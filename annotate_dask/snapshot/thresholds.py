@@ -27,6 +27,8 @@ from annotate_storage.keys import picture_keys, sample_of
 
 #: A spot check of all words samples the pictures, to score at most about this many pairs.
 MOST_PAIRS = 1 << 21
+#: The size of vocabulary for which the odds of a name hold, and up to which they are still used.
+USUAL_WORDS, MANY_WORDS = 100, 500
 
 
 class Pairs(NamedTuple):
@@ -160,10 +162,22 @@ def usual_thresholds(collection: Collection, model: ModelVersion, precision: flo
         floor = model.trained.calibration.floor(precision)
         if threshold := group.threshold(precision, floor):
             usual[np.intersect1d(group.words, from_lists).astype(int)] = threshold
+    by_name = [n for n in from_lists if not model.card.words[n].examples]
+    if margin := long_list_margin(len(by_name)):
+        usual[by_name] = expit(logit(usual[by_name]) + margin)
     margins = [word.margin for word in model.card.words]
     if any(margins):
         usual[: len(margins)] = expit(logit(usual[: len(margins)]) + margins)
     return usual
+
+
+def long_list_margin(n_words: int) -> float:
+    """Return how much to raise the log-odds from which `n_words` without examples are suggested.
+
+    The odds of a name assume a vocabulary of about `USUAL_WORDS`. A picture shows no more things
+    when the list is a hundred times as long, so each word is then a hundred times less likely.
+    """
+    return float(np.log1p(max(0, n_words - MANY_WORDS) / USUAL_WORDS))
 
 
 def _is_covered(collection: Collection, model: ModelVersion) -> NDArray[np.bool_]:

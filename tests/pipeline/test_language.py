@@ -24,6 +24,7 @@ from annotate_dask.features.weights import Family
 from annotate_dask.pipeline import clean
 from annotate_dask.review.audit import audit
 from annotate_dask.review.teach import Answer, ask, decide
+from annotate_dask.snapshot import thresholds
 from annotate_dask.snapshot.status import status
 from photo_files import exiftool
 
@@ -154,6 +155,12 @@ def test_a_store_encodes_each_text_once_and_forgets_those_of_departed_words(
     assert status(run(bare, words_file=words).snapshot)["vocabulary"] == ["sea", "zebra"]
     done = run(bare, words=["sea", "cow"])
     assert sorted(set(encoded)) == sorted(encoded)
+
+    # Among very many words without examples, each needs better odds to be suggested.
+    collection = harness.collection(done.store)
+    usual = thresholds.usual_thresholds(collection, collection.model, 0.8)
+    monkeypatch.setattr(thresholds, "MANY_WORDS", 1)
+    assert (thresholds.usual_thresholds(collection, collection.model, 0.8) > usual).all()
 
     def stored_texts():
         return "".join(path.read_text() for path in tmp_path.glob("store/**/texts/*/zarr.json"))

@@ -42,6 +42,10 @@ class Darktable:
         never = "" if writes_sidecars else "write_sidecar_files=never\n"
         desktop.configure(".config/darktable/darktablerc", SETTINGS + never)
 
+    def use_sidecars(self):
+        """darktable looks for changed sidecars only if it may write them too."""
+        self._desktop.configure(".config/darktable/darktablerc", SETTINGS)
+
     @staticmethod
     def as_imported(keyword):
         return keyword.partition(",")[0]

@@ -43,6 +43,9 @@ class Digikam:
                 [f"volumeid:?path={desktop.pictures}"],
             )
 
+    def use_sidecars(self):
+        """It does so from the start, but writes one only when it is told to."""
+
     @staticmethod
     def as_imported(keyword):
         return keyword
