@@ -140,7 +140,7 @@ def test_a_store_encodes_each_text_once_and_forgets_those_of_departed_words(
     encoded, encode = [], text_encoder.TextEncoder.vectors
 
     def until_killed(encoder, texts):
-        if encoded == ["sea", "sea (WHAT)", "zebra", "quagga"] and not is_resumed:
+        if "quagga" in encoded and not is_resumed:
             raise KeyboardInterrupt
         encoded.extend(texts)
         return encode(encoder, texts)

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from annotate_dask.errors import InputError
+from annotate_dask.io import files
 from annotate_dask.sources.catalogues import database
 from annotate_dask.sources.catalogues.database import read_database
 from annotate_dask.sources.listing import read_source
@@ -108,3 +109,11 @@ def test_the_log_of_a_linked_catalogue_is_found(program, tmp_path):
     program.executescript("PRAGMA journal_mode = WAL; UPDATE rows SET n = 2")
     (tmp_path / "link.db").symlink_to(tmp_path / "a.db")
     assert read(tmp_path / "link.db") == 400
+
+
+def test_a_catalogue_on_a_server_is_read_with_its_log(program, tmp_path):
+    program.executescript("PRAGMA journal_mode = WAL; UPDATE rows SET n = 2")
+    folder = f"memory://{tmp_path.name}"
+    for name in ("a.db", "a.db-wal"):
+        files.write_bytes(f"{folder}/{name}", (tmp_path / name).read_bytes())
+    assert read(f"{folder}/a.db") == 400

@@ -7,8 +7,10 @@ import unicodedata
 from datetime import datetime
 
 import pytest
+from typer.testing import CliRunner
 
 import harness
+from annotate_app.cli import app
 from annotate_dask.errors import InputError
 from annotate_dask.export.results import Results
 from annotate_dask.export.xmp.library import LibraryExport
@@ -115,7 +117,7 @@ def test_missing_files_are_listed_and_other_kinds_counted(open_in, photos):
     for name in ("a.jpg", "gone.jpg", "poster.psd"):
         catalogue.add(name, "sea")
     assert set(keywords_in(catalogue)) == {"a.jpg", "gone.jpg"}
-    assert "1 .psd" in listed(catalogue).notices[0]
+    assert list(listed(catalogue).ignored.values()) == [1]
 
 
 def test_suggestions_are_no_keywords_until_a_person_accepts_them(open_in):
@@ -247,6 +249,11 @@ def test_a_round_trip_with_a_disk_that_goes_away(scenes, tiny, tmp_path):
     done = run()
     assert done.snapshot.model().card.vocabulary == ["Rex", "sea", "sky"]
     assert sum(hit.human for hit in rank(harness.collection(done.store), "ocean", 9)) == 2
+
+    exported = CliRunner().invoke(
+        app, ["export", f"--store={tmp_path}/store", "--format=keyword-list"]
+    )
+    assert exported.stdout == "[WHAT]\n\tsea\n\t\t{ocean}\nRex\n\t{Rex Smith}\nsky\n"
 
     list(LibraryExport(done.snapshot).write(Results(done.snapshot, Choice(top=1))))
     first, *_, last = (
