@@ -44,7 +44,7 @@ OFFSET_COST = 0.03
 #: How far a click moves the logits of the patches that look just like the clicked one.
 YES_NUDGE, NO_NUDGE = 5, 12
 #: The cosines at which a patch begins to look like a clicked one, and looks just like it.
-ALIKE = 0.45, 0.85
+ALIKE = 0.35, 0.75
 #: The weight, in a pixel's logit, of the logarithm of the word's probability for the picture.
 DOUBT = 2
 #: The least prevalence of a common word.
@@ -80,7 +80,7 @@ class DrawnWord:
     word : the word's row for the `PatchModel`, with its new prototype.
     planes : (2, width), the regressions from a patch to how much of it the word covers, and to how
         near it is to the centre of an object.
-    clicked, signs : (n_clicks, width) and (n_clicks,), the clicked patches' directions and answers.
+    clicked, signs : the clicked patches' directions, one in each row, and the clicks' answers.
     offset : what is added to the word's logit at every patch.
     pixels : the classifier of pixels, whose two outputs are the logits of the same two things.
     share, bias : a pixel's logit is the classifier's by this share and the patch model's by the
@@ -228,7 +228,9 @@ def _clicked(views: Sequence[View], marks: Sequence[Marks]) -> tuple[Float32s, F
 
 
 def _looks(view: View) -> Float32s:
-    return unit_rows(view.graph.smooth_over_similar(view.vectors))
+    """Return the directions by which patches are compared with clicked ones."""
+    directions = view.graph.directions
+    return unit_rows(view.graph.smooth_over_similar(directions - directions.mean(axis=0)))
 
 
 def _clicked_patches(view: View, marks: Marks) -> NDArray[np.intp]:
@@ -281,7 +283,11 @@ def _fit_planes(
     for view, own, heat, fold in zip(views, marks, centres, folds, strict=True):
         known = _on_grid(own.inside | own.outside, view)[:, None]
         targets = np.array([_on_grid(own.inside, view), _on_grid(heat * own.inside, view)])
-        targets[0, _clicked_patches(view, own)] += np.minimum(own.clicks[:, 2], 0) / 3
+        if len(own.clicks):
+            # A click stands for all the patches of its picture that look like the clicked one.
+            looks = _looks(view)
+            likeness = np.interp(looks @ looks[_clicked_patches(view, own)].T, ALIKE, (0, 1))
+            targets[0] += (1 - known[:, 0]) * (likeness @ own.clicks[:, 2]).clip(-0.5, 1)
         # Every patch reflects its whole picture, so only differences within a picture count.
         centred = view.vectors - view.vectors.mean(axis=0)
         weighted = np.sqrt(known) * centred
@@ -331,10 +337,12 @@ def _best_offset(
 ) -> float:
     """Return the `offset` with which held-out patches agree best with people's marks.
 
-    Without a `cost`, the marks are only clicks, and the offset just makes those likely.
+    Without a `cost`, the marks are only clicks, and the offset makes those likely, as far as it can
+    while most patches stay unlikely.
     """
     if cost is None:
-        return float(np.clip(3 - np.average(logits, weights=inside), 0, 8))
+        most = -2 - np.median(logits)
+        return float(max(min(2 - np.average(logits, weights=inside), most), 0))
     offsets = np.arange(-3, 8.5, 0.5)
     chances = expit(2 * (logits + offsets[:, None]))
     ious = chances @ inside / (inside.sum() + chances @ outside)
