@@ -34,6 +34,7 @@ from annotate_dask.snapshot.pictures import PICTURES_AT_ONCE, unstored_batch
 from annotate_dask.snapshot.predictor import people_labels
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.pictures import decode_picture
+from annotate_dask.sources.registry import reading_together
 from annotate_storage.catalogue import starts_file
 from annotate_storage.keys import picture_keys
 from annotate_storage.schema import Run
@@ -189,7 +190,8 @@ def _tag(task: _Task, tagger: Tagger) -> tuple[int, Sequence[Answer | Unreadable
 
     prediction = tagger.predictor.within_groups(prediction)
     states = None if task.labels is None else task.labels.states()
-    return task.start, list(tagger.answers(inputs, prediction, photo, states, task.shapes))
+    with reading_together(task.urls):
+        return task.start, list(tagger.answers(inputs, prediction, photo, states, task.shapes))
 
 
 def _describe_and_tag(
@@ -202,11 +204,12 @@ def _describe_and_tag(
     size = Describer(snapshot.store, snapshot.manifest.features).decode_size
     decoded: dict[int, Picture] = {}
     results: dict[int, Answer | UnreadableImage] = {}
-    for row in range(len(task)):
-        try:
-            decoded[row] = _decode(task, row, size)
-        except UnreadableImage as error:
-            results[row] = error
+    with reading_together(task.urls):
+        for row in range(len(task)):
+            try:
+                decoded[row] = _decode(task, row, size)
+            except UnreadableImage as error:
+                results[row] = error
     if decoded:
         pictures, urls = ([own[row] for row in decoded] for own in (task.pictures, task.urls))
         with unstored_batch(snapshot, *decoded.values()) as batch:

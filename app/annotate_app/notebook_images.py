@@ -38,6 +38,7 @@ from annotate_dask.snapshot.pictures import (
 from annotate_dask.snapshot.predictor import PictureRegions, Predictor
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.pictures import decode_picture, frames_of
+from annotate_dask.sources.registry import read_image
 
 ImageLike = str | os.PathLike[str] | NDArray[Any] | Image.Image
 
@@ -178,7 +179,7 @@ def _read(snapshot: Snapshot, image: ImageLike) -> tuple[bytes, Picture]:
         with files.naming(url):
             if has_video_suffix(url):
                 raise InputError("is a video, and this needs an image")
-            data = files.read_bytes(url)
+            data = read_image(url)
             return data, decode_for(snapshot, data)
     pixels = image if isinstance(image, Image.Image) else _from_array(np.asarray(image))
     upright = ImageOps.exif_transpose(pixels)

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 from toolz import partition_all
 
-from annotate_dask.errors import UnreadableImage
+from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.export.output_paths import relative_names
 from annotate_dask.export.results import Result, Results, chosen_files
 from annotate_dask.export.xmp.offers import Offers
 from annotate_dask.export.xmp.photo_finder import PhotoFinder
 from annotate_dask.io import files
+from annotate_dask.io.members import member_at
 from annotate_dask.keywords import last_name
 from annotate_dask.metadata.keywords_to_write import removal_offer
 from annotate_dask.metadata.merge import Offer
@@ -67,6 +68,11 @@ class LibraryExport:
 
     def __post_init__(self) -> None:
         self._chosen = chosen_files(self.snapshot, self.source).set_index("url", drop=False)
+        if len(self._chosen) and all(map(member_at, self._chosen.url)):
+            raise InputError(
+                "these images are packed in shards, and a shard takes no keywords: export a table, "
+                "as with --format parquet"
+            )
         self._finder = PhotoFinder(self.snapshot, self._chosen.url)
         self._names = relative_names(self._chosen.image.unique()) if self.out else {}
         self._sidecars = SidecarWriter(self.naming, self.dry_run, self.check_change)
