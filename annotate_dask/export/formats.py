@@ -27,6 +27,7 @@ class Format:
     suffix : how the name of its file ends, or None if it is a folder.
     needs_out : whether `--out` is required, because the format cannot go to standard output.
     has_keywords : whether it holds suggested keywords, which `--top` and `--precision` limit.
+    has_images : whether it holds the store's images, which `--query` chooses among.
     has_shapes : whether it holds places in still images, and so no videos.
     """
 
@@ -35,6 +36,7 @@ class Format:
     suffix: str | None
     needs_out: bool = False
     has_keywords: bool = True
+    has_images: bool = True
     has_shapes: bool = False
 
     def check(self, out: str | None, *, limits_keywords: bool, has_query: bool = False) -> None:
@@ -42,8 +44,8 @@ class Format:
         if self.needs_out and not out:
             place = f"FILE{self.suffix}" if self.suffix else "FOLDER"
             raise InputError(f"--format {self.name} needs --out {place}")
-        if has_query and self.name == "model":
-            raise InputError("a query chooses images, and an exported model holds none")
+        if has_query and not self.has_images:
+            raise InputError(f"a query chooses images, and --format {self.name} holds none")
         if limits_keywords and not self.has_keywords:
             raise InputError(
                 f"--top and --precision choose keywords, which --format {self.name} has not"
@@ -75,8 +77,21 @@ FORMATS = {
         Format("counts", "counts:export_counts", ".csv", has_shapes=True),
         Format("paths", "originals:export_paths", ".txt", has_keywords=False),
         Format("images", "originals:export_images", None, needs_out=True, has_keywords=False),
-        Format("keyword-list", "keyword_list:export_keyword_list", ".txt", has_keywords=False),
-        Format("model", "model:export_model", None, needs_out=True, has_keywords=False),
+        Format(
+            "keyword-list",
+            "keyword_list:export_keyword_list",
+            ".txt",
+            has_keywords=False,
+            has_images=False,
+        ),
+        Format(
+            "model",
+            "model:export_model",
+            None,
+            needs_out=True,
+            has_keywords=False,
+            has_images=False,
+        ),
         Format(
             "embeddings", "arrays:export_embeddings", ".parquet", needs_out=True, has_keywords=False
         ),

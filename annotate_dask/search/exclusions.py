@@ -29,9 +29,9 @@ _GOING_ON = frozenset(
     | {"from", "during", "inside", "outside", "while", "and", "or", "nor", "of", *_LEADING}
 )
 _MOST_WORDS = 3
-#: From this many words, a negation tends to describe the one picture that is wanted, as in ``a
-#: bathroom whose sink has not been installed``. It then excludes only known words at the end.
-_LONG_DESCRIPTION = 10
+#: Among this many words of free text, a negation tends to describe the one picture that is wanted,
+#: as in ``a hut whose roof has not been put on``. It then excludes only known words at the end.
+_LONG_DESCRIPTION = 8
 
 
 class Excluded(NamedTuple):
@@ -79,10 +79,10 @@ def _excluded_by(tokens: Sequence[Token], at: int) -> tuple[list[Excluded], int]
     thing, end = _thing(tokens, at + 1)
     if not thing or not (thing[-1].word or thing[-1].subject or _negates_text(tokens, at, end)):
         return [], at
-    if (sign.operator and tokens[at + 1].plain in _ARTICLES) or (
-        at and tokens[at - 1].plain == "a"
-    ):
-        return [], at  # toys - a bear and a doll; a no dogs sign
+    begins_a_list = sign.operator == "DASH" and tokens[at + 1].plain in _ARTICLES  # toys - a bear
+    is_in_a_name = at > 0 and tokens[at - 1].plain == "a"  # a no dogs sign
+    if begins_a_list or is_in_a_name:
+        return [], at
     things = [Excluded(thing)]
     while end < len(tokens) and (start := _next_in_list(tokens, end)):
         if not (following := _thing(tokens, start))[0]:
@@ -90,8 +90,8 @@ def _excluded_by(tokens: Sequence[Token], at: int) -> tuple[list[Excluded], int]
         things.append(Excluded(following[0]))
         end = following[1]
     is_afterthought = thing[-1].word and not any(token.plain for token in tokens[end:])
-    is_in_prose = sum(not token.stands_alone for token in tokens) >= _LONG_DESCRIPTION
-    return ([], at) if is_in_prose and not is_afterthought else (things, end)
+    n_plain = sum(token.plain not in ("", *NEGATIONS) and not token.guess for token in tokens)
+    return ([], at) if n_plain >= _LONG_DESCRIPTION and not is_afterthought else (things, end)
 
 
 def _after_operator(tokens: Sequence[Token], at: int) -> tuple[list[Excluded], int]:

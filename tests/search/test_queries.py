@@ -1,3 +1,5 @@
+import random
+from contextlib import suppress
 from datetime import date
 
 import pytest
@@ -80,6 +82,10 @@ def with_language(text):
         ("cat OR NOT dog", "cat or not dog"),
         ("dog not in 2019", "dog and not taken 2019"),
         ("dog -", "dog"),
+        (
+            "no cat no dog no sea no bus no boat",
+            "not cat and not dog and not sea and not bus and not boat",
+        ),
         ("-dog -cat", "not dog and not cat"),
     ],
 )
@@ -231,6 +237,16 @@ def test_a_doubtful_reading_gets_a_hint(text, understood, hint):
 def test_without_language_an_unknown_word_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         parse_query(text, WORDS)
+
+
+def test_any_jumble_is_read_or_refused_in_words():
+    pieces = [*' -|(),."!:/+…', *" " * 9, "dog", "cats", "fox", "OR", "NOT", "no", "or", "a", "and"]
+    pieces += ["without", "date:", "tag:", "camera:", "stars:", "2019", "06", "before", "5", ">"]
+    rng, n_read = random.Random(0), 0
+    for _ in range(2000):
+        with suppress(InputError):
+            n_read += bool(str(with_language("".join(rng.choices(pieces, k=rng.randint(1, 9))))))
+    assert n_read > 1000
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from annotate_app.web.jobs import RunState
 from annotate_app.web.messages import for_the_page
 from annotate_app.web.routes.parameters import Few, Server
 from annotate_dask.errors import InputError
+from annotate_dask.export.formats import FORMATS
 from annotate_dask.review.pending_answers import count_untrained
 from annotate_dask.search.ranking import search_stored
 from annotate_dask.snapshot.status import last_failure, list_runs
@@ -84,8 +85,8 @@ def start_export(server: Server, asked: schemas.ExportOrder) -> RunState:
     if asked.format not in ("paths", "images"):
         collection.snapshot.model()
     if search:
-        if asked.format == "model":
-            raise InputError("a search chooses images, and an exported model holds none")
+        if asked.format in FORMATS and not FORMATS[asked.format].has_images:
+            raise InputError("a search chooses images, and this export holds none")
         if not search_stored(collection, search.q, search.like, search.origin).count:
             raise InputError("the search has no likely hits, so there is nothing to export")
     if (asked.dry_run or asked.preview) and asked.format != "xmp":

@@ -145,7 +145,7 @@ function Understanding({ query: { q, like, origin, collapse }, typed, isRanked }
   // A query that cannot be read gets its message from the grid.
   const { data } = useSource("query", { q, like, origin });
   if (!data) return html`<p class="understood" role="status" />`;
-  const word = knownWord(typed);
+  const word = knownWord(typed) || knownWord(data.understood);
   const teach = word ? ["Teach it more", { word }] : ["Make this search a word", { q: typed, like }];
   return html`
     <p class="understood" role="status">
