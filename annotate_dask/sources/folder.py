@@ -51,6 +51,7 @@ class FolderSource(SourceOfFiles):
                     unused.subtract(map(kind_of_file, _files_of(photo, entry)))
 
         entries = Entries(listed())
+        unused[TEXT_SUFFIX] -= sum(files.is_inside(path, folder) for path in layouts.split_lists)
         if not passed_over and (packed := dataset_in(self.location, len(entries), +unused)):
             listing = packed.list_images(options, exclusions)
             unused.update(listing.ignored)

@@ -295,6 +295,11 @@ def test_a_datasets_split(read, files, splits):
     assert [entry.split for entry in read.entries] == splits
 
 
+def test_the_lists_of_splits_are_not_counted_as_passed_over(read, tmp_path):
+    read(VOC)
+    assert read_source(str(tmp_path)).ignored == {".png": 1, ".txt": 2}
+
+
 def test_an_image_set_is_a_source(read):
     assert len(read(VOC, "ImageSets/Main/boat_train.txt")) == 1
     assert [entry.image for entry in read.entries] == ["JPEGImages/a.jpg", "JPEGImages/c.jpg"]

@@ -45,6 +45,8 @@ class DatasetLayouts:
         self._lists_folders = lists_folders
         self._names_in, self._splits_in = cache(_names_in), cache(self._read_splits)
         self._place_of = cache(self._find_place)
+        #: The paths of the lists of splits that have been read.
+        self.split_lists: list[str] = []
         #: Tells whether a folder is the root of a dataset that Ultralytics' file describes.
         self.describes_yolo = cache(_describes_yolo)
 
@@ -110,6 +112,7 @@ class DatasetLayouts:
                     if name.lower().endswith(TEXT_SUFFIX):
                         with files.naming(files.to_url(path := posixpath.join(folder, name))):
                             splits |= dict.fromkeys(listed_images(path), split)
+                        self.split_lists.append(path)
         return splits
 
 

@@ -51,8 +51,9 @@ def clean(
         left = f"{count(len(traces.pictures), 'photo')} and {count(len(traces.words), 'word')}"
         show(f"{'Would erase' if dry_run else 'Erased'} {left} that no source has any more.")
     if traces.drawn_on:
-        photos = count(len(traces.drawn_on), "departed photo")
-        show(f"{'Would erase' if dry_run else 'Erased'} the shapes that people drew on {photos}.")
+        photos = count(len(traces.drawn_on), "picture")
+        show(f"{'Would erase' if dry_run else 'Erased'} the shapes of {photos} that no file shows.")
+        show("A photo that was only turned or retouched keeps its shapes.")
     if traces.in_models and snapshot.manifest.models:
         if dry_run:
             show("The models would be trained again without them, in place of all versions.")
