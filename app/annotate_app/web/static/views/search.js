@@ -151,7 +151,7 @@ function Understanding({ query: { q, like, origin, collapse }, typed, isRanked }
     <p class="understood" role="status">
       <strong>${count(data.count, "picture")}</strong>${q !== "folder:/" && data.understood && [" for ", withExclusionsMarked(data)]}${collapse && ", with one shown of each burst"}.
       ${data.hints.map((hint) => ` ${hint}`)} ${canWrite() && isRanked && html`<a href=${address("/review", teach[1])}>${teach[0]}</a>`}
-      ${" "}${canWrite() && data.count > 0 && html`<a href=${address("/export", { q, like, origin, collapse })}>Export these</a>`}
+      ${canWrite() && data.count > 0 && html`${isRanked ? " · " : " "}<a href=${address("/export", { q, like, origin, collapse })}>Export these</a>`}
     </p>`;
 }
 
