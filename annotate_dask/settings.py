@@ -63,7 +63,7 @@ class _CollectionSettings(BaseModel):
         description="The folder from which a table's image paths start, relative to the table's "
         "own folder. For a photo program's catalogue, the folder that has its photos now.",
     )
-    moved_folders: tuple[tuple[str, str], ...] = Field(
+    moved_folders: tuple[tuple[str, ...], ...] = Field(
         (),
         description="Where the folders in a photo program's catalogue are now: `OLD=NEW` for one, "
         'or [["D:/Photos", "/mnt/photos"], …].',

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import pandas as pd
 
 from annotate_dask.io.files import to_path
 from annotate_dask.keywords import human_keywords
+from annotate_dask.labels.thesaurus import Thesaurus
 from annotate_dask.metadata.keyword_list import entries_on
 from annotate_dask.pipeline.record_shapes import source_shapes
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
+from annotate_dask.pipeline.summary import some
 from annotate_dask.pipeline.work import Work
 from annotate_dask.settings import PER_SOURCE
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -69,6 +71,10 @@ def record_source(work: Work, request: Request, snapshot: Snapshot, scan: Scan) 
     in_words = among(
         given.keyword, [keyword for keyword in given.keyword.unique() if lineage(keyword)]
     )
+    if request.policy.learns:
+        _note_containers(
+            work, request, given.keyword[~in_words & (given.source == source)].unique()
+        )
     work.run.labelled = int(
         among(
             without_frames(files).picture, given.picture[in_words & (given.source == source)]
@@ -93,6 +99,16 @@ def _facts(request: Request, known: SourceFacts) -> SourceFacts:
         forgotten=[pattern for pattern in known.forgotten if pattern in exclude],
         keyword_list=known.keyword_list,
     )
+
+
+def _note_containers(work: Work, request: Request, left_out: Collection[str]) -> None:
+    """Name those of the keywords `left_out` that the user has not asked to ignore."""
+    thesaurus = Thesaurus(left_out, request.settings.synonyms, request.settings.ignore)
+    if names := sorted(filter(thesaurus.words, left_out)):
+        work.note(
+            f"These keywords can be searched for, but are not learned: {some(names)}. They are "
+            "containers, are kept out of exports, or are synonyms of no single word."
+        )
 
 
 def _keyword_list(listing: Listing) -> list[str]:

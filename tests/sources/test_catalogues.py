@@ -237,7 +237,7 @@ def test_a_round_trip_with_a_disk_that_goes_away(scenes, tiny, tmp_path):
     catalogue.tag("WHAT", is_container=True)
     catalogue.tag("WHAT|sea", ["ocean"])
     catalogue.tag("Rex", ["Rex Smith"])
-    given = [["WHAT|sea"], ["WHAT|sea", "sky"], ["sky"], [], ["Rex"]]
+    given = [["WHAT|sea"], ["WHAT|sea", "sky"], ["sky", "WHAT"], [], ["Rex"]]
     for n, (row, keywords) in enumerate(
         zip(harness.read_rows(scenes / "few.csv"), given, strict=False)
     ):
@@ -248,6 +248,7 @@ def test_a_round_trip_with_a_disk_that_goes_away(scenes, tiny, tmp_path):
         catalogue.add(name, *keywords)
     done = run()
     assert done.snapshot.model().card.vocabulary == ["Rex", "sea", "sky"]
+    assert any("are not learned: WHAT." in note for note in done.run.notes)
     assert sum(hit.human for hit in rank(harness.collection(done.store), "ocean", 9)) == 2
 
     exported = CliRunner().invoke(
