@@ -119,8 +119,9 @@ def decode_frame(file: BinaryIO, picture: str, max_side: int | None) -> Picture:
         if frame is None:
             raise UnreadableImage("a video that is truncated or damaged (a frame is missing)")
         # The pixels of DV and AVCHD are not square.
-        width, height = round(frame.width * (video.stream.sample_aspect_ratio or 1)), frame.height
-        scale = min(1, (max_side or frame.width) / max(width, height))
+        stretch = np.clip(float(video.stream.sample_aspect_ratio or 1), 1 / 3, 3)
+        width, height = round(frame.width * stretch), frame.height
+        scale = min(1, max_side / max(width, height)) if max_side else 1
         size = max(1, round(width * scale)), max(1, round(height * scale))
         image = Image.fromarray(frame.reformat(*size, "rgb24", interpolation="AREA").to_ndarray())
         orientation = _orientation(frame)
@@ -249,6 +250,9 @@ class _Video:
 
     def _length(self) -> int:
         """Return the time at which the data ends. Raises an error if the header promises more."""
+        index = self.stream.index_entries
+        if len(index) and (last := index[len(index) - 1]).pos + last.size > self.container.size:
+            raise EOFError("its last frames are missing")
         # Browsers and screen recorders state no length.
         self._seek(self._keyframe_before(self.stated_length or 2**31))
         end, packets = 0, islice(self.container.demux(), MOST_PACKETS)

@@ -18,6 +18,7 @@ from annotate_dask.errors import UnreadableImage
 from annotate_dask.features.batch import Batch
 from annotate_dask.features.describer import Describer
 from annotate_dask.images.decode import Picture
+from annotate_dask.images.formats import VIDEO_SUFFIXES
 from annotate_dask.numerics.arrays import Pixels
 from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.prepare_features import distinct_pictures
@@ -92,6 +93,8 @@ def record_unreadable(work: Work, scan: Scan, problems: Mapping[str, str]) -> Sc
     files = without_frames(scan.files)
     unreadable = files[files.picture.isna()]
     work.run.images = len(files) - len(unreadable)
+    is_video = files.url.str.lower().str.endswith(VIDEO_SUFFIXES) & files.picture.notna()
+    work.run.videos = int(is_video.sum())
     work.run.skipped = [Skipped(image=f.image, reason=f.problem) for f in unreadable.itertuples()]
     return scan
 

@@ -47,15 +47,14 @@ def summary_lines(run: Run, store: Store) -> Iterator[str]:
         yield f"… and {len(run.skipped) - len(shown):,} more, which `annotate status` lists."
     counts = {
         "with keywords": run.labelled,
-        "newly described": run.described,
+        "images and frames newly described" if run.videos else "newly described": run.described,
         "tagged": run.tagged,
         "removed": run.removed,
         "skipped": len(run.skipped),
     }
-    yield (
-        ", ".join([count(run.images, "image"), *(f"{n:,} {k}" for k, n in counts.items() if n)])
-        + "."
-    )
+    videos = f" and {count(run.videos, 'video')}" if run.videos else ""
+    files = count(run.images - run.videos, "image") + videos
+    yield ", ".join([files, *(f"{n:,} {k}" for k, n in counts.items() if n)]) + "."
     if run.shapes:
         yield f"Read {run.shapes:,} of people's boxes, outlines and masks from the source."
     if run.passed_over:

@@ -127,6 +127,12 @@ def test_a_video_that_is_cut_short_is_refused(tmp_path, name, share, reason):
         frames_of(str(path))
 
 
+def test_an_mp4_that_lacks_only_its_last_bytes_is_refused(tmp_path):
+    data = write_video(tmp_path / "a.mp4", SCENES[:2]).read_bytes()
+    with pytest.raises(UnreadableImage, match="last frames are missing"):
+        video.choose_frames(io.BytesIO(data[:-5]))
+
+
 @pytest.mark.parametrize(
     "text",
     [
