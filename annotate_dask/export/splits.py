@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from annotate_dask.export.results import Results
+from annotate_dask.snapshot.series import series_of
 from annotate_dask.sources.datasets.splits import TRAIN, VALIDATION
 from annotate_storage.tables import among
 
@@ -17,8 +18,12 @@ VALIDATION_SHARE = 0.2
 def split_files(results: Results) -> dict[str, str]:
     """Return the split of each exported file, by its url."""
     files = results.files
+    if files.split.notna().all() and (files.split != TRAIN).any():
+        return dict(zip(files.url, files.split, strict=True))
     has_shapes = among(files.picture, results.snapshot.labels().shapes.rows.picture)
-    splits = complete_split(files.split, _series(results), files.picture, has_shapes)
+    numbers, pictures = pd.factorize(files.picture)
+    series = series_of(results.snapshot, pictures)[numbers]
+    splits = complete_split(files.split, series, files.picture, has_shapes)
     return dict(zip(files.url, splits, strict=True))
 
 
@@ -53,10 +58,3 @@ def complete_split(
     if not held_out and len(by_series) > 1:
         held_out = [by_series.n.idxmin()]
     return list(np.where(files.series.isin(held_out), VALIDATION, TRAIN).tolist())
-
-
-def _series(results: Results) -> NDArray[np.integer]:
-    pictures = results.snapshot.catalogue.locate(results.files.picture)
-    return pd.factorize(
-        results.files.picture.map(dict(zip(pictures.picture, pictures.group, strict=True)))
-    )[0]

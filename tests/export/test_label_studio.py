@@ -33,6 +33,7 @@ def machine(scenes, trained, tmp_path_factory):
 
 def follow(steps):
     """Run the printed commands, with a stand-in that reports how Label Studio would be started."""
+    steps = steps.partition("To review them")[2]  # A slow export reports its stages before that.
     lines = [line.strip() for line in steps.splitlines() if line.startswith("  ")]
     last = next(n for n, line in enumerate(lines) if line.startswith("label-studio "))
     script = ['label-studio() { echo "ARGUMENTS=$*"; env; }', *lines[: last + 1]]
