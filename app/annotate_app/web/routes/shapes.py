@@ -5,15 +5,18 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from annotate_app.web import shape_schemas
-from annotate_app.web.routes.parameters import Pictures, Server
+from annotate_app.web import schemas, shape_schemas
+from annotate_app.web.messages import for_the_page
+from annotate_app.web.routes.parameters import Few, Pictures, Server
 from annotate_app.web.schemas import Keyword, PictureId
 from annotate_dask.errors import InputError, StaleView
 from annotate_dask.labels.shapes import Box, Shape
 from annotate_dask.labels.vocabulary import Vocabulary
 from annotate_dask.review import teach
 from annotate_dask.review.edit_shapes import new_shape, save_shapes
+from annotate_dask.review.pictures_to_box import pictures_to_box
 from annotate_dask.snapshot.collection import Collection
+from annotate_dask.snapshot.placement import unplaced_words
 
 router = APIRouter(prefix="/api")
 
@@ -70,6 +73,28 @@ def count_shapes(server: Server, word: Keyword, picture: Pictures = ()) -> shape
     return shape_schemas.ShapeCount(
         keyword=keyword, shapes=len(rows), pictures=len(counts), by_picture=by_picture
     )
+
+
+@router.get("/shapes/questions", response_model=list[schemas.Hit])
+def questions(server: Server, word: Keyword, limit: Few = 12, skip: Pictures = ()) -> Any:
+    """List the pictures in which a box for `word` would help most, the best first.
+
+    For a word that is not in the vocabulary yet, these are the first pictures of its review.
+    """
+    collection = server.collection()
+    if collection.words().number(word) is None:
+        return teach.ask(collection, word, limit, skip).pictures
+    return pictures_to_box(collection, word, limit, skip)
+
+
+@router.get("/words/unplaced")
+def unplaced(server: Server) -> dict[str, str]:
+    """List the words that get no boxes until people draw some, each with the reason."""
+    collection = server.collection()
+    name_of, reasons = collection.words().name_of, unplaced_words(collection.snapshot)
+    return {
+        name_of(word): for_the_page(why, server.store.location) for word, why in reasons.items()
+    }
 
 
 def _as_json(shape: Shape) -> shape_schemas.StoredShape:

@@ -10,6 +10,7 @@ import { attempt, decideAndTell } from "../core/writes.js";
 import { Action, Keys, Loaded } from "../parts/basics.js";
 import { Field } from "../parts/field.js";
 import { COLOURS } from "../parts/stage.js";
+import { useUnplaced } from "../parts/unplaced.js";
 import { Board } from "./board.js";
 import { entries, forget, trouble, unsent } from "./outbox.js";
 import { Sketch } from "./sketch.js";
@@ -63,8 +64,8 @@ function Workbench({ facts, stored, step }) {
   const [, setChanges] = useState(0);
   const sketch = useMemo(() => new Sketch(picture, [width, height], () => setChanges((n) => n + 1)), []);
   const layout = useSource(overview.data.has_regions && `pictures/${picture}/regions`, {}, { isSlow: true });
-  const unplaced = {};
-  const isOffered = (keyword) => !chosen.hidesSuggestions && !Object.hasOwn(unplaced, keyword);
+  const unplaced = useUnplaced();
+  const isOffered = (keyword) => !chosen.hidesSuggestions && !unplaced.has(keyword);
   sketch.follow(stored, layout.data?.boxes.filter(({ keyword, origin }) => origin !== "human" && isOffered(keyword)) ?? []);
   const palette = usePalette(facts, sketch);
   const { word, tool } = Object.assign(sketch, { word: chosen.word, tool: chosen.tool });
@@ -117,7 +118,8 @@ function Workbench({ facts, stored, step }) {
     <aside class="palette" aria-label="Words to draw">
       <h2>${word ? html`Where is <em>${word}</em>?` : "What will you draw?"}</h2>
       <${Words} palette=${palette} sketch=${sketch} colourOf=${colourOf} onChoice=${(keyword) => onBoard(() => choose({ word: keyword }))()} />
-      ${word && html`<${ActiveWord} sketch=${sketch} isAbsent=${facts.rejected.includes(word)} problem=${Object.hasOwn(unplaced, word) && unplaced[word]} />`}
+      ${word && html`<${ActiveWord} sketch=${sketch} isAbsent=${facts.rejected.includes(word)} problem=${unplaced.get(word)} />`}
+      ${!overview.data.model && stored.shapes.length > 0 && html`<p class="muted">Suggestions begin once you have closed this picture and pressed Train.</p>`}
       ${layout.error?.status && html`<p class="warning">There are no suggestions now: ${layout.error.message}.</p>`}
       <p class="switch">
         <label><input type="checkbox" checked=${!chosen.hidesSuggestions} onChange=${({ target }) => choose({ hidesSuggestions: !target.checked })} /> Show suggestions</label>
@@ -188,6 +190,7 @@ function ActiveWord({ sketch, isAbsent, problem }) {
   const nSuggested = sketch.suggestions.filter(({ keyword }) => keyword === word).length;
   return html`
     <section aria-label="This word" tabindex="-1">
+      ${problem && html`<p class="warning">${sentence(problem)} Draw boxes around it in about five pictures.</p>`}
       <p>${TOOLS[tool][2]}</p>
       <p class="actions">
         <button aria-disabled=${!nSuggested} onClick=${() => sketch.acceptAll()}>Accept ${nSuggested ? count(nSuggested, "suggestion") : "suggestions"}</button>
@@ -199,7 +202,6 @@ function ActiveWord({ sketch, isAbsent, problem }) {
           <label><input type="checkbox" checked=${sketch.isComplete(word)} onChange=${() => sketch.toggleComplete()} /> Every “${word}” here has a box</label>
           <small>The rest of this picture then counts as not “${word}”.</small>
         </p>`}
-      ${problem && html`<p class="warning">${sentence(problem)}</p>`}
       ${drawn?.shapes > 0 && html`<p class="muted">So far, “${word}” has ${count(drawn.shapes, "box", "boxes")} in ${count(drawn.pictures, "picture")}.</p>`}
     </section>`;
 }

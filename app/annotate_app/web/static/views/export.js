@@ -8,6 +8,7 @@ import { count, sentence } from "../core/text.js";
 import { write } from "../core/writes.js";
 import { Action, Failure, Notice } from "../parts/basics.js";
 import { Progress, Train } from "../parts/jobs.js";
+import { Unplaced } from "../parts/unplaced.js";
 
 // Each has its name, what it holds, and whether it needs regions.
 const FORMATS = {
@@ -68,6 +69,7 @@ export function ExportView() {
       ${search && html`<${Hits} ...${search} />`}
       ${model && html`<p class="muted">Each has people's keywords, and the suggestions that are sure enough. A <a href="/check">spot check</a> measures how sure that is.</p>`}
       ${untrained_decisions > 0 && html`<p class="muted">Your answers and the boxes that you drew are in it already. Train first, so that the model learns from them too.</p>`}
+      <${Unplaced} />
       ${job.state !== "idle" && html`<section class="exported" aria-label="The latest export" aria-live="polite"><${Outcome} ...${job} /></section>`}
       <ul class="proposals">
         ${Object.entries(FORMATS).map(([format, [name, what, needsRegions]]) => isOffered(format, needsRegions) && html`

@@ -11,6 +11,7 @@ import { Action, Dialog, Loaded, Tile } from "../parts/basics.js";
 import { Field } from "../parts/field.js";
 import { RegionsSwitch, Stage, WordList, WordRow, useLight } from "../parts/stage.js";
 import { Moments, Player } from "../parts/video.js";
+import { Unplaced } from "../parts/unplaced.js";
 import { Listing } from "./listing.js";
 
 const inView = () => [...new Set([...document.querySelectorAll("main [data-picture]")].map((tile) => tile.dataset.picture))];
@@ -76,6 +77,7 @@ function Picture({ picture }) {
       ${canWrite() && html`<p class="switch"><button title="Key: B" onClick=${draw}>Draw boxes</button></p>`}
       ${overview.data.has_regions && html`<${RegionsSwitch} light=${light} />`}
       <${Words} facts=${facts.data} light=${light} />
+      <${Unplaced} among=${[...facts.data.human, ...facts.data.suggested].map(({ keyword }) => keyword)} />
     </aside>`;
 }
 

@@ -8,17 +8,22 @@ import { canWrite, useSource, useWatch, words } from "../core/sources.js";
 import { count, percent, term } from "../core/text.js";
 import { Action, Failure, Keys, Notice, Tile } from "../parts/basics.js";
 import { Field } from "../parts/field.js";
+import { Unplaced } from "../parts/unplaced.js";
+import { Asking, Boxing } from "./boxing.js";
 import { Lesson } from "./lesson.js";
 
 const KEYS = { Y: "yes", N: "no", Space: "select", A: "select all", R: "no to the rest", M: "more", U: "undo", Enter: "look" };
 const ENOUGH = 6;
 
 export function ReviewView() {
-  const { word, q, like } = parameters();
+  const { word, ask, q, like } = parameters();
   useTitle(word ? `Review ${word}` : "Review");
   if (!canWrite()) return html`<${Notice} title="Read-only">This server takes no decisions.<//>`;
   const search = (q || like) && { q, like };
-  return word ? html`<${Review} key=${word} word=${word} search=${search} />` : html`<${Chooser} search=${search} />`;
+  if (!word) return html`<${Chooser} search=${search} />`;
+  return html`
+    <${Asking} word=${word} isBoxes=${ask === "boxes"} />
+    <${ask === "boxes" ? Boxing : Review} key=${word} word=${word} search=${search} />`;
 }
 
 function Chooser({ search }) {
@@ -35,6 +40,7 @@ function Chooser({ search }) {
       <h1>${search ? "What is the word for this search?" : "Teach a word"}</h1>
       <p class="muted">Say yes or no to a few pictures. Each batch is chosen by what your answers would teach.</p>
       <${Field} label="A new word, or a known one" value=${typed} onInput=${setTyped} onSubmit=${(word) => go(here({ word }))}><button>Start</button><//>
+      ${!search && html`<${Unplaced} />`}
       ${!search && weakest.length > 0 && html`
         <h2 class="minor">These would gain most</h2>
         <p class="chips">
