@@ -105,12 +105,13 @@ def test_a_command_is_quoted_for_the_command_prompt(monkeypatch):
 
 
 def test_a_dead_decoder_is_noticed_by_the_error_that_windows_gives(monkeypatch):
-    def write_to_a_closed_pipe(child, function, args):
-        if function is not int:
-            child.process.kill()
-            raise OSError(errno.EINVAL, "Invalid argument")
+    def write_to_a_closed_pipe(message, pipe, send=isolation._send):
+        if message[0] is int:  # the call that shows that a new child has started
+            return send(message, pipe)
+        pipe.close()  # The child then ends.
+        raise OSError(errno.EINVAL, "Invalid argument")
 
-    monkeypatch.setattr(isolation._Child, "call", write_to_a_closed_pipe)
+    monkeypatch.setattr(isolation, "_send", write_to_a_closed_pipe)
     with pytest.raises(UnreadableImage, match="crashes its decoder"):
         isolation.isolated(abs, 1)
 
