@@ -44,15 +44,20 @@ def flows(workers=None):
     start_prefect()
     with local_scheduler(workers) as (address, n_workers), reach(address) as client:
         client.wait_for_workers(n_workers)
-        yield SimpleNamespace(
-            run=partial(_learn, "run", address),
-            train=partial(_learn, "train", address),
-            evaluate=partial(_evaluate, address),
-            tag=lambda source, store: launch(
-                "tag", None, address, source=str(source), store=str(WORK / store)
-            ),
-            peak_gib=lambda: max(client.run(peak_bytes).values()) / 2**30,
-        )
+        yield commands(address, peak_gib=lambda: max(client.run(peak_bytes).values()) / 2**30)
+
+
+def commands(address=None, **others):
+    """The commands on the cluster at `address`, or else each on its own, as a user runs them."""
+    return SimpleNamespace(
+        run=partial(_learn, "run", address),
+        train=partial(_learn, "train", address),
+        evaluate=partial(_evaluate, address),
+        tag=lambda source, store: launch(
+            "tag", None, address, source=str(source), store=str(WORK / store)
+        ),
+        **others,
+    )
 
 
 def _learn(flow, address, source, store, models, **settings):

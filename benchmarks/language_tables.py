@@ -1,6 +1,6 @@
 """`auto` with language, beside SigLIP's own ranking.
 
-python benchmarks/language_tables.py [coco] [captions] [curve] [corel5k] [ablation] [constants]
+python benchmarks/language_tables.py [coco] [captions] [curve] [corel5k] [constants]
 
 The parents and German words in `coco_words.csv` are model-labelled.
 """
@@ -13,12 +13,9 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 import bench
-from annotate_dask.annotators.auto_with_language import joint_vectors, matches_of
 from annotate_dask.features.registry import DEFAULT_FEATURES
-from annotate_dask.models.auto.fusion import Fusion, fit_fusion
-from annotate_dask.models.auto.keyword_ridge import fit_keyword_ridge
+from annotate_dask.models.auto.text_matches import matches
 from annotate_dask.models.keyword_metrics import KeywordFigures
-from annotate_dask.numerics.sharded import Sharded
 from annotate_dask.search.ranking import Ranking
 from auto_tables import KEYWORD_FIGURES, at_precision
 from bench import DATA, WORK, print_table
@@ -155,49 +152,14 @@ def training_matches(collection):
     batch, examples, words = bench.training_set(f"{collection}-{DEFAULT_FEATURES}")
     names = encoder_of(batch).vectors(words)
     of_pictures = batch.language_vectors() @ names.T / batch.constants.language.unit
-    return batch, examples, matches_of(batch, names), of_pictures
-
-
-def ablation(_):
-    """Out of fold, on training images."""
-    columns = []
-    for collection in ("coco", "corel5k"):
-        batch, examples, matches, of_pictures = training_matches(collection)
-        parts, truth = Sharded([examples]), examples.labels.dense()[0]
-        joint, dinov2 = (
-            fit_keyword_ridge(Sharded([vectors]), parts, seed=0)[1]
-            for vectors in (joint_vectors(batch), batch.descriptors("image").vectors)
-        )
-        language = batch.constants.language
-        idle = np.roll(matches, matches.shape[1] // 2, axis=1)
-        trusting = Fusion(np.ones(truth.shape[1]), truth.sum(axis=0))
-        scores = {
-            "auto": fit_fusion(Sharded([matches]), joint, parts, language)[1].gather()[0],
-            "without the regions": fit_fusion(Sharded([1.7 * of_pictures]), joint, parts, language)[
-                1
-            ].gather()[0],
-            "without SigLIP in the ridge": fit_fusion(Sharded([matches]), dinov2, parts, language)[
-                1
-            ].gather()[0],
-            "without the names": joint.gather()[0],
-            "without the examples": matches,
-            "with wrong names": fit_fusion(Sharded([idle]), joint, parts, language)[1].gather()[0],
-            "with wrong names, all trusted": trusting.log_scores(idle, joint.gather()[0], language),
-        }
-        several = truth.sum(axis=0) > 1
-        columns.append(
-            [
-                KeywordFigures.of(s[:, several], truth[:, several]).summary()["map"]
-                for s in scores.values()
-            ]
-        )
-    print_table("mAP", ["Variant", "coco-sample", "Corel5k"], zip(scores, *columns, strict=True))
+    stored = batch.language_vectors(), batch.column("language_regions")
+    return examples, matches(*stored, names, batch.constants.language), of_pictures
 
 
 def constants(_):
     rows = []
     for collection in ("coco", "msrc21"):
-        _, examples, *both = training_matches(collection)
+        examples, *both = training_matches(collection)
         for name, values in zip(("BY_NAME", "BY_PICTURE"), both, strict=True):
             line = LogisticRegression(C=1e4).fit(
                 values.reshape(-1, 1), examples.labels.dense()[0].ravel()
@@ -209,7 +171,7 @@ def constants(_):
 
 
 if __name__ == "__main__":
-    tables = {one.__name__: one for one in (coco, captions, curve, corel5k, ablation, constants)}
+    tables = {one.__name__: one for one in (coco, captions, curve, corel5k, constants)}
     with bench.flows() as flows:
         for name in sys.argv[1:] or tables:
             tables[name](flows)

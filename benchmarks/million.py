@@ -14,7 +14,6 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +23,6 @@ import bench
 from annotate_dask.annotators.base import Inputs
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.features.similarity import SimilaritySpace
-from annotate_dask.models.auto.fusion import Fusion
-from annotate_dask.models.calibration.sigmoids import Sigmoids
 from annotate_dask.review.teach import Answer, decide
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -117,20 +114,11 @@ def exact_scores(snapshot, words, texts, pictures):
         SimilaritySpace(snapshot.store, snapshot.manifest.likeness),
     )
     own = np.array([snapshot.words(snapshot.model()).find(word) for word in words])
-    annotator, sigmoids = trained.annotator, trained.calibration.sigmoids
-    annotator = replace(
-        annotator,
-        fusion=Fusion(annotator.fusion.trusts[own], annotator.fusion.frequencies[own]),
-        ridge=replace(annotator.ridge, coefficients=annotator.ridge.coefficients[:, own]),
-        locator=replace(annotator.locator, words=annotator.locator.words[own]),
-    )
-    sigmoids = Sigmoids(sigmoids.slopes[own], sigmoids.intercepts[own])
-    calibration = replace(trained.calibration, sigmoids=sigmoids)
     by_text = snapshot.backbones.text_encoder().vectors(texts)
     by_picture = np.concatenate([space.directions(snapshot.batch([one])) for one in pictures])
     names, parts = [], []
     for batch in snapshot.batches(snapshot.catalogue.readable.picture, Cluster(), 1024):
-        log_odds = calibration.log_odds(annotator.log_scores(Inputs(batch)))
+        log_odds = trained.log_odds(Inputs(batch))[:, own]
         products = batch.language_vectors() @ by_text.T, space.directions(batch) @ by_picture.T
         parts.append(np.hstack([log_odds, *products]))
         names += batch.pictures

@@ -3,7 +3,7 @@
 Each word starts from three random training images that have it, and gets four batches of ten
 questions about other training images. The quick learner then ranks the test images.
 
-`--tune` compares the learner's constants on training images alone: a third stands in for the test.
+`--tune` compares ways to choose questions on training images alone: a third stands in for the test.
 """
 
 import itertools
@@ -110,24 +110,21 @@ def tune():
         )
         truth = truth[:, teachable(truth[~held], truth[held])]
         splits.append((vectors[~held], truth[~held], vectors[held], truth[held]))
-    changes = {
-        "penalty": [0.05, 0.1, 0.2, 0.5],
-        "background_weight": [1, 3, 10, 30],
-        "repetition_cost": [0, 1, 3, 10],
-    }
-    trials = [(choose, "penalty", CONSTANTS.teaching.penalty) for choose in (at_random, likeliest)]
-    trials += [(ours, name, value) for name, values in changes.items() for value in values]
-    for choose, name, value in trials:
-        teaching = CONSTANTS.teaching.model_copy(update={name: value})
+    usual = CONSTANTS.teaching.repetition_cost
+    trials = [(at_random, usual), (likeliest, usual), *((ours, cost) for cost in (0, 1, 3, 10))]
+    for choose, cost in trials:
+        teaching = CONSTANTS.teaching.model_copy(update={"repetition_cost": cost})
         constants = CONSTANTS.model_copy(update={"teaching": teaching})
         runs = itertools.product(splits, range(2))
         finals = [replay(choose, *split, seed, constants)[-1] for split, seed in runs]
-        yield [choose.__name__, f"{name}={value}", *np.reshape(finals, (len(splits), -1)).mean(1)]
+        yield [choose.__name__, str(cost), *np.reshape(finals, (len(splits), -1)).mean(1)]
 
 
 if __name__ == "__main__":
     if sys.argv[1:] == ["--tune"]:
-        bench.print_table("Validation mAP after 40", ["Questions", "Setting", *COLLECTIONS], tune())
+        bench.print_table(
+            "Validation mAP after 40", ["Questions", "Repetition cost", *COLLECTIONS], tune()
+        )
     else:
         steps = [str(BATCH * n) for n in range(BATCHES + 1)]
         bench.print_table(

@@ -38,6 +38,8 @@ from annotate_dask.numerics.sharded import Sharded
 #: From this many pictures, a store reads patches for its keywords only if some word needs them. In
 #: a smaller store, reading them takes a few seconds.
 LARGE_COLLECTION = 10_000
+#: A taught word's score is its evidence from patches alone. `taught_words` adds the rest.
+TAUGHT_WEIGHTS = Evidence(-4, patches=1, regions=0.6)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class MixedAuto(LocatingAnnotator, kind="mixed-auto"):
     name_trusts : (n_words,), the trust in each word's name, or None without a text encoder.
     locator : the model that finds the words' regions.
     """
+
+    scores_taught_words = True
 
     ridge: KeywordRidge | None
     patch_models: PatchModels | None
@@ -103,6 +107,8 @@ def fit_auto(training: Training) -> Fitted[RegionAnnotator]:
         mixed, patch_models, by_patches = _weigh(training, by_ridge, matches, names, trusts)
         has_examples = ridge.frequencies > 0
         weights[has_examples] = mixed[has_examples]
+    if training.taught is not None:
+        weights[training.taught] = TAUGHT_WEIGHTS
     scores = by_ridge, matches, by_patches
     held_out = batches.map("mix", _mixed, *scores, names, trusts, weights)
     locator = fit_regions(training, held_out, names, trusts, backdrops)

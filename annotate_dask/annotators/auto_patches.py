@@ -30,7 +30,7 @@ from annotate_storage.keys import KeyIndex, Keys
 PatchScores = dict[str, Float32s]
 
 WORDS_PER_TASK, PICTURES_AT_ONCE = 64, 128
-#: With partial lists, a picture without any list counts for this much as one that lacks a word.
+#: The weight of a picture that probably lacks a word, where one that is known to lack it has 1.
 UNLISTED_WEIGHT = 0.25
 #: A word's model is fitted again once its labels have changed by more than this share, and by more
 #: than this number.
@@ -185,6 +185,9 @@ def _fit(
     order = np.argsort(uniform(training.all_examples.keys[mask], training.settings.seed + 1))
     present, known = (own[order] for own in training.labels[mask].dense())
     weights = np.where(known, np.float32(1), UNLISTED_WEIGHT * (training.stated is not None))
+    if (taught := training.taught) is not None:  # No keyword list says that these are absent.
+        is_answered = present | known & ~training.labels.complete[mask][order, None]
+        weights[:, taught] = np.where(is_answered, 1, UNLISTED_WEIGHT)[:, taught]
     kinds = ["patches", "regions"][: 1 + training.batch.backbones.has_language]
     blocks = np.array_split(words, -(-len(words) // WORDS_PER_TASK))
     tasks = [

@@ -51,6 +51,9 @@ class Inputs:
 class Annotator(Kinded, ABC):
     """A trained model. Subclasses are frozen dataclasses, which `persistence` can store."""
 
+    #: Whether the scores of the words that were taught in review are evidence to add to theirs.
+    scores_taught_words: ClassVar[bool] = False
+
     @abstractmethod
     def log_scores(self, inputs: Inputs) -> Float64s:
         """Score every word for every image, as (n_images, n_words) logs of scores in (0, 1]."""

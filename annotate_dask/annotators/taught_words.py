@@ -3,7 +3,8 @@
 A taught word is one that the keyword lists miss at least as often as they have it, such as a word
 that was started in review. It is learned from its answers alone. Any other word with answers is
 corrected by them. Both use the same small models as review itself does, so that training cannot
-undo what a person saw there.
+undo what a person saw there. Once a taught word has many answers, it also gets the trained model's
+evidence from patches.
 """
 
 from __future__ import annotations
@@ -19,7 +20,12 @@ from annotate_dask.annotators.base import Annotator, Inputs
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.features.batch import Batch
 from annotate_dask.labels.training_set import TrainingSet
-from annotate_dask.models.auto.single_word import TaughtWordModel, correct_word, learn_word
+from annotate_dask.models.auto.single_word import (
+    TaughtWordModel,
+    correct_word,
+    learn_word,
+    mean_among_likely,
+)
 from annotate_dask.models.auto.text_matches import matches
 from annotate_dask.models.calibration.probabilities import Calibration
 from annotate_dask.neighbours.projection import Projection
@@ -41,6 +47,7 @@ class ReviewCorrections:
     taught : (n,) whether each word is learned from its answers alone.
     names : (n_taught, width) the taught words' text vectors, or None without a text encoder.
     shares, planes : (n,) and (n, n_axes + 1), the fields of each word's `TaughtWordModel`.
+    with_patches : (n,) whether the trained model's score is added, or None if it never is.
     """
 
     projection: Projection
@@ -49,14 +56,18 @@ class ReviewCorrections:
     names: Float32s | None
     shares: Float64s
     planes: Float64s
+    with_patches: NDArray[np.bool_] | None = None
 
     def applied(self, batch: Batch, log_odds: Float64s) -> Float64s:
         """Return a copy of (n_pictures, n_words) `log_odds`, corrected by answers from review."""
-        (directions, earlier), log_odds = self.evidence(batch, log_odds), log_odds.copy()
+        (directions, earlier), corrected = self.evidence(batch, log_odds), log_odds.copy()
         word_models = map(TaughtWordModel, self.shares, self.planes)
         for word, word_model, own in zip(self.words, word_models, earlier.T, strict=True):
-            log_odds[:, word] = word_model.log_odds(directions, own)
-        return log_odds
+            corrected[:, word] = word_model.log_odds(directions, own)
+        if self.with_patches is not None:
+            added = self.words[self.with_patches]
+            corrected[:, added] += log_odds[:, added]
+        return corrected
 
     def evidence(self, batch: Batch, log_odds: Float64s) -> tuple[Float32s, Float32s]:
         """Return the corrections' inputs: the pictures' unit embeddings, and starting log-odds.
@@ -99,22 +110,29 @@ def fit_review_corrections(
     parts = batches.collect("lessons", _evidence, model)
     # Sort by id, so that the sample of unanswered pictures does not depend on the shards' layout.
     order = np.argsort(batch.pictures)
-    directions, earlier = (np.concatenate(own)[order] for own in zip(*parts, strict=True))
+    directions, earlier, trained = (np.concatenate(own)[order] for own in zip(*parts, strict=True))
+    with_patches = taught & examples.well_answered[words] & annotator.scores_taught_words
     pictures, word_models = pd.Index(batch.pictures)[order], []
-    for word, is_taught, own in zip(words, taught, earlier.T, strict=True):
+    for n, (word, own) in enumerate(zip(words, earlier.T, strict=True)):
         said, answers = by_word[examples.words.ids[word]], np.zeros(len(batch), np.int8)
         answers[pictures.get_indexer(said.picture)] = np.where(said.present, 1, -1)
-        word_models.append(
+        word_model = (
             learn_word(directions, answers, None if names is None else own, batch.constants)
-            if is_taught
-            else correct_word(directions, answers, own, batch.constants)
+            if taught[n]
+            else correct_word(directions, answers, own)
         )
+        if with_patches[n]:  # The patches reorder the likely pictures without adding to them.
+            log_odds = word_model.log_odds(directions, own)
+            word_model.plane[-1] -= mean_among_likely(trained[:, n], log_odds, answers)
+        word_models.append(word_model)
     shares, planes = (np.array(own, float) for own in zip(*word_models, strict=True))
-    return replace(blank, shares=shares, planes=planes)
+    return replace(blank, shares=shares, planes=planes, with_patches=with_patches)
 
 
 def _evidence(
     batch: Batch, model: tuple[Annotator, Calibration, ReviewCorrections]
-) -> tuple[Float32s, Float32s]:
+) -> tuple[Float32s, Float32s, Float32s]:
+    """Return `ReviewCorrections.evidence`, and the trained log-odds of the words with answers."""
     annotator, calibration, corrections = model
-    return corrections.evidence(batch, calibration.log_odds(annotator.log_scores(Inputs(batch))))
+    log_odds = calibration.log_odds(annotator.log_scores(Inputs(batch)))
+    return *corrections.evidence(batch, log_odds), log_odds[:, corrections.words].astype(np.float32)

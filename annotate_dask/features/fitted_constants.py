@@ -15,7 +15,6 @@ from __future__ import annotations
 from pydantic import BaseModel, ConfigDict
 
 from annotate_dask.models.constants import (
-    FirstGuess,
     LanguageConstants,
     Line,
     Normal,
@@ -58,9 +57,6 @@ DINOV2_SMALL = BackboneConstants(
     teaching=TeachingConstants(
         contrast_weight=5.0,
         contrast_penalty=1 / 6,
-        first_guess=FirstGuess(name=0.0, similarity=16.0, intercept=-4.6),
-        penalty=0.2,
-        background_weight=10.0,
         repetition_cost=1.0,
     ),
     regions=RegionConstants(
@@ -92,7 +88,6 @@ SIGLIP2_BASE = BackboneConstants(
         example_deviation=1.2,
         usual_match=1.0,
         trust_gaps=(1.25, 3.25),
-        first_guess=FirstGuess(name=0.95, similarity=6.5, intercept=-1.3),
         usual_backdrop=2.0,
         same_thing_cosine=0.5,
         related_cosine=0.5,

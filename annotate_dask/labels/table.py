@@ -110,6 +110,11 @@ class LabelTable:
         return self._lists.picture.drop_duplicates()
 
     @cached_property
+    def with_complete_lists(self) -> pd.Series:
+        """The ids of the pictures with a list that is meant to have all their words."""
+        return self._lists.picture[self._lists.origin != FROM_PARTIAL_LIST]
+
+    @cached_property
     def with_words(self) -> pd.Series:
         """The ids of the pictures in which at least one word is present."""
         return self.rows.picture[self.rows.present].drop_duplicates()
@@ -233,8 +238,14 @@ class LabelTable:
         noes = rivals.implied_noes(rows, [value], self.vocabulary.groups)
         return joined(rows[rows.word == value], noes)
 
-    def matrix(self, pictures: Sequence[str], words: Sequence[str]) -> PartialLabels:
-        """Return the labels as (n_pictures, n_words) matrices. The `pictures` must be distinct."""
+    def matrix(
+        self, pictures: Sequence[str], words: Sequence[str], rows: pd.DataFrame | None = None
+    ) -> PartialLabels:
+        """Return the labels as (n_pictures, n_words) matrices. The `pictures` must be distinct.
+
+        With `rows`, only those of the table's `rows` count.
+        """
+        labelled = self.rows if rows is None else rows
         keys = pd.Index(picture_keys(pictures))
 
         def ones(rows: pd.DataFrame, words: Sequence[str] = words) -> sparse.csr_array:
@@ -246,15 +257,15 @@ class LabelTable:
             values, shape = np.ones(cells.shape[1], np.float32), (len(pictures), len(distinct))
             return sparse.csr_array((values, tuple(cells)), shape)[:, distinct.get_indexer(words)]
 
-        said = self.rows[["picture", "word"]]
-        present, denied = (ones(where(said, self.rows.present == own)) for own in (True, False))
+        said = labelled[["picture", "word"]]
+        present, denied = (ones(where(said, labelled.present == own)) for own in (True, False))
         labels = PartialLabels(
             present, denied, *_silences(self._lists, self._listed, pictures, words)
         )
         if not (groups := self.vocabulary.groups):
             return labels
         members = sorted({word for group in groups for word in group})
-        has_member = ones(where(said, self.rows.present & among(said.word, members)), members)
+        has_member = ones(where(said, labelled.present & among(said.word, members)), members)
         of_members, of_words = (
             sparse.csr_array(np.array([among(own, g) for g in groups], np.float32))
             for own in (members, words)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 #: The most unlabelled pictures that are added to a training set.
 BACKGROUND_SIZE = 2048
+#: A word with at most this many answers is only corrected by them, and not trained on them.
+FEW_ANSWERS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +38,15 @@ class TrainingSet:
     """The pictures, words and labels for one training. Spot checks' answers are left out.
 
     `pictures` has the catalogue's rows of the labelled pictures, and of any unlabelled ones that
-    `with_background` has added. The label matrices have their rows in that order.
+    `with_background` has added. The label matrices have their rows in that order. They leave out
+    the label rows in `postponed`, which `postponing_few_answers` chooses.
     """
 
     catalogue: Catalogue
     table: LabelTable
     pictures: pd.DataFrame
     words: WordList
+    postponed: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @classmethod
     def of(
@@ -67,6 +71,30 @@ class TrainingSet:
         words = WordList([], [], vocabulary).extended(ordered)
         return cls(catalogue, table, catalogue.locate(table.labelled), words)
 
+    def postponing_few_answers(self) -> TrainingSet:
+        """Leave out a word's first few answers, unless they correct a source.
+
+        People choose which pictures they answer, and a few such labels would tilt the model and its
+        calibration. They stay among the `answers`, and are applied after training as the same
+        cautious correction that people saw in review. A `taught` word has nothing else to learn
+        from, so its answers are not postponed.
+        """
+        rows, few = self.table.rows, np.compress(~self.well_answered & ~self.taught, self.words.ids)
+        own = rows[(rows.time > 0) & (rows.source == "") & among(rows.word, few.tolist())]
+        own = own[~among(own.picture, self.table.with_complete_lists)]
+        if own.empty:
+            return self
+        fewer = replace(self, postponed=own)
+        return replace(fewer, pictures=self.catalogue.locate(fewer.labelled))
+
+    @cached_property
+    def labelled(self) -> pd.Series:
+        """The ids of the pictures that have a label to train on."""
+        if self.postponed.empty:
+            return self.table.labelled
+        others = self.table.learned_rows.drop(index=self.postponed.index)
+        return pd.concat([others.picture, self.table.with_lists]).drop_duplicates()
+
     def with_background(self, unlabelled: pd.Series) -> TrainingSet:
         """Add a sample of unlabelled pictures, from which a model learns what is common."""
         sample = sample_of(unlabelled, BACKGROUND_SIZE)
@@ -77,7 +105,7 @@ class TrainingSet:
     @cached_property
     def is_labelled(self) -> NDArray[np.bool_]:
         """(n_pictures,), false for the pictures that `with_background` has added."""
-        return among(self.pictures.picture, self.table.labelled)
+        return among(self.pictures.picture, self.labelled)
 
     @cached_property
     def stated(self) -> PartialLabels:
@@ -85,12 +113,29 @@ class TrainingSet:
 
         A keyword list is partial if it may leave out words that the picture shows.
         """
-        return self.table.matrix(self.pictures.picture, self.words.ids)
+        rows = self.table.rows.drop(index=self.postponed.index)
+        return self.table.matrix(self.pictures.picture, self.words.ids, rows)
 
     @cached_property
     def labels(self) -> Labels:
         """The labels with every keyword list taken as complete, so that other words are absent."""
         return self.stated.as_complete()
+
+    @cached_property
+    def n_examples(self) -> NDArray[np.float64]:
+        """(n_words,), the number of pictures that are known to show each word."""
+        late = self.postponed[self.postponed.present] if len(self.postponed) else self.answers[:0]
+        return self.labels.counts()[0] + self._count_by_word(late)
+
+    @cached_property
+    def n_answers(self) -> NDArray[np.int64]:
+        """(n_words,), the number of each word's rows in `answers`."""
+        return self._count_by_word(self.answers)
+
+    @property
+    def well_answered(self) -> NDArray[np.bool_]:
+        """(n_words,), whether each word has more than `FEW_ANSWERS`."""
+        return self.n_answers > FEW_ANSWERS
 
     @cached_property
     def answers(self) -> pd.DataFrame:
@@ -160,6 +205,9 @@ class TrainingSet:
         if as_stated:
             digest.update(self.table.shapes.digest(self.words.ids).encode())
         return digest.hexdigest()
+
+    def _count_by_word(self, rows: pd.DataFrame) -> NDArray[np.int64]:
+        return rows.word.value_counts().reindex(self.words.ids, fill_value=0).to_numpy(np.int64)
 
     def _what_makes_series(self, pictures: pd.Series, with_times: bool) -> bytes:
         """Hash the groups that sources give the `pictures`, and perhaps their capture times."""

@@ -26,9 +26,6 @@ _FOR_EMBEDDINGS = {
     "teaching": {
         "contrast_weight": 5.0,
         "contrast_penalty": 1 / 6,
-        "first_guess": [0.0, 16.0, -4.6],
-        "penalty": 0.2,
-        "background_weight": 10.0,
         "repetition_cost": 1.0,
     },
 }
@@ -62,7 +59,6 @@ _FOR_LANGUAGE = {
         "example_deviation": 1.2,
         "usual_match": 1.0,
         "trust_gaps": [1.25, 3.25],
-        "first_guess": [0.95, 6.5, -1.3],
         "usual_backdrop": 2.0,
         "same_thing_cosine": 0.5,
         "related_cosine": 0.5,

@@ -29,18 +29,6 @@ class Normal(NamedTuple):
     deviation: float
 
 
-class FirstGuess(NamedTuple):
-    """The weights that give a new word's log-odds, before answers from review correct them.
-
-    `name` multiplies the log-odds from the word's name, and `similarity` multiplies a picture's
-    similarity to the word's examples.
-    """
-
-    name: float
-    similarity: float
-    intercept: float
-
-
 class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -73,12 +61,6 @@ class TeachingConstants(_Frozen):
     #: pictures relative to that of the examples, and the ridge penalty.
     contrast_weight: float
     contrast_penalty: float
-    #: The first guess for a word whose name is uninformative, or cannot be read.
-    first_guess: FirstGuess
-    #: The ridge penalty of the correction that the answers make to the first guess.
-    penalty: float
-    #: The unanswered pictures together count as this many answers that agree with the first guess.
-    background_weight: float
     #: The penalty, in log-odds, for a question whose picture is the same as one already chosen. It
     #: is scaled by the cosine between the two pictures.
     repetition_cost: float
@@ -132,8 +114,6 @@ class LanguageConstants(_Frozen):
     #: For a taught word: how much higher, in log-odds, its name scores its examples than other
     #: pictures, at no trust and at full trust.
     trust_gaps: tuple[float, float]
-    #: The first guess for a word whose name is informative.
-    first_guess: FirstGuess
     #: A patch's typical match with its best backdrop.
     usual_backdrop: float
     #: A backdrop with at least this cosine to a word's name is taken to mean the same thing.

@@ -25,9 +25,6 @@ from annotate_dask.labels.training_set import TrainingSet
 from annotate_dask.labels.vocabulary import LONG_LIST
 from annotate_dask.models.auto.single_word import BACKGROUND_ROWS
 from annotate_dask.models.calibration.probabilities import Calibration, fit_calibration
-from annotate_dask.models.constants import (
-    Constants,
-)
 from annotate_dask.models.partial_labels import PartialLabels
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.pipeline.executor import Effort
@@ -148,6 +145,7 @@ class Learner:
         # A training is taken out of here while in use. A retry then starts afresh, since the failed
         # attempt's data on the workers has failed with it.
         self._trainings: dict[tuple[TrainingSet, bool], Training] = {}
+        self._postponing = cache(TrainingSet.postponing_few_answers)
         self._with_background = cache(lambda own: own.with_background(self._unlabelled))
 
     @cached_property
@@ -283,9 +281,11 @@ class Learner:
             if _reads_names(self._snapshot, name) or not self._examples
             else self._examples
         )
+        own = own if self._recipe(name).of_papers else self._postponing(own)
         # Pictures without keywords serve as background, except in the models on segments, where
         # they would crowd out the neighbours that have keywords to vote with.
-        takes_background = own.is_partial and "segment" not in self._recipe(name).needs
+        needs_it = own.is_partial or bool((own.taught & own.well_answered).any())
+        takes_background = needs_it and "segment" not in self._recipe(name).needs
         return self._with_background(own) if takes_background else own
 
     @cached_property
@@ -293,7 +293,7 @@ class Learner:
         files, sources = self._snapshot.catalogue.readable, self._snapshot.sources
         keys = picture_keys(files.picture)
         is_learned = among(files.source, [s for s in sources if sources[s].learned])
-        is_labelled = is_among(keys, picture_keys(self._with_names.table.labelled))
+        is_labelled = is_among(keys, picture_keys(self._postponing(self._with_names).labelled))
         rows = np.flatnonzero(is_learned & ~is_labelled)
         return files.picture.iloc[rows[~pd.Index(keys[rows]).duplicated()]]
 
@@ -379,17 +379,15 @@ class Learner:
             images=examples.is_labelled.sum(),
             series=len(np.unique(training.groups[examples.is_labelled])),
             unlabelled=len(self._unlabelled) if has_background else None,
-            words=_qualities(examples, model, self._snapshot.backbones.constants),
+            words=_qualities(examples, model),
             chosen=model.annotator.chosen(),
             references=training.warm.references,
             drift=max((drift for _, drift in self._ancestors), default=0),
         )
 
 
-def _qualities(
-    examples: TrainingSet, model: TrainedModel, constants: Constants
-) -> list[WordQuality]:
-    calibration, counts = model.calibration, examples.labels.counts()[0]
+def _qualities(examples: TrainingSet, model: TrainedModel) -> list[WordQuality]:
+    calibration, counts = model.calibration, examples.n_examples
     trusts, rates, failed = model.annotator.trusts(), calibration.listing_rates, calibration.failed
     chances, guessed = calibration.chances, calibration.guessed
     unplaced = dict(enumerate(model.annotator.unplaced()))
@@ -398,6 +396,7 @@ def _qualities(
             id=examples.words.ids[n],
             keyword=examples.words.names[n],
             examples=counts[n],
+            answers=examples.n_answers[n],
             average_precision=None if math.isnan(quality) else quality,
             trust=None if trusts is None else round(trusts[n], 3),
             listing_rate=None if rates is None else rates[n],
@@ -412,9 +411,7 @@ def _qualities(
         for n, share in zip(
             *(a[corrections.taught] for a in (corrections.words, corrections.shares)), strict=True
         ):
-            trust = None
-            if trusts is not None:
-                trust = round(min(share / constants.for_language.first_guess.name, 1), 3)
+            trust = None if trusts is None else round(share, 3)
             words[n] = words[n].model_copy(
                 update={"taught": True, "trust": trust, "listing_rate": None, "chance": None}
             )

@@ -27,6 +27,7 @@ def count_untrained(snapshot: Snapshot) -> int:
         was_seen = model.scores.held_out.has(withdrawn.picture)
         words = snapshot.words(model)
         pairs = zip(withdrawn.key, withdrawn.keyword, strict=True)
-        today = ((key, *words.vocabulary.lineage_today(key, keyword))[-1] for key, keyword in pairs)
-        count += int((was_seen & among(list(today), words.ids)).sum())
+        today = [(key, *words.vocabulary.lineage_today(key, keyword))[-1] for key, keyword in pairs]
+        corrected = [w for w, own in zip(words.ids, model.card.words, strict=False) if own.answers]
+        count += int((was_seen & among(today, words.ids) | among(today, corrected)).sum())
     return count

@@ -394,7 +394,7 @@ class Collection:
             vectors, by_name = self.similarity(for_new_words=True)[1], self._by_name(start)
             return learn_word(vectors, answers, by_name, constants).log_odds(vectors, by_name)
         vectors, trained = self.similarity()[1], self._trained(start)
-        return correct_word(vectors, answers, trained, constants).log_odds(vectors, trained)
+        return correct_word(vectors, answers, trained).log_odds(vectors, trained)
 
     def _text(self, word: str) -> str:
         return self.snapshot.labels().vocabulary.texts(self.words().name_of(word))[0]

@@ -160,6 +160,8 @@ class WordQuality(BaseModel):
     examples: int
     average_precision: float | None
     chance: float | None = None
+    # How many yes-or-no answers on the word the training read.
+    answers: int = 0
     id: str | None = None
     trust: float | None = None
     listing_rate: float | None = None

@@ -94,8 +94,8 @@ def fit_instance_scorer(
     targets = np.tile(present, N_FOLDS)
     is_seen = np.repeat(folds[:, None] != np.arange(N_FOLDS), present.shape[1], axis=1)
     balanced = _balanced(np.tile(weights, N_FOLDS) * is_seen, targets)
-    # The first guess is the direction from the other pictures' mean instance to the examples'.
-    means = np.array([bag.mean(axis=0, dtype=np.float32) for bag in bags]) - centre
+    # The first guess is the direction from the other pictures' unusual instances to the examples'.
+    means = np.array([_unusual_mean(bag - centre, precision) for bag in bags])
     slopes = 1e-3 * (balanced * (2 * targets - 1)).T.astype(np.float32) @ means @ precision
     intercepts = np.zeros(len(slopes), np.float32)
     velocity, intercept_velocity = np.zeros_like(slopes), np.zeros_like(intercepts)
@@ -130,6 +130,12 @@ def _whitening(bags: Sequence[Bag]) -> tuple[Float32s, Float32s]:
     covariance = sample.T @ sample / len(sample)
     covariance[np.diag_indices_from(covariance)] += max(covariance.diagonal().mean(), 1e-3)
     return centre, linalg.inv(covariance)
+
+
+def _unusual_mean(centred: Float32s, precision: Float32s) -> Float32s:
+    """Average a bag's instances so that rare ones count most, since a plain mean drowns them."""
+    weights = np.vecdot(centred @ precision, centred) ** 2
+    return weights @ centred / max(weights.sum(), np.float32(1e-30))
 
 
 def _balanced(weights: NDArray[np.floating], present: NDArray[np.bool_]) -> Float32s:

@@ -19,7 +19,6 @@ from scipy.special import expit
 
 from annotate_dask.models.constants import (
     Constants,
-    FirstGuess,
     TeachingConstants,
 )
 from annotate_dask.neighbours.codes import CodedVectors
@@ -28,6 +27,15 @@ from annotate_dask.numerics.arrays import Float32s, Float64s
 #: The most pictures that are sampled to stand for the rest of the collection.
 BACKGROUND_ROWS = 1024
 LARGEST_LOG_ODDS = 50
+#: The log-odds of a word that has neither a name that can be read nor an example.
+UNKNOWN_LOG_ODDS = -4.6
+#: The weight of the similarity to a new word's examples, if its name is not trusted and if it is.
+SIMILARITY_WEIGHTS = 14.0, 3.0
+#: Without a trusted name, even odds need this share of the examples' own mean similarity.
+LEAST_SIMILARITY = 0.65
+#: The penalties of a correction: on its weights, and on the mean squared change of the log-odds of
+#: the likely pictures that have no answer.
+PENALTY, ANCHOR_WEIGHT = 0.15, 30.0
 
 Vectors = Float32s | CodedVectors
 
@@ -62,49 +70,52 @@ def learn_word(
     `by_name` has each picture's log-odds from the word's name alone. The returned model builds on
     those, so pass them as `earlier` to its `log_odds`.
     """
-    weights = constants.teaching.first_guess
-    if not (answers > 0).any():
-        plane = np.zeros(vectors.shape[1] + 1)
-        plane[-1] = weights.intercept * (by_name is None)
-        guess = TaughtWordModel(1, plane)
-    else:
-        if trust := trust_in_name(by_name, answers, constants):
-            both = [constants.for_language.first_guess, weights]
-            weights = FirstGuess(*np.dot([trust, 1 - trust], both).tolist())
+    trust, plane = trust_in_name(by_name, answers, constants), np.zeros(vectors.shape[1] + 1)
+    if (answers > 0).any():
         similarity = _similarity(vectors, answers, constants.teaching)
-        guess = TaughtWordModel(weights.name, weights.similarity * similarity)
-        guess.plane[-1] += weights.intercept
-    correction = correct_word(vectors, answers, guess.log_odds(vectors, by_name), constants)
-    return TaughtWordModel(guess.share, guess.plane + correction.plane)
+        # Without a name, a picture must be nearly as similar to the examples as they are.
+        plane = (1 - trust) * SIMILARITY_WEIGHTS[0] * similarity
+        plane[-1] -= LEAST_SIMILARITY * _design(vectors[answers > 0]).mean(axis=0) @ plane
+        if by_name is not None:
+            # Beside a name, the examples reorder the likely pictures without adding to them.
+            extra = TaughtWordModel(0, trust * SIMILARITY_WEIGHTS[1] * similarity)
+            plane += extra.plane
+            plane[-1] -= mean_among_likely(extra.log_odds(vectors), by_name, answers)
+    elif by_name is None:
+        plane[-1] = UNKNOWN_LOG_ODDS
+    guess = TaughtWordModel(trust, plane)
+    correction = correct_word(vectors, answers, guess.log_odds(vectors, by_name))
+    return TaughtWordModel(trust, plane + correction.plane)
 
 
-def correct_word(
-    vectors: Vectors, answers: NDArray[np.int8], earlier: Float32s, constants: Constants
-) -> TaughtWordModel:
+def correct_word(vectors: Vectors, answers: NDArray[np.int8], earlier: Float32s) -> TaughtWordModel:
     """Learn a correction to a word's `earlier` log-odds from the answers.
 
-    The correction is a penalised logistic regression with `earlier` as its offset. A sample of the
-    unanswered pictures has its earlier probabilities as targets. Without that sample, yes answers
-    alone would raise every picture.
+    The correction is a logistic regression with `earlier` as its offset. People choose what they
+    answer, so a few refusals say little about the other likely pictures. A penalty therefore holds
+    those where they are, and the correction goes to what sets the answered pictures apart.
+    The penalty fades with each pair of a yes and a no, since those show where the boundary lies.
     """
     answered, others = np.flatnonzero(answers), _sample(answers == 0)
-    rows = np.append(answered, others)
-    penalty = constants.teaching.penalty
-    # Each yes that is not balanced by a no adds to the weight of the unanswered pictures.
-    weight = constants.teaching.background_weight + 2 * max(int(answers.sum()), 0)
-    counts = np.where(answers[rows], 1, weight / max(len(others), 1))
-    targets = np.append(answers[answered] > 0, expit(earlier[others]))
-    design, offset = _design(vectors[rows]), earlier[rows]
+    design, targets = vectors[answered].astype(float), answers[answered] > 0
+    weight = ANCHOR_WEIGHT / (1 + min(targets.sum(), (~targets).sum())) ** 3
+    anchors = vectors[others] * np.sqrt(weight * _shares(earlier[others]))[:, None]
+    penalty = anchors.T @ anchors + PENALTY * np.eye(design.shape[1])
 
     def loss(plane: Float64s) -> tuple[float, Float64s]:
-        log_odds = design @ plane + offset
-        log_loss = counts @ (np.logaddexp(0, log_odds) - targets * log_odds)
-        slope = design.T @ (counts * (expit(log_odds) - targets))
-        return float(log_loss + penalty * (plane @ plane) / 2), slope + penalty * plane
+        log_odds = design @ plane + earlier[answered]
+        log_loss = np.sum(np.logaddexp(0, log_odds) - targets * log_odds)
+        slope = design.T @ (expit(log_odds) - targets)
+        return float(log_loss + plane @ penalty @ plane / 2), slope + penalty @ plane
 
-    return TaughtWordModel(
-        1, minimize(loss, np.zeros(design.shape[1]), jac=True, method="L-BFGS-B").x
-    )
+    plane = minimize(loss, np.zeros(design.shape[1]), jac=True, method="L-BFGS-B").x
+    return TaughtWordModel(1, np.append(plane, 0))
+
+
+def mean_among_likely(values: Float32s, log_odds: Float32s, answers: NDArray[np.int8]) -> float:
+    """Average `values` over the unanswered pictures, weighted by how likely they show the word."""
+    others = _sample(answers == 0)
+    return float(_shares(log_odds[others]) @ values[others])
 
 
 def trust_in_name(
@@ -132,6 +143,12 @@ def _similarity(
     moments += constants.contrast_weight * others.T @ others / max(len(others), 1)
     moments[np.diag_indices_from(moments)] += constants.contrast_penalty
     return linalg.solve(moments, examples.mean(axis=0), assume_a="pos")
+
+
+def _shares(log_odds: Float32s) -> Float64s:
+    """Return each picture's share of the expected number of pictures that show the word."""
+    probabilities = expit(log_odds.astype(float))
+    return probabilities / max(probabilities.sum(), 1e-30)
 
 
 def _sample(chosen: NDArray[np.bool_]) -> NDArray[np.intp]:

@@ -42,9 +42,10 @@ DEVIATIONS = np.array([0.25, 0.7, 0.6])
 POOLED_DEVIATIONS = np.array([0.1, 0.7, 1.5, 0.05, 0.3])
 #: The listing rate that is expected before any data is seen.
 USUAL_RATE = 0.6
-#: How much the log-odds of open labels are lowered when precision is estimated. The caution is
-#: needed because a word that is hard to see can be mistaken for one that is seldom listed.
-CAUTION = 0.65
+#: A word that is hard to see can be mistaken for one that is seldom listed. So when precision is
+#: estimated, the log-odds of open labels are lowered, the more so the harder the words are. The
+#: first row has two values of the mAP, and the second the caution at those values and beyond.
+CAUTION = (0.68, 1.0), (2.4, 0.0)
 #: The value of `Calibration.leeway`. It is larger than for complete lists, because an easy word's
 #: listing rate is overestimated, which makes its probabilities too low.
 LEEWAY = 6.0
@@ -122,14 +123,14 @@ def _fit_to_counts(
 
     hidden = (sigmoids.log_odds(bins[:, None]) + np.log1p(-rates)).T
     n_listed, n_missed = counts.listed.sum(axis=1), (counts.unlisted * expit(hidden)).sum(axis=1)
-    filled_in, cautious = (
-        counts.filled_in(hidden),
-        counts.of_words(~failed).filled_in(hidden - CAUTION),
-    )
+    filled_in = counts.filled_in(hidden)
+    is_judged, qualities = support.can_be_judged & ~failed, average_precisions(filled_in)
+    caution = np.interp(qualities[is_judged].sum() / max(is_judged.sum(), 1), *CAUTION)
+    cautious = counts.of_words(~failed).filled_in(hidden - caution)
     return Calibration(
         sigmoids,
         precisions(cautious, sigmoids, support.independence),
-        np.where(support.can_be_judged & ~failed, average_precisions(filled_in), np.nan),
+        np.where(is_judged, qualities, np.nan),
         n_listed / (n_listed + n_missed + 1),
         failed,
         LEEWAY,
