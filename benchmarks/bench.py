@@ -32,8 +32,10 @@ WORK = Path(os.environ.get("ANNOTATE_BENCH", "~/.cache/annotate-dask/benchmarks"
 
 
 def api_client(server, timeout):
-    """A client for the API of an `annotate serve` process, with the token that it prints."""
-    url, token = re.search(r"(http://\S+)/\?token=(\S+)", server.stderr.readline()).groups()
+    """A client for the API of an `annotate serve` process, with any token that it prints."""
+    url, token = re.search(
+        r"(http://[\d.:]+)(?:/\?token=(\S+))?", server.stderr.readline()
+    ).groups()
     headers = {"Authorization": f"Bearer {token}"}
     return httpx.Client(base_url=f"{url}/api", headers=headers, timeout=timeout, trust_env=False)
 
@@ -44,20 +46,15 @@ def flows(workers=None):
     start_prefect()
     with local_scheduler(workers) as (address, n_workers), reach(address) as client:
         client.wait_for_workers(n_workers)
-        yield commands(address, peak_gib=lambda: max(client.run(peak_bytes).values()) / 2**30)
-
-
-def commands(address=None, **others):
-    """The commands on the cluster at `address`, or else each on its own, as a user runs them."""
-    return SimpleNamespace(
-        run=partial(_learn, "run", address),
-        train=partial(_learn, "train", address),
-        evaluate=partial(_evaluate, address),
-        tag=lambda source, store: launch(
-            "tag", None, address, source=str(source), store=str(WORK / store)
-        ),
-        **others,
-    )
+        yield SimpleNamespace(
+            run=partial(_learn, "run", address),
+            train=partial(_learn, "train", address),
+            evaluate=partial(_evaluate, address),
+            tag=lambda source, store: launch(
+                "tag", None, address, source=str(source), store=str(WORK / store)
+            ),
+            peak_gib=lambda: max(client.run(peak_bytes).values()) / 2**30,
+        )
 
 
 def _learn(flow, address, source, store, models, **settings):

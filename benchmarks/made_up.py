@@ -17,7 +17,7 @@ from PIL import Image
 
 from bench import WORK
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import tiny_networks
 
 FILES_PER_FOLDER, WORDS_PER_PHOTO = 1000, 3

@@ -197,5 +197,6 @@ def ablation(flows):
 
 if __name__ == "__main__":
     parts = {one.__name__: one for one in (accuracy, curve, answers, ablation)}
-    for name, *arguments in (word.split("=") for word in sys.argv[1:] or parts):
-        parts[name](bench.commands(), *arguments)
+    with bench.flows() as flows:
+        for name, *arguments in (word.split("=") for word in sys.argv[1:] or parts):
+            parts[name](flows, *arguments)

@@ -82,17 +82,13 @@ def thinned(flows, only=None):
     for collection in [only] if only else FOLDERS:
         trial, rows = Trial(flows, collection), []
         for how in ("all", "one", "half", "by word"):
-            figures, qualities = [], []
-            for keywording in ("complete", "partial"):
-                trial.learn("train", thin(trial.train, how), keywording=keywording)
-                if not trial.open().index:
-                    flows.tag(trial.folder / "test.csv", trial.name)
-                figures.append(pair(*precision_and_recall(trial.suggested(), trial.test)))
-                qualities.append(mean_average_precision(trial))
-            rows.append([how, *figures, *qualities, *spot_checks(trial)])
-        headings = "complete", "partial", "mAP, complete", "mAP, partial"
+            trial.learn("train", thin(trial.train, how), keywording="partial")
+            if not trial.open().index:
+                flows.tag(trial.folder / "test.csv", trial.name)
+            figures = precision_and_recall(trial.suggested(), trial.test)
+            rows.append([how, *figures, mean_average_precision(trial), *spot_checks(trial)])
         checked = "After a check", "Points off", "Intervals hold"
-        print_table(f"{collection}: precision / recall", ["Keywords", *headings, *checked], rows)
+        print_table(collection, ["Keywords", "Precision", "Recall", "mAP", *checked], rows)
 
 
 def regions(flows):

@@ -1,9 +1,13 @@
-"""Whole commands on MSRC-21's 591 photos, beside those of release 0.1.0, each with its defaults.
+"""Whole commands after a small change, beside those of release 0.2.0, each with its defaults.
 
-It needs a clone, which has that release in its history, and an idle machine.
+Parts: [coco] [100000]
+
+The number is the size of one of `million.py`'s made-up archives. This needs a clone, which has that
+release in its history, and an idle machine.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -13,13 +17,14 @@ import numpy as np
 
 import bench
 from bench import DATA, WORK
+from made_up import Archive, stand_ins
 
-RELEASE, ROUNDS = "b8d76a4", 3
+RELEASE = "6700f38"
 
 
 class Version:
-    def __init__(self, name, root):
-        self.store = WORK / f"small-changes-{name}"
+    def __init__(self, store, root):
+        self.store = store
         paths = os.pathsep.join(str(root / part) for part in ("", "app", "flows", "storage"))
         self._options = {"cwd": WORK, "env": os.environ | {"PYTHONPATH": paths}, "text": True}
 
@@ -27,27 +32,40 @@ class Version:
         return [sys.executable, "-m", "annotate_app", *arguments, "--store", self.store]
 
     def seconds(self, *arguments, saying=""):
-        start = time.perf_counter()
+        """On the clock, and of processor time."""
+        start, before = time.perf_counter(), os.times()
         done = subprocess.run(self._command(*arguments), capture_output=True, **self._options)
         assert done.returncode == 0, done.stderr
         assert saying in done.stdout + done.stderr
-        return time.perf_counter() - start
+        return time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4])
 
-    def decide(self):
+    def decide(self, word):
         command = self._command("serve", "--port", "0")
         with subprocess.Popen(command, stderr=subprocess.PIPE, **self._options) as server:
             try:
-                client = bench.api_client(server, timeout=60)
-                hit = client.get("questions", params={"word": "cow"}).json()["pictures"][0]
-                decision = {"picture": hit["picture"], "keyword": "cow", "present": True}
+                client = bench.api_client(server, timeout=120)
+                hit = client.get("questions", params={"word": word}).json()["pictures"][0]
+                decision = {"picture": hit["picture"], "keyword": word, "present": True}
                 client.post("decisions", json={"decisions": [decision]}).raise_for_status()
             finally:
                 server.terminate()
 
-    def round(self, table):
-        times = self.seconds("status"), self.seconds("run", table)
-        self.decide()
-        return *times, self.seconds("run", table, saying="Trained")
+    def round(self, source, word):
+        times = self.seconds("status"), self.seconds("run", source)
+        self.decide(word)
+        return *times, self.seconds("run", source, saying="Trained")
+
+
+def collection(part):
+    """Its source, the options of its first run, one of its words, and the number of rounds."""
+    if part == "coco":
+        train, test = (bench.read_rows(DATA / f"coco-sample/{t}.csv") for t in ("train", "test"))
+        rows = train + [row | {"keywords": ""} for row in test]
+        return bench.write_rows(WORK / "small.csv", rows), [], "car", 3
+    archive = Archive(WORK / f"made-up-{part}", 1000)
+    archive.fill(int(part))
+    options = [f"--set={name}={value}" for name, value in stand_ins().items()]
+    return archive.root, options, archive.words[0], 1
 
 
 if __name__ == "__main__":
@@ -55,15 +73,18 @@ if __name__ == "__main__":
     if not released.exists():
         subprocess.run(["git", "clone", "--quiet", "--no-checkout", here, released], check=True)
         subprocess.run(["git", "checkout", "--quiet", RELEASE], cwd=released, check=True)
-    train, test = (bench.read_rows(DATA / f"msrc21/{name}.csv") for name in ("train", "test"))
-    table = bench.write_rows(WORK / "small.csv", train + [row | {"keywords": ""} for row in test])
-    versions = Version("now", here), Version("released", released)
-    for version in versions:
-        version.seconds("run", table)
-    now, then = np.median([[v.round(table) for v in versions] for _ in range(ROUNDS)], axis=0)
-    names = "`status`", "`run`, with nothing new", "`run`, after one decision"
-    rows = [
-        [n, f"{a:.1f}", f"{b:.1f}", f"{a / b:.2f}"]
-        for n, a, b in zip(names, now, then, strict=True)
-    ]
-    bench.print_table("Median seconds", ["Command", "Now", "0.1.0", "Ratio"], rows)
+    for part in sys.argv[1:] or ("coco", "100000"):
+        source, options, word, n_rounds = collection(part)
+        old = Version(WORK / f"small-changes-{part}-released", released)
+        new = Version(WORK / bench.fresh(f"small-changes-{part}"), here)
+        old.seconds("run", source, *options)
+        shutil.copytree(old.store, new.store, copy_function=os.link)
+        new.seconds("run", source)
+        rounds = [[one.round(source, word) for one in (new, old)] for _ in range(n_rounds)]
+        names = "`status`", "`run`, with nothing new", "`run`, after one decision"
+        rows = [
+            [name, f"{a[0]:.1f}", f"{b[0]:.1f}", *(f"{ratio:.2f}" for ratio in a / b)]
+            for name, a, b in zip(names, *np.median(rounds, axis=0), strict=True)
+        ]
+        headings = "Command", "Now", "0.2.0", "Ratio", "Ratio of processor time"
+        bench.print_table(f"{part}: median seconds", headings, rows)
