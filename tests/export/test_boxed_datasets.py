@@ -55,6 +55,14 @@ def test_coco_fits_the_pixels_of_the_files_that_it_names(boxed, export):
     assert [image["counts"] for image in images.values()].count({"red": 2}) == 2
 
 
+def test_tables_keep_the_sources_split(boxed, export, tmp_path):
+    for name in ("csv", "parquet"):
+        export(boxed[1], name, "--out", tmp_path / f"a.{name}")
+        table = getattr(pd, f"read_{name}")(tmp_path / f"a.{name}")
+        found = dict(zip(table.image.str[-6:-4], table.get("split", table.image), strict=True))
+        assert (found == SPLITS) == (boxed[0].name != "tasks.json")
+
+
 def test_counts_are_those_of_the_boxes(boxed, export, tmp_path):
     export(boxed[1], "counts", "--out", tmp_path / "counts.csv")
     table = pd.read_csv(tmp_path / "counts.csv").dropna(subset="count")
