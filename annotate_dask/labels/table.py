@@ -199,8 +199,11 @@ class LabelTable:
         if not (others := self.vocabulary.rivals(word)):
             return own
         pictures, present, time = self._stated_on(sorted(others))
-        noes = pictures[present], ~present[present], time[present]
-        both = WordLabels(*map(np.concatenate, zip(noes, own, strict=True)))
+        both = WordLabels(
+            np.append(pictures[present], own.picture),
+            np.append(~present[present], own.present),
+            np.append(time[present], own.time),
+        )
         return _last_of_each(both, both.picture)
 
     def _stated_on(self, words: Sequence[str]) -> WordLabels:

@@ -93,11 +93,7 @@ def propose(snapshot: Snapshot, *, quick: bool = False) -> list[Proposal]:
     new_groups = _new_groups(snapshot, words, [n for n in candidates if n not in synonyms])
     grouped = {word for group in labels.vocabulary.groups for word in group}
     grouped |= {words.ids[number] for group in new_groups for number in group}
-    pairs = [
-        (a, b, evidence)
-        for a, b, evidence in pairs
-        if not {words.ids[visible[a]], words.ids[visible[b]]} <= grouped
-    ]
+    pairs = [pair for pair in pairs if not {words.ids[visible[n]] for n in pair[:2]} <= grouped]
     # A word may fail just because it is split in two.
     in_pairs = {visible[word] for a, b, _ in pairs for word in (a, b)}
     merges = (

@@ -13,6 +13,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from annotate_dask.labels.table import LabelTable
 from annotate_dask.labels.word_list import WordList
@@ -39,7 +40,7 @@ class WordGroup(NamedTuple):
     children: tuple[tuple[int, int], ...]
     calibration: GroupCalibration
 
-    def log_odds(self, own: Float64s, totals: Totals | None = None) -> Float64s:
+    def log_odds(self, own: NDArray[np.floating], totals: Totals | None = None) -> Float64s:
         """Turn the members' `own` log-odds, or some of them with `totals`, into joint ones."""
         fit = self.calibration
         totals = totals or Totals.of(own, fit.sharpness)

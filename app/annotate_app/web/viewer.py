@@ -170,7 +170,9 @@ class Viewer:
             shortlists(self.collection, model, probabilities, said),
         )
         size = batch.places[0].width, batch.places[0].height
-        details = (None if pd.isna(file[name]) else file[name] for name in Details._fields)
+        details = Details(
+            *(None if pd.isna(file[name]) else file[name] for name in Details._fields)
+        )
         named, in_video = (picture, file.image, file.url), self._in_video(file)
         return Facts(*named, *size, human, rejected, *offered, *details, *in_video)
 
