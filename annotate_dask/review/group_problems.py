@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from annotate_dask.labels.rivals import conflicts
 from annotate_dask.labels.word_list import WordList
+from annotate_dask.search.spelling import Speller
 from annotate_dask.snapshot.snapshot import Snapshot
 
 #: A message names at most this many pictures.
@@ -25,8 +26,8 @@ def _faults_of_setting(snapshot: Snapshot) -> list[str]:
         parents = {word for own in named.values() for lineage in own for word in lineage[:-1]}
         for name, lineages in named.items():
             if not any(own and own[-1] in words.numbers for own in lineages):
-                near = words.near_miss(name)
-                hint = f" Did you mean {near}?" if near else ""
+                near = Speller(words, None).near(name)
+                hint = f" Did you mean {words.names[near[0]]}?" if near else ""
                 faults.append(f"The setting one_of names {name}, which no picture has.{hint}")
             elif len(lineages) == 1 and lineages[0][-1] in parents:
                 faults.append(
