@@ -40,9 +40,9 @@ class SimilarityConstants(_Frozen):
     #: unit is the squared distance of a random pair of the collection's pictures.
     duplicate_distance: float
     burst_distance: float
-    #: The largest cosine distance between the descriptors of two pictures of one series. Unlike the
-    #: two above, it does not depend on how varied the collection is.
-    series_distance: float = 0.15
+    #: The largest cosine distance between two pictures of one series, as their embeddings estimate
+    #: it. Unlike the two above, it does not depend on how varied the collection is.
+    series_distance: float = 0.1
     #: For a search by similarity: the lowest cosine of a relevant hit, and the weight of the cosine
     #: when it is added to a word's log-probability.
     relevant_cosine: float

@@ -18,6 +18,8 @@ from annotate_dask.numerics.arrays import Float32s, Float64s, unit_rows
 #: The largest cosine distance between the `distinctive` vectors of two pictures of one series.
 LARGEST_DISTANCE = 0.5
 LINKS_PER_PICTURE = 6
+#: Looks make no longer series than this, or chains of similar pictures would join a whole subject.
+MOST_LOOKALIKES = 24
 #: The longest pause within a series.
 LONGEST_PAUSE = np.timedelta64(3, "h")
 #: A series that is only inferred holds at most this share of the pictures, or this number if that
@@ -26,10 +28,14 @@ LARGEST_SHARE, LARGEST_IF_FEW = 0.1, 8
 
 
 class Links(NamedTuple):
-    """`pairs` of related rows, (n, 2), with `gaps` from 0 for the closest to 1 for the loosest."""
+    """`pairs` of related rows, (n, 2), with `gaps` from 0 for the closest to 1 for the loosest.
+
+    They may not make a series of more than `most` pictures.
+    """
 
     pairs: NDArray[np.intp]
     gaps: Float64s
+    most: float = np.inf
 
 
 def distinctive(embeddings: Float32s, usual: Float32s) -> Float32s:
@@ -49,7 +55,8 @@ def lookalikes(rows: NDArray[np.intp], vectors: Float32s, index: NeighbourIndex)
     squares, nearest = index.search(vectors, LINKS_PER_PICTURE + 1)
     gaps = squares.astype(float) / 2 / LARGEST_DISTANCE
     own, rank = np.nonzero((gaps < 1) & (nearest >= 0))
-    return Links(np.column_stack([rows[own], nearest[own, rank]]), gaps[own, rank])
+    pairs = np.column_stack([rows[own], nearest[own, rank]])
+    return Links(pairs, gaps[own, rank], MOST_LOOKALIKES)
 
 
 def taken_together(rows: NDArray[np.intp], times: NDArray[np.datetime64]) -> Links:
@@ -64,15 +71,16 @@ def join_series(groups: NDArray[np.intp], links: list[Links]) -> NDArray[np.intp
 
     Returns each row's series, as the number of one of its groups.
     """
-    pairs, gaps = (np.concatenate(own) for own in zip(*links, strict=True))
+    pairs, gaps = np.vstack([own.pairs for own in links]), np.hstack([own.gaps for own in links])
+    largest = max(LARGEST_SHARE * len(groups), LARGEST_IF_FEW)
+    limits = np.hstack([np.full(len(own.gaps), min(own.most, largest)) for own in links])
     # Rounding keeps the order of equal links from depending on the processor.
-    pairs = groups[pairs[np.lexsort((*np.sort(pairs, axis=1).T, gaps.round(4)))]]
-    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-    largest, sizes = max(LARGEST_SHARE * len(groups), LARGEST_IF_FEW), np.bincount(groups)
+    order = np.lexsort((*np.sort(pairs, axis=1).T, gaps.round(4)))
+    pairs, sizes = groups[pairs[order]], np.bincount(groups)
     merged = DisjointSet(np.unique(pairs).tolist())
-    for first, second in pairs.tolist():
+    for (first, second), limit in zip(pairs.tolist(), limits[order].tolist(), strict=True):
         size = sizes[merged[first]] + sizes[merged[second]]
-        if size <= largest and merged.merge(first, second):
+        if size <= limit and merged.merge(first, second):
             sizes[merged[first]] = size
     series = np.arange(len(sizes))
     series[list(merged)] = [merged[group] for group in merged]

@@ -87,4 +87,4 @@ def _by_looks(snapshot: Snapshot, pictures: pd.Series, keys: Keys, cluster: Clus
 def _within(links: Links, embeddings: Float32s, limit: float) -> Links:
     first, second = embeddings[links.pairs.T]
     is_close = np.square(first - second).sum(axis=1) < limit
-    return Links(links.pairs[is_close], links.gaps[is_close])
+    return links._replace(pairs=links.pairs[is_close], gaps=links.gaps[is_close])
