@@ -15,6 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
+from annotate_dask.keywords import last_name
 from annotate_dask.labels.table import LabelTable
 from annotate_dask.models.calibration.probabilities import unproven_threshold
 from annotate_dask.models.calibration.spot_check_posterior import Outcome, Posterior
@@ -24,6 +25,7 @@ from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_storage.decisions import ALL_WORDS, CHECKS, FEWEST_ANSWERS
 from annotate_storage.keys import picture_keys, sample_of
+from annotate_storage.schema import WordQuality
 
 #: A spot check of all words samples the pictures, to score at most about this many pairs.
 MOST_PAIRS = 1 << 21
@@ -162,20 +164,28 @@ def usual_thresholds(collection: Collection, model: ModelVersion, precision: flo
         floor = model.trained.calibration.floor(precision)
         if threshold := group.threshold(precision, floor):
             usual[np.intersect1d(group.words, from_lists).astype(int)] = threshold
-    by_name = [n for n in from_lists if not model.card.words[n].examples]
-    if margin := long_list_margin(len(by_name)):
-        usual[by_name] = expit(logit(usual[by_name]) + margin)
+    specific = [n for n in from_lists if _is_only_a_specific_name(model.card.words[n])]
+    if margin := _long_list_margin(len(specific)):
+        usual[specific] = expit(logit(usual[specific]) + margin)
     margins = [word.margin for word in model.card.words]
     if any(margins):
         usual[: len(margins)] = expit(logit(usual[: len(margins)]) + margins)
     return usual
 
 
-def long_list_margin(n_words: int) -> float:
-    """Return how much to raise the log-odds from which `n_words` without examples are suggested.
+def _is_only_a_specific_name(word: WordQuality) -> bool:
+    """Tell whether a word has no example, and a name of several parts, as a species or a place has.
 
-    The odds of a name assume a vocabulary of about `USUAL_WORDS`. A picture shows no more things
-    when the list is a hundred times as long, so each word is then a hundred times less likely.
+    Such names make a list long. An everyday word like "dog" is no less likely for being among them.
+    """
+    return not word.examples and " " in last_name(word.keyword)
+
+
+def _long_list_margin(n_words: int) -> float:
+    """Return how much to raise the log-odds from which `n_words` specific names are suggested.
+
+    The odds of a name assume a vocabulary of about `USUAL_WORDS`. A picture shows no more birds
+    when a list has a hundred times as many species, so each is then a hundred times less likely.
     """
     return float(np.log1p(max(0, n_words - MANY_WORDS) / USUAL_WORDS))
 

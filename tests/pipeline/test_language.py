@@ -153,14 +153,15 @@ def test_a_store_encodes_each_text_once_and_forgets_those_of_departed_words(
     is_resumed = True
     monkeypatch.setattr(word_texts, "TEXTS_PER_TASK", 99)
     assert status(run(bare, words_file=words).snapshot)["vocabulary"] == ["sea", "zebra"]
-    done = run(bare, words=["sea", "cow"])
+    done = run(bare, words=["sea", "Highland cow"])
     assert sorted(set(encoded)) == sorted(encoded)
 
-    # Among very many words without examples, each needs better odds to be suggested.
+    # Among very many specific names without examples, each needs better odds to be suggested.
     collection = harness.collection(done.store)
     usual = thresholds.usual_thresholds(collection, collection.model, 0.8)
-    monkeypatch.setattr(thresholds, "MANY_WORDS", 1)
-    assert (thresholds.usual_thresholds(collection, collection.model, 0.8) > usual).all()
+    monkeypatch.setattr(thresholds, "MANY_WORDS", 0)
+    is_raised = thresholds.usual_thresholds(collection, collection.model, 0.8) > usual
+    assert is_raised.tolist() == [True, False]
 
     def stored_texts():
         return "".join(path.read_text() for path in tmp_path.glob("store/**/texts/*/zarr.json"))
