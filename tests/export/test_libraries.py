@@ -19,7 +19,7 @@ from annotate_dask.pipeline.record_source import record_source
 from annotate_dask.pipeline.request import CommandArguments, Request
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.status import status
-from annotate_dask.sources import keyword_files, text_keywords
+from annotate_dask.sources import pictures, text_keywords
 from annotate_dask.sources.tables import formats
 from annotate_storage import Store
 from annotate_storage.schema import Manifest
@@ -115,8 +115,8 @@ def test_copying_sidecars_into_jpegs_teaches_nothing(photos, run, take, export, 
 
 def test_only_changed_files_are_read_again(photos, take, monkeypatch):
     assert learned(take()) == {"a.jpg": {"Sea"}, "b.jpg": {"Animals", "Cow"}}
-    read, real = [], keyword_files.read_image
-    for module in (keyword_files, scan_files):
+    read, real = [], pictures.read_image
+    for module in (pictures, scan_files):
         monkeypatch.setattr(module, "read_image", lambda url: read.append(url) or real(url))
     (photos / "a.jpg.xmp").write_bytes(xmp(bag("dc:subject", "COW", "ocean", "to print")))
     job = take(synonyms=[["Sea", "ocean"]], ignore="to print")

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 import harness
-from annotate_dask.pipeline import describe
+from annotate_dask.sources import pictures
 
 OLD, NEW = 12, 12
 
@@ -106,7 +106,7 @@ def decode(data, picture, size):
 def test_an_image_that_crashes_its_decoder_is_skipped_by_name(night, scenes, tmp_path, monkeypatch):
     (tmp_path / "crashing.py").write_text(CRASHING)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(describe, "decode_again", __import__("crashing").decode)
+    monkeypatch.setattr(pictures, "decode_again", __import__("crashing").decode)
     (tmp_path / "bad.png").write_bytes((scenes / "flat.png").read_bytes() + b"crash")
     store = shutil.copytree(night.folder / "yesterday", tmp_path / "store")
     source = harness.write_rows(
