@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from annotate_dask.annotators.base import Inputs, RegionAnnotator, Size
-from annotate_dask.annotators.drawn_shapes import Lesson
+from annotate_dask.annotators.drawn_shapes import Lesson, Outlined
 from annotate_dask.annotators.pictures import patches_of, pictures_of
 from annotate_dask.annotators.training import Training
 from annotate_dask.cluster.base import Headed
@@ -22,6 +22,7 @@ from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.models.partial_labels import PartialLabels
 from annotate_dask.models.regions.distinct_pixels import DistinctPixels, fit_distinct_pixels
 from annotate_dask.models.regions.drawn_words import DrawnWord
+from annotate_dask.models.regions.foreground import fit_foreground
 from annotate_dask.models.regions.locator import Locator
 from annotate_dask.models.regions.masks_and_boxes import Located, refine_alone
 from annotate_dask.models.regions.patch_grid import Patches
@@ -94,13 +95,17 @@ def fit_regions(
         learned = None
     if not (learned and learned.basis.is_nearly(basis)):
         with training.stage("train auto's regions"):
-            space, drawn = (learned.model.space, learned.drawn) if learned else (None, ())
+            space = learned.model.space if learned else None
             model, gaps = _fit_patches(training, held_out, usual, space, names, trusts32, backdrops)
-            learned = _Learned(basis, model, gaps, _fit_distinct(training, model, gaps), drawn)
+            distinct = _fit_distinct(training, model, gaps)
+            learned = _Learned(
+                basis, model, gaps, distinct, learned.shapes if learned else _Drawn()
+            )
     words, gaps, distinct = learned.renumbered(basis, names, trusts32)
     model = replace(learned.model, words=words, backdrops=backdrops)
-    drawn = _fit_drawn(training, model, learned.drawn)
-    training.warm.keep("locator", replace(learned, drawn=drawn))
+    shapes = _fit_drawn(training, model, learned.shapes)
+    training.warm.keep("locator", replace(learned, shapes=shapes))
+    model, drawn = replace(model, foreground=shapes.foreground), shapes.words
     return Locator(model, distinct, drawn, _unplaced(words, gaps, usual.labels))
 
 
@@ -164,22 +169,28 @@ def _learn_pixels(task: Headed[int, Batch], model: PatchModel) -> DistinctPixels
     return found and replace(found, number=task.head)
 
 
-def _fit_drawn(
-    training: Training, model: PatchModel, earlier: Sequence[DrawnWord]
-) -> tuple[DrawnWord, ...]:
-    """Learn the words that people have drawn, except `earlier` ones with the same shapes."""
+def _fit_drawn(training: Training, model: PatchModel, earlier: _Drawn) -> _Drawn:
+    """Learn from people's shapes, but keep the `earlier` words whose shapes are the same."""
     if (shapes := training.shapes) is None:
-        return ()
-    known = {own.digest: own for own in earlier}
+        return _Drawn()
+    known, foreground = {own.digest: own for own in earlier.words}, earlier.foreground
     drawn = [
         replace(known[digest], number=number, prevalence=shapes.prevalence(number))
         for number, digest in shapes.digests.items()
         if digest in known
     ]
-    if lessons := [shapes.lesson(n) for n, own in shapes.digests.items() if own not in known]:
+    if known.keys() != set(shapes.digests.values()):
         with training.stage("learn the shapes"):
-            drawn += training.cluster.stream("learn-shapes", Lesson.learn, lessons, model)
-    return tuple(sorted(drawn, key=lambda own: own.number))
+            cluster, foreground = training.cluster, None
+            if outlined := shapes.outlined():
+                cuts = cluster.cut(len(outlined.batch), PICTURES_PER_TASK // 2)
+                parts = cluster.spread([outlined[rows] for rows in cuts])
+                foreground = fit_foreground(*parts.sum("foreground", Outlined.sums, model.space))
+            model = replace(model, foreground=foreground)
+            new = [number for number, own in shapes.digests.items() if own not in known]
+            lessons = [shapes.lesson(number, pd.Series(training.usual.pictures)) for number in new]
+            drawn += cluster.stream("learn-shapes", Lesson.learn, lessons, model)
+    return _Drawn(tuple(sorted(drawn, key=lambda own: own.number)), foreground)
 
 
 def _usual_examples(training: Training) -> Examples:
@@ -249,6 +260,14 @@ class _Basis:
 
 
 @dataclass(frozen=True)
+class _Drawn:
+    """What people's shapes have taught: `Locator.drawn` and `PatchModel.foreground`."""
+
+    words: tuple[DrawnWord, ...] = ()
+    foreground: Float32s | None = None
+
+
+@dataclass(frozen=True)
 class _Learned:
     """The parts of a `Locator` with the fingerprint of its examples, for the next training."""
 
@@ -256,7 +275,7 @@ class _Learned:
     model: PatchModel
     gaps: Float64s
     distinct: tuple[DistinctPixels, ...]
-    drawn: tuple[DrawnWord, ...]
+    shapes: _Drawn
 
     def renumbered(
         self, basis: _Basis, names: Float32s, trusts: Float32s

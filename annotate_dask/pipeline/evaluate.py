@@ -24,6 +24,7 @@ from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
+from annotate_dask.pipeline.word_advice import note_unplaced_words
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.predictor import Predictor
@@ -147,6 +148,8 @@ def evaluate(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> Ev
                 f"{len(unknown)} of this source's words were never learned, and count in no "
                 f"keyword figure: {_some(unknown)}"
             )
+        if results[-1].boxes:
+            note_unplaced_words(work, snapshot, model)
         was_trained_on |= model.scores.held_out.has(files.picture)
     if seen := sorted(files.image[was_trained_on]):
         work.note(

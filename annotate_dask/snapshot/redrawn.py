@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from typing import TYPE_CHECKING
 
+import pandas as pd
 from cachetools import LRUCache, cached
 
 from annotate_dask.snapshot.collection import Collection
@@ -40,12 +41,15 @@ def drawn_words(collection: Collection, model: ModelVersion) -> tuple[DrawnWord,
         return None
     shapes = DrawnShapes(table, collection.words_of(model), snapshot.batch)
     known = {(own.number, own.digest): own for own in annotator.locator.drawn}
+    pictures = snapshot.catalogue.readable.picture
     return tuple(
-        known.get((number, digest)) or _learn((model, number, digest), shapes, patches)
+        known.get((number, digest)) or _learn((model, number, digest), shapes, pictures, patches)
         for number, digest in shapes.digests.items()
     )
 
 
 @cached(LRUCache(512), key=lambda key, *_: key, condition=threading.Condition())
-def _learn(key: tuple[ModelVersion, int, str], shapes: DrawnShapes, model: PatchModel) -> DrawnWord:
-    return shapes.lesson(key[1]).learn(model)
+def _learn(
+    key: tuple[ModelVersion, int, str], shapes: DrawnShapes, pictures: pd.Series, model: PatchModel
+) -> DrawnWord:
+    return shapes.lesson(key[1], pictures).learn(model)

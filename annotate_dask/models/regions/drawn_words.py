@@ -31,7 +31,7 @@ from annotate_dask.numerics.arrays import Float32s, Float64s, Pixels, unit_rows
 
 N_FOLDS = 5
 #: The ridge penalty of the regression on patches, and the weight of the prototype from keywords.
-PENALTY, KEYWORD_WEIGHT = 1000, 0.7
+PENALTY, KEYWORD_WEIGHT = 1000, 0.4
 #: In a picture that is only partly outlined, an unmarked patch counts as background if it responds
 #: less than this share of what the marked ones do.
 UNLIKE = 0.4
@@ -87,6 +87,8 @@ class DrawnWord:
         rest, plus the bias.
     number, digest : the word's number in its model, and the hash of its shapes.
     prevalence : the share of pictures that have the word, among those of which that is known.
+    is_widespread : whether many random pictures `show` it too, which yes answers cannot tell.
+    has_extent : whether people have shown where the word ends, and not only clicked it.
     """
 
     word: Words
@@ -101,21 +103,25 @@ class DrawnWord:
     number: int = 0
     digest: str = ""
     prevalence: float = 0
+    is_widespread: bool = True
+    has_extent: bool = False
 
     @property
     def is_common(self) -> bool:
         """Whether so many pictures have the word that its patches may speak for it on their own."""
-        return self.prevalence >= COMMON
+        return self.is_widespread and self.prevalence >= COMMON
+
+    def show(self, view: View) -> float:
+        """Rate from 0 to 1 whether a picture's best patch responds as those of drawn ones do."""
+        peak = np.max(view.vectors @ self.word.prototypes[0]) / max(self.word.peaks[0], 1)
+        return float(expit(10 * (peak - 0.55)))
 
     def probability(self, view: View) -> float:
         """Estimate from its best patch whether a picture has the word, if that is a common one.
 
         A few boxed pictures that all have a word teach the model of whole pictures nothing.
         """
-        if not self.is_common:
-            return 0
-        peak = np.max(view.vectors @ self.word.prototypes[0]) / max(self.word.peaks[0], 1)
-        return float(self.prevalence * expit(10 * (peak - 0.55)))
+        return self.prevalence * self.show(view) if self.is_common else 0
 
     def nudges(self, view: View) -> Float32s:
         """Return what people's clicks add to each patch's logit, for its likeness to theirs."""
@@ -156,17 +162,18 @@ def fit_drawn_word(
     outlined = [n for n in shown if marks[n].has_extent]
     # A click says much less than an outline does.
     weight = len(outlined) + (len(shown) - len(outlined)) / 4
+    word = _with_checked_name(word, [(views[n], marks[n]) for n in outlined])
     words = [_moved(word, own[0], weight) for own in (planes, *held_out)]
     if not shown:
         return DrawnWord(word, planes, *_clicked(views, marks))
     words = _measured(words, word, [(views[n], words[1 + folds[n]]) for n in shown])
     tried = (outlined or shown)[:N_TRIED]
     logits = [model.logits(views[n], words[1 + folds[n]], np.ones(1)) for n in tried]
-    covers = [[_on_grid(own, views[n]) for own in marks[n][:2]] for n in tried]
+    covers = [[on_grid(own, views[n]) for own in marks[n][:2]] for n in tried]
     trust = float(word.trusts[0])
     cost = OFFSET_COST * (1 + 5 * trust) if outlined else None
     offset = _best_offset(np.concatenate(logits)[:, 0], *np.hstack(covers), cost)
-    drawn = DrawnWord(words[0], planes, *_clicked(views, marks), offset)
+    drawn = DrawnWord(words[0], planes, *_clicked(views, marks), offset, has_extent=bool(outlined))
     if not outlined:
         return drawn
 
@@ -195,6 +202,16 @@ def fit_drawn_word(
     ])  # fmt: skip
     is_used = share or rule.least_centre is not None
     return replace(drawn, pixels=pixels if is_used else None, share=share, bias=bias, rule=rule)
+
+
+def _with_checked_name(word: Words, pictures: Sequence[tuple[View, Marks]]) -> Words:
+    """Lower the trust in a word's name unless it matches the drawn patches better than the rest."""
+    gaps = []
+    for view, marks in pictures:
+        matches = view.graph.matches(word.names)[:, 0]
+        gaps.append(np.average(matches, weights=on_grid(marks.inside, view)) - matches.mean())
+    most = np.interp(np.mean(gaps), (0.3, 1), (0, 1)) if gaps else 1
+    return replace(word, trusts=np.minimum(word.trusts, np.float32(most)))
 
 
 def _moved(word: Words, plane: Float32s, n_pictures: float) -> Words:
@@ -239,7 +256,8 @@ def _clicked_patches(view: View, marks: Marks) -> NDArray[np.intp]:
     return np.asarray(np.ravel_multi_index(tuple(places.T), grid, mode="clip"))
 
 
-def _on_grid(values: NDArray[Any], view: View) -> Float32s:
+def on_grid(values: NDArray[Any], view: View) -> Float32s:
+    """Average a map of pixels over each of a picture's patches."""
     size = view.graph.patches.grid[::-1]
     return cv2.resize(values.astype(np.float32), size, interpolation=cv2.INTER_AREA).ravel()
 
@@ -247,7 +265,7 @@ def _on_grid(values: NDArray[Any], view: View) -> Float32s:
 def _with_background(views: Sequence[View], marks: Sequence[Marks]) -> list[Marks]:
     """Count as background those unmarked pixels that are unlike all that people have marked."""
     centred = [view.vectors - view.vectors.mean(axis=0) for view in views]
-    covers = [_on_grid(own.inside, view) for own, view in zip(marks, views, strict=True)]
+    covers = [on_grid(own.inside, view) for own, view in zip(marks, views, strict=True)]
     if not (area := sum(cover.sum() for cover in covers)):
         return list(marks)
     typical = sum(cover @ vectors for cover, vectors in zip(covers, centred, strict=True)) / area
@@ -281,8 +299,8 @@ def _fit_planes(
     width, n_folds = views[0].vectors.shape[1], folds.max() + 1
     grams, sums = (np.zeros((n_folds, n, width), np.float32) for n in (width, 2))
     for view, own, heat, fold in zip(views, marks, centres, folds, strict=True):
-        known = _on_grid(own.inside | own.outside, view)[:, None]
-        targets = np.array([_on_grid(own.inside, view), _on_grid(heat * own.inside, view)])
+        known = on_grid(own.inside | own.outside, view)[:, None]
+        targets = np.array([on_grid(own.inside, view), on_grid(heat * own.inside, view)])
         if len(own.clicks):
             # A click stands for all the patches of its picture that look like the clicked one.
             looks = _looks(view)
@@ -338,11 +356,11 @@ def _best_offset(
     """Return the `offset` with which held-out patches agree best with people's marks.
 
     Without a `cost`, the marks are only clicks, and the offset makes those likely, as far as it can
-    while most patches stay unlikely.
+    while the background stays unlikely.
     """
     if cost is None:
-        most = -2 - np.median(logits)
-        return float(max(min(2 - np.average(logits, weights=inside), most), 0))
+        yes, no = (np.average(logits, weights=own + 1e-9) for own in (inside, outside))
+        return float(max(min(max(2 - yes, 0), -2 - no), -3))
     offsets = np.arange(-3, 8.5, 0.5)
     chances = expit(2 * (logits + offsets[:, None]))
     ious = chances @ inside / (inside.sum() + chances @ outside)

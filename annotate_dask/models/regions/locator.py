@@ -107,8 +107,10 @@ class Locator:
 
     @cached_property
     def _fine(self) -> dict[int, DistinctPixels | DrawnWord]:
-        """The words that have a classifier of pixels. One from people's shapes comes first."""
-        return {own.number: own for own in (*self.distinct, *self.drawn) if own.pixels}
+        """The words that have a classifier of pixels. People's outlines overrule keywords."""
+        outlined = {own.number for own in self.drawn if own.has_extent}
+        distinct = (own for own in self.distinct if own.number not in outlined)
+        return {own.number: own for own in (*distinct, *self.drawn) if own.pixels}
 
     def _chances(self, view: View, words: NDArray[np.intp], probabilities: Float64s) -> Float32s:
         """Return each patch's probability of the background, and then of each of `words`."""

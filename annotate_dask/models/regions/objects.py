@@ -75,7 +75,8 @@ class ObjectRule:
         """Return the x and y of each peak in a map of centres, and its height, highest first."""
         from skimage.feature import peak_local_max
 
-        smooth = cv2.GaussianBlur(centres, (0, 0), *(max(side / 12, 0.5) for side in self.size))
+        across, down = (max(side / 12, 0.5) for side in self.size)
+        smooth = cv2.GaussianBlur(centres, (0, 0), sigmaX=across, sigmaY=down)
         apart = max(1, round(0.3 * min(self.size)))
         peaks = peak_local_max(smooth, apart, 0.05, exclude_border=False, num_peaks=1000)
         return peaks[:, ::-1], smooth[tuple(peaks.T)]

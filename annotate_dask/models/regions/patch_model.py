@@ -17,39 +17,53 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp, softmax
 
 from annotate_dask.models.constants import Constants, LanguageConstants
+from annotate_dask.models.regions.foreground import foreground_of
 from annotate_dask.models.regions.patch_grid import Patches, PatchGraph
 from annotate_dask.models.regions.patch_space import PatchSpace, View
 from annotate_dask.models.regions.perceptron import Perceptron
-from annotate_dask.numerics.arrays import Float32s, unit_rows
+from annotate_dask.numerics.arrays import Float32s, Float64s, unit_rows
 
 #: The weight of a patch's match with an informative name, where its response has 1.
-MATCH_WEIGHT = 1.0
+MATCH_WEIGHT = 1.5
 #: The coverage before there is any example. It assumes that words are objects on a background.
-USUAL_COVERAGE = 0.2
+USUAL_COVERAGE = 0.3, 0.7
 
 
 class Cues(NamedTuple):
     """The kinds of evidence that a patch shows a word. Each broadcasts to (n_patches, n_words)."""
 
+    #: The patch's response to the word, over similar patches and relative to the usual peak.
     response: Any
+    #: How near the patch comes to the picture's best, by its response and its match with the name.
     contrast: Any
-    similar: Any
+    #: The same over its similar neighbours, and the same by its own token alone.
     neighbours: Any
     token: Any
-    peak: Any
-    match: Any
-    match_gap: Any
-    backdrop: Any
+    #: The patch's similarity to the picture's best patches for the word.
     affinity: Any
+    #: The patch's match with the word's name, as far as that is trusted.
+    match: Any
+    #: Its best match with a common background such as "sky", and that times the trust.
+    backdrop: Any
+    trusted_backdrop: Any
+    #: How much it resembles all words' prototypes together, and how unusual it is.
     subject: Any
     novelty: Any
+    #: Its score as foreground and its neighbours', and whether outlines have taught such a score.
+    foreground: Any
+    near_foreground: Any
+    has_foreground: Any
+    #: The logarithm of the word's probability for the whole picture, and the trust in its name.
     probability: Any
     trust: Any
-    scarcity: Any
+    #: The picture's highest response, and the logarithm of the share of its patches that stand out.
+    peak: Any
     area: Any
-    own_area: Any
+    #: How few examples the word has, how much it touches their borders, and `PatchModel.coverage`.
+    scarcity: Any
     reach: Any
     coverage: Any
+    best_reach: Any
 
 
 @dataclass(frozen=True)
@@ -101,17 +115,19 @@ class PatchModel:
     ----------
     words : the whole vocabulary.
     backdrops : (n_backdrops, text_width), the text vectors of common backgrounds, if any.
-    coverage : the share of their pictures' borders that all words together cover in training. It
-        is high in collections of scenes, which have little background.
+    coverage : (2,), the means in training of the share of a picture's border that its words cover,
+        and of their highest reach. Both are high in scenes, which have little background.
     network : turns cues into logits. A trained model keeps its own copy, so that its regions stay
         the same when `cue_network` is fitted again.
+    foreground : (width,), the result of `fit_foreground`, if people have outlined many words.
     """
 
     space: PatchSpace
     words: Words
     backdrops: Float32s
-    coverage: float
+    coverage: Float64s
     network: Perceptron
+    foreground: Float32s | None = None
 
     def view(self, patches: Patches, constants: Constants) -> View:
         """Prepare a picture's patches for `logits`."""
@@ -129,7 +145,7 @@ class PatchModel:
         """Return a model whose only word is a text, which is given as its vector."""
         words = Words.unseen(text[None], np.ones(1, np.float32), self.space.width)
         backdrops = backdrops_unlike(self.backdrops, words.names, constants)
-        return replace(self, words=words, backdrops=backdrops, coverage=USUAL_COVERAGE)
+        return replace(self, words=words, backdrops=backdrops, coverage=np.array(USUAL_COVERAGE))
 
     def cues(self, view: View, words: Words, probabilities: NDArray[Any]) -> Float32s:
         """Gather the `Cues` for `words` at each patch, of shape (n_patches, n_words, n_cues)."""
@@ -143,26 +159,31 @@ class PatchModel:
         peaks = np.maximum(words.peaks, 1)
         subject = vectors @ self._subject
         novelty = np.linalg.norm(vectors, axis=1, keepdims=True)
+        foreground = (
+            0 * novelty if self.foreground is None else foreground_of(view, self.foreground)
+        )
         cues = Cues(
             response=graph.smooth_over_similar(responses / peaks),
             contrast=own,
-            similar=contrasts(graph.smooth_over_similar(own)),
             neighbours=graph.smooth_over_neighbours(own),
             token=contrasts(tokens),
             peak=responses.max(axis=0) / peaks,
             match=match,
-            match_gap=match - match.max(axis=0),
-            backdrop=words.trusts * backdrop,
+            backdrop=backdrop,
+            trusted_backdrop=words.trusts * backdrop,
+            foreground=foreground,
+            near_foreground=graph.smooth_over_neighbours(foreground),
+            has_foreground=self.foreground is not None,
             affinity=graph.smooth_over_neighbours(graph.affinity_to_best(10 * own)),
             subject=(subject - subject.mean())[:, None] / (subject.std() + 1),
             novelty=novelty / (novelty.mean() + 1e-6),
             probability=np.log(probabilities),
             trust=words.trusts,
             scarcity=1 / np.sqrt(1 + words.examples),
-            area=words.areas,
-            own_area=np.log((2 * own - 0.5).clip(0, 1).mean(axis=0) + 0.003),
+            area=np.log((2 * own - 0.5).clip(0, 1).mean(axis=0) + 0.003),
             reach=words.reaches,
-            coverage=self.coverage,
+            coverage=self.coverage[0],
+            best_reach=self.coverage[1],
         )
         return np.stack(np.broadcast_arrays(*cues), axis=-1, dtype=np.float32)
 
@@ -173,7 +194,7 @@ class PatchModel:
 
 @cache
 def cue_network() -> Perceptron:
-    """Load the perceptron that `benchmarks/fit_region_cues.py` has fitted."""
+    """Load the perceptron that `benchmarks/region_cues.py` has fitted."""
     layers = json.loads(files(__package__).joinpath("cue_network.json").read_bytes())
     return Perceptron(*(np.array(layers[name], np.float32) for name in ("hidden", "output")))
 
@@ -204,7 +225,7 @@ def match_and_backdrop(
 
 def measures(
     responses: Float32s, on_border: NDArray[np.bool_], matches: Any
-) -> tuple[Float32s, float]:
+) -> tuple[Float32s, Float64s]:
     """Measure one picture's `Words.peaks`, `areas` and `reaches`, and its `PatchModel.coverage`.
 
     `responses` and the trusted `matches` are (n_patches, n_words), for the picture's own words.
@@ -213,7 +234,7 @@ def measures(
     inside = (3 * merits / np.maximum(merits.max(axis=0), 1) - 0.7).clip(0, 1)
     area, border = inside.mean(axis=0), inside[on_border]
     facts = responses.max(axis=0), np.log(area + 0.003), border.mean(axis=0) / (area + 0.03)
-    return np.array(facts), float(border.max(axis=1).mean())
+    return np.array(facts), np.array([border.max(axis=1).mean(), facts[2].max()], float)
 
 
 def contrasts(values: Float32s) -> Float32s:

@@ -14,8 +14,9 @@ from annotate_dask.models.regions.patch_grid import Patches, PatchGraph
 from annotate_dask.numerics.arrays import Float32s, unit_rows
 from annotate_dask.numerics.sharded import Sharded
 
-#: What is added to each eigenvalue before whitening, as a share of their mean.
-SHRINKAGE = 0.3
+#: What is added to each eigenvalue before whitening, as a share of their mean. The second value is
+#: divided by the number of pictures, since a few would make all other pictures look unusual.
+SHRINKAGE, SHRINKAGE_OF_ONE = 0.6, 30
 MOST_AXES = 384
 #: The weight of the region's part of a patch's vector, where its token's part has 1.
 REGION_WEIGHT = 1.5
@@ -36,11 +37,17 @@ class Whitening:
     axes: NDArray[np.float16]
 
     @classmethod
-    def of(cls, count: int, total: NDArray[Any], products: NDArray[Any]) -> Whitening:
-        """Fit the map to the number of vectors, their sum and the sum of their outer products."""
+    def of(
+        cls, n_pictures: int, count: int, total: NDArray[Any], products: NDArray[Any]
+    ) -> Whitening:
+        """Fit the map to some pictures' vectors, from their number, sum and outer products' sum."""
         centre = total / count
         variances, axes = np.linalg.eigh(products / count - np.outer(centre, centre))
-        axes /= np.sqrt(variances.clip(0) + SHRINKAGE * variances.mean() + 1e-6)
+        variances, mean = variances.clip(0), variances.mean() + 1e-6
+        shrunk = variances + max(SHRINKAGE, SHRINKAGE_OF_ONE / n_pictures) * mean
+        # More shrinkage must not change the vectors' length, on which other constants depend.
+        usual, own = (np.sum(variances / by) for by in (variances + SHRINKAGE * mean, shrunk))
+        axes *= np.sqrt(usual / (own + 1e-12) / shrunk)
         return cls(centre.astype(np.float32), axes[:, -MOST_AXES:].astype(np.float16))
 
     def __call__(self, directions: Float32s) -> Float32s:
@@ -84,10 +91,11 @@ class PatchSpace:
         return View(graph, vectors)
 
 
-def _moments(part: list[Patches]) -> tuple[tuple[int, Any, Any], ...]:
+def _moments(part: list[Patches]) -> tuple[tuple[int, int, Any, Any], ...]:
     kinds = [np.concatenate([patches.directions for patches in part])]
     if regions := [patches.regions for patches in part if patches.regions is not None]:
         kinds.append(unit_rows(np.concatenate(regions)))
     return tuple(
-        (len(rows), rows.sum(axis=0, dtype=float), (rows.T @ rows).astype(float)) for rows in kinds
+        (len(part), len(rows), rows.sum(axis=0, dtype=float), (rows.T @ rows).astype(float))
+        for rows in kinds
     )

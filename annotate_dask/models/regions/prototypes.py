@@ -47,6 +47,8 @@ MOST_PICTURES = 4000
 STEP = 0.1
 #: How much of the best other word's response is subtracted from a word's own at a patch.
 RIVALRY = 0.5
+#: A patch counts by how far its contrast exceeds this. At 0.5, a sky shrinks to its bluest part.
+LEAST_CONTRAST = 0.25
 #: The fewest pictures with a word, and without it, from which its gap is measured.
 FEWEST_COMPARED = 5
 _POWERS = np.arange(3)[:, None]
@@ -91,7 +93,7 @@ def fit_patch_model(
     The second result has each word's *gap*: by how many standard deviations its best patch responds
     more in held-out examples than in other pictures. It is NaN where either kind is too rare.
     """
-    model = PatchModel(space, words, backdrops, USUAL_COVERAGE, cue_network())
+    model = PatchModel(space, words, backdrops, np.array(USUAL_COVERAGE), cue_network())
     if not len(examples) or not (frequencies := examples.sum("count-words", _frequencies)).any():
         return model, np.full(len(words), np.nan)
 
@@ -112,7 +114,7 @@ def fit_patch_model(
     counts = own_peaks[0].astype(np.float32)
     facts = (totals / np.maximum(counts, 1)).astype(np.float32)
     words = Words(words.names, words.trusts, unit_rows(sums.sum(axis=0)), counts, *facts)
-    model = replace(model, words=words, coverage=float(covered / max(n_pictures, 1)))
+    model = replace(model, words=words, coverage=covered / max(n_pictures, 1))
     return model, _gaps(own_peaks, others.sum("measure-others", _peaks_without, held_out))
 
 
@@ -151,7 +153,7 @@ def _sums(part: list[_Example], prototypes: Float32s) -> Float32s:
     for one in part:
         vectors = one.vectors
         merits = _merits(one, vectors @ prototypes[one.fold, one.words].T)
-        weights = (contrasts(merits) - 0.5).clip(0) + 1e-9
+        weights = (contrasts(merits) - LEAST_CONTRAST).clip(0) + 1e-9
         weights /= weights.sum(axis=0)
         # A picture in which the word stands out counts for more.
         strengths = (weights * merits).sum(axis=0).clip(1e-3)
@@ -167,9 +169,11 @@ def _merits(one: _Example, responses: Float32s) -> Float32s:
     return merits - RIVALRY * np.where(merits == best, second, best)
 
 
-def _measures(part: list[_Example], prototypes: Float32s) -> tuple[Float64s, Float64s, float, int]:
+def _measures(
+    part: list[_Example], prototypes: Float32s
+) -> tuple[Float64s, Float64s, Float64s, int]:
     """Add up the moments of each word's held-out peaks, its `measures`, and count the pictures."""
-    (moments, totals), covered = np.zeros((2, 3, prototypes.shape[1])), 0.0
+    (moments, totals), covered = np.zeros((2, 3, prototypes.shape[1])), np.zeros(2)
     for one in part:
         responses = one.vectors @ prototypes[one.fold, one.words].T
         facts, share = measures(responses, one.on_border, one.matches)
