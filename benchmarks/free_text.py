@@ -11,6 +11,7 @@ import string
 import sys
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -23,9 +24,9 @@ from annotate_dask.models.constants import Line
 from annotate_dask.search.ranking import RELEVANT, Ranking
 from annotate_dask.snapshot import free_text
 from bench import DATA, print_table
-from language_tables import WORDS
 from trials import Trial
 
+WORDS = {row["word"]: row for row in bench.read_rows(Path(__file__).with_name("coco_words.csv"))}
 COLLECTIONS = {"coco": "coco-sample", "leaves": "coffee-leaves"}
 TUNING_SEED, TEST_SEED = 1, 2
 KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
