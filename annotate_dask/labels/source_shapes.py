@@ -11,6 +11,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -144,7 +145,7 @@ def _fits(size: _Size, other: _Size) -> bool:
     return abs(size[0] * other[1] / (size[1] * other[0]) - 1) <= ASPECT_TOLERANCE
 
 
-def _shape(annotation: Annotation, picture_shape: _Size) -> Shape:
+def _shape(annotation: Annotation, picture_shape: Sequence[Any]) -> Shape:
     """Make an annotation's shape in its own coordinates. A stated box is kept as it is."""
     keyword, box, size = annotation.keyword, annotation.box, picture_shape[::-1]
     if len(box) == 2:
@@ -157,7 +158,8 @@ def _shape(annotation: Annotation, picture_shape: _Size) -> Shape:
         if mask.any():
             shape = Shape.from_mask(-1, keyword, 1, mask)
             return shape.within(Box(*box)) if has_box else shape
-    elif polygons and min((shape := Shape.from_outline(keyword, polygons, picture_shape)).box[2:]):
+    elif polygons and min(Box.around_points(np.concatenate(polygons))[2:]) > 0:
+        shape = Shape.from_outline(keyword, polygons, picture_shape)
         # Converters write a box as a polygon, which says nothing of the object's own outline.
         shape = Shape.from_box(keyword, shape.box, picture_shape) if _is_a_box(shape) else shape
         return shape.within(Box(*box)) if has_box and shape.is_in_picture else shape

@@ -12,7 +12,7 @@ import pandas as pd
 
 from annotate_dask.io.files import file_stamp, naming
 from annotate_dask.keywords import human_keywords
-from annotate_dask.labels.shapes import Shape
+from annotate_dask.labels.shapes import Kind, Shape
 from annotate_dask.labels.source_shapes import entry_shapes, is_drawn_as_stored, mask_shapes
 from annotate_dask.pipeline.carry_answers import carried_geometry, find_edit
 from annotate_dask.pipeline.request import Request
@@ -34,7 +34,7 @@ class _Row(NamedTuple):
     image: str
     id: str
     keyword: str
-    kind: str
+    kind: Kind
     geometry: str
     complete: bool
     stamp: str

@@ -140,5 +140,5 @@ def _given(request: Request, scan: Scan, shapes: pd.DataFrame) -> Iterator[tuple
             schema.EMPTY_LIST: [""] * is_empty,
             schema.ALL_TICKED: [""] * entry.all_ticked,
         }
-        for origin, keywords in said.items():
-            yield from ((source, picture, keyword, origin, entry.image) for keyword in keywords)
+        for origin, own in said.items():
+            yield from ((source, picture, keyword, origin, entry.image) for keyword in own)

@@ -61,9 +61,8 @@ def save_answers(location: str, path: str) -> Saved:
             if not draft.exists():
                 create_private(draft)
             draft.write_bytes(saved.to_bytes())
-    lists = saved.decisions, saved.checks, saved.word_changes, saved.shapes
-    decisions, checks, word_changes, shapes = map(len, lists)
-    return Saved(decisions, checks, word_changes, shapes, saved.unreadable)
+    counts = len(saved.decisions), len(saved.checks), len(saved.word_changes), len(saved.shapes)
+    return Saved(*counts, saved.unreadable)
 
 
 def collect_answers(store: Store) -> AnswersFile:

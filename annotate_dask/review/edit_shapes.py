@@ -60,9 +60,10 @@ def new_shape(
             raise InputError("a spot is x and y")
         shape = Shape.from_spot(keyword, _finite(spot), size)
     else:
-        if np.shape(mask) != size or not np.any(mask):
+        pixels = np.asarray(mask, bool)
+        if pixels.shape != size or not pixels.any():
             raise InputError(f"a mask needs {size[0]} rows, {size[1]} columns and a true pixel")
-        shape = Shape.from_mask(-1, keyword, 1, np.asarray(mask, bool))
+        shape = Shape.from_mask(-1, keyword, 1, pixels)
     if not shape.is_in_picture:
         raise InputError(f"the shape lies outside the picture, which is {size[1]}×{size[0]}")
     if not shape.is_well_formed:
@@ -103,7 +104,8 @@ def save_shapes(
             if said == (old.present, old.kind, old.geometry):
                 continue
             typed = old.keyword  # If its word was merged into another, that may yet be undone.
-        rows.append(DrawnShape(shape.picture, shape.id, *stored_word(collection, typed), *said))
+        key, keyword = stored_word(collection, typed)
+        rows.append(DrawnShape(shape.picture, shape.id, key, keyword, *said))
     for (picture, typed), is_complete in complete.items():
         rows.append(DrawnShape.completeness(picture, *stored_word(collection, typed), is_complete))
     if rows:

@@ -102,7 +102,7 @@ class DatasetLayouts:
 
     def _read_splits(self, root: str) -> dict[str, str]:
         """Return the split of each listed image, by its path in the tree of images, less suffix."""
-        splits = {}
+        splits: dict[str, str] = {}
         for folder in (posixpath.join(root, name).rstrip("/") or "/" for name in _SPLIT_FOLDERS):
             names = self._names_in(folder) or ()
             lists = {name: split_in_name(name.removeprefix("autosplit_")) for name in names}
