@@ -3,7 +3,7 @@
 Parts: [coco] [100000]
 
 The number is the size of one of `million.py`'s made-up archives. This needs a clone, which has that
-release in its history, and an idle machine.
+release in its history, the package beautifulsoup4, which it used, and an idle machine.
 """
 
 import os
