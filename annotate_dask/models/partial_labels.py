@@ -15,6 +15,8 @@ from annotate_dask.models.labels import Labels
 #: partial list leaves it out, and `ABSENT` if a complete list does. It is `DENIED` if a person
 #: answered no, or a table has a 0 for it.
 UNKNOWN, UNLISTED, ABSENT, DENIED, PRESENT = range(5)
+#: The share of a word's pictures whose partial lists are expected to have it, before any is seen.
+USUAL_RATE = 0.6
 
 
 @dataclass(frozen=True)

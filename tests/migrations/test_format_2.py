@@ -7,7 +7,7 @@ import harness
 from annotate_storage import Store
 from annotate_storage.decisions import CHECKS, DECISIONS
 from annotate_storage.model_versions import all_cards
-from released import questions
+from released import corrections, questions
 from released.archive import SIZES, STORES_OF_2, read_only, recorded, unpack
 from released.matching import TOLERANCE, assert_matches
 
@@ -26,7 +26,10 @@ def test_a_store_answers_as_it_did(root, topic):
     ask, name = questions.OF_FORMAT_2[topic]
     with read_only(root / name):
         found = ask(root, name)
-    assert_matches(found, ANSWERS[topic], TOLERANCES.get(topic, TOLERANCE))
+    expected = ANSWERS[topic]
+    if topic == "commands":
+        found, expected = map(corrections.without_revised_words, (found, expected))
+    assert_matches(found, expected, TOLERANCES.get(topic, TOLERANCE))
 
 
 @pytest.mark.parametrize("name", STORES_OF_2)

@@ -4,6 +4,8 @@ The release let answers that came after the last training count in search, but n
 view or in exports. Now such a word has one probability everywhere, so the model's opinion of it is
 left out of the comparison. What people said of it, and all other words, are still compared.
 
+Such answers now also correct other pictures more cautiously than in format 2's release.
+
 It also did not count a withdrawn answer among those that call for a training.
 
 It showed a file's keywords as people's under every copy of its picture. Now a copy has only its
@@ -36,6 +38,12 @@ def comparable(found, expected, store):
         if (n := min(len(now["keywords"]), len(then["keywords"]))) >= _n_by_people(then):
             del now["keywords"][n:], then["keywords"][n:]
     return found, expected
+
+
+def without_revised_words(commands):
+    """The answers of format 2's commands, less the model's opinion of words with new answers."""
+    revised = REVISED["classic"] - {"sun"}
+    return {question: _settled(question, answer, revised) for question, answer in commands.items()}
 
 
 def next_run_without_copied_keywords(expected, store):

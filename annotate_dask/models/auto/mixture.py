@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, log_expit, logit
 
-from annotate_dask.models.calibration.partial_lists import USUAL_RATE
+from annotate_dask.models.partial_labels import USUAL_RATE
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.numerics.hierarchical import fit_hierarchical
 

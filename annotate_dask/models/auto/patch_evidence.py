@@ -20,7 +20,7 @@ from scipy import linalg, sparse
 from scipy.special import expit
 from toolz import partition_all
 
-from annotate_dask.numerics.arrays import Float32s, unit_rows
+from annotate_dask.numerics.arrays import Float32s
 
 #: A picture's instances, (n_instances, width), as unit vectors that are scaled by `UNIT`.
 Bag = NDArray[np.int8]
@@ -33,7 +33,7 @@ N_PASSES, STEPS_PER_PASS, FEWEST_IN_STEP = 8, 12, 32
 LEARNING_RATE, MOMENTUM, WEIGHT_DECAY = 0.03, 0.7, 0.12
 #: The sizes of the samples that give the instances' covariance, and a word's usual score.
 INSTANCES_FOR_WHITENING, BAGS_FOR_CENTRING = 1 << 14, 128
-BAGS_AT_ONCE = 32
+BAGS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -64,12 +64,17 @@ def bag_of(vectors: NDArray[np.number], grid: Sequence[int] | None = None) -> Ba
     If they are patches on a `grid` of (rows, columns), each is first averaged with its four
     neighbours, because a thing seldom lies within a single patch.
     """
-    directions = unit_rows(vectors.astype(np.float32))
+    directions = _with_length(vectors.astype(np.float32), 1)
     if grid is not None:
-        padded = np.pad(directions.reshape(*grid, -1), ((1, 1), (1, 1), (0, 0)), "edge")
-        around = padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
-        directions = unit_rows(4 * directions + around.reshape(directions.shape))
-    return np.rint(UNIT * directions).astype(np.int8)
+        cells = directions.reshape(*grid, -1)
+        sums = 4 * cells
+        for own, added in ((sums, cells), (sums.swapaxes(0, 1), cells.swapaxes(0, 1))):
+            own[1:] += added[:-1]
+            own[:-1] += added[1:]
+            own[0] += added[0]  # At the border, a patch stands in for its missing neighbour.
+            own[-1] += added[-1]
+        directions = sums.reshape(directions.shape)
+    return np.rint(_with_length(directions, UNIT), out=directions).astype(np.int8)
 
 
 def fit_instance_scorer(
@@ -119,6 +124,12 @@ def fit_instance_scorer(
     scores = _pooled(bags[:BAGS_FOR_CENTRING], np.pad(slopes, ((0, 0), (0, 1))))
     planes = np.column_stack([slopes, -np.average(scores, axis=0, weights=without)])
     return InstanceScorer(planes.reshape(N_FOLDS, present.shape[1], -1))
+
+
+def _with_length(vectors: Float32s, length: float) -> Float32s:
+    """Scale the rows to a `length` in place, which is twice as fast as making a copy."""
+    vectors *= (length / np.sqrt(np.vecdot(vectors, vectors) + np.float32(1e-12)))[:, None]
+    return vectors
 
 
 def _whitening(bags: Sequence[Bag]) -> tuple[Float32s, Float32s]:

@@ -29,7 +29,7 @@ from annotate_dask.models.calibration.probabilities import (
     precisions,
 )
 from annotate_dask.models.calibration.sigmoids import Sigmoids, Tally, tally_masks
-from annotate_dask.models.partial_labels import ABSENT, PRESENT, UNKNOWN, PartialLabels
+from annotate_dask.models.partial_labels import ABSENT, PRESENT, UNKNOWN, USUAL_RATE, PartialLabels
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.numerics.hierarchical import fit_hierarchical
 from annotate_dask.numerics.sharded import Sharded
@@ -40,8 +40,6 @@ DEVIATIONS = np.array([0.25, 0.7, 0.6])
 #: The prior standard deviations of those three means, and of how the first two change with the
 #: logarithm of a word's frequency.
 POOLED_DEVIATIONS = np.array([0.1, 0.7, 1.5, 0.05, 0.3])
-#: The listing rate that is expected before any data is seen.
-USUAL_RATE = 0.6
 #: A word that is hard to see can be mistaken for one that is seldom listed. So when precision is
 #: estimated, the log-odds of open labels are lowered, the more so the harder the words are. The
 #: first row has two values of the mAP, and the second the caution at those values and beyond.

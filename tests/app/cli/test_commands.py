@@ -84,6 +84,7 @@ def test_status(annotate, trained):
             word["keyword"],
             str(word["examples"]),
             f"{100 * word['average_precision']:.0f}",
+            f"{100 * word['chance']:.0f}",
         ] in rows
 
 
