@@ -26,7 +26,7 @@ def _folders(database: Connection) -> dict[int, Folder]:
     """Read the film rolls, and take the folder that those of one disk share as their root."""
     rows = database.execute("SELECT id, CAST(folder AS BLOB) FROM film_rolls")
     rolls = {roll: _with_slashes(as_path(path)).rstrip("/").split("/") for roll, path in rows}
-    folders = {}
+    folders: dict[int, Folder] = {}
     for own in groupby(lambda roll: _disk(rolls[roll]), rolls).values():
         shared = _shared_start([rolls[roll] for roll in own])
         root = Root("/".join(shared) + "/", is_inferred=True)

@@ -50,7 +50,7 @@ def _tags(database: Connection) -> dict[int, Tag | None]:
         "SELECT keyword, CAST(name AS BLOB) FROM AgLibraryKeywordSynonym ORDER BY id_local"
     ):
         synonyms[tag].append(as_text(name))
-    rows = database.execute(
+    rows: list[Any] = database.execute(
         "SELECT id_local, parent, CAST(name AS BLOB), includeOnExport FROM AgLibraryKeyword"
     ).fetchall()
     keywords = with_parents(row[:3] for row in rows)
@@ -58,7 +58,7 @@ def _tags(database: Connection) -> dict[int, Tag | None]:
 
 
 def _photos(database: Connection) -> str:
-    database.create_scalar_function("title_in", _title_in, 1, deterministic=True)
+    database.create_scalar_function("title_in", lambda *row: _title_in(row[0]), 1)
     return """
         SELECT file.folder,
             baseName || iif(extension = '', '', '.' || extension) AS name,
