@@ -20,7 +20,7 @@ from annotate_dask.features.batch import Batch
 from annotate_dask.models.calibration.probabilities import Calibration
 from annotate_dask.models.labels import Examples, Labels
 from annotate_dask.models.partial_labels import PartialLabels
-from annotate_dask.models.regions.distinct_pixels import DistinctPixels, fit_distinct_pixels
+from annotate_dask.models.regions.distinct_pixels import SMALL, DistinctPixels, fit_distinct_pixels
 from annotate_dask.models.regions.drawn_words import DrawnWord
 from annotate_dask.models.regions.foreground import fit_foreground
 from annotate_dask.models.regions.locator import Locator
@@ -41,9 +41,8 @@ MOST_CHANGE, MOST_CHANGED = 0.1, 2
 NEARLY_ALL = 0.9
 #: The least gap of a word whose regions hold up, if its name is uninformative and informative.
 LEAST_GAPS = 0.8, 0.3
-#: A word is small if its patches usually cover less than this share of a picture. The pixels of at
-#: most this many small words are learned, each from this many pictures.
-SMALL, MOST_SMALL_WORDS, N_FOR_PIXELS = 0.08, 16, 16
+#: The pixels of at most this many small words are learned, each from this many pictures.
+MOST_SMALL_WORDS, N_FOR_PIXELS = 16, 16
 
 
 class LocatingAnnotator(RegionAnnotator):

@@ -44,6 +44,8 @@ class Words:
 class WeightedCues(Kinded, kind="weighted-cues"):
     """Stands in for a `PatchModel`, but cannot learn from people's shapes."""
 
+    edge_radii = (1.0,)
+
     words: Words
     centre: Float32s
     subject: Float32s

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import log
 
 import cv2
 import numpy as np
@@ -19,8 +20,11 @@ from annotate_dask.numerics.arrays import Float32s, Pixels
 
 #: The logit that a tenth of the mixture's pixels must reach, for the thing to count as distinct.
 LEAST_DISTINCT = 2.8
-#: A pixel's score, as a share of that tenth's, moves its logit by this slope from this threshold.
-SLOPE, THRESHOLD = 3.5, 0.42
+#: A word is small if it usually covers less than this share of a picture.
+SMALL = 0.08
+#: A pixel's logit is a sum of the patch model's logit, its patch's contrast, its own score, the
+#: logarithm of the word's probability for the picture, and 1, with these weights.
+WEIGHTS = 0.5, 4, 3, 1.5, -4.5
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,17 @@ class DistinctPixels:
     pixels: Perceptron
     number: int = 0
 
-    def logits(self, features: Float32s, by_patches: Float32s) -> Float32s:
-        """Correct the patch model's logits of the word, at the pixels of `features`."""
+    def logits(
+        self, features: Float32s, by_patches: Float32s, contrast: Float32s, probability: float
+    ) -> Float32s:
+        """Correct the patch model's logits of the word, at the pixels of `features`.
+
+        `contrast` is the grid of the patches' `contrasts`, which has a sharper peak than those.
+        """
         (scores,) = classify(self.pixels, features)
-        return np.minimum(by_patches, 1) + SLOPE * (scores.clip(0, 1) - THRESHOLD)
+        contrast = cv2.resize(contrast, scores.shape[::-1], interpolation=cv2.INTER_CUBIC)
+        terms = by_patches.clip(max=1), contrast.clip(0, 1), scores.clip(0, 1), log(probability), 1
+        return np.asarray(sum(weight * term for weight, term in zip(WEIGHTS, terms, strict=True)))
 
 
 def fit_distinct_pixels(
@@ -43,6 +54,8 @@ def fit_distinct_pixels(
 
     `by_patches` has the patch model's logit of the word at each pixel, at `working_shape`.
     """
+    if np.mean([np.mean(logits > 0) for logits in by_patches]) > SMALL:
+        return None
     inside, outside = [], []
     for features, logits in zip(map(pixel_features, previews), by_patches, strict=True):
         core = (logits > min(0, logits.max() - 0.5)).view(np.uint8)

@@ -15,7 +15,7 @@ from annotate_dask.models.regions.distinct_pixels import DistinctPixels
 from annotate_dask.models.regions.drawn_words import DrawnWord
 from annotate_dask.models.regions.masks_and_boxes import Located, refine_to_pixels
 from annotate_dask.models.regions.patch_grid import Patches, resize
-from annotate_dask.models.regions.patch_model import PatchModel, Words, with_background
+from annotate_dask.models.regions.patch_model import PatchModel, Words, contrasts, with_background
 from annotate_dask.models.regions.patch_space import View
 from annotate_dask.models.regions.pixel_features import pixel_features, pixel_logits
 from annotate_dask.numerics.arrays import Float32s, Float64s, Pixels
@@ -77,7 +77,9 @@ class Locator:
         is_seen = (chances[:, 1:].max(axis=0) > LEAST_CHANCE) | np.isin(words, list(self._fine))
         seen = words[is_seen].tolist()
         chances = chances[:, [True, *is_seen]] + 1e-6
-        maps = refine_to_pixels(chances, picture.patches.grid, picture.preview)
+        maps = refine_to_pixels(
+            chances, picture.patches.grid, picture.preview, self.patches.edge_radii
+        )
         maps, centres = self._sharpened(maps, seen, probabilities[seen], view, picture.preview)
         rules = {word: self._drawn[word].rule for word in seen if word in self._drawn}
         return replace(Located.of(maps, seen, probabilities, shape), rules=rules, centres=centres)
@@ -90,7 +92,9 @@ class Locator:
             :, 1
         ]
         chances = np.column_stack([1.00001 - own, own])
-        maps = refine_to_pixels(chances, picture.patches.grid, picture.preview)
+        maps = refine_to_pixels(
+            chances, picture.patches.grid, picture.preview, self.patches.edge_radii
+        )
         return self._sharpened(maps, [word], np.ones(1), view, picture.preview)[0][1]
 
     def text_map(self, picture: Picture, text: Float32s) -> Float32s:
@@ -141,7 +145,9 @@ class Locator:
             own = self._fine[words[n - 1]]
             logits = pixel_logits(maps[n] / (maps[n] + rest), features.shape[1:])
             if isinstance(own, DistinctPixels):
-                logits = own.logits(features, logits)
+                contrast = contrasts(view.vectors @ self.words.prototypes[own.number])
+                grid = contrast.reshape(view.graph.patches.grid)
+                logits = own.logits(features, logits, grid, probabilities[n - 1])
             else:
                 logits, centres[own.number] = own.maps(view, features, logits, probabilities[n - 1])
             maps[n] = rest * np.exp(resize(logits, rest.shape).clip(-15, 15))

@@ -17,8 +17,8 @@ from annotate_dask.models.regions.patch_grid import resize
 from annotate_dask.models.regions.pixel_features import SIDE, pixel_logits, working_shape
 from annotate_dask.numerics.arrays import Float32s, Float64s, Pixels
 
-#: The guided filter's radius, in patches, and its ridge penalty.
-EDGE_RADIUS, EDGE_RIDGE = 1.0, 1e-3
+#: The guided filter's radius in each of its passes, in patches, and its ridge penalty.
+EDGE_RADII, EDGE_RIDGE = (1.0, 0.3), 1e-3
 #: The parameters of weighting a pixel by how typical its colour is of each word's region: the
 #: weight's exponent, the levels for each channel, and a pseudo-count of pixels.
 COLOUR_WEIGHT, COLOUR_LEVELS, COLOUR_PRIOR = 0.3, 8, 40
@@ -127,26 +127,32 @@ class Located:
             yield Part(float(confidence), (int(start[0]), int(start[1])), inside)
 
 
-def refine_to_pixels(chances: Float32s, grid: tuple[int, int], preview: Pixels) -> Float32s:
+def refine_to_pixels(
+    chances: Float32s, grid: tuple[int, int], preview: Pixels, radii: Sequence[float] = EDGE_RADII
+) -> Float32s:
     """Enlarge the patches' probabilities to the preview's pixels, following the picture's edges.
 
     `chances` is (n_patches, n), and the result is (n, height, width). Each map is weighted by the
-    colours of its own region, and then passed through a guided filter.
+    colours of its own region, and then passed through a guided filter, once for each of `radii`.
     """
     shape = preview.shape[:2]
     maps = np.array([resize(own.reshape(grid), shape) for own in np.ascontiguousarray(chances.T)])
     if len(maps) == 1:
         return maps
     colours = (preview // (256 // COLOUR_LEVELS)) @ COLOUR_LEVELS ** np.arange(3)
-    counts = np.array([np.bincount(colours.ravel(), own.ravel()) for own in maps])
-    shares = counts.sum(axis=1, keepdims=True) / counts.sum() + 1e-9
-    lifts = (counts / shares + COLOUR_PRIOR) / (counts.sum(axis=0) + COLOUR_PRIOR)
-    maps *= (lifts.astype(np.float32) ** COLOUR_WEIGHT)[:, colours]
-    if radius := round(EDGE_RADIUS * np.sqrt(colours.size / len(chances))):
-        maps = np.array(
-            list(map(GuidedFilter(preview, radius, EDGE_RIDGE), maps / maps.sum(axis=0)))
-        )
-    maps = np.maximum(maps, 1e-6)
+    for number, patches in enumerate(radii):
+        # Squaring undoes the blur of the pass before.
+        maps = maps**2 if number else maps
+        counts = np.array([np.bincount(colours.ravel(), own.ravel()) for own in maps])
+        shares = counts.sum(axis=1, keepdims=True) / counts.sum() + 1e-9
+        lifts = (counts / shares + COLOUR_PRIOR) / (counts.sum(axis=0) + COLOUR_PRIOR)
+        maps *= (lifts.astype(np.float32) ** COLOUR_WEIGHT)[:, colours]
+        if radius := round(patches * np.sqrt(colours.size / len(chances))):
+            smooth = GuidedFilter(preview, radius, EDGE_RIDGE)
+            maps = np.array(list(map(smooth, maps / maps.sum(axis=0))))
+        maps = np.maximum(maps, 1e-6)
+    # The root keeps the probabilities as cautious as the patches' were.
+    maps **= 0.5 ** (len(radii) - 1)
     return maps / maps.sum(axis=0)
 
 

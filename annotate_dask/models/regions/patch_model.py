@@ -18,6 +18,7 @@ from scipy.special import logsumexp, softmax
 
 from annotate_dask.models.constants import Constants, LanguageConstants
 from annotate_dask.models.regions.foreground import foreground_of
+from annotate_dask.models.regions.masks_and_boxes import EDGE_RADII
 from annotate_dask.models.regions.patch_grid import Patches, PatchGraph
 from annotate_dask.models.regions.patch_space import PatchSpace, View
 from annotate_dask.models.regions.perceptron import Perceptron
@@ -121,6 +122,8 @@ class PatchModel:
         the same when `cue_network` is fitted again.
     foreground : (width,), the result of `fit_foreground`, if people have outlined many words.
     """
+
+    edge_radii = EDGE_RADII
 
     space: PatchSpace
     words: Words
