@@ -37,16 +37,17 @@ PENALTY, KEYWORD_WEIGHT = 1000, 0.4
 UNLIKE = 0.4
 #: The pixels that are drawn from each picture, and the most pictures on which choices are tried.
 N_PIXELS, N_TRIED = 3000, 8
-#: The IoU that the classifier of pixels must gain on held-out pictures to be used.
-LEAST_GAIN = 0.04
+#: The IoU that the classifier of pixels must gain on held-out pictures to be used: for a word with
+#: an informative name, and for one with a single picture.
+GAIN_IF_NAMED, GAIN_IF_ALONE = 0.3, 0.2
 #: What an offset of 1 must gain in the logarithm of the IoU. It costs with its square.
 OFFSET_COST = 0.03
 #: How far a click moves the logits of the patches that look just like the clicked one.
 YES_NUDGE, NO_NUDGE = 5, 12
 #: The cosines at which a patch begins to look like a clicked one, and looks just like it.
 ALIKE = 0.35, 0.75
-#: The weight, in a pixel's logit, of the logarithm of the word's probability for the picture.
-DOUBT = 2
+#: A pixel's highest logit, and the weight in it of the logarithm of the picture's probability.
+SUREST, DOUBT = 2.5, 1.5
 #: The least prevalence of a common word.
 COMMON = 0.3
 
@@ -142,9 +143,13 @@ class DrawnWord:
         assert self.pixels
         shape, nudges = features.shape[1:], self.nudges(view).reshape(view.graph.patches.grid)
         outputs = classify(self.pixels, _with_responses(features, view, self.planes))
-        inside, centres = outputs + resize(nudges, shape) + DOUBT * math.log(probability)
+        inside, centres = outputs + resize(nudges, shape)
         mixed = self.share * inside + (1 - self.share) * by_patches + self.bias
-        return mixed, expit(centres)
+        # Several words' classifiers may claim one thing, having never seen each other's. The
+        # picture's probabilities must then decide, and not which classifier is the boldest.
+        doubt = DOUBT * math.log(probability)
+        limited = np.minimum(mixed, SUREST * np.tanh(mixed / SUREST))
+        return limited + doubt, expit(centres + doubt)
 
 
 def fit_drawn_word(
@@ -194,7 +199,7 @@ def fit_drawn_word(
     marks = [marks[n] for n in tried]
     # A few pictures say little of a thing that looks different in each, as things do whose names
     # the network knows. With a single picture none is even held out.
-    least_gain = LEAST_GAIN + 0.25 * trust + 0.2 * is_alone
+    least_gain = GAIN_IF_NAMED * trust + GAIN_IF_ALONE * is_alone
     share, bias = _best_mix([own[0] for own in by_pixels], by_patches, marks, least_gain)
     rule = fit_object_rule([
         Trial(share * own[0] + (1 - share) * other + bias > 0, expit(own[1]), m.boxes, ~m.unmarked)

@@ -111,9 +111,13 @@ class Locator:
 
     @cached_property
     def _fine(self) -> dict[int, DistinctPixels | DrawnWord]:
-        """The words that have a classifier of pixels. People's outlines overrule keywords."""
-        outlined = {own.number for own in self.drawn if own.has_extent}
-        distinct = (own for own in self.distinct if own.number not in outlined)
+        """The words that have a classifier of pixels.
+
+        One from keywords gives way to one from shapes, and to outlines that are wider than the
+        patches' regions, which it could only narrow.
+        """
+        wider = {own.number for own in self.drawn if own.has_extent and own.offset > 1}
+        distinct = (own for own in self.distinct if own.number not in wider)
         return {own.number: own for own in (*distinct, *self.drawn) if own.pixels}
 
     def _chances(self, view: View, words: NDArray[np.intp], probabilities: Float64s) -> Float32s:
