@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, log_expit, logit
 
 from annotate_dask.models.calibration.probabilities import (
+    THRESHOLDS,
     Calibration,
     Support,
     average_precisions,
@@ -44,6 +45,9 @@ POOLED_DEVIATIONS = np.array([0.1, 0.7, 1.5, 0.05, 0.3])
 #: estimated, the log-odds of open labels are lowered, the more so the harder the words are. The
 #: first row has two values of the mAP, and the second the caution at those values and beyond.
 CAUTION = (0.68, 1.0), (2.4, 0.0)
+#: Where lists leave out most words, that caution alone would allow next to no suggestion. So the
+#: precision over a threshold is taken to be at least the threshold, lowered by this in log-odds.
+MOST_DOUBT = 0.6
 #: The value of `Calibration.leeway`. It is larger than for complete lists, because an easy word's
 #: listing rate is overestimated, which makes its probabilities too low.
 LEEWAY = 6.0
@@ -125,9 +129,10 @@ def _fit_to_counts(
     is_judged, qualities = support.can_be_judged & ~failed, average_precisions(filled_in)
     caution = np.interp(qualities[is_judged].sum() / max(is_judged.sum(), 1), *CAUTION)
     cautious = counts.of_words(~failed).filled_in(hidden - caution)
+    least = expit(logit(THRESHOLDS) - MOST_DOUBT)
     return Calibration(
         sigmoids,
-        precisions(cautious, sigmoids, support.independence),
+        np.maximum(precisions(cautious, sigmoids, support.independence), least),
         np.where(is_judged, qualities, np.nan),
         n_listed / (n_listed + n_missed + 1),
         failed,
