@@ -53,10 +53,10 @@ def metadata_boxes(data: bytes) -> Iterator[tuple[bytes, bytes]]:
         if name == b"brob" and content[:4] in (b"Exif", b"xml "):
             import imagecodecs
 
-            name, packed = bytes(content[:4]), content[4:]
+            name, packed = bytes(content[:4]), bytes(content[4:])
             # A damaged box stays as it is, so that its reader reports it.
             with suppress(imagecodecs.BrotliError):
-                content = imagecodecs.brotli_decode(packed, out=_LARGEST_METADATA)
+                content = memoryview(imagecodecs.brotli_decode(packed, out=_LARGEST_METADATA))
         if name == b"Exif":
             yield name, bytes(content[4 + int.from_bytes(content[:4]) :])
         elif name == b"xml ":

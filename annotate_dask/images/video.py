@@ -10,6 +10,7 @@ import hashlib
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -183,11 +184,10 @@ class _Video:
         stream.codec_context.thread_count = 1
         stream.codec_context.options = {"max_pixels": str(MOST_PIXELS_IN_A_FRAME)}
         self.container, self.stream, self.decoded = container, stream, hashlib.sha256()
+        self._tick = stream.time_base or Fraction(1)
         self.stated_length = (container.duration or 0) // 1000
         if container.format.name == "avi":  # FFmpeg shortens its length to fit a truncated file.
-            self.stated_length = (
-                round(1000 * stream.frames * stream.time_base) or self.stated_length
-            )
+            self.stated_length = round(1000 * stream.frames * self._tick) or self.stated_length
         self._start = (container.start_time or 0) / 10**6
 
     def fingerprint(self) -> bytes:
@@ -199,7 +199,7 @@ class _Video:
     def time_of(self, own: Packet | VideoFrame) -> int:
         """Return when a packet or frame is shown, rounded up so that a player shows it then."""
         ticks = own.pts if own.pts is not None else own.dts or 0
-        seconds = float(ticks * (own.time_base or self.stream.time_base)) - self._start
+        seconds = float(ticks * (own.time_base or self._tick)) - self._start
         return math.ceil(round(1000 * seconds, 3))
 
     def candidates(self) -> Iterator[VideoFrame]:
@@ -242,7 +242,7 @@ class _Video:
         return chain([keyframe], packets) if keyframe else iter(())
 
     def _seek(self, time: int) -> None:
-        ticks = math.ceil((time / 1000 + self._start) / self.stream.time_base)
+        ticks = math.ceil((time / 1000 + self._start) / self._tick)
         # AVI refuses a time before its first frame, but a transport stream may need just that.
         if self.container.format.name == "avi":
             ticks = max(ticks, self.stream.start_time or 0)
@@ -250,8 +250,8 @@ class _Video:
 
     def _length(self) -> int:
         """Return the time at which the data ends. Raises an error if the header promises more."""
-        index = self.stream.index_entries
-        if len(index) and (last := index[len(index) - 1]).pos + last.size > self.container.size:
+        index, size = self.stream.index_entries, self.container.size or math.inf
+        if len(index) and (last := index[len(index) - 1]).pos + last.size > size:
             raise EOFError("its last frames are missing")
         # Browsers and screen recorders state no length.
         self._seek(self._keyframe_before(self.stated_length or 2**31))

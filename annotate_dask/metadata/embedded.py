@@ -102,7 +102,10 @@ def _blocks(data: bytes) -> _Blocks:
         yield from _in_heif(data)
     elif jpeg_xl.is_jpeg_xl(data):
         for name, content in jpeg_xl.metadata_boxes(data):
-            yield from _in_exif(content) if name == b"Exif" else [("xmp", content)]
+            if name == b"Exif":
+                yield from _in_exif(content)
+            else:
+                yield "xmp", content
 
 
 def _in_jpeg(data: bytes) -> _Blocks:
