@@ -7,6 +7,7 @@ reads text. `auto_on_segments` has the variant for backbones that give no patch 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,7 +94,8 @@ def fit_auto(training: Training) -> Fitted[RegionAnnotator]:
     batches, n_words = training.batches, training.labels.n_words
     names = backdrops = trusts = ridge = patch_models = None
     weights = np.zeros((n_words, len(Evidence._fields)))
-    by_ridge = matches = by_patches = batches.map("no-evidence", _nothing)
+    nothing: Sharded[Any] = batches.map("no-evidence", _nothing)
+    by_ridge = matches = by_patches = nothing
     if training.batch.backbones.has_language:
         with training.stage("read the words"):
             names, backdrops = read_texts(training)
@@ -184,8 +186,8 @@ def _held_out(training: Training, sample: Sample, evidence: Float32s) -> HeldOut
     if training.taught is not None:
         is_judged &= ~training.taught[sample.words]
     weights = (known | is_partial) * sample.weights
-    own = (array[is_judged] for array in (sample.words, evidence, present, weights))
-    return HeldOut(*own, is_partial)
+    words, labels = sample.words[is_judged], (present[is_judged], weights[is_judged])
+    return HeldOut(words, evidence[is_judged], *labels, is_partial)
 
 
 def _evidence(

@@ -54,7 +54,7 @@ def _as_mixture(fields: dict[str, Any], record: Record) -> dict[str, Any]:
 
     It mixed its regression with the names by a fixed rule, or had the regression alone.
     """
-    ridge = fields.get("ridge") or fields.get("blend")
+    ridge = fields["ridge"] if "ridge" in fields else fields["blend"]
     fusion = fields["fusion"]["fields"] if "fusion" in fields else None
     frequencies = record.read((fusion or ridge["fields"])["frequencies"]["array"])
     trusts = record.read(fusion["trusts"]["array"]) if fusion else np.zeros(len(frequencies))

@@ -35,7 +35,7 @@ def fit_hierarchical(
     def objective(shared: Float64s, own: Float64s) -> tuple[float, Float64s, Float64s]:
         value, gradients, curvatures = loss(start + design @ shared + own)
         prior = np.sum(own**2 @ own_precision) + shared**2 @ shared_precision
-        return value + prior / 2, gradients, curvatures
+        return value + float(prior) / 2, gradients, curvatures
 
     shared, own, length = np.zeros(design.shape[2]), np.zeros(design.shape[:2]), 1.0
     value, gradients, curvatures = objective(shared, own)

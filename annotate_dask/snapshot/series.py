@@ -68,13 +68,13 @@ def _by_looks(snapshot: Snapshot, pictures: pd.Series, keys: Keys, cluster: Clus
     usual = sample_of(snapshot.catalogue.readable.picture, SAMPLE_SIZE)
     vectors = distinctive(embeddings, snapshot.vector_index.embeddings(usual))
     cuts = cluster.cut(len(keys), PICTURES_PER_TASK)
-    rows, parts, own_keys = (
-        cluster.spread([values[cut] for cut in cuts])
-        for values in (np.arange(len(keys)), vectors, keys)
-    )
+    rows = cluster.spread([np.arange(len(keys))[cut] for cut in cuts])
+    parts = cluster.spread([vectors[cut] for cut in cuts])
     cells = vectors[:1, :-1]
     if len(keys) > READ_AT_LEAST:  # Where every row is read anyway, cells only cost time.
-        cells = fit_cells(parts, own_keys, snapshot.settings.seed)
+        cells = fit_cells(
+            parts, cluster.spread([keys[cut] for cut in cuts]), snapshot.settings.seed
+        )
     index = parts.beside("series-index", NeighbourIndex, cells, [vectors])
     # In a varied collection, two photos of the same kind of animal also share what few others do.
     # So the pictures must be close on the network's own scale too.

@@ -122,7 +122,7 @@ def fit_mixture(
         losses, gradients, curvatures = _negative_log_likelihood(theta, held_out)
         return float(losses.sum()), gradients, curvatures
 
-    design = np.kron(np.eye(n_kinds + 1), covariates[words, None])
+    design = np.kron(np.eye(n_kinds + 1), covariates[words, None]).astype(np.float64)
     priors = deviations[:, :-1].ravel(), deviations[:, -1]
     shared, own = fit_hierarchical(loss, start[words], design, *priors)
     weights = start + covariates @ shared.reshape(n_kinds + 1, -1).T

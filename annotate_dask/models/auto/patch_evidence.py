@@ -10,7 +10,7 @@ rectangles", Artificial Intelligence 89, 1997.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,11 +54,11 @@ class InstanceScorer:
         scores = np.empty((len(bags), self.planes.shape[1]), np.float32)
         for fold in np.unique(folds):
             rows = np.flatnonzero(folds == fold)
-            scores[rows] = _pooled([bags[row] for row in rows], self.planes[fold])
+            scores[rows] = _pooled([bags[row] for row in rows.tolist()], self.planes[fold])
         return scores
 
 
-def bag_of(vectors: NDArray[np.number], grid: Sequence[int] | None = None) -> Bag:
+def bag_of(vectors: NDArray[np.number], grid: Iterable[int] | None = None) -> Bag:
     """Turn a picture's vectors, (n_instances, width), into a bag.
 
     If they are patches on a `grid` of (rows, columns), each is first averaged with its four
@@ -109,7 +109,7 @@ def fit_instance_scorer(
     n_steps = N_PASSES * STEPS_PER_PASS
     for step in range(n_steps):
         rows = (step * step_size + np.arange(step_size)) % len(bags)
-        instances, best, scores = _best_instances([bags[row] for row in rows], slopes)
+        instances, best, scores = _best_instances([bags[row] for row in rows.tolist()], slopes)
         log_odds = scores - slopes @ centre + intercepts
         errors = (expit(log_odds) - targets[rows]) * balanced[rows] / step_size
         gradient = _weighted_sums(instances, best, errors) - np.outer(errors.sum(axis=0), centre)
