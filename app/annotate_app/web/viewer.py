@@ -173,8 +173,9 @@ class Viewer:
         details = Details(
             *(None if pd.isna(file[name]) else file[name] for name in Details._fields)
         )
-        named, in_video = (picture, file.image, file.url), self._in_video(file)
-        return Facts(*named, *size, human, rejected, *offered, *details, *in_video)
+        named, (time, moments) = (picture, file.image, file.url), self._in_video(file)
+        rest: dict[str, Any] = details._asdict() | {"time": time, "moments": moments}
+        return Facts(*named, *size, human, rejected, *offered, **rest)
 
     def video_of(self, picture: str) -> str:
         """Return the url of the video that has this frame, if its file is unchanged."""
