@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain, pairwise
 
 import numpy as np
@@ -210,7 +209,10 @@ def _add(task: _Addition) -> int:
 
 def _read_ahead(urls: Sequence[str]) -> Iterator[Future[bytes | None]]:
     """Yield each image's content as a future, reading the next while this one is in use."""
-    read = partial(copy_context().run, read_unless_video)  # The thread is to read together too.
+    context = copy_context()  # The thread is to read together too.
     with ThreadPoolExecutor(1) as thread:
-        reads = chain((thread.submit(read, url) for url in urls), [Future[bytes | None]()])
+        reads = chain(
+            (thread.submit(context.run, read_unless_video, url) for url in urls),
+            [Future[bytes | None]()],
+        )
         yield from (done for done, _ in pairwise(reads))

@@ -118,8 +118,8 @@ def _scan_entries(
         n_live_clips += seen == _Seen()
         for picture in [None] if seen.problem else seen.pictures:
             entries.append(entry)
-            file = source, entry.image, entry.url, seen.stamp, picture, seen.problem, False
-            rows.append((*file, *entry.details, entry.captured, entry.series, entry.split))
+            row = source, entry.image, entry.url, seen.stamp, picture, seen.problem, False
+            rows.append((*row, *entry.details, entry.captured, entry.series, entry.split))
     tables = (
         table_of(FILES, rows),
         table_of(KEYWORD_FILES, ((source, *row) for row in held.values())),

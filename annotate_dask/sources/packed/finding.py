@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from braceexpand import UnbalancedBracesError, braceexpand
+from braceexpand import braceexpand
 from fsspec.utils import glob_translate
 
 from annotate_dask.errors import InputError
@@ -49,7 +49,7 @@ def _expanded(pattern: str) -> list[str]:
             names = list(islice(braceexpand(pattern, escape=False), MOST_PACKS + 1))
             if len(names) <= MOST_PACKS:
                 return names
-    except UnbalancedBracesError:
+    except ValueError:
         raise InputError("the pattern's braces do not match") from None
     raise InputError(f"the pattern's braces stand for over {MOST_PACKS:,} files: use * instead")
 
