@@ -76,7 +76,8 @@ class WeightedCues(Kinded, kind="weighted-cues"):
         prototype = prototype / (np.abs(prototype).max(axis=0) + 0.1)
         merits = 3 * words.trusts * match + (8 - 5 * words.trusts) * prototype
         smooth = map(graph.smooth_over_neighbours, (prototype, graph.affinity_to_best(merits)))
-        cues = 1, match, backdrop, *smooth, responses[:, -1:], np.log(probabilities), words.reaches
+        by_word = np.log(probabilities), words.reaches
+        cues: list[Any] = [1, match, backdrop, *smooth, responses[:, -1:], *by_word]
         by_name, by_prototype = (
             sum(weight * cue for weight, cue in zip(weights, (*cues, coverage), strict=True))
             for weights, coverage in zip((BY_NAME, BY_PROTOTYPE), self.coverages, strict=True)

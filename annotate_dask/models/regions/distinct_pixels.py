@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import log
+from typing import Any
 
 import cv2
 import numpy as np
@@ -43,7 +44,8 @@ class DistinctPixels:
         """
         (scores,) = classify(self.pixels, features)
         contrast = cv2.resize(contrast, scores.shape[::-1], interpolation=cv2.INTER_CUBIC)
-        terms = by_patches.clip(max=1), contrast.clip(0, 1), scores.clip(0, 1), log(probability), 1
+        maps = by_patches.clip(max=1), contrast.clip(0, 1), scores.clip(0, 1)
+        terms: list[Any] = [*maps, log(probability), 1]
         return np.asarray(sum(weight * term for weight, term in zip(WEIGHTS, terms, strict=True)))
 
 
@@ -65,7 +67,7 @@ def fit_distinct_pixels(
         inside.append(rows[draw_pixels([core], 600)])
         outside.append(rows[draw_pixels([rest, *[rest & (distances <= 30)] * 2], 200)])
     mixture, others = np.concatenate(inside), np.concatenate(outside)
-    targets = np.repeat(np.float32([1, 0]), [len(mixture), len(others)])[:, None]
+    targets = np.repeat(np.array([1, 0], np.float32), [len(mixture), len(others)])[:, None]
     pixels = fit_logistic(np.concatenate([mixture, others]), targets)
     clearest = np.quantile(pixels(mixture), 0.9)
     if not len(others) or clearest < LEAST_DISTINCT:

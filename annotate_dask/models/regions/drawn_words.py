@@ -177,7 +177,8 @@ def fit_drawn_word(
     covers = [[on_grid(own, views[n]) for own in marks[n][:2]] for n in tried]
     trust = float(word.trusts[0])
     cost = OFFSET_COST * (1 + 5 * trust) if outlined else None
-    offset = _best_offset(np.concatenate(logits)[:, 0], *np.hstack(covers), cost)
+    inside, outside = np.hstack(covers)
+    offset = _best_offset(np.concatenate(logits)[:, 0], inside, outside, cost)
     drawn = DrawnWord(words[0], planes, *_clicked(views, marks), offset, has_extent=bool(outlined))
     if not outlined:
         return drawn
@@ -287,11 +288,12 @@ def _with_background(views: Sequence[View], marks: Sequence[Marks]) -> list[Mark
 
 def _centres(marks: Marks) -> Float32s:
     """Return a map that is 1 at the centre of each box, and falls to nearly 0 at its edges."""
-    centres = np.zeros(marks.inside.shape, np.float32)
+    height, width = marks.inside.shape
+    centres = np.zeros((height, width), np.float32)
     for box in marks.boxes.reshape(-1, 2, 2):
         x, y = (
             np.exp(-(((np.arange(length) + 0.5 - edges.mean()) / (0.25 * np.ptp(edges) + 1)) ** 2))
-            for length, edges in zip(centres.shape[::-1], box.T, strict=True)
+            for length, edges in ((width, box[:, 0]), (height, box[:, 1]))
         )
         np.maximum(centres, np.outer(y, x), out=centres)
     return centres
@@ -364,8 +366,8 @@ def _best_offset(
     while the background stays unlikely.
     """
     if cost is None:
-        yes, no = (np.average(logits, weights=own + 1e-9) for own in (inside, outside))
-        return float(max(min(max(2 - yes, 0), -2 - no), -3))
+        yes, no = (float(np.average(logits, weights=own + 1e-9)) for own in (inside, outside))
+        return max(min(max(2 - yes, 0), -2 - no), -3)
     offsets = np.arange(-3, 8.5, 0.5)
     chances = expit(2 * (logits + offsets[:, None]))
     ious = chances @ inside / (inside.sum() + chances @ outside)
@@ -379,11 +381,11 @@ def _best_mix(
     least_gain: float,
 ) -> tuple[float, float]:
     """Return the `share` and `bias` that give the highest IoU with people's marks."""
-    choices = [(0.0, 0.0), *product((0.5, 1.0), np.arange(-4, 2.5, 0.5).tolist())]
+    choices = [(0.0, 0.0), *product((0.5, 1.0), (n / 2 for n in range(-8, 5)))]
     shared, joint = np.zeros((2, len(choices), len(marks)))
     for n, (*maps, own) in enumerate(zip(by_pixels, by_patches, marks, strict=True)):
         known = own.inside | own.outside
-        first, second, truth = (values[known][::3] for values in (*maps, own.inside))
+        (first, second), truth = (values[known][::3] for values in maps), own.inside[known][::3]
         for row, (share, bias) in enumerate(choices):
             found = share * first + (1 - share) * second > -bias
             shared[row, n], joint[row, n] = map(np.count_nonzero, (found & truth, found | truth))

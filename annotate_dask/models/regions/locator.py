@@ -118,7 +118,8 @@ class Locator:
         """
         wider = {own.number for own in self.drawn if own.has_extent and own.offset > 1}
         distinct = (own for own in self.distinct if own.number not in wider)
-        return {own.number: own for own in (*distinct, *self.drawn) if own.pixels}
+        both: list[DistinctPixels | DrawnWord] = [*distinct, *self.drawn]
+        return {own.number: own for own in both if own.pixels}
 
     def _chances(self, view: View, words: NDArray[np.intp], probabilities: Float64s) -> Float32s:
         """Return each patch's probability of the background, and then of each of `words`."""

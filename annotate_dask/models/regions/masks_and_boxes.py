@@ -158,7 +158,7 @@ def refine_to_pixels(
 
 def refine_alone(logits: Float32s, grid: tuple[int, int], preview: Pixels) -> Float32s:
     """Refine one word's (n_patches, 1) logits, with no rival, into logits at `working_shape`."""
-    chances = expit(logits * np.float32([-1, 1])) + 1e-6
+    chances = expit(np.hstack([-logits, logits])) + 1e-6
     return pixel_logits(refine_to_pixels(chances, grid, preview)[1], working_shape(preview.shape))
 
 

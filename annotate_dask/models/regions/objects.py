@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -140,7 +140,8 @@ def overlaps(first: Float64s, second: Float64s) -> Float64s:
 
 
 def _f1(trials: Sequence[Trial], found: Sequence[Float64s]) -> float:
-    n_right = n_boxes = 0
+    n_right: Any = 0
+    n_boxes: Any = 0
     for trial, boxes in zip(trials, found, strict=True):
         fits = overlaps(boxes, trial.boxes) >= LEAST_OVERLAP
         x, y = ((boxes[:, :2] + boxes[:, 2:]) / 2).astype(int).T

@@ -165,7 +165,8 @@ def _merits(one: _Example, responses: Float32s) -> Float32s:
     """Return how much each patch speaks for each of a picture's words, and against the others."""
     merits = responses + MATCH_WEIGHT * one.matches
     merits -= np.median(merits, axis=0)
-    second, best = np.sort(np.pad(merits, ((0, 0), (2, 0))), axis=1)[:, -2:].T[..., None]
+    ranked = np.sort(np.pad(merits, ((0, 0), (2, 0))), axis=1)
+    second, best = ranked[:, -2:-1], ranked[:, -1:]
     return merits - RIVALRY * np.where(merits == best, second, best)
 
 
