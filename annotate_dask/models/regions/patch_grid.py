@@ -82,7 +82,8 @@ class PatchGraph:
         if self.patches.regions is None or not len(texts):
             return np.zeros((len(self.directions), len(texts)), np.float32)
         cosines = unit_rows(self.patches.regions) @ texts.T
-        return self.region_shares @ cosines / np.float32(self.constants.for_language.unit)
+        unit = self.constants.for_language.unit
+        return np.asarray(self.region_shares @ cosines / unit, np.float32)
 
     @cached_property
     def region_shares(self) -> Float32s:

@@ -167,7 +167,7 @@ def _merits(one: _Example, responses: Float32s) -> Float32s:
     merits -= np.median(merits, axis=0)
     ranked = np.sort(np.pad(merits, ((0, 0), (2, 0))), axis=1)
     second, best = ranked[:, -2:-1], ranked[:, -1:]
-    return merits - RIVALRY * np.where(merits == best, second, best)
+    return np.asarray(merits - RIVALRY * np.where(merits == best, second, best), np.float32)
 
 
 def _measures(
