@@ -36,7 +36,7 @@ export function Boxing({ word }) {
     <div class="toolbar">
       <div class="grow">
         <h1>Where is <em>${drawn?.keyword ?? word}</em>?</h1>
-        <p class="muted" role="status">${drawn && `${count(drawn.shapes, "box", "boxes")} in ${count(drawn.pictures, "picture")}`}</p>
+        <p class="muted" role="status">${drawn?.shapes ? `${count(drawn.shapes, "box", "boxes")} in ${count(drawn.pictures, "picture")}` : drawn && "No boxes yet"}</p>
         <p class="muted">A box would help most in these pictures. Open one and draw: about five pictures make a start.</p>
       </div>
       <button aria-disabled=${!hits} onClick=${more}>More pictures</button>
