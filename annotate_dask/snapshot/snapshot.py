@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
@@ -31,12 +32,37 @@ if TYPE_CHECKING:
     from annotate_dask.cluster.base import Cluster, LazyParts
     from annotate_dask.features.batch import Batch
 
+T = TypeVar("T")
+_HELD: ContextVar[dict[Hashable, Any] | None] = ContextVar("held", default=None)
+
+
+@contextmanager
+def steady_labels() -> Iterator[None]:
+    """Keep every snapshot's labels, within this block, as they were when it first read them.
+
+    A reader asks for the labels many times. If someone added a word in between, the reader's lists
+    of words and its arrays of scores would no longer fit each other.
+    """
+    token = _HELD.set({})
+    try:
+        yield
+    finally:
+        _HELD.reset(token)
+
+
+def _steady(key: Hashable, read: Callable[[], T]) -> T:
+    if (held := _HELD.get()) is None:
+        return read()
+    if key not in held:
+        held[key] = read()
+    return held[key]
+
 
 class Snapshot:
     """A consistent view of a store: its catalogue, models and index as one manifest names them.
 
     Each of these is read once, when it is first needed. People's decisions and word edits are not
-    part of the manifest, so `labels` always has the latest.
+    part of the manifest, so `labels` has the latest, except within `steady_labels`.
 
     A run makes new snapshots with `replace`. Nobody else sees them until the last is published.
     """
@@ -101,11 +127,11 @@ class Snapshot:
 
     def labels(self) -> LabelTable:
         """Return the labels, from the sources' keywords and people's latest answers and edits."""
-        return self._labels.under(*self._journals())
+        return _steady(self._labels, lambda: self._labels.under(*self._journals()))
 
     def labels_with_ignored(self) -> LabelTable:
         """Return the labels as they would be if ignored keywords and containers were words too."""
-        return self._all_labels.under(*self._journals())
+        return _steady(self._all_labels, lambda: self._all_labels.under(*self._journals()))
 
     def words(self, model: ModelVersion | None) -> WordList:
         """Return a model's words in its own order, under today's names. None gives no words."""
@@ -174,4 +200,4 @@ class Snapshot:
 
     def _journals(self) -> list[pd.DataFrame]:
         journals = DECISIONS, CHECKS, WORD_EDITS, DRAWN_SHAPES
-        return [journal.latest(self.store) for journal in journals]
+        return _steady(self.store, lambda: [journal.latest(self.store) for journal in journals])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import mimetypes
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from annotate_app.web.guards import Access, Guard
 from annotate_app.web.messages import for_the_page
@@ -19,6 +20,7 @@ from annotate_app.web.routes import pictures, review, runs, search, shapes, word
 from annotate_app.web.server_state import ServerState
 from annotate_dask.errors import InputError, StaleView
 from annotate_dask.snapshot.collection import UnknownPicture
+from annotate_dask.snapshot.snapshot import steady_labels
 from annotate_storage import Store, StoreError
 
 STATIC = Path(__file__).with_name("static")
@@ -56,8 +58,19 @@ def create_app(store: Store, access: Access, workers: int | None, scheduler: str
     app.mount("/static", StaticFiles(directory=STATIC))
     for kind in (*_STATUSES, RequestValidationError):
         app.add_exception_handler(kind, _as_one_line)
+    app.add_middleware(_with_steady_labels)
     app.add_middleware(Guard, access=access)
     return app
+
+
+def _with_steady_labels(app: ASGIApp) -> ASGIApp:
+    """Let each request that only reads see one state of the labels, while others change them."""
+
+    async def steady(scope: Scope, receive: Receive, send: Send) -> None:
+        with steady_labels() if scope.get("method") == "GET" else nullcontext():
+            await app(scope, receive, send)
+
+    return steady
 
 
 def _as_one_line(request: Request, error: Exception) -> JSONResponse:

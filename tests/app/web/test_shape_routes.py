@@ -1,5 +1,7 @@
 """The routes that store and count people's shapes."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import httpx
 import pytest
 
@@ -91,3 +93,11 @@ def test_bad_changes_get_one_line_and_store_nothing(site, picture, change):
         assert cause in reply.json()["detail"]
     assert ask(site, f"pictures/{picture}/shapes")["shapes"] == []
     assert "no picture" in ask(site, f"pictures/{'0' * 32}/shapes")["detail"]
+
+
+def test_a_picture_can_be_read_while_a_new_word_comes_and_goes(site, picture, change):
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(lambda: [change({"id": "a", "shape": s}) for s in [BOX, None] * 4])
+        while not writing.done():
+            httpx.get(f"{site.url}/api/pictures/{picture}", timeout=60).raise_for_status()
+    assert all(reply.is_success for reply in writing.result())
