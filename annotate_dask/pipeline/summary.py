@@ -14,7 +14,7 @@ MOST_SKIPPED = 20
 MOST_NAMED = 8
 #: What messages say of a word that its model has failed to learn, if it is and is not common.
 FAILED = "no better than chance, so not suggested"
-GUESSED = "on nearly every picture, and no better than guessing"
+GUESSED = "common, and no better than guessing"
 
 
 def printable(text: str) -> str:

@@ -29,7 +29,8 @@ PICTURES_PER_TASK = 4096
 def stated_series(snapshot: Snapshot, pictures: Iterable[str]) -> NDArray[np.intp]:
     """Number the distinct `pictures` alike if they are near-duplicates, or in a source's group."""
     keys, catalogue = picture_keys(pictures), snapshot.catalogue
-    duplicates = catalogue.pictures.group.iloc[catalogue.key_index.rows_of(keys)]
+    own = catalogue.pictures[["picture", "group"]].iloc[catalogue.key_index.rows_of(keys)]
+    duplicates = own.group.fillna(own.picture)  # A picture has no group until it is compared.
     files = catalogue.readable[["picture", "source", "series"]].dropna()
     rows = KeyIndex(keys).rows_of(picture_keys(files.picture))
     named = files[rows >= 0].groupby(["source", "series"]).ngroup().to_numpy()

@@ -20,7 +20,7 @@ STAGES = [
     "scan",
     "describe",
     "compare pictures",
-    "read the words",
+    "learn from patches",
     "train auto",
     "train auto's regions",
     "index images",

@@ -173,7 +173,7 @@ def as_format_2_wrote_it(location, ftp, also_without_password):
         return json.loads(json.dumps(stored).replace(login, with_password))
 
     old, catalogue = rewritten(MANIFEST), Catalogue(store, store.manifest().catalogue)
-    for name in BY_SOURCE.keys() - {"shapes"}:
+    for name in BY_SOURCE.keys() - {"shapes", "archives"}:
         table = getattr(catalogue, name).copy()
         for column in {"source", "url"} & set(table):
             table[column] = table[column].str.replace(login, with_password)

@@ -223,16 +223,16 @@ def test_coded_vectors_find_the_exact_first_hundred(few, monkeypatch):
     np.testing.assert_allclose(coded[:] @ query, coded @ query, rtol=1e-3, atol=1e-2)
 
 
-def test_looks_are_kept_until_a_tenth_of_some_words_examples_has_changed(rows, run):
-    def looks():
+def test_prototypes_are_kept_until_a_tenth_of_some_words_examples_has_changed(rows, run):
+    def prototypes():
         done = run(rows)
         assert done.run.trained
-        return done.snapshot.model().trained.annotator.locator.words.looks
+        return done.snapshot.model().trained.annotator.locator.words.prototypes
 
-    first, with_sky = looks(), [row for row in rows if "sky" in row["keywords"].split(";")]
+    first, with_sky = prototypes(), [row for row in rows if "sky" in row["keywords"].split(";")]
     kept = []
     for some in (with_sky[:2], with_sky[2:4], with_sky[4:8]):
         for row in some:
             row["keywords"] = ";".join(set(row["keywords"].split(";")) - {"sky"})
-        kept.append(np.array_equal(looks(), first))
+        kept.append(np.array_equal(prototypes(), first))
     assert kept == [True, True, False]

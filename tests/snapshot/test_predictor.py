@@ -52,7 +52,8 @@ def learned(request, scenes, tiny, tmp_path_factory):
     ]
     table, store = harness.write_rows(folder / "photos.csv", rows), folder / "store"
     if request.param == "with a background":
-        harness.run(table, store, (), features=None, keywording="complete", **tiny)
+        with harness.placing_every_word():
+            harness.run(table, store, (), features=None, keywording="complete", **tiny)
     else:
         harness.run(table, store, ["segprop"], keywording="complete")
     return store

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,11 @@ SMALL = {"sift_words": 48, "hue_words": 16, "working_size": 128}
 FIXED_RSTM = {"rstm_lambda": 100, "em_iterations": 5}
 #: The constants of the default networks, for tests of single models.
 CONSTANTS = Constants(**dict(DINOV2_SMALL) | {"language": SIGLIP2_BASE.language})
+
+
+def placing_every_word():
+    """Networks of random weights give regions that do not hold up, and so would get no boxes."""
+    return patch("annotate_dask.annotators.auto_regions.LEAST_GAPS", (-99, -99))
 
 
 def some(cases, step):

@@ -80,8 +80,8 @@ def test_a_word_is_after_training_what_it_was_in_review(archive, store, run_agai
         done = run_again()
     assert not done.run.trained
     pd.testing.assert_series_equal(harness.indexed_scores(store)["item 1"], before, atol=0.02)
-    assert ["item", "1", "6", "unknown", "taught"] in [
-        line.split()[:5] for line in annotate("status", "--store", store)[1].splitlines()
+    assert ["item", "1", "6", "unknown", "unknown", "taught"] in [
+        line.split()[:6] for line in annotate("status", "--store", store)[1].splitlines()
     ]
     assert "(taught by single answers): item 1" in annotate("audit", "--store", store)[1]
 

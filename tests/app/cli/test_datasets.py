@@ -42,7 +42,8 @@ def things(scenes, tiny, tmp_path_factory):
     rows += [third | {"image": folder / "turned.png"}]
     rows += [{"image": folder / name} for name in ("small.jpg", "moved.jpg")]
     table = harness.write_rows(folder / "things.csv", rows)
-    harness.run(table, folder / "store", (), features=None, **tiny | {"working_size": 320})
+    with harness.placing_every_word():
+        harness.run(table, folder / "store", (), features=None, **tiny | {"working_size": 320})
     harness.tag(harness.write_rows(folder / "some.csv", rows[-9:]), folder / "store")
     return folder
 
