@@ -116,8 +116,12 @@ def _fit_to_counts(
     as_given = Tally(counts.examples, counts.absent + counts.open)
     support = Support.of(as_given, n_series)
     fitted, rates = _fit(counts.of_words(support.is_tested), log_frequencies, usual_rate)
+    # Many pictures without a list show a common word, which hides how well it is ranked. So it also
+    # passes if it is ranked well among the pictures with lists.
+    in_lists = Tally(counts.examples, counts.absent + counts.unlisted)
+    guessed = support.guessed(as_given) & Support.of(in_lists, n_series).guessed(in_lists)
     # A word that is no better than chance is assumed to be only as common as it is listed.
-    failed = support.failed(as_given)
+    failed = support.failed(as_given) & guessed
     n_present, n_absent = (side.sum(axis=1) + 1 for side in as_given)
     as_listed = np.log(n_present / n_absent) - fitted.slopes * (as_given.absent @ bins) / n_absent
     intercepts = np.where(failed, as_listed, fitted.intercepts)
@@ -138,7 +142,7 @@ def _fit_to_counts(
         failed,
         LEEWAY,
         chances(filled_in),
-        support.guessed(as_given),
+        guessed,
     )
 
 

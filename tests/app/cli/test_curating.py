@@ -288,9 +288,9 @@ def test_audit_blames_the_copy_that_gave_the_wrong_word(
         row | {"image": scenes / row["image"]} for row in harness.read_rows(scenes / "photos.csv")
     ]
     rows = [row for row in rows if row["keywords"]][:40]
-    dry = [row for row in rows if "boat" not in row["keywords"]][:2]
+    dry = [row for row in rows if "sea" not in row["keywords"]][:2]
     copies = [shutil.copy(row["image"], tmp_path / f"{n}.jpg") for n, row in enumerate(dry)]
-    first, last = ({"image": copy, "keywords": "boat"} for copy in copies)
+    first, last = ({"image": copy, "keywords": "sea"} for copy in copies)
     harness.run(
         harness.write_rows(tmp_path / "t.csv", [first, *rows, last]),
         tmp_path / "s",
@@ -299,5 +299,5 @@ def test_audit_blames_the_copy_that_gave_the_wrong_word(
         **tiny,
     )
     doubts = json.loads(annotate("audit", "--store", tmp_path / "s", "--json")[1])
-    blamed = {d["image"] for d in doubts if (d["keyword"], d["problem"]) == ("boat", "wrong")}
+    blamed = {d["image"] for d in doubts if (d["keyword"], d["problem"]) == ("sea", "wrong")}
     assert blamed >= set(map(str, copies))

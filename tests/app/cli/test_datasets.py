@@ -141,7 +141,7 @@ def test_arrays_are_the_same_in_parquet_and_the_library(things, annotate):
     assert many.query("number == 1").set_index("keyword").score.to_dict() == pytest.approx(
         library.scores().loc[str(things / "moved.jpg")].to_dict(), abs=1e-3
     )
-    regions = library.regions(small, keywords=["boat"])
+    regions = library.regions(things / "exact.jpg", keywords=["boat"])
     assert set(regions.boxes().keyword) == {"boat"}
     assert (regions.probabilities("boat") > 0.5).mean() == pytest.approx(
         regions.mask("boat").mean(), abs=0.01
