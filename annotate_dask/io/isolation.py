@@ -16,6 +16,7 @@ from functools import lru_cache
 from typing import IO, TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar
 
 from annotate_dask.errors import UnreadableImage
+from annotate_dask.io.seekable import SeekableReader
 
 if TYPE_CHECKING:
     from annotate_dask.io.files import OpenFile
@@ -120,22 +121,13 @@ class _Child:
             raise _HungUp from error
 
 
-class _ParentsFile(io.RawIOBase):
+class _ParentsFile(SeekableReader):
     """The child's stand-in for a file of `size` bytes that its parent has open."""
 
     def __init__(self, size: int, answers: BinaryIO) -> None:
-        self._size, self._answers, self._position = size, answers, 0
+        super().__init__(size)
+        self._answers = answers
         self._block = lru_cache(_BLOCKS_KEPT)(self._ask_for)
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
-        return self._position
 
     def readinto(self, buffer: Any) -> int:
         number, start = divmod(self._position, _BLOCK_BYTES)

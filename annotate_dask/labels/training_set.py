@@ -25,7 +25,7 @@ from annotate_storage.keys import picture_keys, sample_of
 from annotate_storage.tables import among, joined
 
 if TYPE_CHECKING:
-    from annotate_dask.labels.shapes import Shape
+    pass
 
 #: The most unlabelled pictures that are added to a training set.
 BACKGROUND_SIZE = 2048
@@ -113,7 +113,7 @@ class TrainingSet:
 
         A keyword list is partial if it may leave out words that the picture shows.
         """
-        rows = self.table.rows.drop(index=self.postponed.index)
+        rows = None if self.postponed.empty else self.table.rows.drop(index=self.postponed.index)
         return self.table.matrix(self.pictures.picture, self.words.ids, rows)
 
     @cached_property
@@ -152,14 +152,6 @@ class TrainingSet:
         return joined(own, noes[(noes.time > 0) | among(noes.word, self._taught)])
 
     @cached_property
-    def shapes(self) -> dict[str, list[Shape]]:
-        """People's shapes by picture id, numbered by `words`. Only `auto` may learn from them.
-
-        A picture that has only spots saying "this is not" may be missing from `pictures`.
-        """
-        return self.table.shapes.by_picture(words=self.words)
-
-    @cached_property
     def taught(self) -> NDArray[np.bool_]:
         """(n_words,), whether each word is learned from yes-or-no answers, not from keyword lists.
 
@@ -182,7 +174,7 @@ class TrainingSet:
     def digest(self, *, as_stated: bool = False) -> str:
         """Hash the labelled pictures and their `labels`, to tell whether a model is out of date.
 
-        With `as_stated`, it also covers the `answers`, the `shapes`, the capture times and which
+        With `as_stated`, it also covers the `answers`, people's shapes, the capture times and which
         lists are partial.
         """
         # Merging shards changes the order of the pictures, but nothing that is learned.

@@ -121,7 +121,7 @@ def _fit_to_counts(
     in_lists = Tally(counts.examples, counts.absent + counts.unlisted)
     guessed = support.guessed(as_given) & Support.of(in_lists, n_series).guessed(in_lists)
     # A word that is no better than chance is assumed to be only as common as it is listed.
-    failed = support.failed(as_given) & guessed
+    failed = guessed & support.can_fail
     n_present, n_absent = (side.sum(axis=1) + 1 for side in as_given)
     as_listed = np.log(n_present / n_absent) - fitted.slopes * (as_given.absent @ bins) / n_absent
     intercepts = np.where(failed, as_listed, fitted.intercepts)

@@ -126,16 +126,16 @@ class Calibration:
 
 
 class Support(NamedTuple):
-    """How much each word's out-of-fold scores can show. All arrays are (n_words,).
+    """The amount of independent data behind each word's out-of-fold scores, as (n_words,) arrays.
 
     Attributes
     ----------
-    n_independent : what its examples are worth, given that those of one series are alike. It is the
-        geometric mean of their number and that of their series.
-    independence : the same for all words together, as a share of their examples.
-    is_tested : whether it has several series. The only one is scored by a model that never saw the
-        word, which says nothing about the model that did.
-    n_absent : the number of pictures that are known to lack it.
+    n_independent : the word's effective sample size, given that examples of one series are alike.
+        It is the geometric mean of the number of examples and the number of their series.
+    independence : the effective sample size of all words together, as a share of their examples.
+    is_tested : whether the word has several series. A single series is scored by a model that never
+        saw the word, which says nothing about the model that did.
+    n_absent : the number of pictures that are known to lack the word.
     """
 
     n_independent: Float64s
@@ -168,9 +168,10 @@ class Support(NamedTuple):
         is_by_chance = outranked - 0.5 < LEAST_Z_SCORE * deviation
         return is_by_chance & self.is_tested & (n >= FEWEST_TO_FAIL)
 
-    def failed(self, counts: Tally) -> NDArray[np.bool_]:
-        """Mark the `guessed` words, except those so common that guessing them is right."""
-        return self.guessed(counts) & (self.n_absent >= FEWEST_TO_FAIL)
+    @property
+    def can_fail(self) -> NDArray[np.bool_]:
+        """A mask of the words that enough pictures lack for a guess to be often wrong."""
+        return self.n_absent >= FEWEST_TO_FAIL
 
 
 def bins_for(n_words: int) -> Float64s:
@@ -230,14 +231,15 @@ def _fit_to_counts(
     )
     intercepts = centred.intercepts - centred.slopes * pivot
     sigmoids = Sigmoids(np.where(is_learned, centred.slopes, 1), intercepts * is_learned)
+    guessed = support.guessed(counts)
     return Calibration(
         sigmoids,
         precisions(counts, sigmoids, support.independence),
         np.where(support.can_be_judged, average_precisions(counts), np.nan),
-        failed=support.failed(counts),
+        failed=guessed & support.can_fail,
         leeway=LEEWAY,
         chances=chances(counts),
-        guessed=support.guessed(counts),
+        guessed=guessed,
     )
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import io
-import os
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.io import files
 from annotate_dask.io.members import Member
+from annotate_dask.io.seekable import SeekableReader
 from annotate_dask.sources.base import ListingOptions
 
 
@@ -79,23 +78,13 @@ class Pack(ABC):
             file.close()
 
 
-class _Ranges(io.RawIOBase):
+class _Ranges(SeekableReader):
     """A file that is read by ranges of bytes, on any file system, and that keeps the last range."""
 
     def __init__(self, url: str, size: int, read_ahead: int) -> None:
-        self._url, self._size, self._read_ahead = url, size, read_ahead
-        self._position, self._start, self._held = 0, 0, b""
+        super().__init__(size)
+        self._url, self._read_ahead, self._start, self._held = url, read_ahead, 0, b""
         self.failure: Exception | None = None
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
-        return self._position
 
     def read(self, size: int = -1) -> bytes:
         start = self._position
