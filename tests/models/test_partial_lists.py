@@ -130,4 +130,4 @@ def test_unlabelled_pictures_keep_a_word_that_every_list_has_from_going_to_all(c
     labels = partial(listed, listed[:, 0])
     _, held_out = fit_keyword_ridge(Sharded([vectors]), examples(labels), seed=0, is_partial=True)
     calibration = fit_partial_calibration(held_out, Sharded([labels]))
-    assert min(outcome(calibration, held_out.gather()[0], truth[:, :1])) > 0.75
+    assert min(outcome(calibration, held_out.gather()[0], truth[:, :1])) > 0.8
