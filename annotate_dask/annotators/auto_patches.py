@@ -94,7 +94,7 @@ class _Learned:
 def fit_patch_models(training: Training, sample: Sample) -> tuple[PatchModels, Ints]:
     """Return the models of the sample's words, and the fold of each training picture.
 
-    A word keeps the last training's model if its labels have hardly changed.
+    A word keeps the last training's model if its labels and the series have hardly changed.
     """
     keys, earlier = training.all_examples.keys, training.warm.earlier("patches", _Learned)
     texts = tuple(repr(training.texts[word]) for word in sample.words)
@@ -105,10 +105,14 @@ def fit_patch_models(training: Training, sample: Sample) -> tuple[PatchModels, I
         numbers = {text: number for number, text in enumerate(earlier.texts)}
         columns = np.array([numbers.get(text, -1) for text in texts])
         is_new = (columns < 0) | _has_changed(earlier.digests[columns], digests)
-    if earlier and not is_new.all():
         rows = KeyIndex(keys).rows_of(earlier.keys)
-        folds = _inherited(training.groups, rows[rows >= 0], earlier.folds[rows >= 0])
-        is_seen[rows[rows >= 0]] = True
+        seen, their_folds = rows[rows >= 0], earlier.folds[rows >= 0]
+        inherited = _inherited(training.groups, seen, their_folds)
+        # If today's series lie across the earlier folds, no earlier model can be tested fairly.
+        is_new |= np.count_nonzero(inherited[seen] != their_folds) > MOST_CHANGE * len(seen)
+    if earlier and not is_new.all():
+        folds, is_seen[seen] = inherited, True
+        folds[seen] = their_folds
         digests[~is_new] = earlier.digests[columns[~is_new]]
         sources.append(earlier.models)
     if is_new.any():
@@ -170,12 +174,10 @@ def _has_changed(before: Float32s, after: Float32s) -> NDArray[np.bool_]:
 
 
 def _inherited(groups: Ints, rows: NDArray[np.intp], their_folds: Ints) -> Ints:
-    """Assign folds so that the pictures in `rows` keep theirs, and their series go with them."""
+    """Give each series the earlier fold of one of its pictures in `rows`, if it has any."""
     by_series = np.arange(len(groups)) % N_FOLDS
     by_series[groups[rows]] = their_folds
-    folds = by_series[groups]
-    folds[rows] = their_folds
-    return folds
+    return by_series[groups]
 
 
 def _fit(

@@ -86,6 +86,14 @@ def test_adding_groups_trains_again_and_the_harder_test_is_no_objection(album):
     assert done.snapshot.model().card.series <= 2
 
 
+def test_patch_models_are_fitted_again_when_new_groups_lie_across_their_folds(album):
+    def planes(done):
+        return done.snapshot.model().trained.annotator.patch_models.patches.planes
+
+    before, after = planes(album.run()), planes(album.run(group=lambda n, _: n // 6))
+    assert (before != after).any(axis=(0, 2)).all()
+
+
 def test_capture_times_make_series_but_not_for_the_papers_models(album):
     done = album.run(date=lambda n, _: f"2024-05-{1 + n // 4:02} 10:0{n % 4}:00")
     pictures = done.files.picture
