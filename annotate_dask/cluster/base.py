@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 from annotate_dask.cluster.cache import clear_cache
 from annotate_dask.cluster.memory import return_freed_memory
 from annotate_dask.cluster.progress import Progress
+from annotate_dask.cluster.ticks import counting
 from annotate_dask.numerics.sharded import Sharded
 
 T = TypeVar("T")
@@ -95,12 +96,22 @@ class Cluster:
     def stream(
         self, name: str, function: Callable[..., T], parts: Parts, *args: Any
     ) -> Iterator[T]:
-        """Yield ``function(part, *args)`` for each of the sized `parts`, as its task finishes."""
+        """Yield ``function(part, *args)`` for each of the sized `parts`, as its task finishes.
+
+        A slow `function` passes its results through `ticks.counted`, to report each as it comes.
+        """
         started, done, total = time.monotonic(), 0, n_items(parts)
+
+        def report(n_more: int) -> None:
+            # The last item counts only once its task has ended.
+            n = min(done + n_more, total - 1) if n_more else done
+            self.progress.update(name, n, total, time.monotonic() - started)
+
         for part in parts:
-            result = function(part, *args)
+            with counting(report):
+                result = function(part, *args)
             done += len(part)
-            self.progress.update(name, done, total, time.monotonic() - started)
+            report(0)
             yield result
 
     def each(self, name: str, function: Callable[..., Any], parts: Parts, *args: Any) -> None:

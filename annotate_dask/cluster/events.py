@@ -19,13 +19,17 @@ class StageChanged:
 
 @dataclass(frozen=True)
 class StageAdvanced:
-    """One `step` of a stage has finished `done` of its `total` units in `elapsed` seconds."""
+    """One `step` of a stage has finished `done` of its `total` units in `elapsed` seconds.
+
+    `seconds_left` is None until the step has gone on for long enough to tell.
+    """
 
     stage: str
     step: str
     done: int
     total: int
     elapsed: float
+    seconds_left: float | None = None
 
 
 @dataclass(frozen=True)
@@ -51,5 +55,12 @@ class Notice:
     text: str
 
 
-Event = StageChanged | StageAdvanced | StageFinished | Link | Notice
+@dataclass(frozen=True)
+class Waiting:
+    """The command can only wait, and `text` says for what. With None, the wait is over."""
+
+    text: str | None
+
+
+Event = StageChanged | StageAdvanced | StageFinished | Link | Notice | Waiting
 Listener = Callable[[Event], None]

@@ -5,20 +5,22 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain, islice, starmap
 from pickle import PickleBuffer
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 from uuid import uuid4
 
 import cloudpickle
-from distributed import Client, Future, as_completed
+from distributed import Client, Future, as_completed, get_worker
 from toolz import groupby, partition_all
 
 from annotate_dask.cluster.base import Cluster, Parts, n_items
 from annotate_dask.cluster.cache import clear_cache
 from annotate_dask.cluster.memory import return_freed_memory
 from annotate_dask.cluster.progress import Progress
+from annotate_dask.cluster.ticks import counting
 from annotate_dask.numerics.sharded import Part, Sharded, add
 
 T = TypeVar("T")
@@ -37,6 +39,10 @@ SHARE_AMONG_OVER = 2
 TASKS_AHEAD_PER_SLOT = 3
 #: The most parts that one task adds up, since all of a task's inputs must be in memory.
 PARTS_PER_SUM = 16
+#: A running task reports its count at most this often, and `stream` passes it on as often.
+SECONDS_BETWEEN_TICKS = 0.5
+#: The topic of Dask's events under which tasks report their counts.
+_TICKS = "annotate-dask-ticks"
 
 
 class DaskCluster(Cluster):
@@ -48,6 +54,9 @@ class DaskCluster(Cluster):
         self.dashboard = dashboard
         self._slots: list[Slot] = []
         self._behind: list[tuple[str, list[Future]]] = []
+        # How many items each task of a `stream` has finished, by the task's key.
+        self._ticks: dict[str, int] = {}
+        client.subscribe_topic(_TICKS, partial(_note_tick, self._ticks))
 
     @property
     def n_slots(self) -> int:
@@ -79,21 +88,32 @@ class DaskCluster(Cluster):
         self.catch_up()
         waiting = iter(parts)
         sizes: dict[Future, int] = {}
-        running = as_completed(loop=self.client.loop)
+        ended: SimpleQueue[Future] = SimpleQueue()
         started, done, total = time.monotonic(), 0, n_items(parts)
 
         def top_up() -> None:
             for part in islice(waiting, max(0, TASKS_AHEAD_PER_SLOT * self.n_slots - len(sizes))):
-                future = self.submit(name, _Call(function, (part, *args)))
-                sizes[future] = len(part)
-                running.add(future)
+                future = self.submit(name, _Call(_with_ticks, (function, part, *args)))
+                sizes[future], self._ticks[future.key] = len(part), 0
+                future.add_done_callback(ended.put)
+
+        def report() -> None:
+            # A task's last item counts only once the task has ended.
+            under_way = sum(min(self._ticks[f.key], max(n - 1, 0)) for f, n in sizes.items())
+            self.progress.update(name, done + under_way, total, time.monotonic() - started)
 
         self.progress.update(name, 0, total, 0)
         top_up()
-        for future in running:
+        while sizes:
+            try:
+                future = ended.get(timeout=SECONDS_BETWEEN_TICKS)
+            except Empty:
+                report()
+                continue
             done += sizes.pop(future)
+            del self._ticks[future.key]
             top_up()
-            self.progress.update(name, done, total, time.monotonic() - started)
+            report()
             yield future.result()
 
     def homes(self, n_parts: int) -> list[Slot | None]:
@@ -147,6 +167,26 @@ class _Call:
     def __call__(self, *inputs: Any) -> Any:
         given = iter(inputs)
         return self.function(*(next(given) if arg is _Input else arg for arg in self.args))
+
+
+def _with_ticks(function: Callable[..., T], *args: Any) -> T:
+    """On a worker, call `function`, and send what it counts with `ticks.counted` to the driver."""
+    last = time.monotonic()
+
+    def report(n_done: int) -> None:
+        nonlocal last
+        if (now := time.monotonic()) - last >= SECONDS_BETWEEN_TICKS:
+            last, worker = now, get_worker()
+            worker.log_event(_TICKS, [worker.get_current_task(), n_done])
+
+    with counting(report):
+        return function(*args)
+
+
+def _note_tick(ticks: dict[str, int], event: tuple[float, tuple[str, int]]) -> None:
+    _, (key, n_done) = event
+    if key in ticks:  # Other commands may share the cluster.
+        ticks[key] = n_done
 
 
 def _itself(part: T) -> T:

@@ -5,10 +5,14 @@ from __future__ import annotations
 import errno
 import os
 import shutil
-import sys
 import time
 from http import HTTPStatus
 from pathlib import Path
+from typing import Any
+
+from annotate_dask.cluster.events import Notice
+from annotate_dask.cluster.progress import current_progress
+from annotate_dask.cluster.wording import DOWNLOAD
 
 #: The pauses before each further try, unless the hub asks for a longer one.
 PAUSES_SECONDS = (1.0, 2.0, 4.0, 8.0)
@@ -50,7 +54,8 @@ def fetch(name: str, file: str, revision: str | None, *, hurried: bool = False) 
             if pause is None or asked_pause > LONGEST_PAUSE_SECONDS:
                 raise HubError(_reason(error, status)) from error
             pause = max(pause, asked_pause)
-            print(f"The Hugging Face hub is busy. Trying again in {pause:g} s.", file=sys.stderr)
+            busy = f"The Hugging Face hub is busy. Trying again in {pause:g} s."
+            current_progress().send(Notice(busy))
             time.sleep(pause)
 
 
@@ -59,12 +64,21 @@ def _download(name: str, file: str, revision: str | None, hurried: bool) -> Path
     from huggingface_hub.utils import tqdm
     from rich.filesize import decimal
 
-    class Bar(tqdm):
-        """A download bar that, unlike the hub's own, also reports now and then to a log."""
+    progress, started, furthest = current_progress(), time.monotonic(), 0
 
-        def __init__(self, *arguments: object, **options: object) -> None:
-            seldom = {} if sys.stderr.isatty() else {"disable": False, "mininterval": 15}
-            super().__init__(*arguments, **options | seldom)
+    class Bar(tqdm):
+        """A stand-in for the hub's download bar, which reports to the command's listeners."""
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": True})
+
+        def update(self, n: float | None = 1) -> None:
+            # The hub may have two bars: for the bytes that have come, and for those on the disk.
+            nonlocal furthest
+            self.n += int(n or 0)
+            if (done := min(self.n, size)) > furthest + size / 1000:
+                furthest = done
+                progress.update(DOWNLOAD, done, size, time.monotonic() - started)
 
     # Unlike a download, this request is not retried for minutes when there is no network.
     url = huggingface_hub.hf_hub_url(name, file, revision=revision)
@@ -75,8 +89,9 @@ def _download(name: str, file: str, revision: str | None, hurried: bool) -> Path
     if size > (free := shutil.disk_usage(existing).free):
         raise OSError(errno.ENOSPC, f"it needs {decimal(size)}, and {decimal(free)} are free")
     if size > _WORTH_ANNOUNCING_BYTES:
-        print(f"Downloading {name}, once: {decimal(size)}", file=sys.stderr)
-    return Path(huggingface_hub.hf_hub_download(name, file, revision=revision, tqdm_class=Bar))
+        progress.send(Notice(f"Downloading {name}, once: {decimal(size)}"))
+    with progress.stage(DOWNLOAD):
+        return Path(huggingface_hub.hf_hub_download(name, file, revision=revision, tqdm_class=Bar))
 
 
 def _cache() -> Path:

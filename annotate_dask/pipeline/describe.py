@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from annotate_dask.cluster.base import LazyParts
+from annotate_dask.cluster.ticks import counted
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.features.batch import Batch
 from annotate_dask.features.describer import Describer
@@ -178,7 +179,7 @@ def _describe(todo: Sequence[tuple[str, str]], describer: Describer, prefix: str
                 problems[picture] = str(error)
 
     with reading_together(url for _, url in todo):
-        pictures = list(describer.describe(decoded()))
+        pictures = list(counted(describer.describe(decoded())))
     if pictures:
         ids = [one.sized.picture for one in pictures]
         describer.write(Shard.of(describer.store, ids, prefix), pictures)
@@ -202,7 +203,8 @@ def _add(task: _Addition) -> int:
 
     photos = map(pixels, task.urls, task.urls.values(), batch.previews())
     with reading_together(filter(None, task.urls.values())):
-        rows = list(describer.describe_again(zip(photos, batch.segment_maps(), strict=True)))
+        again = describer.describe_again(zip(photos, batch.segment_maps(), strict=True))
+        rows = list(counted(again))
     describer.write_descriptors(shard, rows)
     return len(unread)
 

@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 from typing import ParamSpec, TypeVar
 
 from annotate_dask.cluster.base import Cluster
+from annotate_dask.cluster.events import Event
+from annotate_dask.cluster.wording import step_after
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.executor import Executor
 from annotate_dask.pipeline.request import CommandArguments, Request
@@ -62,7 +64,10 @@ class Work:
     @contextmanager
     def locked(self) -> Iterator[Work]:
         """Hold the store's write lock. On leaving, record any failure, or free outdated data."""
-        with writing(self.store, self.run.command) as self.lock:
+        with (
+            writing(self.store, self.run.command) as self.lock,
+            self.executor.progress.also_to(self._tell_the_store),
+        ):
             try:
                 yield self
             except BaseException as error:
@@ -126,6 +131,11 @@ class Work:
             self.lock.confirm()
         return Snapshot(self.store, self.store.publish(snapshot.manifest), snapshot.catalogue)
 
+    def _tell_the_store(self, event: Event) -> None:
+        """Put the command's progress into its lock, for `status` and web pages to show."""
+        if self.lock:
+            self.lock.progress = step_after(self.lock.progress, event)
+
     def _free_old_versions(self, published: Snapshot) -> None:
         from annotate_dask.pipeline.free_old_versions import free_old_versions
 
@@ -149,7 +159,8 @@ def begin(
     base, location = asked.open_store(), source_location(asked.source)
     work = Work(base.store, asked.command, location, executor)
     try:
-        request = Request.check(asked, base)
+        with work.executor.progress.as_current():  # The check may download weights.
+            request = Request.check(asked, base)
     except InputError as error:
         # A mistyped argument is not recorded as a failed run, but an unreachable source is.
         if asked.policy.learns and base.sources.at(location) and not is_within_reach(location):

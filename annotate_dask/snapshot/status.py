@@ -12,7 +12,7 @@ from annotate_dask.sources.listing import is_within_reach
 from annotate_storage import Store
 from annotate_storage.catalogue import distinct_files, without_frames
 from annotate_storage.decisions import ALL_WORDS, CHECKS, FEWEST_ANSWERS
-from annotate_storage.lock import dead_claims
+from annotate_storage.lock import dead_claims, live_writer
 from annotate_storage.model_versions import all_cards
 from annotate_storage.runs import latest_runs, read_run
 from annotate_storage.schema import Run
@@ -29,7 +29,7 @@ def status(snapshot: Snapshot) -> dict[str, Any]:
     by_source = without_frames(catalogue.readable).groupby("source").size()
     cards = {name: snapshot.model(name).card for name in manifest.models}
     default, failure = cards.get(manifest.default_model or ""), last_failure(store)
-    words = snapshot.words(snapshot.default_model)
+    words, running = snapshot.words(snapshot.default_model), live_writer(store)
     in_use = [
         word.model_copy(update={"keyword": words.names[number]})
         for number, word in enumerate(default.words if default else ())
@@ -63,6 +63,7 @@ def status(snapshot: Snapshot) -> dict[str, Any]:
         "skipped": [{"image": file.image, "reason": file.problem} for file in skipped.itertuples()],
         "last_run": read_run(store, manifest.last_run).model_dump() if manifest.last_run else None,
         "last_failure": failure and failure.model_dump(),
+        "running": running and running.model_dump(include={"command", "host", "pid", "progress"}),
     }
 
 

@@ -22,6 +22,7 @@ from dataclasses import dataclass
 import psutil
 from pydantic import BaseModel
 
+from annotate_storage.progress import Step
 from annotate_storage.runs import run_known_by_id, write_run
 from annotate_storage.schema import MANIFEST, Run
 from annotate_storage.store import Store, StoreError, new_id
@@ -30,6 +31,8 @@ FOLDER = ".locks"
 #: How long a claim counts without renewal, when its process cannot be checked directly.
 LEASE_SECONDS = 180.0
 RENEWALS_PER_LEASE = 9
+#: How often a claim is rewritten while its progress changes: on a disk, and in an object store.
+REPORT_SECONDS, REMOTE_REPORT_SECONDS = 1.0, 10.0
 ATTEMPTS = 4
 _WRITER, _READER = ".json", ".reader"
 
@@ -43,7 +46,7 @@ class Claim(BaseModel):
 
     `machine` tells apart containers that share a host name but not their process numbers. `born` is
     the process's start time, which reveals a reused `pid`. `expires` is the end of the lease, in
-    seconds since 1970.
+    seconds since 1970. `progress` says how far the command has come.
     """
 
     command: str
@@ -52,9 +55,10 @@ class Claim(BaseModel):
     pid: int
     born: float
     expires: float
+    progress: Step | None = None
 
     @classmethod
-    def of_this_process(cls, command: str) -> Claim:
+    def of_this_process(cls, command: str, progress: Step | None = None) -> Claim:
         """Make a claim for the current process, with a full lease."""
         return cls(
             command=command,
@@ -63,6 +67,7 @@ class Claim(BaseModel):
             pid=os.getpid(),
             born=_birth(psutil.Process()),
             expires=time.time() + LEASE_SECONDS,
+            progress=progress,
         )
 
     def as_run(self, name: str) -> Run:
@@ -82,12 +87,16 @@ class Claim(BaseModel):
             return time.time() < self.expires
 
 
-@dataclass(frozen=True)
+@dataclass
 class Lock:
-    """A handle on the claim file that this process has put at `path` in a store."""
+    """A handle on the claim file that this process has put at `path` in a store.
+
+    Whatever is assigned to `progress` soon reaches that file, where other processes can read it.
+    """
 
     store: Store
     path: str
+    progress: Step | None = None
 
     def confirm(self) -> None:
         """Raise `StoreBusy` if the lock has been lost. Call this before publishing.
@@ -168,6 +177,11 @@ def require_free(store: Store, but: str | None = None) -> None:
             )
 
 
+def live_writer(store: Store) -> Claim | None:
+    """Return the claim of the command that is changing the store, if there is one."""
+    return next((claim for claim in _claims(store).values() if claim.is_live()), None)
+
+
 def dead_claims(store: Store) -> dict[str, Claim]:
     """Return the claims of writers that died without releasing the lock, keyed by their ids."""
     return {name: claim for name, claim in _claims(store).items() if not claim.is_live()}
@@ -196,15 +210,22 @@ def _takes_claims(store: Store) -> bool:
 
 @contextmanager
 def _renewed(claim: Lock, command: str) -> Iterator[None]:
-    """Renew the claim's lease in the background, and withdraw the claim at the end."""
+    """Keep the claim's lease and progress up to date, and withdraw the claim at the end."""
     done = threading.Event()
 
     def renew() -> None:
-        while not done.wait(LEASE_SECONDS / RENEWALS_PER_LEASE):
+        renewal = LEASE_SECONDS / RENEWALS_PER_LEASE
+        pause = min(renewal, REPORT_SECONDS if claim.store.is_local else REMOTE_REPORT_SECONDS)
+        told, when = claim.progress, time.monotonic()
+        while not done.wait(pause):
+            if claim.progress == told and time.monotonic() - when < renewal - pause / 2:
+                continue
+            told, when = claim.progress, time.monotonic()
             # The store may be away for a moment. The lease outlasts several such failures.
             with suppress(Exception):
                 claim.confirm()
-                claim.store.write_json(claim.path, Claim.of_this_process(command).model_dump())
+                renewed = Claim.of_this_process(command, told)
+                claim.store.write_json(claim.path, renewed.model_dump())
 
     renewing = threading.Thread(target=renew, daemon=True)
     renewing.start()

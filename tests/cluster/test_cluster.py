@@ -11,6 +11,8 @@ from distributed import Worker
 import servers
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.cluster.connection import connect, private_scratch_folder, reach
+from annotate_dask.cluster.events import StageAdvanced
+from annotate_dask.cluster.ticks import counted
 from annotate_dask.errors import InputError
 
 
@@ -84,6 +86,23 @@ def test_a_stream_gives_every_result_and_passes_errors_on(cluster):
 
     with pytest.raises(InputError, match=r"bad\.png"):
         list(cluster.stream("refuse", refuse, [[1]]))
+
+
+def test_a_running_task_reports_the_items_that_it_has_finished(cluster, tmp_path):
+    def slow(part):
+        deadline = time.monotonic() + 30
+        for _ in counted(part):
+            if (tmp_path / "heard").exists() or time.monotonic() > deadline:
+                return (tmp_path / "heard").exists()
+            time.sleep(0.05)
+        return False
+
+    def hear(event):
+        if isinstance(event, StageAdvanced) and event.done:
+            (tmp_path / "heard").touch()
+
+    with cluster.progress.also_to(hear), cluster.progress.stage("slow"):
+        assert list(cluster.stream("slow", slow, [range(1000)])) == [True]
 
 
 @pytest.mark.parametrize("n_items", [0, 1, 5, 256, 257, 1000])

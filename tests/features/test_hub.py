@@ -16,6 +16,8 @@ from huggingface_hub import constants, file_download
 
 import file_servers
 import harness
+from annotate_dask.cluster.events import StageAdvanced
+from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
 from annotate_dask.features.siglip2.weights import SIGLIP2
 from annotate_storage.runs import latest_runs, write_run
@@ -59,7 +61,7 @@ def hub(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-    clock = SimpleNamespace(sleep=hub.pauses.append)
+    clock = SimpleNamespace(sleep=hub.pauses.append, monotonic=time.monotonic)
     monkeypatch.setattr("annotate_dask.features.hub_download.time", clock)
     with file_servers.http_server(Handler) as port:
         point_at(port, monkeypatch)
@@ -91,6 +93,14 @@ def test_a_busy_hub_is_asked_again(hub, run):
     hub.faults.extend([429, 503])
     assert run().manifest.feature_set == "dinov2+siglip2"
     assert hub.pauses == [1, 2]
+
+
+def test_a_download_reports_its_bytes(hub):
+    events = []
+    with Progress(events.append).as_current():
+        size = SIGLIP2.locate().tensors_file.stat().st_size
+    counts = [(e.stage, e.done, e.total) for e in events if isinstance(e, StageAdvanced)]
+    assert ("download", size, size) in counts
 
 
 def test_the_hubs_own_pause_is_kept_unless_it_is_long(hub):

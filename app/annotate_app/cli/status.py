@@ -9,6 +9,7 @@ from typer import Option
 from annotate_app.cli import options, summaries
 from annotate_app.cli.terminal import show, show_json, show_table
 from annotate_dask.pipeline.summary import FAILED, GUESSED, count
+from annotate_storage.progress import Step
 
 WORDS_SHOWN = 30
 
@@ -62,14 +63,16 @@ def status(
 
 
 def _overview(facts: dict[str, Any]) -> list[list[str]]:
-    rows = [
-        ["Store", f"{facts['store']} ({facts['features'] or 'no'} features)"],
-        [
-            "Images",
-            "{images:,}; {labelled:,} with keywords; {indexed:,} searchable".format(**facts),
-        ],
-        *(["Source", f"{source} ({count(n, 'image')})"] for source, n in facts["sources"].items()),
-    ]
+    rows = [["Store", f"{facts['store']} ({facts['features'] or 'no'} features)"]]
+    if running := facts["running"]:
+        step = Step(**running["progress"]) if running["progress"] else "Starting"
+        rows.append(["Now", f"{step} (`annotate {running['command']}` on {running['host']})"])
+    if facts["images"] or not running:
+        counts = "{images:,}; {labelled:,} with keywords; {indexed:,} searchable"
+        rows.append(["Images", counts.format(**facts)])
+    rows += (
+        ["Source", f"{source} ({count(n, 'image')})"] for source, n in facts["sources"].items()
+    )
     if (shapes := facts["shapes"])["count"]:
         where = (
             f"in {count(shapes['pictures'], 'picture')}; {shapes['drawn']:,} drawn or moved here"

@@ -20,19 +20,13 @@ from pydantic import BaseModel, ValidationError
 from annotate_app.child_processes import dismiss, end_orphans, interrupt_when_dismissed, start_child
 from annotate_app.web.messages import for_the_page
 from annotate_dask.cluster.display import StandardError
-from annotate_dask.cluster.events import Event, Link, StageAdvanced, StageChanged
+from annotate_dask.cluster.events import Event, Link
+from annotate_dask.cluster.wording import step_after
 from annotate_dask.errors import InputError
 from annotate_storage import Store, StoreError
+from annotate_storage.progress import Step
 
 LINES_KEPT = 200
-
-
-class Step(BaseModel):
-    """A stage's progress: `done` of `total` units. Some stages have no total."""
-
-    stage: str
-    done: int = 0
-    total: int | None = None
 
 
 class SidecarChange(BaseModel):
@@ -178,18 +172,17 @@ class PageListener:
     def __init__(self) -> None:
         self._log = StandardError()
         self._links: dict[str, str] = {}
+        self._step: Step | None = None
 
     def __call__(self, event: Event) -> None:
-        match event:
-            case Link(name, url):
-                # A link may hold a token, so it stays out of the lines that outlast the run.
-                self._links[name] = url
-                send_news(links=self._links)
-                return
-            case StageChanged(str(stage)):
-                send_news(progress=Step(stage=stage))
-            case StageAdvanced(stage, done=done, total=total):
-                send_news(progress=Step(stage=stage, done=done, total=total))
+        if isinstance(event, Link):
+            # A link may hold a token, so it stays out of the lines that outlast the run.
+            self._links[event.name] = event.url
+            send_news(links=self._links)
+            return
+        before, self._step = self._step, step_after(self._step, event)
+        if self._step != before:
+            send_news(progress=self._step)
         self._log(event)
 
 

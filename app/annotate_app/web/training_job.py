@@ -6,8 +6,9 @@ import sys
 
 from annotate_app.cli import summaries
 from annotate_app.launching import launch
-from annotate_app.web.jobs import PageListener, Step, run_job, send_news
+from annotate_app.web.jobs import PageListener, run_job, send_news
 from annotate_app.web.messages import for_the_page
+from annotate_dask.cluster.events import StageChanged
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
 from annotate_dask.io.files import login_problem
@@ -27,7 +28,7 @@ def train(
     if not (sources := list(filter(is_within_reach, learned))):
         away = f"{learned[0]} is out of reach: was it moved, or its disk unplugged?"
         raise InputError(login_problem(learned[0]) or away)
-    send_news(progress=Step(stage="look for changes"))
+    listener(StageChanged("look for changes"))
     notes = [
         f"{own} was left as it was: {login_problem(own) or 'it is out of reach'}."
         for own in {*learned} - {*sources}

@@ -1,8 +1,9 @@
 """How the events of a job's process reach the page and the job's log."""
 
-from annotate_app.web.jobs import News, PageListener, Step
+from annotate_app.web.jobs import News, PageListener
 from annotate_dask.cluster.events import Link, Notice
 from annotate_dask.cluster.progress import Progress
+from annotate_storage.progress import Step
 
 
 def news_in(output):
@@ -27,9 +28,9 @@ def test_the_page_follows_the_innermost_stage(capsys):
             pass
         progress.update("index-vectors", 3, 8, elapsed=0.1)
     assert [news.progress for news in news_in(capsys.readouterr().out)] == [
-        Step(stage="compare"),
-        Step(stage="start the workers"),
-        Step(stage="compare"),
-        Step(stage="compare", done=3, total=8),
+        Step(stage="compare", text="Compare"),
+        Step(stage="start the workers", text="Getting ready"),
+        Step(stage="compare", text="Compare"),
+        Step(stage="compare", text="Compare: 38% of this step", done=3, total=8),
     ]
     assert list(progress.seconds) == ["compare"]

@@ -18,10 +18,10 @@ export function Train({ children = "Train" }) {
 }
 
 export function Progress({ of: step, label }) {
-  const { stage = "starting", done, total } = step ?? {};
+  const { text = "Starting", waiting, done, total } = step ?? {};
   return html`
     ${total ? html`<progress key="known" aria-label=${label} value=${done} max=${total} />` : html`<progress aria-label=${label} />`}
-    <span class="muted grow">${sentence(stage).slice(0, -1)}${total > 0 && `: ${done.toLocaleString()} of ${total.toLocaleString()}`}</span>`;
+    <span class="muted grow">${[text, waiting].filter(Boolean).join(". ")}</span>`;
 }
 
 // The page's own latest run, or else the store's if that failed.
