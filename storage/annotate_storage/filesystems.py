@@ -26,6 +26,8 @@ def filesystem_of(url: str) -> fsspec.AbstractFileSystem:
     kind = fsspec.get_filesystem_class(protocol)  # Its error names a package that is missing.
     if protocol in _FILE_SERVERS:
         return resolve_name(_FILE_SERVERS[protocol]).log_in(login)
+    if protocol in ("s3", "s3a"):
+        kind = resolve_name("annotate_storage.servers.s3:S3Server")
     if protocol in ("http", "https") and "@" in login:
         kind = resolve_name("annotate_storage.servers.http:WebServer")
     elif password := passwords.password_for(login):
