@@ -46,6 +46,14 @@ def declare_work(work: Work, snapshot: Snapshot, scan: Scan) -> None:
         work.executor.declare(int((~failed_before).sum()), Effort.HEAVY)
 
 
+def count_waiting(work: Work, snapshot: Snapshot, scan: Scan) -> int:
+    """Return how many pictures have no descriptors, not even from a run that was interrupted."""
+    if not len(rows := rows_to_describe(scan, snapshot.catalogue)):
+        return 0
+    stored = snapshot.catalogue.with_finished_shards(snapshot.manifest.features, work.shard_prefix)
+    return int((~stored.is_described(picture_keys(scan.files.picture.iloc[rows]))).sum())
+
+
 def describe(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> tuple[Snapshot, Scan]:
     """Compute and store the descriptors that the scanned pictures lack.
 

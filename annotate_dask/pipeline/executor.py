@@ -7,7 +7,7 @@ The first declaration that is too large starts the engines, and the rest of the 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple, ParamSpec, Protocol, TypeVar
@@ -35,6 +35,8 @@ class Effort(Enum):
 
 #: The most pictures for which this process alone is quicker than starting the engines.
 MOST_IN_PROCESS = {Effort.LIGHT: 2000, Effort.RETRY: 50, Effort.HEAVY: 0}
+#: The same for a person who waits for a few new photos, and has no use for a record in Prefect.
+MOST_WHILE_WATCHED = MOST_IN_PROCESS | {Effort.HEAVY: 40}
 
 
 class StageRunner(Protocol):
@@ -69,6 +71,7 @@ class Executor:
     start_engines : gives a context within which the engines run. Without it, every stage runs in
         this process, however large.
     always : start the engines whatever the amount of work, as when the user has named a cluster.
+    most_in_process : the most pictures, by effort, for which the engines are not started.
     """
 
     def __init__(
@@ -77,11 +80,13 @@ class Executor:
         start_engines: StartEngines | None = None,
         *,
         always: bool = False,
+        most_in_process: Mapping[Effort, int] = MOST_IN_PROCESS,
     ) -> None:
         self.progress = progress or Progress()
         self.cluster = Cluster(self.progress)
         self.run_stage: StageRunner = call_directly
         self._start_engines, self._always = start_engines, always
+        self._most_in_process = most_in_process
         #: The command that is running, or has run.
         self.work: Work | None = None
         self._stack: ExitStack | None = None
@@ -112,7 +117,7 @@ class Executor:
 
     def fits_in_process(self, n_pictures: int, effort: Effort) -> bool:
         """Tell whether this much work finishes sooner without starting Prefect and Dask."""
-        return n_pictures <= MOST_IN_PROCESS[effort]
+        return n_pictures <= self._most_in_process[effort]
 
     def declare(self, n_pictures: int, effort: Effort) -> None:
         """Announce the work that comes next, and start Prefect and Dask if it calls for them.

@@ -64,7 +64,8 @@ class CommandArguments:
 
     Passwords are taken out of any URLs. If `index` is False, `tag` publishes nothing. Among the
     `settings`, `words_file` may name a file from which the setting `words` is read. `split` limits
-    `evaluate` to one part of a dataset.
+    `evaluate` to one part of a dataset. An `eager` run makes its pictures searchable every few
+    seconds, for a person who is watching.
     """
 
     command: str
@@ -77,6 +78,7 @@ class CommandArguments:
     verify: bool = False
     index: bool = True
     split: str | None = None
+    eager: bool = False
 
     def __post_init__(self) -> None:
         # The store remembers the settings, of which `image_folder` may be a URL too.

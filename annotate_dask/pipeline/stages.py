@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -61,11 +61,10 @@ def take_in(work: Work, request: Request, then: Callable[[Work, Request, Snapsho
                 "prepare", prepare_features.prepare_features, work, request, snapshot, scan
             )
             describe.declare_work(work, snapshot, scan)
-            for part in early_results.early_parts(request, snapshot, scan, of_sample):
-                _publish_early(work, request, snapshot, part, len(scan.files))
-            snapshot, scan = work.stage(
-                "describe", describe.describe, work, request, snapshot, scan
-            )
+            with _counted_as_one(work, snapshot, scan):
+                for part in early_results.early_parts(request, snapshot, scan, of_sample):
+                    _publish_early(work, request, snapshot, part, len(scan.files))
+                snapshot, scan = _describe(work, request, snapshot, scan)
             return then(work, request, snapshot, scan)
         except Damaged as damage:
             if (record := repair.damaged_record(damage)) in repaired:
@@ -134,6 +133,13 @@ def _train(work: Work, request: Request, snapshot: Snapshot) -> Snapshot:
     learner = train.start_learning(work, request, snapshot)
     if learner is None:
         return snapshot
+    is_new = (
+        learner.due and work.run.described and early_results.may_publish_early(request, snapshot)
+    )
+    if request.asked.eager and is_new:  # The last pictures need not wait for the training.
+        early = _early_run(work, work.run.images, work.run.images)
+        with work.executor.progress.quietly():
+            publish(early, request.base, snapshot.replace(last_run=early.run.id))
     for name in learner.due:
         work.executor.declare(len(snapshot.catalogue.pictures), learner.effort_of(name))
     return learner.train_due()
@@ -152,7 +158,8 @@ def _publish_sample(work: Work, request: Request) -> tuple[Request, pd.DataFrame
             )
             request = replace(request, base=base)
             part = next(early_results.early_parts(request, base, scan), scan)
-            _publish_early(work, request, base, part, len(request.listing.entries))
+            with _counted_as_one(work, base, part):
+                _publish_early(work, request, base, part, len(request.listing.entries))
             return request, part.files
     return request, None
 
@@ -163,13 +170,55 @@ def _publish_early(work: Work, request: Request, snapshot: Snapshot, part: Scan,
     `of` is the number of all the source's files. Of this work, the full run reuses only the shards
     of descriptors.
     """
-    early = work.with_new_run()
-    early.note(note := f"Early results: {len(part.files):,} of {of:,} images can be searched.")
+    early = _early_run(work, len(part.files), of)
+    notice = Notice(early.run.notes[0])
     with suppress(InputError):  # A part may lack keywords that the whole source has.
-        described = work.stage("describe", describe.describe, early, request, snapshot, part)
-        learn(early, request, *described)
-        work.executor.progress.send(Notice(note))
+        learn(early, request, *_describe(early, request, snapshot, part))
+        work.executor.progress.send(notice)
     work.run.described += early.run.described
+
+
+def _describe(
+    work: Work, request: Request, snapshot: Snapshot, scan: Scan
+) -> tuple[Snapshot, Scan]:
+    if request.asked.eager and early_results.may_publish_early(request, snapshot):
+        _publish_instalments(work, request, snapshot, scan)
+    return work.stage("describe", describe.describe, work, request, snapshot, scan)
+
+
+def _publish_instalments(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> None:
+    """Make most of the scan's pictures searchable bit by bit, as they get their descriptors.
+
+    Each instalment adds to the one before, and keeps the model that is in service.
+    """
+    progress, published = work.executor.progress, Snapshot(work.store)
+    has_published = published.manifest.last_run != request.base.manifest.last_run
+    latest = published if has_published else snapshot
+    instalments = early_results.Instalments(latest, scan, work.cluster.n_slots)
+    with progress.stage("describe"):
+        for part in instalments:
+            early = _early_run(work, len(part.files), len(scan.files))
+            with suppress(InputError):  # None of a part's pictures may be readable.
+                latest, part = work.stage(
+                    "describe", describe.describe, early, request, latest, part
+                )
+                instalments.note_described()
+                with progress.quietly():
+                    latest = record_source.record_source(early, request, latest, part)
+                    latest = work.stage("compare pictures", compare.compare_pictures, early, latest)
+                    latest = publish(early, request.base, latest)
+            work.run.described += early.run.described
+
+
+def _early_run(work: Work, n_files: int, of: int) -> Work:
+    early = work.with_new_run()
+    early.note(f"Early results: {n_files:,} of {of:,} photos can be searched.")
+    return early
+
+
+def _counted_as_one(work: Work, snapshot: Snapshot, scan: Scan) -> AbstractContextManager[None]:
+    """Within this context, the count of described pictures goes on across early results."""
+    return work.executor.progress.as_one("describe", describe.count_waiting(work, snapshot, scan))
 
 
 def _scan(work: Work, request: Request) -> tuple[Request, Scan]:

@@ -36,9 +36,7 @@ def some(names: Sequence[str]) -> str:
 
 
 def summary_lines(run: Run, store: Store) -> Iterator[str]:
-    """Yield the lines that sum up a run: its skipped files, counts, new models and notes."""
-    from annotate_storage.model_versions import read_card
-
+    """Yield the lines that sum up a run: its skipped files, counts, notes and new models."""
     # `status` lists only the skipped files of recorded sources, so other commands show them all.
     shown = run.skipped[:MOST_SKIPPED] if run.command in ("run", "train") else run.skipped
     for skipped in shown:
@@ -47,37 +45,40 @@ def summary_lines(run: Run, store: Store) -> Iterator[str]:
         yield f"… and {len(run.skipped) - len(shown):,} more, which `annotate status` lists."
     counts = {
         "with keywords": run.labelled,
-        "images and frames newly described" if run.videos else "newly described": run.described,
+        "photos and frames newly analysed" if run.videos else "newly analysed": run.described,
         "tagged": run.tagged,
         "removed": run.removed,
         "skipped": len(run.skipped),
     }
     videos = f" and {count(run.videos, 'video')}" if run.videos else ""
-    files = count(run.images - run.videos, "image") + videos
+    files = count(run.images - run.videos, "photo") + videos
     yield ", ".join([files, *(f"{n:,} {k}" for k, n in counts.items() if n)]) + "."
     if run.shapes:
         yield f"Read {run.shapes:,} of people's boxes, outlines and masks from the source."
     if run.passed_over:
         kinds = some([f"{kind} ({n:,})" for kind, n in run.passed_over.items()])
         yield f"Files and folders passed over: {kinds}."
+    yield from run.notes
+    yield from learning_lines(run, store)
+
+
+def learning_lines(run: Run, store: Store) -> Iterator[str]:
+    """Yield the lines that say what a run has learned. `status` has the figures behind them."""
+    from annotate_storage.model_versions import read_card
+
     for version in run.trained:
         yield from _model_lines(read_card(store, version))
-    yield from run.notes
 
 
 def _model_lines(card: ModelCard) -> Iterator[str]:
-    mean, verdict = card.mean_average_precision, "its quality is unknown"
-    if mean is not None and card.has_partial_lists:
-        verdict = f"mAP about {100 * mean:.0f} out of fold, allowing for keywords that are left out"
-    elif mean is not None:
-        verdict = f"mAP {100 * mean:.1f} out of fold"
-    size = f"{count(card.images, 'image')} and {count(len(card.words), 'word')}"
-    yield f"Trained {card.name} on {size}: {verdict}."
-    if n_named := sum(not word.examples for word in card.words):
-        yield f"{count(n_named, 'word')} without an example will be found by language alone."
-    if taught := [word.keyword for word in card.words if word.taught and word.examples]:
-        yield f"Taught by single answers, and of unknown quality: {some(taught)}."
     if failed := [word.keyword for word in card.words if word.failed]:
-        yield f"{FAILED.capitalize()}: {some(failed)}."
+        yield f"These words could not be learned, and are not suggested: {some(failed)}."
     if guessed := [word.keyword for word in card.words if word.guessed and not word.failed]:
-        yield f"{GUESSED.capitalize()}: {some(guessed)}."
+        yield f"These words are {GUESSED}: {some(guessed)}."
+    n_shown = sum(word.examples > 0 for word in card.words)
+    if n_named := len(card.words) - n_shown:
+        yield f"{count(n_named, 'word')} without an example will be found by meaning alone."
+    if n_shown:
+        with_model = f", with {card.name}" * (card.name != "auto")
+        source = count(card.images, "photo") if card.images else "your answers"
+        yield f"Learned {count(n_shown, 'word')} from {source}{with_model}."

@@ -56,11 +56,11 @@ NEW_UNLABELLED = 100
 LARGE_STORE, WORTH_TRAINING, WORTH_TRAINING_A_WORD = 20_000, 0.01, 0.1
 #: The size of the sample of the collection from which region finding learns what is usual.
 N_USUAL = 256
-NO_KEYWORDS_LEFT = "No image has keywords any more. The last models stay in service."
+NO_KEYWORDS_LEFT = "No photo has keywords any more. What was learned before stays in use."
 NO_KEYWORDS = (
-    "No image has keywords yet, so nothing was learned. Name some words in a file for --words; or "
-    "teach some in `annotate serve`; or add keywords in your photo program; or list some images in "
-    "a CSV file with the columns image and keywords (separated by ;), and run that."
+    "No photo has keywords yet. To get suggestions, teach a word under Review on the web page, or "
+    "give a few photos keywords in your photo program. A list of words for `--words`, or a CSV "
+    "file with the columns image and keywords, will do too."
 )
 
 

@@ -6,7 +6,6 @@ from itertools import compress
 
 from annotate_dask.labels.training_set import TrainingSet
 from annotate_dask.pipeline import summary
-from annotate_dask.pipeline.shell import command_line
 from annotate_dask.pipeline.work import Work
 from annotate_dask.review.group_problems import group_problems
 from annotate_dask.review.word_proposals import propose
@@ -16,6 +15,7 @@ from annotate_dask.snapshot.snapshot import Snapshot
 
 #: With more words than this, comparing them all with one another is left to `annotate words`.
 MOST_WORDS = 5000
+MOST_PROPOSALS = 3
 
 
 def note_label_problems(work: Work, examples: TrainingSet) -> None:
@@ -47,23 +47,25 @@ def note_unplaced_words(work: Work, snapshot: Snapshot, model: ModelVersion | No
     if names := [words.names[number] for number in unplaced_reasons(snapshot, model)]:
         work.note(
             "We cannot tell where in a picture these words are, so they get no boxes: "
-            f"{summary.some(names)}. Draw each in about five pictures, in `annotate serve`."
+            f"{summary.some(names)}. If you want boxes, draw each in about five pictures on the "
+            "web page."
         )
 
 
 def note_untidy_words(work: Work, snapshot: Snapshot) -> None:
     """Note the words that seem to exclude each other, to be duplicates, or not to be visible."""
     proposals = propose(snapshot, quick=True) if len(snapshot.catalogue.words) <= MOST_WORDS else []
-    command = f"annotate {command_line('words', '--store', work.store.location)}"
-    if groups := [summary.some(p.words) for p in proposals if p.words]:
-        work.note(
-            f"No picture has two of these words: {groups[0]}. If that is a rule, the suggestions "
-            f"can follow it. See: {command}"
-        )
-    if some := [
-        f"{p.keyword} and {p.into}" if p.into else p.keyword for p in proposals if not p.words
-    ]:
-        work.note(
-            "Some words seem to be one word, or not to be seen in pictures "
-            f"({'; '.join(some[:3])}). To tidy them: {command}"
-        )
+    advice = []
+    for proposal in proposals:
+        if proposal.words:
+            advice.append(
+                f"No picture has two of these words: {summary.some(proposal.words)}. If that is a "
+                "rule, the suggestions can follow it."
+            )
+        elif proposal.into:
+            advice.append(f'"{proposal.keyword}" and "{proposal.into}" may be the same word.')
+        else:
+            advice.append(f'"{proposal.keyword}" may not be something that a picture shows.')
+    if advice:
+        where = "See Vocabulary on the web page, or `annotate words`."
+        work.note(" ".join([*advice[:MOST_PROPOSALS], where]))

@@ -11,8 +11,10 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+LOW_PRIORITY = 10
 #: The options that keep Ctrl-C from a child, so that its parent decides when it stops.
 _APART: dict[str, Any]
 if sys.platform == "win32":
@@ -36,6 +38,19 @@ def start_child(
         env=os.environ | {"PYTHONIOENCODING": "utf-8", **(variables or {})},
         **(_APART | streams),
     )
+
+
+def lower_priority(child: subprocess.Popen[str]) -> None:
+    """Let a new child, and those that it starts, use only the time that other programs leave."""
+    import psutil
+
+    with suppress(psutil.Error, OSError):
+        if sys.platform == "win32":
+            psutil.Process(child.pid).nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
+        else:
+            psutil.Process(child.pid).nice(LOW_PRIORITY)
+            # Linux shares time among sessions first, and the child has a session of its own.
+            Path(f"/proc/{child.pid}/autogroup").write_text(str(LOW_PRIORITY))
 
 
 def dismiss(child: subprocess.Popen[str]) -> None:

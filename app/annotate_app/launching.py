@@ -97,7 +97,7 @@ def executor_for(
     """
     from annotate_dask.cluster.display import StandardError
     from annotate_dask.cluster.progress import Progress
-    from annotate_dask.pipeline.executor import Executor
+    from annotate_dask.pipeline.executor import MOST_IN_PROCESS, MOST_WHILE_WATCHED, Executor
 
     check_cluster_options(workers, scheduler)
 
@@ -116,12 +116,15 @@ def executor_for(
                 import_module("annotate_dask.pipeline.stages")
                 stack.enter_context(reporting_to(server))
             recorded = parameters | {"workers": n_workers, "scheduler": address}
+            recorded.pop("eager", None)  # Nobody watches a flow that is run again from Prefect.
             stack.enter_context(flow_run(getattr(annotate_flows, flow), recorded))
             with start_engines(work, n_workers, address) as engines:
                 yield engines
             report(work)
 
-    return Executor(progress or Progress(StandardError()), start, always=bool(scheduler))
+    most = MOST_WHILE_WATCHED if parameters.get("eager") else MOST_IN_PROCESS
+    progress = progress or Progress(StandardError())
+    return Executor(progress, start, always=bool(scheduler), most_in_process=most)
 
 
 def _reach_or_start_dask(

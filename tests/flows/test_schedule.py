@@ -56,7 +56,7 @@ def test_a_schedule_fires_twice_and_takes_in_what_was_added(deployment, s3, scen
         servers.eventually(lambda: published()[-1].images == 20)
         servers.eventually(lambda: Store(location).manifest().last_run == published()[-1].id)
     said = (tmp_path / "log").read_text()
-    assert "12 images, 12 with keywords, 12 newly described." in said
+    assert "12 photos, 12 with keywords, 12 newly analysed." in said
     assert "| distributed." not in said
     # Stopping the schedule may have interrupted a run, but none may have failed.
     assert {run.error for run in published()} <= {None, "it was interrupted"}

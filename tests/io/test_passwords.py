@@ -147,7 +147,7 @@ def test_a_cluster_elsewhere_is_lent_the_login_and_nothing_keeps_it(sftp, tmp_pa
         )
         with cluster.get_client() as client:
             lent = client.run(lambda: sys.modules["annotate_storage.passwords"].borrowed)
-    assert "3 newly described" in done.stderr
+    assert "3 newly analysed" in done.stderr
     assert PASSWORD not in done.stdout + done.stderr + shown(store, tmp_path / "out")
     assert files_with_password(store, elsewhere, prefect) == []
     assert list(lent.values()) == [{}]

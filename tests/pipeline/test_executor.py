@@ -68,7 +68,7 @@ def test_an_idle_night_imports_no_engine(folder, environment):
     said = command(environment, sys.executable, "-X", "importtime", *night).stderr
     imported = {line.rpartition("|")[2].strip() for line in said.splitlines()}
     assert imported & {"pandas", "prefect", "distributed"} == {"pandas"}
-    assert "10 images, 10 with keywords, 2 skipped." in said
+    assert "10 photos, 10 with keywords, 2 skipped." in said
     after = Store.open(folder / "store").manifest()
     assert (after.models, after.index) == (before.models, before.index)
     assert after.last_run != before.last_run

@@ -68,7 +68,7 @@ def test_a_run_counts_a_video_once_and_says_what_it_passed_over(original):
     kinds = {".pdf": 2, ".xmp": 1, "Live Photo clip": 1, "hidden": 1, "no extension": 1}
     assert done.run.passed_over == kinds
     lines = list(summary_lines(done.run, done.store))
-    assert lines[1].startswith("18 images and 4 videos, ")
+    assert lines[1].startswith("18 photos and 4 videos, ")
     assert lines[2].startswith("Files and folders passed over: .pdf (2), .xmp (1), ")
     report = status(done.snapshot)
     assert (report["images"], report["videos"], report["indexed"]) == (22, 4, 22)

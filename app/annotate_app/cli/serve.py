@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -13,6 +13,9 @@ from annotate_app.cli.terminal import say
 from annotate_app.launching import check_cluster_options
 from annotate_dask.access import new_token, with_token
 from annotate_dask.errors import InputError
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
 
 _ACCESS = "Access"
 
@@ -80,8 +83,6 @@ def serve(
 
     `--workers` and `--scheduler` apply to the runs that you start from the page.
     """
-    import uvicorn
-
     from annotate_app.web.guards import Access, is_loopback
     from annotate_app.web.server import create_app
     from annotate_storage import Store
@@ -93,12 +94,19 @@ def serve(
     opened = Store.open(store)
     access = Access(token, (*(names or ()), host), read_only or opened.manifest().is_model)
     app = create_app(opened, access, workers, scheduler)
-    with _listen(host, port) as listener:
+    with listen(host, port) as listener:
         shown = f"[{host}]" if ":" in host else host
         url = f"http://{shown}:{listener.getsockname()[1]}/"
         say(f"Open {with_token(url, token) if token else url}  (Ctrl-C stops the server)")
-        config = uvicorn.Config(app, log_level="warning", ws="none", server_header=False)
-        uvicorn.Server(config).run([listener])
+        run_server(app, listener)
+
+
+def run_server(app: FastAPI, listener: socket.socket) -> None:
+    """Answer the requests that reach `listener`, until the process is interrupted."""
+    import uvicorn
+
+    config = uvicorn.Config(app, log_level="warning", ws="none", server_header=False)
+    uvicorn.Server(config).run([listener])
 
 
 def _choose_token(given: str | None, no_token: bool) -> str | None:
@@ -115,7 +123,8 @@ def _choose_token(given: str | None, no_token: bool) -> str | None:
     return token or new_token()
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
+    """Open a port for the web page, or raise `InputError`. Port 0 is any that is free."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 #: How to tell the user what the suggestions' precision is based on.
 PRECISION_BASES = {
     "checked": "corrected by a spot check",
-    "measured": "measured out of fold",
-    "estimated": "estimated from partial keywords: `annotate check` measures it",
+    "measured": "measured on your own keywords",
+    "estimated": "estimated, as keywords may be missing: `annotate check` measures it",
     "unknown": "unknown: `annotate check` measures it",
 }
 
@@ -44,13 +44,20 @@ def keyword_lines(image: Tagged) -> Iterator[str]:
         yield "  {keyword} {score:.2f}: {2} × {3} at {0}, {1}".format(*box["box"], **box)
 
 
-def summarise(run: Run, location: str) -> None:
-    """Print the closing summary of a run in the store at `location`."""
+def summarise(run: Run, location: str) -> str | None:
+    """Print the closing summary of a run in the store at `location`, and return its `gains`."""
     from annotate_storage import Store
 
     say()
-    for line in summary_lines(run, Store.at(location)):
+    for line in summary_lines(run, store := Store.at(location)):
         say(line)
+    if not (run.trained or run.described):  # Counting suggestions takes a second to import.
+        return None
+    from annotate_dask.pipeline.gains import gains
+
+    if gained := gains(run, store):
+        say(gained)
+    return gained
 
 
 def suggest_next(location: str) -> None:
@@ -60,15 +67,21 @@ def suggest_next(location: str) -> None:
 
     store = Store.at(location)
     manifest = store.manifest()
-    commands = []
+    commands = {"Search, and correct the suggestions, in your browser": ["serve"]}
     if manifest.default_model:
         if manifest.index:
             card = read_card(store, manifest.models[manifest.default_model])
             best = max(card.words, key=lambda word: word.average_precision or 0)
-            commands.append(["search", best.keyword, "--store", location])
-        commands.append(["words", "--store", location])
-        commands.append(["tag", "MORE_PHOTOS", "--store", location, "--out", "tags.jsonl"])
-    suggest(*commands, ["serve", "--store", location], ["status", "--store", location])
+            commands["Search from here"] = ["search", best.keyword]
+            commands["Write the suggestions beside your photos"] = ["export", "--format", "xmp"]
+        else:
+            commands["Tag other photos"] = ["tag", "MORE_PHOTOS", "--out", "tags.jsonl"]
+        commands["See which words need more examples"] = ["status"]
+    say()
+    say("Next:")
+    lines = {why: command_line(*own, "--store", location) for why, own in commands.items()}
+    for why, line in lines.items():
+        say(f"  annotate {line:<{max(map(len, lines.values()))}}  # {why}")
 
 
 def suggest(*commands: Sequence[str]) -> None:

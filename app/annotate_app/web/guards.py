@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ipaddress
+import os
 import socket
+import sys
 from dataclasses import dataclass
+from functools import cache
 from urllib.parse import quote, urlencode, urlsplit
 
 import jinja2
@@ -40,12 +43,14 @@ class Access:
     """Who may use the server, and whether they may change the store.
 
     Without a `token`, the server answers only under loopback names. With one, it also answers under
-    any IP address, this machine's name, and the host `names`.
+    any IP address, this machine's name, and the host `names`. One that `is_personal` refuses this
+    machine's other users, even with the token: Linux shows them the link that starts a browser.
     """
 
     token: str | None = None
     names: tuple[str, ...] = ()
     read_only: bool = False
+    is_personal: bool = False
 
 
 def is_loopback(host: str) -> bool:
@@ -78,6 +83,8 @@ class Guard:
             return _refusal(403, "this server does not go by that name; --allow-host adds one")
         if is_from_another_site(request.headers.get("origin"), host):
             return _refusal(403, "requests from other sites are refused")
+        if self._access.is_personal and _is_of_another_user(request):
+            return _refusal(403, "this page is only for the user who has opened it")
         # The page's own files are no secret, and the form that asks for the token needs them.
         token = None if request.scope["path"].startswith("/static/") else self._access.token
         if token and (answer := self._check_token(request, token)):
@@ -143,6 +150,26 @@ def _user_of(request: Request) -> int | None:
     if "x-forwarded-for" in request.headers or not (client and server):
         return None
     return connecting_user(client, server)
+
+
+def _is_of_another_user(request: Request) -> bool:
+    """Tell whether a request may come from a local user other than ours and the superuser."""
+    if sys.platform != "linux":
+        return False
+    if (user := _user_of(request)) is None:
+        # A sender can hide, by a header or by closing its end. Some sandboxes never tell.
+        return _knows_users()
+    return user not in (os.geteuid(), 0)
+
+
+@cache
+def _knows_users() -> bool:
+    """Tell whether this system says who is at the other end of a local connection."""
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        socket.create_connection(server.getsockname()) as client,
+    ):
+        return connecting_user(client.getsockname(), server.getsockname()) is not None
 
 
 def _refusal(status: int, reason: str) -> Response:

@@ -1,0 +1,56 @@
+"""Saying what a run has gained: how many suggestions there are now, and how good they are."""
+
+from __future__ import annotations
+
+from annotate_dask.export.results import Results, chosen_files
+from annotate_dask.models.calibration.suggestion_limits import Choice
+from annotate_dask.pipeline.summary import count
+from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.snapshot.status import precision_basis
+from annotate_dask.sources.tables.table import SUGGESTED
+from annotate_storage import Store
+from annotate_storage.schema import Run
+
+#: In a larger collection, the suggestions are counted in a random sample of this many files.
+MOST_COUNTED = 2000
+#: A word needs more examples while its average precision is unknown, or is under this.
+WEAK = 0.5
+
+
+def gains(run: Run, store: Store) -> str | None:
+    """Return sentences on the store's suggestions, or None if this run has not changed them."""
+    has_learned = set(run.trained) - set(run.held_back)
+    if run.command not in ("run", "train") or not (has_learned or run.described):
+        return None
+    with Snapshot.reading(store.location, run.command) as snapshot:
+        if not (model := snapshot.default_model) or not snapshot.manifest.index:
+            return None
+        said = [_suggestions(snapshot)]
+    n_weak = sum(w.examples > 0 and (w.average_precision or 0) < WEAK for w in model.card.words)
+    if n_weak and has_learned:
+        said.append(f"{count(n_weak, 'word')} need{'s' * (n_weak == 1)} more examples.")
+    return " ".join(said)
+
+
+def _suggestions(snapshot: Snapshot) -> str:
+    """Count the suggestions that an export of sidecars would write."""
+    urls = chosen_files(snapshot, None).url
+    only = urls.sample(MOST_COUNTED, random_state=0).tolist() if len(urls) > MOST_COUNTED else None
+    results = Results(snapshot, Choice(), only=only, bare_parents=False)
+    each = [sum(word.origin == SUGGESTED for word in one.keywords) for one in results]
+    totals = [sum(each), sum(map(bool, each))]
+    if not totals[0]:
+        return "No further keyword is sure enough to be suggested yet."
+    if only:
+        totals = [int(float(f"{n * len(urls) / len(each):.2g}")) for n in totals]
+    found = (
+        f"{'About ' * bool(only)}{count(totals[0], 'suggestion')} for {count(totals[1], 'photo')}"
+    )
+    if precision_basis(snapshot) == "unknown":
+        return f"{found}; a spot check will tell how many are right."
+    return f"{found}; about {_in_words(snapshot.settings.precision)} should be right."
+
+
+def _in_words(share: float) -> str:
+    percent = round(100 * share)
+    return f"{percent} in 100" if percent % 10 else f"{percent // 10} in 10"
