@@ -16,6 +16,10 @@ from annotate_dask.numerics.sharded import Sharded
 T = TypeVar("T")
 S = TypeVar("S", bound=Sized)
 
+#: For a cluster that may grow, work is cut for at least this many slots, as long as that makes a
+#: task at most `FINEST_CUT` times smaller than usual.
+SLOTS_TO_EXPECT, FINEST_CUT = 32, 4
+
 
 @dataclass(frozen=True)
 class Headed(Generic[T, S]):
@@ -69,6 +73,8 @@ class Cluster:
     """
 
     dashboard: str | None = None
+    #: Whether workers may join later, as on a cluster that the command has not started itself.
+    may_grow = False
 
     def __init__(self, progress: Progress | None = None) -> None:
         self.progress = progress or Progress()
@@ -81,13 +87,17 @@ class Cluster:
     def catch_up(self) -> None:
         """Wait for all tasks that have been submitted, and raise their errors."""
 
+    def everywhere(self, function: Callable[[], Any]) -> None:
+        """Call a function in this process, and once on each worker, when all tasks have ended."""
+        function()
+
     def release_memory(self) -> None:
         """Return freed memory to the system, so that it does not add to the next stage's peak."""
-        return_freed_memory()
+        self.everywhere(return_freed_memory)
 
     def empty_caches(self) -> None:
         """Drop the store records that tasks have cached, before a step that needs the memory."""
-        clear_cache()
+        self.everywhere(clear_cache)
 
     def spread(self, parts: Sequence[T]) -> Sharded[T]:
         """Turn small task inputs into a collection to map over, which any workers will hold."""
@@ -120,8 +130,13 @@ class Cluster:
             pass
 
     def cut(self, length: int, most: int) -> list[slice]:
-        """Cut `length` items into even slices of at most `most`, enough for every thread."""
+        """Cut `length` items into even slices of at most `most`, enough for every thread.
+
+        If workers may yet join, there are enough for them too, unless the slices would be tiny.
+        """
         slots = self.n_slots
+        if self.may_grow:
+            slots = max(slots, min(SLOTS_TO_EXPECT, length // max(most // FINEST_CUT, 1)))
         n = min(length, -(-length // (most * slots)) * slots)
         return [slice(i * length // n, (i + 1) * length // n) for i in range(n)]
 

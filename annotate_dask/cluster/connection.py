@@ -107,7 +107,7 @@ def connect(
         else:
             require_same_build(client)
         client.register_plugin(_Tuning())
-        yield DaskCluster(client, dashboard, progress)
+        yield DaskCluster(client, dashboard, progress, may_grow=not ours)
 
 
 def reach(scheduler: str) -> Client:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -17,8 +18,6 @@ from distributed import Client, Future, as_completed, get_worker
 from toolz import groupby, partition_all
 
 from annotate_dask.cluster.base import Cluster, Parts, n_items
-from annotate_dask.cluster.cache import clear_cache
-from annotate_dask.cluster.memory import return_freed_memory
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.cluster.ticks import counting
 from annotate_dask.numerics.sharded import Part, Sharded, add
@@ -37,6 +36,9 @@ SHARE_OVER_BYTES = 1 << 20
 SHARE_AMONG_OVER = 2
 #: `stream` keeps this many tasks submitted for each slot.
 TASKS_AHEAD_PER_SLOT = 3
+#: Dask's adaptive clusters ask for a worker for each 5 seconds of submitted work. So where workers
+#: may join, `stream` submits three times as much, but at most this many tasks for each slot.
+SECONDS_AHEAD, MOST_AHEAD_PER_SLOT = 15, 48
 #: The most parts that one task adds up, since all of a task's inputs must be in memory.
 PARTS_PER_SUM = 16
 #: A running task reports its count at most this often, and `stream` passes it on as often.
@@ -48,8 +50,16 @@ _TICKS = "annotate-dask-ticks"
 class DaskCluster(Cluster):
     """Runs a stage's tasks on the workers of a Dask `client`. `dashboard` is the page's URL."""
 
-    def __init__(self, client: Client, dashboard: str, progress: Progress | None = None) -> None:
+    def __init__(
+        self,
+        client: Client,
+        dashboard: str,
+        progress: Progress | None = None,
+        *,
+        may_grow: bool = False,
+    ) -> None:
         super().__init__(progress)
+        self.may_grow = may_grow
         self.client = client
         self.dashboard = dashboard
         self._slots: list[Slot] = []
@@ -62,15 +72,10 @@ class DaskCluster(Cluster):
     def n_slots(self) -> int:
         return max(1, sum(self.client.nthreads().values()))
 
-    def release_memory(self) -> None:
+    def everywhere(self, function: Callable[[], Any]) -> None:
         self.catch_up()
-        super().release_memory()
-        self.client.run(return_freed_memory, on_error="ignore")
-
-    def empty_caches(self) -> None:
-        self.catch_up()
-        super().empty_caches()
-        self.client.run(clear_cache, on_error="ignore")
+        function()
+        self.client.run(function, on_error="ignore")
 
     def spread(self, parts: Sequence[T]) -> Sharded[T]:
         # The parts are made by tasks and not scattered, so that Dask can make them again when a
@@ -90,9 +95,14 @@ class DaskCluster(Cluster):
         sizes: dict[Future, int] = {}
         ended: SimpleQueue[Future] = SimpleQueue()
         started, done, total = time.monotonic(), 0, n_items(parts)
+        end_times: list[float] = []
 
         def top_up() -> None:
-            for part in islice(waiting, max(0, TASKS_AHEAD_PER_SLOT * self.n_slots - len(sizes))):
+            n_lately = len(end_times) - bisect(end_times, time.monotonic() - SECONDS_AHEAD)
+            wanted = TASKS_AHEAD_PER_SLOT * (n_slots := self.n_slots)
+            if self.may_grow:
+                wanted = min(max(wanted, n_lately), MOST_AHEAD_PER_SLOT * n_slots)
+            for part in islice(waiting, max(0, wanted - len(sizes))):
                 future = self.submit(name, _Call(_with_ticks, (function, part, *args)))
                 sizes[future], self._ticks[future.key] = len(part), 0
                 future.add_done_callback(ended.put)
@@ -108,10 +118,12 @@ class DaskCluster(Cluster):
             try:
                 future = ended.get(timeout=SECONDS_BETWEEN_TICKS)
             except Empty:
+                top_up()  # A worker may have joined.
                 report()
                 continue
             done += sizes.pop(future)
             del self._ticks[future.key]
+            end_times.append(time.monotonic())
             top_up()
             report()
             yield future.result()
@@ -225,7 +237,20 @@ class _OnWorkers(Sharded[Part]):
         return _OnWorkers(mapped, self._cluster)
 
     def total(self, name: str, function: Callable[..., T], *args: Any) -> _OnWorkers[T]:
-        return _OnWorkers(self._tree(name, function, args, 1), self._cluster)
+        return self.totals(name, function, [args])
+
+    def totals(
+        self, name: str, function: Callable[..., T], variants: Iterable[Sequence[Any]]
+    ) -> _OnWorkers[T]:
+        variants, futures = list(variants), []
+        homes = self._cluster.homes(len(self) if len(self) > 1 else len(variants))
+        for number, args in enumerate(variants):
+            # Several parts stay where they are, but a single one goes to each worker in turn.
+            futures += self._tree(
+                name, function, args, 1, homes if len(self) > 1 else [homes[number]]
+            )
+        self._cluster.follow(name, futures)
+        return _OnWorkers(futures, self._cluster)
 
     def beside(self, name: str, function: Callable[..., T], *args: Any) -> _OnWorkers[T]:
         made = self._cluster.submit(name, _Call(function, args), home=self._cluster.homes(1)[0])
@@ -242,7 +267,9 @@ class _OnWorkers(Sharded[Part]):
         return _OnWorkers[T](futures, self._cluster).gather()
 
     def sum(self, name: str, function: Callable[..., T], *args: Any) -> T:
-        return add(*_OnWorkers(self._tree(name, function, args, FAN_IN), self._cluster).gather())
+        sums = self._tree(name, function, args, FAN_IN, self._cluster.homes(len(self)))
+        self._cluster.follow(name, sums)
+        return add(*_OnWorkers(sums, self._cluster).gather())
 
     def wait(self) -> None:
         self._cluster.catch_up()
@@ -252,17 +279,21 @@ class _OnWorkers(Sharded[Part]):
         return list(self._cluster.client.gather(self._parts))
 
     def _tree(
-        self, name: str, function: Callable[..., Any], args: Sequence[Any], most: int
+        self,
+        name: str,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        most: int,
+        homes: Sequence[Slot | None],
     ) -> list[Future]:
         """Submit a tree reduction of `function` over the parts, down to `most` partial sums."""
-        by_slot = groupby(self._cluster.homes(len(self)).__getitem__, range(len(self)))
+        by_slot = groupby(homes.__getitem__, range(len(self)))
         level = self._submit(name, function, args, list(by_slot.items()))
         while len(level) > most:
             level = [
                 self._cluster.submit(f"{name}-sum", _Call(add, (_Input,) * len(group)), *group)
                 for group in partition_all(FAN_IN, level)
             ]
-        self._cluster.follow(name, level)
         return level
 
     def _submit(

@@ -6,7 +6,8 @@ in a list; `annotate_dask.cluster` has the subclass that keeps them on Dask work
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from functools import reduce
 from typing import Any, Generic, TypeVar
 
@@ -42,6 +43,21 @@ class Sharded(Generic[Part]):
         A result may be a number, an array, or a tuple of those.
         """
         return Sharded([reduce(add, self._apply(function, args))])
+
+    def totals(
+        self, name: str, function: Callable[..., Result], variants: Iterable[Sequence[Any]]
+    ) -> Sharded[Result]:
+        """Compute ``total(name, function, *args)`` for each of the `variants` of its arguments.
+
+        The result has a part for each variant. On a cluster, they are computed side by side.
+        """
+        return Sharded(reduce(add, self._apply(function, args)) for args in variants)
+
+    def only(self, number: int) -> Sharded[Part]:
+        """Return a collection that has only the part with this number."""
+        one = copy(self)
+        one._parts = [self._parts[number]]
+        return one
 
     def beside(self, name: str, function: Callable[..., Result], *args: Any) -> Sharded[Result]:
         """Compute ``function(*args)`` once, on a worker if any, and keep it as a single part.

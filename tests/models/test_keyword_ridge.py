@@ -105,7 +105,7 @@ def test_a_fold_is_held_out_of_the_landmarks_too():
     exact[rest[rows]] = np.linalg.solve(
         design.T @ design + kernel_ridge.PENALTIES[0] * among, design.T @ truth[rest]
     )
-    assert_allclose(ridge.coefficients(without=2).gather()[0], exact, atol=1e-3)
+    assert_allclose(ridge.coefficients(without=[2]).gather()[0], exact, atol=1e-3)
 
 
 @pytest.mark.parametrize("n_landmarks", [60, 1000])

@@ -11,11 +11,13 @@ Williams and Seeger, "Using the Nyström method to speed up kernel machines", NI
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
+from toolz import identity
 
 from annotate_dask.models.auto.landmarks import Landmarks
 from annotate_dask.models.labels import N_FOLDS, Examples, Labels
@@ -84,30 +86,31 @@ class KernelRidge:
         landmarks: Sharded[Landmarks],
         is_partial: bool,
     ) -> None:
-        root = landmarks.map("ridge-root", _root)
+        is_sampled = bool(examples.sum("ridge-count", _count_others, landmarks))
+        steps = [(_root,), (_choose_penalty,)][: 1 + is_partial]
+        prepared = landmarks.totals("ridge-root", lambda own, step: step(own), steps)
+        root = prepared.only(0)
         self._others: list[Sharded[_Moments] | _Moments] = [_Moments()] * N_FOLDS
         rest: Sharded[_Moments] | _Moments = _Moments()
-        if is_sampled := bool(examples.sum("ridge-count", _count_others, landmarks)):
-            self._others = []
-            for fold in range(N_FOLDS_IF_SAMPLED):
-                given = examples, landmarks, root, fold
-                own = vectors.total("ridge-moments", _moments_of_others, *given)
-                rest = own.map("ridge-moments", add, rest)
-                self._others.append(own)
-        self.n_folds, self.penalty = len(self._others), PENALTIES[0]
-        if is_partial:
-            (self.penalty,) = landmarks.collect("ridge-penalty", _choose_penalty)
+        if is_sampled:
+            folds = [(examples, landmarks, root, fold) for fold in range(N_FOLDS_IF_SAMPLED)]
+            others = vectors.totals("ridge-moments", _moments_of_others, folds)
+            self._others = list(map(others.only, range(len(others))))
+            rest = others.total("ridge-moments", identity)
+        self.n_folds = len(self._others)
+        self.penalty = prepared.only(1).gather()[0] if is_partial else PENALTIES[0]
         self._terms = _Terms(self.n_folds, self.penalty, is_partial, is_sampled)
         self._given = root, landmarks
         self._total = root.map("ridge-moments", self._terms.total, landmarks, rest)
 
-    def coefficients(self, without: int | None = None) -> Sharded[Float32s]:
+    def coefficients(self, without: Sequence[int | None]) -> Sharded[Float32s]:
         """Solve for the weights of the `kernel` values, of shape (n_landmarks, n_words).
 
-        `without` is the number of a fold to leave out, or None to use all rows.
+        The result has a part for each entry of `without`, which is the number of a fold to leave
+        out, or None to use all rows. On a cluster, they are solved side by side.
         """
-        others = None if without is None else self._others[without]
-        return self._total.map("ridge-solve", self._terms.solve, *self._given, without, others)
+        variants = [(*self._given, n, None if n is None else self._others[n]) for n in without]
+        return self._total.totals("ridge-solve", self._terms.solve, variants)
 
 
 def _root(landmarks: Landmarks) -> Float32s:

@@ -94,11 +94,12 @@ def fit_keyword_ridge(
     landmarks = choose_landmarks(vectors, examples, frequencies, n_landmarks, seed, is_partial)
     shared = vectors.beside("ridge-share", identity, landmarks)
     ridge, by_fold = KernelRidge(vectors, examples, shared, is_partial), []
+    solved = ridge.coefficients(without=[*range(ridge.n_folds), None])
     for fold in range(ridge.n_folds):
-        without = shared, ridge.coefficients(without=fold), fold, ridge.n_folds
+        without = shared, solved.only(fold), fold, ridge.n_folds
         by_fold.append(vectors.map("ridge-hold-out", _scores_of_fold, examples, *without))
     held_out = examples.map("ridge-hold-out", _joined, *by_fold)
-    (coefficients,), penalty = ridge.coefficients().gather(), ridge.penalty if is_partial else None
+    (coefficients,), penalty = solved.only(-1).gather(), ridge.penalty if is_partial else None
     return KeywordRidge(landmarks, coefficients, frequencies, penalty=penalty), held_out
 
 
