@@ -21,7 +21,8 @@ import bench
 from annotate_dask.features.registry import DEFAULT_FEATURES
 from annotate_dask.models.auto.text_matches import picture_log_odds, vagueness
 from annotate_dask.models.constants import Line
-from annotate_dask.search.ranking import RELEVANT, Ranking
+from annotate_dask.search.ranking import Ranking
+from annotate_dask.search.scoring import RELEVANT
 from annotate_dask.snapshot import free_text
 from bench import DATA, print_table
 from trials import Trial

@@ -5,33 +5,30 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from annotate_dask.cluster.memory import return_freed_memory
-from annotate_dask.features.registry import has_language
-from annotate_dask.neighbours.codes import CodedVectors, Codes
+from annotate_dask.neighbours.codes import CodedVectors, Codes, Sketch
 from annotate_dask.numerics.arrays import Float32s, unit_rows
-from annotate_storage.keys import picture_keys
+from annotate_storage.disk_arrays import DiskArray
+from annotate_storage.keys import Keys, picture_keys
 from annotate_storage.parts import InParts
 from annotate_storage.records import Record
 
-if TYPE_CHECKING:
-    from annotate_dask.features.batch import Batch
-    from annotate_dask.features.similarity import SimilaritySpace
-
 FOLDER = "vectors"
 PICTURES_PER_PART = 1 << 15
+#: A smaller part has no sketch of its language vectors, since it is quick to search in full.
+FEWEST_FOR_SKETCH = 4096
 
 #: A picture's unit vector in the similarity space, or its vector for comparison with texts.
 Kind = Literal["directions", "language"]
 
-# The parts that were read last stay in memory, so that after a run a server reads only new ones.
-_last_read: dict[Kind, dict[Record, Codes]] = {}
-_reading = threading.Lock()
+# The parts that were opened last stay open, so that after a run a server verifies only new ones.
+_opened: dict[Kind, dict[Record, Codes]] = {}
+_opening = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -46,17 +43,14 @@ class VectorIndex(InParts):
     def vectors(self, kind: Kind, pictures: Iterable[str]) -> CodedVectors:
         """Return the quantised vectors of `pictures`, for comparison with pictures or with texts.
 
-        `kind` chooses which. All the index's vectors of that kind then stay in memory.
+        `kind` chooses which. The vectors stay on disk, and are read at each use.
         """
         parts = self.parts.values()
-        with _reading:
-            known = {part: own for part, own in _last_read.pop(kind, {}).items() if part in parts}
-            rows = self.rows_of(pictures)
-            for part in (part for part in parts if part not in known):
-                return_freed_memory()  # A server loads these, its largest arrays, last.
-                known[part] = _read(part, kind)
-            _last_read[kind] = known
-        return CodedVectors([known[part] for part in parts], rows)
+        with _opening:
+            known = {part: own for part, own in _opened.pop(kind, {}).items() if part in parts}
+            known |= {part: _open(part, kind) for part in parts if part not in known}
+            _opened[kind] = known
+        return CodedVectors([known[part] for part in parts], self.rows_of(pictures))
 
     def embeddings(self, pictures: Iterable[str]) -> Float32s:
         """Read the similarity embeddings of distinct `pictures`, one stored record at a time."""
@@ -74,22 +68,28 @@ def read_embeddings(part: Record, rows: NDArray[np.intp]) -> Float32s:
     Apart from rounding, they are what `SimilaritySpace.embeddings` gave.
     """
     lengths, rest = part.read("lengths")[rows].T
-    return np.column_stack([_read(part, "directions").decoded(rows) * lengths[:, None], rest])
+    codes = Codes(part.read("directions"), part.read("directions_scale"))
+    return np.column_stack([codes.decoded(rows) * lengths[:, None], rest])
 
 
-def write_part(part: Record, batch: Batch, space: SimilaritySpace) -> None:
-    """Write one record of the vector index, with the quantised vectors of a batch's pictures."""
-    embeddings = space.embeddings(batch)
+def write_part(
+    part: Record, keys: Keys, embeddings: Float32s, language: NDArray[np.floating] | None
+) -> None:
+    """Write one record of the vector index, with the quantised vectors of some pictures."""
     lengths = np.column_stack([np.linalg.norm(embeddings[:, :-1], axis=1), embeddings[:, -1]])
-    arrays: dict[str, NDArray[np.generic]] = {"keys": picture_keys(batch.pictures)}
-    arrays["lengths"] = lengths
-    codes = {"directions": Codes.of(unit_rows(embeddings[:, :-1]))}
-    if has_language(batch.features):
-        codes["language"] = Codes.of(np.concatenate(batch.column("language_vector")))
-    for kind, own in codes.items():
-        arrays |= {kind: own.levels, f"{kind}_scale": own.scale}
-    part.write(arrays, {}, quick=True)
+    codes: dict[str, Codes | Sketch] = {"directions": Codes.of(unit_rows(embeddings[:, :-1]))}
+    if language is not None:
+        codes["language"] = Codes.of(language)
+        if len(keys) >= FEWEST_FOR_SKETCH:
+            codes["language_sketch"] = Sketch.of(language)
+    arrays: dict[str, Any] = {"keys": keys, "lengths": lengths}
+    for name, own in codes.items():
+        arrays |= {name: own.levels, f"{name}_scale": own.scale}
+    part.write(arrays, {}, quick=True, plain=codes)
 
 
-def _read(part: Record, kind: Kind) -> Codes:
-    return Codes(part.read(kind), part.read(f"{kind}_scale"))
+def _open(part: Record, kind: Kind) -> Codes:
+    name, sketch = f"{kind}_sketch", None
+    if name in part.facts["arrays"]:
+        sketch = Sketch(DiskArray(part, name), part.read(f"{name}_scale"))
+    return Codes(DiskArray(part, kind), part.read(f"{kind}_scale"), sketch)

@@ -1,17 +1,17 @@
-"""Vectors quantised to one byte for each number, for exhaustive search by dot product.
+"""Quantised vectors, in memory or on disk, for exhaustive search by dot product.
 
-Unlike an approximate index, an exhaustive search finds the same pictures whatever a filter leaves
-out. It also gives every picture a score, to combine with those of a query's other terms.
+Unlike an index of nearest neighbours, an exhaustive search gives every picture a score. That can be
+combined with the scores of a query's other terms, and any filter can be applied to it exactly.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,17 +21,69 @@ from annotate_dask.numerics.arrays import Float32s
 #: The largest matrix that NumPy multiplies. Up to this size, that is quicker than loading the
 #: compiled loop.
 FEW_NUMBERS = 1 << 23
+#: The best four even levels for a normal variable are this many standard deviations apart, and keep
+#: this share of its variance (Max, "Quantizing for minimum distortion", 1960).
+SKETCH_STEP, SKETCH_GAIN = 0.9957, 0.8812
+
+
+class OnDisk(Protocol):
+    """A matrix that reads some of its rows when it is indexed, and all of them in `blocks`."""
+
+    shape: tuple[int, ...]
+
+    def __getitem__(self, rows: NDArray[np.intp], /) -> NDArray[Any]: ...
+    def blocks(self) -> Iterator[NDArray[Any]]: ...
+
+
+Levels: TypeAlias = NDArray[Any] | OnDisk
+
+
+class Sketch(NamedTuple):
+    """A matrix at two bits for each number, from which its dot products can be estimated.
+
+    `levels` is (n_rows, width / 4), and a byte's lowest bits belong to the first quarter of the
+    columns. `scale` is as in `Codes`, but padded to a width that four divides.
+    """
+
+    levels: Levels
+    scale: Float32s
+
+    @classmethod
+    def of(cls, vectors: NDArray[np.floating]) -> Sketch:
+        """Quantise (n_rows, width) vectors."""
+        values = np.zeros((len(vectors), vectors.shape[1] + -vectors.shape[1] % 4), np.float32)
+        values[:, : vectors.shape[1]] = vectors
+        values -= (means := values.mean(axis=0))
+        steps = SKETCH_STEP * np.sqrt(np.einsum("ij,ij->j", values, values) / len(values)) + 1e-9
+        levels = sum((values > edge * steps).view(np.uint8) for edge in (-1, 0, 1))
+        packed = sum(own << 2 * n for n, own in enumerate(np.hsplit(np.asarray(levels), 4)))
+        # Wider steps undo the shrinking, so that estimates can be compared with exact products.
+        steps /= SKETCH_GAIN
+        return cls(np.asarray(packed), np.stack([means - 1.5 * steps, steps], dtype=np.float32))
+
+    def products(self, vector: Float32s) -> Float32s:
+        """Estimate each row's dot product with `vector`."""
+        from annotate_dask.neighbours.kernels import two_bit_products
+
+        zeros, steps = self.scale * np.pad(vector, (0, -len(vector) % 4))
+        # The weights are rounded to integers so small that no sum overflows 16 bits.
+        unit = max(np.abs(steps).sum() / (np.iinfo(np.int16).max // 3 - len(steps)), 1e-30)
+        weights = np.rint(steps / unit).astype(np.int16)
+        sums = [two_bit_products(own, weights.reshape(4, -1)) for own in _blocks(self.levels)]
+        offset = zeros.sum() + 1.5 * (steps - unit * weights).sum()
+        return np.concatenate(sums) * np.float32(unit) + np.float32(offset)
 
 
 class Codes(NamedTuple):
-    """A matrix under scalar quantisation, with a range of its own for each column.
+    """A matrix at one byte for each number, with a range of its own for each column.
 
     `levels` is (n_rows, width), and `scale` is (2, width). The value of an entry is
-    ``scale[0] + scale[1] * level``.
+    ``scale[0] + scale[1] * level``. `sketch` is a coarser copy of the same matrix, if there is one.
     """
 
-    levels: NDArray[np.int8]
+    levels: Levels
     scale: Float32s
+    sketch: Sketch | None = None
 
     @classmethod
     def of(cls, vectors: NDArray[np.floating]) -> Codes:
@@ -42,8 +94,8 @@ class Codes(NamedTuple):
         levels /= steps
         return cls(np.rint(levels, out=levels).astype(np.int8), np.stack([zeros, steps]))
 
-    def decoded(self, rows: Any = slice(None)) -> Float32s:
-        """Reconstruct the chosen rows as floats. By default, all rows are chosen."""
+    def decoded(self, rows: NDArray[np.intp]) -> Float32s:
+        """Reconstruct the chosen rows as floats."""
         return self.scale[0] + self.scale[1] * self.levels[rows]
 
 
@@ -71,27 +123,52 @@ class CodedVectors:
         return len(self.rows)
 
     def __getitem__(self, chosen: NDArray[Any] | slice) -> Float32s:
-        rows = self.rows[chosen]
-        owners = np.searchsorted(self._starts, rows, side="right") - 1
-        vectors = np.empty((len(rows), self.shape[1]), np.float32)
-        for part in np.unique(owners):
-            own = owners == part
-            vectors[own] = self.parts[part].decoded(rows[own] - self._starts[part])
+        vectors = np.empty((len(rows := self.rows[chosen]), self.shape[1]), np.float32)
+        for part, places, within in self._by_part(rows):
+            vectors[places] = part.decoded(within)
         return vectors
 
     def __matmul__(self, vector: NDArray[np.floating]) -> Float32s:
+        return self._of_all(lambda part: self._products(part, vector))
+
+    def estimates(self, vector: Float32s) -> Float32s:
+        """Estimate ``self @ vector`` from the parts' sketches, reading a quarter as much."""
+        return self._of_all(
+            lambda own: own.sketch.products(vector) if own.sketch else self._products(own, vector)
+        )
+
+    def products_of(self, chosen: NDArray[np.intp], vector: Float32s) -> Float32s:
+        """Return ``(self @ vector)[chosen]``, reading only those rows."""
+        products = np.empty(len(chosen), np.float32)
+        for part, places, within in self._by_part(self.rows[chosen]):
+            products[places] = self._products(part._replace(levels=part.levels[within]), vector)
+        return products
+
+    def _products(self, part: Codes, vector: NDArray[np.floating]) -> Float32s:
         product: Any = np.matmul
         if self._starts[-1] * self.shape[1] > FEW_NUMBERS:
             from annotate_dask.neighbours.kernels import byte_products as product
 
-        def products(part: Codes) -> Float32s:
-            zeros, steps = part.scale * np.asarray(vector, np.float32)
-            return product(part.levels, steps) + zeros.sum()
+        zeros, steps = part.scale * np.asarray(vector, np.float32)
+        return np.concatenate([product(own, steps) for own in _blocks(part.levels)]) + zeros.sum()
 
+    def _of_all(self, of_part: Callable[[Codes], Float32s]) -> Float32s:
         with ThreadPoolExecutor(os.cpu_count()) as threads:
-            found = [np.empty(0, np.float32), *threads.map(products, self.parts)]
-        return np.concatenate(found)[self.rows]
+            found = [np.empty(0, np.float32), *threads.map(of_part, self.parts)]
+        return np.concatenate(found).take(self.rows)
+
+    def _by_part(
+        self, rows: NDArray[np.intp]
+    ) -> Iterator[tuple[Codes, NDArray[np.bool_], NDArray[np.intp]]]:
+        """Yield each part that has some of the `rows`, a mask of those, and their numbers in it."""
+        owners = np.searchsorted(self._starts, rows, side="right") - 1
+        for part in np.unique(owners):
+            yield self.parts[part], owners == part, rows[owners == part] - self._starts[part]
 
     @cached_property
     def _starts(self) -> NDArray[np.intp]:
-        return np.cumsum([0, *(len(part.levels) for part in self.parts)])
+        return np.cumsum([0, *(part.levels.shape[0] for part in self.parts)])
+
+
+def _blocks(levels: Levels) -> Iterator[NDArray[Any]]:
+    return iter([levels]) if isinstance(levels, np.ndarray) else levels.blocks()

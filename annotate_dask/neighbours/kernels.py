@@ -137,3 +137,21 @@ def byte_products(levels: NDArray[np.int8], vector: Float32s) -> Float32s:
             total += np.float32(levels[i, j]) * vector[j]
         products[i] = total
     return products
+
+
+@njit(cache=True, nogil=True)
+def two_bit_products(packed: NDArray[np.uint8], weights: NDArray[np.int16]) -> NDArray[np.int16]:
+    """Multiply rows that have four numbers in each byte with `weights`, (4, n_bytes).
+
+    The sums must fit in 16 bits, so that one instruction can handle many numbers.
+    """
+    products = np.empty(len(packed), np.int16)
+    first, second, third, fourth = weights[0], weights[1], weights[2], weights[3]
+    for i in range(len(packed)):
+        total, row = np.int16(0), packed[i]
+        for j in range(len(row)):
+            byte = np.int16(row[j])
+            low = (byte & 3) * first[j] + (byte >> 2 & 3) * second[j]
+            total = np.int16(total + low + (byte >> 4 & 3) * third[j] + (byte >> 6) * fourth[j])
+        products[i] = total
+    return products

@@ -11,42 +11,45 @@ from numpy.typing import NDArray
 from annotate_dask.cluster.base import Cluster, Headed, LazyParts
 from annotate_dask.features import vector_index
 from annotate_dask.features.batch import Batch, places
+from annotate_dask.features.registry import has_language
 from annotate_dask.features.similarity import SAMPLE_SIZE, SimilaritySpace, fit_axes
 from annotate_dask.features.vector_index import VectorIndex
-from annotate_dask.neighbours.duplicates import join_groups, near_duplicates, pairs_in
-from annotate_dask.neighbours.index import READ_AT_LEAST, NeighbourIndex, fit_cells
-from annotate_dask.numerics.arrays import Float32s
+from annotate_dask.neighbours.duplicate_pairs import Compared, duplicate_pairs
+from annotate_dask.neighbours.duplicates import join_groups
 from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import persistence
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.feature_list import FeatureList
-from annotate_storage.keys import Keys, is_among, picture_keys, sample_of
+from annotate_storage.keys import is_among, picture_keys, sample_of
 from annotate_storage.parts import plan_parts
 from annotate_storage.records import Record, content_name
 
 PICTURES_PER_TASK = 1024
-#: The principal axes are fitted again once the collection has grown by this factor.
-OUTGROWN_AT = 1.25
-#: The most new pictures that are grouped in one round, since every worker holds their embeddings.
-NEW_AT_ONCE = 1 << 18
+#: The principal axes are fitted again once the collection has grown by the first factor, and by the
+#: second if they were fitted to a collection of `SETTLED` pictures.
+OUTGROWN_AT, SETTLED = (1.25, 2), 20_000
 
 
 def compare_pictures(work: Work, snapshot: Snapshot) -> Snapshot:
     """Update the vector index, and give each new picture its group of near-duplicates.
 
-    When the collection has outgrown the principal axes, all pictures are grouped again.
+    A small collection may change its nature as it grows, so all its pictures are grouped again
+    whenever it has outgrown the principal axes. A large one keeps its groups.
     """
     catalogue, manifest = snapshot.catalogue, snapshot.manifest
     pictures = catalogue.pictures
     shown = np.flatnonzero(is_among(catalogue.keys, picture_keys(catalogue.readable.picture)))
     space, earlier = SimilaritySpace(work.store, manifest.likeness), snapshot.vector_index
     with work.cluster.progress.stage("compare pictures"):
-        if not space.name or len(shown) > OUTGROWN_AT * space.axes.facts["collection"]:
+        fitted_to = space.axes.facts["collection"] if space.name else 0
+        if not space.name or len(shown) > OUTGROWN_AT[fitted_to >= SETTLED] * fitted_to:
             work.executor.declare(len(shown), Effort.LIGHT)
             space, earlier = _fit(work, snapshot, len(shown)), None
-            pictures = pictures.assign(group=pictures.picture.where(np.zeros(len(pictures), bool)))
+            if fitted_to < SETTLED:
+                nothing = pictures.picture.where(np.zeros(len(pictures), bool))
+                pictures = pictures.assign(group=nothing)
         index = _index_vectors(work, snapshot, space, earlier, shown)
         if pictures.group.isna().to_numpy()[shown].any():
             work.executor.declare(len(shown), Effort.LIGHT)
@@ -92,7 +95,10 @@ def _write(
     part: Headed[Record, pd.DataFrame], space: SimilaritySpace, features: FeatureList
 ) -> None:
     batch = Batch(space.store, features, places(part.rows))
-    vector_index.write_part(part.head, batch, space)
+    language = np.concatenate(batch.column("language_vector")) if has_language(features) else None
+    vector_index.write_part(
+        part.head, picture_keys(batch.pictures), space.embeddings(batch), language
+    )
 
 
 class _Rows(NamedTuple):
@@ -101,12 +107,11 @@ class _Rows(NamedTuple):
     part: Record
     rows: NDArray[np.intp]
     numbers: NDArray[np.intp]
+    is_new: NDArray[np.bool_]
 
-    def embeddings(self) -> Float32s:
-        return vector_index.read_embeddings(self.part, self.rows)
-
-    def keys(self) -> Keys:
-        return self.part.read("keys")[self.rows]
+    def read(self) -> Compared:
+        embeddings = vector_index.read_embeddings(self.part, self.rows)
+        return Compared(embeddings, self.part.read("keys")[self.rows], self.numbers, self.is_new)
 
 
 def _groups(
@@ -120,57 +125,19 @@ def _groups(
 ) -> pd.Series:
     """Return each picture's group of near-duplicates, named by the member with the lowest id."""
     has_group = pictures.group.notna().to_numpy()
-    old, new = shown[has_group[shown]], shown[~has_group[shown]]
-    numbers = {name: catalogue.key_index.rows_of(own) for name, own in index.keys.items()}
-
-    def in_parts(chosen: NDArray[np.intp]) -> list[_Rows]:
-        is_chosen = np.zeros(len(pictures) + 1, bool)
-        is_chosen[chosen] = True
-        rows = {name: np.flatnonzero(is_chosen[own]) for name, own in numbers.items()}
-        return [_Rows(index.parts[n], own, numbers[n][own]) for n, own in rows.items() if len(own)]
-
+    is_shown, parts = np.bincount(shown, minlength=len(pictures) + 1) > 0, []
+    for name, keys in index.keys.items():
+        numbers = catalogue.key_index.rows_of(keys)
+        rows = np.flatnonzero(is_shown[numbers])
+        parts.append(_Rows(index.parts[name], rows, numbers[rows], ~has_group[numbers[rows]]))
+    old = shown[has_group[shown]]
     earlier = pd.factorize(picture_keys(pictures.group.iloc[old]))[0]
     links = [np.column_stack([old, old[np.unique(earlier, return_index=True)[1]][earlier]])]
-    for start in range(0, len(new), NEW_AT_ONCE):
-        stop = start + NEW_AT_ONCE
-        links += _links(
-            cluster, in_parts(new[start:stop]), in_parts(np.append(old, new[:stop])), distance, seed
-        )
+    links += duplicate_pairs(
+        cluster.spread(parts), len(shown), len(shown) - len(old), distance, seed
+    )
     groups = join_groups(len(pictures), np.concatenate(links))
     by_id = np.argsort(catalogue.keys)
     firsts = by_id[np.unique(groups[by_id], return_index=True)[1]][groups]
-    is_shown = np.bincount(shown, minlength=len(pictures)) > 0
-    return pictures.picture.iloc[firsts].set_axis(pictures.index).where(is_shown, pictures.group)
-
-
-def _links(
-    cluster: Cluster, new: list[_Rows], asking: list[_Rows], distance: float, seed: int
-) -> list[NDArray[np.intp]]:
-    """Find the near-duplicates of the pictures `asking` among the `new` ones.
-
-    Returns arrays of pairs of catalogue rows. Distance is symmetric, so only the few new pictures
-    need to be indexed.
-    """
-    parts, numbers = cluster.spread(new), np.concatenate([own.numbers for own in new])
-    embeddings, cells = parts.map("read-embeddings", _Rows.embeddings), None
-    if len(numbers) > READ_AT_LEAST:  # Where every row is read anyway, cells only cost time.
-        cells = fit_cells(embeddings, parts.map("index-keys", _Rows.keys), seed)
-    ranks = cluster.spread(range(len(new)))
-    index = embeddings.total("index-gather", _numbered, ranks).map("index-build", _index, cells)
-    del embeddings
-    pairs = cluster.spread(asking).collect("near-duplicates", _pairs, index, distance)
-    return [np.column_stack([own[:, 0], numbers[own[:, 1]]]) for own in pairs]
-
-
-def _numbered(embeddings: Float32s, rank: int) -> list[tuple[int, Float32s]]:
-    return [(rank, embeddings)]
-
-
-def _index(parts: list[tuple[int, Float32s]], cells: Float32s | None) -> NeighbourIndex:
-    cells = parts[0][1][:1, :-1] if cells is None else cells
-    return NeighbourIndex(cells, (part for _, part in sorted(parts, key=lambda pair: pair[0])))
-
-
-def _pairs(asking: _Rows, index: NeighbourIndex, distance: float) -> NDArray[np.intp]:
-    pairs = pairs_in(near_duplicates(asking.embeddings(), index, distance))
-    return np.column_stack([asking.numbers[pairs[:, 0]], pairs[:, 1]])
+    named = pictures.picture.iloc[firsts].set_axis(pictures.index)
+    return named.where(is_shown[:-1], pictures.group)

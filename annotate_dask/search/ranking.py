@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,31 +13,15 @@ from annotate_dask.errors import InputError
 from annotate_dask.numerics.arrays import Float32s, Float64s
 from annotate_dask.search.filters import Filter
 from annotate_dask.search.query import parse_query
-from annotate_dask.search.terms import FreeText, KnownWord, Like, Subject, Term
+from annotate_dask.search.scoring import ALL, LOWEST, Scorer, Scores, labelled_files
+from annotate_dask.search.terms import FreeText
 from annotate_dask.snapshot.collection import Collection, Hit
 
-#: A file is relevant if each clause of the query is at least this likely.
-RELEVANT = 0.3
-_NOT_RELEVANT = 1.001 * (1 / RELEVANT - 1)
-_LAST = np.finfo(float).min
-_NO_ROWS = np.empty(0, np.intp)
+#: In a large collection, this many of a text's first hits are taken from the `N_RESCORED` files
+#: with the best estimates.
+MOST_QUICK_HITS, N_RESCORED = 640, 2048
 
 Origin = Literal["human", "suggested"]
-
-
-class _Odds(NamedTuple):
-    """Each file's odds against a term of a query.
-
-    Attributes
-    ----------
-    against : the odds that the term does not hold. People's labels make them 0 or infinite.
-    doubts : the model's own odds against it, whatever people have said. They break ties.
-    human : the rows of the files to which people have given the term's word.
-    """
-
-    against: NDArray[np.floating]
-    doubts: NDArray[np.floating] | float = 0.0
-    human: NDArray[np.intp] = _NO_ROWS
 
 
 class Ranking:
@@ -46,6 +30,9 @@ class Ranking:
     People's labels count as certain, and the model only orders such files among themselves. A file
     that fails a filter, or probably has what is excluded, is left out. A video's frames are scored
     one by one, and the best stands for the video.
+
+    In a large collection, the first hits of free text are found from estimates, and so may lack one
+    that belongs among them. Their scores, the filters, the count and longer lists are always exact.
 
     Parameters
     ----------
@@ -79,48 +66,17 @@ class Ranking:
 
             self.query.hints.extend(hints_on_filters(collection.snapshot.manifest))
 
-        n_files, n_wanted = len(collection.files), 0
-        log_scores, self._doubts = np.zeros(n_files), np.zeros(n_files, np.float32)
-        left_out, self._irrelevant = np.zeros((2, n_files), bool)
-        n_human = np.zeros(n_files, np.int16)
-        for clause in self.query.clauses:
-            if (passes := self._passing(clause)) is not None:
-                left_out |= ~passes
-                continue
-            against, doubts, human = reduce(_either, map(self._odds, clause))
-            if all(term.is_excluded or isinstance(term.subject, Filter) for term in clause):
-                left_out |= against > 1
-            else:
-                n_wanted += 1
-                n_human[human] += 1
-                self._irrelevant |= against > 1 / RELEVANT - 1
-                if all(self._is_a_fact(term.subject) for term in clause):
-                    left_out |= against > 1
-            self._doubts += doubts
-            log_scores -= np.log1p(against, out=against)
-        if similarity is not None:
-            constants = collection.snapshot.backbones.constants.similarity
-            log_scores += constants.search_weight * np.minimum(similarity - 1, 0)
-            self._irrelevant |= (similarity < constants.relevant_cosine) & (not n_wanted)
-        elif self.query.only_filters:
-            self._doubts[collection.by_path] = np.arange(n_files)
-        self._human = (n_human == n_wanted) & bool(n_wanted)
-        if origin:
-            left_out |= (self._human if n_wanted else _labelled(collection)) != (origin == "human")
-        self._irrelevant |= left_out
-        self._log_scores = np.maximum(log_scores, _LAST, out=log_scores)
-        self._log_scores[left_out] = -np.inf
-        lesser = collection.videos.lesser_frames(self._irrelevant, -log_scores, self._doubts)
-        self._log_scores[lesser], self._irrelevant[lesser], self._lesser_frames = (
-            -np.inf,
-            True,
-            lesser,
-        )
+        self._n_rows = len(collection.files)
+        self._scorer = Scorer(collection, self.query, similarity, origin and origin == "human")
+        has_text = any(isinstance(subject, FreeText) for subject in self.query.subjects)
+        self._is_slow = bool(has_text and language and language.needs_estimates)
+        # Either way, the query's errors and hints come now.
+        _ = self._scorer.scores(np.arange(1)) if self._is_slow else self._exact
 
     @property
     def count(self) -> int:
         """The number of files that are relevant, and not just the best of poor matches."""
-        return len(self._irrelevant) - int(np.count_nonzero(self._irrelevant))
+        return len(self._exact.irrelevant) - int(np.count_nonzero(self._exact.irrelevant))
 
     def hits(
         self, limit: int, offset: int = 0, *, relevant: bool = False, collapse: bool = False
@@ -138,10 +94,11 @@ class Ranking:
             best = self.hits(most + offset + limit, relevant=relevant)
             kept = duplicates.collapse(self._collection.snapshot, best[:most]) + best[most:]
             return kept[offset : offset + limit]
-        log_scores = (
-            np.where(self._irrelevant, -np.inf, self._log_scores) if relevant else self._log_scores
-        )
-        return self._hits(_best(log_scores, self._doubts, offset + limit)[offset:])
+        if self._is_slow and offset + limit <= MOST_QUICK_HITS:
+            scores, rescored = self._estimated
+            if np.isin(rows := _best(scores, offset + limit, relevant), rescored).all():
+                return self._hits(scores, rows[offset:])
+        return self._hits(self._exact, _best(self._exact, offset + limit, relevant)[offset:])
 
     def relevant_urls(self, *, collapse: bool = False) -> list[str]:
         """Return the urls of all relevant files, best first. `collapse` is as for `hits`."""
@@ -150,76 +107,37 @@ class Ranking:
     def of(self, pictures: Sequence[str]) -> list[Hit]:
         """Return the hits for the files that show the `pictures`, wherever they rank."""
         chosen = self._collection.videos.with_other_frames(self._collection.showing(pictures))
-        chosen[self._lesser_frames] = False
-        return self._hits(np.flatnonzero(chosen))
+        chosen[self._lesser_frames(self._exact)] = False
+        return self._hits(self._exact, np.flatnonzero(chosen))
 
-    def _hits(self, rows: NDArray[np.intp]) -> list[Hit]:
-        scores, relevant = np.exp(self._log_scores[rows]), ~self._irrelevant[rows]
-        return self._collection.hits(rows, scores, self._human[rows], relevant)
+    @cached_property
+    def _exact(self) -> Scores:
+        return self._by_best_frames(self._scorer.scores(ALL))
 
-    def _passing(self, clause: Sequence[Term]) -> NDArray[np.bool_] | None:
-        """Return the files that pass a clause of filters alone, or None for any other clause.
+    @cached_property
+    def _estimated(self) -> tuple[Scores, NDArray[np.intp]]:
+        """Estimates of all files' scores, and the rows of the best, whose scores are exact."""
+        scores, chosen = self._scorer.scores(ALL, roughly=True), np.zeros(self._n_rows, bool)
+        chosen[_best(scores, N_RESCORED, False)] = True
+        rows = np.flatnonzero(self._collection.videos.with_other_frames(chosen))
+        for estimated, exact in zip(scores, self._scorer.scores(rows), strict=True):
+            estimated[rows] = exact
+        return self._by_best_frames(scores), rows
 
-        Such a clause needs no odds, which take far longer to compute.
-        """
-        filters = [(t.subject, t.is_excluded) for t in clause if isinstance(t.subject, Filter)]
-        if len(filters) < len(clause):
-            return None
-        details = self._collection.details
-        return reduce(np.logical_or, (own.passes(details) ^ is_not for own, is_not in filters))
+    def _by_best_frames(self, scores: Scores) -> Scores:
+        lesser = self._lesser_frames(scores)
+        scores.log_scores[lesser], scores.irrelevant[lesser] = -np.inf, True
+        return scores
 
-    def _is_a_fact(self, subject: Subject) -> bool:
-        """Return whether a query term is true or false of a file, without any model's probability.
+    def _lesser_frames(self, scores: Scores) -> NDArray[np.intp]:
+        videos = self._collection.videos
+        if videos.n_files == self._n_rows:
+            return np.empty(0, np.intp)
+        return videos.lesser_frames(scores.irrelevant, -scores.log_scores, scores.doubts)
 
-        That holds for filters and for search-only words.
-        """
-        if isinstance(subject, KnownWord):
-            return self._collection.is_search_only(subject.id)
-        return isinstance(subject, Filter)
-
-    def _odds(self, term: Term) -> _Odds:
-        if isinstance(term.subject, KnownWord):
-            log_odds, yes, no = self._collection.word_scores(term.subject.id)
-            holds, fails = (no, yes) if term.is_excluded else (yes, no)
-            # Faster than working in logarithms. The log-odds are bounded, so nothing overflows.
-            doubts = np.exp(log_odds if term.is_excluded else -log_odds)
-            against = doubts.copy()
-            if not term.is_excluded:  # Of words that exclude each other, only the best is relevant.
-                rows = self._collection.outranked(term.subject.id)
-                against[rows] = np.maximum(against[rows], _NOT_RELEVANT)
-            against[holds], against[fails] = 0, np.inf
-            return _Odds(against, doubts, _NO_ROWS if term.is_excluded else yes)
-        with np.errstate(divide="ignore"):
-            against = self._against(term.subject)
-            return _Odds(1 / against if term.is_excluded else against)
-
-    def _against(self, subject: FreeText | Filter | Like) -> NDArray[np.floating]:
-        collection = self._collection
-        if isinstance(subject, Filter):
-            return np.where(subject.passes(collection.details), 0, np.inf)
-        if isinstance(subject, Like):
-            cosines = collection.similarity_to(collection.picture_named(subject.image))
-            least = collection.snapshot.backbones.constants.similarity.relevant_cosine
-            return np.expm1(
-                np.log(RELEVANT) / (least - 1) * np.maximum(1 - cosines, 0), dtype=float
-            )
-        assert collection.language
-        # A name such as Bella means nothing to the text encoder, so its learned score is used.
-        uninformative = [word for word in subject.words if collection.trust(word.id) < 0.5]
-        text = (
-            " ".join(str(p) for p in subject.parts if p not in uninformative)
-            if uninformative
-            else subject.typed
-        )
-        against = np.exp(-collection.language.log_odds(text, is_searched=True))
-        if collection.language.is_meaningless(text):
-            self.query.hints.append(f"“{text}” says little about how a picture looks.")
-        for word in uninformative:
-            own = self._odds(Term(word)).against
-            against = np.expm1(np.log1p(against, dtype=float) + np.log1p(own))
-        for word in subject.words:
-            against[collection.word_scores(word.id).rejected] = np.inf
-        return against
+    def _hits(self, scores: Scores, rows: NDArray[np.intp]) -> list[Hit]:
+        chances, relevant = np.exp(scores.log_scores[rows]), ~scores.irrelevant[rows]
+        return self._collection.hits(rows, chances, scores.human[rows], relevant)
 
 
 def browse(
@@ -230,7 +148,9 @@ def browse(
     `origin` keeps only the files with people's keywords ("human"), or only those without.
     """
     rows = collection.by_path
-    is_listed = _labelled(collection) == (origin == "human") if origin else np.ones(len(rows), bool)
+    is_listed = (
+        labelled_files(collection) == (origin == "human") if origin else np.ones(len(rows), bool)
+    )
     is_listed[collection.videos.lesser_frames()] = False
     rows = rows[is_listed[rows]]
     rows = rows[offset : offset + limit]
@@ -263,23 +183,19 @@ def no_index(collection: Collection) -> InputError:
     return InputError(f"{location} has no search index yet: {advice} makes one")
 
 
-def _either(one: _Odds, other: _Odds) -> _Odds:
-    """Combine the odds of two terms that are joined by OR, treating them as independent."""
-    with np.errstate(divide="ignore"):
-        first, second = (np.log1p(1 / odds.against, dtype=np.float64) for odds in (one, other))
-        against = 1 / np.expm1(first + second)
-    return _Odds(against, np.minimum(one.doubts, other.doubts), np.union1d(one.human, other.human))
+def _best(scores: Scores, n: int, relevant: bool) -> NDArray[np.intp]:
+    """Return the rows of the `n` highest finite scores. Ties go by least doubt, and then by row.
 
-
-def _best(log_scores: Float64s, doubts: Float32s, n: int) -> NDArray[np.intp]:
-    """Return the rows of the `n` highest finite scores. Ties go by least doubt, and then by row."""
+    With `relevant`, poor matches are left out.
+    """
+    logs = (
+        np.where(scores.irrelevant, -np.inf, scores.log_scores) if relevant else scores.log_scores
+    )
     # The n-th best of any sample is a lower bound, which spares partitioning the rest.
-    sample = log_scores[:: max(1, len(log_scores) // (256 * n))]
-    bound = np.partition(sample, -n)[-n] if n <= len(sample) else -np.inf
-    rows = np.flatnonzero(log_scores >= max(bound, _LAST))
-    return rows[np.lexsort((doubts[rows], -log_scores[rows]))[:n]]
+    rows = np.flatnonzero(logs >= _nth_best(logs[:: max(1, len(logs) // (32 * n))], n))
+    rows = rows[logs[rows] >= _nth_best(logs[rows], n)]
+    return rows[np.lexsort((scores.doubts[rows], -logs[rows]))[:n]]
 
 
-def _labelled(collection: Collection) -> NDArray[np.bool_]:
-    labelled = collection.showing(collection.snapshot.labels().with_words)
-    return collection.videos.with_other_frames(labelled)
+def _nth_best(logs: Float64s, n: int) -> float:
+    return float(max(np.partition(logs, -n)[-n], LOWEST) if n <= len(logs) else LOWEST)

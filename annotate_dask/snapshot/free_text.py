@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from annotate_dask.models.auto.text_matches import picture_log_odds, vagueness
 from annotate_dask.neighbours.codes import CodedVectors
@@ -15,7 +16,9 @@ from annotate_dask.numerics.arrays import Float32s, unit_rows
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.sparse_scores import LARGEST_LOG_ODDS
 
-TEXTS_REMEMBERED = 8
+TEXTS_REMEMBERED = 4
+#: From this many pictures, a search for a text starts from estimates.
+FEWEST_FOR_ESTIMATES = 1 << 17
 
 
 class FreeTextScorer:
@@ -29,7 +32,18 @@ class FreeTextScorer:
         self._backbones = snapshot.backbones
         self._reading = threading.Lock()
         self.log_odds = lru_cache(TEXTS_REMEMBERED)(self._log_odds)
-        self._vector = lru_cache(4 * TEXTS_REMEMBERED)(self._encode)
+        self.estimates = lru_cache(1)(self._estimates)
+        self._vector = lru_cache(8 * TEXTS_REMEMBERED)(self._encode)
+
+    @property
+    def needs_estimates(self) -> bool:
+        """Whether there are so many pictures that a person would have to wait for `log_odds`."""
+        return len(self._pictures) >= FEWEST_FOR_ESTIMATES
+
+    def log_odds_of(self, text: str, rows: NDArray[np.intp]) -> Float32s:
+        """Return a searched text's `log_odds` in a few rows, reading only those rows' vectors."""
+        vectors, vector = self._vectors_and(text)
+        return self._as_log_odds(vectors.products_of(rows, vector), self._vagueness(text))
 
     def is_a_word(self, typed: str) -> bool:
         """Return whether the text encoder knows `typed` as a word, which a typo would not be."""
@@ -56,17 +70,24 @@ class FreeTextScorer:
         A text that `is_searched` gets low odds if it is vague. The name of a word does not, because
         the word's examples tell how far to trust it.
         """
-        # The first call loads both the encoder and the vectors. These take about equally long and
-        # mostly release the GIL, so they run side by side.
+        vectors, vector = self._vectors_and(text)
+        return self._as_log_odds(vectors @ vector, self._vagueness(text) if is_searched else 0)
+
+    def _estimates(self, text: str) -> Float32s:
+        """Estimate a searched text's `log_odds`, reading a quarter as many bytes."""
+        vectors, vector = self._vectors_and(text)
+        return self._as_log_odds(vectors.estimates(vector), self._vagueness(text))
+
+    def _as_log_odds(self, cosines: Float32s, vagueness: float) -> Float32s:
+        log_odds = picture_log_odds(cosines, self._backbones.constants.for_language, vagueness)
+        return np.clip(log_odds, -LARGEST_LOG_ODDS, LARGEST_LOG_ODDS, out=log_odds)
+
+    def _vectors_and(self, text: str) -> tuple[CodedVectors, Float32s]:
+        # The first call loads the encoder and verifies the vectors. These take about equally long
+        # and mostly release the GIL, so they run side by side.
         with self._reading, ThreadPoolExecutor(1) as thread:
             encoded = thread.submit(self._vector, text)
-            vectors = self._vectors
-        log_odds = picture_log_odds(
-            vectors @ encoded.result(),
-            self._backbones.constants.for_language,
-            self._vagueness(text) if is_searched else 0,
-        )
-        return np.clip(log_odds, -LARGEST_LOG_ODDS, LARGEST_LOG_ODDS)
+            return self._vectors, encoded.result()
 
     @cached_property
     def _vectors(self) -> CodedVectors:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -67,6 +67,12 @@ class Record:
         except (FileNotFoundError, RuntimeError, ValueError) as error:
             raise Damaged(self.store, f"{self.path}/{name}", str(error)) from error
 
+    def plain_file(self, name: str) -> str | None:
+        """Return the local file that starts with the bytes of a `plain` matrix, if there is one."""
+        if not self.store.is_local or name not in self.facts.get("plain", ()):
+            return None
+        return str(self.store.fs._strip_protocol(self.store.url(f"{self.path}/{name}/c.0.0")))
+
     def verify(self) -> None:
         """Read every array, and raise `Damaged` if one is missing or corrupt."""
         for name in self.facts["arrays"]:
@@ -78,34 +84,45 @@ class Record:
         self.store.remove(self.path)
 
     def write(
-        self, arrays: Mapping[str, NDArray[Any]], facts: Mapping[str, Any], *, quick: bool = False
+        self,
+        arrays: Mapping[str, NDArray[Any]],
+        facts: Mapping[str, Any],
+        *,
+        quick: bool = False,
+        plain: Collection[str] = (),
     ) -> None:
-        """Write arrays and JSON attributes, and complete the record, unless it is complete."""
+        """Write arrays and JSON attributes, and complete the record, unless it is complete.
+
+        The matrices named in `plain` are written so that `DiskArray` can read them in place.
+        """
         if self.is_complete():
             return
         for name, array in arrays.items():
-            self.write_array(name, array, quick=quick)
-        self.complete({**facts, "arrays": list(arrays)})
+            self.write_array(name, array, quick=quick, plain=name in plain)
+        self.complete({**facts, "arrays": list(arrays)} | ({"plain": list(plain)} if plain else {}))
 
     def chunk_bytes(self, name: str) -> int:
         """Return the size to aim at for an uncompressed chunk of the named array."""
         return CHUNK_BYTES
 
-    def write_array(self, name: str, array: NDArray[Any], *, quick: bool = False) -> None:
+    def write_array(
+        self, name: str, array: NDArray[Any], *, quick: bool = False, plain: bool = False
+    ) -> None:
         """Write one array, in chunks along its first axis, without completing the record.
 
-        `quick` compresses faster but less, which suits data that is rewritten often.
+        `quick` compresses faster but less, which suits data that is rewritten often. `plain`
+        writes a single chunk without compression.
         """
         tail = tuple(max(1, side) for side in array.shape[1:])
         row_bytes = array.itemsize * int(np.prod(tail))
-        rows = max(1, min(len(array), self.chunk_bytes(name) // row_bytes))
+        rows = max(1, len(array) if plain else min(len(array), self.chunk_bytes(name) // row_bytes))
         # Zarr would first delete what is there, which a task that runs twice must not do.
         files: dict[str, Any] = {}
         zarr.create_array(
             MemoryStore(files),
             data=array,
             chunks=(rows, *tail),
-            compressors=[_QUICK if quick else _SMALL, Crc32cCodec()],
+            compressors=[Crc32cCodec()] if plain else [_QUICK if quick else _SMALL, Crc32cCodec()],
             chunk_key_encoding={"name": "default", "separator": "."},
             config={"write_empty_chunks": True},
         )

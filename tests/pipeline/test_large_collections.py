@@ -5,6 +5,7 @@ import shutil
 from itertools import count
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from scipy.special import expit
@@ -12,11 +13,12 @@ from scipy.special import expit
 import harness
 from annotate_dask.models.auto import keyword_ridge
 from annotate_dask.models.calibration import probabilities
-from annotate_dask.neighbours import codes
-from annotate_dask.neighbours.codes import CodedVectors, Codes
+from annotate_dask.neighbours import codes, duplicate_pairs
+from annotate_dask.neighbours.codes import CodedVectors, Codes, Sketch
 from annotate_dask.pipeline import compare, early_results, stages, train
 from annotate_dask.pipeline.clean import clean_store
 from annotate_dask.review.audit import audit
+from annotate_dask.search.ranking import Ranking
 from annotate_dask.sources.entries import Entries, Entry
 from annotate_storage import Store, catalogue, sparse_scores
 from annotate_storage.catalogue import Catalogue
@@ -99,21 +101,36 @@ def test_a_large_store_waits_for_enough_new_lists_and_for_nothing_else(rows, run
     assert after([*old[:-1], old[-1] | {"keywords": "photo"}, new[0]]).run.trained
 
 
-def test_near_duplicates_are_found_across_turns_and_nights(rows, run, tmp_path, monkeypatch):
+def test_near_duplicates_are_found_across_regions_and_nights(rows, run, tmp_path, monkeypatch):
     copies = []
     for number, row in enumerate(rows[:6]):
         with Image.open(row["image"]) as photo:
             photo.save(file := io.BytesIO(), "JPEG", quality=95)
         (path := tmp_path / f"copy {number}.jpg").write_bytes(file.getvalue())
         copies.append({"image": path, "keywords": ""})
-    monkeypatch.setattr(compare, "NEW_AT_ONCE", 17)
-    monkeypatch.setattr(compare, "READ_AT_LEAST", 16)
+    for name, value in {"NEW_AT_ONCE": 17, "ROWS_PER_REGION": 20, "READ_AT_LEAST": 16}.items():
+        monkeypatch.setattr(duplicate_pairs, name, value)
     monkeypatch.setattr("annotate_dask.features.vector_index.PICTURES_PER_PART", 20)
     run(rows[:60] + copies[:3])
     done = run(rows[:60] + copies)
     groups = done.files.merge(done.catalogue.pictures).group.tolist()
     assert groups[:6] == groups[60:]
     assert len(set(groups)) > 20
+
+
+def test_a_large_collection_that_grows_compares_only_its_new_pictures(rows, run, monkeypatch):
+    counts, search = [], compare.duplicate_pairs
+
+    def counted(parts, n_rows, n_new, *others):
+        counts.append(n_new)
+        return search(parts, n_rows, n_new, *others)
+
+    monkeypatch.setattr(compare, "duplicate_pairs", counted)
+    monkeypatch.setattr(compare, "SETTLED", 20)
+    bare = [row | {"keywords": ""} for row in rows]
+    spaces = [run(bare[:n]).snapshot.manifest.likeness for n in (10, 20, 30, 45)]
+    assert counts == [10, 20, 10, 15]
+    assert spaces[0] != spaces[1] == spaces[2] != spaces[3]
 
 
 def test_a_long_run_publishes_early_and_ends_as_if_it_had_not(rows, run, tmp_path, monkeypatch):
@@ -221,6 +238,35 @@ def test_coded_vectors_find_the_exact_first_hundred(few, monkeypatch):
     best = (set(np.argsort(-(own @ query))[:100]) for own in (coded, vectors[rows]))
     assert len(set.intersection(*best)) >= 95
     np.testing.assert_allclose(coded[:] @ query, coded @ query, rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize("width", [766, 768])
+def test_a_sketch_estimates_products_without_bias(width):
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(rng.normal(size=width), rng.lognormal(size=width), (3000, width))
+    query = rng.normal(size=width).astype(np.float32)
+    estimates, exact = Sketch.of(vectors).products(query), vectors @ query
+    assert np.corrcoef(estimates, exact)[0, 1] > 0.93
+    assert np.polyfit(exact, estimates, 1)[0] == pytest.approx(1, abs=0.03)
+    assert abs(np.mean(estimates - exact)) < 0.03 * exact.std()
+
+
+def test_the_first_hits_from_estimates_are_those_of_an_exact_search(rows, run, monkeypatch):
+    monkeypatch.setattr("annotate_dask.features.vector_index.FEWEST_FOR_SKETCH", 8)
+    found = harness.collection(run(rows).store)
+    queries = ['"a red thing"', '"a red thing" sky', '"a red thing" -sky text:1', 'sky -"a dot"']
+    exact = {query: Ranking(found, query) for query in queries}
+    monkeypatch.setattr("annotate_dask.snapshot.free_text.FEWEST_FOR_ESTIMATES", 8)
+    monkeypatch.setattr("annotate_dask.search.ranking.N_RESCORED", 40)
+    found.language.log_odds.cache_clear()
+    assert rank(found, queries[0], 3)
+    assert not found.language.log_odds.cache_info().currsize
+    for query, expected in exact.items():
+        quick = Ranking(found, query)
+        for limit in (3, len(rows)):
+            hits, wanted = (pd.DataFrame(own.hits(limit)) for own in (quick, expected))
+            pd.testing.assert_frame_equal(hits, wanted, rtol=1e-3)
+        assert quick.count == expected.count
 
 
 def test_prototypes_are_kept_until_a_tenth_of_some_words_examples_has_changed(rows, run):
