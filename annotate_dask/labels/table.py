@@ -316,6 +316,7 @@ class LabelReader:
         standing = joined(decisions, drawn).dropna(subset="present").drop_duplicates("key")
         decided = tuple(zip(standing.key, standing.keyword, strict=True))
         sources = self._of_sources(decided, _loaded_words(journals), edits)
+        decisions = without_echoes(decisions, checks)
         table = LabelTable(sources, self._shown(decisions), drawn := self._shown(drawn))
         if len(answered := checks.dropna(subset="present").drop(columns="scope")):
             both = joined(decisions, answered).sort_values("time", kind="stable")
@@ -352,6 +353,19 @@ class LabelReader:
         )
         columns = [*_COLUMNS, "origin", "image"]
         return _Sources(self._catalogue, vocabulary, rows[columns], rest[rest.origin != FROM_ZERO])
+
+
+def without_echoes(decisions: pd.DataFrame, checks: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the decisions that only repeat an earlier answer in a spot check.
+
+    Someone who changes such an answer and changes it back has not made it one to train on.
+    """
+    if decisions.empty or (answered := checks.dropna(subset="present")).empty:
+        return decisions
+    said = ["picture", "key", "present"]
+    latest = answered.drop_duplicates(["picture", "key"], keep="last")
+    checked = decisions[said].merge(latest[[*said, "time"]], how="left").time.to_numpy(float)
+    return decisions[~(checked < decisions.time.to_numpy())]
 
 
 def _last_of_each(labels: WordLabels, keys: NDArray[np.intp]) -> WordLabels:

@@ -76,7 +76,7 @@ def carried_geometry(kind: Kind, geometry: str, edit: Edit) -> str:
 
 def _carry_shapes(store: Store, edits: Mapping[tuple[str, str], Edit]) -> None:
     """Copy the drawn shapes from each old picture to its new one. They keep their ids and times."""
-    drawn, copies = DRAWN_SHAPES.latest(store), []
+    drawn, copies = DRAWN_SHAPES.rows(store), []
     for (old, new), edit in edits.items():
         rows = drawn[drawn.picture == old]
         geometry = [

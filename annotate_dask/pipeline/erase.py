@@ -19,7 +19,7 @@ from annotate_dask.pipeline.traces import Traces, find_traces
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import catalogue, runs
-from annotate_storage.decisions import DRAWN_SHAPES, JOURNALS
+from annotate_storage.decisions import DRAWN_SHAPES, JOURNALS, WORD_EDITS
 from annotate_storage.schema import WORDS, Run
 from annotate_storage.shards import Shard
 from annotate_storage.tables import among, frame
@@ -106,6 +106,12 @@ def _drop_answers(snapshot: Snapshot, traces: Traces) -> None:
     DRAWN_SHAPES.drop(snapshot.store, lambda rows: among(rows.picture, list(traces.drawn_on)))
     for journal in JOURNALS:
         journal.drop(snapshot.store, lambda rows: _is_of_an_erased_word(rows, traces))
+    # The history may have a merge into such a word that has since been undone.
+    words = snapshot.catalogue.words
+    erased = words["id"][_is_of_an_erased_word(words, traces)].tolist()
+    WORD_EDITS.drop(
+        snapshot.store, lambda rows: (rows.aspect == "merged") & rows.value.isin(erased)
+    )
 
 
 def _is_of_an_erased_word(rows: pd.DataFrame, traces: Traces) -> NDArray[np.bool_]:

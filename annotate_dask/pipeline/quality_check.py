@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from functools import reduce
 
 import numpy as np
+from numpy.typing import NDArray
 
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.labels.word_list import WordList
@@ -16,9 +18,11 @@ from annotate_dask.pipeline.shell import command_line
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_storage.decisions import DECISIONS, DRAWN_SHAPES
+from annotate_storage.journal import arrival_times
 from annotate_storage.schema import ModelCard
 from annotate_storage.scores import Scores
-from annotate_storage.tables import among
+from annotate_storage.tables import among, joined
 
 #: The share of its mAP that a new version may lose.
 LARGEST_FALL = 0.1
@@ -45,11 +49,12 @@ def find_objection(
     """
     vocabulary = snapshot.labels().vocabulary
     old_words, new_words = (WordList.of(card, vocabulary) for card in (old.card, new))
-    had, has = (sum(word.examples for word in card.words) for card in (old.card, new))
-    had -= sum(old.card.words[number].examples for number in old_words.retired)
+    examples = _examples_not_taken_back(snapshot, old)
+    examples[old_words.retired] = 0
+    had, has = examples.sum(), sum(word.examples for word in new.words)
     if has < had / 2:
         return f"it has lost most of its labels ({has:,} keywords, down from {had:,})"
-    if lost := _lost_words(snapshot, old, old_words, new_words):
+    if lost := _lost_words(snapshot, old, examples, old_words, new_words):
         some = ", ".join(lost[:5]) + ", …" * (len(lost) > 5)
         return f"it has lost {len(lost):,} of its words ({some})"
     # Longer series, as after a `group` column is added, make a harder test and not a worse model.
@@ -85,6 +90,17 @@ def find_objection(
     return None
 
 
+def without_unfounded_models(work: Work, snapshot: Snapshot) -> Snapshot:
+    """Take the models out of service if people have taken back all that they were trained on."""
+    models = list(map(snapshot.version, snapshot.manifest.models.values()))
+    if not models or not all(word.answers for model in models for word in model.card.words):
+        return snapshot
+    if any(_examples_not_taken_back(snapshot, model).any() for model in models):
+        return snapshot
+    work.note("Every yes that had been learned was taken back, so those words are forgotten.")
+    return snapshot.replace(index=None, models={}, newest={}, last_trained=[])
+
+
 def note_unserved(work: Work, snapshot: Snapshot) -> None:
     """Add a note for each model whose newest version is not in service.
 
@@ -106,16 +122,40 @@ def _series_length(card: ModelCard) -> float:
     return card.images / card.series if card.series else 1
 
 
-def _lost_words(snapshot: Snapshot, old: ModelVersion, had: WordList, has: WordList) -> list[str]:
+def _examples_not_taken_back(snapshot: Snapshot, model: ModelVersion) -> NDArray[np.int64]:
+    """Count each word's examples in a model's training, less the yeses that people have taken back.
+
+    Unlike a keyword that has gone from a source, such an answer is not lost by accident.
+    """
+    examples, answers = np.array([(w.examples, w.answers) for w in model.card.words], np.int64).T
+    if not answers.any():
+        return examples
+    labels = snapshot.labels().without_checks
+    said = joined(*(journal.rows(snapshot.store) for journal in (DECISIONS, DRAWN_SHAPES)))
+    yeses = said[said.present.fillna(False) & (arrival_times(said) <= model.card.answers_until)]
+    given = {
+        (row.picture, word)
+        for row in yeses.itertuples()
+        for word in labels.vocabulary.lineage_today(row.key, row.keyword)
+    }
+    now = labels.rows[labels.rows.present & among(labels.rows.picture, yeses.picture)]
+    # A picture that has left the store has not been taken back.
+    shown = set(snapshot.catalogue.files_showing(yeses.picture).picture)
+    gone = given - set(zip(now.picture, now.word, strict=True))
+    counts = Counter(word for picture, word in gone if picture in shown)
+    taken_back = np.minimum([counts[word] for word in snapshot.words(model).ids], answers)
+    return np.maximum(examples - taken_back, 0)
+
+
+def _lost_words(
+    snapshot: Snapshot, old: ModelVersion, examples: NDArray[np.int64], had: WordList, has: WordList
+) -> list[str]:
     """Return the keywords that a retrained model seems to have lost by accident.
 
-    Only words for which the `old` version had enough examples count. If more are lost than tidying
-    the vocabulary would explain, all of them are returned, and otherwise those whose photos have
-    mostly left the store.
+    Only words with enough `examples` count. If more are lost than tidying the vocabulary would
+    explain, all of them are returned, and otherwise those whose photos have mostly left the store.
     """
-    examples = np.array([word.examples for word in old.card.words])
     is_wanted = np.array([bool(had.vocabulary.lineage(name)) for name in had.names])
-    is_wanted[had.retired] = False
     established = (examples >= ESTABLISHED_AT) & is_wanted
     lost = established & ~among(had.ids, has.ids)
     n_renamed = len(set(has.ids) - set(had.ids))

@@ -68,7 +68,7 @@ def find_traces(snapshot: Snapshot) -> Traces:
         )
     )
     words = _words_without_use(snapshot, pictures, in_models)
-    drawn = DRAWN_SHAPES.latest(store)
+    drawn = DRAWN_SHAPES.rows(store)
     has_left = ~among(drawn.picture, catalogue.readable.picture) & ~_is_awaited(drawn, pictures)
     return Traces(pictures, shards, in_models, words, frozenset(drawn.picture[has_left]))
 
@@ -114,11 +114,14 @@ def _words_without_use(snapshot: Snapshot, gone: frozenset[str], models_go: bool
     If `models_go`, the models are about to be erased, so their words do not count as being in use.
     """
     store, settings, catalogue = snapshot.store, snapshot.settings, snapshot.catalogue
-    answers = joined(*(journal.latest(store) for journal in (DECISIONS, CHECKS, DRAWN_SHAPES)))
+    on_pictures = DECISIONS, CHECKS, DRAWN_SHAPES
+    standing = joined(*(journal.latest(store) for journal in on_pictures))
+    answers = joined(*(journal.rows(store) for journal in on_pictures))
     edits = WORD_EDITS.latest(store).dropna(subset="value")
     is_on_a_photo = among(answers.picture, catalogue.readable.picture)
     if models_go:  # Refusals and open questions do not keep a word whose photos have all left.
-        is_on_a_photo &= answers.present.fillna(False).to_numpy(bool)
+        yeses = standing[standing.present.fillna(False).to_numpy(bool)]
+        is_on_a_photo &= among(answers.picture + answers.key, yeses.picture + yeses.key)
     counts = _is_awaited(answers, gone) | is_on_a_photo
     in_use = names_in(
         [

@@ -30,9 +30,12 @@ from annotate_dask.keywords import levels
 from annotate_dask.labels.shapes import SHAPE_ID, Shape
 from annotate_dask.settings import Settings
 from annotate_storage.decisions import COMPLETENESS, Aspect
+from annotate_storage.journal import STEP_ID
 
 FORMAT = "annotate-dask answers"
 VERSION = 1
+#: The file's lists of entries, in the order of the store's `JOURNALS`.
+LISTS = ("decisions", "checks", "word_changes", "shapes")
 SAVED_SETTINGS = ("exclude", "ignore", "one_of", "synonyms", "vocabulary", "words")
 
 
@@ -63,6 +66,7 @@ def _checked_keyword(keyword: str) -> str:
 Time = Annotated[
     str, StringConstraints(pattern=r"^\d{4}-\d\d-\d\d[T ]"), AfterValidator(_checked_time)
 ]
+StepId = Annotated[str, StringConstraints(pattern=f"^{STEP_ID}$")]
 Keyword = Annotated[str, StringConstraints(min_length=1), AfterValidator(_checked_keyword)]
 
 
@@ -71,7 +75,22 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
-class _OnPicture(_Strict):
+class _InHistory(_Strict):
+    """An entry with its place in the history, as in `annotate_storage.journal.HISTORY`."""
+
+    step: StepId | None = None
+    by: str | None = None
+    undoes: StepId | None = None
+    redoes: StepId | None = None
+
+    @model_serializer(mode="wrap")
+    def _with_history_last(self, dump: Callable[[_InHistory], dict[str, Any]]) -> dict[str, Any]:
+        fields = dump(self)
+        history = {name: fields.pop(name) for name in _InHistory.model_fields}
+        return fields | {name: value for name, value in history.items() if value}
+
+
+class _OnPicture(_InHistory):
     """An entry that says whether a word is `present` in a picture, or None for no answer.
 
     `image` is only there for a person who reads the file.
@@ -96,7 +115,7 @@ class SavedCheck(_OnPicture):
     time: Time | None
 
 
-class SavedChange(_Strict):
+class SavedChange(_InHistory):
     """A merge, rename or other edit of a word. `value` is None if it was undone."""
 
     keyword: Keyword
@@ -173,11 +192,15 @@ Entry = SavedDecision | SavedCheck | SavedChange | SavedShape
 class AnswersFile(_Strict):
     """The contents of a file of saved answers: all that people did in one store, oldest first.
 
+    The lists have one entry on each subject, such as a picture and a word, which says what holds.
+
     Attributes
     ----------
     store : the id of that store.
     unreadable : a message for each of its files that could not be read.
     settings : those of its settings that say which photos and words people want.
+    earlier_decisions, … : the rest of the history: entries that were superseded or undone, and
+        those that record the undoing.
     """
 
     store: str | None = None
@@ -187,6 +210,10 @@ class AnswersFile(_Strict):
     checks: list[SavedCheck]
     word_changes: list[SavedChange]
     shapes: list[SavedShape] = []
+    earlier_decisions: list[SavedDecision] = []
+    earlier_checks: list[SavedCheck] = []
+    earlier_word_changes: list[SavedChange] = []
+    earlier_shapes: list[SavedShape] = []
 
     @field_validator("settings")
     @classmethod
@@ -195,6 +222,11 @@ class AnswersFile(_Strict):
             raise ValueError(f"{min(others)} is not a setting that is saved with answers")
         Settings.parse(settings)
         return settings
+
+    def with_history(self) -> AnswersFile:
+        """Return a copy whose four lists also have their earlier entries."""
+        whole = {name: getattr(self, name) + getattr(self, f"earlier_{name}") for name in LISTS}
+        return self.model_copy(update=whole | {f"earlier_{name}": [] for name in LISTS})
 
     def to_bytes(self) -> bytes:
         """Return the file's text, with its format, version and checksum, in UTF-8."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from annotate_dask.review.answers_file import (
 )
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
-from annotate_storage.decisions import ALL_WORDS, JOURNALS, MERGE_TARGET, DrawnShape
+from annotate_storage.decisions import ALL_WORDS, JOURNALS, MERGE_TARGET, WORD_EDITS, DrawnShape
 from annotate_storage.journal import FIRST_REAL_TIME, Journal
 from annotate_storage.lock import writing
 from annotate_storage.schema import MANIFEST, Manifest
@@ -62,15 +63,19 @@ def load_answers(location: str, path: str) -> Loaded:
 def merge_answers(snapshot: Snapshot, saved: AnswersFile) -> Loaded:
     """Store all entries of `saved` that are new to the store, or none if writing fails.
 
-    Where the file and the store both have an entry on one subject, the later one wins.
+    Where the file and the store both have an entry on one subject, the later one wins, and the
+    other stays in the history.
     """
     snapshot.require_store()
+    saved = saved.with_history()
     _require_same_sizes(snapshot, saved.shapes)
     store, now = snapshot.store, time.time_ns()
-    new = [
-        _new_rows(store, journal, rows, now)
+    given = [
+        pd.DataFrame(rows, columns=[*journal.columns, "time", "step", "by", "undoes", "redoes"])
         for journal, rows in zip(JOURNALS, _as_rows(snapshot, saved), strict=True)
     ]
+    stored = [journal.rows(store) for journal in JOURNALS]
+    new = [_new_rows(*own, now) for own in zip(JOURNALS, given, stored, strict=True)]
     on_pictures = (
         entry.picture for own in (saved.decisions, saved.checks, saved.shapes) for entry in own
     )
@@ -81,10 +86,10 @@ def merge_answers(snapshot: Snapshot, saved: AnswersFile) -> Loaded:
             if len(rows):
                 undo.callback(store.remove, f"{journal.folder}/{journal.write(store, rows)}")
         undo.pop_all()
-    decisions, checks, edits, shapes = new
-    counts = len(decisions), len(checks), int((edits.aspect != MERGE_TARGET).sum()), len(shapes)
-    n_saved = len(saved.decisions) + len(saved.checks) + len(saved.word_changes) + len(saved.shapes)
-    return Loaded(*counts, n_saved - sum(counts), len(missing), saved.unreadable)
+    are_later = [_are_later(*own) for own in zip(JOURNALS, given, stored, strict=True)]
+    decisions, checks, edits, shapes = map(sum, are_later)
+    n_known = sum(own.count(False) for own in are_later)
+    return Loaded(decisions, checks, edits, shapes, n_known, len(missing), saved.unreadable)
 
 
 def _require_same_sizes(snapshot: Snapshot, shapes: Sequence[SavedShape]) -> None:
@@ -105,25 +110,31 @@ def _as_rows(snapshot: Snapshot, saved: AnswersFile) -> list[list[tuple[Any, ...
     entries: list[Entry] = [*saved.decisions, *saved.checks, *saved.word_changes, *saved.shapes]
     ids = _word_ids(snapshot, [*(entry.keyword for entry in entries), *targets])
     decisions = [
-        (d.picture, ids[d.keyword], d.keyword, d.present, to_nanoseconds(d.time))
-        for d in saved.decisions
+        (d.picture, ids[d.keyword], d.keyword, d.present, *_history_of(d)) for d in saved.decisions
     ]
     checks = [
         (
             *(check.picture, ids[check.keyword], check.keyword, check.present),
             ALL_WORDS if check.drawn_for == "all words" else ids[check.keyword],
-            to_nanoseconds(check.time) if check.time else serial_number,
+            *_history_of(check, serial_number),
         )
         for serial_number, check in enumerate(saved.checks, 1)
     ]
     edits: list[tuple[Any, ...]] = [
-        (ids[c.keyword], c.keyword, c.change, _stored_value(c, ids), to_nanoseconds(c.time))
+        (ids[c.keyword], c.keyword, c.change, _stored_value(c, ids), *_history_of(c))
         for c in saved.word_changes
     ]
     known = set(snapshot.catalogue.words["id"])
-    edits += [(ids[k], k, MERGE_TARGET, None, 1) for k in targets if ids[k] not in known]
-    shapes = [(*_as_drawn(s, ids[s.keyword]), to_nanoseconds(s.time)) for s in saved.shapes]
+    edits += [
+        (ids[k], k, MERGE_TARGET, None, 1, *[None] * 4) for k in targets if ids[k] not in known
+    ]
+    shapes = [(*_as_drawn(s, ids[s.keyword]), *_history_of(s)) for s in saved.shapes]
     return [decisions, checks, edits, shapes]
+
+
+def _history_of(entry: Entry, serial_number: int = 0) -> tuple[Any, ...]:
+    said = to_nanoseconds(entry.time) if entry.time else serial_number
+    return said, entry.step, entry.by, entry.undoes, entry.redoes
 
 
 def _as_drawn(shape: SavedShape, key: str) -> DrawnShape:
@@ -146,7 +157,7 @@ def _word_ids(snapshot: Snapshot, keywords: Iterable[str]) -> dict[str, str]:
     vocabulary = snapshot.labels_with_ignored().vocabulary
     stored = vocabulary.rows()
     for journal in JOURNALS:
-        rows = journal.latest(snapshot.store)[["key", "keyword"]].drop_duplicates()
+        rows = journal.rows(snapshot.store)[["key", "keyword"]].drop_duplicates()
         stored += rows.itertuples(index=False, name=None)
     exact = {_spelling(keyword): word for word, keyword in reversed(stored)}
     spellings = {keyword: _spelling(keyword) for keyword in keywords}
@@ -170,21 +181,39 @@ def _spelling(keyword: str) -> str:
 
 
 def _new_rows(
-    store: Store, journal: Journal, saved: list[tuple[Any, ...]], now: int
+    journal: Journal, given: pd.DataFrame, stored: pd.DataFrame, now: int
 ) -> pd.DataFrame:
-    """Return the `saved` rows for which the store has no row as recent on the same subject.
+    """Return the `given` rows that are not among the `stored`, marked as loaded at the time `now`.
 
-    A subject is what a row is about, such as one picture and word. The returned rows are marked as
-    loaded at the time `now`.
+    An open question is new only if the store has no row on its subject.
     """
-    subject, stored = list(journal.subject), journal.latest(store)
-    rows = pd.DataFrame(saved, columns=journal.schema.names[:-1])
-    rows = rows.sort_values("time", kind="stable").drop_duplicates(subject, keep="last")
-    times = dict(zip(stored[subject].itertuples(index=False), stored.time, strict=True))
+    given, times = given.sort_values("time", kind="stable"), _times_by_subject(journal, stored)
     is_new = [
-        own not in times or (said > times[own] and said >= FIRST_REAL_TIME)
-        for own, said in zip(rows[subject].itertuples(index=False), rows.time, strict=True)
+        own not in times or (said not in times[own] and said >= FIRST_REAL_TIME)
+        for own, said in zip(_subjects(journal, given), given.time, strict=True)
     ]
-    rows = rows.loc[is_new]
+    rows = given.loc[is_new]
     # The rows' times of arrival keep the order in which the answers were given.
     return rows.assign(loaded=now + pd.factorize(rows.time)[0])
+
+
+def _are_later(journal: Journal, given: pd.DataFrame, stored: pd.DataFrame) -> list[bool]:
+    """Tell for each subject of the `given` rows whether they say something later than the store."""
+    given = given[given.aspect != MERGE_TARGET] if journal is WORD_EDITS else given
+    times = _times_by_subject(journal, stored)
+    return [
+        own not in times or max(said) > max(FIRST_REAL_TIME - 1, *times[own])
+        for own, said in _times_by_subject(journal, given).items()
+    ]
+
+
+def _times_by_subject(journal: Journal, rows: pd.DataFrame) -> dict[Any, set[int]]:
+    times = defaultdict(set)
+    for own, said in zip(_subjects(journal, rows), rows.time, strict=True):
+        times[own].add(said)
+    return dict(times)
+
+
+def _subjects(journal: Journal, rows: pd.DataFrame) -> Iterable[Any]:
+    """Yield what each row is about, such as one picture and word."""
+    return rows[list(journal.subject)].itertuples(index=False, name=None)

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from annotate_dask.errors import InputError
 from annotate_dask.io import files
@@ -15,6 +17,7 @@ from annotate_dask.io.atomic_write import replacing
 from annotate_dask.io.permissions import create_private
 from annotate_dask.keywords import last_name, normalise
 from annotate_dask.review.answers_file import (
+    LISTS,
     SAVED_SETTINGS,
     AnswersFile,
     Entry,
@@ -28,8 +31,16 @@ from annotate_dask.review.answers_file import (
 )
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store, StoreError
-from annotate_storage.decisions import ALL_WORDS, COMPLETENESS, JOURNALS, MERGE_TARGET
-from annotate_storage.journal import FIRST_REAL_TIME, SET_ASIDE
+from annotate_storage.decisions import (
+    ALL_WORDS,
+    CHECKS,
+    COMPLETENESS,
+    DECISIONS,
+    JOURNALS,
+    MERGE_TARGET,
+    WORD_EDITS,
+)
+from annotate_storage.journal import FIRST_REAL_TIME, SET_ASIDE, Journal
 from annotate_storage.schema import MANIFEST, Manifest
 from annotate_storage.store import Damaged
 
@@ -68,7 +79,7 @@ def save_answers(location: str, path: str) -> Saved:
 def collect_answers(store: Store) -> AnswersFile:
     """Gather all of a store's answers that can still be read, even withdrawn and undone ones."""
     journals, errors = zip(*(journal.salvage(store) for journal in JOURNALS), strict=True)
-    decisions, checks, edits, shapes = journals
+    decisions, checks, _, shapes = journals
     unreadable = [
         f"{error.path}: {error.cause}. The answers in it are missing."
         for damage in errors
@@ -93,51 +104,55 @@ def collect_answers(store: Store) -> AnswersFile:
         return str(row.keyword if normalise(row.keyword) == normalise(today) else today)
 
     def on_picture(row: Any) -> dict[str, Any]:
-        return {
+        return _history_of(row) | {
             "image": images.get(row.picture),
             "keyword": keyword_of(row),
             "present": None if pd.isna(row.present) else bool(row.present),
             "picture": row.picture,
         }
 
-    return AnswersFile(
-        store=store_id,
-        unreadable=unreadable,
-        settings=settings,
-        decisions=[
-            SavedDecision(**on_picture(row), time=from_nanoseconds(row.time))
-            for row in decisions.itertuples()
-        ],
-        checks=[
-            SavedCheck(
+    def as_entry(journal: Journal, row: Any) -> Entry:
+        time = from_nanoseconds(row.time)
+        if journal is DECISIONS:
+            return SavedDecision(**on_picture(row), time=time)
+        if journal is CHECKS:
+            return SavedCheck(
                 **on_picture(row),
                 drawn_for="all words" if row.scope == ALL_WORDS else "this word",
-                time=from_nanoseconds(row.time) if row.time >= FIRST_REAL_TIME else None,
+                time=time if row.time >= FIRST_REAL_TIME else None,
             )
-            for row in checks.itertuples()
-        ],
-        word_changes=[
-            SavedChange(
-                keyword=keyword_of(row),
-                change=row.aspect,
-                value=_value_of(row, keywords),
-                time=from_nanoseconds(row.time),
-            )
-            for row in edits[edits.aspect != MERGE_TARGET].itertuples()
-        ],
-        shapes=[
-            SavedShape(
-                **on_picture(row),
-                id=None if row.kind == COMPLETENESS else row.id,
-                kind=row.kind,
-                geometry=None
-                if pd.isna(row.geometry)
-                else SavedGeometry.model_validate_json(row.geometry),
-                time=from_nanoseconds(row.time),
-            )
-            for row in shapes.itertuples()
-        ],
-    )
+        if journal is WORD_EDITS:
+            said = {"keyword": keyword_of(row), "value": _value_of(row, keywords)}
+            return SavedChange(**_history_of(row) | said, change=row.aspect, time=time)
+        return SavedShape(
+            **on_picture(row),
+            id=None if row.kind == COMPLETENESS else row.id,
+            kind=row.kind,
+            geometry=None
+            if pd.isna(row.geometry)
+            else SavedGeometry.model_validate_json(row.geometry),
+            time=time,
+        )
+
+    lists: dict[str, Any] = {}
+    for name, journal, rows in zip(LISTS, JOURNALS, journals, strict=True):
+        rows = rows[rows.aspect != MERGE_TARGET] if journal is WORD_EDITS else rows
+        holds = _says_what_holds(journal, rows)
+        lists[name] = [as_entry(journal, row) for row in rows[holds].itertuples()]
+        lists[f"earlier_{name}"] = [as_entry(journal, row) for row in rows[~holds].itertuples()]
+    return AnswersFile(store=store_id, unreadable=unreadable, settings=settings, **lists)
+
+
+def _says_what_holds(journal: Journal, rows: pd.DataFrame) -> NDArray[np.bool_]:
+    """Mark one row on each subject: the one that stands, or else the one that undid the last."""
+    standing = journal.settle(rows).query("time > 0")
+    chosen = pd.concat([rows, standing]).drop_duplicates(list(journal.subject), keep="last")
+    return np.asarray(rows.index.isin(chosen.index))
+
+
+def _history_of(row: Any) -> dict[str, Any]:
+    names = ("step", "by", "undoes", "redoes") if row.time >= FIRST_REAL_TIME else ()
+    return {name: getattr(row, name) for name in names if pd.notna(getattr(row, name))}
 
 
 def _settings_of(manifest: Manifest) -> dict[str, Any]:
@@ -216,6 +231,7 @@ def _statements(saved: AnswersFile) -> Iterator[tuple[Entry, tuple[str, ...], in
 
     The key names the word without its parents, which may have changed between two files.
     """
+    saved = saved.with_history()
     for decision in saved.decisions:
         subject = decision.picture, last_name(decision.keyword)
         yield decision, subject, to_nanoseconds(decision.time)

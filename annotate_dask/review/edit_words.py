@@ -13,9 +13,11 @@ from annotate_dask.errors import InputError
 from annotate_dask.keywords import OUR_BRANCH, levels, normalise
 from annotate_dask.labels.word_edits import EDIT_MARK
 from annotate_dask.labels.word_list import WordList
+from annotate_dask.review import history
 from annotate_dask.review.teach import check_spelling
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.decisions import CHECKS, DECISIONS, WORD_EDITS, Aspect, WordEdit
+from annotate_storage.journal import FIRST_REAL_TIME
 from annotate_storage.store import new_id
 from annotate_storage.tables import joined
 
@@ -42,6 +44,8 @@ def rename(snapshot: Snapshot, word: str, name: str) -> str:
     (own, old), (name,) = _find(snapshot, word), levels(name)
     if vocabulary.has_name(name) and vocabulary.unmerged_id(name) != own:
         raise InputError(f"{name} is a word already: merge the two, or choose another name")
+    if name == old:
+        return f"{old} has that name already."
     is_as_at_first = name == levels(vocabulary.stored_keyword(own))[-1]
     _edit(snapshot, own, "name", None if is_as_at_first else name)
     return f"{old} is now called {name}."
@@ -110,35 +114,33 @@ def make_exclusive(snapshot: Snapshot, *words: str) -> str:
 def undo(snapshot: Snapshot, word: str) -> str:
     """Undo the latest edit that is in force on a word. A merge into the word counts as one.
 
-    Words that were put in a group together are taken out of it together.
+    What that edit had replaced holds again, such as an earlier new name. Words that were put in a
+    group together are taken out of it together.
     """
-    vocabulary, rows = snapshot.labels().vocabulary, WORD_EDITS.latest(snapshot.store).dropna()
-    own = vocabulary.unmerged_id(word)
+    vocabulary, rows = snapshot.labels().vocabulary, WORD_EDITS.latest(snapshot.store)
+    # Going back to the first name, or removing a description, is an edit without a value.
+    is_edit = rows.value.notna() | rows.aspect.isin(["name", "description"])
+    rows, own = rows[is_edit & (rows.time >= FIRST_REAL_TIME)], vocabulary.unmerged_id(word)
     is_into_it = (rows.value == own) | (rows.value.map(vocabulary.edits.after_merges) == own)
-    rows = rows[(rows.key == own) | ((rows.aspect == "merged") & is_into_it)]
-    if rows.empty:
+    if (of_word := rows[(rows.key == own) | ((rows.aspect == "merged") & is_into_it)]).empty:
         raise InputError(f"{_find(snapshot, word)[1]} has no change to undo")
-    key, aspect, value, since = rows.iloc[-1][["key", "aspect", "value", "time"]]
+    key, aspect, value, since, step = of_word.iloc[-1][["key", "aspect", "value", "time", "step"]]
+    history.undo(snapshot, [step])
+    now = snapshot.labels().vocabulary
     if aspect == "one_of":
-        edits = WORD_EDITS.latest(snapshot.store)
-        members = edits.key[(edits.aspect == aspect) & (edits.value == value)].tolist()
-        _edit_all(snapshot, members, aspect, None)
-        return (
-            f"No longer in a group of words that exclude each other: {_names(snapshot, members)}."
-        )
-    _edit(snapshot, key, aspect, None)
+        members = _names(snapshot, rows.key[rows.step == step])
+        return f"No longer in a group of words that exclude each other: {members}."
     outcomes = {
         "merged": "is a word of its own again",
         "name": "has its name back",
         "search_only": "may be suggested again",
-        "threshold": "has the usual threshold again",
-        "description": "has no description any more",
+        "threshold": "has the threshold that it had before",
+        "description": "has the description that it had before, if any",
     }
-    name_now = snapshot.labels().vocabulary.name_of
-    outcome = f"{name_now(key)} {outcomes[aspect]}."
+    outcome = f"{now.name_of(key)} {outcomes[aspect]}."
     if aspect == "merged" and (n := _count_yes_answers(snapshot, value, since)):
         answers = "1 yes that was" if n == 1 else f"{n:,} yeses that were"
-        outcome += f" {name_now(value)} keeps {answers} given under its name during the merge."
+        outcome += f" {now.name_of(value)} keeps {answers} given under its name during the merge."
     return outcome
 
 
@@ -169,8 +171,11 @@ def _edit(snapshot: Snapshot, word: str, aspect: Aspect, value: str | None) -> N
 def _edit_all(snapshot: Snapshot, words: Iterable[str], aspect: Aspect, value: str | None) -> None:
     snapshot.require_store()
     keyword_of = snapshot.labels().vocabulary.stored_keyword
-    edits = [WordEdit(word, keyword_of(word), aspect, value) for word in sorted(words)]
-    WORD_EDITS.add(snapshot.store, edits)
+    rows = WORD_EDITS.latest(snapshot.store).dropna(subset="value")
+    standing = dict(rows[rows.aspect == aspect][["key", "value"]].to_numpy().tolist())
+    # An edit that changes nothing is not stored, so that there is nothing of it to undo.
+    if changed := [word for word in sorted(words) if standing.get(word) != value]:
+        WORD_EDITS.add(snapshot.store, [WordEdit(w, keyword_of(w), aspect, value) for w in changed])
 
 
 def _names(snapshot: Snapshot, words: Iterable[str]) -> str:

@@ -2,9 +2,10 @@
 
 import pandas as pd
 
+from annotate_dask.labels.table import without_echoes
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_storage.decisions import DECISIONS, DRAWN_SHAPES, WORD_EDITS
-from annotate_storage.journal import arrival_times
+from annotate_storage.decisions import CHECKS, DECISIONS, DRAWN_SHAPES, WORD_EDITS
+from annotate_storage.journal import Journal, arrival_times
 from annotate_storage.runs import latest_runs
 from annotate_storage.tables import among, joined
 
@@ -12,22 +13,32 @@ from annotate_storage.tables import among, joined
 def count_untrained(snapshot: Snapshot) -> int:
     """Count the decisions, shapes and word edits that would change the model at its next training.
 
-    These are the ones that arrived after the last successful `run` or `train` started.
+    These are the ones that differ from what stood when the last successful `run` or `train`
+    started. What was done and then undone therefore does not count.
     """
-    store, model = snapshot.store, snapshot.default_model
+    store = snapshot.store
     runs = (run for run in latest_runs(store) if run.command in ("run", "train") and not run.error)
     since = next((pd.Timestamp(run.started).value for run in runs), 0)
-    journals = (journal.latest(store) for journal in (DECISIONS, DRAWN_SHAPES, WORD_EDITS))
-    new, drawn, edits = (rows[arrival_times(rows) > since] for rows in journals)
-    new = joined(new, drawn)
-    withdrawn = new[new.present.isna()]
-    count = len(new) - len(withdrawn) + int(edits.aspect.isin(["merged", "search_only"]).sum())
-    if model and len(withdrawn):
-        # Only what the model may have learned has to be unlearned.
-        was_seen = model.scores.held_out.has(withdrawn.picture)
-        words = snapshot.words(model)
-        pairs = zip(withdrawn.key, withdrawn.keyword, strict=True)
-        today = [(key, *words.vocabulary.lineage_today(key, keyword))[-1] for key, keyword in pairs]
-        corrected = [w for w, own in zip(words.ids, model.card.words, strict=False) if own.answers]
-        count += int((was_seen & among(today, words.ids) | among(today, corrected)).sum())
+
+    def learned_from(journal: Journal, rows: pd.DataFrame) -> pd.DataFrame:
+        has_value = rows[journal.values[0]].notna()
+        if journal is WORD_EDITS:
+            return rows[has_value & rows.aspect.isin(["merged", "search_only"])]
+        if journal is DECISIONS:
+            return without_echoes(rows[has_value], CHECKS.latest(store))
+        # Deleting a shape says something only if a source has given it.
+        return (
+            rows
+            if has_value.all()
+            else rows[has_value | among(rows["id"], snapshot.catalogue.shapes["id"])]
+        )
+
+    count = 0
+    for journal in (DECISIONS, DRAWN_SHAPES, WORD_EDITS):
+        rows = journal.rows(store)
+        if not (is_earlier := arrival_times(rows) <= since).all():
+            states = journal.settle(rows[is_earlier]), journal.latest(store)
+            both = joined(*(learned_from(journal, state) for state in states))
+            changed = both.drop_duplicates([*journal.subject, "key", *journal.values], keep=False)
+            count += len(changed.drop_duplicates(list(journal.subject)))
     return count

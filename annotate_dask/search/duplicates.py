@@ -45,6 +45,8 @@ class Group(NamedTuple):
     kind : the loosest relation that is needed to hold the group together.
     conflicts : each keyword that some of the files with keywords have and others lack, with the
         images that have it.
+    missing : each other keyword of the group, which only the files without keywords lack, with the
+        images that have it.
     """
 
     images: list[str]
@@ -52,6 +54,7 @@ class Group(NamedTuple):
     conflicts: dict[str, list[str]]
     paths: list[str]
     pictures: list[str]
+    missing: dict[str, list[str]]
 
 
 def find_duplicates(snapshot: Snapshot) -> list[Group]:
@@ -98,9 +101,9 @@ def as_groups(snapshot: Snapshot, files: pd.DataFrame) -> list[Group]:
             for w in sorted(words)
         }
         conflicts = {word: images for word, images in having.items() if len(images) < len(said)}
-        groups.append(
-            Group(own.image.tolist(), kind, conflicts, own.url.tolist(), own.picture.tolist())
-        )
+        missing = {w: images for w, images in having.items() if len(said) == len(images) < len(own)}
+        files_of_group = own.url.tolist(), own.picture.tolist()
+        groups.append(Group(own.image.tolist(), kind, conflicts, *files_of_group, missing))
     return sorted(groups, key=lambda group: (get_args(Kind).index(group.kind), group.paths))
 
 
@@ -198,9 +201,10 @@ def _near(batch: Batch, vectors: Float32s, limit: float) -> set[tuple[int, int]]
 
 
 def _keywords(snapshot: Snapshot, files: pd.DataFrame) -> dict[str, set[str]]:
-    """Return the names of each file's words by its url, for the files that have any.
+    """Return the names of each file's words by its url, for the files that were given any.
 
-    These are the file's own keywords, plus or minus what people have decided on its picture.
+    These are the file's own keywords, plus or minus what people have decided on its picture. A file
+    whose keywords have all been refused is still listed, since it still lacks the others'.
     """
     labels, vocabulary = snapshot.labels(), snapshot.labels().vocabulary
     in_any_source = snapshot.catalogue.readable[among(snapshot.catalogue.readable.url, files.url)]
@@ -209,8 +213,12 @@ def _keywords(snapshot: Snapshot, files: pd.DataFrame) -> dict[str, set[str]]:
     )
     words: dict[str, set[str]] = defaultdict(set)
     for url, keyword in zip(given.url, given.keyword, strict=True):
-        words[url].update(vocabulary.lineage(keyword)[-1:])
+        if word := vocabulary.id_of(keyword):
+            words[url].add(word)
     decided = labels.rows[labels.rows.decided & among(labels.rows.picture, files.picture)]
     for row in decided.merge(files[["picture", "url"]]).itertuples():
-        (words[row.url].add if row.present else words[row.url].discard)(row.word)
-    return {url: set(map(vocabulary.name_of, own)) for url, own in words.items() if own}
+        if row.present:
+            words[row.url].add(row.word)
+        elif row.url in words:
+            words[row.url].discard(row.word)
+    return {url: set(map(vocabulary.name_of, own)) for url, own in words.items()}

@@ -23,7 +23,7 @@ from annotate_dask.snapshot.model_version import ModelVersion
 from annotate_dask.sources.known_sources import KnownSources
 from annotate_storage import Store
 from annotate_storage.catalogue import Catalogue
-from annotate_storage.decisions import CHECKS, DECISIONS, DRAWN_SHAPES, WORD_EDITS
+from annotate_storage.decisions import JOURNALS
 from annotate_storage.lock import reading
 from annotate_storage.records import content_name
 from annotate_storage.schema import Manifest
@@ -107,7 +107,8 @@ class Snapshot:
 
     def revision(self) -> str:
         """Return a hash that changes with every answer, shape, word edit and new manifest."""
-        times = (f"{len(rows)} {rows.time.sum()}" for rows in self._journals())
+        histories = (journal.rows(self.store) for journal in JOURNALS)
+        times = (f"{len(rows)} {rows.time.sum()}" for rows in histories)
         return content_name(self.manifest.model_dump_json(), *times)
 
     @cached_property
@@ -199,5 +200,4 @@ class Snapshot:
         return LabelReader(self.catalogue, self.settings, of_catalogues, has_all=True)
 
     def _journals(self) -> list[pd.DataFrame]:
-        journals = DECISIONS, CHECKS, WORD_EDITS, DRAWN_SHAPES
-        return _steady(self.store, lambda: [journal.latest(self.store) for journal in journals])
+        return _steady(self.store, lambda: [journal.latest(self.store) for journal in JOURNALS])

@@ -8,25 +8,31 @@ from typing import Literal, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from annotate_storage.journal import TIMES, Journal
+from annotate_storage.journal import HISTORY, Journal
 from annotate_storage.store import Store
 
 _WORD = [("key", pa.string()), ("keyword", pa.string())]
 _LABEL = [("picture", pa.string()), *_WORD, ("present", pa.bool_())]
 
 #: The journal of `Decision` rows.
-DECISIONS = Journal("decisions", pa.schema([*_LABEL, *TIMES]), ("picture", "key"))
+DECISIONS = Journal("decisions", pa.schema([*_LABEL, *HISTORY]), ("picture", "key"), ("present",))
 #: The journal of `Check` rows.
 CHECKS = Journal(
-    "checks", pa.schema([*_LABEL, ("scope", pa.string()), *TIMES]), ("picture", "key", "scope")
+    "checks",
+    pa.schema([*_LABEL, ("scope", pa.string()), *HISTORY]),
+    ("picture", "key", "scope"),
+    ("present",),
+    keeps_subjects=True,
 )
 #: The `scope` of a spot check of all words, and the fewest answers with which a spot check counts.
 ALL_WORDS, FEWEST_ANSWERS = "", 20
 #: The journal of `WordEdit` rows.
 WORD_EDITS = Journal(
     "word-edits",
-    pa.schema([*_WORD, ("aspect", pa.string()), ("value", pa.string()), *TIMES]),
+    pa.schema([*_WORD, ("aspect", pa.string()), ("value", pa.string()), *HISTORY]),
     ("key", "aspect"),
+    ("value",),
+    keeps_subjects=True,
 )
 #: The journal of `DrawnShape` rows.
 DRAWN_SHAPES = Journal(
@@ -34,10 +40,11 @@ DRAWN_SHAPES = Journal(
     pa.schema(
         [
             *(("picture", pa.string()), ("id", pa.string()), *_WORD, ("present", pa.bool_())),
-            *(("kind", pa.string()), ("geometry", pa.string()), *TIMES),
+            *(("kind", pa.string()), ("geometry", pa.string()), *HISTORY),
         ]
     ),
     ("picture", "id"),
+    ("present", "geometry"),
 )
 #: The `kind` of a row that is no shape, but says whether a picture's shapes of a word are complete.
 COMPLETENESS = "complete"
@@ -113,9 +120,9 @@ class DrawnShape(NamedTuple):
 def copy_answers(store: Store, successors: Sequence[tuple[str, str]]) -> None:
     """Copy people's decisions and spot checks from old pictures to their `successors`.
 
-    Each pair has an old picture's id and a new one's. The answers keep their times.
+    Each pair has an old picture's id and a new one's. The answers keep their history.
     """
     pairs = pd.DataFrame(successors, columns=["picture", "successor"])
     for journal in (DECISIONS, CHECKS):
-        if len(pairs) and len(rows := journal.latest(store).merge(pairs)):
+        if len(pairs) and len(rows := journal.rows(store).merge(pairs)):
             journal.write(store, rows.assign(picture=rows.successor))
