@@ -1,7 +1,7 @@
 """The list of export formats.
 
 To add a format, write a function that takes an `ExportRequest`, in a module of this package, and
-add a line to `FORMATS`. The command `export` takes its choices and its checks from this list.
+add a line to `FORMATS`. The command `export` and the web page take their choices from this list.
 """
 
 from __future__ import annotations
@@ -25,7 +25,10 @@ class Format:
     writer : the function that writes the format, as ``module:function`` within this package. It is
         imported only when it is used, so that `annotate --help` starts quickly.
     suffix : how the name of its file ends, or None if it is a folder.
+    title, summary : what the web page calls it and says of it. Without a title it is not offered.
+    stem : how the name of a download begins, if not with the format's own name.
     needs_out : whether `--out` is required, because the format cannot go to standard output.
+    needs_model : whether the store must have been trained.
     has_keywords : whether it holds suggested keywords, which `--top` and `--precision` limit.
     has_images : whether it holds the store's images, which `--query` chooses among.
     has_shapes : whether it holds places in still images, and so no videos.
@@ -34,7 +37,11 @@ class Format:
     name: str
     writer: str
     suffix: str | None
+    title: str = ""
+    summary: str = ""
+    stem: str = ""
     needs_out: bool = False
+    needs_model: bool = True
     has_keywords: bool = True
     has_images: bool = True
     has_shapes: bool = False
@@ -60,27 +67,53 @@ class Format:
 #: options of its own, so its callers use `export.xmp.library.LibraryExport` directly.
 XMP = "xmp"
 
-#: The formats that make a new file or folder.
+#: The formats that make a new file or folder, in the order in which the web page offers them.
 FORMATS = {
     one.name: one
     for one in (
-        Format("csv", "tables:export_csv", ".csv"),
-        Format("jsonl", "tables:export_json_lines", ".jsonl"),
-        Format("parquet", "tables:export_parquet", ".parquet", needs_out=True),
-        Format("coco", "coco:export_coco", ".json", has_shapes=True),
-        Format("coco-objects", "coco:export_coco_objects", ".json", has_shapes=True),
-        Format("coco-dataset", "coco:export_coco_dataset", None, needs_out=True, has_shapes=True),
-        Format("label-studio", "label_studio:export_tasks", ".json", has_shapes=True),
-        Format("yolo", "yolo:export_boxes", None, needs_out=True, has_shapes=True),
-        Format("yolo-seg", "yolo:export_outlines", None, needs_out=True, has_shapes=True),
-        Format("voc", "voc:export_voc", None, needs_out=True, has_shapes=True),
-        Format("counts", "counts:export_counts", ".csv", has_shapes=True),
-        Format("paths", "originals:export_paths", ".txt", has_keywords=False),
-        Format("images", "originals:export_images", None, needs_out=True, has_keywords=False),
+        Format(
+            "csv",
+            "tables:export_csv",
+            ".csv",
+            title="Table",
+            summary="A row for each picture and keyword, as CSV",
+            stem="keywords",
+        ),
+        Format(
+            "images",
+            "originals:export_images",
+            None,
+            title="Pictures",
+            summary="Copies of the files themselves, with their sidecars",
+            needs_out=True,
+            needs_model=False,
+            has_keywords=False,
+        ),
+        Format(
+            "paths",
+            "originals:export_paths",
+            ".txt",
+            title="List",
+            summary="The path of each file, as text",
+            needs_model=False,
+            has_keywords=False,
+        ),
+        Format(
+            "corrections",
+            "corrections:export_corrections",
+            ".csv",
+            title="Corrections",
+            summary="The keywords that you refused here and that your files still have, as CSV",
+            needs_model=False,
+            has_keywords=False,
+        ),
         Format(
             "keyword-list",
             "keyword_list:export_keyword_list",
             ".txt",
+            title="Keyword list",
+            summary="The words with their parents and synonyms, for Lightroom or Bridge",
+            stem="keywords",
             has_keywords=False,
             has_images=False,
         ),
@@ -88,15 +121,114 @@ FORMATS = {
             "model",
             "model:export_model",
             None,
+            title="Model",
+            summary="The model alone, to tag pictures elsewhere",
             needs_out=True,
             has_keywords=False,
             has_images=False,
         ),
         Format(
-            "embeddings", "arrays:export_embeddings", ".parquet", needs_out=True, has_keywords=False
+            "jsonl",
+            "tables:export_json_lines",
+            ".jsonl",
+            title="JSON Lines",
+            summary="A line for each picture, with its keywords",
+            stem="keywords",
         ),
-        Format("scores", "arrays:export_scores", ".parquet", needs_out=True, has_keywords=False),
+        Format(
+            "parquet",
+            "tables:export_parquet",
+            ".parquet",
+            title="Parquet",
+            summary="A row for each picture and keyword, for data frames",
+            stem="keywords",
+            needs_out=True,
+        ),
+        Format(
+            "embeddings",
+            "arrays:export_embeddings",
+            ".parquet",
+            title="Embeddings",
+            summary="A vector for each picture, as Parquet",
+            needs_out=True,
+            has_keywords=False,
+        ),
+        Format(
+            "scores",
+            "arrays:export_scores",
+            ".parquet",
+            title="Scores",
+            summary="The probability of every word in every picture, as Parquet",
+            needs_out=True,
+            has_keywords=False,
+        ),
+        Format(
+            "coco",
+            "coco:export_coco",
+            ".json",
+            title="Regions",
+            summary="A mask and a box for each keyword of a picture, as COCO's JSON",
+            stem="regions",
+            has_shapes=True,
+        ),
+        Format(
+            "coco-objects",
+            "coco:export_coco_objects",
+            ".json",
+            title="COCO",
+            summary="A mask and a box for each object, as JSON",
+            stem="coco",
+            has_shapes=True,
+        ),
+        Format(
+            "coco-dataset",
+            "coco:export_coco_dataset",
+            None,
+            title="Pictures and COCO files",
+            summary="The pictures, and a file of objects for training and one for validation",
+            needs_out=True,
+            has_shapes=True,
+        ),
+        # It comes with steps to take in a terminal, and names folders of this machine.
+        Format("label-studio", "label_studio:export_tasks", ".json", has_shapes=True),
+        Format(
+            "yolo",
+            "yolo:export_boxes",
+            None,
+            title="YOLO",
+            summary="The pictures with their boxes, split for training and validation",
+            needs_out=True,
+            has_shapes=True,
+        ),
+        Format(
+            "yolo-seg",
+            "yolo:export_outlines",
+            None,
+            title="Outlines",
+            summary="The same, with a polygon for each object, to train YOLO's segmentation",
+            needs_out=True,
+            has_shapes=True,
+        ),
+        Format(
+            "voc",
+            "voc:export_voc",
+            None,
+            title="Pascal VOC",
+            summary="The pictures with boxes and label maps",
+            needs_out=True,
+            has_shapes=True,
+        ),
+        Format(
+            "counts",
+            "counts:export_counts",
+            ".csv",
+            title="Counts",
+            summary="How many objects of each word every picture shows, as CSV",
+            has_shapes=True,
+        ),
     )
 }
 FORMAT_NAMES = (XMP, *FORMATS)
 FOLDER_FORMATS = tuple(name for name, one in FORMATS.items() if not one.suffix)
+#: The formats that the web page offers for download.
+DOWNLOADS = {name: one for name, one in FORMATS.items() if one.title}

@@ -76,6 +76,16 @@ def wait_until(page, condition):
     raise AssertionError("it did not happen in time")
 
 
+def scroll_to_the_end(page):
+    page.locator("main .tile").first.wait_for()
+
+    def has_ended():
+        page.mouse.wheel(0, 10_000)
+        return not page.locator(".end .waiting").count()
+
+    wait_until(page, has_ended)
+
+
 @contextmanager
 def _intercepted(page, path, outcome):
     state = {"is_on": True, "caught": []}

@@ -10,10 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from annotate_app.cli.terminal import say
-from annotate_app.web.jobs import Exported, PageListener, SidecarChange, run_job, send_news
+from annotate_app.web.jobs import (
+    CHANGES_FILE,
+    Exported,
+    PageListener,
+    SidecarChange,
+    run_job,
+    send_news,
+)
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
-from annotate_dask.export.formats import FOLDER_FORMATS, FORMATS, XMP
+from annotate_dask.export.formats import DOWNLOADS, XMP, Format
 from annotate_dask.export.request import ExportRequest
 from annotate_dask.export.results import Results
 from annotate_dask.export.xmp.previews import SidecarPreview
@@ -23,15 +30,8 @@ from annotate_dask.search.ranking import search_stored
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.snapshot import Snapshot
 
+#: How many changes to sidecars go with the job's state, which the page asks for every second.
 MOST_CHANGES = 200
-_FILES = {
-    "csv": "keywords.csv",
-    "coco-objects": "coco.json",
-    "counts": "counts.csv",
-    "embeddings": "embeddings.parquet",
-    "keyword-list": "keywords.txt",
-    "paths": "paths.txt",
-}
 
 
 def export(
@@ -50,19 +50,17 @@ def export(
     export to its relevant hits.
     """
     progress = Progress(listener)
-    if name == XMP:
-        with Snapshot.reading(location, "export") as snapshot:
-            _export_sidecars(snapshot, progress, dry_run, preview, _hits(snapshot, search))
-        return
     shutil.rmtree(latest := Path(folder, "latest"), ignore_errors=True)
     latest.mkdir()
-    out = str(latest / _FILES.get(name, name))
     with Snapshot.reading(location, "export") as snapshot:
+        # An answer that arrives during the export may be missing from it, and so outdates it.
+        origin = {"format": name, "search": search, "revision": snapshot.revision()}
         only = _hits(snapshot, search)
-        (request := ExportRequest(snapshot, FORMATS[name], out, progress, say, only=only)).write()
-    if name in FOLDER_FORMATS:
-        out = shutil.make_archive(out, "zip", latest, name)
-    send_news(exported=Exported(file=Path(out).name, notes=request.notes))
+        if name == XMP:
+            exported = _export_sidecars(snapshot, progress, dry_run, preview, only, latest)
+        else:
+            exported = _export_file(snapshot, progress, DOWNLOADS[name], only, latest)
+    send_news(exported=exported.model_copy(update=origin))
 
 
 def _hits(snapshot: Snapshot, search: dict[str, Any] | None) -> list[str] | None:
@@ -72,41 +70,54 @@ def _hits(snapshot: Snapshot, search: dict[str, Any] | None) -> list[str] | None
     return found.relevant_urls(collapse=search["collapse"])
 
 
+def _export_file(
+    snapshot: Snapshot, progress: Progress, format: Format, only: Sequence[str] | None, folder: Path
+) -> Exported:
+    """Write a download into `folder`. A format that is a folder itself is zipped."""
+    out = str(folder / f"{format.stem or format.name}{format.suffix or ''}")
+    (request := ExportRequest(snapshot, format, out, progress, say, only=only)).write()
+    if not format.suffix:
+        out = shutil.make_archive(out, "zip", folder, Path(out).name)
+    return Exported(file=Path(out).name, notes=request.notes)
+
+
 def _export_sidecars(
     snapshot: Snapshot,
     progress: Progress,
     dry_run: bool,
     previewed: str | None,
     only: Sequence[str] | None,
-) -> None:
-    """Write or preview the sidecars, and send a summary to the server.
+    folder: Path,
+) -> Exported:
+    """Write or preview the sidecars, and list the changes in `folder`.
 
     If `previewed` is the id of a preview, nothing is written unless the changes are still the same.
     """
-    revision = snapshot.revision()
     preview = SidecarPreview(
         Results(snapshot, Choice(), only=only, progress=progress, bare_parents=False)
     )
     if dry_run:
-        exported = _summary(preview.outcomes)
-        exported.dry_run, exported.preview, exported.revision = True, preview.id, revision
+        exported = _summary(preview.outcomes, folder)
+        exported.dry_run, exported.preview = True, preview.id
     elif previewed in (None, preview.id):
-        exported = _summary(preview.write())
+        exported = _summary(preview.write(), folder)
         exported.outdated = preview.was_overtaken
         exported.preview = previewed if exported.outdated else None
     else:
         send_news(exported=Exported(preview=previewed, outdated=True))
         raise InputError("no sidecar was written, because the preview is out of date")
-    send_news(exported=exported)
+    return exported
 
 
-def _summary(outcomes: Iterable[Outcome]) -> Exported:
+def _summary(outcomes: Iterable[Outcome], folder: Path) -> Exported:
     counts, changes = Counter[str](), list[SidecarChange]()
     for outcome in outcomes:
         counts[outcome.action] += 1
-        if outcome.action not in ("unchanged", "outdated") and len(changes) < MOST_CHANGES:
+        if outcome.action not in ("unchanged", "outdated"):
             changes.append(SidecarChange(**outcome._asdict()))
-    return Exported(counts=counts, changes=changes)
+    with (folder / CHANGES_FILE).open("w", encoding="utf-8") as file:
+        file.writelines(f"{change.model_dump_json()}\n" for change in changes)
+    return Exported(counts=counts, changes=changes[:MOST_CHANGES], n_changes=len(changes))
 
 
 if __name__ == "__main__":

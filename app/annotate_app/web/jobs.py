@@ -7,12 +7,15 @@ standard output, as a line of JSON.
 from __future__ import annotations
 
 import json
+import os
 import subprocess
+import sys
 import threading
 import uuid
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import IO, Any, Literal
 
 from pydantic import BaseModel, ValidationError
@@ -27,6 +30,8 @@ from annotate_storage import Store, StoreError
 from annotate_storage.progress import Step
 
 LINES_KEPT = 200
+#: The file, beside the latest export, that has a `SidecarChange` on each line.
+CHANGES_FILE = "changes.jsonl"
 
 
 class SidecarChange(BaseModel):
@@ -42,16 +47,20 @@ class SidecarChange(BaseModel):
 class Exported(BaseModel):
     """An export's result: a `file` to download, or a summary of the changes to XMP sidecars.
 
-    `counts` has the number of sidecars by action, and `changes` the first few. A dry run has an id,
-    `preview`, and the `revision` of the store that it was made from. A write is `outdated` if it
-    was refused, wholly or in part, because the changes were no longer those of its dry run.
-    `notes` say what a file lacks, such as pictures that could not be read.
+    It was made in a `format`, from a `revision` of the store, and perhaps for a `search`. `counts`
+    has the number of sidecars by action, and `changes` the first few of all `n_changes`. A dry run
+    has an id, `preview`. A write is `outdated` if it was refused, wholly or in part, because the
+    changes were no longer those of its dry run. `notes` say what a file lacks, such as pictures
+    that could not be read.
     """
 
     file: str | None = None
+    format: str | None = None
+    search: dict[str, Any] | None = None
     dry_run: bool = False
     counts: dict[str, int] = {}
     changes: list[SidecarChange] = []
+    n_changes: int = 0
     preview: str | None = None
     revision: str | None = None
     outdated: bool = False
@@ -61,12 +70,15 @@ class Exported(BaseModel):
 class News(BaseModel):
     """A message from a background job to the web server.
 
-    `error` and `notes` are sentences for the page to show.
+    `error` and `notes` are sentences for the page to show. `skipped` counts the files that a
+    training could not read, and `runs` has the ids of its runs, whose records list those files.
     """
 
     progress: Step | None = None
     error: str | None = None
     notes: list[str] = []
+    skipped: int = 0
+    runs: list[str] = []
     exported: Exported | None = None
     links: dict[str, str] = {}
 
@@ -74,12 +86,14 @@ class News(BaseModel):
 class RunState(News):
     """The state of the latest training or export that the page has started.
 
-    `lines` is what the command line would show. `links` work only while the job runs.
+    `lines` is what the command line would show. `links` work only while the job runs. `ended` is
+    when it stopped, in the form of a run's `started`.
     """
 
     id: str | None = None
     state: Literal["idle", "running", "done", "failed"] = "idle"
     lines: list[str] = []
+    ended: str | None = None
 
 
 class Job:
@@ -141,6 +155,7 @@ class Job:
         state.links, state.progress = {}, None
         if has_failed and not state.error:
             state.error = "it stopped unexpectedly, perhaps for lack of memory"
+        state.ended = datetime.now(UTC).isoformat(timespec="milliseconds")
         state.state = "failed" if has_failed else "done"
 
     def _read_lines(self, stream: IO[str]) -> None:
@@ -160,7 +175,14 @@ def _read_news(stream: IO[str], state: RunState) -> None:
 
 def send_news(**news: Any) -> None:
     """From a job's process, send some fields of `News` to the server."""
-    print(News(**news).model_dump_json(exclude_unset=True), flush=True)
+    try:
+        print(News(**news).model_dump_json(exclude_unset=True), flush=True)
+    except OSError:
+        # The server has died, and so this job is about to be interrupted. That is the reason for
+        # its run to record, and not that nobody reads what it writes as it unwinds.
+        with open(os.devnull, "wb") as nothing:
+            for stream in (sys.stdout, sys.stderr):
+                os.dup2(nothing.fileno(), stream.fileno())
 
 
 class PageListener:

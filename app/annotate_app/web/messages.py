@@ -1,12 +1,12 @@
-"""Adapting command-line messages for the page, whose visitors have neither shell nor disk."""
+"""Adapting messages for the page, which does not tell its visitors where the store is."""
 
 import re
 
-_CLAUSE = re.compile(r"(?=[:;.] )")
-_ADVICE = re.compile(r"\bannotate [a-z]+|\s`?--[a-z]|^\. To [\w ]+$")
+from annotate_dask.pipeline.shell import command_line
 
 
 def for_the_page(message: str, location: str) -> str:
-    """Return a message without the store's `location`, or advice that names a command or option."""
-    first, *others = _CLAUSE.split(message.replace(location, "the store"))
-    return first + "".join(clause for clause in others if not _ADVICE.search(clause))
+    """Return a whole message, with any advice for the command line, but without `location`."""
+    message = message.replace(command_line("--store", location), "--store STORE")
+    message = message.replace(f"{location}/", "the store's ")
+    return re.sub(rf"{re.escape(location)}(?![\w-]|\.\w)", "the store", message)

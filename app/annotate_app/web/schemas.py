@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StringConstraints
 
 from annotate_app.web.jobs import RunState
+from annotate_dask.export.formats import DOWNLOADS, XMP
 from annotate_dask.search.query import LONGEST_QUERY
 from annotate_dask.search.ranking import Origin
 from annotate_storage.schema import Run
@@ -30,7 +31,8 @@ class Overview(Schema):
 
     `untrained_decisions` counts the decisions made or withdrawn since the last good run started.
     `last_failure` is the latest run, if that failed, and `failure` is its reason, worded for the
-    page.
+    page. `last_run_started` is when the latest run began, whichever program started it.
+    `corrections` counts the keywords that were refused here, but that people's files still have.
     """
 
     name: str
@@ -42,6 +44,8 @@ class Overview(Schema):
     has_regions: bool
     last_failure: Run | None
     failure: str | None
+    last_run_started: str | None
+    corrections: int
 
 
 class Pulse(Schema):
@@ -70,24 +74,37 @@ class ExportOrder(Schema):
     If `preview` is a dry run's id, XMP sidecars are written only if the changes are still the same.
     """
 
-    format: Literal[
-        "xmp",
-        "csv",
-        "coco-objects",
-        "coco-dataset",
-        "counts",
-        "yolo",
-        "yolo-seg",
-        "voc",
-        "embeddings",
-        "keyword-list",
-        "model",
-        "paths",
-        "images",
-    ]
+    format: Literal[(XMP, *DOWNLOADS)]  # type: ignore[valid-type]
     dry_run: bool = False
     preview: str | None = Field(None, max_length=64)
     search: Search | None = None
+
+
+class ExportFormat(Schema):
+    """A format that the page offers, with its `title` and a `summary` of what it holds.
+
+    One that `has_images` can be limited to a search, and one that `has_shapes` needs regions.
+    """
+
+    name: str
+    title: str
+    summary: str
+    needs_model: bool = True
+    has_images: bool = True
+    has_shapes: bool = False
+
+
+class Correction(Schema):
+    """A `keyword` that was refused here, but that an image's own keywords still have.
+
+    `written` is its spelling there, which may be a synonym or include its parents.
+    """
+
+    image: str
+    keyword: str
+    written: str
+    path: str
+    picture: str
 
 
 class Facets(Schema):
@@ -118,13 +135,15 @@ class Hit(Schema):
 class Understanding(Schema):
     """How a query was `understood`, with `hints` for the user and the `count` of relevant files.
 
-    `excluded` has the parts of `understood` that exclude something, such as "not person".
+    `excluded` has the parts of `understood` that exclude something, such as "not person". A query
+    `is_scored` unless it has only filters, which a file passes or fails.
     """
 
     understood: str
     excluded: list[str]
     hints: list[str]
     count: int
+    is_scored: bool
 
 
 class Stated(Schema):

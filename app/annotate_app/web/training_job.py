@@ -33,6 +33,7 @@ def train(
         f"{own} was left as it was: {login_problem(own) or 'it is out of reach'}."
         for own in {*learned} - {*sources}
     ]
+    runs = []
     with writing(store, "run"):
         for source in sources:
             run = launch(
@@ -45,8 +46,10 @@ def train(
                 store=location,
             )
             summaries.summarise(run, location)
+            runs.append(run)
             notes += [for_the_page(note, location) for note in run.notes]
-    send_news(notes=notes)
+    skipped = sum(len(run.skipped) for run in runs)
+    send_news(notes=notes, skipped=skipped, runs=[run.id for run in runs])
 
 
 if __name__ == "__main__":

@@ -125,15 +125,12 @@ class Viewer:
         """Return the groups of duplicate photos and of bursts. This slow search is done once."""
         return as_groups(self.snapshot, self._alike())
 
-    @cached_property
-    def facets(self) -> dict[str, list[str]]:
-        """The commonest years, folders and cameras, which the search page offers as filters."""
+    def facets(self, containing: str) -> dict[str, list[str]]:
+        """Return the commonest years, folders and cameras whose names contain a text."""
         found = {}
-        for facet, column in (("date", "taken"), ("folder", "folder"), ("camera", "camera")):
-            values, n_files = self.collection.details.counts(column)
-            values = values.str[:4] if facet == "date" else values
-            values = values.str.extract("([^/]+)/$", expand=False) if facet == "folder" else values
-            found[facet] = sorted(n_files.groupby(values).sum().nlargest(MOST_FACETS).index)
+        for facet, n_files in self._facet_counts.items():
+            matches = n_files.index.str.contains(containing, case=False, regex=False)
+            found[facet] = sorted(n_files[matches].nlargest(MOST_FACETS).index)
         return found
 
     def large(self, picture: str, side: int = LARGE_SIDE) -> bytes:
@@ -234,6 +231,16 @@ class Viewer:
                 (regions,) = predictor.locate(inputs, probabilities, labels=None)
                 layout = _layout(regions)
         return Upload(_jpeg(data), place.width, place.height, suggested, lists, heat_maps, layout)
+
+    @cached_property
+    def _facet_counts(self) -> dict[str, pd.Series]:
+        found = {}
+        for facet, column in (("date", "taken"), ("folder", "folder"), ("camera", "camera")):
+            values, n_files = self.collection.details.counts(column)
+            values = values.str[:4] if facet == "date" else values
+            values = values.str.extract("([^/]+)/$", expand=False) if facet == "folder" else values
+            found[facet] = n_files.groupby(values).sum()
+        return found
 
     @cached_property
     def _readable(self) -> KeyIndex:

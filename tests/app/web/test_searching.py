@@ -6,7 +6,18 @@ from zipfile import ZipFile
 import pytest
 from playwright.sync_api import expect
 
-from browsing import ask, button, failing, held, link, pictures, shown, stored, toast, wait_until
+from browsing import (
+    ask,
+    button,
+    failing,
+    held,
+    link,
+    pictures,
+    scroll_to_the_end,
+    shown,
+    stored,
+    toast,
+)
 
 
 def field(page):
@@ -16,16 +27,6 @@ def field(page):
 def search(page, text):
     field(page).fill(text)
     field(page).press("Enter")
-
-
-def scroll_to_the_end(page):
-    page.locator("main .tile").first.wait_for()
-
-    def has_ended():
-        page.mouse.wheel(0, 10_000)
-        return not page.locator(".end .waiting").count()
-
-    wait_until(page, has_ended)
 
 
 def test_the_hits_are_counted_and_end_at_a_line(page, site):

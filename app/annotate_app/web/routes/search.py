@@ -9,6 +9,8 @@ from annotate_app.web import schemas
 from annotate_app.web.routes.parameters import Limit, Offset, Pictures, Server, Text
 from annotate_app.web.schemas import PictureId
 from annotate_dask.search import ranking
+from annotate_dask.search.duplicates import HITS_TO_COLLAPSE
+from annotate_dask.search.duplicates import collapse as collapse_hits
 
 router = APIRouter(prefix="/api")
 
@@ -42,27 +44,39 @@ def query(
     q: Text = "",
     like: PictureId | None = None,
     origin: ranking.Origin | None = None,
+    collapse: bool = False,
 ) -> schemas.Understanding:
-    """Say how a search query is interpreted, and how many files are relevant to it."""
-    found = ranking.search_stored(server.collection(), q, like, origin)
+    """Say how a search query is interpreted, and how many relevant files `/api/search` lists."""
+    found = ranking.search_stored(collection := server.collection(), q, like, origin)
+    count = found.count
+    if collapse:
+        best = found.hits(HITS_TO_COLLAPSE, relevant=True)
+        count -= len(best) - len(collapse_hits(collection.snapshot, best))
     return schemas.Understanding(
         understood=str(found.query),
         excluded=found.query.excluded,
         hints=found.query.hints,
-        count=found.count,
+        count=count,
+        is_scored=not found.query.only_filters,
     )
 
 
 @router.get("/scores", response_model=list[schemas.Hit])
-def scores(server: Server, picture: Pictures, q: Text = "", like: PictureId | None = None) -> Any:
+def scores(
+    server: Server,
+    picture: Pictures,
+    q: Text = "",
+    like: PictureId | None = None,
+    origin: ranking.Origin | None = None,
+) -> Any:
     """Return the scores of some pictures in a search. One that the search leaves out scores 0."""
-    return ranking.search_stored(server.collection(), q, like).of(picture)
+    return ranking.search_stored(server.collection(), q, like, origin).of(picture)
 
 
 @router.get("/facets", response_model=schemas.Facets)
-def facets(server: Server) -> Any:
-    """List the commonest years, folders and cameras, for the search filters."""
-    return server.viewer().facets
+def facets(server: Server, containing: Text = "") -> Any:
+    """List the commonest years, folders and cameras, or those of them that contain a text."""
+    return server.viewer().facets(containing)
 
 
 @router.get("/pictures", response_model=list[schemas.Hit])

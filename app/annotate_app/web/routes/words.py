@@ -23,6 +23,13 @@ def words(server: Server, search_only: bool = False) -> Any:
     return list_words(server.collection(), with_search_only=search_only)
 
 
+@router.get("/words/name")
+def word_name(server: Server, word: schemas.Keyword) -> str:
+    """Return the name of the word that was typed. An unknown one is refused, with the nearest."""
+    known = server.collection().searchable_words()
+    return known.names[known.find(word)]
+
+
 @router.get("/words/proposals", response_model=list[schemas.Proposal])
 def proposals(server: Server) -> Any:
     """Propose words to merge, to put in a group, or to make search-only."""

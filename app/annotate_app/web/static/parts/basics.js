@@ -1,11 +1,13 @@
 // Small parts that all views share.
 
-import { html, useEffect, useRef } from "../core/drawing.js";
+import { html, useEffect, useRef, useState } from "../core/drawing.js";
 import { here } from "../core/navigation.js";
 import { thumbnail } from "../core/requests.js";
 import { canWrite } from "../core/sources.js";
 import { percent, sentence } from "../core/text.js";
 import { attempt, isBusy, tell, toast } from "../core/writes.js";
+
+const PAGE = 100;
 
 // A button that writes. It rests while any write is pending, unless it `queues`, and keeps the focus meanwhile.
 export function Action({ onClick, disabled, queues, children, ...attributes }) {
@@ -17,7 +19,7 @@ export function Action({ onClick, disabled, queues, children, ...attributes }) {
 export const Notice = ({ title, children }) => html`<div class="notice"><h2>${title}</h2><p>${children}</p></div>`;
 
 export const Failure = ({ error, retry }) => html`
-  <p class="failure" role="alert">${sentence(error.message)} <button onClick=${retry}>Try again</button></p>`;
+  <p class="failure" role="alert"><${Message} text=${sentence(error.message)} /> <button onClick=${retry}>Try again</button></p>`;
 
 // What `children` makes of a source's data, once there are some.
 export function Loaded({ source, waiting = "Loading…", children }) {
@@ -29,12 +31,25 @@ export function Loaded({ source, waiting = "Loading…", children }) {
 export const Section = ({ title, note, children }) => html`
   <section aria-label=${title} tabindex="-1"><h2>${title}</h2>${note && html`<p class="muted">${note}</p>`}${children}</section>`;
 
+// What `children` makes of the first of many items, with a button for more.
+export function Paged({ items, first = PAGE, children }) {
+  const [limit, setLimit] = useState(first);
+  return html`
+    ${children(items.slice(0, limit))}
+    ${items.length > limit && html`<${More} of=${items.length} onClick=${() => setLimit(limit + PAGE)} />`}`;
+}
+
+export const More = ({ of, onClick }) => html`<button class="more" data-repeats onClick=${onClick}>Show more${of && ` of ${of.toLocaleString()}`}</button>`;
+
+// A message, in which backticks mark commands for the terminal.
+export const Message = ({ text }) => text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? html`<code>${part}</code>` : part));
+
 export const Share = ({ of }) => html`
   <span class="share"><span class="bar"><span style=${{ width: percent(of) }} /></span><span class="number">${percent(of)}</span></span>`;
 
-export const Tile = ({ picture, image, children, ...attributes }) => html`
+export const Tile = ({ picture, image, tabindex, children, ...attributes }) => html`
   <div class="tile" title=${image} data-picture=${picture} ...${attributes}>
-    <a href=${here({ picture })}><img src=${thumbnail(picture)} alt=${image} loading="lazy" /></a>
+    <a href=${here({ picture })} tabindex=${tabindex}><img src=${thumbnail(picture)} alt=${image} loading="lazy" /></a>
     ${children}
   </div>`;
 

@@ -30,8 +30,8 @@ function completions(text, isQuery, known) {
   return [...options.values()].slice(0, MOST_OPTIONS);
 }
 
-// `children` are its buttons. Taking an option submits it, if there is an `onSubmit`.
-export function Field({ label, value, onInput, onSubmit, isQuery = false, children }) {
+// `children` are its buttons. Enter submits it, and so does taking an option, unless that `onlyCompletes`.
+export function Field({ label, value, onInput, onSubmit, isQuery = false, onlyCompletes = false, children }) {
   const [id] = useState(() => `options-${++fields}`);
   const [isOpen, setOpen] = useState(false);
   const [active, setActive] = useState(-1);
@@ -39,11 +39,11 @@ export function Field({ label, value, onInput, onSubmit, isQuery = false, childr
   const options = isOpen ? completions(value, isQuery, known) : [];
   const show = (shows) => (setOpen(shows), setActive(-1));
 
-  function submit(event, text) {
+  function submit(event, text, isOption = true) {
     event.preventDefault();
     show(false);
     onInput(text);
-    if (onSubmit && (isQuery || text.trim())) attempt(() => onSubmit(text.trim()));
+    if (onSubmit && !(isOption && onlyCompletes) && (isQuery || text.trim())) attempt(() => onSubmit(text.trim()));
   }
 
   function choose(event) {
@@ -58,7 +58,7 @@ export function Field({ label, value, onInput, onSubmit, isQuery = false, childr
   }
 
   return html`
-    <form class="field" onSubmit=${(event) => submit(event, event.target.elements[0].value)}>
+    <form class="field" onSubmit=${(event) => submit(event, event.target.elements[0].value, false)}>
       <input role="combobox" value=${value} placeholder=${label} aria-label=${label} maxlength=${isQuery ? 1000 : 200}
         autocomplete="off" autocapitalize="none" spellcheck=${false}
         aria-controls=${id} aria-expanded=${options.length > 0} aria-activedescendant=${options[active] && `${id}-${active}`}

@@ -1,10 +1,10 @@
 // The Train button, and the progress of what the server does in the background.
 
 import { html, useState } from "../core/drawing.js";
-import { overview, pulse } from "../core/sources.js";
+import { overview, pulse, useSource } from "../core/sources.js";
 import { count, sentence } from "../core/text.js";
 import { write } from "../core/writes.js";
-import { Action } from "./basics.js";
+import { Action, Loaded, Message, Paged } from "./basics.js";
 
 const TITLES = { running: "Training", done: "Training has finished", failed: "Training has failed" };
 
@@ -24,17 +24,32 @@ export function Progress({ of: step, label }) {
     <span class="muted grow">${[text, waiting].filter(Boolean).join(". ")}</span>`;
 }
 
-// The page's own latest run, or else the store's if that failed.
+// The page's own run, until another has begun since. Of other programs' runs, only a failure is shown.
 function latestRun() {
-  const { failure, last_failure } = overview.data;
+  const { failure, last_failure, last_run_started } = overview.data;
   const { run } = pulse.data;
-  const isOwn = run.state === "running" || run.state === "failed" || !failure;
-  return isOwn ? run : { id: last_failure.id, state: "failed", error: failure, notes: [], lines: [], links: {} };
+  const isLatest = run.state === "running" || (run.state !== "idle" && !(Date.parse(last_run_started) > Date.parse(run.ended)));
+  if (isLatest) return run;
+  return { id: last_failure?.id, state: failure ? "failed" : "idle", error: failure, notes: [], lines: [], links: {} };
 }
+
+function Skipped({ n, ids }) {
+  const [isOpen, setOpen] = useState(false);
+  const runs = useSource(isOpen && "runs", { limit: ids.length + 20 }, { isSlow: true });
+  const filesOf = (all) => all.filter(({ id }) => ids.includes(id)).flatMap((run) => run.skipped);
+  return html`
+    <details class="skipped" onToggle=${(event) => setOpen(event.target.open)}>
+      <summary class="warning">${count(n, "file was", "files were")} skipped</summary>
+      ${isOpen && html`<div tabindex="0"><${Loaded} source=${runs}>${(all) => html`<${SkippedFiles} files=${filesOf(all)} />`}<//></div>`}
+    </details>`;
+}
+
+export const SkippedFiles = ({ files }) => html`
+  <${Paged} items=${files}>${(some) => some.map(({ image, reason }) => html`<p>${image}<span class="muted">: <${Message} text=${reason} /></span></p>`)}<//>`;
 
 export function RunPanel() {
   const [dismissed, setDismissed] = useState(() => localStorage.getItem("dismissed"));
-  const { id, state, progress, error, notes, lines, links } = latestRun();
+  const { id, state, progress, error, notes, skipped, runs, lines, links } = latestRun();
   // With the server gone, nothing is known of the run.
   if (state === "idle" || id === dismissed || pulse.error) return null;
   const dismiss = () => (localStorage.setItem("dismissed", id), setDismissed(id));
@@ -43,12 +58,13 @@ export function RunPanel() {
       <div class="toolbar">
         <strong role="status">${TITLES[state]}</strong>
         ${state === "running" && html`<${Progress} of=${progress} label="Training" />`}
-        ${state === "failed" && html`<span class="grow">${sentence(error)}</span>`}
+        ${state === "failed" && html`<span class="grow"><${Message} text=${sentence(error)} /></span>`}
         ${state === "done" && html`<span class="grow">Next, <a href="/check" onClick=${dismiss}>measure the precision</a> or <a href="/export" onClick=${dismiss}>export</a>.</span>`}
         ${Object.entries(links).map(([name, href]) => html`<a key=${name} href=${href} target="_blank" rel="noreferrer">${name}</a>`)}
         ${state !== "running" && html`<button class="quiet" onClick=${dismiss}>Dismiss</button>`}
       </div>
-      ${notes.map((note) => html`<p class="muted">${sentence(note)}</p>`)}
+      ${skipped > 0 && html`<${Skipped} key=${id} n=${skipped} ids=${runs} />`}
+      ${notes.map((note) => html`<p class="muted"><${Message} text=${sentence(note)} /></p>`)}
       ${lines.length > 0 && html`<details><summary>Details</summary><pre tabindex="0">${lines.join("\n")}</pre></details>`}
     </section>`;
 }

@@ -2,7 +2,7 @@
 
 import { html, useEffect, useState } from "../core/drawing.js";
 import { searchFor } from "../core/navigation.js";
-import { count, percent } from "../core/text.js";
+import { count } from "../core/text.js";
 import { attempt } from "../core/writes.js";
 import { Share } from "./basics.js";
 
@@ -44,9 +44,9 @@ export function Stage({ src, preview = src, alt, width, height, light, player, c
         ${player}
         ${lit && html`<div class="lit" style=${{ maskImage: `url("${lit.heat}")` }}><img src=${preview} alt="" /><img src=${src} alt="" /></div>`}
         ${masks.map(([keyword, mask]) => html`<div class="tint" style=${{ background: colourOf(keyword), maskImage: `url("${mask}")` }} />`)}
-        ${boxes.map(({ keyword, score, box, origin }) => html`
+        ${boxes.map(({ keyword, box }) => html`
           <div class="box" style=${{ ...place(box), "--colour": colourOf(keyword) }}>
-            ${nBoxes(layout, keyword) <= MOST_LABELS && html`<span>${keyword} ${origin !== "human" && percent(score)}</span>`}
+            ${nBoxes(layout, keyword) <= MOST_LABELS && html`<span>${keyword}</span>`}
           </div>`)}
       </div>
       ${children}
@@ -80,8 +80,8 @@ export function WordRow({ word: { keyword, score, has_region }, light, children 
     </li>`;
 }
 
-export const WordList = ({ title, otherwise, children }) => html`
+export const WordList = ({ title, note, otherwise, children }) => html`
   <section aria-label=${title} tabindex="-1">
     <h3>${title}</h3>
-    ${children.length ? html`<ul>${children}</ul>` : html`<p class="muted">${otherwise}</p>`}
+    ${children.length ? html`${note && html`<small>${note}</small>`}<ul>${children}</ul>` : html`<p class="muted">${otherwise}</p>`}
   </section>`;

@@ -1,35 +1,18 @@
 // Exports: files to download, and sidecars after a dry run.
 
-import { html } from "../core/drawing.js";
+import { html, useState } from "../core/drawing.js";
 import { parameters, useTitle } from "../core/navigation.js";
 import { address } from "../core/requests.js";
 import { canWrite, overview, pulse, useSource } from "../core/sources.js";
 import { count, sentence } from "../core/text.js";
 import { write } from "../core/writes.js";
-import { Action, Failure, Notice } from "../parts/basics.js";
+import { Action, Failure, Loaded, Message, More, Notice, Paged } from "../parts/basics.js";
 import { Progress, Train } from "../parts/jobs.js";
 import { Unplaced } from "../parts/unplaced.js";
 
-// Each has its name, what it holds, and whether it needs regions.
-const FORMATS = {
-  xmp: ["Sidecars", "XMP files beside the photos, for Lightroom, digiKam, darktable or Immich. You see the changes first."],
-  csv: ["Table", "A row for each picture and keyword, as CSV"],
-  "coco-objects": ["COCO", "A mask and a box for each object, as JSON", true],
-  "coco-dataset": ["Pictures and COCO files", "The pictures, and a file of objects for training and one for validation, zipped", true],
-  yolo: ["YOLO", "The pictures with their boxes, split for training and validation, zipped", true],
-  "yolo-seg": ["Outlines", "The same, with a polygon for each object, to train YOLO's segmentation", true],
-  voc: ["Pascal VOC", "The pictures with boxes and label maps, zipped", true],
-  counts: ["Counts", "How many objects of each word every picture shows, as CSV", true],
-  embeddings: ["Embeddings", "A vector for each picture, as Parquet"],
-  images: ["Pictures", "Copies of the files themselves, with their sidecars, zipped"],
-  paths: ["List", "The path of each file, as text"],
-  "keyword-list": ["Keyword list", "The words with their parents and synonyms, for Lightroom or Bridge"],
-  model: ["Model", "The model alone, to tag pictures elsewhere, zipped"],
-};
 const ACTIONS = { created: "made", updated: "changed", deleted: "deleted", unchanged: "left as they are", skipped: "skipped" };
-
-const NEED_NO_MODEL = ["images", "paths"];
-const HAVE_NO_PICTURES = ["keyword-list", "model"];
+const CHANGES_AT_ONCE = 200;
+const FIRST_CORRECTIONS = 8;
 
 // The search whose hits are exported, if the address has one.
 function searched() {
@@ -38,14 +21,15 @@ function searched() {
 }
 
 const start = (format, dry_run, preview) => write("export", { format, dry_run, preview, search: searched() });
+const hitsOf = ({ q, like, origin, collapse } = {}) => address("/", { q, like, origin, collapse: Boolean(collapse) });
 
-function Hits({ q, like, origin, collapse }) {
-  const { data, error } = useSource("query", { q, like, origin });
+function Hits(search) {
+  const { data, error } = useSource("query", searched());
   if (error) return html`<${Failure} error=${error} />`;
   return data && html`
     <p class="understood" role="status">
-      Only the <strong>${count(data.count, "likely hit")}</strong> of <a href=${address("/", { q, like, origin, collapse })}>your search</a>
-      ${data.understood && ` for ${data.understood}`}${collapse && ", and only one of each burst"}. <a href="/export">Export all pictures instead</a>
+      Only the <strong>${count(data.count, "likely hit")}</strong> of <a href=${hitsOf(search)}>your search</a>
+      ${data.understood && ` for ${data.understood}`}${search.collapse && ", and only one of each burst"}. <a href="/export">Export all pictures instead</a>
     </p>`;
 }
 
@@ -57,56 +41,89 @@ const PreviewAgain = ({ children }) => html`
 
 export function ExportView() {
   useTitle("Export");
-  const { model, untrained_decisions, has_regions } = overview.data;
+  const { model, untrained_decisions, has_regions, corrections } = overview.data;
+  const formats = useSource("export/formats");
   const job = pulse.data.export;
   if (!canWrite()) return html`<${Notice} title="Read-only">This server starts no exports.<//>`;
   const search = searched();
-  const isOffered = (format, needsRegions) => (model ? has_regions || !needsRegions : NEED_NO_MODEL.includes(format)) && !(search && HAVE_NO_PICTURES.includes(format));
   if (!model && !search) return html`<${Notice} title="Nothing to export yet"><a href="/review">Teach a word</a> and train first. <${Train} /><//>`;
+  const isOffered = (format) => (model || !format.needs_model) && (has_regions || !format.has_shapes) && (format.has_images || !search);
+  const offer = ({ name, title, summary }) => {
+    const verb = name === "xmp" ? "Preview" : "Export";
+    return html`
+      <li>
+        <span><strong>${title}</strong> <small>${summary}</small></span>
+        <${Action} aria-label="${verb} ${title}" disabled=${job.state === "running"} onClick=${() => start(name, name === "xmp")}>${verb}<//>
+      </li>`;
+  };
+  const list = (title, own) => own.length > 0 && html`${title && html`<h2>${title}</h2>`}<ul class="proposals">${own.map(offer)}</ul>`;
+  const draw = (all) => [["", false], ["Boxes and outlines", true]].map(([title, hasShapes]) => list(title, all.filter((one) => isOffered(one) && one.has_shapes === hasShapes)));
   return html`
     <div class="narrow">
       <h1>Export</h1>
       ${search && html`<${Hits} ...${search} />`}
       ${model && html`<p class="muted">Each has people's keywords, and the suggestions that are sure enough. A <a href="/check">spot check</a> measures how sure that is.</p>`}
-      ${untrained_decisions > 0 && html`<p class="muted">Your answers and the boxes that you drew are in it already. Train first, so that the model learns from them too.</p>`}
+      ${model && untrained_decisions > 0 && html`<p class="muted">Your latest answers and the boxes that you drew count already, in the suggestions too.</p>`}
+      ${job.state !== "idle" && html`<section class="exported" aria-label="The latest export" aria-live="polite"><${Outcome} key=${job.id} ...${job} /></section>`}
+      ${corrections > 0 && html`<${Corrections} />`}
       <${Unplaced} />
-      ${job.state !== "idle" && html`<section class="exported" aria-label="The latest export" aria-live="polite"><${Outcome} ...${job} /></section>`}
-      <ul class="proposals">
-        ${Object.entries(FORMATS).map(([format, [name, what, needsRegions]]) => isOffered(format, needsRegions) && html`
-          <li>
-            <span><strong>${name}</strong> <small>${what}</small></span>
-            <${Action} aria-label="${format === "xmp" ? "Preview" : "Export"} ${name}" disabled=${job.state === "running"} onClick=${() => start(format, format === "xmp")}>
-              ${format === "xmp" ? "Preview" : "Export"}
-            <//>
-          </li>`)}
-      </ul>
+      <${Loaded} source=${formats}>${draw}<//>
     </div>`;
+}
+
+function Corrections() {
+  const source = useSource("corrections");
+  const row = ({ image, path, picture, keyword, written }) => html`
+    <li title=${path}><a href=${address("/export", { ...searched(), picture })}>${image}</a> <small>−${keyword}${written !== keyword && `, written as ${written}`}</small></li>`;
+  return html`
+    <section class="corrections" aria-label="Keywords to remove in your photo program">
+      <h2>Keywords to remove in your photo program</h2>
+      <p class="muted">You refused these here, so search and training leave them out. An export never removes a keyword that a person wrote, so your own files still have them. Remove them there, and the next training takes them off this list.</p>
+      <${Loaded} source=${source}>${(all) => html`<${Paged} items=${all} first=${FIRST_CORRECTIONS}>${(some) => html`<ul>${some.map(row)}</ul>`}<//>`}<//>
+    </section>`;
 }
 
 function Outcome({ state, progress, error, exported }) {
   if (state === "running") return html`<p class="actions"><${Progress} of=${progress} label="Exporting" /></p>`;
   if (state === "failed" && exported?.outdated)
     return html`<${PreviewAgain}>Nothing was written: keywords or files have changed since the preview.<//>`;
-  if (state === "failed") return html`<p class="warning">The export has failed. ${sentence(error)}</p>`;
-  const { file, dry_run, counts, changes, preview, revision, outdated, notes } = exported;
+  if (state === "failed") return html`<p class="warning">The export has failed. <${Message} text=${sentence(error)} /></p>`;
+  const { file, format, dry_run, counts, n_changes, preview, revision, search, outdated, notes } = exported;
+  const staleness = hitsOf(search ?? {}) !== hitsOf(searched()) ? `it is of ${search ? "another search" : "all pictures"}`
+    : revision !== pulse.data.revision && "words, answers, pictures or the model have changed since";
+  if (file && staleness)
+    return html`
+      <p class="actions">
+        <span class="warning grow">The last export is out of date: ${staleness}. <a href="/api/export/${file}" download>Get the old ${file} anyway</a></span>
+        <${Action} class="primary" onClick=${() => start(format)}>Export again<//>
+      </p>`;
   if (file)
     return html`
-      ${notes.map((note) => html`<p class="warning">${note}</p>`)}
+      ${notes.map((note) => html`<p class="warning"><${Message} text=${note} /></p>`)}
       <p>${notes.length ? "The rest is ready" : "It is ready"}: <a href="/api/export/${file}" download>Download ${file}</a></p>`;
-  if (dry_run && revision !== pulse.data.revision)
-    return html`<${PreviewAgain}>The preview is out of date: words, answers or the model have changed since.<//>`;
+  if (dry_run && staleness) return html`<${PreviewAgain}>The preview is out of date: ${staleness}.<//>`;
   const summary = Object.entries(ACTIONS).filter(([action]) => counts[action]).map(([action, done]) => `${counts[action].toLocaleString()} ${dry_run ? "would be " : ""}${done}`);
-  const nChanges = ["created", "updated", "deleted"].reduce((n, action) => n + (counts[action] ?? 0), 0);
+  const nToWrite = ["created", "updated", "deleted"].reduce((n, action) => n + (counts[action] ?? 0), 0);
   return html`
     <p class="actions">
       <strong class="grow">${dry_run && "Nothing is written yet. "}Sidecars: ${summary.join(", ") || "none"}.</strong>
-      ${dry_run && nChanges > 0 && html`<${Action} class="primary" onClick=${() => start("xmp", false, preview)}>Write ${count(nChanges, "sidecar")}<//>`}
+      ${dry_run && nToWrite > 0 && html`<${Action} class="primary" onClick=${() => start("xmp", false, preview)}>Write ${count(nToWrite, "sidecar")}<//>`}
     </p>
     ${outdated && html`<${PreviewAgain}>Some files changed during the export, and were left as they are.<//>`}
-    ${changes.length > 0 && html`
-      <ul class="changes" tabindex="0" aria-label="Changes">
-        ${changes.map(({ path, added, removed, reason }) => html`
-          <li title=${path}>${path.split("/").slice(-2).join("/")} <small>${reason || [...added.map((word) => `+${word}`), ...removed.map((word) => `−${word}`)].join(", ")}</small></li>`)}
-        ${nChanges > changes.length && html`<li class="muted">… and more</li>`}
-      </ul>`}`;
+    ${n_changes > 0 && html`<${Changes} total=${n_changes} />`}`;
+}
+
+function Changes({ total }) {
+  const [offsets, setOffsets] = useState([0]);
+  const next = offsets.length * CHANGES_AT_ONCE;
+  return html`
+    <ul class="changes" tabindex="0" aria-label="Changes">${offsets.map((offset) => html`<${SomeChanges} key=${offset} offset=${offset} />`)}</ul>
+    ${next < total && html`<${More} of=${total} onClick=${() => setOffsets([...offsets, next])} />`}`;
+}
+
+function SomeChanges({ offset }) {
+  const source = useSource("export/changes", { offset, limit: CHANGES_AT_ONCE });
+  if (source.error) return html`<li><${Failure} error=${source.error} retry=${() => source.load()} /></li>`;
+  return source.data?.map(({ path, added, removed, reason }) => html`
+    <li title=${path}>${path.split("/").slice(-2).join("/")} <small>${reason || [...added.map((word) => `+${word}`), ...removed.map((word) => `−${word}`)].join(", ")}</small></li>`);
 }

@@ -1,6 +1,6 @@
 // The search's filters. Each is a parameter of the address, and a term of the query.
 
-import { html } from "../core/drawing.js";
+import { html, useState } from "../core/drawing.js";
 import { go, here, parameters } from "../core/navigation.js";
 import { thumbnail } from "../core/requests.js";
 import { useSource } from "../core/sources.js";
@@ -17,14 +17,17 @@ export function filterTerms() {
 
 export function Filters({ isOpen }) {
   const now = parameters();
-  const facets = useSource(isOpen && "facets").data;
+  // The server lists only the commonest values, so it is asked again for those that hold what is typed.
+  const [containing, setContaining] = useState("");
+  const facets = useSource(isOpen && "facets", { containing }, { keepsLast: true }).data;
   const set = (name, value) => go(here({ [name]: value, all: null }));
   const origins = now.q ? ["All", "Human", "Suggested"] : ["All", "With keywords", "Without"];
   return html`
     <div class="toolbar filters" id="filters" hidden=${!isOpen}>
       ${Object.entries(TYPED).map(([name, [label, example]]) => html`
         <label>${label}
-          <input list="${name}s" placeholder=${example} maxlength="200" onChange=${(event) => set(name, event.target.value.trim())}
+          <input list="${name}s" placeholder=${example} maxlength="200" onInput=${(event) => setContaining(event.target.value.trim())} onBlur=${() => setContaining("")}
+            onChange=${(event) => set(name, event.target.value.trim())}
             ref=${(input) => input && input.dataset.applied !== (now[name] ?? "") && (input.value = input.dataset.applied = now[name] ?? "")} />
         </label>
         <datalist id="${name}s">${facets?.[name].map((value) => html`<option value=${value} />`)}</datalist>`)}

@@ -17,15 +17,22 @@ import { Listing } from "./listing.js";
 const inView = () => [...new Set([...document.querySelectorAll("main [data-picture]")].map((tile) => tile.dataset.picture))];
 
 export function PictureDialog({ picture }) {
-  const place = useRef(0);
+  // Where the view lists the picture, or the last one that it did list.
+  const place = useRef(null);
   const last = useRef();
   last.current = picture;
-  useEffect(() => void (place.current = Math.max(inView().indexOf(picture), 0)), [picture]);
+  const locate = () => inView().includes(last.current) && (place.current = inView().indexOf(last.current));
+  useEffect(() => void locate());
+  // From a copied address, the picture may be far beyond the hits that are listed at first.
+  const reached = useRef();
+  useEffect(() => void (place.current === null && (reached.current = Listing.shown?.reach(picture))), []);
   useEffect(() => () => queueMicrotask(() => focusTile(tileOf(last.current))), []);
 
   async function step(by) {
+    await reached.current;
     const from = parameters().picture;
     const at = inView().indexOf(from);
+    if (at < 0 && place.current === null) return tell("This picture is not among those listed, so none comes before or after it.");
     // A picture that has left the view has left its place to the next.
     const to = at < 0 ? place.current + Math.min(by, 0) : at + by;
     if (to >= inView().length) await Listing.shown?.more();
@@ -84,6 +91,7 @@ function Picture({ picture }) {
 function Words({ facts: { picture, human, suggested, rejected, shortlists, moments }, light }) {
   const [typed, setTyped] = useState("");
   const inReview = useSource(location.pathname === "/review" && parameters().word && "answers", { word: parameters().word, picture }).data;
+  const inFile = [...new Set(useSource(rejected.length > 0 && "corrections", { picture }).data?.map((one) => one.keyword))];
 
   function settle(keyword, present, seen) {
     const text = present === null ? `“${keyword}” is open again.` : `${present ? "Gave" : "Refused"} “${keyword}”.`;
@@ -120,11 +128,11 @@ function Words({ facts: { picture, human, suggested, rejected, shortlists, momen
       <${WordList} title=${words[0].present ? "It has two words that exclude each other. Pick one" : "Pick one"}>
         ${words.map((word) => row(word, button("✓", "Pick", word.keyword, true, word.present), button("×", "Reject", word.keyword, false, word.present)))}
       <//>`)}
-    <${WordList} title="Suggestions" otherwise=${choices.length ? "No others." : "None."}>
+    <${WordList} title="Suggestions" note="The percentage is how sure the model is. ✓ gives the word, and × refuses it." otherwise=${choices.length ? "No others." : "None."}>
       ${suggested.filter((word) => !isOffered(word)).map((word) => row(word, button("✓", "Accept", word.keyword, true, null), button("×", "Reject", word.keyword, false, null)))}
     <//>
     ${rejected.length > 0 && html`
-      <${WordList} title="Rejected">
+      <${WordList} title="Rejected" note=${inFile.length > 0 && html`Your photo program still shows ${inFile.join(", ")}. <a href="/export">See what to remove there</a>`}>
         ${rejected.map((keyword) => html`
           <li class="word" key=${keyword}><s class="name">${keyword}</s>${button("↶", "Withdraw the rejection of", keyword, null, false)}</li>`)}
       <//>`}`;

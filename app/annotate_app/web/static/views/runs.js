@@ -1,15 +1,21 @@
 // Past runs, with their skipped files.
 
-import { html } from "../core/drawing.js";
+import { html, useState } from "../core/drawing.js";
 import { useSource } from "../core/sources.js";
 import { count } from "../core/text.js";
-import { Loaded, Section } from "../parts/basics.js";
+import { Loaded, Message, More, Section } from "../parts/basics.js";
+import { SkippedFiles } from "../parts/jobs.js";
 
-const MOST_SKIPPED = 200;
+const PAGE = 20;
+const MOST = 1000;
 
 export function Runs() {
-  const runs = useSource("runs", { for_page: true }, { isSlow: true });
-  return html`<${Section} title="Runs" note="The latest first."><${Loaded} source=${runs}>${(all) => all.map((run) => html`<${Run} key=${run.id} ...${run} />`)}<//><//>`;
+  const [limit, setLimit] = useState(PAGE);
+  const runs = useSource("runs", { for_page: true, limit }, { isSlow: true, keepsLast: true });
+  const draw = (all) => html`
+    ${all.map((run) => html`<${Run} key=${run.id} ...${run} />`)}
+    ${all.length === limit && limit < MOST && html`<${More} onClick=${() => setLimit(Math.min(3 * limit, MOST))} />`}`;
+  return html`<${Section} title="Runs" note="The latest first."><${Loaded} source=${runs}>${draw}<//><//>`;
 }
 
 function Run({ command, source, started, images, described, removed, trained, held_back, skipped, passed_over, notes, error }) {
@@ -21,8 +27,7 @@ function Run({ command, source, started, images, described, removed, trained, he
   return html`
     <details class="run">
       <summary>${when} · ${command} ${flags.filter(Boolean).map((flag) => html`<span class="flag">${flag}</span> `)}</summary>
-      ${facts.filter(Boolean).map((line) => html`<p class="muted">${line}</p>`)}
-      ${skipped.slice(0, MOST_SKIPPED).map(({ image, reason }) => html`<p>${image}<span class="muted">: ${reason}</span></p>`)}
-      ${skipped.length > MOST_SKIPPED && html`<p class="muted">… and ${(skipped.length - MOST_SKIPPED).toLocaleString()} more.</p>`}
+      ${facts.filter(Boolean).map((line) => html`<p class="muted"><${Message} text=${line} /></p>`)}
+      <${SkippedFiles} files=${skipped} />
     </details>`;
 }

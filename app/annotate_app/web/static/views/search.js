@@ -4,31 +4,34 @@ import { html, useEffect, useMemo, useRef, useState } from "../core/drawing.js";
 import { gridKeys, useKeys } from "../core/keyboard.js";
 import { go, here, parameters, searchFor, useTitle } from "../core/navigation.js";
 import { address } from "../core/requests.js";
-import { canWrite, overview, pulse, useSource, wordNamed, words } from "../core/sources.js";
+import { canWrite, overview, useSource, useWatch, wordNamed, words } from "../core/sources.js";
 import { clock, count, percent } from "../core/text.js";
-import { decideAndTell } from "../core/writes.js";
-import { Action, Failure, Notice, Tile } from "../parts/basics.js";
+import { Failure, Notice, Tile } from "../parts/basics.js";
 import { Field } from "../parts/field.js";
 import { Filters, LikeChip, countFilters, filterTerms } from "./filters.js";
-import { Listing } from "./listing.js";
+import { EVERYTHING, Listing } from "./listing.js";
+import { Selected, useSelection } from "./selection.js";
 
 const STARTERS = 12;
-const SCORES_AT_ONCE = 150;
-const MOST_SELECTED = 500;
 const EXAMPLES = ["people at a table", "a red vehicle", "an animal outdoors"];
+const SIGNS = {
+  human: ["✓", "a person gave the word"],
+  scored: ["%", "how sure the model is"],
+  refused: ["×", "refused, or left out"],
+};
 
 export function SearchView() {
   const { q = "", like, origin, collapse, all } = parameters();
   const whole = [...filterTerms(), q].join(" ").trim();
-  // Only a search is collapsed, and all files lie in some folder.
-  const query = { q: whole || (collapse && !like ? "folder:/" : ""), like, origin, collapse };
+  // Only a search is collapsed.
+  const query = { q: whole || (collapse && !like ? EVERYTHING : ""), like, origin, collapse };
   const [typed, setTyped] = useState(q);
   const [tries, setTries] = useState(0);
   const [showsFilters, setShowsFilters] = useState(() => innerWidth > 800 || countFilters() > 0);
   useEffect(() => setTyped(q), [q]);
   useTitle(q);
-  const submit = (text) => (text === q ? setTries(tries + 1) : go(here({ q: text, all: null })));
-  const key = [address("", query), overview.data.model, overview.data.images, tries].join(" ");
+  const searchAgain = () => setTries(tries + 1);
+  const submit = (text) => (text === q ? searchAgain() : go(here({ q: text, all: null })));
   return html`
     <h1 class="unseen">Search</h1>
     <div class="toolbar" role="search">
@@ -41,45 +44,70 @@ export function SearchView() {
       </button>
     </div>
     <${Filters} isOpen=${showsFilters} />
-    <${Results} key=${key} query=${query} typed=${q} wantsUnlikely=${Boolean(all)} />`;
+    <${Results} key="${address("", query)} ${tries}" query=${query} typed=${q} wantsUnlikely=${Boolean(all)} searchAgain=${searchAgain} />`;
 }
 
-function Results({ query, typed, wantsUnlikely }) {
+function Results({ query, typed, wantsUnlikely, searchAgain }) {
   const listing = useMemo(() => new Listing(query), []);
   const [grid, end] = [useRef(), useRef()];
-  const selection = useSelection(listing.hits);
-  const { hits, nLikely, isSearch, error } = listing;
+  const { hits, likely, unlikely, hasAllLikely, isSearch } = listing;
+  const error = listing.growthError ?? listing.error;
+  const selection = useSelection(hits);
+  // A query that cannot be read gets its message from the grid.
+  const understanding = useSource(isSearch && "query", query).data;
+  // Tab stops at one tile only, and the arrow keys move among them.
+  const [focused, setFocused] = useState(null);
+  const tabStop = (hits.find((hit) => hit.path === focused) ?? hits[0])?.path;
   listing.wantsUnlikely = wantsUnlikely;
   useEffect(() => {
     Listing.shown = listing;
     listing.more(history.state?.shown);
     return () => Listing.shown === listing && (Listing.shown = null);
   }, []);
+  useWatch(listing);
   useEffect(() => {
     const watcher = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && listing.more(), { rootMargin: "800px" });
     if (!error) watcher.observe(end.current);
     return () => watcher.disconnect();
-  }, [hits.length, wantsUnlikely, error]);
+  }, [hits.length, listing.hasMore, error]);
   useKeys({ escape: selection.clear });
   useKeys(gridKeys(grid), { within: grid });
 
-  const tiles = (from, to) => Array.from({ length: Math.ceil((to - from) / SCORES_AT_ONCE) }, (_, i) => html`
-    <${Hits} key=${from + i * SCORES_AT_ONCE} listing=${listing} selection=${selection} isScored=${Boolean(typed)}
-      hits=${hits.slice(from + i * SCORES_AT_ONCE, Math.min(to, from + (i + 1) * SCORES_AT_ONCE))} />`);
+  // After a run the hits are sorted anew, unless that would take the person's place or selection.
+  const lastRun = `${overview.data.model} ${overview.data.images}`;
+  const hasRunSince = useRef(lastRun).current !== lastRun;
+  useEffect(() => {
+    const isInUse = scrollY > 0 || selection.pictures.length || parameters().picture || grid.current.contains(document.activeElement);
+    if (hasRunSince && !isInUse) searchAgain();
+  }, [lastRun]);
+
   const isRanked = Boolean(typed || query.like);
+  const isScored = Boolean(typed && understanding?.is_scored);
+  const nDropped = likely.filter((hit) => !hit.relevant).length;
+  const tiles = (own, areLikely) => own.map((hit) => html`
+    <${Hit} key=${hit.path} hit=${hit} selection=${selection} isScored=${isScored} isDropped=${areLikely && !hit.relevant}
+      tabindex=${hit.path === tabStop ? 0 : -1} onFocus=${() => setFocused(hit.path)} />`);
   return html`
-    ${isSearch ? html`<${Understanding} query=${query} typed=${typed} isRanked=${isRanked} />` : html`<${Introduction} />`}
-    <div class="grid" ref=${grid} data-selecting=${selection.pictures.length > 0}>
-      ${tiles(0, nLikely ?? hits.length)}
-      ${nLikely !== null && isRanked && html`
+    ${isSearch ? html`<${Understanding} query=${query} data=${understanding} typed=${typed} isRanked=${isRanked} />` : html`<${Introduction} />`}
+    <p class="legend">
+      ${isScored && Object.entries(SIGNS).map(([kind, [sign, meaning]]) => html`<span><span class="sign sign-${kind}">${sign}</span> ${meaning}</span>`)}
+      ${(nDropped > 0 || hasRunSince) && html`
+        <span class="changed">
+          ${nDropped > 0 ? `${count(nDropped, "faded picture is", "faded pictures are")} no longer counted.` : "A training has changed the order."}
+          <button class="quiet" onClick=${searchAgain}>Sort again</button>
+        </span>`}
+    </p>
+    <div class="grid hits" ref=${grid} data-selecting=${selection.pictures.length > 0}>
+      ${tiles(likely, true)}
+      ${hasAllLikely && isRanked && html`
         <p class="line" tabindex="-1">
-          <span>${nLikely ? "The likely hits end here." : "No picture is a likely hit."}</span>
+          <span>${likely.length ? "The likely hits end here." : "No picture is a likely hit."}</span>
           ${!wantsUnlikely && html`<button onClick=${() => go(here({ all: "1" }), { replace: true })}>Show the less likely too</button>`}
         </p>`}
-      ${nLikely !== null && tiles(nLikely, hits.length)}
+      ${tiles(unlikely, false)}
     </div>
     <div class="end" ref=${end}>
-      ${error ? html`<${Failure} error=${error} retry=${() => listing.more()} />` : listing.hasMore && html`<p class="muted waiting">Loading…</p>`}
+      ${error ? html`<${Failure} error=${error} retry=${() => (listing.load(), listing.more())} />` : listing.hasMore && html`<p class="muted waiting">Loading…</p>`}
       ${!listing.hasMore && !hits.length && !isRanked && html`<${Notice} title="No pictures">Try another filter.<//>`}
     </div>
     ${selection.pictures.length > 0 && html`<${Selected} selection=${selection} hits=${hits} word=${knownWord(typed)} />`}`;
@@ -87,69 +115,39 @@ function Results({ query, typed, wantsUnlikely }) {
 
 const knownWord = (query) => wordNamed(query.replace(/^"(.*)"$/, "$1"))?.keyword ?? "";
 
-// The tiles keep their places, and their badges follow the store.
-function Hits({ hits, listing, selection, isScored }) {
-  const { q, like } = listing.query;
-  const hasChanged = isScored && listing.revision !== pulse.data.revision;
-  const now = useSource(hasChanged && "scores", { q, like, picture: hits.map((hit) => hit.picture) }, { keepsLast: true }).data;
-  const byPath = new Map(now?.map((hit) => [hit.path, hit]));
-  return hits.map((first) => {
-    const { picture, image, path, human, score, time } = byPath.get(first.path) ?? first;
-    const badge = human ? ["human", "A person gave this keyword", "✓"] : score ? ["", "The model's probability", percent(score)] : ["refused", "Refused, or left out", "×"];
-    return html`
-      <${Tile} key=${path} picture=${picture} image=${image}>
-        ${isScored && html`<span class="badge ${badge[0]}" title=${badge[1]}>${badge[2]}</span>`}
-        ${time !== null && html`<span class="moment" title="A video, at this moment">▶ ${clock(time)}</span>`}
-        ${canWrite() && html`
-          <label class="select">
-            <input type="checkbox" aria-label="Select ${image}" checked=${selection.has(picture)} onClick=${(event) => selection.toggle(picture, event.shiftKey)} />
-          </label>`}
-      <//>`;
-  });
-}
+function Hit({ hit, selection, isScored, isDropped, tabindex, onFocus }) {
+  const { picture, image, human, score, time } = hit;
+  const kind = human ? "human" : score ? "scored" : "refused";
 
-function useSelection(hits) {
-  const [pictures, set] = useState([]);
-  const chosen = new Set(pictures);
-  const add = (more) => set([...new Set([...pictures, ...more])].slice(0, MOST_SELECTED));
-  function toggle(picture, takesRange) {
-    if (chosen.has(picture)) return set(pictures.filter((other) => other !== picture));
-    const all = hits.map((hit) => hit.picture);
-    const ends = [picture, (takesRange && pictures.at(-1)) || picture].map((one) => all.indexOf(one));
-    add(all.slice(Math.min(...ends), Math.max(...ends) + 1));
+  // The tile takes the click itself. With Shift, a browser would select text or open a window instead.
+  function click(event) {
+    if (!event.shiftKey && !event.target.closest(".select")) return;
+    if (event.target.closest("a")) event.preventDefault();
+    event.currentTarget.querySelector("input").focus({ preventScroll: true });
+    selection.pick(hit, event.shiftKey);
   }
-  return { pictures, add, toggle, has: (picture) => chosen.has(picture), clear: () => set([]) };
-}
-
-function Selected({ selection: { pictures, add, clear }, hits, word }) {
-  const [typed, setTyped] = useState(word);
-  const keyword = typed.trim();
-  async function settle(present) {
-    const text = `${present ? "Gave" : "Refused"} “${keyword}” ${present ? "to" : "for"} ${count(pictures.length, "picture")}.`;
-    await decideAndTell(text, pictures.map((picture) => ({ picture, keyword, present })));
-    clear();
+  function press(event) {
+    if (event.key !== " ") return;
+    event.preventDefault();
+    if (event.type === "keydown" && !event.repeat) selection.pick(hit, event.shiftKey);
   }
+  const selecting = canWrite() && { onClick: click, onKeyDown: press, onKeyUp: press };
   return html`
-    <section class="selection toolbar" aria-label="Selection">
-      <strong>${pictures.length} selected${pictures.length === MOST_SELECTED && ", the most at once"}</strong>
-      <${Field} label="A word for them" value=${typed} onInput=${setTyped}>
-        <${Action} class="primary" disabled=${!keyword} onClick=${() => settle(true)}>Give<//>
-        <${Action} disabled=${!keyword} onClick=${() => settle(false)}>Refuse<//>
-      <//>
-      <button class="quiet" onClick=${() => add(hits.map((hit) => hit.picture))}>All shown</button>
-      <button class="quiet" onClick=${clear}>None</button>
-    </section>`;
+    <${Tile} picture=${picture} image=${image} tabindex=${tabindex} data-dropped=${isDropped || null} onFocusIn=${onFocus} ...${selecting}>
+      ${isScored && html`<span class="badge ${kind}">${kind === "scored" ? percent(score) : SIGNS[kind][0]}</span>`}
+      ${time !== null && html`<span class="moment" title="A video, at this moment">▶ ${clock(time)}</span>`}
+      ${canWrite() && html`<span class="select"><input type="checkbox" tabindex=${tabindex} aria-label="Select ${image}" checked=${selection.has(picture)} /></span>`}
+    <//>`;
 }
 
-function Understanding({ query: { q, like, origin, collapse }, typed, isRanked }) {
-  // A query that cannot be read gets its message from the grid.
-  const { data } = useSource("query", { q, like, origin });
+function Understanding({ query: { q, like, origin, collapse }, data, typed, isRanked }) {
   if (!data) return html`<p class="understood" role="status" />`;
   const word = knownWord(typed) || knownWord(data.understood);
   const teach = word ? ["Teach it more", { word }] : ["Make this search a word", { q: typed, like }];
+  const manner = [like && ", those most like your example first", collapse && ", with one shown of each burst"];
   return html`
     <p class="understood" role="status">
-      <strong>${count(data.count, "picture")}</strong>${q !== "folder:/" && data.understood && [" for ", withExclusionsMarked(data)]}${collapse && ", with one shown of each burst"}.
+      <strong>${count(data.count, "picture")}</strong>${q !== EVERYTHING && data.understood && [" for ", withExclusionsMarked(data)]}${manner}.
       ${data.hints.map((hint) => ` ${hint}`)} ${canWrite() && isRanked && html`<a href=${address("/review", teach[1])}>${teach[0]}</a>`}
       ${canWrite() && data.count > 0 && html`${isRanked ? " · " : " "}<a href=${address("/export", { q, like, origin, collapse })}>Export these</a>`}
     </p>`;

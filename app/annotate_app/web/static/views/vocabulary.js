@@ -5,7 +5,7 @@ import { go, here, parameters, reviewOf, searchFor, useTitle } from "../core/nav
 import { address } from "../core/requests.js";
 import { canWrite, overview, useSource, wordNamed, words } from "../core/sources.js";
 import { count, percent, plain } from "../core/text.js";
-import { attempt, tell, write } from "../core/writes.js";
+import { attempt, isBusy, tell, write } from "../core/writes.js";
 import { Action, Loaded, Section, Share } from "../parts/basics.js";
 import { Field } from "../parts/field.js";
 import { Mistakes } from "./mistakes.js";
@@ -127,11 +127,13 @@ function Editor({ word: { keyword, search_only, trained, description } }) {
     event.preventDefault();
     attempt(() => change("describe", keyword, { description: text }, { action: "describe", keyword, description: description ?? "" }));
   }
+  const otherNamed = (name) => words.data.find((word) => word.keyword !== keyword && word.keyword.toLowerCase() === name.toLowerCase());
+  const renameOrMerge = (name) => change(otherNamed(name) ? "merge" : "rename", keyword, { to: name });
   const to = typed.trim();
-  const other = words.data.find((word) => word.keyword !== keyword && word.keyword.toLowerCase() === to.toLowerCase());
+  const other = otherNamed(to);
   return html`
-    <${Field} label="A new name, or a word to merge into" value=${typed} onInput=${setTyped}>
-      <${Action} disabled=${!to} onClick=${() => change(other ? "merge" : "rename", keyword, { to })}>${other ? "Merge" : "Rename"}<//>
+    <${Field} label="A new name, or a word to merge into" value=${typed} onInput=${setTyped} onSubmit=${(name) => isBusy() || renameOrMerge(name)} onlyCompletes>
+      <${Action} disabled=${!to} onClick=${() => renameOrMerge(to)}>${other ? "Merge" : "Rename"}<//>
       ${other && html`<${Action} title="A picture gets at most one of the two" onClick=${() => makeExclusive([keyword, other.keyword])}>Never together<//>`}
     <//>
     ${overview.data.has_language && html`
