@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 #: The name and content of each part of a file.
 Parts = Iterator[tuple[bytes, memoryview]]
 
@@ -10,6 +12,7 @@ Parts = Iterator[tuple[bytes, memoryview]]
 _JPEG_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
 START_OF_SCAN, END_OF_IMAGE = b"\xda", b"\xd9"
 JPEG_METADATA = frozenset(bytes([marker]) for marker in [*range(0xE0, 0xF0), 0xFE])
+_SEARCHED_AT_ONCE = 1 << 17
 _GIF_IMAGE, _GIF_EXTENSION = b",", b"!"
 
 
@@ -28,10 +31,23 @@ def jpeg_spans(data: bytes) -> Iterator[tuple[bytes, int, int]]:
     while marker and (name := marker[0][1:]) != END_OF_IMAGE:
         start = marker.end()
         end = start + int.from_bytes(data[start : start + 2])
-        marker = _JPEG_MARKER.search(data, end)
         if name == START_OF_SCAN:
+            marker = _marker_after_codes(data, end)
             end = marker.start() if marker else len(data)
+        else:
+            marker = _JPEG_MARKER.search(data, end)
         yield name, start, end
+
+
+def _marker_after_codes(data: bytes, start: int) -> re.Match[bytes] | None:
+    """Find the next JPEG marker, which may be megabytes away. NumPy skips those far faster."""
+    for at in range(start, len(data), _SEARCHED_AT_ONCE):
+        block = np.frombuffer(memoryview(data)[at : at + _SEARCHED_AT_ONCE + 1], np.uint8)
+        # A marker is 0xFF and a byte from 0xC0 on, other than the restart markers.
+        found = np.flatnonzero((block[:-1] == 0xFF) & (block[1:] >= 0xC0))
+        if len(found := found[block[found + 1] & 0xF8 != 0xD0]):
+            return _JPEG_MARKER.search(data, at + int(found[0]))
+    return None
 
 
 def png_chunks(data: bytes) -> Parts:

@@ -13,6 +13,7 @@ from PIL import Image, ImageSequence, ImageStat
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images import raw
 from annotate_dask.images.colour import named_space, to_srgb
+from annotate_dask.images.embedded_preview import matching_preview
 from annotate_dask.images.float_tiff import fractions_of_white, to_bytes
 from annotate_dask.images.headers import decoders_orientation, file_orientation, open_image
 from annotate_dask.images.identity import orientation_showing
@@ -41,7 +42,8 @@ def decode(data: bytes, max_side: int | None = None, orientation: int | None = N
     """Decode the first page or frame, scaled down until its long side is at most `max_side`.
 
     `orientation` is a sidecar's, 1 to 8, and replaces the file's own. Of an animation that
-    starts blank, a later frame is taken. Raises `UnreadableImage` if any of the picture is missing.
+    starts blank, a later frame is taken. A small picture may come from a camera's embedded preview.
+    Raises `UnreadableImage` if any of the picture is missing.
     """
     data, cameras_orientation = raw.preview(data) if raw.is_raw(data) else (data, None)
     with open_image(data) as image:
@@ -57,7 +59,7 @@ def decode(data: bytes, max_side: int | None = None, orientation: int | None = N
         scale = min(1, max_side / max(width, height)) if max_side else 1
         size = max(1, round(width * scale)), max(1, round(height * scale))
         if image.format in ("JPEG", "MPO"):
-            image = _decode_jpeg(image, data, size)
+            image = matching_preview(image, data, size) or _decode_jpeg(image, data, size)
         # Scaling comes first, to spare the other steps most of the pixels.
         image = _to_8_bits(image).resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
         image = oriented(to_srgb(image, space or profile), orientation)
