@@ -15,6 +15,10 @@ class UnreadableImage(InputError):
     """One image cannot be used. The message is the reason alone: the caller knows the name."""
 
 
+class TooLarge(UnreadableImage):
+    """An input is over one of the limits in `io.limits`. The caller knows its name."""
+
+
 class WeightsOutOfReach(InputError):
     """A network's weights are not on this machine, and cannot be downloaded."""
 

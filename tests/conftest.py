@@ -48,8 +48,9 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_configuration_folder(tmp_path_factory):
-    """Passwords that the tests give must not end up in the developer's own file."""
+    """The tests' passwords and cached files must not end up among the developer's own."""
     os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("configuration"))
+    os.environ["ANNOTATE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")

@@ -3,12 +3,18 @@
 This module imports no decoder, so that a folder can be listed without loading one.
 """
 
+import re
+
 #: The formats that Pillow may open. It knows many more, and starts other programs for some.
 PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF", "JXL")
 
 RAW_SUFFIXES = (
     *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".mrw", ".nef", ".nrw"),
     *(".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srw"),
+)
+#: How RAW files start: Canon's three formats, then Fujifilm's, Olympus', Panasonic's and Minolta's.
+RAW_SIGNATURES = re.compile(
+    rb"II\*\0.{4}CR|.{4}ftypcrx |II.{4}HEAPCCDR|FUJIFILM|IIR[OS]|MMOR|IIU\0|\0MRM", re.DOTALL
 )
 #: The extensions of the images that a camera saves beside a RAW file.
 CAMERA_SUFFIXES = (".jpg", ".jpeg", ".heic", ".heif", ".hif")

@@ -17,9 +17,9 @@ from annotate_dask.images.float_tiff import DeepTiff
 from annotate_dask.images.formats import PILLOW_FORMATS
 from annotate_dask.images.jpeg_xl import JpegXlImage
 from annotate_dask.images.orientation import ORIENTATIONS, oriented_size
+from annotate_dask.io import limits
 
-MAX_PIXELS = 500_000_000
-TOO_MANY_PIXELS = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
+MAX_PIXELS, TOO_MANY_PIXELS = limits.PIXELS.most * 10**6, limits.PIXELS.refusal
 _MAX_PNG_TEXT = 64 << 20
 #: libavif's own limits, which cannot be raised through Pillow.
 _MAX_AVIF_PIXELS, _MAX_AVIF_SIDE = 16384**2, 32768

@@ -1,19 +1,15 @@
 """Recognising camera RAW files, and extracting the preview that stands for their picture."""
 
 import io
-import re
 import struct
 
 from PIL import Image
 from PIL.ExifTags import Base as Tag
 
 from annotate_dask.errors import UnreadableImage
+from annotate_dask.images.formats import RAW_SIGNATURES
 from annotate_dask.images.headers import MAX_PIXELS, TOO_MANY_PIXELS
 
-#: How RAW files start: Canon's three formats, then Fujifilm's, Olympus', Panasonic's and Minolta's.
-_SIGNATURES = re.compile(
-    rb"II\*\0.{4}CR|.{4}ftypcrx |II.{4}HEAPCCDR|FUJIFILM|IIR[OS]|MMOR|IIU\0|\0MRM", re.DOTALL
-)
 #: The values of TIFF's tag PhotometricInterpretation that mean undeveloped sensor data.
 _SENSOR_DATA = (32803, 34892)
 #: The EXIF orientation for each of LibRaw's flips.
@@ -25,7 +21,7 @@ def is_raw(data: bytes) -> bool:
 
     Most such formats are TIFF files whose first page is sensor data or only a thumbnail.
     """
-    if _SIGNATURES.match(data):
+    if RAW_SIGNATURES.match(data):
         return True
     if not data.startswith((b"II*\0", b"MM\0*")):
         return False

@@ -11,14 +11,17 @@ import posixpath
 import re
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import BinaryIO, NamedTuple
+from contextvars import ContextVar
+from datetime import datetime
+from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
 import fsspec
 
-from annotate_dask.errors import InputError, LoginFailed, UnreadableImage
+from annotate_dask.errors import InputError, LoginFailed, TooLarge, UnreadableImage
+from annotate_dask.io import limits
 from annotate_dask.io.atomic_write import replacing
 from annotate_storage.filesystems import filesystem_of, is_on_a_server
 from annotate_storage.passwords import (
@@ -34,6 +37,19 @@ _PROTOCOL = re.compile(r"([a-z][a-z0-9+]+)://")
 _LOCAL = fsspec.filesystem("file")
 #: How many bytes past those asked for are fetched from a server. fsspec would take up to 50 MB.
 _READ_AHEAD = 1 << 16
+#: The file systems' names for a file's time. S3 gives it only to the second, but has a tag.
+_TIMES = ("ETag", "mtime", "last_modified", "updated", "modify")
+
+
+class FileState(NamedTuple):
+    """A file's `stamp`, and the time at which it was `modified` if its server has told that."""
+
+    stamp: str
+    modified: float | None = None
+
+
+#: Within `remembering`, the remote files that are known. None stands for a missing one.
+_known: ContextVar[dict[str, FileState | None] | None] = ContextVar("known", default=None)
 
 
 class OpenFile(NamedTuple):
@@ -48,8 +64,12 @@ class OpenFile(NamedTuple):
         return self.file.read(min(size, self.size - start))
 
 
-def read_bytes(url: str) -> bytes:
-    """Return the content of the file at `url`, or raise `UnreadableImage` with the reason."""
+def read_bytes(url: str, limit: limits.SizeLimit = limits.LIST, size: int | None = None) -> bytes:
+    """Return the content of the file at `url`, or raise `UnreadableImage` with the reason.
+
+    A file that is over the `limit` is not read. Give its `size` if that is at hand.
+    """
+    limit.check(file_size(url) if size is None else size)
     with file_errors(url):
         return bytes(filesystem(url).cat_file(to_path(url)))
 
@@ -99,13 +119,67 @@ def file_stamp(url: str) -> str:
         with suppress(OSError, ValueError):
             if stat.S_ISREG((own := os.stat(url)).st_mode):
                 return f"{own.st_size}:{own.st_mtime}"
+    return _state(url).stamp
+
+
+def file_size(url: str) -> int:
+    """Return a file's number of bytes, or 0 for a pipe and for a web server that does not tell."""
+    if "://" not in url:
+        with file_errors(url):
+            return os.stat(url).st_size
+    return size_in_stamp(file_stamp(url))
+
+
+def size_in_stamp(stamp: str) -> int:
+    """Return the size of the file that has this stamp, or 0 if it does not say."""
+    return int(size) if (size := stamp.partition(":")[0]).isdigit() else 0
+
+
+def modification_time(url: str) -> float | None:
+    """Return when a file was last changed, in seconds since 1970, if its file system tells that."""
+    if is_remote(path := to_path(url)) and (modified := _state(url).modified):
+        return modified
+    with file_errors(url), suppress(NotImplementedError):
+        return float(filesystem(url).modified(path).timestamp())
+    return None
+
+
+def listed_state(info: Mapping[str, Any]) -> FileState | None:
+    """Return a file's state from its line in a folder's listing, if that tells enough."""
+    return _as_state(info) if info["type"] == "file" and info.keys() & _TIMES else None
+
+
+@contextmanager
+def remembering(listed: Iterable[tuple[str, FileState]]) -> Iterator[None]:
+    """Within this block, ask a server about each file only once, and not about those `listed`."""
+    token = _known.set(dict(listed))
+    try:
+        yield
+    finally:
+        _known.reset(token)
+
+
+def _state(url: str) -> FileState:
+    known, path = _known.get(), to_path(url)
+    if known is None or not is_remote(path):
+        known = {}
     with file_errors(url):
-        info = filesystem(url).info(to_path(url))
-    if info["type"] != "file":
-        raise UnreadableImage("is a folder" if info["type"] == "directory" else "is not a file")
-    # Each file system has its own name for the time. S3 gives it to the second, but has a tag.
-    names = ("ETag", "mtime", "last_modified", "updated", "modify", "created")
-    return f"{info['size']}:{next((info[name] for name in names if name in info), '')}"
+        if url not in known:
+            with suppress(FileNotFoundError):
+                if (kind := (info := filesystem(url).info(path))["type"]) != "file":
+                    raise UnreadableImage("is a folder" if kind == "directory" else "is not a file")
+                known[url] = _as_state(info)
+        if (state := known.setdefault(url, None)) is None:
+            raise FileNotFoundError(path)
+    return state
+
+
+def _as_state(info: Mapping[str, Any]) -> FileState:
+    version = next((info[name] for name in _TIMES if name in info), info.get("created", ""))
+    stamp = f"{info['size']}:{version}"
+    time = info.get("LastModified") or info.get("mtime")
+    # S3's listings may have fractions of a second, which its other answers lack.
+    return FileState(stamp, time.timestamp() // 1 if isinstance(time, datetime) else None)
 
 
 def is_there(url: str) -> bool:
@@ -207,6 +281,8 @@ def file_errors(url: str = "") -> Iterator[None]:
         if is_remote(to_path(url)) and not isinstance(error, PermissionError):
             raise
         raise UnreadableImage(error.strerror.lower() if error.strerror else str(error)) from error
+    except MemoryError as error:
+        raise TooLarge("too large for the memory that is free") from error
     except (ValueError, ImportError) as error:  # a protocol that is unknown or not installed
         raise UnreadableImage(str(error)) from error
 

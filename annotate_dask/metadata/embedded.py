@@ -15,7 +15,7 @@ from annotate_dask.images.heif import Heif
 
 #: The most that a compressed block is unpacked to. Photoshop's list of a document's ancestors can
 #: take a packet past 100 MB.
-MAX_TEXT_BYTES = 1 << 28
+MAX_TEXT_BYTES = 160 * 10**6
 
 _Kind = Literal["xmp", "spare xmp", "iptc", "windows", "exif", "creation time"]
 #: A file's metadata blocks, each with its kind. "Spare" XMP lies where programs do not keep it up
@@ -67,10 +67,12 @@ def embedded_metadata(data: bytes) -> Embedded:
 
     A damaged block gives what is left of it, and does not hide the other blocks.
     """
-    found = defaultdict(list)
+    found, n_unpacked = defaultdict(list), 0
     for kind, block in _blocks(data):
         if block.strip(b"\0 \r\n"):
             found[kind].append(block)
+        if kind == "xmp" and (n_unpacked := n_unpacked + len(block)) >= MAX_TEXT_BYTES:
+            break  # Its reader refuses it already.
     packets = map(_unpadded, found["xmp"] or found["spare xmp"][:1])
     datasets = [dataset for block in found["iptc"] for dataset in _iptc_datasets(block)]
     windows = next(iter(found["windows"]), b"")

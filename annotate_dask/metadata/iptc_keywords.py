@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from annotate_dask.errors import UnreadableImage
+from annotate_dask.io import limits
 from annotate_dask.keywords import OUR_BRANCH, normalise
 from annotate_dask.metadata.embedded import Embedded
 from annotate_dask.metadata.keyword_fields import split_joined
@@ -36,10 +37,12 @@ def iptc_and_windows_keywords(
 ) -> list[str]:
     """Return the keywords in IPTC and in Windows' field that are not `known` from the XMP.
 
-    Raises `UnreadableImage` if the encoding of an IPTC keyword is in doubt.
+    Raises `UnreadableImage` if the encoding of an IPTC keyword is in doubt, or over a limit.
     """
+    for items in (embedded.iptc, embedded.windows.split(";")):
+        limits.check_keywords(items)
     known = [*known, OUR_BRANCH]
-    keys, repeats = set(map(normalise, known)), iptc_repeats(embedded.iptc, known)
+    keys, repeats = set(map(normalise, known)), set(iptc_repeats(embedded.iptc, known))
     lists = [[text] for text in embedded.windows.split(";")]
     for item in embedded.iptc:
         if item not in repeats and not _is_joined_repeat(item, known):

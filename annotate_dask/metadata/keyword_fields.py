@@ -11,6 +11,7 @@ from itertools import filterfalse
 from lxml import etree
 
 from annotate_dask.errors import UnreadableImage
+from annotate_dask.io import limits
 from annotate_dask.keywords import (
     LEVEL_MARK,
     OUR_BRANCH,
@@ -119,7 +120,8 @@ def split_joined(text: str, separator: str | None = None) -> list[str]:
     By default ``sky;sea`` and ``sky,sea`` are split, while ``Paris, France`` and ``1,000`` are not.
     """
     joints = re.compile(f"[{re.escape(separator)}]") if separator else _JOINTS
-    return joints.split(text)
+    limits.check_keywords(keywords := joints.split(text, limits.KEYWORDS.most))
+    return keywords
 
 
 def is_suggestion(keyword: str) -> bool:

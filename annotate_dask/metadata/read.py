@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images import jpeg_xl, raw
 from annotate_dask.images.heif import Heif
+from annotate_dask.io import limits
 from annotate_dask.keywords import human_keywords, last_name, names_in, normalise
 from annotate_dask.metadata import provenance
 from annotate_dask.metadata.details import Details
@@ -32,6 +33,7 @@ from annotate_dask.migrations.sidecars import upgrade_packet
 
 _DATE = Field("xmp", "http://ns.adobe.com/xap/1.0/", "MetadataDate", "text")
 _EXTENSION_NOTE = "http://ns.adobe.com/xmp/note/"
+_ANCESTORS, _MOST_ANCESTOR_BYTES = b"photoshop:DocumentAncestors", 4 << 20
 
 
 @dataclass(frozen=True)
@@ -161,11 +163,20 @@ def image_metadata(
 
 def image_packet(embedded: Embedded) -> Packet:
     """Return an image's XMP as one packet. A JPEG file stores a long packet in parts."""
-    packet = Packet()
-    for part in reversed(embedded.xmp):
+    packet, parts = Packet(), list(map(_without_ancestors, embedded.xmp))
+    limits.XMP.check(sum(map(len, parts)))
+    limits.check_xml(b"".join(parts))
+    for part in reversed(parts):
         packet.update(Packet(part))
     packet.drop_namespace(_EXTENSION_NOTE)
     return packet
+
+
+def _without_ancestors(xmp: bytes) -> bytes:
+    """Cut a very long list of a Photoshop document's ancestors, which would break our limits."""
+    start, end = xmp.find(b"<%s>" % _ANCESTORS), xmp.rfind(b"</%s>" % _ANCESTORS)
+    is_long = start >= 0 and end - start > _MOST_ANCESTOR_BYTES
+    return xmp[:start] + b"<%s>" % _ANCESTORS + xmp[end:] if is_long else xmp
 
 
 def known_flat_keywords(packet: Packet) -> set[str]:
@@ -190,7 +201,9 @@ def keywords_in(
     `older` are further keywords to include, from an image's IPTC and Windows' field.
     """
     texts = [*nested_keywords(packet), *packet[FLAT]]
-    return human_keywords([*(k for text in texts for k in split_joined(text, separator)), *older])
+    keywords = dict.fromkeys(part for text in texts for part in split_joined(text, separator))
+    limits.check_keywords(keywords)
+    return human_keywords([*keywords, *older])
 
 
 def _metadata(

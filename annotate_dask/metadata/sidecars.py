@@ -10,7 +10,7 @@ from typing import Literal
 
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images.formats import has_raw_suffix
-from annotate_dask.io import files
+from annotate_dask.io import files, limits
 from annotate_dask.io.isolation import isolated
 from annotate_dask.io.managed_folders import managing_library
 from annotate_dask.io.permissions import is_more_open, restrict
@@ -186,7 +186,7 @@ def _sidecar_paths(photo: Photo, image: str, naming: Naming) -> Iterator[str]:
 
 def _read(path: str) -> bytes | None:
     try:
-        return files.read_bytes(files.to_url(path))
+        return files.read_bytes(files.to_url(path), limits.XMP)
     except UnreadableImage as error:
         if isinstance(error.__cause__, FileNotFoundError):
             return None

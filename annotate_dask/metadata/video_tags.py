@@ -15,6 +15,7 @@ from PIL import ExifTags, Image
 from PIL.ExifTags import Base as Tag
 
 from annotate_dask.images.formats import has_video_suffix
+from annotate_dask.images.image_files import read_image_file
 from annotate_dask.images.video import tags_and_length
 from annotate_dask.io import files
 from annotate_dask.io.isolation import isolated
@@ -43,7 +44,7 @@ def video_tags(url: str) -> VideoTags:
 
 def metadata_bytes(url: str) -> bytes:
     """Return the bytes in which `embedded_metadata` finds the metadata of an image or a video."""
-    return video_tags(url).exif if has_video_suffix(url) else files.read_bytes(url)
+    return video_tags(url).exif if has_video_suffix(url) else read_image_file(url)
 
 
 def _read(file: BinaryIO) -> VideoTags:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images.formats import VIDEO_SUFFIXES, has_raw_suffix
 from annotate_dask.images.identity import picture_id
+from annotate_dask.images.image_files import read_image_file
 from annotate_dask.io import files
 from annotate_dask.io.isolation import isolated
 from annotate_dask.io.permissions import restrict
@@ -69,7 +70,7 @@ def embed(photos: Iterable[tuple[PhotoFiles, Offer]], *, dry_run: bool) -> Itera
                 if not offer.has_keywords and not _has_ours(found.metadata[image]):
                     continue
                 try:
-                    data = files.read_bytes(files.to_url(image))
+                    data = read_image_file(files.to_url(image))
                     plan = isolated(plan_edit, data, offer, found.text_options)
                     if plan is None:
                         yield Outcome(files.printable(image), "image", "unchanged")
@@ -180,7 +181,7 @@ def _require_writable(image: str) -> None:
 def _replace(image: str, before: bytes, after: bytes) -> None:
     """Back up an image and give it the content `after`, unless it is no longer `before`."""
     url, backup = files.to_url(image), files.to_url(image + BACKUP_SUFFIX)
-    if files.read_bytes(url) != before:
+    if read_image_file(url) != before:
         raise UnreadableImage("another program is changing it")
     # An earlier backup is never replaced, because it is nearer to the original.
     with files.file_errors():  # Unlike `is_there`, this does not take a failing disk for no file.

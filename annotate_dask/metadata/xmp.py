@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from lxml import etree
 
 from annotate_dask.errors import UnreadableImage
+from annotate_dask.io import limits
 
 _RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
 _XML = "{http://www.w3.org/XML/1998/namespace}"
@@ -54,11 +55,13 @@ def xml_text(text: str) -> str:
 class Packet:
     """An XMP document, which maps each `Field` to a list of texts.
 
-    Empty `data` gives a blank packet. Raises `UnreadableImage` if the data is damaged or is not
-    XMP.
+    Empty `data` gives a blank packet. Raises `UnreadableImage` if the data is damaged, is not XMP,
+    or is over a limit.
     """
 
     def __init__(self, data: bytes = b"") -> None:
+        limits.XMP.check(len(data))
+        limits.check_xml(data)
         try:
             self._tree = _parse(data)
         except (etree.XMLSyntaxError, UnicodeDecodeError) as error:
@@ -78,7 +81,8 @@ class Packet:
             return []
         texts = [description.get(field.tag) for description in self._descriptions()]
         for element in self._elements(field):
-            texts += [_text(item) for item in element.findall(f"*/{_RDF}li") or [element]]
+            limits.KEYWORDS.check(len(items := element.findall(f"*/{_RDF}li")))
+            texts += map(_text, items or [element])
         return [text.strip() for text in texts if text and text.strip()]
 
     def __contains__(self, field: Field) -> bool:

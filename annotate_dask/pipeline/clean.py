@@ -17,6 +17,7 @@ from annotate_dask.pipeline.executor import Executor
 from annotate_dask.pipeline.traces import Traces, find_traces
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.sources.photo_copies import erase_copies
 from annotate_storage import Store, model_versions
 from annotate_storage.lock import require_no_reader
 
@@ -70,6 +71,7 @@ def clean_store(
         if work:
             erase_mentions(Snapshot(store))
             erase_texts(Snapshot(store))
+        erase_copies()
     return Cleaned(traces, freed)
 
 

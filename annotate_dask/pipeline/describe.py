@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
@@ -26,6 +27,7 @@ from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.sources.photo_copies import copy_of
 from annotate_dask.sources.pictures import decode_picture, read_unless_video
 from annotate_dask.sources.registry import reading_together
 from annotate_storage.catalogue import Catalogue, starts_file, without_frames
@@ -182,7 +184,7 @@ def _describe(todo: Sequence[tuple[str, str]], describer: Describer, prefix: str
     def decoded() -> Iterator[tuple[str, Picture]]:
         for (picture, url), data in zip(todo, _read_ahead([url for _, url in todo]), strict=True):
             try:
-                yield picture, decode_picture(url, picture, describer.decode_size, data.result())
+                yield picture, _decode(url, picture, describer.decode_size, *data.result())
             except UnreadableImage as error:
                 problems[picture] = str(error)
 
@@ -217,12 +219,25 @@ def _add(task: _Addition) -> int:
     return len(unread)
 
 
-def _read_ahead(urls: Sequence[str]) -> Iterator[Future[bytes | None]]:
+def _decode(url: str, picture: str, side: int, data: bytes | None, is_a_copy: bool) -> Picture:
+    if is_a_copy:
+        with suppress(UnreadableImage):  # A killed run may have left an outdated copy.
+            return decode_picture(url, picture, side, data)
+    return decode_picture(url, picture, side, None if is_a_copy else data)
+
+
+def _read(url: str) -> tuple[bytes | None, bool]:
+    """Return an image's content, and whether it is the copy that the scan has kept."""
+    copy = copy_of(url, is_last_use=True)
+    return (copy, True) if copy else (read_unless_video(url), False)
+
+
+def _read_ahead(urls: Sequence[str]) -> Iterator[Future[tuple[bytes | None, bool]]]:
     """Yield each image's content as a future, reading the next while this one is in use."""
     context = copy_context()  # The thread is to read together too.
     with ThreadPoolExecutor(1) as thread:
         reads = chain(
-            (thread.submit(context.run, read_unless_video, url) for url in urls),
-            [Future[bytes | None]()],
+            (thread.submit(context.run, _read, url) for url in urls),
+            [Future[tuple[bytes | None, bool]]()],
         )
         yield from (done for done, _ in pairwise(reads))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from annotate_dask.io.files import file_stamp, naming
+from annotate_dask.io.files import file_stamp, naming, remembering
 from annotate_dask.keywords import human_keywords
 from annotate_dask.labels.shapes import Kind, Shape
 from annotate_dask.labels.source_shapes import entry_shapes, is_drawn_as_stored, mask_shapes
@@ -131,6 +131,6 @@ class _Reader:
         said: list[object] = [entry.annotations, self._request.settings.keywording]
         if entry.mask and self._class_list:
             self._classes = self._classes or read_classes(self._class_list)
-            with naming(entry.mask):
+            with naming(entry.mask), remembering(entry.listed):
                 said += [file_stamp(entry.mask), self._classes, entry.keywords]
         return hashlib.blake2b(repr(said).encode(), digest_size=8).hexdigest()

@@ -130,7 +130,7 @@ class _ByUrl:
 def _scan_all(work: Work, request: Request, entries: Entries) -> Iterator[ScanResult]:
     """Scan a source's files in this process, and on workers once many prove to have changed."""
     catalogue, settings = request.base.catalogue, request.settings
-    files = _ByUrl(catalogue.readable[["source", "url", "stamp", "picture"]])
+    files = _ByUrl(catalogue.files[["source", "url", "stamp", "picture", "problem"]])
     keyword_files = _ByUrl(catalogue.keyword_files)
 
     def task(rows: slice) -> ScanTask:

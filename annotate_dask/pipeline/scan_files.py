@@ -10,7 +10,10 @@ import pyarrow as pa
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images.formats import has_video_suffix
 from annotate_dask.images.identity import picture_id
+from annotate_dask.io import limits
+from annotate_dask.io.files import remembering, size_in_stamp
 from annotate_dask.io.isolation import isolated
+from annotate_dask.io.members import member_at
 from annotate_dask.metadata.sidecar_orientation import (
     is_same_file,
     orientation_in_stamp,
@@ -26,19 +29,23 @@ from annotate_dask.sources.keyword_files import (
     with_details,
     with_keywords,
 )
+from annotate_dask.sources.photo_copies import keep_copy
 from annotate_dask.sources.pictures import frames_of, read_unless_video
 from annotate_dask.sources.registry import image_stamp, read_image, reading_together
 from annotate_storage.schema import FILES, KEYWORD_FILES
 from annotate_storage.store import to_parquet
 from annotate_storage.tables import rows_of, table_of
 
+#: Of the images that are larger than this, a process holds only one at a time.
+LARGE_IMAGE_BYTES = 48 << 20
+
 
 @dataclass(frozen=True)
 class ScanTask:
     """Some of a source's entries, from number `start` on, with what the catalogue knows of them.
 
-    `files` has the `url`, `stamp` and `picture` of the known images, and `keyword_files` has the
-    stored metadata of the files from which keywords are read.
+    `files` has the `url`, `stamp`, `picture` and `problem` of the known images, and `keyword_files`
+    has the stored metadata of the files from which keywords are read.
     """
 
     start: int
@@ -84,7 +91,8 @@ def scan_entries(
 
     `source` and `store` are the ids of the source and of the store.
     """
-    with reading_together(entry.url for entry in task.entries):
+    listed = (state for entry in task.entries for state in entry.listed)
+    with reading_together(entry.url for entry in task.entries), remembering(listed):
         return _scan_entries(task, reader, source, store)
 
 
@@ -92,8 +100,11 @@ def _scan_entries(
     task: ScanTask, reader: KeywordReader, source: str, store: str | None
 ) -> ScanResult:
     known: dict[str, _Seen] = {}
-    for url, stamp, picture in rows_of(task.files):
-        known[url] = _Seen(stamp, (*known.get(url, _Seen()).pictures, picture))
+    for url, stamp, picture, problem in rows_of(task.files):
+        if picture:
+            known[url] = _Seen(stamp, (*known.get(url, _Seen()).pictures, picture))
+        elif stamp and limits.is_lasting(problem):
+            known[url] = _Seen(stamp, (), problem)
     stored = {row[0]: row for row in rows_of(task.keyword_files)}
     read, held = {url: KeywordFile.from_row(*row) for url, row in stored.items()}, {}
     entries, rows, unreached, damaged, n_changed, n_live_clips = [], [], [], [], 0, 0
@@ -113,6 +124,8 @@ def _scan_entries(
             if file.metadata.problem and file.url in entry.keyword_files:
                 damaged.append(file)
         entry = _with_metadata(_with_annotations(entry, seen, files), files, store)
+        if entry.listed:  # Only a mask is looked at again.
+            entry = entry._replace(listed=tuple(s for s in entry.listed if s[0] == entry.mask))
         if len(seen.pictures) > 1:  # The frames of a video must stay in one fold.
             entry = entry._replace(series=entry.series or seen.pictures[0])
         n_live_clips += seen == _Seen()
@@ -140,7 +153,24 @@ def _scan_entries(
 def _scan_entry(
     entry: Entry, seen: _Seen, old: list[KeywordFile], reader: KeywordReader
 ) -> tuple[_Seen, list[KeywordFile]]:
-    url, stamp = entry.url, image_stamp(entry.url)
+    """Return what an entry's files hold now. An image that is over a limit is refused only once."""
+    stamp = image_stamp(entry.url)
+    if seen.problem and is_same_file(seen.stamp, stamp):
+        return seen, []
+    is_image = not (has_video_suffix(entry.url) or member_at(entry.url))
+    try:
+        with limits.taking_turns(is_large=is_image and size_in_stamp(stamp) > LARGE_IMAGE_BYTES):
+            return _read_changes(entry, stamp, seen, old, reader)
+    except UnreadableImage as error:
+        if not limits.is_lasting(str(error)):
+            raise
+        return _Seen(stamp, (), str(error)), []
+
+
+def _read_changes(
+    entry: Entry, stamp: str, seen: _Seen, old: list[KeywordFile], reader: KeywordReader
+) -> tuple[_Seen, list[KeywordFile]]:
+    url = entry.url
     data = None if is_same_file(seen.stamp, stamp) else read_unless_video(url)
     files = [reader.refresh(f, stamp, data) if f.url == url else reader.refresh(f) for f in old]
     if has_video_suffix(url):
@@ -151,7 +181,10 @@ def _scan_entry(
         url, entry.sidecars, {f.url: f.metadata for f in files if entry.sidecars}
     )
     if (stamp := stamp_with_orientation(stamp, orientation)) != seen.stamp:
-        seen = _Seen(stamp, (isolated(picture_id, data or read_image(url), orientation),))
+        data = data or read_image(url)
+        if (picture := isolated(picture_id, data, orientation)) not in seen.pictures:
+            keep_copy(url, data)
+        seen = _Seen(stamp, (picture,))
     return seen, files
 
 

@@ -37,6 +37,7 @@ from annotate_dask.pipeline.summary import some
 from annotate_dask.pipeline.tag import Tags, tag_images
 from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
+from annotate_dask.sources.photo_copies import discard_copies
 from annotate_storage.store import Damaged
 
 T = TypeVar("T")
@@ -52,6 +53,7 @@ def take_in(work: Work, request: Request, then: Callable[[Work, Request, Snapsho
     request, scan = _scan(work, request)
     snapshot, repaired = request.base, set()
     if snapshot.manifest.is_model:  # It has its features, and can store no descriptors.
+        discard_copies()
         return then(work, request, snapshot, scan)
     if request.asked.rebuild_codebooks or str(request.feature_set) != snapshot.manifest.feature_set:
         work.executor.declare(len(scan.files), Effort.HEAVY)
@@ -65,6 +67,7 @@ def take_in(work: Work, request: Request, then: Callable[[Work, Request, Snapsho
                 for part in early_results.early_parts(request, snapshot, scan, of_sample):
                     _publish_early(work, request, snapshot, part, len(scan.files))
                 snapshot, scan = _describe(work, request, snapshot, scan)
+            work.cluster.everywhere(discard_copies)
             return then(work, request, snapshot, scan)
         except Damaged as damage:
             if (record := repair.damaged_record(damage)) in repaired:

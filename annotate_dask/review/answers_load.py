@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from annotate_dask.errors import InputError
-from annotate_dask.io import files
+from annotate_dask.io import files, limits
 from annotate_dask.keywords import LEVEL_MARK, last_name, levels, normalise
 from annotate_dask.labels.vocabulary import unused_id
 from annotate_dask.review.answers_file import (
@@ -51,7 +51,7 @@ class Loaded(NamedTuple):
 def load_answers(location: str, path: str) -> Loaded:
     """Merge a file into a store, which is made with the saved settings if it is not there yet."""
     with files.naming(path):
-        saved = AnswersFile.from_bytes(files.read_bytes(path))
+        saved = AnswersFile.from_bytes(files.read_bytes(path, limits.ANSWERS))
     store = Store.at(location)
     if not store.exists(MANIFEST):
         with writing(store, "answers"):

@@ -15,6 +15,7 @@ from typing import ClassVar, Protocol, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from annotate_dask.images.image_files import read_image_file
 from annotate_dask.io import files
 from annotate_dask.sources.entries import Entries
 from annotate_dask.sources.exclusions import Exclusions
@@ -131,7 +132,7 @@ class SourceOfFiles:
 
     @staticmethod
     def read_image(url: str) -> bytes:
-        return files.read_bytes(url)
+        return read_image_file(url)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from typing import NamedTuple, overload
 
 from toolz import partition_all
 
+from annotate_dask.io.files import FileState
 from annotate_dask.metadata.details import Details
 from annotate_dask.sources.datasets.annotations import Annotation
 
@@ -42,6 +43,7 @@ class Entry(NamedTuple):
     orientations : for a scanned image with annotations, the EXIF orientation that its file states,
         and the one in which it is shown, which may be a sidecar's.
     has_still : whether this is a video named like a photo beside it, as a Live Photo's clip is.
+    listed : the url and the state of those of the image's files that a server's listing has shown.
     """
 
     image: str
@@ -61,6 +63,7 @@ class Entry(NamedTuple):
     orientations: tuple[int, int] = (1, 1)
     takeout: str | None = None
     has_still: bool = False
+    listed: tuple[tuple[str, FileState], ...] = ()
 
 
 class _Block(NamedTuple):

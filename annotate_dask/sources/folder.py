@@ -40,13 +40,14 @@ class FolderSource(SourceOfFiles):
 
     def list_images(self, options: ListingOptions, exclusions: Exclusions) -> Listing:
         folder, keywords_from = self.path, options.keywords_from
-        photos, passed_over = find_photos(folder, exclusions, unused := Counter[str]())
+        photos, passed_over, states = find_photos(folder, exclusions, unused := Counter[str]())
         layouts, subfolders = DatasetLayouts(), set[str]()
 
         def listed() -> Iterator[Entry]:
             for photo in photos:
                 if not layouts.is_mask(posixpath.join(folder, photo.images[0])):
-                    yield (entry := photo_entry(folder, photo, keywords_from, layouts))
+                    entry = photo_entry(folder, photo, keywords_from, layouts)
+                    yield _with_states(entry, states) if states else entry
                     subfolders.add(entry.image.rpartition("/")[0])
                     unused.subtract(map(kind_of_file, _files_of(photo, entry)))
 
@@ -92,6 +93,12 @@ def photo_entry(
         split=layouts.split_of(path, has_labels=bool(labels)),
         has_still=photo.has_still,
     )
+
+
+def _with_states(entry: Entry, states: dict[str, files.FileState]) -> Entry:
+    """Move the states of an entry's files from `states` into it."""
+    urls = entry.url, *entry.keyword_files, *entry.sidecars, entry.takeout
+    return entry._replace(listed=tuple((url, states.pop(url)) for url in urls if url in states))
 
 
 def _files_of(photo: Photo, entry: Entry) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Finding the photos in a folder, by name alone."""
 
-import math
 import os
 import posixpath
 import re
@@ -10,7 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Literal, NamedTuple
 
 from annotate_dask.errors import InputError
-from annotate_dask.io.files import filesystem, is_remote, to_url
+from annotate_dask.io.files import FileState, filesystem, is_remote, listed_state, to_url
+from annotate_dask.io.limits import FOLDER_DEPTH
 from annotate_dask.io.managed_folders import is_preview_folder, real_path, without_program_data
 from annotate_dask.metadata.photo_groups import Photo, group_photos
 from annotate_dask.metadata.takeout import takeout_finder
@@ -41,11 +41,13 @@ _Kind = Literal["file", "folder", "link"]
 class FolderWalk(NamedTuple):
     """The result of walking a folder.
 
-    `passed_over` has the url of each subfolder that could not be listed, and the reason.
+    `passed_over` has the url of each subfolder that could not be listed, and the reason. `states`
+    has what a server's listings have told of its files, by their urls.
     """
 
     photos: Iterator[Photo]
     passed_over: dict[str, str]
+    states: dict[str, FileState]
 
 
 def kind_of_file(name: str) -> str:
@@ -66,11 +68,12 @@ def find_photos(
     visited: set[str] = set()
     names_in: dict[str, list[str]] = {}
     passed_over: dict[str, str] = {}
+    states: dict[str, FileState] = {}
     kinds = Counter() if kinds is None else kinds
     with ThreadPoolExecutor(LISTINGS_AT_ONCE) as threads:
 
         def listing(prefix: str) -> tuple[str, Future[dict[str, _Kind]]]:
-            return prefix, threads.submit(_list, posixpath.join(root, prefix))
+            return prefix, threads.submit(_list, posixpath.join(root, prefix), states)
 
         pending = deque([listing("")])
         while pending:
@@ -100,6 +103,9 @@ def find_photos(
                     path = posixpath.join(folder, name)
                     if exclusions and any(map(exclusions.leave_out, (path, real_path(path)))):
                         continue
+                    if prefix.count("/") >= FOLDER_DEPTH.most:
+                        passed_over[to_url(path)] = FOLDER_DEPTH.refusal
+                        continue
                     # Links go last, so that a folder reached both ways keeps its own name.
                     add = pending.append if children[name] == "link" else pending.appendleft
                     add(listing(f"{prefix}{name}/"))
@@ -109,18 +115,18 @@ def find_photos(
                 else:
                     kinds[kind_of_file(name)] += 1
                     names_in[prefix].append(name)
-    return FolderWalk(_in_order("", names_in), passed_over)
+    return FolderWalk(_in_order("", names_in), passed_over, states)
 
 
 def files_under(folder: str, depth: int | None = None) -> Iterator[str]:
     """Yield the paths of the files that `find_photos` looks at, down to `depth` subfolders."""
     visited: set[str] = set()
 
-    def walk(path: str, levels: float) -> Iterator[str]:
+    def walk(path: str, levels: int) -> Iterator[str]:
         if (target := real_path(path)) in visited or folder.startswith(os.path.join(target, "")):
             return
         visited.add(target)
-        children = _list(posixpath.join(path, ""))
+        children = _list(posixpath.join(path, ""), {})
         if path != folder and _holds_no_photos(target, children):
             return
         for name in _possible_photos(target, children):
@@ -129,14 +135,19 @@ def files_under(folder: str, depth: int | None = None) -> Iterator[str]:
             elif levels:
                 yield from walk(posixpath.join(path, name), levels - 1)
 
-    return walk(folder, math.inf if depth is None else depth)
+    return walk(folder, FOLDER_DEPTH.most if depth is None else depth)
 
 
-def _list(folder: str) -> dict[str, _Kind]:
+def _list(folder: str, states: dict[str, FileState]) -> dict[str, _Kind]:
+    """List a folder whose path ends with a slash. What a server tells goes into `states` too."""
     if is_remote(folder):
-        listing = filesystem(folder).ls(folder, detail=True)
-        kinds: dict[str, _Kind] = {"directory": "folder"}
-        return {posixpath.basename(own["name"]): kinds.get(own["type"], "file") for own in listing}
+        found: dict[str, _Kind] = {}
+        for own in filesystem(folder).ls(folder, detail=True):
+            name = posixpath.basename(own["name"])
+            found[name] = "folder" if own["type"] == "directory" else "file"
+            if state := listed_state(own):
+                states[folder + name] = state
+        return found
     # Unlike fsspec, this asks nothing about each file.
     with os.scandir(folder) as entries:
         return {entry.name: _kind_of(entry) for entry in entries}
@@ -168,9 +179,10 @@ def _holds_no_photos(folder: str, names: Collection[str]) -> bool:
 
 def _possible_photos(folder: str, names: Collection[str]) -> list[str]:
     """Return the files and subfolders of `folder` that may be photos, or hold some."""
-    kept = [name for name in sorted(names) if name and not _is_left_out(name.lower())]
+    kept = [name for name in sorted(names) if name and not is_left_out(name.lower())]
     return without_program_data(folder, kept, names)
 
 
-def _is_left_out(name: str) -> bool:
+def is_left_out(name: str) -> bool:
+    """Tell whether a name, in lower case, is hidden or belongs to the system or a program."""
     return name.startswith(".") or name in _SYSTEM_FOLDERS or is_preview_folder(name)

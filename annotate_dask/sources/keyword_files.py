@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from annotate_dask.errors import InputError
 from annotate_dask.images.formats import has_image_suffix
-from annotate_dask.io.files import file_errors, filesystem, to_path
+from annotate_dask.io import limits
+from annotate_dask.io.files import modification_time, size_in_stamp
 from annotate_dask.io.isolation import isolated
 from annotate_dask.io.members import member_at
 from annotate_dask.keywords import LEVEL_MARK, distinct, human_keywords, last_name, names_in
@@ -33,6 +33,8 @@ _READER_VERSION = 5
 #: The fields of `Metadata` that the catalogue stores under another key.
 _STORED_KEYS = {"xmp_orientation": "turn"}
 _FIELD_NAMES = {key: name for name, key in _STORED_KEYS.items()}
+#: Parsing takes many times a file's size in memory, so larger ones are read one at a time.
+_LARGE_TEXT_BYTES = 1 << 20
 _UNREAD, _NO_DETAILS = Metadata(), Details()
 
 
@@ -40,8 +42,8 @@ class KeywordFile(NamedTuple):
     """The metadata of an image, sidecar or text file, as it was last read.
 
     `stamp` changes whenever the file or the settings for reading it do. It is None for a file that
-    could not be read whole, so that the next scan tries again. `annotations` has a text file's
-    boxes and outlines, as `annotations.to_text` gives them.
+    could not be read whole, so that the next scan tries again, unless the file is over a limit.
+    `annotations` has a text file's boxes and outlines, as `annotations.to_text` gives them.
     """
 
     url: str
@@ -75,7 +77,8 @@ class KeywordFile(NamedTuple):
 
     def to_row(self) -> tuple[str, str | None, tuple[str, ...], tuple[str, ...], str]:
         """Return the catalogue's row, whose last column has the other metadata as JSON."""
-        rest = self.metadata._replace(keywords=(), confirmed=(), problem=None)._asdict()
+        problem = self.metadata.problem if self.stamp else None
+        rest = self.metadata._replace(keywords=(), confirmed=(), problem=problem)._asdict()
         details = {
             _STORED_KEYS.get(name, name): value
             for name, value in rest.items()
@@ -101,36 +104,45 @@ class KeywordReader(TextOptions):
             stamp = self._stamp(old.url, stamp or image_stamp(old.url))
             if stamp == old.stamp:
                 return old
-            data = data or read_unless_video(old.url)
-            if data is not None and old.is_text:
-                keywords, annotations = text_labels(old.url, data, self.separator, self.encoding)
-                return KeywordFile(old.url, stamp, Metadata(keywords), to_text(annotations))
-            metadata = self._read(old.url, data)
+            new = self._read(old.url, size_in_stamp(stamp), data)
         except InputError as error:
-            return old._replace(stamp=None, metadata=old.metadata._replace(problem=str(error)))
-        return KeywordFile(old.url, None if metadata.problem else stamp, metadata)
+            new = old._replace(metadata=old.metadata._replace(problem=str(error)))
+        if limits.is_lasting(problem := new.metadata.problem):
+            keywords = distinct([*old.metadata.keywords, *new.metadata.keywords])
+            metadata = new.metadata._replace(keywords=keywords, confirmed=old.metadata.confirmed)
+            return new._replace(stamp=stamp, metadata=metadata)
+        return new._replace(stamp=None if problem else stamp)
 
     def _stamp(self, url: str, stamp: str) -> str:
         if is_text_file(url):
             return text_stamp(url, stamp, self.separator, self.encoding)
         return f"{stamp}:{_READER_VERSION}:{self.separator or ''}:{self.encoding or ''}"
 
-    def _read(self, url: str, data: bytes | None) -> Metadata:
-        if data is None:
-            exif, is_like = video_tags(url)
-            metadata = isolated(image_metadata, exif, self.separator, self.encoding)
-            metadata = metadata._replace(like_a_live_clip=is_like)
-        elif url.endswith(JSON_SUFFIX):
-            return takeout_metadata(data)
-        elif url.lower().endswith(XMP_SUFFIX):
-            metadata = isolated(sidecar_metadata, data, self.separator)
-        else:
-            metadata = isolated(image_metadata, data, self.separator, self.encoding)
-        if member_at(url):
-            return metadata
-        with file_errors(url), suppress(NotImplementedError):
-            return metadata._replace(modified=filesystem(url).modified(to_path(url)).timestamp())
-        return metadata
+    def _read(self, url: str, size: int, data: bytes | None) -> KeywordFile:
+        is_sidecar = url.lower().endswith(XMP_SUFFIX)
+        if not (is_sidecar or is_text_file(url) or url.endswith(JSON_SUFFIX)):
+            return KeywordFile(url, None, _dated(url, self._in_image(url, data)))
+        (limits.XMP if is_sidecar else limits.LABEL_FILE).check(size)
+        with limits.taking_turns(is_large=size > _LARGE_TEXT_BYTES):
+            data = read_unless_video(url) or b""
+            if is_sidecar:
+                metadata = isolated(sidecar_metadata, data, self.separator)
+                return KeywordFile(url, None, _dated(url, metadata))
+            if not is_text_file(url):
+                return KeywordFile(url, None, takeout_metadata(data))
+            keywords, annotations = text_labels(url, data, self.separator, self.encoding)
+            return KeywordFile(url, None, Metadata(keywords), to_text(annotations))
+
+    def _in_image(self, url: str, data: bytes | None) -> Metadata:
+        if (data := data or read_unless_video(url)) is not None:
+            return isolated(image_metadata, data, self.separator, self.encoding)
+        exif, is_like = video_tags(url)
+        metadata = isolated(image_metadata, exif, self.separator, self.encoding)
+        return metadata._replace(like_a_live_clip=is_like)
+
+
+def _dated(url: str, metadata: Metadata) -> Metadata:
+    return metadata if member_at(url) else metadata._replace(modified=modification_time(url))
 
 
 def stored_keyword_files(catalogue: Catalogue) -> dict[str, KeywordFile]:

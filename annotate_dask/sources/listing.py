@@ -11,6 +11,7 @@ from annotate_dask.io import files
 from annotate_dask.sources.base import Listing, ListingOptions
 from annotate_dask.sources.entries import Entries
 from annotate_dask.sources.exclusions import Exclusions
+from annotate_dask.sources.listed_states import with_listed_states
 from annotate_dask.sources.packed.finding import is_pattern, packs_at
 from annotate_dask.sources.registry import source_at
 
@@ -39,7 +40,7 @@ def read_source(
                 for folder, reason in listing.passed_over.items()
             )
             raise InputError("holds no images" + next(unlisted, ""))
-    return listing
+        return replace(listing, entries=with_listed_states(listing.entries))
 
 
 def source_location(location: str) -> str:

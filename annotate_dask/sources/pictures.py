@@ -36,11 +36,11 @@ def decode_picture(
         return isolated(video.decode_frame, picture, max_side, file=file)
 
 
-def decode_file(url: str, max_side: int | None) -> Picture:
+def decode_file(url: str, max_side: int | None, data: bytes | None = None) -> Picture:
     """Decode an image, or the most typical frame of a video, without knowing its id."""
     if has_video_suffix(url):
         return decode_picture(url, frames_of(url)[0], max_side)
-    return isolated(decode, read_image(url), max_side)
+    return isolated(decode, data or read_image(url), max_side)
 
 
 def file_shows(url: str, picture: str) -> bool:

@@ -3,6 +3,7 @@
 import hashlib
 from typing import NamedTuple
 
+from annotate_dask.io import limits
 from annotate_dask.io.text import decode_text
 from annotate_dask.keywords import distinct
 from annotate_dask.metadata.photo_groups import TEXT_SUFFIX, XML_SUFFIX
@@ -35,11 +36,16 @@ def text_labels(
     Raises `InputError`, to which the caller adds the file's name.
     """
     if url.lower().endswith(XML_SUFFIX):
+        limits.check_xml(data)
         return _of_annotations(read_voc(data, encoding))
     text = decode_text(data, encoding)
+    limits.SHAPES.check(max(map(text.count, "\n\r")))
     if (annotations := read_yolo(url, text.splitlines(), encoding)) is not None:
         return _of_annotations(annotations)
-    return TextLabels(tuple(listed_keywords(text, separator)))
+    # Taking a list apart is slow, so one that is far too long is refused by its separators alone.
+    limits.KEYWORDS.check(sum(map(text.count, [separator] if separator else ",;")) // 10)
+    limits.check_keywords(keywords := listed_keywords(text, separator))
+    return TextLabels(tuple(keywords))
 
 
 def text_stamp(

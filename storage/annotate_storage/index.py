@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +29,8 @@ FOLDER = "indexes"
 SCORES_PER_PART, MOST_PICTURES = 1 << 24, 1 << 16
 #: The most row groups in a part's Parquet file. More would make its footer slow to read.
 MOST_ROW_GROUPS = 512
+#: From an object store, parts are fetched whole and kept if all of them have about this size.
+MOST_BYTES_WHOLE = 32 << 20
 
 #: One word's `rows`, `log_odds` and `floor`, as in `schema.INDEX_WORDS`.
 _Word = tuple[bytes | None, bytes, float]
@@ -79,6 +82,22 @@ class Index(InParts):
     def _footers(self) -> dict[str, pq.FileMetaData]:
         return {}
 
+    @cached_property
+    def _remote_files(self) -> dict[str, bytes | int]:
+        """For the parts in an object store, the file's content if it is small, or else its size."""
+        return {}
+
+    def _open(self, path: str) -> Any:
+        fs, url = self.store.fs, self.store.url(path)
+        if self.store.is_local:
+            return fs.open(url, "rb")
+        if path not in self._remote_files:
+            is_small = (size := fs.size(url)) * len(self.parts) <= MOST_BYTES_WHOLE
+            self._remote_files[path] = fs.cat_file(url) if is_small else size
+        if isinstance(known := self._remote_files[path], int):
+            return fs.open(url, "rb", cache_type="none", size=known)
+        return pa.BufferReader(known)
+
     def _read_word(self, part: str, number: int) -> NDArray[np.float32]:
         path, size = f"{self.parts[part].path}/words.parquet", _group_size(self._n_words)
         table = self._read_group(path, number // size)
@@ -96,9 +115,14 @@ class Index(InParts):
 
     def _read_group(self, path: str, group: int) -> pa.Table:
         try:
-            with self.store.fs.open(self.store.url(path), "rb", cache_type="none") as file:
+            with self._open(path) as file:
                 footer = self._footers.get(path)
-                table = pq.ParquetFile(file, metadata=footer, page_checksum_verification=True)
+                table = pq.ParquetFile(
+                    file,
+                    metadata=footer,
+                    page_checksum_verification=True,
+                    pre_buffer=not self.store.is_local,
+                )
                 self._footers[path] = table.metadata
                 return table.read_row_group(group, use_threads=False)
         except (pa.ArrowException, OSError, LookupError, UnicodeError) as error:

@@ -24,6 +24,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
+from annotate_storage.changes import ANSWERED, note_answers, unless_changed
 from annotate_storage.store import Damaged, Store, StoreError, new_id
 
 T = TypeVar("T")
@@ -149,6 +150,7 @@ class Journal:
         schema = pa.schema(field for field in self.schema if field.name not in left_out)
         table = pa.Table.from_pandas(rows, schema, preserve_index=False)
         store.write_table(f"{self.folder}/{name}", table)
+        note_answers(store)
         return name
 
     def salvage(self, store: Store) -> tuple[pd.DataFrame, list[DamagedJournal]]:
@@ -176,6 +178,7 @@ class Journal:
                 path += ".again"
             store.write_bytes(path, store.fs.cat_file(store.url(error.path)))
             store.remove(error.path)
+            note_answers(store)
             moved[path] = error
         return moved
 
@@ -208,13 +211,14 @@ class Journal:
         was_overtaken = not set(names) <= set(self._list(store))
         for name in written if was_overtaken else names:
             store.remove(f"{self.folder}/{name}")
+        note_answers(store)
 
     def _read(self, store: Store) -> tuple[tuple[str, ...], pd.DataFrame]:
         return self._with_listing(store, lambda names: (names, _rows(self, store, names)))
 
     def _with_listing(self, store: Store, read: Callable[[tuple[str, ...]], T]) -> T:
         """Call `read` with the files' names, and again if another writer merges them meanwhile."""
-        names = self._list(store)
+        names = unless_changed(store, ANSWERED, self.folder, lambda: self._list(store))
         while True:
             try:
                 return read(names)

@@ -366,16 +366,18 @@ class Column(NamedTuple):
     """The declaration of one array of a shard.
 
     An array that is often read for single pictures is marked `by_picture`, and gets small chunks.
+    One that `is_packed` holds compressed files, each of which can be read by itself.
     """
 
     dtype: str
     meaning: str
     by_picture: bool = False
+    is_packed: bool = False
 
 
 #: The arrays that every shard has. Each concatenates its pictures' values along the first axis.
 BASE_COLUMNS = {
-    "preview": Column("uint8", "the picture at working size, as the bytes of a JPEG file", True),
+    "preview": Column("uint8", "the picture at working size, as a JPEG file", is_packed=True),
     "segment_map": Column("uint8", "(height × width,) segment numbers, largest segment first"),
     "map_shape": Column("int32", "(2,) height and width of the segment map"),
 }

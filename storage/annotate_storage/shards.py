@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +16,7 @@ from numpy.typing import NDArray
 from annotate_storage.feature_list import FeatureList
 from annotate_storage.records import Record, content_name
 from annotate_storage.schema import BASE_COLUMNS, DESCRIPTOR_COLUMNS
-from annotate_storage.store import Store
+from annotate_storage.store import Damaged, Store
 
 FOLDER = "shards"
 DESCRIPTORS = "descriptors"
@@ -41,15 +43,21 @@ class ColumnRecord(Record):
     """A record of ragged arrays, or columns, that have some values for each picture of a shard.
 
     Each array concatenates the pictures' values along its first axis. The attribute `lengths` says
-    how many belong to each picture.
+    how many belong to each picture. For a packed column, `checksums` has each picture's CRC-32.
     """
 
     def write_rows(self, rows: Sequence[Columns], **facts: Any) -> None:
         """Write the record from each picture's columns, with `facts` as further attributes."""
         parts = {name: [row[name] for row in rows] for name in rows[0]}
+        packed = [name for name in parts if _KINDS[name].is_packed]
+        if packed:
+            facts["checksums"] = {
+                n: [zlib.crc32(own.tobytes()) for own in parts[n]] for n in packed
+            }
         self.write(
             {name: np.concatenate(part).astype(_KINDS[name].dtype) for name, part in parts.items()},
             facts | {"lengths": {name: list(map(len, part)) for name, part in parts.items()}},
+            plain=packed,
         )
 
     def chunk_bytes(self, name: str) -> int:
@@ -73,19 +81,34 @@ class ColumnRecord(Record):
         """Read a column for the pictures at `rows`, as one array for each.
 
         For a few pictures, the other pictures' values do not stay in memory. If the column is
-        declared `by_picture`, their chunks are not even read.
+        packed or declared `by_picture`, they are not even read.
         """
         lengths = self.facts["lengths"][name]
         if 2 * len(rows) > len(lengths):
             whole = self.column(name)
             return [whole[row] for row in rows]
         edges = np.cumsum([0, *lengths])
+        if name in self.facts.get("checksums", ()):
+            return [self._packed_cell(name, row, *edges[row : row + 2].tolist()) for row in rows]
         spans = [np.arange(edges[row], edges[row + 1]) for row in rows]
-        if _KINDS[name].by_picture:
+        if _KINDS[name].by_picture or _KINDS[name].is_packed:
             values = self.read(name, np.concatenate(spans))
         else:
             values = self.read(name)[np.concatenate(spans)]
         return np.split(values, np.cumsum(list(map(len, spans)))[:-1])
+
+    def _packed_cell(self, name: str, row: int, start: int, stop: int) -> NDArray[np.uint8]:
+        path = f"{self.path}/{name}"
+        try:
+            data = self.store.fs.cat_file(self.store.url(f"{path}/c.0"), start=start, end=stop)
+        except OSError as error:
+            # S3 calls a range invalid that starts past the end of its object.
+            if not (isinstance(error, FileNotFoundError) or error.errno == errno.EINVAL):
+                raise
+            raise Damaged(self.store, path, "a chunk is missing, or cut short") from error
+        if zlib.crc32(data) != self.facts["checksums"][name][row]:
+            raise Damaged(self.store, path, "it fails its checksum")
+        return np.frombuffer(data, np.uint8)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
-from annotate_storage import checksums
+from annotate_storage import changes, checksums
 from annotate_storage.disk import rename, retry_while_in_use, sync_file
 from annotate_storage.filesystems import filesystem_of, is_on_a_server
 from annotate_storage.passwords import hide_passwords
@@ -144,6 +144,14 @@ class Store:
         names = (path.rpartition("/")[2] for path in paths)
         return sorted(name for name in names if name and not name.startswith("."))
 
+    def tags(self, folder: str) -> dict[str, str | None]:
+        """List a folder, with the tag by which an object store tells each file's versions apart."""
+        try:
+            listing = self.fs.ls(self.url(folder), detail=True)
+        except FileNotFoundError:
+            return {}
+        return {own["name"].rpartition("/")[2]: own.get("ETag", own.get("etag")) for own in listing}
+
     def remove(self, path: str) -> None:
         """Remove a file or a folder, if it is there."""
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -217,6 +225,9 @@ class Store:
 
     def manifest(self) -> Manifest:
         """Read the current manifest. A store that does not exist yet has an empty one."""
+        return changes.unless_changed(self, MANIFEST, MANIFEST, self._read_manifest)
+
+    def _read_manifest(self) -> Manifest:
         if not self.exists(MANIFEST) and not self.children(""):
             return Manifest()
         stored = self.read_json(MANIFEST)

@@ -39,6 +39,10 @@ class Served:
     renames_onto_files: bool = True
     sets_modes: bool = True
     unreadable: str | None = None
+    #: Whether it hangs up on each new connection.
+    is_down: bool = False
+    #: The FTP commands that it has received.
+    commands: list = field(default_factory=list)
 
     def url(self, path="", password=None):
         user = f"me:{password}" if password else "me"
@@ -92,7 +96,8 @@ def _in_a_thread(serve, stop):
 
 @contextmanager
 def ftp_server(folder):
-    served, stopped = Served("ftp", folder), threading.Event()
+    """Also has `hang_up`, which ends the open connections."""
+    served, stopped, connections = Served("ftp", folder), threading.Event(), []
 
     class Files(AbstractedFS):
         open, rename, chmod = served.open, served.rename, served.chmod
@@ -105,9 +110,23 @@ def ftp_server(folder):
     class Handler(FTPHandler):
         abstracted_fs, authorizer, auth_failed_timeout = Files, Users(), 0.001
 
+        def on_connect(self):
+            connections.append(self.socket)
+            if served.is_down:
+                hang_up()
+
+        def pre_process_command(self, line, command, argument):
+            served.commands.append(command)
+            super().pre_process_command(line, command, argument)
+
+    def hang_up():
+        while connections:
+            with suppress(OSError):
+                connections.pop().shutdown(socket.SHUT_RDWR)
+
     Handler.authorizer.add_user("me", PASSWORD, str(folder), perm="elradfmwMT")
     server = FTPServer(("127.0.0.1", 0), Handler, IOLoop())
-    served.port = server.address[1]
+    served.port, served.hang_up = server.address[1], hang_up
 
     def serve():
         while not stopped.is_set():
@@ -120,7 +139,7 @@ def ftp_server(folder):
 
 @contextmanager
 def sftp_server(folder):
-    """Also has `known_hosts_line`, and `hang_up`, which ends the open connections."""
+    """Also has `known_hosts_line`, and `hang_up` and `fall_silent` for the open connections."""
     served, key, connections = Served("sftp", folder), paramiko.ECDSAKey.generate(), []
     stopped = threading.Event()
 
@@ -134,7 +153,11 @@ def sftp_server(folder):
     def serve():
         while not stopped.is_set():
             with suppress(TimeoutError):
-                connections.append(transport := paramiko.Transport(listener.accept()[0]))
+                connection = listener.accept()[0]
+                if served.is_down:
+                    connection.close()
+                    continue
+                connections.append(transport := paramiko.Transport(connection))
                 transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 transport.add_server_key(key)
                 transport.set_subsystem_handler("sftp", paramiko.SFTPServer, _SftpFiles, served)
@@ -144,6 +167,11 @@ def sftp_server(folder):
         while connections:
             connections.pop().close()
 
+    def fall_silent():
+        for transport in connections:
+            transport.packetizer.write_all = lambda data: None
+
+    served.fall_silent = fall_silent
     with ExitStack() as stack:
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         listener.settimeout(0.05)

@@ -28,6 +28,7 @@ from annotate_dask.numerics.kmeans import (
 )
 from annotate_dask.numerics.principal_axes import principal_axes
 from annotate_dask.numerics.sharded import Sharded, mix, uniform
+from annotate_dask.sources.photo_copies import copy_of
 from annotate_dask.sources.pictures import decode_file
 from annotate_dask.sources.registry import reading_together
 from annotate_storage.records import content_name
@@ -133,7 +134,7 @@ def _readable(urls: list[str], size: int) -> Iterator[Pixels]:
     with reading_together(urls):
         for url in urls:
             with suppress(UnreadableImage):  # Describing meets the same fault, and reports it.
-                yield decode_file(url, size).rgb
+                yield decode_file(url, size, copy_of(url)).rgb
 
 
 def _sample_points(urls: list[str], per_image: int, settings: FeatureSettings) -> dict[str, Points]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from annotate_dask.io import files
+from annotate_dask.io import files, limits
 from annotate_dask.io.text import decode_text
 from annotate_dask.metadata.photo_groups import TEXT_SUFFIX, XML_SUFFIX, stem
 from annotate_dask.sources.datasets.splits import TEST, TRAIN, VALIDATION, usual_split
@@ -118,7 +118,8 @@ class DatasetLayouts:
 
 def listed_images(path: str) -> Iterator[str]:
     """Yield the images in a split's list, as paths within the tree of images, less their suffix."""
-    lines = decode_text(files.read_bytes(files.to_url(path)), has_setting=False).splitlines()
+    data = files.read_bytes(files.to_url(path), limits.TABLE)
+    lines = decode_text(data, has_setting=False).splitlines()
     for line in filter(None, map(str.strip, lines)):
         # Darknet and Ultralytics list paths. VOC lists names, and in a class's list a flag too.
         as_path = _IMAGE_TREE.fullmatch("/" + line.replace("\\", "/"))

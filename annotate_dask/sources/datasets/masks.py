@@ -6,7 +6,9 @@ from numpy.typing import NDArray
 from annotate_dask.drawing.label_maps import is_our_label_map
 from annotate_dask.errors import InputError
 from annotate_dask.images.headers import open_image
+from annotate_dask.images.image_files import read_image_file
 from annotate_dask.io.files import naming, read_bytes
+from annotate_dask.io.limits import CLASS_LIST
 from annotate_dask.io.text import decode_text
 
 #: The class that stands for no word, unless a word has this name.
@@ -16,7 +18,7 @@ BACKGROUND = "background"
 def read_classes(url: str) -> list[str]:
     """Read a ``classes.txt``, whose line n names the value n of a mask."""
     with naming(url):
-        text = decode_text(read_bytes(url), has_setting=False)
+        text = decode_text(read_bytes(url, CLASS_LIST), has_setting=False)
         classes = [line.strip() for line in text.rstrip().splitlines()]
         if not classes:
             raise InputError("names no classes")
@@ -33,7 +35,7 @@ def read_mask(
     Returns class numbers of shape (height, width), where 0 means unlabelled. A mask that is read
     `as_labels` to learn from must not be one that a model of ours has made.
     """
-    with naming(url), open_image(read_bytes(url)) as image:
+    with naming(url), open_image(read_image_file(url)) as image:
         if as_labels and is_our_label_map(image):
             raise InputError("a model made this mask, so it is not learned from: blank its cell")
         if image.size != tuple(size):

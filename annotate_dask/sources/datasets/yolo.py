@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from annotate_dask.errors import InputError
-from annotate_dask.io import files
+from annotate_dask.io import files, limits
 from annotate_dask.io.text import decode_text
 from annotate_dask.metadata.photo_groups import stem
 from annotate_dask.migrations.exported_datasets import has_only_suggestions
@@ -76,7 +76,7 @@ def _dataset_notes(folder: str, class_list: str, stamps: object) -> _DatasetNote
     description, lines = files.read_bytes(files.to_url(class_list)), []
     if files.is_named(url := files.resolve(folder, SUGGESTED_LINES)):
         with files.naming(url):
-            lines = decode_text(files.read_bytes(url), has_setting=False).splitlines()
+            lines = decode_text(files.read_bytes(url, limits.TABLE), has_setting=False).splitlines()
     parts = (line.strip().partition(" ") for line in lines)
     suggested = frozenset((name, _numbers(line)) for name, _, line in parts)
     is_all_suggested = has_only_suggestions(description) and not lines

@@ -15,7 +15,7 @@ import yaml
 from cachetools import TLRUCache, cached
 
 from annotate_dask.errors import InputError
-from annotate_dask.io import files
+from annotate_dask.io import files, limits
 from annotate_dask.io.text import decode_text
 
 #: The file names of a class list: first those that tools give it, then other plausible ones.
@@ -127,7 +127,7 @@ def _names(path: str, stamp: str, encoding: str | None) -> dict[int, str]:
         return {}
     url = files.to_url(path)
     with files.naming(url):
-        data = files.read_bytes(url)
+        data = files.read_bytes(url, limits.CLASS_LIST)
         if path.lower().endswith(_YAML_SUFFIXES):
             return _yaml_names(decode_text(data, encoding)) if b"names" in data else {}
         return _line_names(decode_text(data, encoding))

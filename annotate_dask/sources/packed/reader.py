@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from annotate_dask.errors import UnreadableImage
+from annotate_dask.io import limits
 from annotate_dask.io.members import Member, member_at
 from annotate_dask.sources.packed.pack import Pack
 from annotate_dask.sources.packed.parquet import ParquetPack
@@ -76,6 +77,7 @@ class PackReader:
 
     def _fetch(self, first: Member) -> None:
         pack, wanted = self._pack(first.pack), [first]
+        limits.PACKED_IMAGE.check(pack.size_of(first))
         room = MOST_BYTES_AHEAD - sum(map(len, self._held.values()))
         planned = self._members_of[first.pack]
         for at in range(self._place_in_pack[first] + 1, len(planned)):

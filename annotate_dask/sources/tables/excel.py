@@ -2,12 +2,14 @@
 
 import io
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
 from annotate_dask.errors import InputError
+from annotate_dask.io import limits
 from annotate_dask.sources.tables.table import MAX_TITLE_LINES, Table, header_score, known_columns
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
@@ -21,6 +23,9 @@ def read_workbook(data: bytes, sheet: str | None = None) -> Table:
     import openpyxl
 
     with _reading():
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            parts = (part for part in archive.infolist() if part.filename.endswith(".xml"))
+            limits.TABLE.check(sum(part.file_size for part in parts))
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
         sheets = {one.title: one for one in book.worksheets}
         if sheet is not None and sheet not in sheets:

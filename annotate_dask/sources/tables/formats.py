@@ -3,7 +3,7 @@
 import posixpath
 
 from annotate_dask.errors import InputError
-from annotate_dask.io import files
+from annotate_dask.io import files, limits
 from annotate_dask.io.text import decode_text
 from annotate_dask.sources.tables.excel import WORKBOOK_SUFFIXES, read_workbook
 from annotate_dask.sources.tables.json_tables import read_json, read_json_lines
@@ -25,14 +25,14 @@ def read_any_table(
 
     suffix = posixpath.splitext(url)[1].lower()
     if suffix in _CSV_SUFFIXES:
-        return read_csv(decode(files.read_bytes(url)))
+        return read_csv(decode(files.read_bytes(url, limits.TABLE)))
     if suffix in WORKBOOK_SUFFIXES:
-        return read_workbook(files.read_bytes(url), sheet)
+        return read_workbook(files.read_bytes(url, limits.TABLE), sheet)
     if suffix in _PARQUET_SUFFIXES:
-        return read_parquet(files.read_bytes(url), decode)
+        return read_parquet(files.read_bytes(url, limits.PARQUET_FILE), decode)
     if suffix in JSON_SUFFIXES:
         read = read_json if suffix == ".json" else read_json_lines
-        return read(decode(files.read_bytes(url)))
+        return read(decode(files.read_bytes(url, limits.TABLE)))
     raise InputError(
         "not a folder, an image, or a table saved as CSV, TSV, XLSX, Parquet, JSONL or COCO JSON"
     )

@@ -9,10 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from annotate_dask.errors import InputError
+from annotate_dask.io import limits
 from annotate_dask.sources.tables.json_tables import table_of_records
 from annotate_dask.sources.tables.nested_labels import may_hold_objects
 from annotate_dask.sources.tables.series_and_splits import is_group_or_split
 from annotate_dask.sources.tables.table import Table, find_columns, tick_in
+
+_BYTES_PER_VALUE = 8
 
 
 def read_parquet(data: bytes, decode: Callable[[bytes], str]) -> Table:
@@ -46,7 +49,9 @@ def parquet_records(file: pq.ParquetFile, decode: Callable[[bytes], str]) -> lis
     ]
     # An image in a column of labels is a mask.
     paths = [name for name in images if not find_columns([name], "keywords")]
-    columns = file.read(names + [f"{name}.path" for name in paths], use_threads=False)
+    wanted = names + [f"{name}.path" for name in paths]
+    limits.TABLE.check(_size_as_text(file.metadata, wanted))
+    columns = file.read(wanted, use_threads=False)
     records = columns.to_pylist() if columns.num_columns else [{} for _ in range(len(columns))]
     for record in records:
         record.update({name: (record[name] or {}).get("path") for name in paths if name in record})
@@ -55,6 +60,16 @@ def parquet_records(file: pq.ParquetFile, decode: Callable[[bytes], str]) -> lis
         records = _with_bytes_decoded(records, decode)
     _keep_classes_whole(records, [name for name in with_classes if name in names], features)
     return records
+
+
+def _size_as_text(metadata: pq.FileMetaData, columns: list[str]) -> int:
+    """Estimate the size that some columns would have in a CSV file, which packs no repeats."""
+    prefixes, size = tuple(f"{name}." for name in columns), 0
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        for chunk in map(group.column, range(group.num_columns)):
+            if f"{chunk.path_in_schema}.".startswith(prefixes):
+                size += max(chunk.total_uncompressed_size, _BYTES_PER_VALUE * chunk.num_values)
+    return size
 
 
 def is_image_struct(kind: pa.DataType) -> bool:

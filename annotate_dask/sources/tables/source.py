@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import ClassVar
 
-from annotate_dask.errors import InputError
-from annotate_dask.io import files
+from annotate_dask.errors import InputError, TooLarge
+from annotate_dask.io import files, limits
 from annotate_dask.keywords import distinct
 from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.photo_groups import stem
@@ -122,6 +122,11 @@ def table_entries(
                 all_ticked=known.all_ticked or all_ticked,
                 annotations=shapes if last_row_has_all_shapes else known.annotations + shapes,
             )
+        try:
+            limits.check_keywords([*known.keywords, *known.confirmed])
+            limits.SHAPES.check(len(known.annotations))
+        except TooLarge as error:
+            raise InputError(f"row {number} takes {image} {error}") from None
         if number in details:
             own, captured = details[number]
             known = known._replace(

@@ -12,8 +12,10 @@ from annotate_app.cli.picture_files import MOST_TILES, check_picture_file, save_
 from annotate_app.cli.terminal import say, show_json, show_table
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.summary import count
+from annotate_storage.changes import one_look
 
 
+@one_look()
 def search(
     query: Annotated[
         list[str] | None,

@@ -38,10 +38,11 @@ from annotate_dask.snapshot.predictor import PictureRegions, Predictor, people_l
 from annotate_dask.sources.pictures import decode_picture
 from annotate_dask.sources.registry import image_stamp, read_image
 from annotate_storage.keys import KeyIndex, picture_keys
+from annotate_storage.shards import Shard
 
 #: The long side of a picture as the page shows it, and the most that it may ask for when it zooms.
 LARGE_SIDE, LARGEST_SIDE = 1600, 6000
-THUMBNAILS_KEPT = 4096
+THUMBNAILS_KEPT, SHARDS_KEPT = 4096, 128
 MOST_FACETS, MASK_SIDE = 200, 800
 FEWEST_SUGGESTIONS, MOST_SUGGESTIONS, LEAST_PROBABILITY = 3, 10, 0.1
 
@@ -114,6 +115,8 @@ class Viewer:
 
     def __init__(self, collection: Collection) -> None:
         self.collection, self.snapshot = collection, collection.snapshot
+        # A record keeps its table of contents, which may be larger than a thumbnail.
+        self._previews = lru_cache(SHARDS_KEPT)(lambda name: Shard(self.snapshot.store, name).base)
         self.thumbnail = lru_cache(THUMBNAILS_KEPT)(self._thumbnail)
         # Inputs keep their neighbour tables, which the regions of all words share.
         self._inputs = lru_cache(8)(lambda picture: Inputs(self._batch(picture)))
@@ -268,7 +271,8 @@ class Viewer:
         return self.snapshot.batch([self._file(picture).picture])
 
     def _thumbnail(self, picture: str) -> bytes:
-        return self._batch(picture).column("preview")[0].tobytes()
+        (place,) = self._batch(picture).places
+        return self._previews(place.shard).cells("preview", [place.row])[0].tobytes()
 
     def _suggest(self, probabilities: Float64s, said: dict[str, bool]) -> list[Suggestion]:
         """Pick the words to offer for review of a picture, other than those `said`, by their ids.

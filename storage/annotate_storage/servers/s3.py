@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import asyncio
 import time
+from bisect import bisect_right
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from aiobotocore.config import AioConfig
@@ -19,6 +21,8 @@ from annotate_storage.silence import Silence
 
 #: When a request has taken this long, a second one finds out whether the server answers at all.
 SECONDS_TO_ANSWER = 4.0
+#: A page of a listing costs about as much as asking for this many files one by one.
+FILES_PER_PAGE = 8
 _NO_ANSWER = (
     exceptions.ConnectionClosedError,
     exceptions.ConnectTimeoutError,
@@ -29,6 +33,32 @@ _NO_ANSWER = (
 
 class S3Server(S3FileSystem):
     """s3fs's file system, whose requests raise `GaveUp` once the server has long been silent."""
+
+    async def _cat_file(self, path: str, *args: Any, **options: Any) -> Any:
+        # To fetch a large object in parts, s3fs would first ask for the size of every object.
+        if hasattr(self, "_cat_file_concurrent"):
+            options["max_concurrency"] = 1
+        return await super()._cat_file(path, *args, **options)
+
+    def infos(self, folder: str, names: Collection[str]) -> Iterator[dict[str, Any]]:
+        """List those parts of a folder that have the files `names`, as long as that pays.
+
+        A few photos among a public dataset's millions are quicker to ask for one by one.
+        """
+        bucket, path, _ = self.split_path(folder)
+        prefix = f"{path.rstrip('/')}/" if path else ""
+        keys, n_done = sorted(prefix + name for name in names), 0
+        while n_done < len(keys):
+            place = {"Bucket": bucket, "Prefix": prefix, "StartAfter": keys[n_done][:-1]}
+            page = self.call_s3("list_objects_v2", Delimiter="/", **place)
+            found = page.get("Contents", [])
+            for own in found:
+                yield own | {"name": own["Key"], "size": own["Size"], "type": "file"}
+            if not (found and page.get("IsTruncated")):
+                return
+            n_before, n_done = n_done, bisect_right(keys, found[-1]["Key"])
+            if n_done - n_before < FILES_PER_PAGE:
+                return
 
     async def set_session(self, *args: Any, **options: Any) -> Any:
         client = await super().set_session(*args, **options)

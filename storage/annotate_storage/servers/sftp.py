@@ -11,12 +11,12 @@ from typing import Any
 import paramiko
 from fsspec.implementations.sftp import SFTPFileSystem
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
+from paramiko.ssh_exception import NoValidConnectionsError
 
 from annotate_storage.passwords import LoginError
 from annotate_storage.servers import known_hosts
-from annotate_storage.servers.base import Access, FileServer, too_open
+from annotate_storage.servers.base import SECONDS_TO_ANSWER, Access, FileServer, too_open
 
-CONNECT_SECONDS = 30
 # Without a handler, paramiko prints a traceback for each failure that it also raises.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
@@ -26,12 +26,13 @@ class SftpServer(FileServer, SFTPFileSystem):
 
     login_errors = (paramiko.AuthenticationException,)
     other_errors = (paramiko.SSHException, paramiko.SFTPError, EOFError)
+    lost_errors = (paramiko.SSHException, EOFError)
 
     def _connect(self) -> None:
         """Connect only if the server's key is in `known_hosts`. fsspec would accept any key."""
         if hasattr(self, "client"):
             self.client.close()
-        options = {"timeout": CONNECT_SECONDS, **self.ssh_kwargs}
+        options = {"timeout": SECONDS_TO_ANSWER, **self.ssh_kwargs}
         host, port = self.host.strip("[]").lower(), int(options.pop("port", known_hosts.SSH_PORT))
         name = known_hosts.entry_name(host, port)
         user = f"{options['username']}@" if "username" in options else ""
@@ -45,19 +46,24 @@ class SftpServer(FileServer, SFTPFileSystem):
         try:
             self.client.connect(host, port, **options)
             self.ftp = self.client.open_sftp()
+            self.ftp.sock.settimeout(SECONDS_TO_ANSWER)
         except BaseException as error:
             self.client.close()
             if isinstance(error, paramiko.BadHostKeyException):
                 raise _changed_key(name, error.key) from None
+            if isinstance(error, NoValidConnectionsError):
+                raise ConnectionError(error.strerror) from None
             # With neither a password nor a key to try, paramiko raises its most general error.
             if "No authentication methods available" in str(error):
                 raise paramiko.AuthenticationException from None
             raise
 
-    def _reconnect_if_lost(self) -> None:
+    def _is_lost(self) -> bool:
         transport = self.client.get_transport()
-        if not (transport and transport.is_active()) or self.ftp.sock.closed:
-            self._connect()
+        return bool(not (transport and transport.is_active()) or self.ftp.sock.closed)
+
+    def _hang_up(self) -> None:
+        self.client.close()
 
     def _real_path(self, path: str) -> str:
         with suppress(FileNotFoundError):
