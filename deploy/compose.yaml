@@ -5,7 +5,7 @@
 name: annotate-dask
 
 x-annotate: &annotate
-  image: annotate-dask
+  image: annotate-dask:0.3.0
   pull_policy: never
   restart: unless-stopped
   environment:
@@ -19,14 +19,6 @@ x-annotate: &annotate
     ANNOTATE_STORE: s3://annotate/store
     ANNOTATE_DASHBOARD_TOKEN: ${TOKEN:?set TOKEN to other random letters and digits}
     DASK_DISTRIBUTED__DASHBOARD__LINK: http://localhost:8787/status?token=${TOKEN}
-    DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION: "True"
-    DASK_DISTRIBUTED__COMM__TLS__CA_FILE: &certificate /home/annotate/keys/certificate.pem
-    DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT: *certificate
-    DASK_DISTRIBUTED__COMM__TLS__SCHEDULER__CERT: *certificate
-    DASK_DISTRIBUTED__COMM__TLS__WORKER__CERT: *certificate
-    DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY: &key /home/annotate/keys/key.pem
-    DASK_DISTRIBUTED__COMM__TLS__SCHEDULER__KEY: *key
-    DASK_DISTRIBUTED__COMM__TLS__WORKER__KEY: *key
   volumes:
     - keys:/home/annotate/keys
     - ${PHOTOS:?set PHOTOS to the folder of your photos}:/photos:ro
@@ -79,9 +71,9 @@ services:
     environment:
       AWS_ACCESS_KEY_ID: annotate
       AWS_SECRET_ACCESS_KEY: ${SECRET}
-      WEED_GRPC_CA: *certificate
+      WEED_GRPC_CA: &certificate /home/annotate/keys/certificate.pem
       WEED_GRPC_CLIENT_CERT: *certificate
-      WEED_GRPC_CLIENT_KEY: *key
+      WEED_GRPC_CLIENT_KEY: &key /home/annotate/keys/key.pem
       WEED_GRPC_FILER_CERT: *certificate
       WEED_GRPC_FILER_KEY: *key
       WEED_GRPC_MASTER_CERT: *certificate

@@ -1,7 +1,8 @@
 # The nightly run on a Prefect work pool, in place of `annotate schedule`. Edit the parameters, then:
 #   prefect work-pool create annotate --type process
 #   prefect deploy --all --prefect-file deploy/prefect.yaml
-#   prefect worker start --pool annotate      # where annotate-dask is installed
+#   prefect worker start --pool annotate      # in the image, with Dask's certificate mounted
+# All three need the server's password in PREFECT_API_AUTH_STRING.
 name: annotate-dask
 
 # The flow comes from the installed package, so there is no code to fetch.
@@ -15,7 +16,7 @@ deployments:
     parameters:
       source: s3://annotate/photos
       store: s3://annotate/store
-      scheduler: tcp://annotate-scheduler:8786
+      scheduler: tls://annotate-scheduler:8786
     schedules:
       - cron: 0 2 * * *
         timezone: UTC
