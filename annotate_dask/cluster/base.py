@@ -12,6 +12,7 @@ from annotate_dask.cluster.memory import return_freed_memory
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.cluster.ticks import counting
 from annotate_dask.numerics.sharded import Sharded
+from annotate_storage.silence import GaveUp, Wait
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Sized)
@@ -19,6 +20,10 @@ S = TypeVar("S", bound=Sized)
 #: For a cluster that may grow, work is cut for at least this many slots, as long as that makes a
 #: task at most `FINEST_CUT` times smaller than usual.
 SLOTS_TO_EXPECT, FINEST_CUT = 32, 4
+
+
+class TasksLost(GaveUp):
+    """A change in the cluster has cost a stage its tasks. The stage may succeed if repeated."""
 
 
 @dataclass(frozen=True)
@@ -78,11 +83,17 @@ class Cluster:
 
     def __init__(self, progress: Progress | None = None) -> None:
         self.progress = progress or Progress()
+        #: The workers that should get the tasks without a home, if not all workers are alike.
+        self.preferred_workers: Sequence[str] = ()
 
     @property
     def n_slots(self) -> int:
         """The number of tasks that can run at once."""
         return 1
+
+    def waits(self) -> list[Wait]:
+        """Return what the tasks are waiting for. Another thread may call this."""
+        return []
 
     def catch_up(self) -> None:
         """Wait for all tasks that have been submitted, and raise their errors."""

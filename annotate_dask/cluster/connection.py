@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import stat
 import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,18 +24,20 @@ from distributed.system import MEMORY_LIMIT
 
 from annotate_dask.access import new_token, with_token
 from annotate_dask.cluster import guarded
-from annotate_dask.cluster.checks import require_same_build
+from annotate_dask.cluster.checks import Needs, build, build_check
 from annotate_dask.cluster.memory import collect_garbage_seldom, keep_freed_memory
 from annotate_dask.cluster.progress import Progress
+from annotate_dask.cluster.roster import Roster, report_waits
 from annotate_dask.cluster.workers import DaskCluster
 from annotate_dask.errors import InputError
+from annotate_storage.silence import patience
 
 #: By default, no more local workers start than can each have this much memory.
 BYTES_PER_WORKER = 2 << 30
 #: A worker keeps up to this much of its results in memory, and spills the rest to disk.
 BYTES_HELD = 400 << 20
 DASHBOARD_PORT = 8787
-SECONDS_FOR_WORKERS = 300
+SECONDS_TO_CONNECT, SECONDS_FOR_WORKERS = 10, 300
 
 
 class _Secrets(NamedTuple):
@@ -79,6 +84,7 @@ def local_scheduler(workers: int | None) -> Iterator[tuple[str, int]]:
             silence_logs=logging.CRITICAL,
         ) as cluster,
     ):
+        cluster.sync(_keep_ctrl_c_from_workers)
         cluster.scale(n_workers)
         _our_schedulers[cluster.scheduler_address] = _Secrets(security, token)
         try:
@@ -87,30 +93,56 @@ def local_scheduler(workers: int | None) -> Iterator[tuple[str, int]]:
             del _our_schedulers[cluster.scheduler_address]
 
 
+async def _keep_ctrl_c_from_workers() -> None:
+    """Block Ctrl-C in the thread that starts the workers, so that they inherit that.
+
+    Each would print a traceback. The command stops them itself, once it has tidied up.
+    """
+    if sys.platform != "win32":
+        resource_tracker.ensure_running()  # Starting it later would lift the block.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+
+
 @contextmanager
 def connect(
     workers: int | None = None, scheduler: str | None = None, progress: Progress | None = None
 ) -> Iterator[DaskCluster]:
-    """Use the cluster at `scheduler` once it has `workers` workers, or start a local one."""
+    """Use the cluster at `scheduler` once it has `workers` workers, or start a local one.
+
+    Without a number of `workers`, a cluster need not have any yet: some start theirs on demand.
+    """
     with ExitStack() as stack:
         stack.enter_context(_our_settings())
         if scheduler is None:
             scheduler, workers = stack.enter_context(local_scheduler(workers))
-        client = stack.enter_context(reach(scheduler))
+        if not (ours := _our_schedulers.get(scheduler)):
+            reach(scheduler).close()
+        # A client closes for good when its scheduler has been away for as long as its timeout.
+        client = reach(scheduler, 2 * patience() + SECONDS_TO_CONNECT)
+        stack.callback(_close, client)
         try:
-            client.wait_for_workers(workers or 1, timeout=SECONDS_FOR_WORKERS)
+            if workers:
+                client.wait_for_workers(workers, timeout=SECONDS_FOR_WORKERS)
         except TimeoutError:
             raise InputError(f"the Dask scheduler at {scheduler} has too few workers") from None
+        roster = Roster(client, progress or Progress())
         dashboard = client.dashboard_link
-        if ours := _our_schedulers.get(scheduler):
+        if ours:
             dashboard = with_token(dashboard, ours.token)
+        elif problem := client.run_on_scheduler(build_check(code := build())):
+            raise InputError(f"the scheduler {problem}")
         else:
-            require_same_build(client)
-        client.register_plugin(_Tuning())
-        yield DaskCluster(client, dashboard, progress, may_grow=not ours)
+            roster.require(Needs(code))
+        roster.always(partial(roster.ask, client.register_plugin, _Tuning()))
+        yield DaskCluster(roster, dashboard, may_grow=not ours)
 
 
-def reach(scheduler: str) -> Client:
+def _close(client: Client) -> None:
+    with suppress(OSError):  # The scheduler may be what has failed.
+        client.close(SECONDS_TO_CONNECT)
+
+
+def reach(scheduler: str, seconds: float = SECONDS_TO_CONNECT) -> Client:
     """Connect to a Dask scheduler.
 
     For one that this process did not start, any TLS keys come from Dask's configuration.
@@ -122,7 +154,7 @@ def reach(scheduler: str) -> Client:
             f"{scheduler} needs a certificate: set distributed.comm.tls in Dask's configuration"
         )
     try:
-        return Client(scheduler, timeout=10, security=security, set_as_default=False)
+        return Client(scheduler, timeout=seconds, security=security, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {scheduler}: {error}") from None
 
@@ -160,7 +192,7 @@ def _our_settings() -> dask.config.set:
 
 
 class _Tuning(WorkerPlugin):
-    """A plugin that sets up each worker's threads, allocator and garbage collector."""
+    """A plugin that sets up each worker's threads, allocator, garbage collector and heartbeats."""
 
     name = "annotate-dask-tuning"
     idempotent = True
@@ -174,3 +206,4 @@ class _Tuning(WorkerPlugin):
         threadpoolctl.threadpool_limits(1)
         keep_freed_memory()
         collect_garbage_seldom()
+        report_waits(worker)

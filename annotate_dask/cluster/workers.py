@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import chain, islice, starmap
@@ -14,13 +15,15 @@ from typing import Any, TypeVar
 from uuid import uuid4
 
 import cloudpickle
-from distributed import Client, Future, as_completed, get_worker
+from distributed import Future, get_worker
 from toolz import groupby, partition_all
 
-from annotate_dask.cluster.base import Cluster, Parts, n_items
-from annotate_dask.cluster.progress import Progress
+from annotate_dask.cluster.base import Cluster, Parts, TasksLost, n_items
+from annotate_dask.cluster.checks import with_failed_reads
+from annotate_dask.cluster.roster import Roster
 from annotate_dask.cluster.ticks import counting
 from annotate_dask.numerics.sharded import Part, Sharded, add
+from annotate_storage.silence import Wait
 
 T = TypeVar("T")
 #: A place where one task can run: a worker's address, and the number of one of its threads.
@@ -48,34 +51,35 @@ _TICKS = "annotate-dask-ticks"
 
 
 class DaskCluster(Cluster):
-    """Runs a stage's tasks on the workers of a Dask `client`. `dashboard` is the page's URL."""
+    """Runs a stage's tasks on the Dask workers of a `roster`. `dashboard` is the page's URL."""
 
-    def __init__(
-        self,
-        client: Client,
-        dashboard: str,
-        progress: Progress | None = None,
-        *,
-        may_grow: bool = False,
-    ) -> None:
-        super().__init__(progress)
+    def __init__(self, roster: Roster, dashboard: str, *, may_grow: bool = False) -> None:
+        super().__init__(roster.progress)
         self.may_grow = may_grow
-        self.client = client
+        self.roster, self.client = roster, roster.client
         self.dashboard = dashboard
         self._slots: list[Slot] = []
         self._behind: list[tuple[str, list[Future]]] = []
         # How many items each task of a `stream` has finished, by the task's key.
         self._ticks: dict[str, int] = {}
-        client.subscribe_topic(_TICKS, partial(_note_tick, self._ticks))
+        roster.always(
+            partial(self.client.subscribe_topic, _TICKS, partial(_note_tick, self._ticks))
+        )
 
     @property
     def n_slots(self) -> int:
-        return max(1, sum(self.client.nthreads().values()))
+        return max(1, sum(self.roster.threads().values()))
+
+    def waits(self) -> list[Wait]:
+        return self.roster.waits()
 
     def everywhere(self, function: Callable[[], Any]) -> None:
-        self.catch_up()
         function()
-        self.client.run(function, on_error="ignore")
+        # This may come between two stages. One that needs the lost tasks will find out itself.
+        with suppress(TasksLost):
+            self.catch_up()
+            if workers := list(self.roster.threads()):
+                self.roster.ask(self.client.run, function, workers=workers, on_error="ignore")
 
     def spread(self, parts: Sequence[T]) -> Sharded[T]:
         # The parts are made by tasks and not scattered, so that Dask can make them again when a
@@ -92,41 +96,51 @@ class DaskCluster(Cluster):
         # Only a few tasks are submitted at a time, so that results never pile up on the workers.
         self.catch_up()
         waiting = iter(parts)
-        sizes: dict[Future, int] = {}
+        running: dict[Future, Any] = {}
         ended: SimpleQueue[Future] = SimpleQueue()
         started, done, total = time.monotonic(), 0, n_items(parts)
         end_times: list[float] = []
+
+        def start(part: Any) -> None:
+            future = self.submit(
+                name, _Call(with_failed_reads, (_with_ticks, function, part, *args))
+            )
+            running[future], self._ticks[future.key] = part, 0
+            future.add_done_callback(ended.put)
 
         def top_up() -> None:
             n_lately = len(end_times) - bisect(end_times, time.monotonic() - SECONDS_AHEAD)
             wanted = TASKS_AHEAD_PER_SLOT * (n_slots := self.n_slots)
             if self.may_grow:
                 wanted = min(max(wanted, n_lately), MOST_AHEAD_PER_SLOT * n_slots)
-            for part in islice(waiting, max(0, wanted - len(sizes))):
-                future = self.submit(name, _Call(_with_ticks, (function, part, *args)))
-                sizes[future], self._ticks[future.key] = len(part), 0
-                future.add_done_callback(ended.put)
+            for part in islice(waiting, max(0, wanted - len(running))):
+                start(part)
 
         def report() -> None:
             # A task's last item counts only once the task has ended.
-            under_way = sum(min(self._ticks[f.key], max(n - 1, 0)) for f, n in sizes.items())
+            under_way = sum(min(self._ticks[f.key], max(len(p) - 1, 0)) for f, p in running.items())
             self.progress.update(name, done + under_way, total, time.monotonic() - started)
 
         self.progress.update(name, 0, total, 0)
         top_up()
-        while sizes:
+        while running:
             try:
                 future = ended.get(timeout=SECONDS_BETWEEN_TICKS)
             except Empty:
                 top_up()  # A worker may have joined.
                 report()
                 continue
-            done += sizes.pop(future)
+            part = running.pop(future)
             del self._ticks[future.key]
+            outcome = None if self.roster.is_faulty(future) else self.roster.ask(future.result)
+            if outcome is None or self.roster.doubts(outcome.reads):
+                start(part)
+                continue
+            done += len(part)
             end_times.append(time.monotonic())
             top_up()
             report()
-            yield future.result()
+            yield outcome.result
 
     def homes(self, n_parts: int) -> list[Slot | None]:
         """Assign worker threads ("slots") to `n_parts` task inputs in turn, as their "homes".
@@ -135,7 +149,7 @@ class DaskCluster(Cluster):
         joins takes the place of one that has left, or else gets its share of the inputs. Without
         workers, each home is None.
         """
-        now = {(worker, i) for worker, n in self.client.nthreads().items() for i in range(n)}
+        now = {(worker, i) for worker, n in self.roster.threads().items() for i in range(n)}
         joined = iter(sorted(now.difference(self._slots)))
         places = [slot if slot in now else next(joined, None) for slot in self._slots]
         slots = self._slots = [*filter(None, places), *joined]
@@ -143,8 +157,8 @@ class DaskCluster(Cluster):
 
     def submit(self, name: str, call: _Call, *inputs: Future, home: Slot | None = None) -> Future:
         """Submit one task, preferably to the worker that has the thread `home`."""
-        placing = {"workers": [home[0]], "allow_other_workers": True} if home else {}
-        return self.client.submit(call, *inputs, key=f"{name}-{uuid4().hex}", **placing)
+        preferred = home[:1] if home else self.preferred_workers
+        return self.roster.submit(f"{name}-{uuid4().hex}", call, inputs, preferred)
 
     def follow(self, name: str, futures: list[Future]) -> None:
         """Wait for the previous step, and note `futures` as the step that is now under way.
@@ -158,9 +172,9 @@ class DaskCluster(Cluster):
         """Wait for the step that is under way, report its progress, and raise its errors."""
         while self._behind:
             (name, futures), started = self._behind.pop(), time.monotonic()
-            for done, future in enumerate(as_completed(futures, loop=self.client.loop), start=1):
-                if future.status == "error":
-                    future.result()
+            for done, future in enumerate(self.roster.as_they_end(futures), start=1):
+                if future.status in ("error", "cancelled"):
+                    self.roster.ask(future.result)
                 self.progress.update(name, done, len(futures), time.monotonic() - started)
 
 
@@ -276,7 +290,7 @@ class _OnWorkers(Sharded[Part]):
 
     def gather(self) -> list[Part]:
         self.wait()
-        return list(self._cluster.client.gather(self._parts))
+        return list(self._cluster.roster.ask(self._cluster.client.gather, self._parts))
 
     def _tree(
         self,

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import ParamSpec, TypeVar
 
-from annotate_dask.cluster.base import Cluster
-from annotate_dask.cluster.events import Event
+from annotate_dask.cluster.base import Cluster, TasksLost
+from annotate_dask.cluster.events import Event, Notice
 from annotate_dask.cluster.wording import step_after
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.executor import Executor
 from annotate_dask.pipeline.request import CommandArguments, Request
+from annotate_dask.pipeline.waiting import reporting_waits
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.base import Listing
 from annotate_dask.sources.listing import is_within_reach, source_location
@@ -25,6 +27,9 @@ from annotate_storage.store import new_id
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+#: A stage starts again at most this often because a change in the cluster has lost its tasks.
+MOST_RESTARTS = 20
 
 
 class Work:
@@ -59,7 +64,15 @@ class Work:
         self, name: str, function: Callable[P, T], /, *args: P.args, **options: P.kwargs
     ) -> T:
         """Call `function` as the stage `name`: directly, or as a Prefect task with retries."""
-        return self.executor.run_stage(name, function, *args, **options)
+        return self.executor.run_stage(name, self._persist, partial(function, *args, **options))
+
+    def _persist(self, stage: Callable[[], T]) -> T:
+        for _ in range(MOST_RESTARTS):
+            try:
+                return stage()
+            except TasksLost as loss:
+                self.executor.progress.send(Notice(f"Starting this stage again, because {loss}."))
+        return stage()
 
     @contextmanager
     def locked(self) -> Iterator[Work]:
@@ -67,6 +80,7 @@ class Work:
         with (
             writing(self.store, self.run.command) as self.lock,
             self.executor.progress.also_to(self._tell_the_store),
+            reporting_waits(self.executor),
         ):
             try:
                 yield self
@@ -84,7 +98,7 @@ class Work:
         """
         is_kept = self.run.command == "evaluate"
         self.shard_prefix = EVALUATED if is_kept else f"{TEMPORARY}{self.run.id}-"
-        with reading(self.store, self.run.command):
+        with reading(self.store, self.run.command), reporting_waits(self.executor):
             try:
                 yield self
             finally:

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain
 from uuid import uuid4
 
-from distributed import Client, Worker, WorkerPlugin
+from distributed import Worker, WorkerPlugin
 
+from annotate_dask.cluster.roster import Roster
 from annotate_dask.sources.base import Listing
 from annotate_storage import Store, passwords
 from annotate_storage.catalogue import Catalogue
@@ -22,18 +24,18 @@ _SSH = ("sftp://", "ssh://")
 
 
 @contextmanager
-def lending_logins(client: Client, store: Store, source: Listing | None) -> Iterator[None]:
+def lending_logins(roster: Roster, store: Store, source: Listing | None) -> Iterator[None]:
     """Let all workers, also those that join later, reach `source` and the store's other sources."""
     loan = _Loan(_logins_needed(store, source))
     if not (loan.passwords or loan.host_keys):
         yield
         return
-    client.register_plugin(loan)
+    roster.always(partial(roster.ask, roster.client.register_plugin, loan))
     try:
         yield
     finally:
         with suppress(Exception):  # The cluster may be what has failed.
-            client.unregister_worker_plugin(loan.name)
+            roster.ask(roster.client.unregister_worker_plugin, loan.name)
 
 
 def _logins_needed(store: Store, source: Listing | None) -> set[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Sequence
+from contextvars import copy_context
 
 from prefect import get_run_logger
 from prefect.artifacts import create_link_artifact, create_markdown_artifact
@@ -30,7 +31,11 @@ class PrefectListener:
         # A run's logger would print each line too, which the terminal has shown already.
         logger = logging.Logger("annotate")
         logger.addHandler(APILogHandler())
-        self._lines = LogLines(lambda line: logger.info("%s", printable(line.strip())))
+        # Events may come from another thread, to which Prefect's current run is unknown.
+        context = copy_context()
+        self._lines = LogLines(
+            lambda line: context.copy().run(logger.info, "%s", printable(line.strip()))
+        )
 
     def __call__(self, event: Event) -> None:
         if not isinstance(event, Link):

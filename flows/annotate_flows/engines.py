@@ -6,14 +6,12 @@ import errno
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
 from typing import Any, ParamSpec, TypeVar
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.runtime import flow_run
 
-from annotate_dask.cluster.checks import require_access
 from annotate_dask.cluster.connection import connect
 from annotate_dask.cluster.events import Link
 from annotate_dask.cluster.memory import mmap_large_arrays
@@ -21,18 +19,16 @@ from annotate_dask.errors import InputError
 from annotate_dask.pipeline.executor import Engines
 from annotate_dask.pipeline.work import Work
 from annotate_dask.pipeline.worker_logins import lending_logins
-from annotate_dask.sources.registry import has_image
+from annotate_dask.pipeline.worker_needs import require_access
 from annotate_flows.artifacts import DASHBOARD, PrefectListener
 from annotate_flows.server import page_link
 from annotate_storage import StoreError
-from annotate_storage.schema import MANIFEST
+from annotate_storage.silence import GaveUp
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 RETRY_DELAYS = [2.0, 10.0, 30.0]
-#: This many of a source's first images are searched for one with which to test the workers' access.
-IMAGES_TO_TRY = 100
 #: The errors that point to a bug, and are not retried. An unreachable server may cause any other.
 _FAULTS_OF_CODE = (
     *(ArithmeticError, AssertionError, AttributeError, ImportError, LookupError),
@@ -70,25 +66,22 @@ def as_task(name: str, function: Callable[P, T], /, *args: P.args, **options: P.
 def is_retryable(error: Any) -> bool:
     """Tell whether an error may be temporary, so that a retry could succeed."""
     disk_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-    return not disk_full and not isinstance(error, (InputError, StoreError, *_FAULTS_OF_CODE))
+    return not disk_full and not isinstance(
+        error, (InputError, StoreError, GaveUp, *_FAULTS_OF_CODE)
+    )
 
 
 @contextmanager
 def start_engines(work: Work, workers: int | None, scheduler: str | None) -> Iterator[Engines]:
     """Within a flow run, connect to Dask and check that its workers can do the `work`."""
-    progress, source = work.executor.progress, work.listing
+    progress = work.executor.progress
     with (
         progress.also_to(PrefectListener()),
         connect(workers, scheduler, progress) as cluster,
-        lending_logins(cluster.client, work.store, source),
+        lending_logins(cluster.roster, work.store, work.listing),
         mmap_large_arrays(),
     ):
-        # Only this store has our lock file, so a worker that sees a mere copy of it is caught.
-        own = work.lock.path if work.lock else MANIFEST
-        require_access(cluster.client, "the store", work.store.url(own))
-        urls = (entry.url for entry in (source.entries[:IMAGES_TO_TRY] if source else ()))
-        for url in islice(filter(has_image, urls), 1):
-            require_access(cluster.client, "the source", url)
+        require_access(cluster.roster, work)
         if cluster.dashboard:
             progress.send(Link(DASHBOARD, cluster.dashboard))
         if page := page_link(f"/runs/flow-run/{flow_run.id}"):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from typing import ClassVar
+from collections.abc import Iterable
+from typing import NamedTuple
 
 #: The environment variable that says how many seconds to wait, in place of `USUAL_SECONDS`.
 VARIABLE = "ANNOTATE_WAIT_SECONDS"
@@ -13,6 +14,8 @@ USUAL_SECONDS = 120.0
 FIRST_SECONDS = 20.0
 #: A silence that nobody has noticed for this long is taken to be over.
 FORGOTTEN_AFTER_SECONDS = 90.0
+
+_of_servers: dict[str, Silence] = {}
 
 
 class GaveUp(ConnectionError):
@@ -30,13 +33,19 @@ def patience() -> float:
     raise OSError(f"{VARIABLE} is {text!r}: give a number of seconds, such as 600")
 
 
+class Wait(NamedTuple):
+    """A wait for `what` that has lasted some `seconds`, and that will be given up at `limit`."""
+
+    what: str
+    seconds: float
+    limit: float
+
+
 class Silence:
     """How long one thing has failed to answer. `what` names it, as in "the server at sftp://nas".
 
     Call `goes_on` after each attempt that got no answer, and `ends` after each that got one.
     """
-
-    _of_servers: ClassVar[dict[str, Silence]] = {}
 
     def __init__(self, what: str, *, has_answered: bool = False) -> None:
         self.what, self.has_answered = what, has_answered
@@ -46,12 +55,7 @@ class Silence:
     @classmethod
     def of(cls, what: str) -> Silence:
         """Return the silence of a server, which all threads of this process share."""
-        return cls._of_servers.get(what) or cls._of_servers.setdefault(what, cls(what))
-
-    @classmethod
-    def of_servers(cls) -> list[Silence]:
-        """Return the silences of all servers that this process has used."""
-        return list(cls._of_servers.values())
+        return _of_servers.get(what) or _of_servers.setdefault(what, cls(what))
 
     @property
     def seconds(self) -> float:
@@ -74,3 +78,14 @@ class Silence:
     def ends(self) -> None:
         """Note an answer."""
         self._since, self.has_answered = None, True
+
+
+def waits_in(silences: Iterable[Silence]) -> list[Wait]:
+    """Return those of the `silences` that are under way, and have not been given up."""
+    waits = (Wait(one.what, one.seconds, one.limit) for one in silences if one.seconds)
+    return [wait for wait in waits if wait.seconds < wait.limit]
+
+
+def server_waits() -> list[Wait]:
+    """Return this process's waits for servers that have stopped answering."""
+    return waits_in(list(_of_servers.values()))

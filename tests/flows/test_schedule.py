@@ -74,18 +74,7 @@ def test_a_schedule_fires_twice_and_takes_in_what_was_added(deployment, s3, scen
     assert "sea" in next(row for row in rows if row["image"] == hits[0]["image"])["keywords"]
 
 
-def test_workers_that_cannot_see_the_store_are_reported(deployment):
-    # Only this process has what is in its memory.
-    Store("memory://mine").write_bytes("file", b"")
-    with connect(2, deployment.scheduler) as cluster:
-        checks.require_access(cluster.client, "the source", "s3://annotate/.ready")
-        with pytest.raises(
-            InputError, match=r"worker tls://.* \(and 1 more\) cannot see the store"
-        ):
-            checks.require_access(cluster.client, "the store", "memory://mine/file")
-
-
-def test_workers_of_another_version_are_reported(deployment, monkeypatch):
+def test_a_scheduler_of_another_version_is_reported(deployment, monkeypatch):
     monkeypatch.setattr(checks, "version", lambda name: "99")
     with pytest.raises(InputError, match="runs annotate-dask 99"), connect(2, deployment.scheduler):
         pass

@@ -8,7 +8,7 @@ import pytest
 
 from annotate_storage import Store, silence
 from annotate_storage.servers import s3
-from annotate_storage.silence import GaveUp, Silence
+from annotate_storage.silence import GaveUp, server_waits
 
 
 class Bucket(BaseHTTPRequestHandler):
@@ -44,7 +44,7 @@ def server(monkeypatch):
         for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_EC2_METADATA_DISABLED"):
             monkeypatch.setenv(name, "true")
         monkeypatch.setattr(s3, "SECONDS_TO_ANSWER", 0.4)
-        monkeypatch.setattr(Silence, "_of_servers", {})
+        monkeypatch.setattr(silence, "_of_servers", {})
         s3.S3Server.clear_instance_cache()
         server.awake.set()
         server.store = Store("s3://bucket/store")
@@ -66,16 +66,15 @@ def test_a_stalled_server_is_named_and_given_up_on(server, monkeypatch, request_
 
 def test_a_stall_that_ends_in_time_is_noticed_and_does_no_harm(server):
     server.awake.clear()
-    (own,) = Silence.of_servers()
 
     def wake_once_noticed():
-        while not own.seconds and not server.awake.wait(0.05):
+        while not server_waits() and not server.awake.wait(0.05):
             pass
         server.awake.set()
 
     threading.Thread(target=wake_once_noticed).start()
     server.store.write_bytes("a", b"content")
-    assert own.seconds == 0
+    assert server_waits() == []
 
 
 def test_a_slow_upload_may_outlast_the_patience(server, monkeypatch):
