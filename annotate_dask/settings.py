@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from annotate_dask.errors import InputError
-from annotate_dask.features.settings import FeatureSettings
+from annotate_dask.features.settings import PER_COMMAND, FeatureSettings
 from annotate_dask.keywords import last_name, levels, normalise
 
 #: The settings that listing a source needs.
@@ -244,7 +244,7 @@ class Settings(FeatureSettings, _CollectionSettings):
         """Return the settings that a store's manifest keeps for later runs, as JSON values.
 
         These are the ones that the user has set, and the `fixed` ones on which stored descriptors
-        depend. Settings that belong to one source are left out.
+        depend. Settings that belong to one source or to one machine are left out.
         """
-        names = (self.model_fields_set | set(fixed)) - set(PER_SOURCE)
+        names = (self.model_fields_set | set(fixed)) - {*PER_SOURCE, *PER_COMMAND}
         return self.model_dump(mode="json", include=names)

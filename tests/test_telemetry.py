@@ -79,7 +79,7 @@ def test_importing_the_flows_switches_each_off(unset, tmp_path):
 
 
 def test_a_worker_that_someone_else_started_switches_it_off_itself(unset, tmp_path):
-    command(unset, sys.executable, "-c", "import annotate_dask.features.dinov2.network")
+    command(unset, sys.executable, "-c", "import annotate_dask.features.dinov2.picture_encoder")
     assert ("onnxruntime", "off") in imports(tmp_path)
 
 

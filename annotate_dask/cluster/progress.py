@@ -8,7 +8,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from annotate_dask.cluster.events import Event, Listener, StageAdvanced, StageChanged, StageFinished
+from annotate_dask.cluster.events import (
+    Event,
+    Listener,
+    Notice,
+    StageAdvanced,
+    StageChanged,
+    StageFinished,
+)
 
 #: A step's speed is measured for this long before its end is estimated.
 SECONDS_TO_ESTIMATE = 3
@@ -64,6 +71,7 @@ class Progress:
         self._stages: list[str] = []
         self._since = time.monotonic()
         self._pace, self._whole, self._is_quiet = _Pace(""), _Whole(_Pace(""), 0), False
+        self._last_notice = ""
 
     def send(self, event: Event) -> None:
         """Pass an event to every listener."""
@@ -71,6 +79,16 @@ class Progress:
             return
         for listener in self._listeners:
             listener(event)
+
+    def notify_once(self, text: str) -> None:
+        """Send a notice, unless it is the same as the last one that was sent this way."""
+        if text != self._last_notice:
+            self._last_notice = text
+            self.send(Notice(text))
+
+    def total_of(self, step: str) -> int:
+        """Return the units in all goes of a step that is reported `as_one`, or else 0."""
+        return self._whole.total if self._whole.pace.step == step else 0
 
     @contextmanager
     def also_to(self, listener: Listener) -> Iterator[None]:

@@ -9,38 +9,36 @@ This module is quick to import: a runtime is only imported when its encoder is a
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, cast
+
+from pydantic import BaseModel
 
 from annotate_dask.cluster.cache import cached_in_process
+from annotate_dask.errors import InputError
 from annotate_dask.features import registry
 from annotate_dask.features.fitted_constants import BackboneConstants
 from annotate_dask.features.settings import without_path
 from annotate_dask.migrations.backbones import BackboneRecord
 from annotate_dask.models.constants import Constants
-from annotate_dask.numerics.arrays import Float32s
 from annotate_storage import Store, persistence
 from annotate_storage.feature_list import FeatureList, kind_of
 from annotate_storage.records import Record
 
 if TYPE_CHECKING:
     from annotate_dask.features.base import FeatureSet
+    from annotate_dask.features.network import Network, NetworkFeatures
+    from annotate_dask.features.text_encoder import TextEncoder
+    from annotate_dask.numerics.sharded import Sharded
 
+#: The file in which a network's folder may bring constants that were fitted to it.
+CONSTANTS_FILE = "constants.json"
 
-class TextEncoder(Protocol):
-    """Turns texts into vectors that can be compared with pictures' language vectors."""
-
-    @property
-    def nonsense(self) -> Float32s:
-        """The mean vector of texts that mean nothing."""
-
-    def vectors(self, texts: Sequence[str]) -> Float32s:
-        """Return a vector for each text, as an array of shape (n_texts, width)."""
-
-    def is_a_word(self, typed: str) -> bool:
-        """Tell whether `typed` is a common word in some language, and so no typing error."""
+# The threads that describe a few pictures side by side must not each load a network.
+_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -69,9 +67,27 @@ class Backbone:
         return Record(self.store, f"{self.record.path}/text")
 
     @property
+    def weights_record(self) -> Record:
+        """The record with the weights of a network that `needs_pytorch`."""
+        return Record(self.store, f"{self.record.path}/weights")
+
+    @property
     def records(self) -> list[Record]:
         """All records of this backbone, which repair checks for damage."""
-        return [self.record, self.text_record] if self.kind.text_encoder else [self.record]
+        texts = [self.text_record] if self.kind.text_encoder else []
+        return [self.record, *texts, *[self.weights_record] * self.needs_pytorch]
+
+    @property
+    def model(self) -> str | None:
+        """The network's name on the hub or that of its folder, or None for codebooks."""
+        name = self.record.facts["tree"]["fields"].get("model")
+        return name and without_path(name)
+
+    @property
+    def needs_pytorch(self) -> bool:
+        """Whether this is a network for which the store has no ONNX graph."""
+        fields = self.record.facts["tree"]["fields"]
+        return "revision" in fields and "graph" not in fields
 
     @property
     def constants(self) -> BackboneConstants:
@@ -82,25 +98,47 @@ class Backbone:
         """Load the encoder for pictures. A process keeps it between tasks."""
         return _load_picture_encoder(self)
 
+    def network(self, device: str | None = None) -> Network:
+        """Load the network in PyTorch on a `device` such as "cuda:0". A process keeps it.
+
+        Without a device it runs on the processor, in ONNX Runtime if it can.
+        """
+        with _loading:
+            return _load_network(self, device)
+
     def text_encoder(self, *, keep: bool = True) -> TextEncoder:
         """Load the encoder for texts. It is large, so pass `keep=False` for a single use."""
         return (_kept_text_encoder if keep else _load_text_encoder)(self)
 
     def unfitted_notice(self) -> str | None:
-        """Return a warning if the stored thresholds and weights were fitted to another network."""
-        fields = self.record.facts["tree"]["fields"]
-        if "revision" not in fields or fields["revision"] in self.constants.fitted_to:
+        """Return a warning if the stored thresholds and weights were not fitted to this network."""
+        revision, constants = self.record.facts["tree"]["fields"].get("revision"), self.constants
+        if revision is None or revision in constants.fitted_to:
             return None
+        remedy = (
+            "they were estimated from this collection"
+            if constants.measured_on
+            else "this store has those of the default network. A new store would estimate its own"
+        )
         return (
-            f"No constants have been fitted to the network {without_path(fields['model'])}, so it "
-            f"uses those of the default network. {self.kind.if_unfitted}"
+            f"No constants have been fitted to the network {self.model}, so {remedy}. "
+            f"{self.kind.if_unfitted}"
         )
 
-    def save(self, encoder: FeatureSet, n_pictures: int) -> None:
-        """Write this backbone's records. `n_pictures` is the collection's size at this time."""
+    def save(self, encoder: FeatureSet, sample: Sharded[list[str]], n_pictures: int) -> None:
+        """Write this backbone's records. `n_pictures` is the collection's size at this time.
+
+        A network without fitted constants is measured on some of the images in `sample`.
+        """
+        constants = encoder.constants
         encoder.write_text_encoder(self.text_record)
-        constants = encoder.constants.model_dump(mode="json", exclude_none=True)
-        persistence.save(self.record, encoder, constants=constants, collection=n_pictures)
+        if not self.kind.has_codebooks:
+            network = cast("NetworkFeatures", encoder)
+            network.write_weights(self.weights_record)
+            if network.revision not in constants.fitted_to:
+                constants = _brought_along(network) or self._measure(network, sample)
+        stored = constants.model_dump(mode="json", exclude_none=True)
+        persistence.save(self.record, encoder, constants=stored, collection=n_pictures)
 
     def export_to(self, store: Store) -> None:
         """Copy this backbone's picture encoder and constants into another store, for tagging.
@@ -111,7 +149,17 @@ class Backbone:
         if hasattr(encoder, "model"):
             encoder = replace(encoder, model=without_path(encoder.model))
         copy = Backbone(store, self.name)
+        if self.needs_pytorch:
+            from annotate_dask.features.pytorch.checkpoint import Checkpoint
+
+            Checkpoint.stored(self.weights_record).write(copy.weights_record)
         persistence.save(copy.record, encoder, constants=self.record.facts["constants"])
+
+    def _measure(self, encoder: NetworkFeatures, sample: Sharded[list[str]]) -> BackboneConstants:
+        from annotate_dask.features.measured_constants import measure_constants
+
+        texts = _open_text_encoder(self, not encoder.has_graph) if self.kind.text_encoder else None
+        return measure_constants(encoder, _open_network(self, encoder, None), texts, sample)
 
 
 @dataclass(frozen=True)
@@ -147,11 +195,62 @@ class Backbones:
 
 @cached_in_process
 def _load_picture_encoder(backbone: Backbone) -> FeatureSet:
-    return persistence.load(backbone.record, registry.feature_set(kind_of(backbone.name)))
+    kind = registry.feature_set(kind_of(backbone.name), for_any_network=backbone.needs_pytorch)
+    return persistence.load(backbone.record, kind)
+
+
+@cached_in_process
+def _load_network(backbone: Backbone, device: str | None) -> Network:
+    return _open_network(backbone, cast("NetworkFeatures", backbone.picture_encoder()), device)
+
+
+def _open_network(backbone: Backbone, encoder: NetworkFeatures, device: str | None) -> Network:
+    if encoder.has_graph and not device:
+        return encoder.run_graph
+    from annotate_dask.features.pytorch.checkpoint import require_pytorch
+
+    require_pytorch(encoder.model, "describe new pictures")
+    from annotate_dask.features.pytorch.runner import Runner
+
+    device = device or "cpu"
+    may_use_half = device != "cpu" and encoder.precision != "float32"
+    return Runner(encoder.tower(backbone.weights_record), device, may_use_half=may_use_half)
 
 
 def _load_text_encoder(backbone: Backbone) -> TextEncoder:
-    return registry.text_encoder(kind_of(backbone.name))(backbone.text_record)
+    return _open_text_encoder(backbone, backbone.needs_pytorch)
+
+
+def _open_text_encoder(backbone: Backbone, in_pytorch: bool) -> TextEncoder:
+    record = backbone.text_record
+    if not in_pytorch:
+        return registry.text_encoder(kind_of(backbone.name))(record)
+    from annotate_dask.features.pytorch.checkpoint import Checkpoint, require_pytorch
+
+    checkpoint = Checkpoint.stored(backbone.weights_record)
+    require_pytorch(checkpoint.model, "read other words than those that the store has learned")
+    from annotate_dask.features.pytorch.text_encoder import AnyTextEncoder
+
+    return AnyTextEncoder(record, checkpoint, record.facts["tokenizer"])
+
+
+def _brought_along(encoder: NetworkFeatures) -> BackboneConstants | None:
+    """Read the constants that a network's folder holds, if it has any."""
+    from annotate_dask.features.weights import as_folder
+
+    folder = as_folder(encoder.model)
+    if not folder or not (path := folder / CONSTANTS_FILE).exists():
+        return None
+    try:
+        given = BackboneConstants.model_validate_json(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path}: {' '.join(str(error).splitlines()[:3])}") from None
+    groups = [name for name, own in encoder.constants if isinstance(own, BaseModel)]
+    for name in groups:
+        if getattr(given, name) is None:
+            raise InputError(f"{path}: lacks the group {name!r}")
+    own = {name: getattr(given, name) for name in groups}
+    return BackboneConstants(fitted_to=(encoder.revision,), **own)
 
 
 _kept_text_encoder = lru_cache(1)(_load_text_encoder)
@@ -161,5 +260,7 @@ _kept_text_encoder = lru_cache(1)(_load_text_encoder)
 def _load_constants(backbones: Backbones) -> Constants:
     groups: dict[str, Any] = {}
     for backbone in backbones:
-        groups |= backbone.constants.model_dump(exclude={"fitted_to"}, exclude_none=True)
+        groups |= backbone.constants.model_dump(
+            exclude={"fitted_to", "measured_on"}, exclude_none=True
+        )
     return Constants.model_validate(groups)

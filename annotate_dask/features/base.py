@@ -48,7 +48,7 @@ class FeatureSet(Kinded, ABC):
     stored in the backbone's record, so each worker gets the very same encoder.
     """
 
-    #: The constants that a new record of this kind gets.
+    #: The constants of this kind's default network. Another network gets its own.
     constants: ClassVar[BackboneConstants]
 
     working_size: int
@@ -61,6 +61,11 @@ class FeatureSet(Kinded, ABC):
 
         `sample` holds the URLs of some images of the first source, to learn from.
         """
+
+    @classmethod
+    def can_run(cls, settings: FeatureSettings, *, hurried: bool = False) -> bool:
+        """Tell whether this class is made for the network that the settings name."""
+        return True
 
     @classmethod
     def check(cls, settings: FeatureSettings, *, hurried: bool = False) -> None:

@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass
-from itertools import starmap
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
 from simplejpeg import encode_jpeg
 from toolz import partition_all
 
-from annotate_dask.features.backbones import Backbones
+from annotate_dask.features.backbones import Backbone, Backbones
 from annotate_dask.features.base import FeatureSet, Segmented
+from annotate_dask.features.devices import PROCESSOR, Device
+from annotate_dask.features.network import NetworkFeatures
 from annotate_dask.images.decode import Picture
 from annotate_dask.numerics.arrays import Pixels
 from annotate_storage import Store
 from annotate_storage.feature_list import FeatureList
 from annotate_storage.shards import Columns, PictureSize, Shard
 
+T = TypeVar("T")
+#: A function that waits for a backbone's output, and returns each picture's columns.
+_Finish = Callable[[], list[Columns]]
+
 PREVIEW_QUALITY = 80
-#: The number of pictures that a GPU describes at once.
-PICTURES_PER_BATCH = 16
+#: The number of pictures that go through one network before the next: on a core, and for a GPU.
+PICTURES_FOR_A_CORE, PICTURES_FOR_A_GPU = 4, 32
+#: A task goes on decoding until this many of its batches are waiting for a GPU.
+BATCHES_AHEAD = 2
 
 
 class Described(NamedTuple):
@@ -39,6 +47,7 @@ class Describer:
 
     store: Store
     features: FeatureList
+    device: Device = PROCESSOR
 
     @property
     def decode_size(self) -> int:
@@ -48,21 +57,18 @@ class Describer:
     def describe(self, pictures: Iterable[tuple[str, Picture]]) -> Iterator[Described]:
         """Segment pictures and compute their descriptors. Each comes as an (id, picture) pair."""
         first = next(iter(self._encoders.values()))
-        for some in partition_all(PICTURES_PER_BATCH, pictures):
-            segmented = [first.segment(picture.rgb) for _, picture in some]
-            for (name, picture), own, columns in zip(
-                some, segmented, self._descriptors(segmented), strict=True
-            ):
-                size = picture.width, picture.height, int(own.segment_map.max()) + 1
-                yield Described(PictureSize(name, *size), _base_columns(own), columns)
+        segmented = (((name, own), first.segment(own.rgb)) for name, own in pictures)
+        for (name, picture), own, columns in self._with_descriptors(segmented):
+            size = picture.width, picture.height, int(own.segment_map.max()) + 1
+            yield Described(PictureSize(name, *size), _base_columns(own), columns)
 
     def describe_again(self, pictures: Iterable[tuple[Pixels, Pixels]]) -> Iterator[list[Columns]]:
         """Compute each backbone's descriptors for pictures that were segmented before.
 
         Each picture is a pair of its RGB pixels and its stored map of segments.
         """
-        for some in partition_all(PICTURES_PER_BATCH, pictures):
-            yield from self._descriptors(list(starmap(_on_segments, some)))
+        segmented = ((None, _on_segments(*picture)) for picture in pictures)
+        return (columns for _, _, columns in self._with_descriptors(segmented))
 
     def write(self, shard: Shard, pictures: Sequence[Described]) -> None:
         """Write a new shard: the descriptors first, and then the previews and segments."""
@@ -75,9 +81,35 @@ class Describer:
             layouts = {level: list(map(astuple, layout)) for level, layout in one.layouts.items()}
             shard.new_descriptors(name).write_rows(own, layouts=layouts)
 
-    def _descriptors(self, pictures: Sequence[Segmented]) -> Iterator[list[Columns]]:
-        by_set = (one.descriptors(pictures) for one in self._encoders.values())
-        return map(list, zip(*by_set, strict=True))
+    def _with_descriptors(
+        self, pictures: Iterable[tuple[T, Segmented]]
+    ) -> Iterator[tuple[T, Segmented, list[Columns]]]:
+        """Add each backbone's columns to labelled pictures, and keep a GPU supplied meanwhile."""
+        size, n_ahead = (
+            (PICTURES_FOR_A_GPU, BATCHES_AHEAD) if self.device.gpus else (PICTURES_FOR_A_CORE, 0)
+        )
+        backbones = list(Backbones(self.store, self.features))
+        started: deque[tuple[Sequence[T], Sequence[Segmented], list[_Finish]]] = deque()
+
+        def finish_oldest() -> Iterator[tuple[T, Segmented, list[Columns]]]:
+            labels, some, finishes = started.popleft()
+            by_picture = zip(*(finish() for finish in finishes), strict=True)
+            return zip(labels, some, map(list, by_picture), strict=True)
+
+        for batch in partition_all(size, pictures):
+            labels, some = zip(*batch, strict=True)
+            started.append((labels, some, [self._start(one, some) for one in backbones]))
+            if len(started) > n_ahead:
+                yield from finish_oldest()
+        while started:
+            yield from finish_oldest()
+
+    def _start(self, backbone: Backbone, pictures: Sequence[Segmented]) -> _Finish:
+        encoder = backbone.picture_encoder()
+        if not isinstance(encoder, NetworkFeatures):
+            return lambda: encoder.descriptors(pictures)
+        tokens = self.device.submit(backbone, [encoder.network_input(p.rgb) for p in pictures])
+        return lambda: list(map(encoder.columns, tokens.result(), pictures))
 
     @property
     def _encoders(self) -> dict[str, FeatureSet]:

@@ -12,6 +12,8 @@ training images.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from pydantic import BaseModel, ConfigDict
 
 from annotate_dask.models.constants import (
@@ -28,17 +30,48 @@ class BackboneConstants(BaseModel):
     """The thresholds and weights that were fitted to one backbone's outputs, grouped by use.
 
     `fitted_to` lists the revisions of the network on which they were fitted: the commit on the
-    Hugging Face hub, and the hash that the same files have in a folder.
+    Hugging Face hub, and the hash that the same files have in a folder. If they were not fitted,
+    `measured_on` is the number of pictures from which `measured_constants` has derived them.
     """
 
     model_config = ConfigDict(frozen=True)
 
     fitted_to: tuple[str, ...] = ()
+    measured_on: int | None = None
     similarity: SimilarityConstants | None = None
     teaching: TeachingConstants | None = None
     regions: RegionConstants | None = None
     language: LanguageConstants | None = None
 
+
+class PatchScales(NamedTuple):
+    """The scales of a vision network's cosines, as `measured_constants` finds them."""
+
+    #: The cosine distance between a picture and a slightly cropped view of it.
+    crop_distance: float
+    #: The standard deviation of the cosines between one picture's centred patches.
+    patch_spread: float
+
+
+class LanguageScales(NamedTuple):
+    """The scales of an image-and-text network's cosines, as `measured_constants` finds them."""
+
+    #: The cosine distance between a picture and a slightly cropped view of it.
+    crop_distance: float
+    #: The standard deviations of everyday words' cosines: with pictures, with their regions, and
+    #: with both as they are joined into a match. `usual_match` is the mean of the last.
+    picture_spread: float
+    region_spread: float
+    match_spread: float
+    usual_match: float
+    #: A high cosine between two unrelated words, and a typical one between synonyms.
+    unrelated_cosine: float
+    synonym_cosine: float
+
+
+#: The default networks' scales on everyday photos, from `benchmarks/other_networks.py scales`.
+DINOV2_SMALL_SCALES = PatchScales(0.036, 0.23)
+SIGLIP2_BASE_SCALES = LanguageScales(0.052, 0.0197, 0.0178, 0.0326, 0.0375, 0.113, 0.78)
 
 DINOV2_SMALL = BackboneConstants(
     fitted_to=(

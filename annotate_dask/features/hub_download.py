@@ -29,6 +29,19 @@ _UNWRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EFBIG, errno.ENOTDI
 class HubError(Exception):
     """A download from the Hugging Face hub failed. The message is the reason, as a clause."""
 
+    @property
+    def is_absent(self) -> bool:
+        """Whether the hub has answered that there is no such file."""
+        return _answer(self)[0] == HTTPStatus.NOT_FOUND
+
+
+def cached(name: str, file: str, revision: str | None) -> Path | None:
+    """Return the path of a model's file in the hub's cache, or None if it is not there."""
+    import huggingface_hub
+
+    found = huggingface_hub.try_to_load_from_cache(name, file, revision=revision)
+    return Path(found) if isinstance(found, str) else None
+
 
 def fetch(name: str, file: str, revision: str | None, *, hurried: bool = False) -> Path:
     """Return the path of a model's file in the hub's cache, after downloading it if need be.
@@ -37,11 +50,8 @@ def fetch(name: str, file: str, revision: str | None, *, hurried: bool = False) 
     that an offline machine does not wait. `hurried` shortens the wait for that answer. A fault of
     the cache's disk raises `OSError`, and any other failure `HubError`.
     """
-    import huggingface_hub
-
-    cached = huggingface_hub.try_to_load_from_cache(name, file, revision=revision)
-    if isinstance(cached, str):
-        return Path(cached)
+    if found := cached(name, file, revision):
+        return found
     pauses = iter(PAUSES_SECONDS)
     while True:
         try:

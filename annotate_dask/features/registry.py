@@ -1,7 +1,7 @@
 """The kinds of backbone, and the names that `--features` takes.
 
-This is only data, so checking a name imports no network. To add a kind of backbone, write a
-`FeatureSet` for it, declare its settings in `features.settings`, and list it here.
+This is only data, so checking a name imports no network. A store has at most one network of each
+kind. The kinds are named after their default networks, but any other can take the place of either.
 """
 
 from __future__ import annotations
@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from annotate_storage.feature_list import FeatureList
 
 if TYPE_CHECKING:
-    from annotate_dask.features.backbones import TextEncoder
     from annotate_dask.features.base import FeatureSet
     from annotate_dask.features.settings import FeatureSettings
+    from annotate_dask.features.text_encoder import TextEncoder
     from annotate_storage.records import Record
 
 
@@ -25,16 +25,18 @@ class Kind(NamedTuple):
     Attributes
     ----------
     picture_encoder, text_encoder : its classes, as paths within `annotate_dask.features`.
+    any_picture_encoder : the class for all networks that `picture_encoder` is not made for.
     gives : the kinds of descriptor that models can read from it.
     settings : the settings that shape its descriptors.
     has_codebooks : whether it is learned from the collection, in place of downloaded weights.
-    if_unfitted : what the user may notice if its constants were fitted to other weights.
+    if_unfitted : what the user may notice if no constants were fitted to its weights.
     """
 
     picture_encoder: str
     gives: frozenset[str]
     settings: tuple[str, ...]
     text_encoder: str | None = None
+    any_picture_encoder: str | None = None
     has_codebooks: bool = False
     if_unfitted: str = ""
 
@@ -46,15 +48,17 @@ KINDS = {
         "dinov2.picture_encoder:Dinov2Features",
         frozenset({"image", "segment", "patches"}),
         ("dinov2_model", "dinov2_precision", "dinov2_patches"),
+        any_picture_encoder="pytorch.encoders:AnyVisionFeatures",
         if_unfitted="Regions, near-duplicates and words taught in review may be less accurate.",
     ),
     "siglip2": Kind(
         "siglip2.picture_encoder:Siglip2Features",
         frozenset({"language"}),
         ("siglip2_model", "siglip2_precision"),
-        text_encoder="siglip2.text_encoder:TextEncoder",
-        if_unfitted="Scores for free text and for words with few examples may be far off: give "
-        "each word some examples.",
+        text_encoder="siglip2.text_encoder:Siglip2TextEncoder",
+        any_picture_encoder="pytorch.encoders:AnyLanguageFeatures",
+        if_unfitted="Scores for free text and for words with few examples may be off: give each "
+        "word some examples.",
     ),
     "classic": Kind(
         "classic.picture_encoder:ClassicFeatures",
@@ -63,7 +67,9 @@ KINDS = {
         has_codebooks=True,
     ),
 }
-#: The names that `--features` takes.
+#: The kinds of network: the one that describes pictures, and the one that also reads text.
+NETWORK_KINDS = ("dinov2", "siglip2")
+#: The names that `--features` takes, besides those of networks.
 FEATURES = ("dinov2+siglip2", "dinov2", "classic")
 #: The features of a new store, and those that it gets if the language weights are out of reach.
 DEFAULT_FEATURES, WITHOUT_LANGUAGE = FEATURES[:2]
@@ -93,12 +99,21 @@ def has_codebooks(features: FeatureList) -> bool:
 def check_settings(kind: str, settings: FeatureSettings, *, hurried: bool = False) -> None:
     """Fetch the weights of this kind of backbone, if it has any, or raise why that fails."""
     if not KINDS[kind].has_codebooks:
-        feature_set(kind).check(settings, hurried=hurried)
+        feature_set_for(kind, settings, hurried=hurried).check(settings, hurried=hurried)
 
 
-def feature_set(kind: str) -> type[FeatureSet]:
+def feature_set(kind: str, *, for_any_network: bool = False) -> type[FeatureSet]:
     """Import the class that encodes pictures for this kind of backbone."""
-    return resolve_name(f"annotate_dask.features.{KINDS[kind].picture_encoder}")
+    path = KINDS[kind].any_picture_encoder if for_any_network else KINDS[kind].picture_encoder
+    return resolve_name(f"annotate_dask.features.{path}")
+
+
+def feature_set_for(
+    kind: str, settings: FeatureSettings, *, hurried: bool = False
+) -> type[FeatureSet]:
+    """Import the class that can run the network of this kind that the settings name."""
+    is_usual = feature_set(kind).can_run(settings, hurried=hurried)
+    return feature_set(kind, for_any_network=not is_usual)
 
 
 def text_encoder(kind: str) -> Callable[[Record], TextEncoder]:

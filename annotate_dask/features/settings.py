@@ -12,6 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field
 FIXED_BY_SHARDS = ("working_size", "segment_scale")
 #: The settings that name a network's weights, and so may hold a local path.
 NAMING_WEIGHTS = ("dinov2_model", "siglip2_model")
+#: The settings that belong to one machine, and so are not remembered by a store.
+PER_COMMAND = ("device", "runtime")
 
 
 class FeatureSettings(BaseModel):
@@ -46,24 +48,37 @@ class FeatureSettings(BaseModel):
         description="The number of visual words in the hue codebook of the `classic` features.",
     )
     dinov2_model: str = Field(
-        "facebook/dinov2-small", description="A DINOv2 model on the Hugging Face hub, or a folder."
+        "facebook/dinov2-small",
+        description="The network that describes pictures and their patches: its name on the "
+        "Hugging Face hub, or a folder. Any but DINOv2 small, base and large needs PyTorch.",
     )
     dinov2_precision: Literal["auto", "int8", "float32"] = Field(
         "auto",
-        description="The number format in which DINOv2 computes. `auto` is `float32` where CUDA is "
-        "present, and otherwise `int8`.",
+        description="The number format in which that network computes. With `auto` or `int8`, ONNX "
+        "Runtime uses `int8`, and a GPU half precision where that is safe.",
     )
     dinov2_patches: int = Field(
         320, ge=16, le=2048, description="About how many patches DINOv2 cuts a picture into."
     )
     siglip2_model: str = Field(
         "google/siglip2-base-patch16-224",
-        description="A SigLIP model of a fixed resolution on the Hugging Face hub, or a folder.",
+        description="The image-and-text network: its name on the Hugging Face hub, or a folder. "
+        "Any but SigLIP 2 of a fixed resolution needs PyTorch.",
     )
     siglip2_precision: Literal["auto", "int8", "float32"] = Field(
         "auto",
-        description="The number format in which SigLIP's image encoder computes. `auto` is "
-        "`float32` where CUDA is present, and otherwise `int8`.",
+        description="The number format in which that network encodes pictures, as for "
+        "`dinov2_precision`.",
+    )
+    device: Literal["auto", "cpu", "cuda", "mps"] = Field(
+        "auto",
+        description="Where the networks describe pictures, for this command only. `auto` takes a "
+        "GPU if PyTorch can use one, and if there are enough pictures to repay its start.",
+    )
+    runtime: Literal["auto", "pytorch"] = Field(
+        "auto",
+        description="What runs the networks on the processor, for this command only. `auto` is "
+        "ONNX Runtime wherever it can, since that is faster.",
     )
 
 

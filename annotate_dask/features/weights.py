@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from annotate_dask.errors import InputError, WeightsOutOfReach
 from annotate_dask.features import hub_download
@@ -15,6 +15,10 @@ A = TypeVar("A")
 
 CONFIG = "config.json"
 TENSORS = "model.safetensors"
+
+
+class OtherArchitecture(InputError):
+    """A network is not one of those for which a `Family` can build an ONNX graph."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,8 @@ class Weights(Generic[A]):
 class Family(Generic[A]):
     """A family of networks, such as DINOv2 in its several sizes, and how to find their weights.
 
-    `read_config` reads the architecture from `config.json`, and refuses a model of another family.
+    `read_config` reads the architecture from `config.json`, and raises `OtherArchitecture` for a
+    model of another family.
     `otherwise` is the value of `--features` to suggest when the weights cannot be downloaded.
     """
 
@@ -47,6 +52,22 @@ class Family(Generic[A]):
     read_config: Callable[[Path], A]
     otherwise: str
     files: tuple[str, ...] = (CONFIG, TENSORS)
+
+    def includes(self, name: str, *, hurried: bool = False) -> bool:
+        """Tell from its configuration whether a network belongs to this family."""
+        name = name or self.default_model
+        if folder := as_folder(name):
+            config = folder / CONFIG
+        else:
+            revision = self.default_revision if name == self.default_model else None
+            config = self._hub_file(name, CONFIG, revision, hurried)
+        try:
+            self.read_config(config)
+        except OtherArchitecture:
+            return False
+        except OSError:  # `locate` says what a folder must hold.
+            pass
+        return True
 
     def locate(
         self, name_or_folder: str = "", revision: str | None = None, *, hurried: bool = False
@@ -58,9 +79,8 @@ class Family(Generic[A]):
         weights passes `hurried`, to give up sooner on a hub that does not answer.
         """
         name = name_or_folder or self.default_model
-        folder = Path(name).expanduser()
-        if folder.exists() or folder.is_absolute() or name.startswith("."):
-            return self._from_folder(folder.resolve(), revision)
+        if folder := as_folder(name):
+            return self._from_folder(folder, revision)
         revision = revision or (self.default_revision if name == self.default_model else None)
         # The configuration comes first, to refuse the wrong kind of model before a long download.
         config = self._hub_file(name, CONFIG, revision, hurried)
@@ -70,17 +90,13 @@ class Family(Generic[A]):
         return weights
 
     def _from_folder(self, folder: Path, revision: str | None) -> Weights[A]:
-        digest = hashlib.sha256()
-        for name in self.files:
-            try:
-                with (folder / name).open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
-            except OSError as error:
-                raise InputError(
-                    f"{folder / name}: {error.strerror}; a folder of {self.title} weights holds "
-                    f"{' and '.join(self.files)}"
-                ) from error
-        found = digest.hexdigest()[:40]
+        try:
+            found = hash_files(folder / name for name in self.files)
+        except OSError as error:
+            raise InputError(
+                f"{error.filename}: {error.strerror}; a folder of {self.title} weights holds "
+                f"{' and '.join(self.files)}"
+            ) from error
         if revision not in (None, found):
             raise InputError(f"{folder}: these weights are revision {found}, not {revision}")
         return Weights(folder, found, self.read_config(folder / CONFIG))
@@ -93,3 +109,25 @@ class Family(Generic[A]):
                 f"{name}: cannot get {file}: {error}. Try again later, or name a folder that holds "
                 f"{' and '.join(self.files)}, or use --features {self.otherwise}"
             ) from error
+
+
+def as_folder(name: str) -> Path | None:
+    """Return the folder that a network's name stands for, or None if it is a name on the hub."""
+    folder = Path(name).expanduser()
+    is_path = folder.exists() or folder.is_absolute() or name.startswith(".")
+    return folder.resolve() if is_path else None
+
+
+def hash_files(paths: Iterable[Path]) -> str:
+    """Hash the content of a folder's files, into the revision of the weights that they hold."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:40]
+
+
+def is_plain_checkpoint(config: dict[str, Any], architecture: str) -> bool:
+    """Tell whether NumPy can read a model's tensors, by the names that they have without a head."""
+    is_bare = (config.get("architectures") or [architecture]) == [architecture]
+    return is_bare and "bfloat16" not in (config.get("dtype"), config.get("torch_dtype"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
@@ -16,8 +16,10 @@ from numpy.typing import NDArray
 from annotate_dask.cluster.base import LazyParts
 from annotate_dask.cluster.ticks import counted
 from annotate_dask.errors import UnreadableImage
+from annotate_dask.features.backbones import Backbones
 from annotate_dask.features.batch import Batch
 from annotate_dask.features.describer import Describer
+from annotate_dask.features.devices import PROCESSOR, Device, choose_device
 from annotate_dask.images.decode import Picture
 from annotate_dask.images.formats import VIDEO_SUFFIXES
 from annotate_dask.numerics.arrays import Pixels
@@ -77,9 +79,16 @@ def describe(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> tu
     useless = list(set(lacking.shard) - wanted)
 
     new = scan.files[["picture", "url"]].iloc[rows_to_describe(scan, catalogue)]
-    with work.cluster.progress.stage("describe"):
-        add_descriptors(work, features, wanted, everyone)
-        problems = describe_new(work, features, new, request.settings.shard_size, work.shard_prefix)
+    n_lacking = int(among(lacking.shard, list(wanted)).sum())
+    if features != request.base.manifest.features:
+        work.executor.declare(n_lacking, Effort.HEAVY)
+    size, prefix = request.settings.shard_size, work.shard_prefix
+    with (
+        work.cluster.progress.stage("describe"),
+        _on_device(work, request, snapshot.backbones, len(new) + n_lacking) as device,
+    ):
+        add_descriptors(work, features, wanted, everyone, device)
+        problems = describe_new(work, features, new, size, prefix, device)
     del new
     pictures = catalogue.with_finished_shards(features, work.shard_prefix).pictures
     pictures = where(pictures, ~among(pictures.shard, useless))
@@ -133,6 +142,7 @@ def describe_new(
     files: pd.DataFrame,
     shard_size: int | None = None,
     prefix: str = "",
+    device: Device = PROCESSOR,
 ) -> dict[str, str]:
     """Compute the descriptors of `files`, and store them in shards of up to `shard_size` pictures.
 
@@ -146,7 +156,7 @@ def describe_new(
     )
     problems: dict[str, str] = {}
     for failed in work.cluster.stream(
-        "describe", _describe, parts, Describer(work.store, features), prefix
+        "describe", _describe, parts, Describer(work.store, features, device), prefix
     ):
         problems |= failed
     work.run.described += len(table) - len(problems)
@@ -154,18 +164,41 @@ def describe_new(
 
 
 def add_descriptors(
-    work: Work, features: FeatureList, shards: Collection[str], files: pd.DataFrame
+    work: Work,
+    features: FeatureList,
+    shards: Collection[str],
+    files: pd.DataFrame,
+    device: Device = PROCESSOR,
 ) -> None:
     """Compute the descriptors that stored shards lack for this feature set."""
     urls = dict(distinct_pictures(files)[["picture", "url"]].to_numpy().tolist()) if shards else {}
     tasks = []
     for shard in (Shard(work.store, name) for name in sorted(shards)):
         own = {one.picture: urls.get(one.picture) for one in shard.pictures}
-        tasks.append(_Addition(shard.name, Describer(work.store, shard.lacks(features)), own))
+        tasks.append(
+            _Addition(shard.name, Describer(work.store, shard.lacks(features), device), own)
+        )
     unread = sum(work.cluster.stream("describe", _add, tasks))
     work.run.described += sum(map(len, tasks))
     if unread:
         work.note(f"{unread:,} images were out of reach, and were described from their previews.")
+
+
+@contextmanager
+def _on_device(
+    work: Work, request: Request, backbones: Backbones, n_pictures: int
+) -> Iterator[Device]:
+    """Choose where the networks describe some pictures, and say so."""
+    networks = [backbone for backbone in backbones if not backbone.kind.has_codebooks]
+    if not (networks and n_pictures):
+        yield PROCESSOR
+        return
+    # These pictures may be only the first instalment of a run.
+    n_pictures = max(n_pictures, work.cluster.progress.total_of("describe"))
+    with choose_device(work.cluster, networks, request.settings, n_pictures) as device:
+        work.run.device = device.title
+        work.cluster.progress.notify_once(device.announcement)
+        yield device
 
 
 @dataclass(frozen=True)

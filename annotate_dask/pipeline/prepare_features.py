@@ -6,7 +6,7 @@ import pandas as pd
 
 from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.features.backbones import Backbone, Backbones
-from annotate_dask.features.registry import KINDS, feature_set, has_codebooks
+from annotate_dask.features.registry import KINDS, feature_set_for, has_codebooks
 from annotate_dask.features.settings import FIXED_BY_SHARDS
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
@@ -32,15 +32,15 @@ def prepare_features(work: Work, request: Request, snapshot: Snapshot, scan: Sca
     If the backbones change, the snapshot loses its models and its vector index. A new store's
     backbones are published at once. An existing store answers as before until the run has ended.
     """
-    had = snapshot.manifest.features.by_kind
+    had, kept = snapshot.manifest.features, request.kept_backbones
     if request.policy.learns:
         snapshot = snapshot.replace(awaits_language=request.awaits_language)
     if not had:
         snapshot = work.move_pointer(snapshot)
     files = scan.with_other_files(snapshot.catalogue)
     names = tuple(
-        had[kind]
-        if kind in had and not (request.asked.rebuild_codebooks and KINDS[kind].has_codebooks)
+        kept[kind]
+        if kind in kept and not (request.asked.rebuild_codebooks and KINDS[kind].has_codebooks)
         else _prepare(work, request, kind, files)
         for kind in request.feature_set.by_kind
     )
@@ -97,8 +97,9 @@ def _prepare(work: Work, request: Request, kind: str, files: pd.DataFrame) -> st
         parts = [urls[i::CODEBOOK_PARTS] for i in range(min(CODEBOOK_PARTS, len(urls)))]
         with work.cluster.progress.stage(f"prepare {kind}"):
             try:
-                features = feature_set(kind).prepare(work.cluster.spread(parts), settings)
+                spread = work.cluster.spread(parts)
+                encoder = feature_set_for(kind, settings).prepare(spread, settings)
+                backbone.save(encoder, spread, len(everyone))
             except UnreadableImage as error:
                 raise InputError(f"{request.listing.location}: {error}") from None
-            backbone.save(features, len(everyone))
     return name

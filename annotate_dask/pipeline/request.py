@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from annotate_dask.annotators.registry import MODELS
 from annotate_dask.errors import InputError, WeightsOutOfReach, check_name
 from annotate_dask.features import registry
+from annotate_dask.features.choice import Choice, read_choice
 from annotate_dask.features.registry import KINDS, NO_LANGUAGE, WITHOUT_LANGUAGE, has_language
-from annotate_dask.features.settings import FIXED_BY_SHARDS
+from annotate_dask.features.settings import FIXED_BY_SHARDS, NAMING_WEIGHTS
 from annotate_dask.keywords import normalise
 from annotate_dask.labels.word_edits import Edits
 from annotate_dask.metadata.keyword_list import read_keyword_list
@@ -135,11 +136,11 @@ class Request:
             check_name("model", name, MODELS)
         base = base or asked.open_store()
         chosen = asked.features or _chosen_features(asked, base)
-        check_name("feature set", chosen or registry.DEFAULT_FEATURES, registry.FEATURES)
-        feature_set = FeatureList.parse(chosen or registry.DEFAULT_FEATURES)
+        choice = read_choice(chosen or registry.DEFAULT_FEATURES)
+        feature_set = choice.feature_set
         if asked.rebuild_codebooks and not registry.has_codebooks(feature_set):
             raise InputError(f"--rebuild-codebooks: {feature_set} features have no codebooks")
-        settings = _settings(asked, base, feature_set)
+        settings = _settings(asked, base, choice)
         listing = source_checks.list_source(asked.source, settings, base.catalogue)
         if asked.split is not None:
             listing = source_checks.only_split(listing, asked.split)
@@ -159,7 +160,7 @@ class Request:
         """
         fallback = FeatureList.parse(WITHOUT_LANGUAGE)
         had = self.base.manifest.features.by_kind
-        for kind in (kind for kind in self.feature_set.by_kind if kind not in had):
+        for kind in (kind for kind in self.feature_set.by_kind if kind not in self.kept_backbones):
             is_named = any((self.asked.settings or {}).get(name) for name in KINDS[kind].settings)
             is_needed = self.settings.words or is_named or kind in fallback.by_kind
             is_optional = may_lack_language and not is_needed
@@ -176,6 +177,13 @@ class Request:
     @property
     def policy(self) -> Policy:
         return self.asked.policy
+
+    @property
+    def kept_backbones(self) -> dict[str, str]:
+        """The names of the store's backbones by kind, without any whose network is replaced."""
+        changed = _replaced(self.base, self.settings.model_dump(include=set(NAMING_WEIGHTS)))
+        had = self.base.manifest.features.by_kind
+        return {kind: had[kind] for kind in had if changed.isdisjoint(KINDS[kind].settings)}
 
     @property
     def source_id(self) -> str:
@@ -224,10 +232,14 @@ def _chosen_features(asked: CommandArguments, base: Snapshot) -> str | None:
     return base.manifest.feature_set
 
 
-def _settings(asked: CommandArguments, base: Snapshot, feature_set: FeatureList) -> Settings:
+def _settings(asked: CommandArguments, base: Snapshot, choice: Choice) -> Settings:
     manifest, location = base.manifest, source_location(asked.source)
     source, given = base.sources.at(location), asked.settings or {}
     values = {**manifest.settings, **(source.settings if source else {}), **given}
+    for name, network in choice.settings.items():
+        if given.get(name) not in (None, network):
+            raise InputError(f"--features names {network}, but {name} is {given[name]}")
+        values[name] = network
     # A nightly command with a list of its own must not bring a forgotten folder back. Only an
     # empty list does that.
     forgotten = [*(manifest.settings.get("exclude") or ()), *base.sources.forgotten_in(location)]
@@ -239,7 +251,10 @@ def _settings(asked: CommandArguments, base: Snapshot, feature_set: FeatureList)
     settings = Settings.parse({k: v for k, v in values.items() if k not in unset})
     if given.get("one_of"):
         settings = settings.model_copy(update={"one_of": _by_first_names(settings.one_of, base)})
-    staying = feature_set.by_kind.keys() & manifest.features.by_kind.keys()
+    # Only --features replaces a network, since all pictures are then described again.
+    replaced = _replaced(base, choice.settings)
+    staying = choice.feature_set.by_kind.keys() & manifest.features.by_kind.keys()
+    staying = {kind for kind in staying if replaced.isdisjoint(KINDS[kind].settings)}
     for name in (*FIXED_BY_SHARDS, *(name for kind in staying for name in KINDS[kind].settings)):
         stored = manifest.settings.get(name)
         if manifest.features and stored not in (None, getattr(settings, name)):
@@ -248,6 +263,12 @@ def _settings(asked: CommandArguments, base: Snapshot, feature_set: FeatureList)
                 "use a new store for another value"
             )
     return settings
+
+
+def _replaced(base: Snapshot, networks: Mapping[str, str]) -> set[str]:
+    """Return those of the settings `networks` that name another network than the store has."""
+    stored = Settings().model_dump(include=set(networks)) | base.manifest.settings
+    return {name for name, network in networks.items() if stored[name] != network}
 
 
 def _by_first_names(groups: Sequence[Sequence[str]], base: Snapshot) -> tuple[tuple[str, ...], ...]:

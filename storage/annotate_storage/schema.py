@@ -128,6 +128,8 @@ class Run(BaseModel):
     # The boxes, outlines and masks that the source gives.
     shapes: int = 0
     described: int = 0
+    # Where the networks ran, if they did: "the processor", or the GPUs with their names.
+    device: str | None = None
     removed: int = 0
     tagged: int = 0
     trained: list[str] = []

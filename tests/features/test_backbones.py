@@ -64,19 +64,12 @@ def test_the_manifest_stores_its_feature_list_as_text():
     assert manifest.model_dump()["features"] == "first-12+second-34"
 
 
-def test_a_run_on_other_networks_says_that_their_constants_are_unfitted(done):
-    notices = [note for note in done.run.notes if note.startswith("No constants")]
-    assert len(notices) == 2
-    assert "the network dinov2," in notices[0]
-    assert "the network siglip2," in notices[1]
-
-
 @pytest.mark.parametrize("in_a_folder", [False, True])
 def test_the_default_weights_need_no_notice(in_a_folder, tmp_path):
     folder = harness.real_weights(DINOV2).folder
     settings = Settings(dinov2_model=str(folder)) if in_a_folder else Settings()
     backbone = Backbone(Store.at(tmp_path), "dinov2-default")
-    backbone.save(Dinov2Features.prepare(None, settings), n_pictures=1)
+    backbone.save(Dinov2Features.prepare(None, settings), None, n_pictures=1)
     assert backbone.unfitted_notice() is None
 
 

@@ -3,6 +3,7 @@ import os
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,16 +13,12 @@ from skimage import data
 
 from annotate_dask.errors import InputError
 from annotate_dask.features.dinov2.graph import build_graph
-from annotate_dask.features.dinov2.network import (
-    N_PATCHES,
-    Network,
-    patch_grid,
-    resize_to_patches,
-)
-from annotate_dask.features.dinov2.picture_encoder import PATCH_STEP
+from annotate_dask.features.dinov2.picture_encoder import Dinov2Features
 from annotate_dask.features.dinov2.weights import DINOV2
+from annotate_dask.features.patch_features import PATCH_STEP, patch_grid, resize_to_patches
 from annotate_dask.features.segment_vectors import segment_vectors
 from annotate_dask.numerics.arrays import coarse_directions, directions_in_bytes, unit_rows
+from annotate_dask.settings import Settings
 from harness import real_weights
 
 CONFIG = {
@@ -42,7 +39,7 @@ def weights():
 
 @pytest.fixture(scope="module")
 def networks(weights):
-    return {name: Network(build_graph(weights, name), cuda=False) for name in ("int8", "float32")}
+    return {name: prepared(dinov2_precision=name) for name in ("int8", "float32")}
 
 
 @pytest.fixture
@@ -53,8 +50,12 @@ def folder(tmp_path):
     return tmp_path
 
 
-def embed(network, photo, n_patches=N_PATCHES):
-    return network.embed_all([photo], n_patches)[0]
+def prepared(**settings):
+    return Dinov2Features.prepare(None, Settings(**settings))
+
+
+def embed(encoder, photo, n_patches=320):
+    return encoder.run_graph([resize_to_patches(photo, n_patches, 14)])[0]
 
 
 def cosines(a, b):
@@ -81,14 +82,14 @@ def reference_tokens(model, picture):
 def test_tokens_match_transformers(weights, networks, photo):
     pytest.importorskip("torch")
     model = pytest.importorskip("transformers").Dinov2Model.from_pretrained(weights.folder)
-    class_tokens, patches = reference_tokens(model.eval(), resize_to_patches(photo))
+    class_tokens, patches = reference_tokens(model.eval(), resize_to_patches(photo, 320, 14))
 
     exact = embed(networks["float32"], photo)
-    np.testing.assert_allclose(exact.class_tokens, class_tokens, atol=0.01)
+    np.testing.assert_allclose(exact.whole, class_tokens, atol=0.01)
     assert cosines(exact.patches, patches).min() >= 0.999
 
     rounded = embed(networks["int8"], photo)
-    assert cosines(rounded.class_tokens, class_tokens).min() >= 0.98
+    assert cosines(rounded.whole, class_tokens).min() >= 0.98
     assert cosines(rounded.patches, patches).mean() >= 0.98
 
 
@@ -102,18 +103,19 @@ def test_another_size_in_a_local_folder_matches_transformers(tmp_path):
     model = transformers.Dinov2Model(config).eval()
     model.save_pretrained(tmp_path)
 
-    tokens = embed(Network(build_graph(DINOV2.locate(str(tmp_path)), "float32")), data.coffee(), 30)
-    class_tokens, patches = reference_tokens(model, resize_to_patches(data.coffee(), 30))
-    np.testing.assert_allclose(tokens.class_tokens, class_tokens, atol=1e-3)
+    encoder = prepared(dinov2_model=str(tmp_path), dinov2_precision="float32")
+    tokens = embed(encoder, data.coffee(), 30)
+    class_tokens, patches = reference_tokens(model, resize_to_patches(data.coffee(), 30, 14))
+    np.testing.assert_allclose(tokens.whole, class_tokens, atol=1e-3)
     np.testing.assert_allclose(tokens.patches, patches, atol=1e-3)
 
 
 def test_tokens_depend_on_the_picture_alone(weights, networks):
-    alone = embed(Network(build_graph(weights, "int8")), data.chelsea(), 60)
+    alone = embed(replace(networks["int8"]), data.chelsea(), 60)
     for other in (data.coffee(), np.full((300, 451, 3), 255, np.uint8), data.astronaut()):
         embed(networks["int8"], other, 60)
         among_others = embed(networks["int8"], data.chelsea(), 60)
-        np.testing.assert_array_equal(among_others.class_tokens, alone.class_tokens)
+        np.testing.assert_array_equal(among_others.whole, alone.whole)
         np.testing.assert_array_equal(among_others.patches, alone.patches)
 
 
@@ -122,7 +124,7 @@ def test_tokens_depend_on_the_picture_alone(weights, networks):
 )
 def test_odd_shapes(networks, shape, grid):
     tokens = embed(networks["int8"], np.zeros((*shape, 3), np.uint8), 36)
-    assert tokens.class_tokens.shape == (4, 384)
+    assert tokens.whole.shape == (4, 384)
     assert tokens.patches.shape == (*grid, 384)
     assert np.isfinite(tokens.patches).all()
 
@@ -138,7 +140,7 @@ def test_grid_keeps_the_proportions_and_the_cost(aspect):
 def test_shrinking_is_antialiased():
     stripes = np.zeros((1000, 1000, 3), np.uint8)
     stripes[:, ::2] = 255
-    assert resize_to_patches(stripes).std() < 5
+    assert resize_to_patches(stripes, 320, 14).std() < 5
 
 
 def test_packed_patches_keep_their_direction(networks):

@@ -1,8 +1,8 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from annotate_dask.features.dinov2.network import Tokens
-from annotate_dask.features.dinov2.pooling import image_descriptors
+from annotate_dask.features.network import Tokens
+from annotate_dask.features.patch_features import image_descriptors
 
 
 def test_a_small_thing_counts_as_much_as_a_wide_one():

@@ -10,7 +10,9 @@ from skimage import data
 
 from annotate_dask.errors import InputError
 from annotate_dask.features.backbones import Backbone
-from annotate_dask.features.siglip2.picture_encoder import N_REGIONS, Siglip2Features
+from annotate_dask.features.language_features import N_REGIONS
+from annotate_dask.features.siglip2.picture_encoder import Siglip2Features
+from annotate_dask.features.siglip2.text_encoder import Siglip2TextEncoder
 from annotate_dask.features.siglip2.weights import SIGLIP2
 from annotate_dask.numerics.arrays import unit_rows
 from annotate_dask.settings import Settings
@@ -46,6 +48,12 @@ def shipped(weights):
     return prepared(weights)
 
 
+def embed(encoder, photo):
+    """The picture's unit vector, and then each patch's."""
+    whole, patches = encoder.embed([photo])[0]
+    return unit_rows(np.vstack([whole, *patches]))
+
+
 def test_pictures_agree_with_transformers(weights, shipped, reference):
     (torch, model), exact = reference, prepared(weights, "float32")
     head, width = model.vision_model.head, model.config.vision_config.hidden_size
@@ -58,8 +66,8 @@ def test_pictures_agree_with_transformers(weights, shipped, reference):
         values = head.attention.out_proj(values + head.attention.in_proj_bias[-width:])
         patches = values + head.mlp(head.layernorm(values))
         expected = unit_rows(torch.cat([output.pooler_output, patches]).numpy())
-        np.testing.assert_allclose(exact.embed([photo])[0], expected, atol=2e-3)
-        cosines = (shipped.embed([photo])[0] * expected).sum(axis=1)
+        np.testing.assert_allclose(embed(exact, photo), expected, atol=2e-3)
+        cosines = (embed(shipped, photo) * expected).sum(axis=1)
         assert cosines[0] > 0.98
         assert cosines[1:].mean() > 0.96
 
@@ -82,7 +90,9 @@ def test_texts_agree_with_transformers(weights, shipped, reference, tmp_path):
     expected = unit_rows(model.text_model(torch.tensor(ids)).pooler_output.numpy())
     backbone = Backbone(store, "siglip2")
     shipped.write_text_encoder(backbone.text_record)
-    assert (backbone.text_encoder().plain_vectors(TEXTS) * expected).sum(axis=1).min() > 0.99
+    assert (Siglip2TextEncoder(backbone.text_record).plain_vectors(TEXTS) * expected).sum(
+        axis=1
+    ).min() > 0.99
 
 
 @pytest.mark.parametrize(
@@ -92,16 +102,14 @@ def test_each_patch_is_in_a_region_like_it(shipped, photo):
     columns = shipped.descriptors([shipped.segment(photo)])[0]
     regions = unit_rows(columns["language_regions"])
     assert 1 <= len(regions) <= N_REGIONS
-    assert (regions[columns["language_map"]] * shipped.embed([photo])[0][1:]).sum(
-        axis=1
-    ).mean() > 0.85
+    assert (regions[columns["language_map"]] * embed(shipped, photo)[1:]).sum(axis=1).mean() > 0.85
 
 
 @pytest.mark.parametrize(
     ("file", "content", "message"),
     [
         ("tokenizer.model", None, "tokenizer.model: No such file"),
-        ("config.json", '{"model_type": "dinov2"}', "not the configuration of a SigLIP"),
+        ("config.json", '{"model_type": "siglip"}', "not the configuration of a SigLIP"),
         (
             "config.json",
             '{"model_type": "siglip2", "text_config": {}, "vision_config": {}}',

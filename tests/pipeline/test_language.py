@@ -17,7 +17,7 @@ from annotate_dask.annotators import word_texts
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.errors import InputError, WeightsOutOfReach
 from annotate_dask.features import backbones
-from annotate_dask.features.dinov2.network import Network
+from annotate_dask.features.dinov2.picture_encoder import Dinov2Features
 from annotate_dask.features.siglip2 import text_encoder
 from annotate_dask.features.siglip2.weights import SIGLIP2
 from annotate_dask.features.weights import Family
@@ -64,7 +64,9 @@ def test_one_shard_and_many_give_the_same_scores(run):
 
 
 def spy_on_dinov2():
-    return patch.object(Network, "embed_all", autospec=True, side_effect=Network.embed_all)
+    return patch.object(
+        Dinov2Features, "columns", autospec=True, side_effect=Dinov2Features.columns
+    )
 
 
 def test_a_store_gains_language_in_place_and_may_drop_it_again(run):

@@ -8,6 +8,9 @@ import numpy as np
 from safetensors.numpy import save_file
 from sentencepiece import SentencePieceTrainer
 
+from annotate_dask.features.fitted_constants import DINOV2_SMALL, SIGLIP2_BASE
+
+CONSTANTS = {"dinov2": DINOV2_SMALL, "siglip2": SIGLIP2_BASE}
 TOKENS, TEXT_LENGTH = 300, 16
 
 
@@ -33,6 +36,8 @@ def write(folder, dinov2=None, siglip2=None):
         config = fill(tensors, folder / name)
         save_file(dict(tensors), folder / name / "model.safetensors")
         (folder / name / "config.json").write_text(json.dumps(config))
+        # This spares each new store the measuring, and gives the tests the usual thresholds.
+        (folder / name / "constants.json").write_text(CONSTANTS[name].model_dump_json())
     return {f"{name}_model": str(folder / name) for name in ("dinov2", "siglip2")} | {
         "dinov2_patches": 24
     }
@@ -75,6 +80,7 @@ def _dinov2(tensors, _):
             tensors.random(f"{block}.layer_scale{number}.lambda1", width, mean=0.5)
     return tensors.sizes.config | {
         "model_type": "dinov2",
+        "image_size": 70,
         "patch_size": 14,
         "hidden_act": "gelu",
         "layer_norm_eps": 1e-6,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from annotate_dask.errors import InputError
-from annotate_dask.features.weights import Family
+from annotate_dask.features.weights import Family, OtherArchitecture, is_plain_checkpoint
 
 PATCH_SIDE = 14
 
@@ -25,21 +25,19 @@ class Architecture:
 def _read_architecture(path: Path) -> Architecture:
     try:
         config = json.loads(path.read_bytes())
-        kind = (config["model_type"], config["patch_size"], config["hidden_act"])
-        architecture = Architecture(
-            width=int(config["hidden_size"]),
-            n_blocks=int(config["num_hidden_layers"]),
-            n_heads=int(config["num_attention_heads"]),
-            layer_norm_epsilon=float(config["layer_norm_eps"]),
-        )
-    except (KeyError, TypeError, ValueError) as error:
+        kind = [config.get(key) for key in ("model_type", "patch_size", "hidden_act")]
+        # The giant model, the only one with SwiGLU, would also pass the 2 GB limit of an ONNX file.
+        is_known = kind == ["dinov2", PATCH_SIDE, "gelu"] and not config.get("use_swiglu_ffn")
+        if is_known and is_plain_checkpoint(config, "Dinov2Model"):
+            return Architecture(
+                width=int(config["hidden_size"]),
+                n_blocks=int(config["num_hidden_layers"]),
+                n_heads=int(config["num_attention_heads"]),
+                layer_norm_epsilon=float(config["layer_norm_eps"]),
+            )
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path}: not the configuration of a DINOv2 model") from error
-    # The giant model, the only one with SwiGLU, would also pass the 2 GB limit of an ONNX file.
-    if kind != ("dinov2", PATCH_SIDE, "gelu") or config.get("use_swiglu_ffn"):
-        raise InputError(
-            f"{path}: only DINOv2 small, base and large, without registers, can be used"
-        )
-    return architecture
+    raise OtherArchitecture(f"{path}: only DINOv2 small, base and large have an ONNX graph")
 
 
 DINOV2 = Family(

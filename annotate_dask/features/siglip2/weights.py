@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from annotate_dask.errors import InputError
-from annotate_dask.features.weights import CONFIG, TENSORS, Family
+from annotate_dask.features.weights import (
+    CONFIG,
+    TENSORS,
+    Family,
+    OtherArchitecture,
+    is_plain_checkpoint,
+)
 
 TOKENIZER = "tokenizer.model"
+#: The size of the first SigLIP's vocabulary, whose tokenizer works differently.
+_FIRST_VOCABULARY = 32000
 # A configuration names only what differs from the base model's.
 _BASE = {
     "hidden_size": 768,
@@ -39,18 +47,29 @@ class Architecture(NamedTuple):
 def _read_architecture(path: Path) -> Architecture:
     try:
         config = json.loads(path.read_bytes())
-        towers = [
-            [(_BASE | config[f"{name}_config"])[key] for key in _BASE]
-            for name in ("vision", "text")
-        ]
-        is_known = config["model_type"] == "siglip" and {t[-1] for t in towers} == {
-            _BASE["hidden_act"]
-        }
-    except (KeyError, TypeError, ValueError) as error:
+        if config.get("model_type") == "siglip" and _has_our_files(config, path.parent):
+            towers = [
+                [(_BASE | config[f"{name}_config"])[key] for key in _BASE]
+                for name in ("vision", "text")
+            ]
+            if {tower[-1] for tower in towers} == {_BASE["hidden_act"]}:
+                return Architecture(*(Tower(*tower[:-1]) for tower in towers))
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path}: not the configuration of a SigLIP model") from error
-    if not is_known:
-        raise InputError(f"{path}: only SigLIP models of a fixed resolution can be used")
-    return Architecture(*(Tower(*tower[:-1]) for tower in towers))
+    raise OtherArchitecture(f"{path}: only SigLIP 2 of a fixed resolution has an ONNX graph")
+
+
+def _has_our_files(config: dict[str, Any], folder: Path) -> bool:
+    """Tell whether a SigLIP model comes as one file of tensors, and one for SentencePiece."""
+    is_second = config["text_config"].get("vocab_size", _FIRST_VOCABULARY) != _FIRST_VOCABULARY
+    is_saved_otherwise = (folder / "tokenizer.json").exists() and not (folder / TOKENIZER).exists()
+    # The giant model's tensors come in several files.
+    is_giant = config["vision_config"].get("hidden_size", 0) > 1152
+    return (
+        is_second
+        and not (is_saved_otherwise or is_giant)
+        and is_plain_checkpoint(config, "SiglipModel")
+    )
 
 
 SIGLIP2 = Family(

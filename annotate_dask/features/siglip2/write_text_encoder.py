@@ -6,21 +6,15 @@ import numpy as np
 
 from annotate_dask.features.onnx.graph import Tensors
 from annotate_dask.features.siglip2.graphs import TextTower
-from annotate_dask.features.siglip2.text_encoder import TextEncoder
+from annotate_dask.features.siglip2.text_encoder import Siglip2TextEncoder
 from annotate_dask.features.siglip2.weights import TOKENIZER, Architecture
+from annotate_dask.features.text_encoder import USUAL_TEXTS
 from annotate_dask.features.weights import Weights
 from annotate_dask.numerics.arrays import directions_in_bytes
 from annotate_storage.records import Record
 
 TOKEN_TABLE = "text_model.embeddings.token_embedding.weight"
 TOKENS_AT_ONCE = 8192
-#: Everyday words. Their mean vector is what all names have in common, and is subtracted from texts.
-USUAL_TEXTS = (
-    *("animal", "beach", "bottle", "bridge", "child", "city", "cloud", "door", "floor", "flower"),
-    *("food", "forest", "furniture", "hand", "house", "light", "machine", "man", "paper", "plant"),
-    *("rock", "room", "shoe", "snow", "sport", "street", "tool", "toy", "vehicle", "wall"),
-    *("water", "woman"),
-)
 
 
 def write_text_tower(record: Record, weights: Weights[Architecture]) -> None:
@@ -36,7 +30,7 @@ def write_text_tower(record: Record, weights: Weights[Architecture]) -> None:
     del graph  # Free its memory for the table of tokens.
     _write_tokens(record, tensors)
     record.write_array("tokenizer", np.fromfile(weights.folder / TOKENIZER, np.uint8), quick=True)
-    encoder = TextEncoder(record)
+    encoder = Siglip2TextEncoder(record)
     record.write_array("usual", encoder.plain_vectors(USUAL_TEXTS).mean(axis=0))
     record.write_array("nonsense", encoder.encode_nonsense())
     record.complete({"arrays": ["graph", "tokens", "steps", "tokenizer", "usual", "nonsense"]})

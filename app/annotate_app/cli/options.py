@@ -51,8 +51,9 @@ Features = Annotated[
     str | None,
     Option(
         help=f"How pictures are analysed: one of {', '.join(FEATURES)}. A new store uses "
-        "the first, unless you choose another. If you choose another for an existing "
-        "store, its pictures are analysed again."
+        "the first, unless you choose another. You can also name one or two networks, on the "
+        "Hugging Face hub or in folders, as NAME+NAME. If you choose other features for an "
+        "existing store, its pictures are analysed again."
     ),
 ]
 Words = Annotated[
