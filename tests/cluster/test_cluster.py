@@ -6,9 +6,10 @@ import time
 import dask
 import numpy as np
 import pytest
-from distributed import Worker
+from distributed import Client, LocalCluster, Worker, get_worker
 
 import servers
+from annotate_dask.cluster import workers
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.cluster.connection import connect, private_scratch_folder, reach
 from annotate_dask.cluster.events import StageAdvanced
@@ -37,6 +38,41 @@ def test_variants_each_see_all_parts_in_order_and_run_side_by_side(cluster):
     found = parts.with_all("join", lambda parts, glue: (glue.join(parts), os.getpid()), "+-")
     assert [text for text, _ in found] == ["a+b+c+d+e", "a-b-c-d-e"]
     assert found[0][1] != found[1][1]
+
+
+def test_the_totals_of_several_variants_are_computed_side_by_side(cluster):
+    parts = cluster.spread(range(40)).totals("scale", np.multiply, [(2,), (3,), (5,)])
+    assert parts.gather() == [2 * 780, 3 * 780, 5 * 780]
+    where = parts.only(1).totals("where", lambda own, n: (own + n, os.getpid()), [(0,), (1,)])
+    (first, one), (second, other) = where.gather()
+    assert (first, second) == (2340, 2341)
+    assert one != other
+
+
+def test_an_adaptive_cluster_grows_from_nothing_for_short_tasks_and_shrinks_again(monkeypatch):
+    monkeypatch.setattr(workers, "SECONDS_AHEAD", 1.5)
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=0, threads_per_worker=1, processes=False, **options) as local,
+        Client(local) as client,
+    ):
+        # Three tasks for each worker would be too little work to ask for a second one.
+        local.adapt(maximum=3, interval="100ms", target_duration="500ms", wait_count=5)
+        cluster = workers.DaskCluster(client, "", may_grow=True)
+        tasks = [range(100)[rows] for rows in cluster.cut(100, 1)]
+        names = set(cluster.stream("nap", lambda _: time.sleep(0.05) or get_worker().name, tasks))
+        assert len(names) >= 3
+        deadline = time.monotonic() + 30
+        while client.nthreads() and time.monotonic() < deadline:
+            time.sleep(0.1)
+        assert not client.nthreads()
+
+
+def test_work_is_cut_for_workers_that_may_yet_join_but_not_into_crumbs():
+    cluster = Cluster()
+    assert len(cluster.cut(1000, 256)) == 4
+    cluster.may_grow = True
+    assert [len(cluster.cut(n, 256)) for n in (50, 250, 1000, 5000)] == [1, 3, 15, 32]
 
 
 def test_a_worker_starts_the_next_step_before_the_other_has_finished(cluster, tmp_path):
