@@ -134,7 +134,7 @@ def served(store, cosines):
                 row("New free text", [{"q": text} for text in quoted]),
                 row("… without the encoder", [{"q": text} for text in quoted], True),
                 row("… with two filters", [{"q": f"{text} {FILTERS}"} for text in quoted], passes),
-                row("… counting all hits", [{"q": text} for text in quoted], path="query"),
+                row("… counting all hits", [{"q": text} for text in quoted[:8]], path="query"),
             ]
         finally:
             server.terminate()

@@ -11,8 +11,12 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
+from annotate_storage.long_columns import page_out
+
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
+#: `Tidier` returns freed memory whenever the process has grown by this much.
+TIDY_AFTER_BYTES = 96 << 20
 
 
 def keep_freed_memory() -> None:
@@ -59,7 +63,32 @@ def many_small_objects() -> Iterator[None]:
 
 
 def return_freed_memory() -> None:
-    """Return the memory that Arrow and malloc hold unused to the operating system."""
+    """Return the memory that Arrow, malloc and large tables hold unused to the operating system."""
+    page_out()
     pa.default_memory_pool().release_unused()
     if _GLIBC:
         _GLIBC.malloc_trim(0)
+
+
+class Tidier:
+    """Keeps a long-lived process small, if it is called now and then. Most calls do nothing."""
+
+    def __init__(self) -> None:
+        import psutil
+
+        self._process, self._tidy_size = psutil.Process(), 0
+        if _GLIBC:
+            # With one heap for all threads and for Arrow, a request reuses the last one's memory.
+            keep_freed_memory()
+            _GLIBC.mallopt(_M_ARENA_MAX, 1)
+            pa.set_memory_pool(pa.system_memory_pool())
+
+    def __call__(self) -> None:
+        if self._size() > self._tidy_size + TIDY_AFTER_BYTES:
+            return_freed_memory()
+            self._tidy_size = self._size()
+
+    def _size(self) -> int:
+        """The memory in use, without pages of files, which the system can take back by itself."""
+        used = self._process.memory_info()
+        return int(used.rss - getattr(used, "shared", 0))

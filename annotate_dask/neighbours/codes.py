@@ -41,8 +41,9 @@ Levels: TypeAlias = NDArray[Any] | OnDisk
 class Sketch(NamedTuple):
     """A matrix at two bits for each number, from which its dot products can be estimated.
 
-    `levels` is (n_rows, width / 4), and a byte's lowest bits belong to the first quarter of the
-    columns. `scale` is as in `Codes`, but padded to a width that four divides.
+    `levels` is transposed, (width / 4, n_rows), which is three times as quick to multiply. A byte
+    has four neighbouring columns, the first in its lowest bits. `scale` is as in `Codes`, but
+    padded to a width that four divides.
     """
 
     levels: Levels
@@ -55,23 +56,26 @@ class Sketch(NamedTuple):
         values[:, : vectors.shape[1]] = vectors
         values -= (means := values.mean(axis=0))
         steps = SKETCH_STEP * np.sqrt(np.einsum("ij,ij->j", values, values) / len(values)) + 1e-9
-        levels = sum((values > edge * steps).view(np.uint8) for edge in (-1, 0, 1))
-        packed = sum(own << 2 * n for n, own in enumerate(np.hsplit(np.asarray(levels), 4)))
+        levels = np.asarray(sum((values > edge * steps).view(np.uint8) for edge in (-1, 0, 1)))
+        packed = np.ascontiguousarray(np.transpose(sum(levels[:, n::4] << 2 * n for n in range(4))))
         # Wider steps undo the shrinking, so that estimates can be compared with exact products.
         steps /= SKETCH_GAIN
-        return cls(np.asarray(packed), np.stack([means - 1.5 * steps, steps], dtype=np.float32))
+        return cls(packed, np.stack([means - 1.5 * steps, steps], dtype=np.float32))
 
     def products(self, vector: Float32s) -> Float32s:
         """Estimate each row's dot product with `vector`."""
-        from annotate_dask.neighbours.kernels import two_bit_products
+        from annotate_dask.neighbours.kernels import add_two_bit_products
 
         zeros, steps = self.scale * np.pad(vector, (0, -len(vector) % 4))
         # The weights are rounded to integers so small that no sum overflows 16 bits.
         unit = max(np.abs(steps).sum() / (np.iinfo(np.int16).max // 3 - len(steps)), 1e-30)
         weights = np.rint(steps / unit).astype(np.int16)
-        sums = [two_bit_products(own, weights.reshape(4, -1)) for own in _blocks(self.levels)]
+        sums, waiting = np.zeros(self.levels.shape[1], np.int16), weights.reshape(-1, 4)
+        for block in _blocks(self.levels):
+            add_two_bit_products(block, waiting[: len(block)], sums)
+            waiting = waiting[len(block) :]
         offset = zeros.sum() + 1.5 * (steps - unit * weights).sum()
-        return np.concatenate(sums) * np.float32(unit) + np.float32(offset)
+        return sums * np.float32(unit) + np.float32(offset)
 
 
 class Codes(NamedTuple):

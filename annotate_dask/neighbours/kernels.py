@@ -140,18 +140,17 @@ def byte_products(levels: NDArray[np.int8], vector: Float32s) -> Float32s:
 
 
 @njit(cache=True, nogil=True)
-def two_bit_products(packed: NDArray[np.uint8], weights: NDArray[np.int16]) -> NDArray[np.int16]:
-    """Multiply rows that have four numbers in each byte with `weights`, (4, n_bytes).
+def add_two_bit_products(
+    packed: NDArray[np.uint8], weights: NDArray[np.int16], sums: NDArray[np.int16]
+) -> None:
+    """Add to `sums` the weighted numbers of each column of `packed`, which has four in each byte.
 
-    The sums must fit in 16 bits, so that one instruction can handle many numbers.
+    `weights` is (len(packed), 4). With 16 bits for a sum, one instruction handles many columns.
     """
-    products = np.empty(len(packed), np.int16)
-    first, second, third, fourth = weights[0], weights[1], weights[2], weights[3]
-    for i in range(len(packed)):
-        total, row = np.int16(0), packed[i]
-        for j in range(len(row)):
-            byte = np.int16(row[j])
-            low = (byte & 3) * first[j] + (byte >> 2 & 3) * second[j]
-            total = np.int16(total + low + (byte >> 4 & 3) * third[j] + (byte >> 6) * fourth[j])
-        products[i] = total
-    return products
+    for j in range(len(packed)):
+        row, own = packed[j], weights[j]
+        # A shifted byte still has the higher numbers in it, so their weights make up for that.
+        a, b, c, d = own[0], own[1] - 4 * own[0], own[2] - 4 * own[1], own[3] - 4 * own[2]
+        for i in range(len(row)):
+            byte = np.int16(row[i])
+            sums[i] += byte * a + (byte >> 2) * b + (byte >> 4) * c + (byte >> 6) * d

@@ -79,11 +79,11 @@ class Scorer:
 
     def scores(self, rows: Rows, *, roughly: bool = False) -> Scores:
         """Score the files in `rows`. With `roughly`, the matches of free text are estimated."""
-        collection, n_wanted = self._collection, 0
+        collection = self._collection
         n_files = len(collection.files if isinstance(rows, slice) else rows)
         log_scores, doubts = np.zeros(n_files), np.zeros(n_files, np.float32)
         left_out, irrelevant = np.zeros((2, n_files), bool)
-        n_human = np.zeros(n_files, np.int16)
+        human: NDArray[np.intp] | None = None  # It stays None if no clause asks for anything.
         for clause in self._query.clauses:
             if (passes := self._passing(clause)) is not None:
                 left_out |= ~passes[rows]
@@ -92,26 +92,27 @@ class Scorer:
             if all(term.is_excluded or isinstance(term.subject, Filter) for term in clause):
                 left_out |= odds.against > 1
             else:
-                n_wanted += 1
-                n_human[odds.human] += 1
+                human = odds.human if human is None else np.intersect1d(human, odds.human)
                 irrelevant |= odds.against > 1 / RELEVANT - 1
                 if all(self._is_a_fact(term.subject) for term in clause):
                     left_out |= odds.against > 1
-            doubts += odds.doubts
+            if np.ndim(odds.doubts):
+                doubts += odds.doubts
             log_scores -= np.log1p(odds.against, out=odds.against)
         if self._similarity is not None:
             constants, cosines = collection.snapshot.backbones.constants, self._similarity[rows]
             log_scores += constants.similarity.search_weight * np.minimum(cosines - 1, 0)
-            irrelevant |= (cosines < constants.similarity.relevant_cosine) & (not n_wanted)
+            irrelevant |= (cosines < constants.similarity.relevant_cosine) & (human is None)
         elif self._query.only_filters:
             doubts[collection.by_path] = np.arange(n_files)
-        human = (n_human == n_wanted) & bool(n_wanted)
+        is_human = np.zeros(n_files, bool)
+        is_human[_NO_ROWS if human is None else human] = True
         if self._by_people is not None:
-            by_people = human if n_wanted else labelled_files(collection)[rows]
+            by_people = labelled_files(collection)[rows] if human is None else is_human
             left_out |= by_people != self._by_people
         np.maximum(log_scores, LOWEST, out=log_scores)
-        log_scores[np.flatnonzero(left_out)] = -np.inf  # Far quicker than by the mask.
-        return Scores(log_scores, doubts, irrelevant | left_out, human)
+        np.putmask(log_scores, left_out, -np.inf)
+        return Scores(log_scores, doubts, irrelevant | left_out, is_human)
 
     def _passing(self, clause: Sequence[Term]) -> NDArray[np.bool_] | None:
         """Return the files that pass a clause of filters alone, or None for any other clause.

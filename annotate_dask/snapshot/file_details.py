@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from annotate_dask.keywords import fold
-from annotate_storage.tables import ROWS_AT_ONCE
+from annotate_storage.long_columns import ColumnBuilder
+from annotate_storage.tables import contiguous, slices
 
 Test = Callable[[pa.Array], pa.Array]
 
@@ -89,19 +90,25 @@ class FileDetails:
             "title",
             "caption",
         ):  # These hardly repeat, so encoding gains nothing.
-            return self._column(column).combine_chunks(), None
+            return contiguous(self._column(column)), None
         encoded = pc.dictionary_encode(self._column(column), "encode").combine_chunks()
         return encoded.dictionary, encoded.indices.to_numpy()
 
     def _column(self, name: str) -> pa.ChunkedArray:
         if name not in ("folder", "name"):
             return self._files[name]
-        paths, pieces = self._files["url" if name == "folder" else "image"], []
-        for start in range(0, len(paths), ROWS_AT_ONCE):
-            own = pc.replace_substring(paths.slice(start, ROWS_AT_ONCE), "\\", "/")
+        paths, column = (
+            self._files["url" if name == "folder" else "image"],
+            ColumnBuilder(pa.string()),
+        )
+        slash, nothing = (pa.scalar(text, paths.type) for text in ("/", ""))
+        for some in slices(paths):
+            own = pc.replace_substring(some, "\\", "/")
             halves = pc.split_pattern(own, "/", max_splits=1, reverse=True).combine_chunks()
             edges = halves.offsets.to_numpy()
-            pieces.append(halves.values.take(edges[:-1] if name == "folder" else edges[1:] - 1))
-        column = pa.chunked_array(pieces, paths.type)
-        slash, nothing = (pa.scalar(text, paths.type) for text in ("/", ""))
-        return pc.binary_join_element_wise(column, nothing, slash) if name == "folder" else column
+            piece = halves.values.take(edges[:-1] if name == "folder" else edges[1:] - 1)
+            piece = (
+                pc.binary_join_element_wise(piece, nothing, slash) if name == "folder" else piece
+            )
+            column.add(pa.chunked_array([piece]))
+        return pa.chunked_array([column.finish()])

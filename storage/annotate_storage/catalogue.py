@@ -36,7 +36,7 @@ from annotate_storage.schema import (
     Manifest,
 )
 from annotate_storage.store import Damaged, Store, to_parquet
-from annotate_storage.tables import among, as_frame, as_table, each_of, frame, joined, where
+from annotate_storage.tables import among, as_frame, as_table, each_of, frame, joined, slices, where
 
 FOLDER = "catalogue"
 PARTS = f"{FOLDER}/parts"
@@ -350,7 +350,7 @@ def _in_parts(schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[pa.Tabl
     """Cut a stream of rows into parts, each starting at a row that its hash selects."""
     mark = next(name for name in ("url", "picture", "id") if name in schema.names)
     waiting = schema.empty_table()
-    for table in tables:
+    for table in chain.from_iterable(map(slices, tables)):
         hashes = np.fromiter(map(zlib.crc32, each_of(table[mark].cast(pa.large_binary()))), "u4")
         start = 0
         for row in np.flatnonzero(hashes % FEWEST_ROWS == 0).tolist():

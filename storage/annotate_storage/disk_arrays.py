@@ -48,10 +48,12 @@ class DiskArray:
         with self._open() as file:
             if len(rows) * SEEK_BYTES > len(self) * self._row_bytes:
                 return self._read(file, 0, np.empty(self.shape, self.dtype))[rows]
-            found = np.empty((len(rows), self.shape[1]), self.dtype)
-            for row, into in zip(rows.tolist(), found, strict=True):
-                self._read(file, row, into)
-            return found
+            size, found = self._row_bytes, []
+            for start in (rows.astype(np.int64) * size).tolist():
+                file.seek(start)
+                found.append(file.read(size))
+        self._require(len(data := b"".join(found)) == len(rows) * size)
+        return np.frombuffer(data, self.dtype).reshape(len(rows), self.shape[1])
 
     def blocks(self) -> Iterator[NDArray[Any]]:
         """Yield all rows in order, a block at a time. Each block overwrites the one before."""
@@ -62,11 +64,13 @@ class DiskArray:
 
     def _read(self, file: FileIO, row: int, into: NDArray[Any]) -> NDArray[Any]:
         file.seek(row * self._row_bytes)
-        if file.readinto(into.data) != into.nbytes:
-            raise Damaged(
-                self._record.store, f"{self._record.path}/{self._name}", "it is cut short"
-            )
+        self._require(file.readinto(into.data) == into.nbytes)
         return into
+
+    def _require(self, is_whole: bool) -> None:
+        if not is_whole:
+            path = f"{self._record.path}/{self._name}"
+            raise Damaged(self._record.store, path, "it is cut short")
 
     @contextmanager
     def _open(self) -> Iterator[FileIO]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from annotate_storage.tables import slices
 
 Keys = NDArray[np.uint64]
 
@@ -20,7 +23,7 @@ def picture_keys(pictures: Iterable[str]) -> Keys:
     """
     texts = pictures if isinstance(pictures, pa.Array | pa.ChunkedArray) else pa.array(pictures)
     keys = [np.empty(0, np.uint64)]
-    for chunk in filter(len, getattr(texts, "chunks", [texts])):
+    for chunk in chain.from_iterable(map(slices, getattr(texts, "chunks", [texts]))):
         digits = pc.binary_slice(chunk.cast(pa.large_binary()), 0, 16).cast(pa.binary(16))
         keys.append(np.frombuffer(bytes.fromhex(str(digits.buffers()[1], "ascii")), ">u8"))
     return np.concatenate(keys, dtype=np.uint64)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from itertools import chain
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 from toolz import partition_all
+
+from annotate_storage.long_columns import ColumnBuilder, page_out
+
+Rows = TypeVar("Rows", pd.DataFrame, pd.Series)
 
 ROWS_AT_ONCE = 1 << 15
 
@@ -34,18 +39,16 @@ def as_frame(schema: pa.Schema, parts: Iterable[pa.Table]) -> pd.DataFrame:
     """Concatenate Arrow tables into a data frame with the columns of `schema`.
 
     Each column is made contiguous, because taking a few rows from a chunked column would copy all
-    of it.
+    of it. The text of a large frame is kept in temporary files.
     """
-    chunks: dict[str, list[pa.Array]] = {field.name: [pa.array([], field.type)] for field in schema}
-    for part in parts:
-        for field in schema:
-            chunks[field.name] += part[field.name].cast(field.type).chunks
-    columns = {}
-    for field in schema:
-        kind = pa.large_string() if field.type == pa.string() else field.type
-        whole = pa.concat_arrays([chunk.cast(kind) for chunk in chunks.pop(field.name)])
-        columns[field.name] = whole.to_pandas(types_mapper=_in_pandas)
-        pa.default_memory_pool().release_unused()
+    builders = {field.name: ColumnBuilder(field.type) for field in schema}
+    for part in chain.from_iterable(map(slices, parts)):
+        for name, builder in builders.items():
+            builder.add(part[name])
+    columns = {
+        name: own.finish().to_pandas(types_mapper=_in_pandas) for name, own in builders.items()
+    }
+    pa.default_memory_pool().release_unused()
     return pd.DataFrame(columns, copy=False)
 
 
@@ -57,12 +60,36 @@ def as_table(rows: pd.DataFrame) -> pa.Table:
 def among(texts: Iterable[str], others: Iterable[str]) -> NDArray[np.bool_]:
     """Compute ``texts.isin(others)`` in Arrow. pandas would convert each of `others` in Python."""
     own, known = (pa.array(column, pa.large_string()) for column in (texts, others))
-    return np.array(pc.is_in(own, known))
+    found = np.array(pc.is_in(own, known))
+    page_out()
+    return found
 
 
 def where(rows: pd.DataFrame, chosen: Any) -> pd.DataFrame:
     """Return ``rows[chosen]`` for a boolean mask, without a copy if it selects all rows."""
-    return rows if np.all(chosen) else rows[chosen]
+    if np.all(chosen):
+        return rows
+    mask = np.asarray(chosen, bool)
+    return rows[chosen] if mask.sum() < ROWS_AT_ONCE else take(rows, np.flatnonzero(mask))
+
+
+def take(rows: Rows, numbers: NDArray[np.intp]) -> Rows:
+    """Return ``rows.iloc[numbers]`` of a frame or a series, with long text in temporary files."""
+    if isinstance(rows, pd.DataFrame):
+        return pd.DataFrame({name: take(rows[name], numbers) for name in rows}, copy=False)
+    if rows.dtype != _in_pandas(pa.large_string()) or len(numbers) < ROWS_AT_ONCE:
+        return rows.iloc[numbers]
+    whole, builder = contiguous(as_table(rows.to_frame())[0]), ColumnBuilder(pa.string())
+    for start in range(0, len(numbers), ROWS_AT_ONCE):
+        builder.add(pa.chunked_array([whole.take(numbers[start : start + ROWS_AT_ONCE])]))
+    page_out()
+    taken = builder.finish().to_pandas(types_mapper=_in_pandas)
+    return taken.set_axis(rows.index[numbers]).rename(rows.name)
+
+
+def contiguous(column: pa.ChunkedArray) -> pa.Array:
+    """Return a column as one array, without a copy if it is one already."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def joined(*tables: pd.DataFrame) -> pd.DataFrame:
@@ -72,13 +99,21 @@ def joined(*tables: pd.DataFrame) -> pd.DataFrame:
 
 def each_of(column: pa.ChunkedArray) -> Iterator[Any]:
     """Iterate over an Arrow column as Python objects, converting only a slice at a time."""
-    for start in range(0, len(column), ROWS_AT_ONCE):
-        yield from column.slice(start, ROWS_AT_ONCE).to_numpy().tolist()
+    for some in slices(column):
+        yield from some.to_numpy().tolist()
 
 
 def rows_of(table: pa.Table) -> Iterator[tuple[Any, ...]]:
     """Iterate over the rows of an Arrow table as tuples of Python objects."""
     return zip(*(column.to_pylist() for column in table.columns), strict=True)
+
+
+def slices(rows: Any) -> Iterator[Any]:
+    """Cut a table or a column into slices, of which only one at a time is paged in."""
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        yield rows.slice(start, ROWS_AT_ONCE)
+        if len(rows) > ROWS_AT_ONCE:
+            page_out()
 
 
 def _in_pandas(kind: pa.DataType) -> Any:

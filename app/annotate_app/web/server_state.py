@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from annotate_app.web.jobs import Job
 from annotate_app.web.viewer import Viewer
-from annotate_dask.cluster.memory import return_freed_memory
+from annotate_dask.cluster.memory import Tidier, return_freed_memory
 from annotate_dask.review.word_proposals import Proposal, propose
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -47,6 +47,7 @@ class ServerState:
         # to undo to.
         self.deciding = threading.Lock()
         self._viewer = Viewer(Collection(Snapshot(store)))
+        self._tidy = Tidier()
         self._decoders = ThreadPoolExecutor(DECODERS)
 
     def viewer(self) -> Viewer:
@@ -56,6 +57,7 @@ class ServerState:
             self._proposals.cache_clear()
             gc.collect()  # The old viewer's caches form a cycle that holds its catalogue.
             return_freed_memory()
+        self._tidy()
         return self._viewer
 
     def collection(self) -> Collection:
