@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import pandas as pd
 
+from annotate_storage.records import content_name
+
 #: The value of a "one_of" edit is the group's name, this mark, and a text that is shared by the
 #: words that were added together, so that they can be taken out together.
 EDIT_MARK = "/"
+
+
+def proposal_code(words: Iterable[str]) -> str:
+    """Name a proposal by its words' ids, in any order. A hash keeps no erased word readable."""
+    return content_name(*sorted(words))[:12]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +32,7 @@ class Edits:
     thresholds : the probability from which a word is suggested, where a person has set one.
     descriptions : the text that the text encoder reads in place of a word's name.
     groups : the name of the group of exclusive words that each word was put in.
+    dismissed : the codes of the proposals that a person has turned down, by one of their words.
     ever_renamed : the words that a model may know by a name that has since been undone.
     ever_retired : the words that a model may lack, because they were once merged or search-only.
     """
@@ -36,6 +44,7 @@ class Edits:
     thresholds: Mapping[str, float] = field(default_factory=dict)
     descriptions: Mapping[str, str] = field(default_factory=dict)
     groups: Mapping[str, str] = field(default_factory=dict)
+    dismissed: Mapping[str, list[str]] = field(default_factory=dict)
     ever_renamed: frozenset[str] = frozenset()
     ever_retired: frozenset[str] = frozenset()
 
@@ -56,6 +65,7 @@ class Edits:
             {word: float(value) for word, value in values("threshold").items()},
             values("description"),
             {word: value.partition(EDIT_MARK)[0] for word, value in values("one_of").items()},
+            {word: codes.split() for word, codes in values("dismissed").items()},
             frozenset(rows.key[rows.aspect == "name"]),
             frozenset(rows.key[rows.aspect.isin(["merged", "search_only"])]),
         )

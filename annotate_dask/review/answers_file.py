@@ -133,6 +133,7 @@ class SavedChange(_InHistory):
             "threshold": (isinstance(value, float) and 0 < value < 1, "a number between 0 and 1"),
             "description": (isinstance(value, str), "a text"),
             "one_of": (isinstance(value, str), "the name of a group"),
+            "dismissed": (isinstance(value, str), "the codes of proposals"),
         }[self.change]
         if value is not None and not fits:
             raise ValueError(f"the value of the change {self.change} must be {wanted}, or null")

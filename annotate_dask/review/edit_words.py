@@ -11,7 +11,7 @@ from collections.abc import Iterable
 
 from annotate_dask.errors import InputError
 from annotate_dask.keywords import OUR_BRANCH, levels, normalise
-from annotate_dask.labels.word_edits import EDIT_MARK
+from annotate_dask.labels.word_edits import EDIT_MARK, proposal_code
 from annotate_dask.labels.word_list import WordList
 from annotate_dask.review import history
 from annotate_dask.review.teach import check_spelling
@@ -111,6 +111,17 @@ def make_exclusive(snapshot: Snapshot, *words: str) -> str:
     return f"A picture now gets at most one of {_names(snapshot, members)}."
 
 
+def dismiss_proposal(snapshot: Snapshot, *words: str) -> str:
+    """Turn down the proposal on exactly these words, so that it is not made again."""
+    found, edits = dict(_find(snapshot, word) for word in words), snapshot.labels().vocabulary.edits
+    if not found:
+        raise InputError("name the words of the proposal")
+    first = next(iter(found))
+    codes = {*edits.dismissed.get(first, ()), proposal_code(found)}
+    _edit(snapshot, first, "dismissed", " ".join(sorted(codes)))
+    return f"The proposal on {_names(snapshot, found)} will not be made again."
+
+
 def undo(snapshot: Snapshot, word: str) -> str:
     """Undo the latest edit that is in force on a word. A merge into the word counts as one.
 
@@ -136,6 +147,7 @@ def undo(snapshot: Snapshot, word: str) -> str:
         "search_only": "may be suggested again",
         "threshold": "has the threshold that it had before",
         "description": "has the description that it had before, if any",
+        "dismissed": "may get the dismissed proposal again",
     }
     outcome = f"{now.name_of(key)} {outcomes[aspect]}."
     if aspect == "merged" and (n := _count_yes_answers(snapshot, value, since)):

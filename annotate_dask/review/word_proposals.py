@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from annotate_dask.keywords import levels, normalise
+from annotate_dask.labels.word_edits import proposal_code
 from annotate_dask.labels.word_list import WordList
 from annotate_dask.models.exclusive_words import find_groups
 from annotate_dask.models.synonym_detection import find_synonyms
@@ -62,7 +63,8 @@ def propose(snapshot: Snapshot, *, quick: bool = False) -> list[Proposal]:
 
     A word is proposed for search only if pictures cannot show it. Words that exclude each other,
     such as the names of animals, are often alike and hard to learn, which is no reason to drop one.
-    `quick` does not load the text encoder, and so misses most people's names.
+    `quick` does not load the text encoder, and so misses most people's names. A proposal that a
+    person has dismissed is left out.
     """
     labels = snapshot.labels()
     rows = labels.learned_rows[labels.learned_rows.present]
@@ -110,7 +112,14 @@ def propose(snapshot: Snapshot, *, quick: bool = False) -> list[Proposal]:
     )
     named = (sorted((words.names[n] for n in group), key=normalise) for group in new_groups)
     groups = (Proposal("one_of", own[0], None, "never on one picture", own) for own in named)
-    return [*groups, *merges, *hidden]
+    dismissed = {code for own in labels.vocabulary.edits.dismissed.values() for code in own}
+    ids = dict(zip(words.names, words.ids, strict=True))
+    return [
+        one
+        for one in (*groups, *merges, *hidden)
+        if proposal_code({ids[name] for name in (one.keyword, one.into, *one.words) if name})
+        not in dismissed
+    ]
 
 
 def _new_groups(snapshot: Snapshot, words: WordList, candidates: list[int]) -> list[list[int]]:

@@ -51,7 +51,7 @@ COMPLETENESS = "complete"
 JOURNALS = (DECISIONS, CHECKS, WORD_EDITS, DRAWN_SHAPES)
 
 #: The property of a word that an edit changes.
-Aspect = Literal["merged", "name", "search_only", "threshold", "description", "one_of"]
+Aspect = Literal["merged", "name", "search_only", "threshold", "description", "one_of", "dismissed"]
 #: The `aspect` of a row that changes nothing. When saved answers merge a word into one that this
 #: store does not have yet, such a row records the keyword of that target.
 MERGE_TARGET = "merge_target"

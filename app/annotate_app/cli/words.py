@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -14,10 +14,12 @@ from annotate_dask.pipeline.shell import command_line
 from annotate_dask.pipeline.summary import FAILED, GUESSED
 
 if TYPE_CHECKING:
+    from annotate_dask.review.unexplained import UnexplainedGroup
     from annotate_dask.review.word_proposals import Proposal
     from annotate_dask.review.word_reports import WordReport
 
 
+EXAMPLES_SHOWN = 3
 Pair = tuple[str, str] | None
 
 
@@ -62,9 +64,23 @@ def words(
             help="Give a picture at most one of these words. Repeat the option for each of them.",
         ),
     ] = None,
+    dismiss: Annotated[
+        list[str] | None,
+        Option(
+            metavar="WORD",
+            help="Turn down a proposal for good. Repeat the option for each of its words.",
+        ),
+    ] = None,
     undo: Annotated[
         str | None, Option(metavar="WORD", help="Undo the latest change to this word.")
     ] = None,
+    unexplained: Annotated[
+        bool,
+        Option(
+            "--unexplained",
+            help="List the groups of similar images that no word explains, the largest first.",
+        ),
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """List the store's words with proposals for tidying them, or change a word.
@@ -73,7 +89,9 @@ def words(
     """
     from annotate_dask.review import edit_words
     from annotate_dask.review.group_problems import group_problems
+    from annotate_dask.review.unexplained import UnexplainedGroups
     from annotate_dask.review.word_proposals import propose
+    from annotate_dask.review.word_reach import WordReach
     from annotate_dask.review.word_reports import list_words
     from annotate_dask.snapshot.collection import Collection
     from annotate_dask.snapshot.snapshot import Snapshot
@@ -86,6 +104,7 @@ def words(
         (edit_words.set_threshold, threshold),
         (edit_words.describe, describe),
         (edit_words.make_exclusive, one_of or None),
+        (edit_words.dismiss_proposal, dismiss or None),
         (edit_words.undo, None if undo is None else [undo]),
     ]
     if len(changes := [(change, given) for change, given in changes if given is not None]) > 1:
@@ -105,29 +124,51 @@ def words(
     if one_of or merge or not changes:
         for problem in group_problems(snapshot):
             say(problem)
-    if changes and not as_json:
+    if changes and not (as_json or unexplained):
         return
-    collection = Collection(snapshot)
+    reach = WordReach(collection := Collection(snapshot))
+    if unexplained:
+        groups = UnexplainedGroups(reach).find()
+        if as_json:
+            show_json(plain(groups))
+        else:
+            _show_groups(groups)
+        return
     listed, proposals = list_words(collection, with_search_only=True), propose(snapshot)
+    counts = reach.counts()
     if as_json:
-        show_json({"words": plain(listed), "proposals": plain(proposals)})
+        show_json({"words": plain(listed), "proposals": plain(proposals), "would_get": counts})
     else:
-        _show_words(listed)
+        _show_words(listed, counts)
         _show_proposals(proposals, store)
 
 
-def _show_words(listed: Sequence[WordReport]) -> None:
+def _show_groups(groups: Sequence[UnexplainedGroup]) -> None:
+    for group in groups:
+        words = f", most with {', '.join(group.keywords)}" * bool(group.keywords)
+        show(f"{'About ' * group.is_estimate}{group.size:,} similar images{words}, such as:")
+        for image in group.images[:EXAMPLES_SHOWN]:
+            show(f"  {image}")
+    show(
+        "To see them and give them a word, open Review on the web page."
+        if groups
+        else "No group of similar images lacks a word."
+    )
+
+
+def _show_words(listed: Sequence[WordReport], counts: Mapping[str, int]) -> None:
     rows = (
         [
             w.keyword,
             f"{w.examples:,}",
+            f"{counts[w.keyword]:,}" if w.keyword in counts else "",
             "" if w.search_only else summaries.quality(w.quality),
             _remarks(w),
         ]
         for w in listed
     )
     if listed:
-        show_table([["Word", "Examples", "Quality", ""], *rows], "<>><")
+        show_table([["Word", "Examples", "Would get", "Quality", ""], *rows], "<>>><")
     else:
         show("The store has no words yet.")
 
@@ -155,3 +196,5 @@ def _show_proposals(proposals: Sequence[Proposal], store: str) -> None:
         option = ["--merge", one.keyword, one.into] if one.into else ["--search-only", one.keyword]
         option = [part for word in one.words for part in ("--one-of", word)] or option
         show(f"  annotate {command_line('words', '--store', store, *option)}  # {one.reason}")
+    if proposals:
+        show("To turn one down for good, give each of its words to --dismiss.")
