@@ -19,8 +19,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
 
 from annotate_dask.labels import rivals
 from annotate_dask.labels.shape_table import ShapeTable, implied_answers
@@ -251,14 +251,16 @@ class LabelTable:
         labelled = self.rows if rows is None else rows
         keys = pd.Index(picture_keys(pictures))
 
-        def ones(rows: pd.DataFrame, words: Sequence[str] = words) -> sparse.csr_array:
+        def ones(rows: pd.DataFrame, words: Sequence[str] = words) -> scipy.sparse.csr_array:
             distinct = pd.Index(words).unique()
             at = keys.get_indexer(picture_keys(rows.picture))
             numbers, own = pd.factorize(rows.word[at >= 0])
             cells = np.array([at[at >= 0], distinct.get_indexer(own)[numbers]], np.int32)
             cells = cells[:, (cells >= 0).all(axis=0)]
             values, shape = np.ones(cells.shape[1], np.float32), (len(pictures), len(distinct))
-            return sparse.csr_array((values, tuple(cells)), shape)[:, distinct.get_indexer(words)]
+            return scipy.sparse.csr_array((values, tuple(cells)), shape)[
+                :, distinct.get_indexer(words)
+            ]
 
         said = labelled[["picture", "word"]]
         present, denied = (ones(where(said, labelled.present == own)) for own in (True, False))
@@ -270,10 +272,10 @@ class LabelTable:
         members = sorted({word for group in groups for word in group})
         has_member = ones(where(said, labelled.present & among(said.word, members)), members)
         of_members, of_words = (
-            sparse.csr_array(np.array([among(own, g) for g in groups], np.float32))
+            scipy.sparse.csr_array(np.array([among(own, g) for g in groups], np.float32))
             for own in (members, words)
         )
-        settled = sparse.csr_array(has_member @ of_members.T)
+        settled = scipy.sparse.csr_array(has_member @ of_members.T)
         return replace(labels, settled=settled, groups=of_words)
 
 

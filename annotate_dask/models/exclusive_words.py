@@ -16,9 +16,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.special import expit, gammaln, log_expit, log_softmax, logsumexp
 
 from annotate_dask.numerics.arrays import Float64s
 
@@ -75,7 +74,7 @@ def joint_log_odds(
     `totals` are those of the whole group, whose probabilities then add up to at most 1.
     """
     log_shares = sharpness * log_odds.astype(float) - totals.sharpened[:, None]
-    logs = np.minimum(log_expit(totals.plain + offset)[:, None] + log_shares, -1e-300)
+    logs = np.minimum(scipy.special.log_expit(totals.plain + offset)[:, None] + log_shares, -1e-300)
     return np.clip(logs - np.log(-np.expm1(logs)), -LARGEST_LOG_ODDS, LARGEST_LOG_ODDS)
 
 
@@ -89,10 +88,12 @@ def fit_group(log_odds: Float64s, targets: Float64s) -> tuple[float, float]:
 
     is_named = (targets == 1).any(axis=1)
     named, names = log_odds[is_named], targets[is_named]
-    evidence, has_any = logsumexp(log_odds, axis=1), targets.sum(axis=1).clip(0, 1)
+    evidence, has_any = scipy.special.logsumexp(log_odds, axis=1), targets.sum(axis=1).clip(0, 1)
 
     def loss_of_shares(log_sharpness: float) -> float:
-        log_shares = log_softmax(np.exp(log_sharpness) * named, axis=1) if len(named) else 0
+        log_shares = (
+            scipy.special.log_softmax(np.exp(log_sharpness) * named, axis=1) if len(named) else 0
+        )
         return float((log_sharpness / SHARPNESS_DEVIATION) ** 2 / 2 - (names * log_shares).sum())
 
     def loss_of_any(offset: float) -> float:
@@ -110,21 +111,21 @@ def precisions_of_best(log_odds: Float64s, targets: Float64s) -> Float64s:
     since the lowest threshold that passes on a few pictures has often just been lucky.
     """
     cells = np.arange(len(log_odds)), log_odds.argmax(axis=1)
-    probabilities = expit(log_odds[cells])
+    probabilities = scipy.special.expit(log_odds[cells])
     is_over = probabilities >= THRESHOLDS[:, None]
     right = np.minimum(is_over @ targets[cells], is_over @ probabilities)
     # Two pseudo-counts at the threshold's own probability steady the estimate for little data.
     return (right + 2 * THRESHOLDS) / (is_over.sum(axis=1) + 2)
 
 
-def find_groups(present: sparse.csr_array, candidates: Sequence[int]) -> list[list[int]]:
+def find_groups(present: scipy.sparse.csr_array, candidates: Sequence[int]) -> list[list[int]]:
     """Find groups among the `candidates` that never occur together, where that is not by chance.
 
     `present` is (n_pictures, n_words). Any large vocabulary has many words that happen never to
     meet, such as `giraffe` and `toaster`. So a group must also name nearly all pictures that have
     keywords, or nearly all that have some other word, as species do for `Birds`.
     """
-    together, counts = sparse.csr_array(present.T @ present), present.sum(axis=0)
+    together, counts = scipy.sparse.csr_array(present.T @ present), present.sum(axis=0)
     commonest = np.argsort(-counts, kind="stable")[:N_SEEDS]
     is_candidate = np.isin(np.arange(len(counts)), candidates)
     n_with_words = np.count_nonzero(present.sum(axis=1))
@@ -146,7 +147,7 @@ def find_groups(present: sparse.csr_array, candidates: Sequence[int]) -> list[li
     return groups
 
 
-def _never_together(words: Sequence[int], together: sparse.csr_array) -> list[int]:
+def _never_together(words: Sequence[int], together: scipy.sparse.csr_array) -> list[int]:
     """Take each of the `words` in turn, unless some picture has it with one that has been taken."""
     group, has_met = [], np.zeros(together.shape[0], bool)
     for word in words:
@@ -167,4 +168,8 @@ def _is_beyond_chance(counts: Float64s, n_pictures: int, n_words: int) -> bool:
 
 
 def _log_choose(n: Float64s | int, k: Float64s | int) -> Float64s:
-    return np.asarray(gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1))
+    return np.asarray(
+        scipy.special.gammaln(n + 1)
+        - scipy.special.gammaln(k + 1)
+        - scipy.special.gammaln(n - k + 1)
+    )

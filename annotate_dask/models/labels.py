@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
 
 N_FOLDS = 10
 
@@ -29,9 +29,9 @@ class Labels:
         present nor rejected is unknown.
     """
 
-    present: sparse.csr_array
+    present: scipy.sparse.csr_array
     complete: NDArray[np.bool_]
-    rejected: sparse.csr_array
+    rejected: scipy.sparse.csr_array
 
     @classmethod
     def from_indicators(cls, indicators: Any) -> Labels:
@@ -39,11 +39,11 @@ class Labels:
 
         A row of zeros is an image without keywords, so all its words are unknown.
         """
-        matrix = sparse.csr_array(indicators)
+        matrix = scipy.sparse.csr_array(indicators)
         present, unknown = (matrix > 0).astype(np.float32), (matrix < 0).astype(np.float32)
         partial = unknown.sum(axis=1) > 0
         rows, words = np.nonzero(matrix[np.flatnonzero(partial)].toarray() == 0)
-        rejected = sparse.csr_array(
+        rejected = scipy.sparse.csr_array(
             (np.ones(len(rows), np.float32), (np.flatnonzero(partial)[rows], words)), matrix.shape
         )
         return cls(present, ~partial & (present.sum(axis=1) > 0), rejected)
@@ -52,9 +52,9 @@ class Labels:
     def concatenate(cls, parts: Sequence[Labels]) -> Labels:
         """Stack the rows of several sets of labels for the same words."""
         return cls(
-            sparse.vstack([part.present for part in parts], format="csr"),
+            scipy.sparse.vstack([part.present for part in parts], format="csr"),
             np.concatenate([part.complete for part in parts]),
-            sparse.vstack([part.rejected for part in parts], format="csr"),
+            scipy.sparse.vstack([part.rejected for part in parts], format="csr"),
         )
 
     def __len__(self) -> int:

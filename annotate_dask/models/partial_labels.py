@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
 
 from annotate_dask.models.labels import Labels
 
@@ -38,12 +38,12 @@ class PartialLabels:
         other words of a settled group are denied.
     """
 
-    present: sparse.csr_array
-    denied: sparse.csr_array
+    present: scipy.sparse.csr_array
+    denied: scipy.sparse.csr_array
     kinds: NDArray[np.intp]
     silences: NDArray[np.int8]
-    settled: sparse.csr_array | None = None
-    groups: sparse.csr_array | None = None
+    settled: scipy.sparse.csr_array | None = None
+    groups: scipy.sparse.csr_array | None = None
 
     def __len__(self) -> int:
         return len(self.kinds)
@@ -68,12 +68,12 @@ class PartialLabels:
         """Whether every keyword list is complete, so that each word it leaves out is absent."""
         return bool((self.silences[1:] == ABSENT).all())
 
-    def ruled_out(self) -> sparse.csr_array:
+    def ruled_out(self) -> scipy.sparse.csr_array:
         """Return the words that are `denied`, or that a present word excludes, as 0 and 1."""
         if self.settled is None:
             return self.denied
         excluded = (self.settled @ self.groups).sign() > self.present
-        return sparse.csr_array((self.denied + excluded).sign(), dtype=np.float32)
+        return scipy.sparse.csr_array((self.denied + excluded).sign(), dtype=np.float32)
 
     def states(self) -> NDArray[np.int8]:
         """Return the state of every label, from `UNKNOWN` to `PRESENT`, as (n_rows, n_words)."""
@@ -83,14 +83,20 @@ class PartialLabels:
 
     def filled_in(self, log_odds: NDArray[np.floating]) -> PartialLabels:
         """Return a copy with the words that partial lists omit present where `log_odds` > 0."""
-        likely = sparse.csr_array((self.states() == UNLISTED) & (log_odds > 0), dtype=np.float32)
+        likely = scipy.sparse.csr_array(
+            (self.states() == UNLISTED) & (log_odds > 0), dtype=np.float32
+        )
         return replace(self, present=self.present + likely)
 
     def as_complete(self) -> Labels:
         """Convert to `Labels` by treating every list as complete, so that unlisted means absent."""
         lacks_list = ~self.has_list[:, None]
         # Only these rows are expanded, because a large group denies many words in every picture.
-        settled = None if self.settled is None else sparse.csr_array(self.settled * lacks_list)
-        rejected = sparse.csr_array(replace(self, settled=settled).ruled_out().multiply(lacks_list))
+        settled = (
+            None if self.settled is None else scipy.sparse.csr_array(self.settled * lacks_list)
+        )
+        rejected = scipy.sparse.csr_array(
+            replace(self, settled=settled).ruled_out().multiply(lacks_list)
+        )
         rejected.eliminate_zeros()
         return Labels(self.present, self.has_list, rejected)

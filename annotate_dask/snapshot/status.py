@@ -8,7 +8,6 @@ from typing import Any, Literal
 from annotate_dask.images.formats import VIDEO_SUFFIXES
 from annotate_dask.snapshot.placement import unplaced_words
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_dask.sources.listing import is_within_reach
 from annotate_storage import Store
 from annotate_storage.catalogue import distinct_files, without_frames
 from annotate_storage.decisions import ALL_WORDS, CHECKS, FEWEST_ANSWERS
@@ -100,6 +99,8 @@ def last_failure(store: Store) -> Run | None:
 
 def list_sources(snapshot: Snapshot) -> list[dict[str, Any]]:
     """Describe each source: its location, number of images and settings, and if it is reachable."""
+    from annotate_dask.sources.listing import is_within_reach
+
     images = without_frames(snapshot.catalogue.readable).source.value_counts()
     return [
         {

@@ -7,7 +7,6 @@ import posixpath
 
 from annotate_dask.errors import InputError
 from annotate_dask.io.files import printable, to_path
-from annotate_dask.sources.listing import source_location
 from annotate_storage.passwords import split_password
 from annotate_storage.schema import SourceFacts
 
@@ -54,6 +53,9 @@ class KnownSources(dict[str, SourceFacts]):
 
     def find(self, typed: str) -> str:
         """Return the id of the source at a path that a user typed, or raise `InputError`."""
+        # That module imports the readers of all kinds of source, which a search has no use for.
+        from annotate_dask.sources.listing import source_location
+
         if (found := self.id_at(source_location(typed))) not in self:
             raise self.unknown(typed)
         return found

@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from annotate_app.prefect_server import OwnServer, own_server
 from annotate_dask.errors import InputError
 
 if TYPE_CHECKING:
+    from annotate_app.prefect_server import OwnServer
     from annotate_dask.cluster.progress import Progress
     from annotate_dask.pipeline.executor import Engines, Executor
     from annotate_dask.pipeline.work import Work
@@ -45,6 +45,8 @@ def start_prefect(*, lasting: bool = False) -> OwnServer | None:
     """
     configure_prefect()
     from prefect.settings import get_current_settings
+
+    from annotate_app.prefect_server import own_server
 
     return None if get_current_settings().api.url else own_server(lasting=lasting)
 

@@ -11,8 +11,8 @@ from collections.abc import Collection
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
 
 from annotate_storage import StoreError
 from annotate_storage.records import Record
@@ -55,7 +55,7 @@ def _encode(value: Any, name: str, arrays: dict[str, NDArray[Any]]) -> Any:
     if isinstance(value, np.ndarray):
         arrays[name] = value
         return {"array": name}
-    if isinstance(value, sparse.csr_array):
+    if isinstance(value, scipy.sparse.csr_array):
         parts = (value.data, value.indices, value.indptr)
         return {"csr": _encode(parts, name, arrays), "shape": list(map(int, value.shape))}
     if dataclasses.is_dataclass(value):
@@ -77,7 +77,9 @@ def _decode(node: Any, hint: Any, record: Record) -> Any:
     if "array" in node:
         return record.read(node["array"])
     if "csr" in node:
-        return sparse.csr_array(_decode(node["csr"], None, record), shape=tuple(node["shape"]))
+        return scipy.sparse.csr_array(
+            _decode(node["csr"], None, record), shape=tuple(node["shape"])
+        )
     cls = Kinded._kinds.get(node["kind"]) if "kind" in node else _dataclass_in(hint, node["fields"])
     if cls is None:
         raise StoreError(f"{record.store.url(record.path)} needs a newer annotate-dask")

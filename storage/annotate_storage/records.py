@@ -3,6 +3,8 @@
 Shards, neighbour tables, model versions, scores and indexes are all records. The group's own
 metadata is written last and is the completion mark. Counting chunks would not do, because zarr
 omits those that hold only the fill value.
+
+Zarr is imported only once an array is read or written, which `annotate status` never does.
 """
 
 from __future__ import annotations
@@ -12,22 +14,21 @@ import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import zarr
-from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from numpy.typing import NDArray
-from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.storage import FsspecStore, LocalStore, MemoryStore, StorePath
 
 from annotate_storage.store import Damaged, Store
+
+if TYPE_CHECKING:
+    from zarr.storage import FsspecStore, LocalStore
 
 #: The name of zarr's metadata file. That of a record's group marks the record as complete.
 MARK = "zarr.json"
 CHUNK_BYTES = 8 << 20
-_SMALL = BloscCodec(cname="zstd", clevel=1, shuffle="shuffle")
-_QUICK = BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")
+_SMALL: dict[str, Any] = {"cname": "zstd", "clevel": 1, "shuffle": "shuffle"}
+_QUICK: dict[str, Any] = {"cname": "lz4", "clevel": 5, "shuffle": "shuffle"}
 
 
 def content_name(*content: Any) -> str:
@@ -56,6 +57,9 @@ class Record:
 
     def read(self, name: str, selection: Any = ...) -> NDArray[Any]:
         """Read an array, or an orthogonal `selection` of it. Raise `Damaged` if it is corrupt."""
+        import zarr
+        from zarr.storage import StorePath
+
         metadata = self.store.read_json(f"{self.path}/{name}/{MARK}")
         try:
             array = zarr.Array.from_dict(StorePath(self._location(name)), metadata)
@@ -113,6 +117,11 @@ class Record:
         `quick` compresses faster but less, which suits data that is rewritten often. `plain`
         writes a single chunk without compression.
         """
+        import zarr
+        from zarr.codecs import BloscCodec, Crc32cCodec
+        from zarr.storage import MemoryStore
+
+        compression = [] if plain else [BloscCodec(**_QUICK if quick else _SMALL)]
         tail = tuple(max(1, side) for side in array.shape[1:])
         row_bytes = array.itemsize * int(np.prod(tail))
         rows = max(1, len(array) if plain else min(len(array), self.chunk_bytes(name) // row_bytes))
@@ -122,7 +131,7 @@ class Record:
             MemoryStore(files),
             data=array,
             chunks=(rows, *tail),
-            compressors=[Crc32cCodec()] if plain else [_QUICK if quick else _SMALL, Crc32cCodec()],
+            compressors=[*compression, Crc32cCodec()],
             chunk_key_encoding={"name": "default", "separator": "."},
             config={"write_empty_chunks": True},
         )
@@ -137,6 +146,9 @@ class Record:
         self.store.write_json(f"{self.path}/{MARK}", group, within="attributes")
 
     def _location(self, name: str) -> LocalStore | FsspecStore:
+        from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+        from zarr.storage import FsspecStore, LocalStore
+
         fs = self.store.fs
         path = fs._strip_protocol(self.store.url(f"{self.path}/{name}"))
         if self.store.is_local:

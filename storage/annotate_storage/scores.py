@@ -10,8 +10,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
 
 from annotate_storage.keys import KeyIndex, Keys, picture_keys
 from annotate_storage.records import Record, content_name
@@ -180,5 +180,5 @@ class Scores:
 
 def _pruned(record: Record, name: str, rows: NDArray[np.intp]) -> PrunedScores:
     *parts, floors = map(record.read, (name, "words", "edges", f"{name}_floors"))
-    kept = sparse.csr_array(tuple(parts), shape=(len(parts[2]) - 1, len(floors)))
+    kept = scipy.sparse.csr_array(tuple(parts), shape=(len(parts[2]) - 1, len(floors)))
     return PrunedScores(kept[rows], floors)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
 
 #: Up to this many words, all scores are stored.
 LARGEST_DENSE_VOCABULARY = 512
@@ -25,7 +25,7 @@ class PrunedScores(NamedTuple):
     `floors`, which is (n_words,).
     """
 
-    kept: sparse.csr_array
+    kept: scipy.sparse.csr_array
     floors: NDArray[np.float32]
 
     @classmethod
@@ -40,14 +40,14 @@ class PrunedScores(NamedTuple):
         edges = np.append(0, is_kept.sum(axis=1).cumsum())
         words = np.flatnonzero(is_kept) % is_kept.shape[1]
         parts = log_odds[is_kept], words.astype(np.int32), edges.astype(np.int32)
-        return cls(sparse.csr_array(parts, shape=is_kept.shape), floors)
+        return cls(scipy.sparse.csr_array(parts, shape=is_kept.shape), floors)
 
     @classmethod
     def concatenate(cls, parts: Sequence[PrunedScores]) -> PrunedScores:
         """Stack the pictures of several parts, and average the floors' odds by part size."""
         sizes = [part.kept.shape[0] for part in parts]
         odds = sum(size * np.exp(part.floors) for size, part in zip(sizes, parts, strict=True))
-        kept = sparse.vstack([part.kept for part in parts], format="csr")
+        kept = scipy.sparse.vstack([part.kept for part in parts], format="csr")
         return cls(kept, _mean_log(np.asarray(odds), np.array(sum(sizes))))
 
     def dense(self) -> NDArray[np.float32]:

@@ -14,8 +14,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import expit, log_expit, logit
 
 from annotate_dask.models.partial_labels import USUAL_RATE
 from annotate_dask.numerics.arrays import Float64s
@@ -110,9 +110,9 @@ def fit_mixture(
     if not with_patches:
         is_kept = np.array(Evidence(1, 1, 0, 0, 1, 1, 1, 1), np.float32)
         held_out = replace(held_out, evidence=held_out.evidence * is_kept)
-    commonness = logit(frequencies) - logit(1 / 20)
+    commonness = scipy.special.logit(frequencies) - scipy.special.logit(1 / 20)
     untrusted, trusted = USUAL_WEIGHTS[:2] if with_patches else USUAL_WEIGHTS[2:]
-    rates = np.full(len(trusts), logit(USUAL_RATE) if held_out.is_partial else 30)
+    rates = np.full(len(trusts), scipy.special.logit(USUAL_RATE) if held_out.is_partial else 30)
     start = np.column_stack([untrusted + np.outer(trusts, trusted - untrusted), rates])
     start[:, 0] += USUAL_FREQUENCY_WEIGHT * commonness
     covariates = np.column_stack([np.ones(len(trusts)), trusts - 0.5, commonness])
@@ -140,10 +140,10 @@ def _negative_log_likelihood(theta: Float64s, held_out: HeldOut) -> Sequence[Flo
     A row of `theta` has a word's weights, and then the logit of its listing rate.
     """
     log_odds, rate_logits = (held_out.evidence @ theta[:, :-1, None])[..., 0], theta[:, -1:]
-    rates, q = expit(rate_logits), expit(-log_odds)
-    unlisted = expit(-rate_logits) + rates * q
-    odds = rates * expit(log_odds) / unlisted
-    log_listed = log_expit(log_odds) + log_expit(rate_logits)
+    rates, q = scipy.special.expit(rate_logits), scipy.special.expit(-log_odds)
+    unlisted = scipy.special.expit(-rate_logits) + rates * q
+    odds = rates * scipy.special.expit(log_odds) / unlisted
+    log_listed = scipy.special.log_expit(log_odds) + scipy.special.log_expit(rate_logits)
     losses = -np.vecdot(held_out.weights, np.where(held_out.present, log_listed, np.log(unlisted)))
     # The derivatives of the logarithm of the probability that the word is listed.
     slopes = np.dstack([held_out.evidence * q[..., None], np.broadcast_to(1 - rates, q.shape)])

@@ -5,11 +5,12 @@ A subcommand imports the libraries that it needs only when it runs, so that the 
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -37,6 +38,8 @@ from annotate_app.cli import (
 )
 from annotate_app.cli.terminal import prepare_streams, printable
 from annotate_storage.passwords import take_password
+
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     name="annotate",
@@ -72,6 +75,8 @@ for other in (
 
 def _show_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(version("annotate-dask"))
         raise typer.Exit
 
@@ -95,6 +100,10 @@ def _options(
 
 def main() -> None:
     """Run the command line. This is the entry point of the `annotate` program."""
+    # Walking the libraries' objects, as they load and again at the exit, would take a quarter of
+    # a quick command's time.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     prepare_streams()
     with reporting_errors():
         # Passwords leave the URLs first, so that no command and no usage error can show one.

@@ -114,7 +114,7 @@ def test_a_terminal_that_lacks_a_character_gets_its_code():
 
 
 @pytest.mark.parametrize("command", ["--help", "search sea --store {}", "status --store {}"])
-def test_quick_commands_import_neither_prefect_nor_dask(command, trained):
+def test_quick_commands_import_no_heavy_library(command, trained):
     arguments = [part.format(trained) for part in command.split()]
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "annotate_app", *arguments],
@@ -122,8 +122,9 @@ def test_quick_commands_import_neither_prefect_nor_dask(command, trained):
         text=True,
         check=True,
     )
-    imported = {
-        line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()
-    }
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
+    # Each of these would add a twentieth or more to the time that the command takes.
+    assert not imported & {"scipy.sparse._base", "scipy.special._ufuncs", "PIL", "lxml", "filelock"}
+    assert "zarr" not in imported or command.startswith("search")
     assert not imported & {"prefect", "dask", "distributed", "sklearn", "numba", "torch"}
