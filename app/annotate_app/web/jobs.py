@@ -20,7 +20,13 @@ from typing import IO, Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from annotate_app.child_processes import dismiss, end_orphans, interrupt_when_dismissed, start_child
+from annotate_app.child_processes import (
+    dismiss,
+    end_orphans,
+    interrupt_when_dismissed,
+    lower_priority,
+    start_child,
+)
 from annotate_app.web.messages import for_the_page
 from annotate_dask.cluster.display import StandardError
 from annotate_dask.cluster.events import Event, Link
@@ -70,12 +76,17 @@ class Exported(BaseModel):
 class News(BaseModel):
     """A message from a background job to the web server.
 
-    `error` and `notes` are sentences for the page to show. `skipped` counts the files that a
+    `error`, `notes` and what was `gained` are sentences for the page to show. A job that nobody has
+    asked for is `quiet` until it finds something to do.
+
+    `skipped` counts the files that a
     training could not read, and `runs` has the ids of its runs, whose records list those files.
     """
 
     progress: Step | None = None
     error: str | None = None
+    gained: list[str] = []
+    quiet: bool = False
     notes: list[str] = []
     skipped: int = 0
     runs: list[str] = []
@@ -100,10 +111,13 @@ class Job:
     """Runs `module` as a child process, one at a time, and keeps the state of its latest run.
 
     The module must call `run_job`. Its work gets the `arguments` given here, and then those of
-    `start`.
+    `start`. `echo` gets each line that it logs.
     """
 
-    def __init__(self, module: str, store: Store, *arguments: Any) -> None:
+    def __init__(
+        self, module: str, store: Store, *arguments: Any, echo: Callable[[str], None] | None = None
+    ) -> None:
+        self._echo = echo
         self._module, self._arguments = module, [store.location, *arguments]
         self._process: subprocess.Popen[str] | None = None
         self._state, self._lines = RunState(), deque[str](maxlen=LINES_KEPT)
@@ -113,8 +127,11 @@ class Job:
     def is_running(self) -> bool:
         return self._state.state == "running"
 
-    def start(self, *arguments: Any) -> bool:
-        """Start the process and return True, or return False if it is running already."""
+    def start(self, *arguments: Any, in_background: bool = False) -> bool:
+        """Start the process and return True, or return False if it is running already.
+
+        `in_background`, it has a low priority, and begins as `quiet`.
+        """
         with self._starting:
             if self.is_running:
                 return False
@@ -124,7 +141,9 @@ class Job:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
             )
-            self._state = RunState(id=uuid.uuid4().hex, state="running")
+            if in_background:
+                lower_priority(self._process)
+            self._state = RunState(id=uuid.uuid4().hex, state="running", quiet=in_background)
             threading.Thread(target=self._follow, args=[self._process], daemon=True).start()
             return True
 
@@ -132,10 +151,13 @@ class Job:
         """Return a copy of the latest run's state, with its last lines of output."""
         return self._state.model_copy(update={"lines": list(self._lines)})
 
-    def stop(self) -> None:
-        """Ask the process to stop, if there is one."""
+    def stop(self, wait: float = 0) -> None:
+        """Ask the process to stop, if there is one, and `wait` up to this many seconds for that."""
+        self._echo = None
         if self._process:
             dismiss(self._process)
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(wait)
 
     def _follow(self, process: subprocess.Popen[str]) -> None:
         state = self._state
@@ -162,6 +184,8 @@ class Job:
         with stream:
             for line in filter(None, map(str.strip, stream)):
                 self._lines.append(" ".join(line.split()))
+                if self._echo and not self._state.quiet:
+                    self._echo(self._lines[-1])
 
 
 def _read_news(stream: IO[str], state: RunState) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 
 from annotate_app.cli import summaries
 from annotate_app.launching import launch
@@ -12,9 +13,11 @@ from annotate_dask.cluster.events import StageChanged
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
 from annotate_dask.io.files import login_problem
+from annotate_dask.pipeline.summary import count, learning_lines
 from annotate_dask.sources.listing import is_within_reach
 from annotate_storage import Store
 from annotate_storage.lock import writing
+from annotate_storage.schema import Run
 
 
 def train(
@@ -45,11 +48,24 @@ def train(
                 source=source,
                 store=location,
             )
-            summaries.summarise(run, location)
             runs.append(run)
-            notes += [for_the_page(note, location) for note in run.notes]
-    skipped = sum(len(run.skipped) for run in runs)
-    send_news(notes=notes, skipped=skipped, runs=[run.id for run in runs])
+    report(runs, location, notes)
+
+
+def report(runs: Sequence[Run], location: str, notes: Sequence[str] = ()) -> None:
+    """Log the summaries of a job's runs, and tell the page what they have gained and skipped."""
+    gained = []
+    for run in runs:
+        suggested = summaries.summarise(run, location)
+        if run.described:
+            gained.append(f"Took in {count(min(run.described, run.images), 'new photo')}.")
+        gained += filter(None, [*learning_lines(run, Store.open(location)), suggested])
+    send_news(
+        gained=gained,
+        notes=[*notes, *(for_the_page(note, location) for run in runs for note in run.notes)],
+        skipped=sum(len(run.skipped) for run in runs),
+        runs=[run.id for run in runs],
+    )
 
 
 if __name__ == "__main__":

@@ -7,12 +7,13 @@ import { write } from "../core/writes.js";
 import { Action, Loaded, Message, Paged } from "./basics.js";
 
 const TITLES = { running: "Training", done: "Training has finished", failed: "Training has failed" };
+const FOLDER_TITLES = { running: "Working on your photos", done: "Your photos are ready", failed: "The work on your photos has stopped" };
 
 export function Train({ children = "Train" }) {
   const n = overview.data.untrained_decisions;
   const title = n ? `Learn from ${count(n, "new decision")}, and take in new pictures` : "Take in new pictures and keywords";
   return html`
-    <${Action} class=${n ? "train primary" : "train"} title=${title} disabled=${pulse.data.run.state === "running"} onClick=${() => write("run")}>
+    <${Action} class=${n ? "train primary" : "train"} title=${title} disabled=${pulse.data.run.state === "running" || Boolean(pulse.data.elsewhere)} onClick=${() => write("run")}>
       ${children} ${n > 0 && html`<small>${n.toLocaleString()}</small>`}
     <//>`;
 }
@@ -24,13 +25,15 @@ export function Progress({ of: step, label }) {
     <span class="muted grow">${[text, waiting].filter(Boolean).join(". ")}</span>`;
 }
 
-// The page's own run, until another has begun since. Of other programs' runs, only a failure is shown.
+// The page's own run, until another has begun since. Of other programs' runs, only progress and a failure are shown.
 function latestRun() {
   const { failure, last_failure, last_run_started } = overview.data;
-  const { run } = pulse.data;
+  const { run, elsewhere } = pulse.data;
+  const blank = { gained: [], notes: [], lines: [], links: {} };
+  if (elsewhere) return { ...blank, id: "elsewhere", state: "running", progress: elsewhere };
   const isLatest = run.state === "running" || (run.state !== "idle" && !(Date.parse(last_run_started) > Date.parse(run.ended)));
   if (isLatest) return run;
-  return { id: last_failure?.id, state: failure ? "failed" : "idle", error: failure, notes: [], lines: [], links: {} };
+  return { ...blank, id: last_failure?.id, state: failure ? "failed" : "idle", error: failure };
 }
 
 function Skipped({ n, ids }) {
@@ -47,23 +50,28 @@ function Skipped({ n, ids }) {
 export const SkippedFiles = ({ files }) => html`
   <${Paged} items=${files}>${(some) => some.map(({ image, reason }) => html`<p>${image}<span class="muted">: <${Message} text=${reason} /></span></p>`)}<//>`;
 
+const Next = ({ onClick }) => overview.data.model
+  ? html`Next, <a href="/check" onClick=${onClick}>check some suggestions</a>, or <a href="/export" onClick=${onClick}>export them to your photo program</a>.`
+  : html`Next, search for anything, or <a href="/review" onClick=${onClick}>teach a word</a>.`;
+
 export function RunPanel() {
   const [dismissed, setDismissed] = useState(() => localStorage.getItem("dismissed"));
-  const { id, state, progress, error, notes, skipped, runs, lines, links } = latestRun();
+  const { id, state, quiet, progress, error, gained, notes, skipped, runs, lines, links } = latestRun();
   // With the server gone, nothing is known of the run.
-  if (state === "idle" || id === dismissed || pulse.error) return null;
+  if (state === "idle" || id === dismissed || pulse.error || (quiet && state !== "failed")) return null;
   const dismiss = () => (localStorage.setItem("dismissed", id), setDismissed(id));
   return html`
     <section id="run" aria-label="Training" data-state=${state}>
       <div class="toolbar">
-        <strong role="status">${TITLES[state]}</strong>
+        <strong role="status">${(overview.data.folder ? FOLDER_TITLES : TITLES)[state]}</strong>
         ${state === "running" && html`<${Progress} of=${progress} label="Training" />`}
         ${state === "failed" && html`<span class="grow"><${Message} text=${sentence(error)} /></span>`}
-        ${state === "done" && html`<span class="grow">Next, <a href="/check" onClick=${dismiss}>measure the precision</a> or <a href="/export" onClick=${dismiss}>export</a>.</span>`}
+        ${state === "done" && html`<span class="grow">${gained.join(" ")} <${Next} onClick=${dismiss} /></span>`}
         ${Object.entries(links).map(([name, href]) => html`<a key=${name} href=${href} target="_blank" rel="noreferrer">${name}</a>`)}
         ${state !== "running" && html`<button class="quiet" onClick=${dismiss}>Dismiss</button>`}
       </div>
       ${skipped > 0 && html`<${Skipped} key=${id} n=${skipped} ids=${runs} />`}
+      ${state === "running" && overview.data.folder && overview.data.images > 0 && html`<p class="muted">You can already search ${count(overview.data.images, "photo")}.</p>`}
       ${notes.map((note) => html`<p class="muted"><${Message} text=${sentence(note)} /></p>`)}
       ${lines.length > 0 && html`<details><summary>Details</summary><pre tabindex="0">${lines.join("\n")}</pre></details>`}
     </section>`;

@@ -4,7 +4,7 @@ import { html, useEffect, useMemo, useRef, useState } from "../core/drawing.js";
 import { gridKeys, useKeys } from "../core/keyboard.js";
 import { go, here, parameters, searchFor, useTitle } from "../core/navigation.js";
 import { address } from "../core/requests.js";
-import { canWrite, overview, useSource, useWatch, wordNamed, words } from "../core/sources.js";
+import { canWrite, overview, pulse, useSource, useWatch, wordNamed, words } from "../core/sources.js";
 import { clock, count, percent } from "../core/text.js";
 import { Failure, Notice, Tile } from "../parts/basics.js";
 import { Field } from "../parts/field.js";
@@ -32,6 +32,7 @@ export function SearchView() {
   useTitle(q);
   const searchAgain = () => setTries(tries + 1);
   const submit = (text) => (text === q ? searchAgain() : go(here({ q: text, all: null })));
+  if (!overview.data.images && overview.data.folder) return html`<${NoPhotosYet} />`;
   return html`
     <h1 class="unseen">Search</h1>
     <div class="toolbar" role="search">
@@ -163,6 +164,14 @@ function withExclusionsMarked({ understood, excluded }) {
   return [...marked, rest];
 }
 
+const isWorking = () => pulse.data.run.state === "running" && !pulse.data.run.quiet;
+
+const NoPhotosYet = () => html`
+  <h1 class="unseen">Search</h1>
+  <${Notice} title=${isWorking() ? `Opening ${overview.data.folder}` : `No photos from ${overview.data.folder} yet`}>
+    ${isWorking() ? "Your photos appear here as they are analysed. They stay on this computer, and are not changed." : "Photos that you put into the folder appear here."}
+  <//>`;
+
 function Introduction() {
   const { has_language } = overview.data;
   const chips = (texts, link) => texts.map((text) => html`<a class="chip" href=${link(text)}>${text}</a>`);
@@ -176,8 +185,8 @@ function Introduction() {
   }
   return html`
     <section class="welcome" aria-label="Welcome">
-      <h2>No keywords yet${has_language && ", but you can search for anything"}</h2>
+      <h2>${isWorking() ? "Keywords come next" : "No keywords yet"}${has_language && ", but you can search for anything"}</h2>
       ${has_language && html`<p class="chips">${chips(EXAMPLES, (q) => address("/", { q }))}</p>`}
-      ${canWrite() && html`<p>To tag the pictures with words of your own, say yes to a few that show each. <a href="/review">Teach the first word</a></p>`}
+      ${canWrite() && !isWorking() && html`<p>To tag the pictures with words of your own, say yes to a few that show each. <a href="/review">Teach the first word</a></p>`}
     </section>`;
 }
