@@ -32,16 +32,6 @@ class FailedRead(NamedTuple):
 _listeners: list[Callable[[FailedRead], None]] = []
 
 
-@contextmanager
-def reporting_failure(url: str, again: Callable[[], object]) -> Iterator[None]:
-    """If this block raises `UnreadableImage`, tell the listeners before passing the error on."""
-    try:
-        yield
-    except UnreadableImage:
-        report_failure(url, again)
-        raise
-
-
 def report_failure(url: str, again: Callable[[], object]) -> None:
     """Tell the listeners that `url` could not be read. One of them may raise another error."""
     for listener in list(_listeners):

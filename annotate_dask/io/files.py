@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import datetime
+from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
@@ -23,6 +24,7 @@ import fsspec
 from annotate_dask.errors import InputError, LoginFailed, TooLarge, UnreadableImage
 from annotate_dask.io import limits
 from annotate_dask.io.atomic_write import replacing
+from annotate_dask.io.failed_reads import report_failure
 from annotate_storage.filesystems import filesystem_of, is_on_a_server
 from annotate_storage.passwords import (
     LoginError,
@@ -273,18 +275,31 @@ def file_errors(url: str = "") -> Iterator[None]:
         raise
     except LoginError as error:
         raise LoginFailed(str(error)) from None
-    except FileNotFoundError as error:
-        raise UnreadableImage(NO_SUCH_FILE) from error
-    except IsADirectoryError as error:
-        raise UnreadableImage("is a folder") from error
-    except OSError as error:
-        if is_remote(to_path(url)) and not isinstance(error, PermissionError):
+    except (OSError, MemoryError, ValueError, ImportError) as error:
+        is_about_file = isinstance(error, FileNotFoundError | IsADirectoryError | PermissionError)
+        if isinstance(error, OSError) and not is_about_file and is_remote(to_path(url)):
             raise
-        raise UnreadableImage(error.strerror.lower() if error.strerror else str(error)) from error
-    except MemoryError as error:
-        raise TooLarge("too large for the memory that is free") from error
-    except (ValueError, ImportError) as error:  # a protocol that is unknown or not installed
-        raise UnreadableImage(str(error)) from error
+        if url:
+            report_failure(url, partial(_read_a_little, url))
+        raise _as_unreadable(error) from error
+
+
+def _as_unreadable(error: Exception) -> UnreadableImage:
+    match error:
+        case FileNotFoundError():
+            return UnreadableImage(NO_SUCH_FILE)
+        case IsADirectoryError():
+            return UnreadableImage("is a folder")
+        case MemoryError():
+            return TooLarge("too large for the memory that is free")
+        case OSError(strerror=str(reason)):
+            return UnreadableImage(reason.lower())
+    return UnreadableImage(str(error))  # such as a protocol that is unknown or not installed
+
+
+def _read_a_little(url: str) -> None:
+    with open_file(url) as file:
+        file.part(0, 1)
 
 
 @contextmanager

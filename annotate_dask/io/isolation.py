@@ -89,6 +89,8 @@ class _Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | _VARIABLES,
+            # Ctrl-C would give a traceback while the child starts. It ends when its pipe closes.
+            process_group=None if sys.platform == "win32" else 0,
         )
         weakref.finalize(self, _stop, self.process)
         if sys.platform == "linux" and self.process.stdin:

@@ -3,10 +3,14 @@
 An image is read whole. Of a video, only the parts that its decoder asks for are read.
 """
 
+from functools import partial
+
+from annotate_dask.errors import UnreadableImage
 from annotate_dask.images import video
 from annotate_dask.images.decode import Picture, decode, decode_again
 from annotate_dask.images.formats import has_video_suffix
 from annotate_dask.images.identity import shows
+from annotate_dask.io.failed_reads import report_failure
 from annotate_dask.io.files import open_file
 from annotate_dask.io.isolation import isolated
 from annotate_dask.sources.registry import read_image
@@ -30,10 +34,14 @@ def decode_picture(
 
     Raises `UnreadableImage` if the file cannot be read, or no longer holds that picture.
     """
-    if not has_video_suffix(url):
-        return isolated(decode_again, data or read_image(url), picture, max_side)
-    with open_file(url) as file:
-        return isolated(video.decode_frame, picture, max_side, file=file)
+    try:
+        if not has_video_suffix(url):
+            return isolated(decode_again, data or read_image(url), picture, max_side)
+        with open_file(url) as file:
+            return isolated(video.decode_frame, picture, max_side, file=file)
+    except UnreadableImage:
+        report_failure(url, partial(decode_picture, url, picture, max_side))
+        raise
 
 
 def decode_file(url: str, max_side: int | None, data: bytes | None = None) -> Picture:
