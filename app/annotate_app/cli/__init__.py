@@ -36,6 +36,7 @@ from annotate_app.cli import (
     tag,
     words,
 )
+from annotate_app.cli.open import open_folder
 from annotate_app.cli.terminal import prepare_streams, printable
 from annotate_storage.passwords import take_password
 
@@ -48,6 +49,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
 )
+app.command("open")(open_folder)
 for command in (run.run, run.train, tag.tag):
     app.command()(command)
 # An exclusion such as -cow is part of the query, not an option.
@@ -94,7 +96,7 @@ def _options(
 ) -> None:
     """Learn the keywords of your photos, suggest them for your other photos, and search them all.
 
-    To try it on example pictures, start with `annotate demo`.
+    Start with `annotate open FOLDER`, or try it on example pictures with `annotate demo`.
     """
 
 

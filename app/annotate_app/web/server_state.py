@@ -14,18 +14,25 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from cachetools.func import ttl_cache
+
 from annotate_app.web.jobs import Job
+from annotate_app.web.open_folder import OpenFolder
 from annotate_app.web.viewer import Viewer
 from annotate_dask.cluster.memory import Tidier, return_freed_memory
 from annotate_dask.review.word_proposals import Proposal, propose
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
+from annotate_storage.lock import live_writer
+from annotate_storage.progress import Step
 
 T = TypeVar("T")
 
 #: The number of threads that decode images.
 DECODERS = 2
+#: How often an object store is asked about other programs' runs, since every request has a price.
+SECONDS_BETWEEN_REMOTE_LOOKS = 30
 
 
 class ServerState:
@@ -38,9 +45,12 @@ class ServerState:
         self, store: Store, workers: int | None, scheduler: str | None, *, read_only: bool
     ) -> None:
         self.store, self.read_only = store, read_only
+        self.folder: OpenFolder | None = None
         self.exports = Path(tempfile.mkdtemp(prefix="annotate-"))
         self._remove_exports = weakref.finalize(self, shutil.rmtree, self.exports, True)
         self.training = Job("annotate_app.web.training_job", store, workers, scheduler)
+        seconds = 0 if store.is_local else SECONDS_BETWEEN_REMOTE_LOOKS
+        self._writer = ttl_cache(1, seconds)(lambda: live_writer(store))
         self.exporting = Job("annotate_app.web.export_job", store, str(self.exports))
         self._proposals = lru_cache(1)(lambda snapshot, _: propose(snapshot))
         # Without this lock, two batches of decisions could each record the other's state as the one
@@ -49,6 +59,10 @@ class ServerState:
         self._viewer = Viewer(Collection(Snapshot(store)))
         self._tidy = Tidier()
         self._decoders = ThreadPoolExecutor(DECODERS)
+
+    def keep_up_with(self, folder: OpenFolder) -> None:
+        """Show the runs on an open folder, and let the page's Train button start one of those."""
+        self.folder, self.training = folder, folder.job
 
     def viewer(self) -> Viewer:
         """Return the `Viewer` of the store's current snapshot, replacing an outdated one."""
@@ -63,6 +77,10 @@ class ServerState:
     def collection(self) -> Collection:
         """Return the `Collection` of the store's current snapshot."""
         return self.viewer().collection
+
+    def progress_in_store(self) -> Step | None:
+        """Return the progress of the command that is changing the store, if one reports any."""
+        return writer.progress if (writer := self._writer()) else None
 
     def proposals(self) -> list[Proposal]:
         """Return the proposals for tidying the words, cached by snapshot and vocabulary.
