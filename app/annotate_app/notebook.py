@@ -22,9 +22,13 @@ from annotate_app.notebook_images import (
     shortlists_of,
 )
 from annotate_app.notebook_shapes import find_shape, shape_table
+from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
 from annotate_dask.export import arrays, originals, tables
+from annotate_dask.export.formats import XMP
+from annotate_dask.export.options import ExportOptions
 from annotate_dask.export.results import Results
+from annotate_dask.metadata.outcomes import Outcome
 from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.review import (
     answers_damaged,
@@ -33,7 +37,9 @@ from annotate_dask.review import (
     audit,
     edit_shapes,
     edit_words,
+    history,
     spot_check,
+    teach,
 )
 from annotate_dask.review.word_proposals import Proposal, propose
 from annotate_dask.review.word_reports import WordReport, list_words
@@ -42,6 +48,7 @@ from annotate_dask.search.ranking import Ranking, similarity_to
 from annotate_dask.snapshot.collection import Collection, Hit
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
+from annotate_storage.journal import signed
 from annotate_storage.lock import reading
 from annotate_storage.schema import Run
 from annotate_storage.tables import frame
@@ -62,18 +69,33 @@ def _long_read(method: Method) -> Method:
     return cast(Method, claimed)
 
 
+def _step(method: Method) -> Method:
+    """Decorate a method that adds to the history, so that it signs and remembers its steps."""
+
+    @wraps(method)
+    def signing(library: Library, *args: Any, **options: Any) -> Any:
+        with signed(library._by) as signature:
+            result = method(library, *args, **options)
+        library._steps += signature.steps
+        return result
+
+    return cast(Method, signing)
+
+
 class Library:
     """A store or an exported model, at a path or URL. `run` makes the store if there is none.
 
-    Only `run` starts Prefect and a cluster. Bad input raises a `ValueError` of one line.
+    Only `run` starts Prefect and a cluster. Bad input raises a `ValueError` of one line. `by` is
+    the name under which the `history` lists the answers and changes that are made here.
     """
 
-    def __init__(self, store: str | os.PathLike[str]) -> None:
-        self._location = Store.at(store).location
+    def __init__(self, store: str | os.PathLike[str], by: str | None = None) -> None:
+        self._location, self._by = Store.at(store).location, by
         self._opened: Collection | None = None
+        self._steps: list[str] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Library, (self._location,)
+        return Library, (self._location, self._by)
 
     def __repr__(self) -> str:
         return f"Library({self._location!r})"
@@ -244,6 +266,36 @@ class Library:
         return frame(tables.SCHEMA, tables.rows(results))
 
     @_long_read
+    def export(
+        self,
+        format: str,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        top: int | Literal["all"] | None = None,
+        precision: float | None = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Do what `annotate export` does. Without `out`, the format "xmp" writes beside the photos.
+
+        `options` are the command's: `query`, `source`, `model`, `image_url`, and for "xmp" also
+        `dry_run`, `remove`, `sidecar_names`, `embed` and `forget_refusals`.
+
+        For "xmp", the result has a row for each file, with its `action` and the keywords `added`
+        and `removed`. Its `attrs` have the `notes` that the command would print.
+        """
+        target = None if out is None else os.path.expanduser(out)
+        asked = ExportOptions(format, Choice(top, precision), target, **options)
+        if asked.format != XMP and not target:
+            raise InputError(f"the format {asked.format} needs `out`, the file to write")
+        notes: list[str] = []
+        outcomes = list(asked.carry_out(self._snapshot, Progress(), notes.append))
+        if outcomes and all(one.action == "skipped" for one in outcomes):
+            raise InputError(f"no sidecar could be written: {outcomes[0].reason}")
+        table = pd.DataFrame(outcomes, columns=Outcome._fields)
+        table.attrs = {"notes": notes}
+        return table
+
+    @_long_read
     def scores(self, *, model: str | None = None) -> pd.DataFrame:
         """Return the model's probability of each word (column) in each image (row, by path)."""
         words, read = arrays.score_reader(self._snapshot, model)
@@ -284,33 +336,95 @@ class Library:
         """Propose merges, groups of exclusive `words` and search-only words, with a `reason`."""
         return pd.DataFrame(propose(self._snapshot), columns=Proposal._fields)
 
+    @_step
     def merge_word(self, word: str, into: str) -> None:
         """Merge the keyword `word` into the keyword `into`, in the store only and in no photo."""
         edit_words.merge(self._snapshot, word, into)
 
+    @_step
     def rename_word(self, word: str, name: str) -> None:
         """Rename a keyword to a `name` that no other has. The old name still finds it."""
         edit_words.rename(self._snapshot, word, name)
 
+    @_step
     def make_search_only(self, *words: str) -> None:
         """Stop suggesting these words. A search still finds the images that have them."""
         edit_words.make_search_only(self._snapshot, *words)
 
+    @_step
     def set_threshold(self, word: str, threshold: float) -> None:
         """Suggest a word wherever its probability reaches `threshold`, whatever the precision."""
         edit_words.set_threshold(self._snapshot, word, threshold)
 
+    @_step
     def describe_word(self, word: str, text: str) -> None:
         """Say what a word looks like. From the next `run`, that is read in place of its name."""
         edit_words.describe(self._snapshot, word, text)
 
+    @_step
     def make_exclusive(self, *words: str) -> None:
         """Give a picture at most one of these words, as the setting `one_of` does."""
         edit_words.make_exclusive(self._snapshot, *words)
 
     def undo_word(self, word: str) -> None:
         """Undo the latest change to a keyword, such as a merge or a new name."""
-        edit_words.undo(self._snapshot, word)
+        with signed(self._by):
+            edit_words.undo(self._snapshot, word)
+
+    def questions(self, keyword: str, *, limit: int = 12) -> pd.DataFrame:
+        """List the images whose answers would teach most about a word, which may be a new one.
+
+        The columns are `image`, `score` and `path`.
+        """
+        if limit < 1:
+            raise InputError(f"limit={limit}: give a number from 1 up")
+        hits = teach.ask(self._collection, keyword, limit).pictures
+        return pd.DataFrame(hits, columns=Hit._fields)[["image", "score", "path"]]
+
+    @_step
+    def answer(
+        self,
+        images: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+        keyword: str,
+        present: bool | None = True,
+    ) -> None:
+        """Say whether one or more of the store's images show a word, which may be a new one.
+
+        `present` is True for yes, False for no, and None to withdraw the answers. They are stored
+        all together or not at all, and hold at once. The next `run` learns from them.
+        """
+        if present is not None and not isinstance(present, bool | np.bool_):
+            raise InputError(f"present={present!r}: give True, False or None")
+        collection, said = self._collection, None if present is None else bool(present)
+        names = [images] if isinstance(images, str | os.PathLike) else images
+        pictures = [collection.picture_named(os.fspath(name)) for name in names]
+        if pictures and not said:  # A video lacks a word only if all of its frames do.
+            files = collection.files.to_pandas()
+            pictures = list(files.picture[files.url.isin(files.url[files.picture.isin(pictures)])])
+        if answers := [teach.Answer(picture, keyword, said) for picture in dict.fromkeys(pictures)]:
+            teach.decide(collection, answers)
+
+    def history(self, *, limit: int | None = None, by: str | None = None) -> pd.DataFrame:
+        """List all that people did in the store, the latest step first, indexed by the steps' ids.
+
+        Each has its `time`, its author `by`, a `summary`, and whether it is `undone`.
+        """
+        steps = history.read_history(self._snapshot, limit, by=by).steps
+        return pd.DataFrame(steps, columns=history.Step._fields).set_index("id")
+
+    def undo(self, *steps: str) -> None:
+        """Undo steps of the `history`, or else the latest standing one that this object took."""
+        if not steps:
+            own = history.find_steps(self._snapshot, self._steps)
+            if not (steps := tuple(step.id for step in own if not step.undone)[-1:]):
+                raise InputError("nothing was done here that could be undone: name a step's id")
+        with signed(self._by):
+            history.undo(self._snapshot, steps)
+
+    def redo(self, step: str, *more: str) -> None:
+        """Bring back steps of the `history` that were undone."""
+        with signed(self._by):
+            history.redo(self._snapshot, [step, *more])
 
     def shapes(self, image: str | os.PathLike[str] | None = None) -> pd.DataFrame:
         """Return a row for each of people's boxes, outlines, masks and spots, in one image or all.
@@ -324,6 +438,7 @@ class Library:
         """Return the pixels of one of `shapes`, with the image's height and width."""
         return find_shape(self._collection, os.fspath(image), id).mask()
 
+    @_step
     def add_shape(
         self,
         image: str | os.PathLike[str],
@@ -349,11 +464,13 @@ class Library:
         edit_shapes.save_shapes(collection, [shape])
         return shape.id
 
+    @_step
     def delete_shape(self, image: str | os.PathLike[str], id: str) -> None:
         """Delete one of `shapes`, in the store only and in no source's file."""
         shape = find_shape(self._collection, os.fspath(image), id)
         edit_shapes.save_shapes(self._collection, deleted=[(shape.picture, id)])
 
+    @_step
     def mark_complete(
         self, image: str | os.PathLike[str], keyword: str, complete: bool = True
     ) -> None:
@@ -370,6 +487,7 @@ class Library:
         questions = spot_check.draw(self._collection, size, word)
         return pd.DataFrame(questions, columns=spot_check.Question._fields).set_index("question")
 
+    @_step
     def answer_check(
         self, answers: Mapping[str, bool | None] | pd.Series
     ) -> list[spot_check.Report]:

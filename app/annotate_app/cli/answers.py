@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from annotate_app.cli import options
-from annotate_app.cli.terminal import plain, say, show_json
+from annotate_app.cli.terminal import plain, say, show, show_json
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.shell import command_line
 from annotate_dask.pipeline.summary import count
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from annotate_dask.review.answers_damaged import SetAside
     from annotate_dask.review.answers_load import Loaded
     from annotate_dask.review.answers_save import Saved
+    from annotate_dask.review.history import Step
 
 
 def answers(
@@ -42,9 +43,18 @@ def answers(
             "used.",
         ),
     ] = False,
+    history: Annotated[
+        bool, Option("--history", help="List all that people did, the latest step first.")
+    ] = False,
+    undo: Annotated[
+        str | None, Option(metavar="STEP", help="Undo the step of the history that has this id.")
+    ] = None,
+    redo: Annotated[
+        str | None, Option(metavar="STEP", help="Bring back a step that was undone.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Back up the answers that people gave in a store, or load such a backup.
+    """Back up the answers that people gave in a store, load such a backup, or undo some.
 
     Answers are the yes-or-no decisions on the web page, the spot checks, the changes to words,
     such as merging and renaming, and the boxes and other shapes that people drew or corrected.
@@ -52,8 +62,11 @@ def answers(
     from annotate_dask.review import answers_load, answers_save
     from annotate_dask.review.answers_damaged import set_aside_damaged
 
-    if (save is not None) + (load is not None) + set_aside != 1:
-        raise InputError("give one of --save FILE, --load FILE and --set-aside")
+    if sum(one is not None for one in (save, load, undo, redo)) + set_aside + history != 1:
+        raise InputError(
+            "give one of --save FILE, --load FILE and --set-aside, "
+            "or of --history, --undo STEP and --redo STEP"
+        )
     outcome: Any
     if save is not None:
         outcome = answers_save.save_answers(store, save)
@@ -62,11 +75,31 @@ def answers(
     elif load is not None:
         outcome = answers_load.load_answers(store, load)
         _say_loaded(outcome, store)
-    else:
+    elif set_aside:
         outcome = set_aside_damaged(store)
         _say_set_aside(outcome, store)
+    else:
+        outcome = _steps(store, undo, redo)
+        for step in () if as_json else outcome:
+            by = f"{step.by}: " if step.by else ""
+            show(f"{step.id}  {step.time}  {by}{step.summary}{' (undone)' * step.undone}")
+        if not outcome:
+            say("Nobody has answered or changed anything in this store yet.")
     if as_json:
         show_json(plain(outcome))
+
+
+def _steps(store: str, undo: str | None, redo: str | None) -> list[Step]:
+    """Undo or bring back a step and return it, or else return the whole history."""
+    from annotate_dask.review import history
+    from annotate_dask.snapshot.snapshot import Snapshot
+
+    snapshot = Snapshot.open(store)
+    for turn, step in ((history.undo, undo), (history.redo, redo)):
+        if step is not None:
+            turn(snapshot, [step])
+            return history.find_steps(snapshot, [step])
+    return history.read_history(snapshot).steps
 
 
 def _amounts(outcome: Saved | Loaded) -> str:

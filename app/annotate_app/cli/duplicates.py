@@ -46,7 +46,8 @@ def duplicates(
         for number, group in enumerate(groups, start=1):
             show(f"{number}. {len(group.images)} {titles[group.kind]}")
             for image in group.images:
-                only = [word for word, having in group.conflicts.items() if image in having]
+                partial = group.conflicts | group.missing
+                only = [word for word, having in partial.items() if image in having]
                 show(f"  {image}" + f"  (not all have: {', '.join(only)})" * bool(only))
         n_images = sum(len(group.images) for group in groups)
         say(f"{count(len(groups), 'group')}, of {count(n_images, 'image')} in all.")

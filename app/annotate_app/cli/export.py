@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -13,12 +12,11 @@ from annotate_app.cli import options
 from annotate_app.cli.summaries import note_unmeasured_precision, suggest
 from annotate_app.cli.terminal import say, show
 from annotate_dask.errors import InputError
-from annotate_dask.export.formats import FOLDER_FORMATS, FORMAT_NAMES, FORMATS, XMP
+from annotate_dask.export.formats import FOLDER_FORMATS, FORMAT_NAMES, XMP
 from annotate_dask.pipeline.summary import count
 
 if TYPE_CHECKING:
     from annotate_dask.metadata.outcomes import Outcome
-    from annotate_dask.metadata.sidecars import Naming
 
 _FOLDERS = ", ".join(f"`{name}`" for name in (XMP, *FOLDER_FORMATS))
 _PANEL = "Photo libraries"
@@ -137,87 +135,27 @@ def export(
     that describe each picture, or the trained model. Your image files are changed only if you give
     `--embed`.
     """
-    name = name.lower().replace("_", "-")
-    if name not in FORMAT_NAMES:
-        raise InputError(f"unknown format {name!r}: choose from {', '.join(FORMAT_NAMES)}")
-    if name != XMP and (dry_run or remove or sidecar_names != "auto"):
-        raise InputError("--dry-run, --remove and --sidecar-names are for --format xmp")
-    if name != XMP and (embed or forget_refusals):
-        raise InputError("--embed and --forget-refusals are for --format xmp")
-    if embed and out:
-        raise InputError("--embed changes the photos where they are: leave out --out")
-    if name != XMP:
-        FORMATS[name].check(
-            out, limits_keywords=bool(top or precision), has_query=query is not None
-        )
-    if name != "label-studio" and image_url is not None:
-        raise InputError("--image-url is for --format label-studio")
-    if sidecar_names not in ("auto", "short", "long"):
-        raise InputError(f"--sidecar-names {sidecar_names}: give auto, short or long")
+    from annotate_dask.export.options import ExportOptions
+    from annotate_dask.models.calibration.suggestion_limits import Choice
+
+    choice = Choice.parse(top, precision)
+    for_sidecars = dry_run, remove, sidecar_names, embed, forget_refusals
+    asked = ExportOptions(name, choice, out, source, query, model, image_url, *for_sidecars)
 
     from annotate_dask.cluster.display import StandardError
     from annotate_dask.cluster.progress import Progress
-    from annotate_dask.export.output_paths import check_output_folder
-    from annotate_dask.export.request import ExportRequest
-    from annotate_dask.export.results import Results
-    from annotate_dask.export.xmp.library import LibraryExport
-    from annotate_dask.metadata.exiftool import find_exiftool
-    from annotate_dask.models.calibration.suggestion_limits import Choice
-    from annotate_dask.search.ranking import Ranking
-    from annotate_dask.snapshot.collection import Collection
     from annotate_dask.snapshot.snapshot import Snapshot
 
-    choice, progress = Choice.parse(top, precision), Progress(StandardError())
     with Snapshot.reading(store, "export") as opened:
-        only = None
-        if query is not None:
-            found = Ranking(Collection(opened), query)
-            for line in (*found.query.hints, f"{count(found.count, 'image')} for {found.query}"):
-                say(line)
-            only = found.relevant_urls()
-        suggests = not remove if name == XMP else FORMATS[name].has_keywords
-        if suggests and opened.default_model and not (choice.top or model):
+        if asked.has_suggestions and opened.default_model and not (choice.top or model):
             note_unmeasured_precision(opened)
-        if name != XMP:
-            ExportRequest(
-                opened,
-                FORMATS[name],
-                out or "",
-                progress,
-                say,
-                choice,
-                model,
-                source,
-                image_url,
-                only,
-            ).write()
-            if name == "model" and out:
-                suggest(["tag", "PHOTOS", "--store", out])
-            return
-        if out:
-            check_output_folder(out)
-        if embed:
-            find_exiftool()
-        naming, folder = cast("Naming", sidecar_names), os.path.abspath(out) if out else None
-        library = LibraryExport(
-            opened, source, naming, folder, embed, forget_refusals, dry_run, only=only
-        )
-        if remove:
-            outcomes = library.remove()
+        outcomes = asked.carry_out(opened, Progress(StandardError()), say)
+        if asked.format == XMP:
+            _report(outcomes, dry_run=dry_run)
         else:
-            results = Results(
-                opened,
-                choice,
-                model=model,
-                source=source,
-                only=only,
-                progress=progress,
-                bare_parents=False,
-            )
-            outcomes = library.write(results)
-        _report(outcomes, dry_run=dry_run)
-        if library.left_out:
-            say(f"Left out {count(library.left_out, 'suggestion')} that someone had deleted.")
+            list(outcomes)
+    if asked.format == "model" and out:
+        suggest(["tag", "PHOTOS", "--store", out])
 
 
 def _report(outcomes: Iterable[Outcome], *, dry_run: bool) -> None:
