@@ -133,6 +133,7 @@ def publish(work: Work, before: Snapshot, snapshot: Snapshot) -> Snapshot:
 
 
 def _train(work: Work, request: Request, snapshot: Snapshot) -> Snapshot:
+    snapshot = quality_check.without_unfounded_models(work, snapshot)
     learner = train.start_learning(work, request, snapshot)
     if learner is None:
         return snapshot

@@ -35,9 +35,10 @@ def count_untrained(snapshot: Snapshot) -> int:
 
     count = 0
     for journal in (DECISIONS, DRAWN_SHAPES, WORD_EDITS):
-        rows = journal.rows(store)
-        if not (is_earlier := arrival_times(rows) <= since).all():
-            states = journal.settle(rows[is_earlier]), journal.latest(store)
+        rows, about = journal.rows(store), journal.subject[0]
+        if (is_new := arrival_times(rows) > since).any():
+            is_touched = among(rows[about], rows[about][is_new])
+            states = journal.settle(rows[is_touched & ~is_new]), journal.settle(rows[is_touched])
             both = joined(*(learned_from(journal, state) for state in states))
             changed = both.drop_duplicates([*journal.subject, "key", *journal.values], keep=False)
             count += len(changed.drop_duplicates(list(journal.subject)))

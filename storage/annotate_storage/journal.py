@@ -51,7 +51,7 @@ STEP_ID = "[0-9A-Za-z_-]{1,64}"
 
 
 class Signature(NamedTuple):
-    """The author's name and the id for the rows that are added, and the `steps` added so far."""
+    """The author's name and the id for the rows that are added, and the `steps` taken so far."""
 
     by: str | None
     step: str | None
@@ -241,7 +241,8 @@ class Journal:
         # A clock that was set back must not put an undo before what it undoes.
         now = max(time.time_ns(), times.max(initial=0) + 1, FIRST_REAL_TIME)
         self.write(store, rows.assign(time=now, step=step, by=by))
-        steps.append(step or f"{self.folder[0]}{now}")
+        if not {"undoes", "redoes"} & set(rows):
+            steps.append(step or f"{self.folder[0]}{now}")
 
     def _blanked(self, rows: pd.DataFrame) -> pd.DataFrame:
         return rows.assign(**{name: rows[name].mask(rows.time >= 0) for name in self.values})

@@ -29,12 +29,13 @@ class Schema(BaseModel):
 class Overview(Schema):
     """A summary of the store, and of what the server can do with it.
 
-    `untrained_decisions` counts the decisions made or withdrawn since the last good run started.
+    `untrained_decisions` counts the answers that differ from those when the last good run started.
     `last_failure` is the latest run, if that failed, and `failure` is its reason, worded for the
     page. `last_run_started` is when the latest run began, whichever program started it.
     `corrections` counts the keywords that were refused here, but that people's files still have.
     """
 
+    id: str | None
     name: str
     images: int
     model: str | None
@@ -365,13 +366,15 @@ class Doubt(Schema):
 class Duplicates(Schema):
     """A group of images that are copies of one photo, or shots from one burst.
 
-    `conflicts` has each keyword that only some of the images have, with those images.
+    `conflicts` has each keyword that only some of the images have, with those images. `missing` has
+    the same for the keywords that only the images without any keyword lack.
     """
 
     images: list[str]
     pictures: list[str]
     kind: Literal["exact", "resized", "burst"]
     conflicts: dict[str, list[str]]
+    missing: dict[str, list[str]]
 
 
 class Questions(Schema):

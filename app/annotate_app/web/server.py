@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from annotate_app.web.guards import Access, Guard
 from annotate_app.web.messages import for_the_page
-from annotate_app.web.routes import pictures, review, runs, search, shapes, words
+from annotate_app.web.routes import history, pictures, review, runs, search, shapes, words
 from annotate_app.web.server_state import ServerState
 from annotate_dask.errors import InputError, StaleView
 from annotate_dask.snapshot.collection import UnknownPicture
@@ -24,7 +24,7 @@ from annotate_dask.snapshot.snapshot import steady_labels
 from annotate_storage import Store, StoreError
 
 STATIC = Path(__file__).with_name("static")
-PAGES = ("/", "/review", "/check", "/vocabulary", "/duplicates", "/export")
+PAGES = ("/", "/review", "/check", "/vocabulary", "/duplicates", "/history", "/export")
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _STATUSES = {UnknownPicture: 404, StaleView: 409, InputError: 400, StoreError: 503, OSError: 503}
 
@@ -48,7 +48,7 @@ def create_app(store: Store, access: Access, workers: int | None, scheduler: str
         lifespan=lifespan,
     )
     app.state.server = server
-    for routes in (search, pictures, shapes, words, review, runs):
+    for routes in (search, pictures, shapes, words, review, history, runs):
         app.include_router(routes.router)
     for path in PAGES:
         app.add_route(path, lambda _: FileResponse(STATIC / "index.html"), include_in_schema=False)

@@ -103,7 +103,7 @@ def test_a_box_is_pending_until_stored_and_is_sent_again_even_after_a_reload(pag
     with failing(page, rf"pictures/{hand.picture}/shapes$"):
         hand.draw(20, 30, 40, 40)
         hand.draw(70, 30, 40, 40)
-        expect(page.locator(".saving")).to_contain_text("2 changes not saved yet")
+        expect(page.locator(".saving")).to_have_text("2 changes not saved yet")
         expect(hand.marks("pending")).to_have_count(2)
         page.reload()
         expect(page.locator("#unsaved")).to_contain_text("2 changes")

@@ -11,6 +11,8 @@ def test_no_view_scrolls_sideways_or_has_a_serious_finding(request, site, device
     page, picture = request.getfixturevalue(device), ask(site, "pictures")[2]["picture"]
     page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
     page.request.post("/api/checks/questions", data={})
+    decision = {"picture": picture, "keyword": "sun", "present": False}
+    page.request.post("/api/decisions", data={"decisions": [decision]})
     views = {
         "/?q=house&rating=3..": ".line",
         f"/?q=house&rating=5&picture={picture}": ".box",
@@ -20,6 +22,7 @@ def test_no_view_scrolls_sideways_or_has_a_serious_finding(request, site, device
         "/check?asking=1": ".check .yes[aria-disabled=false]",
         "/vocabulary": ".doubts",
         "/duplicates": ".groups",
+        "/history": ".history .tile",
         "/export": "h1",
     }
     for address, last_to_come in views.items():

@@ -7,10 +7,12 @@ from fastapi.concurrency import run_in_threadpool
 
 from annotate_app.web import schemas
 from annotate_app.web.routes.parameters import Few, Pictures, Server
+from annotate_app.web.routes.signing import Signed
 from annotate_app.web.schemas import Keyword
 from annotate_dask.review import answers_load, answers_save, spot_check, teach
 from annotate_dask.review.answers_damaged import SetAside, set_aside_damaged
 from annotate_dask.review.answers_file import AnswersFile
+from annotate_storage.decisions import CHECKS, DECISIONS
 
 router = APIRouter(prefix="/api")
 
@@ -66,7 +68,7 @@ def set_aside(server: Server) -> list[dict[str, str]]:
 
 
 @router.post("/decisions", response_model=schemas.Stored)
-def decide(server: Server, batch: schemas.Decisions) -> Any:
+def decide(server: Server, signing: Signed, batch: schemas.Decisions) -> Any:
     """Store decisions on whether pictures show words: all of them durably, or none."""
     answers = [teach.Answer(d.picture, d.keyword, d.present) for d in batch.decisions]
     seen = [
@@ -74,7 +76,7 @@ def decide(server: Server, batch: schemas.Decisions) -> Any:
         for d in batch.decisions
         if "saw" in d.model_fields_set
     ]
-    with server.deciding:
+    with signing.step(DECISIONS):
         teach.require_current(collection := server.collection(), seen)
         undo = teach.decide(collection, answers)
         return {"undo": undo, "now": teach.current_labels(collection, undo)}
@@ -100,8 +102,8 @@ def draw_check(server: Server, asked: schemas.CheckDraw) -> Any:
 
 
 @router.post("/checks/answers", response_model=list[schemas.CheckReport])
-def answer_check(server: Server, batch: schemas.CheckAnswers) -> Any:
+def answer_check(server: Server, signing: Signed, batch: schemas.CheckAnswers) -> Any:
     """Store answers to a spot check's questions, and return the updated reports."""
-    with server.deciding:
+    with signing.step(CHECKS):
         spot_check.answer(server.collection(), batch.answers, batch.saw)
     return spot_check.reports(server.collection())

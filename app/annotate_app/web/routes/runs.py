@@ -39,6 +39,7 @@ def overview(server: Server) -> schemas.Overview:
     failure = latest if latest and latest.error else None
     model = collection.snapshot.default_model
     return schemas.Overview(
+        id=collection.snapshot.manifest.id,
         name=server.store.location.rpartition("/")[2],
         images=collection.videos.n_files,
         model=model.version if model else None,

@@ -8,6 +8,7 @@ from fastapi import APIRouter
 from annotate_app.web import schemas, shape_schemas
 from annotate_app.web.messages import for_the_page
 from annotate_app.web.routes.parameters import Few, Pictures, Server
+from annotate_app.web.routes.signing import Signed
 from annotate_app.web.schemas import Keyword, PictureId
 from annotate_dask.errors import InputError, StaleView
 from annotate_dask.labels.shapes import Box, Shape
@@ -17,6 +18,7 @@ from annotate_dask.review.edit_shapes import new_shape, save_shapes
 from annotate_dask.review.pictures_to_box import pictures_to_box
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.placement import unplaced_words
+from annotate_storage.decisions import DRAWN_SHAPES
 
 router = APIRouter(prefix="/api")
 
@@ -31,7 +33,7 @@ def drawing(server: Server, picture: PictureId) -> shape_schemas.Drawing:
 
 @router.post("/pictures/{picture}/shapes", response_model_exclude_none=True)
 def change_shapes(
-    server: Server, picture: PictureId, asked: shape_schemas.ShapeChanges
+    server: Server, signing: Signed, picture: PictureId, asked: shape_schemas.ShapeChanges
 ) -> shape_schemas.Drawing:
     """Add, replace and delete a picture's shapes: all of them durably, or none.
 
@@ -40,7 +42,7 @@ def change_shapes(
     """
     if len({change.id for change in asked.changes}) < len(asked.changes):
         raise InputError("a request may change each shape only once")
-    with server.deciding:
+    with signing.step(DRAWN_SHAPES):
         viewer = server.viewer()
         collection, standing = viewer.collection, {one.id: one for one in viewer.shapes(picture)}
         vocabulary = collection.snapshot.labels().vocabulary

@@ -7,12 +7,14 @@ from fastapi import APIRouter
 
 from annotate_app.web import schemas
 from annotate_app.web.routes.parameters import Limit, Server
+from annotate_app.web.routes.signing import Signed
 from annotate_app.web.server_state import ServerState
 from annotate_dask.errors import InputError
 from annotate_dask.review import edit_words
 from annotate_dask.review.audit import audit, count_doubts, unchecked_words
 from annotate_dask.review.group_problems import group_problems
 from annotate_dask.review.word_reports import list_words
+from annotate_storage.decisions import WORD_EDITS
 
 router = APIRouter(prefix="/api")
 
@@ -43,7 +45,7 @@ def problems(server: Server) -> list[str]:
 
 
 @router.post("/words/changes")
-def change_word(server: Server, change: schemas.WordChange) -> schemas.Done:
+def change_word(server: Server, signing: Signed, change: schemas.WordChange) -> schemas.Done:
     """Change a word, or undo its latest change, like `annotate words`."""
     edits: dict[str, tuple[Callable[..., str], list[Any]]] = {
         "merge": (edit_words.merge, [change.to]),
@@ -59,7 +61,7 @@ def change_word(server: Server, change: schemas.WordChange) -> schemas.Done:
         raise InputError(
             "merge and rename need `to`, threshold needs `threshold`, and describe `description`"
         )
-    with server.deciding:
+    with signing.step(WORD_EDITS):
         return schemas.Done(outcome=edit(server.collection().snapshot, change.keyword, *arguments))
 
 

@@ -3,16 +3,17 @@
 import { html, mount, useEffect, useRef } from "./core/drawing.js";
 import { keepFocus, useKeys } from "./core/keyboard.js";
 import { parameters, restoreScroll, startNavigation } from "./core/navigation.js";
+import { resumeSending } from "./core/outbox.js";
 import { canWrite, catchUp, keepUp, overview, pulse, words } from "./core/sources.js";
 import { sentence } from "./core/text.js";
 import { guardWrites } from "./core/writes.js";
-import { Unsaved } from "./editor/editor.js";
-import { resumeSending } from "./editor/outbox.js";
-import { Failure, Toast } from "./parts/basics.js";
+import { Failure } from "./parts/basics.js";
 import { RunPanel, Train } from "./parts/jobs.js";
+import { Toast } from "./parts/toast.js";
 import { CheckView } from "./views/check.js";
 import { DuplicatesView } from "./views/duplicates.js";
 import { ExportView } from "./views/export.js";
+import { HistoryView, UndoButton } from "./views/history.js";
 import { PictureDialog } from "./views/picture.js";
 import { ReviewView } from "./views/review.js";
 import { SearchView } from "./views/search.js";
@@ -25,6 +26,7 @@ const VIEWS = {
   "/check": { name: "Spot check", View: CheckView },
   "/vocabulary": { name: "Vocabulary", View: VocabularyView },
   "/duplicates": { name: "Duplicates", View: DuplicatesView },
+  "/history": { name: "History", View: HistoryView },
   "/export": { name: "Export", View: ExportView, writes: true },
 };
 
@@ -40,7 +42,6 @@ function App() {
   return html`
     <${Header} />
     ${error && html`<p id="lost" class="warning" role="alert">${sentence(error.message)} The page may be out of date. <button onClick=${catchUp}>Try again</button></p>`}
-    <${Unsaved} />
     <${RunPanel} />
     <main tabindex="-1"><${VIEWS[location.pathname].View} /></main>
     ${uploads() ? html`<${UploadsDialog} />` : picture ? html`<${PictureDialog} picture=${picture} />` : html`<${Toast} />`}`;
@@ -57,6 +58,7 @@ function Header() {
           <a href=${path} aria-current=${path === location.pathname ? "page" : null}>${name}</a>`)}
       </nav>
       <div class="actions">
+        ${canWrite() && html`<${UndoButton} />`}
         ${overview.data.model && html`<button class="quiet" title="Or drop some anywhere on the page" onClick=${() => file.current.click()}>Tag a picture</button>`}
         ${canWrite() ? html`<${Train} />` : html`<span class="chip" title="This server takes no decisions, and starts no runs">Read-only</span>`}
       </div>

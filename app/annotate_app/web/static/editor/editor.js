@@ -3,6 +3,7 @@
 import { html, redraw, useEffect, useMemo, useRef, useState } from "../core/drawing.js";
 import { useKeys } from "../core/keyboard.js";
 import { go, here, parameters } from "../core/navigation.js";
+import { trouble, unsent } from "../core/outbox.js";
 import { get } from "../core/requests.js";
 import { overview, useSource, wordNamed, words } from "../core/sources.js";
 import { count, sentence } from "../core/text.js";
@@ -12,7 +13,6 @@ import { Field } from "../parts/field.js";
 import { COLOURS } from "../parts/stage.js";
 import { useUnplaced } from "../parts/unplaced.js";
 import { Board } from "./board.js";
-import { entries, forget, trouble, unsent } from "./outbox.js";
 import { Sketch } from "./sketch.js";
 
 // Each tool has its name, its key, and what to do with it.
@@ -51,8 +51,6 @@ const choose = (changes) => (Object.assign(chosen, changes), redraw());
 export function Editor({ picture, step }) {
   const facts = useSource(`pictures/${picture}`);
   const shapes = useSource(`pictures/${picture}/shapes`);
-  const stored = entries.filter((entry) => entry.picture === picture && entry.isStored);
-  useEffect(() => void (stored.length && shapes.load().then(() => shapes.error || forget(stored))), [stored.at(-1), !shapes.error]);
   useEffect(() => () => parameters().draw || Object.assign(chosen, { tool: "box", asked: null }), []);
   const missing = [facts, shapes].find((source) => !source.data);
   if (missing) return html`<div class="notice"><${Loaded} source=${missing} /></div>`;
@@ -62,7 +60,7 @@ export function Editor({ picture, step }) {
 function Workbench({ facts, stored, step }) {
   const { picture, image, path, width, height } = facts;
   const [, setChanges] = useState(0);
-  const sketch = useMemo(() => new Sketch(picture, [width, height], () => setChanges((n) => n + 1)), []);
+  const sketch = useMemo(() => new Sketch(picture, image.split("/").at(-1), [width, height], () => setChanges((n) => n + 1)), []);
   const layout = useSource(overview.data.has_regions && `pictures/${picture}/regions`, {}, { isSlow: true });
   const unplaced = useUnplaced();
   const isOffered = (keyword) => !chosen.hidesSuggestions && !unplaced.has(keyword);
@@ -98,7 +96,7 @@ function Workbench({ facts, stored, step }) {
   const icon = (label, sign, action, isOn = true) => html`<button class="icon" aria-label=${label} title=${label} aria-disabled=${!isOn} onClick=${action}>${sign}</button>`;
   return html`
     <div class="workbench">
-      <div class="caption"><h2 title=${path}>${image.split("/").at(-1)}</h2><${Saving} isUsed=${stored.shapes.length + sketch.history.done.length + sketch.history.undone.length > 0} /></div>
+      <div class="caption"><h2 title=${path}>${image.split("/").at(-1)}</h2><${Saving} isUsed=${Boolean(stored.shapes.length || sketch.toUndo || sketch.toRedo)} /></div>
       <${Board} sketch=${sketch} image=${image} mask=${mask} colourOf=${colourOf} />
       <div class="tools" data-repeats>
         <div class="segments" role="group" aria-label="Tool">
@@ -106,8 +104,8 @@ function Workbench({ facts, stored, step }) {
             <button aria-pressed=${name === tool} title="Key: ${key.toUpperCase()}" onClick=${onBoard(() => choose({ tool: name }))}>${label}</button>`)}
         </div>
         <div class="actions">
-          ${icon("Undo", "↶", () => sketch.undo(), sketch.history.done.length)}
-          ${icon("Redo", "↷", () => sketch.redo(), sketch.history.undone.length)}
+          ${icon("Undo", "↶", () => sketch.undo(), sketch.toUndo)}
+          ${icon("Redo", "↷", () => sketch.redo(), sketch.toRedo)}
           ${icon("Zoom out", "−", zoom(1 / ZOOM_STEP), viewport.zoom > 1)}
           ${icon("Zoom in", "+", zoom(ZOOM_STEP))}
           <button aria-disabled=${viewport.zoom === 1} onClick=${zoom(0)}>Fit</button>
@@ -153,7 +151,7 @@ function usePalette({ human, suggested }, sketch) {
 function Saving({ isUsed }) {
   const n = unsent().length;
   const state = n ? (trouble ? "failed" : "saving") : "saved";
-  const text = { failed: `${count(n, "change")} not saved yet: ${trouble?.message}. Trying again…`, saving: "Saving…", saved: isUsed && "Saved" };
+  const text = { failed: `${count(n, "change")} not saved yet`, saving: "Saving…", saved: isUsed && "Saved" };
   return html`<p class="saving" role="status" data-state=${state}>${text[state]}</p>`;
 }
 
@@ -205,7 +203,3 @@ function ActiveWord({ sketch, isAbsent, problem }) {
       ${drawn?.shapes > 0 && html`<p class="muted">So far, “${word}” has ${count(drawn.shapes, "box", "boxes")} in ${count(drawn.pictures, "picture")}.</p>`}
     </section>`;
 }
-
-// What is still unsaved once the drawing has been closed.
-export const Unsaved = () => trouble && html`
-  <p id="unsaved" class="warning" role="alert">${count(unsent().length, "change")} of boxes not saved yet: ${trouble.message}. Keep this tab open, and it will go on trying.</p>`;

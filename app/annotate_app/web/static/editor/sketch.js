@@ -1,21 +1,17 @@
-// The drawing on one picture: people's shapes, the model's suggestions, the selection, and what can be undone.
+// The drawing on one picture: people's shapes, the model's suggestions, and the selection.
 // A shape is as the API gives it. A suggestion is a box that has a `score`, and no `id` yet.
 
+import { newId } from "../core/outbox.js";
 import { count, percent } from "../core/text.js";
-import { tell } from "../core/writes.js";
+import { attempt, onTheWay, save, toRedo, toUndo, turn } from "../core/writes.js";
 import { centreOf, holds, overlap } from "./geometry.js";
-import { entries, send } from "./outbox.js";
 import { Viewport } from "./viewport.js";
 
 // A suggestion that overlaps a drawn box by more than this is the same object, under the same word or another.
 const SAME_OBJECT = { sameWord: 0.35, otherWord: 0.6 };
-// The server's limits on one request.
-const MOST = { changes: 500, runs: 100_000, corners: 10_000 };
-// The steps that can be undone and redone, by picture. They outlast a visit to another picture.
-const histories = new Map();
+// The server's limit on one request.
+const MOST_CHANGES = 500;
 
-// `crypto.randomUUID` is missing on a page that another machine serves over plain HTTP.
-const newId = () => Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 const FIELDS = ["keyword", "kind", "present", "box", "outline", "runs", "is_crowd"];
 const forServer = (shape) => shape && Object.fromEntries(FIELDS.map((field) => [field, shape[field]]));
 const readingOrder = (a, b) => a.box[1] - b.box[1] || a.box[0] - b.box[0];
@@ -43,10 +39,11 @@ export class Sketch {
   news = "";
   #stored;
   #offered = [];
+  // The id of the shape that the latest change has nudged.
+  #nudged = null;
 
-  constructor(picture, size, onChange) {
-    if (!histories.has(picture)) histories.set(picture, { done: [], undone: [] });
-    Object.assign(this, { picture, size, onChange, history: histories.get(picture), viewport: new Viewport(size, onChange) });
+  constructor(picture, image, size, onChange) {
+    Object.assign(this, { picture, image, size, onChange, path: `pictures/${picture}/shapes`, viewport: new Viewport(size, onChange) });
   }
 
   // Take in the store's drawing and the model's boxes.
@@ -63,8 +60,8 @@ export class Sketch {
   // People's shapes, with the changes that are on their way.
   get shapes() {
     const byId = new Map(this.#stored.shapes.map((shape) => [shape.id, shape]));
-    for (const { body, isStored } of this.#onTheWay) {
-      for (const { id, shape } of body.changes) {
+    for (const { body, isStored, isUndo } of onTheWay(this.path)) {
+      for (const { id, [isUndo ? "saw" : "shape"]: shape } of body.changes) {
         if (shape) byId.set(id, { ...shape, id, isPending: !isStored });
         else byId.delete(id);
       }
@@ -90,8 +87,8 @@ export class Sketch {
 
   // Whether people have said that the word's shapes cover all that the picture shows of it.
   isComplete(word) {
-    const latest = this.#onTheWay.findLast(({ body }) => Object.hasOwn(body.complete, word));
-    return latest ? latest.body.complete[word] : this.#stored.complete.includes(word);
+    const latest = onTheWay(this.path).findLast(({ body }) => Object.hasOwn(body.complete, word));
+    return latest ? latest.body.complete[word] !== Boolean(latest.isUndo) : this.#stored.complete.includes(word);
   }
 
   select(shape) {
@@ -128,7 +125,7 @@ export class Sketch {
   }
 
   acceptAll() {
-    this.accept(this.suggestions.filter(({ keyword }) => keyword === this.word).slice(0, MOST.changes));
+    this.accept(this.suggestions.filter(({ keyword }) => keyword === this.word).slice(0, MOST_CHANGES));
   }
 
   // Delete the selected shape. To refuse a suggestion is to say that its middle is not the word.
@@ -136,7 +133,6 @@ export class Sketch {
     const { selected } = this;
     if (!selected) return;
     if (isSuggestion(selected)) this.addSpot(centreOf(selected.box), false, selected.keyword);
-    else if (selected.runs?.length > MOST.runs || selected.outline?.flat().length > 2 * MOST.corners) tell("This shape is too detailed to delete here: that could not be undone.");
     else this.#change([[selected, null]], "Deleted.");
     this.select(null);
   }
@@ -156,17 +152,24 @@ export class Sketch {
     this.select(null);
   }
 
+  // The steps in this picture, and that of saying that it has none of a word.
+  get toUndo() {
+    return toUndo(this.#isOwn);
+  }
+
+  get toRedo() {
+    return toRedo(this.#isOwn);
+  }
+
   undo() {
-    this.#turnBack(this.history.done, this.history.undone, "Undone.");
+    return this.#turn(this.toUndo, true, "Undone.");
   }
 
   redo() {
-    this.#turnBack(this.history.undone, this.history.done, "Done again.");
+    return this.#turn(this.toRedo, false, "Done again.");
   }
 
-  get #onTheWay() {
-    return entries.filter(({ picture }) => picture === this.picture);
-  }
+  #isOwn = ({ path, body }) => path === this.path || body?.decisions?.every(({ picture }) => picture === this.picture);
 
   // Each of the `pairs` is a shape before and after. Null stands for no shape.
   #change(pairs, news, { continues = false, complete = {} } = {}) {
@@ -176,29 +179,19 @@ export class Sketch {
       if (word !== after?.keyword && this.isComplete(word) && this.objectsOf(word).length === 1) complete = { [word]: false };
     }
     const changes = pairs.map(([before, after]) => ({ id: before?.id ?? newId(), saw: forServer(before), shape: forServer(after) }));
-    const { done, undone } = this.history;
-    const last = done.at(-1);
-    const isJoined = continues && last?.continues && last.changes[0].id === changes[0].id;
-    const step = { continues, complete, changes: isJoined ? [{ ...changes[0], saw: done.pop().changes[0].saw }] : changes };
-    undone.length = 0;
-    this.#send({ changes, complete }, step, done, news);
+    const joins = continues && this.#nudged === changes[0].id && this.toUndo?.path === this.path ? this.toUndo : undefined;
+    const joined = joins && { complete, changes: [{ ...changes[0], saw: joins.body.changes[0].saw }] };
+    this.#nudged = continues ? changes[0].id : null;
+    attempt(() => save(this.path, { changes, complete }, `${news.slice(0, -1)} in ${this.image}.`, { joins, joined }));
+    this.set({ news });
     return changes;
   }
 
-  #turnBack(from, to, news) {
-    const step = from.pop();
+  #turn(step, isUndo, news) {
     if (!step) return;
-    const changes = step.changes.map(({ id, shape, saw }) => ({ id, shape: saw, saw: shape }));
-    const opposite = { changes, complete: Object.fromEntries(Object.entries(step.complete).map(([word, isComplete]) => [word, !isComplete])) };
-    this.#send(opposite, opposite, to, news);
-    this.select(null);
-  }
-
-  // The `step` joins the `steps`, unless the server refuses the `body`.
-  #send(body, step, steps, news) {
-    steps.push(step);
-    send(this.picture, body, () => steps.includes(step) && steps.splice(steps.indexOf(step), 1));
-    this.set({ news });
+    attempt(() => turn(step, isUndo));
+    this.#nudged = null;
+    this.set({ selected: null, draft: null, news });
   }
 }
 

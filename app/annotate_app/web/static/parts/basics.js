@@ -5,7 +5,8 @@ import { here } from "../core/navigation.js";
 import { thumbnail } from "../core/requests.js";
 import { canWrite } from "../core/sources.js";
 import { percent, sentence } from "../core/text.js";
-import { attempt, isBusy, tell, toast } from "../core/writes.js";
+import { attempt, isBusy } from "../core/writes.js";
+import { Toast } from "./toast.js";
 
 const PAGE = 100;
 
@@ -55,21 +56,6 @@ export const Tile = ({ picture, image, tabindex, children, ...attributes }) => h
 
 export const Keys = ({ of }) => html`
   <p class="keys">${Object.entries(of).map(([key, what]) => html`<span><kbd>${key}</kbd>${what}</span>`)}</p>`;
-
-export function Toast() {
-  const { text, undo, link, isFailure } = toast || {};
-  const undoing = () => undo().then(() => tell("Undone."));
-  return html`
-    <div id="toast" role="status">
-      ${text && html`
-        <div class=${isFailure ? "warning" : ""}>
-          <span>${text}</span>
-          ${undo && html`<${Action} class="quiet" onClick=${undoing}>Undo<//>`}
-          ${link && html`<a href=${link.href}>${link.text}</a>`}
-          <button class="quiet" aria-label="Dismiss" onClick=${() => tell()}>×</button>
-        </div>`}
-    </div>`;
-}
 
 // It makes all that is outside it inert, so the toast moves in.
 export function Dialog({ onClose, children }) {

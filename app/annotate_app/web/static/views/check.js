@@ -1,12 +1,12 @@
 // The spot check: random questions, one at a time, and then the measured precision.
 
-import { html, useRef, useState } from "../core/drawing.js";
+import { html, useEffect, useRef, useState } from "../core/drawing.js";
 import { useKeys } from "../core/keyboard.js";
 import { go, here, parameters, useTitle } from "../core/navigation.js";
 import { thumbnail } from "../core/requests.js";
 import { canWrite, overview, useSource } from "../core/sources.js";
 import { count, percent } from "../core/text.js";
-import { attempt, pendingAt, tell, write } from "../core/writes.js";
+import { onTheWay, remember, save, tell, toUndo, undo, write } from "../core/writes.js";
 import { Action, Keys, Loaded, Notice } from "../parts/basics.js";
 import { Train } from "../parts/jobs.js";
 
@@ -21,13 +21,15 @@ export function CheckView() {
     return html`<${Notice} title="Nothing is suggested yet"><a href="/review">Teach a word</a> and train. A spot check then measures how often its suggestions are right. <${Train} /><//>`;
   }
   if (asking && canWrite()) return html`<${Asking} key=${word} word=${word} />`;
-  return pendingAt("checks/answers").length ? html`<p class="muted waiting">Saving…</p>` : html`<${Outcome} word=${word} />`;
+  return onTheWay("checks/answers").length ? html`<p class="muted waiting">Saving…</p>` : html`<${Outcome} word=${word} />`;
 }
 
-function Outcome({ word }) {
+// Skipped questions are still open, and `onMore` has them asked again.
+function Outcome({ word, onMore }) {
   const reports = useSource("checks");
   async function start() {
     const questions = await write("checks/questions", { size: SIZE, word });
+    onMore?.();
     if (questions.length) go(here({ asking: "1" }));
     else tell("There is nothing left to ask.");
   }
@@ -65,43 +67,43 @@ function Report({ keyword, wanted, answers, before, now, change }) {
 
 function Asking({ word }) {
   const questions = useSource("checks/questions", { word });
-  const history = useRef([]).current;
   const [skipped, setSkipped] = useState([]);
-  const [first, setFirst] = useState(null);
+  // The questions whose answers have been undone. They come again at once, the latest first.
+  const [returned, setReturned] = useState([]);
   const [visible, setVisible] = useState(null);
-  const answered = pendingAt("checks/answers").flatMap((body) => Object.keys(body.answers));
-  const open = (questions.data ?? []).filter(({ question }) => !skipped.includes(question) && !answered.includes(question));
-  const asked = open.find(({ question }) => question === first) ?? open[0];
+  const skips = useRef([]).current;
+  useEffect(() => () => skips.forEach((forget) => forget()), []);
+  const sent = onTheWay("checks/answers");
+  const isAnswered = new Map(sent.flatMap(({ body, isUndo }) => Object.keys(body.answers).map((question) => [question, !isUndo])));
+  const all = new Map([...returned, ...(questions.data ?? [])].map((one) => [one.question, one]));
+  const open = [...all.values()].filter(({ question }) => !skipped.includes(question) && !isAnswered.get(question));
+  const [asked] = open;
   // No answer counts before its picture is there.
   const isReady = asked && visible === asked.question;
   // The picture of an earlier question may still arrive.
   const arrive = ({ target }) => target.isConnected && setVisible(asked.question);
-  const store = (question, present, saw) => write("checks/answers", { answers: { [question]: present }, saw: { [question]: saw } });
+  const about = asked && `“${asked.keyword}” in ${asked.image}`;
+  const bringBack = (isBack) => setReturned((all) => [...(isBack ? [asked] : []), ...all.filter(({ question }) => question !== asked.question)]);
 
   function answer(present) {
     if (!isReady) return;
-    const { question } = asked;
-    const stored = attempt(() => store(question, present, null));
-    history.push({ question, undo: async () => (await stored) && store(question, null, present) });
+    bringBack(false);
+    const body = { answers: { [asked.question]: present }, saw: { [asked.question]: null } };
+    return save("checks/answers", body, `In a spot check, said ${present ? "yes" : "no"} to ${about}.`, { onTurn: bringBack });
   }
 
   function skip() {
     if (!asked) return;
-    const { question } = asked;
-    setSkipped([...skipped, question]);
-    history.push({ question, undo: () => setSkipped((all) => all.filter((other) => other !== question)) });
+    const turn = (isUndo) => (bringBack(isUndo), setSkipped((all) => (isUndo ? all.filter((other) => other !== asked.question) : [...all, asked.question])));
+    turn(false);
+    skips.push(remember(`Skipped ${about}.`, turn));
   }
 
-  async function undo() {
-    const step = history.pop();
-    await step?.undo();
-    setFirst(step?.question);
-  }
-
-  useKeys({ y: () => answer(true), n: () => answer(false), s: skip, u: undo });
-  const undoing = html`<${Action} queues disabled=${!history.length} onClick=${undo}>Undo<//>`;
-  if (!questions.data || (!asked && answered.length)) return html`<${Loaded} source=${questions}>${() => html`<p class="muted waiting">Saving…</p>`}<//>`;
-  if (!asked) return html`<${Outcome} word=${word} /><p class="narrow actions">${history.length > 0 && undoing}</p>`;
+  useKeys({ y: () => answer(true), n: () => answer(false), s: skip });
+  const undoing = html`<${Action} queues disabled=${!toUndo()} onClick=${() => undo()}>Undo<//>`;
+  const nUnsaved = sent.filter(({ isStored }) => !isStored).length;
+  if (!questions.data || (!asked && sent.length)) return html`<${Loaded} source=${questions}>${() => html`<p class="muted waiting">Saving…</p>`}<//>`;
+  if (!asked) return html`<${Outcome} word=${word} onMore=${() => setSkipped([])} /><p class="narrow actions">${toUndo() && undoing}</p>`;
   return html`
     <div class="check" tabindex="-1">
       <h1 aria-live="polite">Does it show <em>${asked.keyword}</em>?</h1>
@@ -115,7 +117,7 @@ function Asking({ word }) {
         <button onClick=${skip}>Skip</button>
         ${undoing}
       </div>
-      <p class="muted"><span role="status">${open.length} to go</span> · <a href=${here({ asking: null })}>Stop, and see the result</a></p>
+      <p class="muted"><span role="status">${open.length} to go</span>${nUnsaved > 0 && ` · saving ${nUnsaved}…`} · <a href=${here({ asking: null })}>Stop, and see the result</a></p>
       <${Keys} of=${KEYS} />
       ${open.slice(1, 4).map(({ picture }) => html`<img key=${picture} src=${thumbnail(picture)} alt="" hidden />`)}
     </div>`;

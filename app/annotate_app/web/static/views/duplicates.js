@@ -21,22 +21,29 @@ export function DuplicatesView() {
   return html`<h1>Duplicates</h1><${Loaded} source=${source} waiting="Comparing all pictures. In a large collection that takes minutes…">${draw}<//>`;
 }
 
-function Group({ images, pictures, kind, conflicts }) {
-  const settle = (keyword, present) => decideAndTell(
-    `${present ? "Gave" : "Refused"} “${keyword}” ${present ? "to" : "for"} the whole group.`,
-    [...new Set(pictures)].map((picture) => ({ picture, keyword, present })),
+function Group({ images, pictures, kind, conflicts, missing }) {
+  const settle = (keywords, present) => decideAndTell(
+    `${present ? "Gave" : "Refused"} “${keywords.join("”, “")}” ${present ? "to" : "for"} the group of ${images[0]}.`,
+    keywords.flatMap((keyword) => [...new Set(pictures)].map((picture) => ({ picture, keyword, present }))),
   );
+  const [withKeywords] = Object.values(missing);
+  const bare = withKeywords && images.filter((image) => !withKeywords.includes(image));
   return html`
     <article tabindex="-1">
       <h2 class="minor">${images.length} ${KINDS[kind]}</h2>
       <div class="files">
         ${images.map((image, i) => html`<figure><${Tile} picture=${pictures[i]} image=${image} /><figcaption>${image}</figcaption></figure>`)}
       </div>
+      ${bare && html`
+        <p class="actions">
+          <span class="grow"><strong>${Object.keys(missing).join(", ")}</strong> <small>${bare.join(", ")} ${bare.length > 1 ? "have" : "has"} no keywords</small></span>
+          <${Action} onClick=${() => settle(Object.keys(missing), true)}>Give these to all<//>
+        </p>`}
       ${Object.entries(conflicts).map(([keyword, having]) => html`
         <p class="actions" key=${keyword}>
           <span class="grow"><strong>${keyword}</strong> <small>is only on ${having.join(", ")}</small></span>
-          <${Action} aria-label="Give ${keyword} to all" onClick=${() => settle(keyword, true)}>All<//>
-          <${Action} aria-label="Give ${keyword} to none" onClick=${() => settle(keyword, false)}>None<//>
+          <${Action} aria-label="Give ${keyword} to all" onClick=${() => settle([keyword], true)}>All<//>
+          <${Action} aria-label="Give ${keyword} to none" onClick=${() => settle([keyword], false)}>None<//>
         </p>`)}
     </article>`;
 }

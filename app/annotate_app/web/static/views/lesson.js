@@ -1,15 +1,17 @@
-// The review of one word: its batch of questions, the selection, and what can be undone.
-// The answers themselves are the store's.
+// The review of one word: its batch of questions, and the selection. The answers themselves are the store's.
 
 import { redraw } from "../core/drawing.js";
 import { focusTile, tileOf } from "../core/keyboard.js";
+import { allSent } from "../core/outbox.js";
 import { get } from "../core/requests.js";
 import { Source } from "../core/sources.js";
-import { allSent, attempt, decide, pendingAt } from "../core/writes.js";
+import { count } from "../core/text.js";
+import { onTheWay, save } from "../core/writes.js";
 
 const BATCH = 12;
 const FIRST_BATCH = 24;
 const MOST_SKIPPED = 192;
+const HITS_AT_ONCE = 96;
 const MOST_KEPT = 100;
 // Nobody can have looked at a batch that is younger.
 const GLANCE_MS = 700;
@@ -19,12 +21,11 @@ export class Lesson {
   answers = null;
   selected = new Set();
   isSeen = false;
-  history = [];
   #skipped = [];
   #turns = 0;
   #turn = Promise.resolve();
 
-  // Until the word has an example, the hits of `search` are asked about, if there is one.
+  // The hits of `search`, if there is one, are asked about first, and until the word has an example.
   constructor(word, search) {
     Object.assign(this, { word, search });
   }
@@ -47,9 +48,14 @@ export class Lesson {
 
   // True, false or null, with the answers that are on their way.
   answerOn(picture) {
-    const onTheWay = pendingAt("decisions").flatMap((body) => body.decisions);
-    const latest = onTheWay.findLast((one) => one.picture === picture && one.keyword === this.word);
-    return latest ? latest.present : (this.answers.data.present[picture] ?? null);
+    const latest = this.#latestOn(picture);
+    return (latest ? latest[latest.isUndo ? "saw" : "present"] : this.answers.data.present[picture]) ?? null;
+  }
+
+  // Whether the store is not yet known to have `answerOn`. What an undo leaves is known only once it is read back.
+  isPending(picture) {
+    const latest = this.#latestOn(picture);
+    return Boolean(latest && (!latest.isStored || latest.isUndo));
   }
 
   select(pictures, isOn) {
@@ -62,16 +68,14 @@ export class Lesson {
     const { batch } = this;
     const decisions = pictures.map((picture) => ({ picture, keyword: this.word, present, saw: this.answerOn(picture) }));
     const changes = decisions.filter((one) => one.saw !== present);
-    const step = changes.length > 0 && { batch, stored: attempt(() => decide(changes)) };
-    if (step) this.history.push(step);
+    const what = changes.length > 1 ? count(changes.length, "picture") : batch.hits.find((hit) => hit.picture === changes[0]?.picture)?.image;
+    const label = `Said ${present ? "yes" : "no"} to “${this.word}” in ${what}.`;
+    const saved = changes.length > 0 && save("decisions", { decisions: changes }, label, { onTurn: () => this.#revisit(batch, changes[0].picture) });
     this.select(pictures, false);
     const later = this.pictures.slice(this.pictures.indexOf(pictures.at(-1)));
     const next = [...later, ...this.pictures].find((picture) => this.answerOn(picture) === null);
     if (next) focusTile(tileOf(next));
-    if (!step) return;
-    if (!(await step.stored)) this.history = this.history.filter((other) => other !== step);
-    else if (!next && this.batch === batch && !this.isChanging && !this.open.length) await this.more();
-    redraw();
+    if ((await saved) && !next && this.batch === batch && !this.isChanging && !this.open.length) await this.more();
   }
 
   rejectRest() {
@@ -85,37 +89,45 @@ export class Lesson {
       const kept = this.batch?.hits.filter((hit) => this.selected.has(hit.picture)).slice(0, MOST_KEPT) ?? [];
       const skipped = [...this.#skipped, ...(this.batch ? this.open : [])];
       const { keyword, examples } = await get("answers", { word: this.word });
-      const asked = await this.#ask(!examples, skipped);
+      const isFirst = !examples || Boolean(this.search && !this.batch);
+      const asked = await this.#ask(isFirst, skipped);
       this.word = keyword;
-      await this.#show({ hits: [...new Map([...kept, ...asked].map((hit) => [hit.picture, hit])).values()], isFirst: !examples });
+      await this.#show({ hits: [...new Map([...kept, ...asked].map((hit) => [hit.picture, hit])).values()], isFirst });
       this.#skipped = skipped;
       scrollTo(0, 0);
       return this.pictures[0];
     });
   }
 
-  undo() {
+  #latestOn(picture) {
+    const decisions = onTheWay("decisions").flatMap(({ body, isStored, isUndo }) => body.decisions.map((one) => ({ ...one, isStored, isUndo })));
+    return decisions.findLast((one) => one.picture === picture && one.keyword === this.word);
+  }
+
+  // Go back to the picture whose answer is being undone.
+  #revisit(batch, picture) {
     return this.#inTurn(async () => {
-      const step = this.history.pop();
-      const undo = await step?.stored;
-      if (!undo) return;
-      await decide(undo).catch((error) => {
-        // Only what was answered elsewhere is beyond undoing.
-        if (error.status !== 409) this.history.push(step);
-        throw error;
-      });
-      if (step.batch !== this.batch) await this.#show(step.batch);
-      return undo[0].picture;
+      if (batch !== this.batch) await allSent().then(() => this.#show(batch));
+      return picture;
     });
   }
 
   async #ask(isFirst, skipped) {
-    if (isFirst && this.search) {
-      const hits = await get("search", { ...this.search, limit: Math.min(FIRST_BATCH + skipped.length, 1000) });
-      return hits.filter((hit) => !skipped.includes(hit.picture)).slice(0, FIRST_BATCH);
-    }
+    if (isFirst && this.search) return this.#openHits(new Set(skipped));
     const asked = { word: this.word, limit: isFirst ? FIRST_BATCH : BATCH, skip: skipped.slice(-MOST_SKIPPED) };
     return (await get("questions", asked)).pictures;
+  }
+
+  // The search knows nothing of the word, so its hits include those that have been answered.
+  async #openHits(skipped) {
+    const open = new Map();
+    for (let offset = 0; open.size < FIRST_BATCH; offset += HITS_AT_ONCE) {
+      const hits = await get("search", { ...this.search, limit: HITS_AT_ONCE, offset });
+      const { present } = await get("answers", { word: this.word, picture: hits.map((hit) => hit.picture) });
+      for (const hit of hits) if (!skipped.has(hit.picture) && !(hit.picture in present)) open.set(hit.picture, hit);
+      if (hits.length < HITS_AT_ONCE) break;
+    }
+    return [...open.values()].slice(0, FIRST_BATCH);
   }
 
   async #show(batch) {

@@ -6,6 +6,7 @@ import { go, here, parameters, reviewOf, searchFor, useTitle } from "../core/nav
 import { thumbnail } from "../core/requests.js";
 import { canWrite, useSource, useWatch, words } from "../core/sources.js";
 import { count, percent, term } from "../core/text.js";
+import { toUndo, undo } from "../core/writes.js";
 import { Action, Failure, Keys, Notice, Tile } from "../parts/basics.js";
 import { Field } from "../parts/field.js";
 import { Unplaced } from "../parts/unplaced.js";
@@ -71,7 +72,6 @@ function Questions({ lesson }) {
     n: () => lesson.answer(targets(), false),
     r: () => lesson.rejectRest(),
     m: () => lesson.more(),
-    u: () => lesson.undo(),
     a: () => lesson.select(lesson.open, true),
     " ": () => lesson.select(focused(), !selected.has(focused()[0])),
     escape: () => lesson.select([...selected], false),
@@ -90,7 +90,7 @@ function Questions({ lesson }) {
         ${button(`Yes${n}`, n, () => lesson.answer([...selected], true), n && "primary")}
         ${button(`No${n}`, n, () => lesson.answer([...selected], false))}
         ${button("No to the rest", lesson.isSeen && lesson.rest.length, () => lesson.rejectRest())}
-        ${button("Undo", lesson.history.length, () => lesson.undo())}
+        ${button("Undo", toUndo(), () => undo())}
         ${button(batch.isFirst && examples ? "Find similar ones" : "More pictures", true, () => lesson.more(), !n && examples ? "primary" : "")}
       </div>
     </div>
@@ -104,14 +104,16 @@ function Questions({ lesson }) {
 
 function Question({ hit: { picture, image, score }, lesson }) {
   const answer = { true: "yes", false: "no" }[lesson.answerOn(picture)];
-  const isSelected = lesson.selected.has(picture);
+  const [isSelected, isPending] = [lesson.selected.has(picture), lesson.isPending(picture)];
   const button = (label, sign, present) => html`
     <${Action} queues class=${label.toLowerCase()} tabindex="-1" aria-label=${label} disabled=${lesson.isChanging} onClick=${() => lesson.answer([picture], present)}>${sign}<//>`;
   return html`
-    <div class="tile ${isSelected ? "selected" : ""}" tabindex="0" role="group" title=${image} data-picture=${picture} data-answer=${answer}
-      aria-label=${[image, answer, isSelected && "selected"].filter(Boolean).join(", ")}>
+    <div class="tile ${isSelected ? "selected" : ""}" tabindex="0" role="group" title=${image} data-picture=${picture}
+      data-answer=${isPending ? null : answer} data-pending=${isPending ? (answer ?? "open") : null}
+      aria-label=${[image, answer, isPending && "not saved yet", isSelected && "selected"].filter(Boolean).join(", ")}>
       <img src=${thumbnail(picture)} alt="" onClick=${() => lesson.isChanging || lesson.select([picture], !isSelected)} />
-      ${!lesson.batch.isFirst && !answer && html`<span class="badge">${percent(score)}</span>`}
+      ${isPending && html`<span class="badge">Saving${answer && ` “${answer}”`}…</span>`}
+      ${!lesson.batch.isFirst && !answer && !isPending && html`<span class="badge">${percent(score)}</span>`}
       <a class="look" tabindex="-1" href=${here({ picture })} aria-label="Look closer">⤢</a>
       <div class="answers">${button("Yes", "✓", true)}${button("No", "×", false)}</div>
     </div>`;

@@ -5,7 +5,7 @@ import { go, here, parameters, reviewOf, searchFor, useTitle } from "../core/nav
 import { address } from "../core/requests.js";
 import { canWrite, overview, useSource, wordNamed, words } from "../core/sources.js";
 import { count, percent, plain } from "../core/text.js";
-import { attempt, isBusy, tell, write } from "../core/writes.js";
+import { attempt, isBusy, saveAndTell } from "../core/writes.js";
 import { Action, Loaded, Section, Share } from "../parts/basics.js";
 import { Field } from "../parts/field.js";
 import { Mistakes } from "./mistakes.js";
@@ -29,13 +29,21 @@ export function VocabularyView() {
     </div>`;
 }
 
-async function change(action, keyword, more, undo = { action: "undo", keyword }) {
-  const { outcome } = await write("words/changes", { action, keyword, ...more });
-  tell(outcome, { undo: action !== "undo" && (() => write("words/changes", undo)) });
+// The label names the change for as long as it is not saved, and when it is undone.
+function change(action, keyword, more = {}) {
+  const label = {
+    merge: `Merged “${keyword}” into “${more.to}”.`,
+    rename: `Renamed “${keyword}” to “${more.to}”.`,
+    search_only: `Kept “${keyword}” for search only.`,
+    describe: `Described “${keyword}”.`,
+    one_of: `Put “${more.words?.join("”, “")}” in a group.`,
+    dismiss: `Dismissed a proposal on “${keyword}”.`,
+    undo: `Undid the last change of “${keyword}”.`,
+  }[action];
+  return saveAndTell("words/changes", { action, keyword, ...more }, label);
 }
 
-// Undoing a word that had its group before would take back that earlier change.
-const makeExclusive = (names) => change("one_of", names.find((name) => !wordNamed(name)?.groups.length) ?? names[0], { words: names });
+const makeExclusive = (names) => change("one_of", names[0], { words: names });
 
 function Proposals() {
   const problems = useSource("words/problems", {}, { isSlow: true }).data ?? [];
@@ -125,7 +133,7 @@ function Editor({ word: { keyword, search_only, trained, description } }) {
   const [text, setText] = useState(description ?? "");
   function describe(event) {
     event.preventDefault();
-    attempt(() => change("describe", keyword, { description: text }, { action: "describe", keyword, description: description ?? "" }));
+    attempt(() => change("describe", keyword, { description: text }));
   }
   const otherNamed = (name) => words.data.find((word) => word.keyword !== keyword && word.keyword.toLowerCase() === name.toLowerCase());
   const renameOrMerge = (name) => change(otherNamed(name) ? "merge" : "rename", keyword, { to: name });
