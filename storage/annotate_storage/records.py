@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 #: The name of zarr's metadata file. That of a record's group marks the record as complete.
 MARK = "zarr.json"
 CHUNK_BYTES = 8 << 20
-_SMALL: dict[str, Any] = {"cname": "zstd", "clevel": 1, "shuffle": "shuffle"}
+# Blosc's own, smaller blocks each spend bytes on their tables of codes.
+_SMALL: dict[str, Any] = {"cname": "zstd", "clevel": 1, "shuffle": "shuffle", "blocksize": 1 << 20}
 _QUICK: dict[str, Any] = {"cname": "lz4", "clevel": 5, "shuffle": "shuffle"}
 
 
