@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from annotate_dask.snapshot import snapshot
-from annotate_storage.decisions import DECISIONS
+from annotate_storage.decisions import DECISIONS, JOURNALS
 from annotate_storage.tables import frame
 
 
@@ -14,6 +14,7 @@ def decide(monkeypatch):
     def decide(*answers):
         rows = [(picture, word.lower(), word, present, 1) for picture, word, present in answers]
         decisions = frame(DECISIONS.schema, rows)
-        monkeypatch.setattr(snapshot, "DECISIONS", SimpleNamespace(latest=lambda store: decisions))
+        journal = SimpleNamespace(latest=lambda store: decisions, rows=lambda store: decisions)
+        monkeypatch.setattr(snapshot, "JOURNALS", (journal, *JOURNALS[1:]))
 
     return decide

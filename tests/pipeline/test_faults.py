@@ -53,7 +53,7 @@ def read(store, path):
             tables = "files", "pictures", "given", "keyword_files", "words"
             return [getattr(catalogue, table).to_csv() for table in tables]
         case ["decisions", _]:
-            journal._file.cache_clear(), journal._latest.cache_clear()
+            journal._file.cache_clear(), journal._rows.cache_clear(), journal._latest.cache_clear()
             return DECISIONS.latest(store).to_json()
         case ["runs", name]:
             if (run := read_run(store, name.removesuffix(".json"))).error:

@@ -7,11 +7,14 @@ import pytest
 import harness
 from annotate_app.notebook import Library
 from annotate_dask.errors import InputError
+from annotate_dask.pipeline import clean, relocate
 from annotate_dask.review import history
 from annotate_dask.review.pending_answers import count_untrained
 from annotate_dask.review.teach import Answer, decide
+from annotate_storage import Store
 from annotate_storage.decisions import JOURNALS
 from annotate_storage.journal import signed
+from store_contents import all_bytes
 
 
 @pytest.fixture
@@ -131,6 +134,22 @@ def test_training_forgets_a_word_whose_yeses_were_undone(small_archive, tiny, tm
     assert count_untrained(harness.collection(tmp_path / "store").snapshot) == 2
     assert count_untrained(run()) == 0
     assert Library(tmp_path / "store").words().keyword.tolist() == others
+
+
+def test_clean_erases_a_departed_photos_undone_steps(scenes, small_store, library, tmp_path):
+    shutil.copy(scenes / harness.read_rows(scenes / "answers.csv")[0]["image"], tmp_path / "32.jpg")
+    family = harness.write_rows(tmp_path / "t.csv", [{"image": "32.jpg", "keywords": "Granny"}])
+    harness.run(family, small_store, (), features=None)
+    library.answer("32.jpg", "Grandpa")
+    library.add_shape("32.jpg", "sky", box=(1, 2, 30, 40), id="her-hat")
+    library.merge_word("sun", "Granny")
+    library.answer("30.jpg", "boat")
+    library.undo(*library.history().index)
+    harness.amend(small_store, relocate.forget, str(family))
+    clean.clean_store(Store.open(small_store), 1)
+    assert library.history().summary.tolist() == ["Said yes to “boat” in 30.jpg."]
+    contents = all_bytes(small_store).lower()
+    assert [trace for trace in (b"granny", b"grandpa", b"her-hat") if trace in contents] == []
 
 
 def test_a_library_answers_undoes_and_exports(small_store, tmp_path):

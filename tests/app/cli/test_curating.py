@@ -301,3 +301,11 @@ def test_audit_blames_the_copy_that_gave_the_wrong_word(
     doubts = json.loads(annotate("audit", "--store", tmp_path / "s", "--json")[1])
     blamed = {d["image"] for d in doubts if (d["keyword"], d["problem"]) == ("sea", "wrong")}
     assert blamed >= set(map(str, copies))
+
+
+def test_a_step_of_the_history_is_undone_by_its_id(store, annotate):
+    Library(store, by="Ana").rename_word("sand", "Beach")
+    step, *_ = annotate("answers", "--store", store, "--history")[1].split()
+    line = annotate("answers", "--store", store, "--undo", step)[1]
+    assert line.endswith("Ana: Renamed “sand” to “Beach”. (undone)\n")
+    assert "sand" in set(Library(store).words().keyword)
