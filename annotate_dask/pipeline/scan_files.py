@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from annotate_dask.errors import UnreadableImage
 from annotate_dask.images.formats import has_video_suffix
 from annotate_dask.images.identity import picture_id
 from annotate_dask.io import limits
+from annotate_dask.io.failed_reads import report_failure
 from annotate_dask.io.files import remembering, size_in_stamp
 from annotate_dask.io.isolation import isolated
 from annotate_dask.io.members import member_at
@@ -30,7 +32,7 @@ from annotate_dask.sources.keyword_files import (
     with_keywords,
 )
 from annotate_dask.sources.photo_copies import keep_copy
-from annotate_dask.sources.pictures import frames_of, read_unless_video
+from annotate_dask.sources.pictures import decode_file, frames_of, read_unless_video
 from annotate_dask.sources.registry import image_stamp, read_image, reading_together
 from annotate_storage.schema import FILES, KEYWORD_FILES
 from annotate_storage.store import to_parquet
@@ -38,6 +40,9 @@ from annotate_storage.tables import rows_of, table_of
 
 #: Of the images that are larger than this, a process holds only one at a time.
 LARGE_IMAGE_BYTES = 48 << 20
+
+#: The size in pixels to which another machine decodes a photo that has failed here.
+TRIAL_SIDE = 64
 
 
 @dataclass(frozen=True)
@@ -163,6 +168,7 @@ def _scan_entry(
             return _read_changes(entry, stamp, seen, old, reader)
     except UnreadableImage as error:
         if not limits.is_lasting(str(error)):
+            report_failure(entry.url, partial(decode_file, entry.url, TRIAL_SIDE))
             raise
         return _Seen(stamp, (), str(error)), []
 

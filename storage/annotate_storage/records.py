@@ -70,6 +70,9 @@ class Record:
                 raise FileNotFoundError("a chunk is missing")
             return np.asarray(array[...] if selection is ... else array.oindex[selection])
         except (FileNotFoundError, RuntimeError, ValueError) as error:
+            # Of all `RuntimeError`s, only a codec's means damage. Python raises one as it exits.
+            if isinstance(error, RuntimeError) and "decompress" not in str(error):
+                raise
             raise Damaged(self.store, f"{self.path}/{name}", str(error)) from error
 
     def plain_file(self, name: str) -> str | None:

@@ -107,3 +107,20 @@ def test_a_key_is_found_where_it_first_is(n_keys):
     keys = rng.choice(wanted[::2], n_keys)
     expected = [keys.tolist().index(key) if key in keys else -1 for key in wanted]
     assert KeyIndex(keys).rows_of(wanted).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("cannot schedule new futures after shutdown", RuntimeError),
+        ("error during blosc decompression: -1", StoreError),
+    ],
+)
+def test_only_a_codecs_error_is_damage(record, monkeypatch, message, expected):
+    def fail(*_):
+        raise RuntimeError(message)
+
+    record.write({"zeros": np.zeros(3)}, {})
+    monkeypatch.setattr(zarr.Array, "__getitem__", fail)
+    with pytest.raises(expected, match=message):
+        record.read("zeros")

@@ -36,6 +36,7 @@ from annotate_app.cli import (
     tag,
     words,
 )
+from annotate_app.cli.interruptions import stopping_in_order
 from annotate_app.cli.open import open_folder
 from annotate_app.cli.terminal import prepare_streams, printable
 from annotate_storage.passwords import take_password
@@ -107,7 +108,7 @@ def main() -> None:
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     prepare_streams()
-    with reporting_errors():
+    with stopping_in_order(), reporting_errors():
         # Passwords leave the URLs first, so that no command and no usage error can show one.
         sys.argv[1:] = map(take_password, sys.argv[1:])
         app()
