@@ -8,6 +8,8 @@ import csv
 import os
 import re
 import shutil
+import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -69,6 +71,36 @@ def _learn(flow, address, source, store, models, **settings):
 def _evaluate(address, source, store, models, **settings):
     parameters = {"source": str(source), "store": str(WORK / store), "models": models}
     return launch("evaluate", None, address, **parameters, settings=settings)
+
+
+def annotate(*arguments, checkout=None):
+    """What a command prints, in a process of its own. `checkout` is a folder with other code."""
+    folders = [
+        Path(checkout).resolve() / own for own in ("", "app", "flows", "storage") if checkout
+    ]
+    variables = os.environ | ({"PYTHONPATH": os.pathsep.join(map(str, folders))} if folders else {})
+    command = sys.executable, "-P", "-m", "annotate_app", *map(str, arguments)
+    return subprocess.run(command, env=variables, stdout=subprocess.PIPE, check=True).stdout
+
+
+def all_of(collection):
+    """A table of a collection's training and test photos together."""
+    rows = (
+        row for split in ("train", "test") for row in read_rows(DATA / collection / f"{split}.csv")
+    )
+    return write_rows(WORK / f"{collection}-all.csv", rows)
+
+
+def bytes_in(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def processor():
+    """Its name, its number of cores, and whether it has the int8 instructions VNNI."""
+    about = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"model name\s*: (.*)", about)
+    vnni = "with" if "vnni" in about else "without"
+    return f"{name[1] if name else 'A processor'}, {os.cpu_count()} cores, {vnni} VNNI"
 
 
 def fresh(store):

@@ -22,18 +22,20 @@ from threadpoolctl import threadpool_limits
 
 import bench
 from annotate_dask.features.dinov2.graph import PIXEL_DEVIATION, PIXEL_MEAN
-from annotate_dask.features.dinov2.network import patch_grid, resize_to_patches
-from annotate_dask.features.dinov2.weights import DINOV2
+from annotate_dask.features.dinov2.weights import DINOV2, PATCH_SIDE
 from annotate_dask.features.onnx.graph import Affine, Graph
 from annotate_dask.features.onnx.session import open_session
+from annotate_dask.features.patch_features import patch_grid, resize_to_patches
 from annotate_dask.features.registry import feature_set
+from annotate_dask.features.siglip2.graphs import KEPT_TOKENS
 from annotate_dask.features.siglip2.weights import SIGLIP2
 from annotate_dask.numerics.sharded import Sharded
 from annotate_dask.settings import Settings
 
-CORES, ROUNDS, N_PHOTOS, SIDE = os.cpu_count(), 5, 8, 2048
+CORES, ROUNDS, N_PHOTOS, SIDE = os.cpu_count(), 5, 8, 1536
 #: Of one size, so that PyTorch can also take them as a batch.
 PHOTO_SIZE = 640, 480
+N_PATCHES = Settings().n_patches
 
 
 def load_photos():
@@ -47,35 +49,33 @@ def on_each_core(function):
     return lambda photos: list(pool.map(function, photos))
 
 
-def ours(precision, *, whole):
-    settings = Settings(dinov2_precision=precision, siglip2_precision=precision)
+def ours(describing, *, whole=True):
+    settings = Settings(describing=describing)
     dinov2, siglip2 = (feature_set(k).prepare(Sharded([]), settings) for k in ("dinov2", "siglip2"))
 
     def describe(rgb):
         if not whole:
-            return dinov2._network.embed(rgb), siglip2.embed([rgb])
+            return dinov2.embed([rgb]), siglip2.embed([rgb])
         segmented = [dinov2.segment(rgb)]
         return dinov2.descriptors(segmented), siglip2.descriptors(segmented)
 
     return on_each_core(describe)
 
 
-def with_transformers(batch_size):
+def with_transformers():
     dinov2 = transformers.Dinov2Model.from_pretrained(DINOV2.locate().folder).eval()
     siglip2 = transformers.SiglipVisionModel.from_pretrained(SIGLIP2.locate().folder).eval()
 
     @torch.inference_mode()
     def describe(photos):
         squares = [Image.fromarray(rgb).resize((224, 224), Image.BILINEAR) for rgb in photos]
+        grids = [resize_to_patches(rgb, N_PATCHES, PATCH_SIDE) for rgb in photos]
         inputs = {
-            dinov2: (np.stack(list(map(resize_to_patches, photos))) - PIXEL_MEAN) / PIXEL_DEVIATION,
+            dinov2: (np.stack(grids) - PIXEL_MEAN) / PIXEL_DEVIATION,
             siglip2: np.stack(squares).astype(np.float32) / 127.5 - 1,
         }
         for model, pixels in inputs.items():
-            for batch in (
-                torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous().split(batch_size)
-            ):
-                model(batch)
+            model(torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous())
 
     return describe
 
@@ -91,10 +91,15 @@ def large_products():
 
 
 def operations():
-    """In one photo's matrix products: those with weights, and those of attention."""
-    towers = (1 + np.prod(patch_grid(*PHOTO_SIZE)), 384, 12), (196, 768, 13)
-    with_weights = sum(24 * n * width**2 * depth for n, width, depth in towers)
-    return with_weights, sum(4 * n**2 * width * 12 for n, width, _ in towers)
+    """In one photo's matrix products by default: those with weights, and those of attention."""
+    n = 1 + np.prod(patch_grid(*PHOTO_SIZE, N_PATCHES))
+    with_weights, attention = 12 * 24 * n * 384**2, 12 * 4 * n**2 * 384
+    n, shares = 196, {round(12 * depth): share for depth, share in KEPT_TOKENS["balanced"].items()}
+    for block in range(12):  # Tokens are merged between a block's attention and its MLP.
+        with_weights, attention = with_weights + 8 * n * 768**2, attention + 4 * n**2 * 768
+        n = round(196 * shares[block]) if block in shares else n
+        with_weights += 16 * n * 768**2
+    return with_weights + 22 * n * 768**2, attention
 
 
 if __name__ == "__main__":
@@ -102,11 +107,11 @@ if __name__ == "__main__":
     threadpool_limits({"libscipy_openblas": 1})
     torch.set_num_threads(CORES)
     contenders = {
-        "Ours: all of describing": ours("int8", whole=True),
-        "Ours: the networks alone": ours("int8", whole=False),
-        "Ours: the networks in float32": ours("float32", whole=False),
-        "transformers, one at a time": with_transformers(1),
-        "transformers, in a batch": with_transformers(N_PHOTOS),
+        "Ours: all of describing": ours("balanced"),
+        "Ours: the networks alone": ours("balanced", whole=False),
+        "Ours: all of describing, thorough": ours("thorough"),
+        "Ours: all of describing, fast": ours("fast"),
+        "transformers, in a batch": with_transformers(),
     }
     everything, photos = contenders | large_products(), load_photos()
     seconds = {name: [] for name in everything}
@@ -121,7 +126,7 @@ if __name__ == "__main__":
         [name, f"{1 / each[name]:.1f}", *(f"{each[b] / each[name]:.2f}×" for b in baselines)]
         for name in contenders
     ]
-    bench.print_table(f"On {CORES} cores", ["", "Photos a second", *baselines], rows)
+    bench.print_table(bench.processor(), ["", "Photos a second", *baselines], rows)
     peaks = [2 * SIDE**3 / each[precision] for precision in ("int8", "float32")]
     least = sum(n / peak for n, peak in zip(operations(), peaks, strict=True))
     print(f"\nA core's peak: {peaks[0] / CORES / 1e9:.0f} and {peaks[1] / CORES / 1e9:.0f} G/s.")

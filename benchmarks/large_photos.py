@@ -1,6 +1,7 @@
 """The default run on a folder of 24-megapixel JPEGs, against the same pictures at 320 pixels.
 
-The photos are MSRC-21's, enlarged, with grain that gives them a camera's file size.
+The photos are MSRC-21's, enlarged, with grain that gives them a camera's file size. One set
+also has a preview of 1616 × 1080 pixels in the Multi-Picture Format, as many cameras write it.
 """
 
 import numpy as np
@@ -11,11 +12,16 @@ from annotate_dask.features.registry import DEFAULT_FEATURES
 from bench import DATA, WORK
 
 N_PHOTOS = 96
-SIZES = {"24 megapixels": (6000, 4000), "320 pixels": (320, 213)}
+#: The size of each set's photos, and that of their embedded previews.
+SIZES = {
+    "24 megapixels": ((6000, 4000), None),
+    "24 megapixels with a preview": ((6000, 4000), (1616, 1080)),
+    "320 pixels": ((320, 213), None),
+}
 
 
-def folder_of(size):
-    folder = WORK / f"photos-{size[0]}"
+def folder_of(size, preview_size):
+    folder = WORK / f"photos-{size[0]}{'-previews' * bool(preview_size)}"
     grain = np.random.default_rng(0).integers(0, 10, (*size[::-1], 1), np.uint8)
     for row in bench.read_rows(DATA / "msrc21/train.csv")[:N_PHOTOS]:
         path = folder / row["keywords"].partition(";")[0] / row["image"].name
@@ -23,7 +29,12 @@ def folder_of(size):
             path.parent.mkdir(parents=True, exist_ok=True)
             with Image.open(row["image"]) as photo:
                 pixels = np.asarray(photo.convert("RGB").resize(size))
-            Image.fromarray(np.minimum(pixels, 245) + grain).save(path, quality=95)
+            large = Image.fromarray(np.minimum(pixels, 245) + grain)
+            if preview_size:
+                preview = large.resize(preview_size, reducing_gap=1.5)
+                large.save(path, "MPO", quality=95, save_all=True, append_images=[preview])
+            else:
+                large.save(path, quality=95)
     return folder
 
 
@@ -37,7 +48,7 @@ def measure(flows, name, folder):
 
 
 if __name__ == "__main__":
-    folders = {name: folder_of(size) for name, size in SIZES.items()}
+    folders = {name: folder_of(*sizes) for name, sizes in SIZES.items()}
     with bench.flows() as flows:
         measure(flows, "warming up", folders["320 pixels"])
         rows = [measure(flows, name, folder) for name, folder in folders.items()]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -27,6 +27,8 @@ from annotate_storage.shards import Columns
 Level = Literal["image", "segment"]
 
 SMALLEST_SIDE = 16
+#: A picture that is no longer than this is segmented at its full size in any case.
+LONGEST_UNHALVED = 192
 
 
 class Segmented(NamedTuple):
@@ -46,6 +48,9 @@ class FeatureSet(Kinded, ABC):
 
     It turns pictures into some of `annotate_storage.schema.DESCRIPTOR_COLUMNS`. Its fields are
     stored in the backbone's record, so each worker gets the very same encoder.
+
+    An encoder that `halves_for_segments` finds the segments in a picture of half the working size.
+    That takes a quarter of the time, and is still far finer than a network's patches.
     """
 
     #: The constants of this kind's default network. Another network gets its own.
@@ -53,6 +58,7 @@ class FeatureSet(Kinded, ABC):
 
     working_size: int
     segment_scale: float
+    halves_for_segments: bool = field(default=False, kw_only=True)
 
     @classmethod
     @abstractmethod
@@ -92,9 +98,13 @@ class FeatureSet(Kinded, ABC):
         return self.working_size
 
     def segment(self, rgb: Pixels) -> Segmented:
-        """Cut a picture into segments. All backbones of a store give the same result."""
+        """Cut a picture into segments. A store's first backbone does that for all."""
         working = to_working_size(rgb, self.working_size)
-        return Segmented(rgb, working, segment(working, self.segment_scale))
+        height, width = working.shape[:2]
+        if not self.halves_for_segments or max(height, width) <= LONGEST_UNHALVED:
+            return Segmented(rgb, working, segment(working, self.segment_scale))
+        halved = segment(np.asarray(Image.fromarray(working).reduce(2)), self.segment_scale)
+        return Segmented(rgb, working, halved.repeat(2, axis=1).repeat(2, axis=0)[:height, :width])
 
 
 def to_working_size(rgb: Pixels, long_side: int) -> Pixels:

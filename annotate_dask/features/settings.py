@@ -8,8 +8,12 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+Describing = Literal["thorough", "balanced", "fast"]
+
 #: The settings that shape the previews and segments, which all backbones of a store share.
-FIXED_BY_SHARDS = ("working_size", "segment_scale")
+FIXED_BY_SHARDS = ("working_size", "segment_scale", "describing")
+#: The share of `dinov2_patches` that is left if `describing` is "fast".
+FAST_SHARE_OF_PATCHES = 0.4
 #: The settings that name a network's weights, and so may hold a local path.
 NAMING_WEIGHTS = ("dinov2_model", "siglip2_model")
 #: The settings that belong to one machine, and so are not remembered by a store.
@@ -22,6 +26,12 @@ class FeatureSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     seed: int = Field(0, ge=0, lt=2**31, description="The seed of every random choice.")
+    describing: Describing = Field(
+        "balanced",
+        description="How much work the networks put into each picture. `fast` takes about half the "
+        "time of `thorough`, for a small machine, but suggests keywords less well and finds small "
+        "things much less well. It is chosen with a store's first run.",
+    )
     working_size: int = Field(
         320,
         ge=32,
@@ -58,7 +68,11 @@ class FeatureSettings(BaseModel):
         "Runtime uses `int8`, and a GPU half precision where that is safe.",
     )
     dinov2_patches: int = Field(
-        320, ge=16, le=2048, description="About how many patches DINOv2 cuts a picture into."
+        320,
+        ge=16,
+        le=2048,
+        description="About how many patches DINOv2 cuts a picture into. With `describing=fast`, it "
+        "uses two fifths of this number.",
     )
     siglip2_model: str = Field(
         "google/siglip2-base-patch16-224",
@@ -80,6 +94,12 @@ class FeatureSettings(BaseModel):
         description="What runs the networks on the processor, for this command only. `auto` is "
         "ONNX Runtime wherever it can, since that is faster.",
     )
+
+    @property
+    def n_patches(self) -> int:
+        """About how many patches a picture is cut into, given `describing`."""
+        share = FAST_SHARE_OF_PATCHES if self.describing == "fast" else 1
+        return max(16, round(share * self.dinov2_patches))
 
 
 def without_path(weights: str) -> str:

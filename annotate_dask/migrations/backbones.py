@@ -12,6 +12,7 @@ from typing import Any
 
 from annotate_dask.numerics.arrays import Float32s
 from annotate_storage.records import Record
+from annotate_storage.schema import Manifest
 
 _FOR_EMBEDDINGS = {
     "similarity": {
@@ -70,6 +71,11 @@ _FOR_LANGUAGE = {
 }
 #: The language constants that were added since, with the values that such a store gets.
 _FOR_VAGUE_TEXTS = {"vagueness_cost": [4.0, -1.6], "meaningless": 0.5, "same_meaning_cosine": 0.55}
+
+
+def remembered_settings(manifest: Manifest) -> dict[str, Any]:
+    """Return a store's settings. One that predates `describing` has the thorough encoders."""
+    return ({"describing": "thorough"} if manifest.features else {}) | manifest.settings
 
 
 def stored_or_encoded(record: Record, name: str, encode: Callable[[], Float32s]) -> Float32s:

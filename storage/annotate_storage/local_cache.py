@@ -1,4 +1,4 @@
-"""Copies of remote files on this machine's disk, which only their user can read.
+"""Copies of what is slow to fetch or to make, on this machine's disk, for their user alone.
 
 A cache is never needed for a right result. Whatever goes wrong with it counts as a miss.
 """
@@ -60,6 +60,10 @@ class LocalCache:
                 return data
         return None
 
+    def has(self, key: str) -> bool:
+        """Tell whether there is a copy under `key`, without checking it or changing anything."""
+        return os.path.exists(_location(self._name) / _file_name(key))
+
     def put(self, key: str, data: bytes) -> bool:
         """Keep `data` under `key` if there is room, and return whether there was."""
         self.remove(key)
@@ -90,7 +94,7 @@ class LocalCache:
         self._unmeasured_bytes = 0
 
     def _path(self, key: str) -> Path:
-        return cache_folder(self._name) / hashlib.sha256(key.encode()).hexdigest()[:32]
+        return cache_folder(self._name) / _file_name(key)
 
     def _make_room(self, n_bytes: int) -> bool:
         with self._lock:
@@ -111,6 +115,10 @@ class LocalCache:
                 total -= size
             self._unmeasured_bytes, self._has_room = ahead, total <= allowed
             return self._has_room
+
+
+def _file_name(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
 def _location(name: str) -> Path:

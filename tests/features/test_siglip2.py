@@ -37,10 +37,11 @@ def reference(weights):
         yield torch, pytest.importorskip("transformers").SiglipModel.from_pretrained(weights.folder)
 
 
-def prepared(weights, precision="auto"):
+def prepared(weights, precision="auto", describing="thorough"):
     is_real = weights.revision == SIGLIP2.default_revision
     model = SIGLIP2.default_model if is_real else str(weights.folder)
-    return Siglip2Features.prepare(None, Settings(siglip2_model=model, siglip2_precision=precision))
+    settings = Settings(siglip2_model=model, siglip2_precision=precision, describing=describing)
+    return Siglip2Features.prepare(None, settings)
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +71,17 @@ def test_pictures_agree_with_transformers(weights, shipped, reference):
         cosines = (embed(shipped, photo) * expected).sum(axis=1)
         assert cosines[0] > 0.98
         assert cosines[1:].mean() > 0.96
+
+
+def test_merging_tokens_changes_the_real_network_little():
+    weights = real_weights(SIGLIP2)
+    thorough, balanced = (prepared(weights, describing=own) for own in ("thorough", "balanced"))
+    for photo in PHOTOS:
+        merged = embed(balanced, photo)
+        cosines = (merged * embed(thorough, photo)).sum(axis=1)
+        assert len(np.unique(merged[1:], axis=0)) == 72
+        assert cosines[0] > 0.94
+        assert cosines[1:].mean() > 0.75
 
 
 def test_texts_agree_with_transformers(weights, shipped, reference, tmp_path):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from annotate_dask.features.converted import converted
 from annotate_dask.features.dinov2.weights import DINOV2, PATCH_SIDE
 from annotate_dask.features.fitted_constants import DINOV2_SMALL
 from annotate_dask.features.network import Tokens
@@ -42,21 +43,26 @@ class Dinov2Features(PatchFeatures, kind="dinov2"):
 
     @classmethod
     def prepare(cls, sample: Sharded[list[str]], settings: FeatureSettings) -> Self:
-        # ONNX takes a second to import, and only building a graph needs it.
-        from annotate_dask.features.dinov2.graph import build_graph
-
         weights = DINOV2.locate(settings.dinov2_model)
         precision = precision_for(settings.dinov2_precision)
+
+        def convert() -> bytes:
+            # ONNX takes a second to import, and only building a graph needs it.
+            from annotate_dask.features.dinov2.graph import build_graph
+
+            return build_graph(weights, precision)
+
         return cls(
             working_size=settings.working_size,
             segment_scale=settings.segment_scale,
+            halves_for_segments=settings.describing != "thorough",
             model=settings.dinov2_model,
             revision=weights.revision,
             precision=precision,
             width=weights.architecture.width,
-            n_patches=settings.dinov2_patches,
+            n_patches=settings.n_patches,
             patch_step=PATCH_STEP,
-            graph=np.frombuffer(build_graph(weights, precision), np.uint8),
+            graph=converted(convert, weights.revision, "patches", precision),
         )
 
     @classmethod

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from onnx import TensorProto, ValueInfoProto, helper, load_from_string, numpy_helper
+from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 from safetensors import SafetensorError, safe_open
 
 from annotate_dask.errors import InputError
@@ -60,31 +60,6 @@ class Tensors:
             raise InputError(f"{self.path}: cannot be read ({error})") from error
 
 
-def in_float32(graph: bytes) -> bytes:
-    """Replace a graph's int8 matrix products by float32 ones, because CUDA lacks the former.
-
-    The weights keep the rounding that they got when they were quantised.
-    """
-    model = load_from_string(graph)
-    constants, nodes = {own.name: own for own in model.graph.initializer}, []
-    for node in model.graph.node:
-        if node.op_type != "DynamicQuantizeMatMul":
-            nodes.append(node)
-            continue
-        (tokens, levels, steps, _, bias), product = node.input, f"{node.output[0]}_product"
-        weight = numpy_helper.to_array(constants[levels]) * numpy_helper.to_array(
-            constants.pop(steps)
-        )
-        constants[levels] = numpy_helper.from_array(weight, levels)
-        nodes.append(helper.make_node("MatMul", [tokens, levels], [product]))
-        nodes.append(helper.make_node("Add", [product, bias], node.output))
-    old = model.graph
-    new = helper.make_graph(nodes, old.name, old.input, old.output, list(constants.values()))
-    return helper.make_model(
-        new, ir_version=8, opset_imports=model.opset_import
-    ).SerializeToString()
-
-
 class Graph:
     """A builder of ONNX graphs, with the layers that transformers share.
 
@@ -115,6 +90,12 @@ class Graph:
         self.nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
 
+    def node_with_outputs(self, operator: str, *inputs: ArrayLike, n_outputs: int) -> list[str]:
+        """Add a node for an ONNX operator that has several outputs, and return their names."""
+        first = self.node(operator, *inputs)
+        self.nodes[-1].output.extend(f"{first}_{index}" for index in range(1, n_outputs))
+        return list(self.nodes[-1].output)
+
     def constant(self, value: ArrayLike) -> str:
         name = f"constant_{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(np.asarray(value), name))
@@ -125,7 +106,7 @@ class Graph:
         if self.precision == "float32":
             return self.node("Add", self.node("MatMul", tokens, layer.weight.T), layer.bias)
         steps = np.maximum(np.abs(layer.weight).max(axis=1), 1e-20) / _WEIGHT_LIMIT
-        levels = np.rint(layer.weight.T / steps).astype(np.int8)
+        levels = np.rint(layer.weight / steps[:, None]).astype(np.int8).T
         return self.node(
             "DynamicQuantizeMatMul", tokens, levels, steps, "", layer.bias, domain=FUSED
         )

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from annotate_dask.features.converted import converted
 from annotate_dask.features.fitted_constants import SIGLIP2_BASE
 from annotate_dask.features.language_features import LanguageFeatures
 from annotate_dask.features.network import Tokens
@@ -52,7 +53,8 @@ class Siglip2Features(LanguageFeatures, kind="siglip2"):
 
         weights = SIGLIP2.locate(settings.siglip2_model)
         precision = precision_for(settings.siglip2_precision)
-        tower = PictureTower(Tensors(weights.tensors_file), weights.architecture.vision, precision)
+        tensors, describing = Tensors(weights.tensors_file), settings.describing
+        tower = PictureTower(tensors, weights.architecture.vision, precision, describing)
         return cls(
             working_size=settings.working_size,
             segment_scale=settings.segment_scale,
@@ -60,7 +62,7 @@ class Siglip2Features(LanguageFeatures, kind="siglip2"):
             revision=weights.revision,
             precision=precision,
             side=tower.side,
-            graph=np.frombuffer(tower.model(), np.uint8),
+            graph=converted(tower.model, weights.revision, "pictures", precision, describing),
         )
 
     def write_text_encoder(self, record: Record) -> None:
