@@ -12,20 +12,23 @@ import os
 import random
 import socket
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
 
 from toolz import groupby
 
-from annotate_dask.cluster.base import Cluster
+from annotate_dask.cluster.base import Cluster, TasksLost
 
 if TYPE_CHECKING:
-    from distributed import Client, Worker
+    from distributed import Worker
+
+    from annotate_dask.cluster.roster import Roster
 
 #: The Dask resource that marks a GPU's owner. Start a worker with ``--resources GPU=1`` to choose.
 RESOURCE = "GPU"
@@ -53,9 +56,9 @@ def hosts_with_gpus(cluster: Cluster, seems_to_have: Callable[[], bool]) -> list
     These are the workers with the resource. If none has it, they are all those on which the quick
     test `seems_to_have` is true.
     """
-    if not (client := _client_of(cluster)):
+    if not (roster := _roster_of(cluster)):
         return [[None]] if seems_to_have() else []
-    seen = client.run(_look_around, seems_to_have, on_error="ignore")
+    seen = _run_on(roster, roster.threads(), _look_around, seems_to_have, on_error="ignore")
     chosen = [w for w, own in seen.items() if own.has_resource]
     chosen = chosen or [w for w, own in seen.items() if own.seems_to_have]
     return list(groupby(lambda worker: seen[worker].place, sorted(chosen)).values())
@@ -71,43 +74,43 @@ def owning(
     an error, which is passed on if no host has a GPU. If there are enough other workers to decode,
     the owners get no other tasks.
     """
-    if not (client := _client_of(cluster)):
+    if not (roster := _roster_of(cluster)):
         yield (Gpu(*next(iter(usable().items())), None),)
         return
-    probes = [client.submit(usable, workers=host[:1], pure=False) for host in hosts]
+    found = _run_on(roster, [host[0] for host in hosts], _in_thread, usable, on_error="return")
     gpus = tuple(
         Gpu(name, title, worker)
-        for host, probe in zip(hosts, probes, strict=True)
-        if not probe.exception()
-        for (name, title), worker in zip(probe.result().items(), host, strict=False)
+        for host in hosts
+        if isinstance(own := found.get(host[0]), dict)
+        for (name, title), worker in zip(own.items(), host, strict=False)
     )
     if not gpus:
-        probes[0].result()
+        raise next(iter(found.values()), TasksLost("the workers with a GPU have left"))
     owners = [gpu.owner for gpu in gpus]
-    _lift_memory_limits(client, owners)
-    client.run(_become_owner, workers=owners)
-    others, holds = [worker for worker in client.nthreads() if worker not in owners], []
+    if not cluster.may_grow:  # The command's own workers have a share of memory that CUDA exceeds.
+        _run_on(roster, owners, _lift_memory_limit)
+        _run_on(roster, owners, _lift_memory_limit, nanny=True)
+    _run_on(roster, owners, _become_owner)
+    others, holds = [worker for worker in roster.threads() if worker not in owners], []
     if len(others) >= len(owners):
         cluster.preferred_workers = others
-        holds = [
-            client.submit(_hold, key=f"own-gpu-{uuid4().hex}", workers=[w], resources={RESOURCE: 1})
-            for w in owners
-        ]
+        hold = partial(roster.client.submit, _hold, resources={RESOURCE: 1})
+        holds = [hold(key=f"own-gpu-{uuid4().hex}", workers=[owner]) for owner in owners]
     try:
         yield gpus
     finally:
         cluster.preferred_workers = []
-        for hold in holds:
-            hold.release()
+        for own in holds:
+            own.release()
 
 
 def check_each(
     cluster: Cluster, gpus: Sequence[Gpu], function: Callable[..., list[Any]], *args: Hashable
 ) -> None:
     """From the driver, call a function as `submit` would, on every GPU and without any items."""
-    if client := _client_of(cluster):
+    if roster := _roster_of(cluster):
         requests = {gpu.owner: _Request(function, gpu.name, args, []) for gpu in gpus}
-        client.run(_compute_own, requests, workers=list(requests))
+        _run_on(roster, requests, _compute_own, requests)
     else:
         function([], gpus[0].name, *args)
 
@@ -195,8 +198,19 @@ class _Owner:
                     answer.set_exception(error) if error else answer.set_result(own)
 
 
-def _client_of(cluster: Cluster) -> Client | None:
-    return getattr(cluster, "client", None)
+def _roster_of(cluster: Cluster) -> Roster | None:
+    return getattr(cluster, "roster", None)
+
+
+def _run_on(roster: Roster, workers: Collection[Any], *call: Any, **options: Any) -> dict[str, Any]:
+    """Call a function on some workers, beside their tasks, and return its results by worker."""
+    if not workers:
+        return {}
+    return dict(roster.ask(roster.client.run, *call, workers=list(workers), **options))
+
+
+async def _in_thread(function: Callable[[], Any]) -> Any:
+    return await asyncio.to_thread(function)
 
 
 def _look_around(seems_to_have: Callable[[], bool], dask_worker: Worker) -> _Surroundings:
@@ -214,15 +228,6 @@ async def _become_owner(dask_worker: Worker) -> None:
         dask_worker.handlers[_HANDLER] = owner.answer
         if lacks_resource:
             await dask_worker.set_resources(**{RESOURCE: 1})
-
-
-def _lift_memory_limits(client: Client, owners: list[Any]) -> None:
-    """Free the owners in a local cluster from their share of the memory, which CUDA exceeds."""
-    from annotate_dask.cluster.connection import is_our_own
-
-    if is_our_own(client):
-        client.run(_lift_memory_limit, workers=owners)
-        client.run(_lift_memory_limit, workers=owners, nanny=True)
 
 
 def _lift_memory_limit(dask_worker: Any) -> None:
