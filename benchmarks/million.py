@@ -1,25 +1,27 @@
 """`annotate run` and `annotate serve` on made-up archives. It needs an idle machine.
 
-    python benchmarks/million.py [100000 1000000 words] [--first-results]
+    python benchmarks/million.py [100000 1000000 words] [--first-results | --first-run]
 
 Each number is a count of files, a tenth of them with keywords from 1,000 words. `words` is 50,000
 files that all have keywords, from 20,000 words. A million take 20 GB under ANNOTATE_BENCH.
+
+`--first-results` only waits until the first images can be searched. `--first-run` only makes the
+first run, and prints the cost of its stages.
 """
 
 import os
-import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import psutil
 
 import bench
+import watched
 from annotate_dask.annotators.base import Inputs
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.features.similarity import SimilaritySpace
@@ -27,18 +29,14 @@ from annotate_dask.review.teach import Answer, decide
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
-from annotate_storage.runs import latest_runs
 from bench import WORK
 from made_up import FILES_PER_FOLDER, Archive, stand_ins
+from watched import peak_gib
 
 ANNOTATE = [sys.executable, "-m", "annotate_app"]
+RECORD = WORK / "million-stages.json"
 N_QUERIES, LIMIT = 10, 100
 FILTERS = "date:{0}..{1} camera:{2}"
-
-
-def peak_gib(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 2**20
 
 
 def bytes_since(folder, moment):
@@ -48,7 +46,8 @@ def bytes_since(folder, moment):
 
 def start_run(archive, store):
     options = [f"--set={name}={value}" for name, value in stand_ins().items()]
-    return psutil.Popen([*ANNOTATE, "run", archive.root, "--store", store, *options], stdout=2)
+    command = [sys.executable, watched.__file__, RECORD, "run", archive.root, "--store", store]
+    return psutil.Popen([*command, *options], stdout=2)
 
 
 def first_results(archive, n_files):
@@ -66,18 +65,40 @@ def first_results(archive, n_files):
 
 
 def run(archive, store):
-    """Its seconds, the bytes that it wrote, the peaks of the driver and a worker, its model."""
-    process, start, driver, worker = start_run(archive, store), time.time(), 0, 0
+    """Its seconds, the bytes that it wrote, the peaks of the driver and a worker, its model.
+
+    The second result has the figures of its stages.
+    """
+    process, start, worker = start_run(archive, store), time.time(), 0
     while process.poll() is None:
         with suppress(psutil.Error, OSError, TypeError):
-            driver = peak_gib(process)
             for child in process.children():
                 if "multiprocessing" in " ".join(child.cmdline()):
-                    worker = max(worker, sum(map(peak_gib, [child, *child.children()])))
-        time.sleep(0.25)
+                    worker = max(worker, sum(peak_gib(p.pid) for p in (child, *child.children())))
+        with suppress(psutil.TimeoutExpired):
+            process.wait(2)
     assert process.returncode == 0
-    seconds, snapshot = time.time() - start, Snapshot.open(store)
-    return seconds, bytes_since(store, start), driver, worker, snapshot.model().version
+    seconds, stages = time.time() - start, watched.read_stages(RECORD, start, time.time())
+    version = Snapshot.open(store).model().version
+    return (seconds, bytes_since(store, start), stages.peak.max(), worker, version), stages
+
+
+def print_stages(title, stages, n_files):
+    """The costs include those of the early results."""
+    stages.loc["all"] = stages.sum().to_dict() | {"peak": stages.peak.max()}
+    rows = [
+        [
+            name,
+            *(f"{s:.1f}" for s in own.drop("peak")),
+            f"{1000 * own.workers / n_files:.3f}",
+            f"{own.peak:.2f}",
+        ]
+        for name, own in stages.iterrows()
+    ]
+    headings = ["Stage", "Seconds", "With a worker idle", "Workers' processor seconds", "Driver's"]
+    bench.print_table(title, [*headings, "Workers' ms for a file", "Driver, GiB"], rows)
+    share = stages.idle["all"] / stages.seconds["all"]
+    print(f"\nFewer than all workers were busy for {share:.1%} of the run.", flush=True)
 
 
 def runs(archive, store, n_files, *, with_nights):
@@ -85,19 +106,19 @@ def runs(archive, store, n_files, *, with_nights):
     for folder in (store, *map(archive.folder, nights)):
         shutil.rmtree(folder, ignore_errors=True)
     archive.fill(n_files)
-    results = {"First run": run(archive, store)}
-    last = max(latest_runs(Store.open(store)), key=lambda run: run.images)
-    stages = [[name, f"{seconds:.0f}"] for name, seconds in last.seconds.items()]
-    bench.print_table(f"{store.name}: stages", ["Stage", "Seconds"], stages)
+    first, stages = run(archive, store)
+    print_stages(f"{store.name}: the first run's stages", stages, n_files)
+    results = {"First run": first}
     if with_nights:
+        results["Nothing new"] = run(archive, store)[0]
         archive.add_folder(nights[0])
-        results["1,000 more, a tenth with keywords"] = run(archive, store)
+        results["1,000 more, a tenth with keywords"] = run(archive, store)[0]
         archive.add_folder(nights[1], with_keywords=False)
-        results["1,000 more, without keywords"] = run(archive, store)
+        results["1,000 more, without keywords"] = run(archive, store)[0]
         snapshot = Snapshot.open(store)
         picture, word = snapshot.catalogue.readable.picture.iloc[1], archive.words[0]
         decide(Collection(snapshot), [Answer(picture, word, True)])
-        results["After one decision"] = run(archive, store)
+        results["After one decision"] = run(archive, store)[0]
     seconds, written, *_ = results["First run"]
     rows = [
         [name, f"{s:.0f}", s / seconds, f"{b / 1e6:,.0f}", b / written, f"{d:.2f}", f"{w:.2f}", v]
@@ -189,20 +210,23 @@ def serve(archive, store):
             ]
             bench.print_table("Seconds, in this order", ["Request", "First", "Next"], rows)
             searches(snapshot, get, words[:N_QUERIES], texts, pictures)
-            print(f"\nThe server's peak: {peak_gib(server):.2f} GiB", flush=True)
+            print(f"\nThe server's peak: {peak_gib(server.pid):.2f} GiB", flush=True)
         finally:
             server.terminate()
 
 
 if __name__ == "__main__":
-    sizes = [one for one in sys.argv[1:] if one != "--first-results"]
+    sizes, flags = (
+        [one for one in sys.argv[1:] if (one[0] == "-") == own] for own in (False, True)
+    )
     for size in sizes or ["100000", "1000000", "words"]:
         archive, store = Archive(WORK / f"made-up-{size}", 1000), WORK / f"made-up-{size}-store"
         if size == "words":
             runs(archive := Archive(archive.root, 20_000, 1), store, 50_000, with_nights=False)
         else:
-            first_results(archive, int(size))
-            if "--first-results" in sys.argv:
-                continue
-            runs(archive, store, int(size), with_nights=True)
-        serve(archive, store)
+            if "--first-run" not in flags:
+                first_results(archive, int(size))
+            if "--first-results" not in flags:
+                runs(archive, store, int(size), with_nights=not flags)
+        if not flags:
+            serve(archive, store)

@@ -14,6 +14,8 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
+
 BETWEEN_STAGES = "between stages"
 
 
@@ -22,11 +24,20 @@ def peak_gib(pid="self"):
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 2**20
 
 
+def processor_seconds(pid):
+    """Of a worker and its decoders."""
+    try:
+        worker = psutil.Process(pid)
+        return sum(sum(one.cpu_times()[:4]) for one in (worker, *worker.children()))
+    except psutil.Error:
+        return 0
+
+
 def read_stages(record, start, stop):
     """For each stage of a command that ran from `start` to `stop`, a row of figures.
 
-    `idle` has the seconds in which fewer than all workers ran a task, `tasks` the tasks' seconds,
-    `driver` the processor seconds of the command's own process, and `peak` its memory in GiB.
+    `idle` has the seconds in which fewer than all workers ran a task, and `peak` the GiB of the
+    command's own process. `driver` has its processor seconds, and `workers` those of the workers.
     """
     import numpy as np
     import pandas as pd
@@ -37,15 +48,15 @@ def read_stages(record, start, stop):
     for _, worker, *span in noted["tasks"]:
         busy[worker][slice(*np.searchsorted(moments, span))] = True
     n_busy = sum(busy.values(), np.zeros(len(moments)))
-    spans = pd.DataFrame(noted["stages"], columns=["stage", "end", "driver", "peak"])
+    spans = pd.DataFrame(noted["stages"], columns=["stage", "end", "driver", "peak", "workers"])
     within = np.split(n_busy, np.searchsorted(moments, spans.end[:-1]))
     spans = spans.assign(
         seconds=[step * len(own) for own in within],
         idle=[step * np.sum(own < max(len(busy), 1)) for own in within],
-        tasks=[step * own.sum() for own in within],
+        workers=np.diff(spans.workers.cummax(), prepend=0),
         driver=np.diff(spans.driver, prepend=0),
     )
-    sums = dict.fromkeys(["seconds", "idle", "tasks", "driver"], "sum")
+    sums = dict.fromkeys(["seconds", "idle", "workers", "driver"], "sum")
     return spans.groupby("stage", sort=False).agg(sums | {"peak": "max"})
 
 
@@ -57,7 +68,7 @@ def dask_setup(scheduler):
 
     class Watcher(SchedulerPlugin):
         def add_worker(self, scheduler, worker):
-            noted["workers"].append(worker)
+            noted["workers"][worker] = scheduler.workers[worker].pid
 
         def transition(self, key, start, finish, *args, worker=None, startstops=(), **others):
             for span in startstops or ():
@@ -71,11 +82,14 @@ def watch(record):
     from annotate_dask.cluster.events import StageChanged
     from annotate_dask.cluster.progress import Progress
 
-    noted = sys.modules["watched_record"] = {"stages": [], "workers": [], "tasks": []}
+    noted = sys.modules["watched_record"] = {"stages": [], "workers": {}, "tasks": []}
     send, under_way = Progress.send, ["start and list"]
 
     def switch(stage):
-        noted["stages"].append((under_way[0], time.time(), time.process_time(), peak_gib()))
+        of_workers = sum(map(processor_seconds, list(noted["workers"].values())))
+        noted["stages"].append(
+            (under_way[0], time.time(), time.process_time(), peak_gib(), of_workers)
+        )
         Path("/proc/self/clear_refs").write_text("5")  # The next stage gets a peak of its own.
         under_way[0] = stage or BETWEEN_STAGES
 

@@ -27,7 +27,7 @@ from annotate_dask.annotators.word_texts import read_texts
 from annotate_dask.features.batch import Batch
 from annotate_dask.models.auto import text_matches
 from annotate_dask.models.auto.keyword_ridge import NO_OPINION, KeywordRidge, fit_keyword_ridge
-from annotate_dask.models.auto.mixture import Evidence, HeldOut, fit_mixture
+from annotate_dask.models.auto.mixture import Evidence, HeldOut, Mixture, fit_mixture
 from annotate_dask.models.auto.name_trust import fit_trusts
 from annotate_dask.models.auto.sample import Sample, draw_sample
 from annotate_dask.models.auto.word_order import word_order
@@ -165,10 +165,15 @@ def _weigh(
     parts = training.batches.collect("sample-evidence", _evidence_of_sample, *given)
     held_out = _held_out(training, sample, np.concatenate([p for p in parts if p is not None], 1))
 
-    mixture = fit_mixture(held_out, trust, frequencies, with_patches=True)
-    weights, is_large = mixture.weights, training.collection_size >= LARGE_COLLECTION
-    if is_large or len(sample.words) < np.count_nonzero(present):
-        without = fit_mixture(held_out, trust, frequencies, with_patches=False)
+    is_large = training.collection_size >= LARGE_COLLECTION
+    variants = (
+        [True, False] if is_large or len(sample.words) < np.count_nonzero(present) else [True]
+    )
+    inputs = training.cluster.spread([(held_out, trust, frequencies)])
+    mixtures = inputs.with_all("fit-mixture", _fit_mixture, variants)
+    weights = mixtures[0].weights
+    if len(mixtures) > 1:
+        mixture, without = mixtures
         if is_large and not are_needed(held_out, mixture, without):
             return without.weights, None, training.batches.map("no-evidence", _nothing)
         has_patches = np.isin(np.arange(len(trust)), sample.words)
@@ -176,6 +181,10 @@ def _weigh(
     if not sample.mask.all():
         by_patches = score_out_of_fold(training, models, folds, np.ones_like(sample.mask))
     return weights, models, by_patches
+
+
+def _fit_mixture(parts: list[tuple[HeldOut, Float64s, Float64s]], with_patches: bool) -> Mixture:
+    return fit_mixture(*parts[0], with_patches=with_patches)
 
 
 def _held_out(training: Training, sample: Sample, evidence: Float32s) -> HeldOut:

@@ -14,6 +14,7 @@ TITLES = {
     DOWNLOAD: "Downloading the recognition models",
     "start the workers": "Getting ready",
     "look for changes": "Looking for new photos",
+    "list": "Looking for photos",
     "scan": "Reading photos and their keywords",
     "prepare": "Preparing the recognition models",
     "describe": "Analysing photos",

@@ -5,16 +5,16 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from annotate_dask.neighbours.codes import CodedVectors, Codes, Sketch
+from annotate_dask.neighbours.compared import Compared
 from annotate_dask.numerics.arrays import Float32s, unit_rows
 from annotate_storage.disk_arrays import DiskArray
-from annotate_storage.keys import Keys, picture_keys
+from annotate_storage.keys import KeyIndex, Keys, picture_keys
 from annotate_storage.parts import InParts
 from annotate_storage.records import Record
 
@@ -54,22 +54,44 @@ class VectorIndex(InParts):
 
     def embeddings(self, pictures: Iterable[str]) -> Float32s:
         """Read the similarity embeddings of distinct `pictures`, one stored record at a time."""
-        keys, places, found = pd.Index(picture_keys(pictures)), [], []
+        found = [own.read() for own in self.rows_with(picture_keys(pictures))]
+        order = np.argsort(np.concatenate([own.numbers for own in found]))
+        return np.concatenate([own.embeddings for own in found])[order]
+
+    def rows_with(
+        self,
+        keys: Keys,
+        numbers: NDArray[np.intp] | None = None,
+        is_new: NDArray[np.bool_] | None = None,
+    ) -> list[PartRows]:
+        """Say in which rows of which parts the pictures with these distinct `keys` are.
+
+        By default, the pictures' `numbers` are their positions in `keys`, and all count as new.
+        """
+        numbers = np.arange(len(keys)) if numbers is None else numbers
+        is_new = np.ones(len(keys), bool) if is_new is None else is_new
+        wanted, found = KeyIndex(keys), []
         for name, own in self.keys.items():
-            if len(rows := np.flatnonzero((at := keys.get_indexer(own)) >= 0)):
-                places.append(at[rows])
-                found.append(read_embeddings(self.parts[name], rows))
-        return np.concatenate(found)[np.argsort(np.concatenate(places))]
+            if len(rows := np.flatnonzero((at := wanted.rows_of(own)) >= 0)):
+                found.append(PartRows(self.parts[name], rows, numbers[at[rows]], is_new[at[rows]]))
+        return found
 
 
-def read_embeddings(part: Record, rows: NDArray[np.intp]) -> Float32s:
-    """Decode some pictures' embeddings, (n_rows, n_axes + 1), from a vector index's record.
+class PartRows(NamedTuple):
+    """Some `rows` of one `part` of the vector index. The other fields are as in `Compared`."""
 
-    Apart from rounding, they are what `SimilaritySpace.embeddings` gave.
-    """
-    lengths, rest = part.read("lengths")[rows].T
-    codes = Codes(part.read("directions"), part.read("directions_scale"))
-    return np.column_stack([codes.decoded(rows) * lengths[:, None], rest])
+    part: Record
+    rows: NDArray[np.intp]
+    numbers: NDArray[np.intp]
+    is_new: NDArray[np.bool_]
+
+    def read(self) -> Compared:
+        """Decode the embeddings. Apart from rounding, `SimilaritySpace.embeddings` gave them."""
+        part, rows = self.part, self.rows
+        lengths, rest = part.read("lengths")[rows].T
+        codes = Codes(part.read("directions"), part.read("directions_scale"))
+        embeddings = np.column_stack([codes.decoded(rows) * lengths[:, None], rest])
+        return Compared(embeddings, part.read("keys")[rows], self.numbers, self.is_new)
 
 
 def write_part(

@@ -13,8 +13,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from annotate_dask.neighbours.compared import Compared
 from annotate_dask.neighbours.duplicates import near_duplicates, pairs_in
-from annotate_dask.neighbours.index import READ_AT_LEAST, NeighbourIndex, fit_cells
+from annotate_dask.neighbours.index import NeighbourIndex, index_of
 from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.numerics.kmeans import (
     ROWS_AT_ONCE,
@@ -32,30 +33,11 @@ ROWS_PER_REGION, REGIONS_PER_PICTURE = 1 << 17, 2
 POINTS_PER_REGION = 256
 
 
-class Compared(NamedTuple):
-    """Some pictures' `embeddings` and `keys`, the `numbers` to report, and which are new."""
-
-    embeddings: NDArray[np.floating]
-    keys: NDArray[np.uint64]
-    numbers: NDArray[np.intp]
-    is_new: NDArray[np.bool_]
-
-    def only(self, rows: NDArray[np.intp] | NDArray[np.bool_]) -> Compared:
-        """Return the chosen pictures."""
-        return Compared._make(column[rows] for column in self)
-
-    @classmethod
-    def joined(cls, parts: Sequence[Compared]) -> Compared:
-        """Join some parts in the order of the keys, which does not depend on how they were cut."""
-        whole = cls._make(map(np.concatenate, zip(*parts, strict=True)))
-        return whole.only(np.argsort(whole.keys))
-
-
 class Stored(Protocol):
     """Some pictures whose embeddings are read when they are needed."""
 
-    is_new: NDArray[np.bool_]
-
+    @property
+    def is_new(self) -> NDArray[np.bool_]: ...
     def read(self) -> Compared: ...
 
 
@@ -112,11 +94,7 @@ def _in_region(placed: tuple[Compared, NDArray[np.intp]], region: int) -> list[C
 
 def _index(parts: Sequence[Compared], seed: int) -> _Indexed:
     new = Compared.joined(parts)
-    embeddings = np.asarray(new.embeddings, np.float32)
-    cells = embeddings[:1, :-1]
-    if len(embeddings) > READ_AT_LEAST:  # Where every row is read anyway, cells only cost time.
-        cells = fit_cells(Sharded([embeddings]), Sharded([new.keys]), seed)
-    return _Indexed(NeighbourIndex(cells, [embeddings]), new.numbers)
+    return _Indexed(index_of(np.asarray(new.embeddings, np.float32), new.keys, seed), new.numbers)
 
 
 def _pairs_with(part: Stored, indexed: _Indexed, distance: float) -> NDArray[np.intp]:

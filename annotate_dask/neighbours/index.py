@@ -134,6 +134,16 @@ class NeighbourIndex:
         return unpack(heaps)[1]
 
 
+def index_of(
+    embeddings: NDArray[np.float32], keys: NDArray[np.uint64], seed: int
+) -> NeighbourIndex:
+    """Build an index of embeddings that are all in this process."""
+    cells = embeddings[:1, :-1]
+    if len(embeddings) > READ_AT_LEAST:  # Where every row is read anyway, cells only cost time.
+        cells = fit_cells(Sharded([embeddings]), Sharded([keys]), seed)
+    return NeighbourIndex(cells, [embeddings])
+
+
 def _group(cells: NDArray[Any], n_cells: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return the order that sorts `cells`, and the boundaries of each cell in that order."""
     order = np.argsort(cells, kind="stable")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -14,7 +12,7 @@ from annotate_dask.features.batch import Batch, places
 from annotate_dask.features.registry import has_language
 from annotate_dask.features.similarity import SAMPLE_SIZE, SimilaritySpace, fit_axes
 from annotate_dask.features.vector_index import VectorIndex
-from annotate_dask.neighbours.duplicate_pairs import Compared, duplicate_pairs
+from annotate_dask.neighbours.duplicate_pairs import duplicate_pairs
 from annotate_dask.neighbours.duplicates import join_groups
 from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.work import Work
@@ -25,6 +23,7 @@ from annotate_storage.feature_list import FeatureList
 from annotate_storage.keys import is_among, picture_keys, sample_of
 from annotate_storage.parts import plan_parts
 from annotate_storage.records import Record, content_name
+from annotate_storage.tables import take
 
 PICTURES_PER_TASK = 1024
 #: The principal axes are fitted again once the collection has grown by the first factor, and by the
@@ -101,19 +100,6 @@ def _write(
     )
 
 
-class _Rows(NamedTuple):
-    """Some `rows` of one `part` of the vector index, with their `numbers` in the catalogue."""
-
-    part: Record
-    rows: NDArray[np.intp]
-    numbers: NDArray[np.intp]
-    is_new: NDArray[np.bool_]
-
-    def read(self) -> Compared:
-        embeddings = vector_index.read_embeddings(self.part, self.rows)
-        return Compared(embeddings, self.part.read("keys")[self.rows], self.numbers, self.is_new)
-
-
 def _groups(
     cluster: Cluster,
     index: VectorIndex,
@@ -125,11 +111,7 @@ def _groups(
 ) -> pd.Series:
     """Return each picture's group of near-duplicates, named by the member with the lowest id."""
     has_group = pictures.group.notna().to_numpy()
-    is_shown, parts = np.bincount(shown, minlength=len(pictures) + 1) > 0, []
-    for name, keys in index.keys.items():
-        numbers = catalogue.key_index.rows_of(keys)
-        rows = np.flatnonzero(is_shown[numbers])
-        parts.append(_Rows(index.parts[name], rows, numbers[rows], ~has_group[numbers[rows]]))
+    parts = index.rows_with(catalogue.keys[shown], shown, ~has_group[shown])
     old = shown[has_group[shown]]
     earlier = pd.factorize(picture_keys(pictures.group.iloc[old]))[0]
     links = [np.column_stack([old, old[np.unique(earlier, return_index=True)[1]][earlier]])]
@@ -139,5 +121,7 @@ def _groups(
     groups = join_groups(len(pictures), np.concatenate(links))
     by_id = np.argsort(catalogue.keys)
     firsts = by_id[np.unique(groups[by_id], return_index=True)[1]][groups]
-    named = pictures.picture.iloc[firsts].set_axis(pictures.index)
-    return named.where(is_shown[:-1], pictures.group)
+    # The others keep their group, if they have one.
+    is_shown = np.bincount(shown, minlength=len(pictures)) > 0
+    named = take(pictures.picture, firsts).set_axis(pictures.index)
+    return named if is_shown.all() else named.where(is_shown, pictures.group)

@@ -38,7 +38,7 @@ from annotate_storage.keys import picture_keys
 from annotate_storage.schema import Skipped
 from annotate_storage.shards import FOLDER, Shard
 from annotate_storage.store import Damaged
-from annotate_storage.tables import among, as_table, rows_of, where
+from annotate_storage.tables import among, as_table, rows_of, take, where
 
 
 def declare_work(work: Work, snapshot: Snapshot, scan: Scan) -> None:
@@ -78,7 +78,7 @@ def describe(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> tu
     wanted = set(lacking.shard[among(lacking.picture, everyone.picture)] if len(lacking) else ())
     useless = list(set(lacking.shard) - wanted)
 
-    new = scan.files[["picture", "url"]].iloc[rows_to_describe(scan, catalogue)]
+    new = take(scan.files[["picture", "url"]], rows_to_describe(scan, catalogue))
     n_lacking = int(among(lacking.shard, list(wanted)).sum())
     if features != request.base.manifest.features:
         work.executor.declare(n_lacking, Effort.HEAVY)
@@ -112,7 +112,7 @@ def record_unreadable(work: Work, scan: Scan, problems: Mapping[str, str]) -> Sc
     files = without_frames(scan.files)
     unreadable = files[files.picture.isna()]
     work.run.images = len(files) - len(unreadable)
-    is_video = files.url.str.lower().str.endswith(VIDEO_SUFFIXES) & files.picture.notna()
+    is_video = files.url.str[-8:].str.lower().str.endswith(VIDEO_SUFFIXES) & files.picture.notna()
     work.run.videos = int(is_video.sum())
     work.run.skipped = [Skipped(image=f.image, reason=f.problem) for f in unreadable.itertuples()]
     return scan

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -25,12 +25,17 @@ FIRST_SIZE, GROWTH = 1000, 8
 #: The early sample has this many times the files of the first result, and is drawn only from a
 #: source that is this many times larger again.
 SAMPLING = 4
+#: On a quick cluster, a large early result would keep the workers waiting for longer than it is
+#: worth. One of more than this many pictures is made only if those before it took at most this
+#: share of the time that describing the rest will take.
+ALWAYS_WORTH, MOST_DELAY = 4000, 0.05
 #: The size of an eager run's sample, which is to be read within seconds.
 EAGER_SAMPLE = 256
 #: The first instalment of an eager run has this many pictures for each worker thread.
 FIRST_INSTALMENT = 8
 #: Later ones are to take this long, or else this many times as long as publishing them does.
 SECONDS_PER_INSTALMENT, WORK_PER_PUBLICATION = 15, 20
+_TAKING_IN = ("download", "list", "scan", "prepare", "describe")
 
 
 def early_sample(request: Request) -> Request | None:
@@ -72,6 +77,17 @@ def early_parts(
     while 2 * size <= len(waiting):
         yield _part(scan, snapshot, known, waiting[:size])
         size *= GROWTH
+
+
+def is_worth_it(part: Scan, of: int, n_described: int, seconds: Mapping[str, float]) -> bool:
+    """Tell whether to publish a `part` of a source's files, which number `of` in all.
+
+    `seconds` has the time of each stage so far, in which `n_described` pictures were described.
+    """
+    if len(part.files) <= ALWAYS_WORTH or not n_described:
+        return True
+    learning = sum(own for stage, own in seconds.items() if not stage.startswith(_TAKING_IN))
+    return learning <= MOST_DELAY * seconds.get("describe", 0) / n_described * (of - n_described)
 
 
 class Instalments:

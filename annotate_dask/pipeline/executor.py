@@ -7,6 +7,7 @@ The first declaration that is too large starts the engines, and the rest of the 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from enum import Enum, auto
@@ -35,6 +36,8 @@ class Effort(Enum):
 
 #: The most pictures for which this process alone is quicker than starting the engines.
 MOST_IN_PROCESS = {Effort.LIGHT: 2000, Effort.RETRY: 50, Effort.HEAVY: 0}
+#: The most files that this process lists if the engines are to start anyway, and if they are not.
+MOST_LISTED = 4000, 250_000
 #: The same for a person who waits for a few new photos, and has no use for a record in Prefect.
 MOST_WHILE_WATCHED = MOST_IN_PROCESS | {Effort.HEAVY: 40}
 
@@ -118,6 +121,15 @@ class Executor:
     def fits_in_process(self, n_pictures: int, effort: Effort) -> bool:
         """Tell whether this much work finishes sooner without starting Prefect and Dask."""
         return n_pictures <= self._most_in_process[effort]
+
+    def most_to_list(self, n_known: int) -> float:
+        """Return after how many of a source's files its listing is better left to the workers.
+
+        `n_known` is how many the store knows. If none, they all need the engines in any case.
+        """
+        if not self._start_engines:
+            return math.inf
+        return MOST_LISTED[not self._always and 0 < n_known <= MOST_LISTED[1]]
 
     def declare(self, n_pictures: int, effort: Effort) -> None:
         """Announce the work that comes next, and start Prefect and Dask if it calls for them.

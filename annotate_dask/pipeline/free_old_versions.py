@@ -9,7 +9,7 @@ from toolz import groupby
 from annotate_dask.annotators.papers import references
 from annotate_dask.features import registry, similarity, vector_index
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_storage import Store, catalogue, index, model_versions, scores, shards
+from annotate_storage import Store, catalogue, index, model_versions, scanned, scores, shards
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.lock import readers
 from annotate_storage.parts import InParts
@@ -95,6 +95,7 @@ def unused_records(
         **{f"{shards.DESCRIPTORS}/{name}": used_shards for name in features},
         catalogue.FOLDER: {"parts", *(one.catalogue for one in in_use)},
         catalogue.PARTS: {part for one in catalogues for part in one.stored_parts},
+        scanned.FOLDER: (),
     }
     return [
         f"{folder}/{name}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +21,7 @@ from annotate_dask.migrations.awaited_language import awaits_language
 from annotate_dask.pipeline import source_checks
 from annotate_dask.settings import Settings
 from annotate_dask.snapshot.snapshot import Snapshot
-from annotate_dask.sources.base import Listing
+from annotate_dask.sources.base import Listing, Spread
 from annotate_dask.sources.listing import source_location
 from annotate_storage import Store
 from annotate_storage.decisions import WORD_EDITS
@@ -127,10 +128,13 @@ class Request:
     awaits_language: bool = False
 
     @classmethod
-    def check(cls, asked: CommandArguments, base: Snapshot | None = None) -> Request:
+    def check(
+        cls, asked: CommandArguments, base: Snapshot | None = None, most_photos: float = math.inf
+    ) -> Request:
         """Check the arguments, list the source, and fetch any weights that are needed.
 
-        Raises `InputError` for bad input. `base` is by default the store's current snapshot.
+        Raises `InputError` for bad input. `base` is by default the store's current snapshot. The
+        listing may be cut short after `most_photos`, and `listed` must then complete it.
         """
         for name in asked.models or ():
             check_name("model", name, MODELS)
@@ -141,17 +145,22 @@ class Request:
         if asked.rebuild_codebooks and not registry.has_codebooks(feature_set):
             raise InputError(f"--rebuild-codebooks: {feature_set} features have no codebooks")
         settings = _settings(asked, base, choice)
-        listing = source_checks.list_source(asked.source, settings, base.catalogue)
-        if asked.split is not None:
-            listing = source_checks.only_split(listing, asked.split)
+        listing = _listing(asked, settings, base, most_photos=most_photos)
         request = cls(asked, base, listing, settings, feature_set, _models(asked, base))
-        request.check_keywords(listing)
+        if not listing.is_cut_short:
+            request.check_keywords(listing)
         if settings.words and asked.policy.learns and not has_language(feature_set):
             raise InputError(
                 f"words without examples need language, which {feature_set} features lack: add "
                 f"--features {registry.DEFAULT_FEATURES}, or drop them with --set words="
             )
         return request._with_weights_checked(may_lack_language=not chosen)
+
+    def listed(self, spread: Spread) -> Request:
+        """Return this request with its whole source listed, through `spread` where possible."""
+        listing = _listing(self.asked, self.settings, self.base, spread=spread)
+        self.check_keywords(listing)
+        return replace(self, listing=listing)
 
     def _with_weights_checked(self, may_lack_language: bool) -> Request:
         """Fetch the network weights that the store lacks, and return the request to go on with.
@@ -223,6 +232,13 @@ class Request:
             return []
         words = {name: self.base.model(name).card.vocabulary for name in self.models}
         return source_checks.check_answers(listing, self.settings, words)
+
+
+def _listing(asked: CommandArguments, settings: Settings, base: Snapshot, **how: Any) -> Listing:
+    listing = source_checks.list_source(asked.source, settings, base.catalogue, **how)
+    if asked.split is None or listing.is_cut_short:
+        return listing
+    return source_checks.only_split(listing, asked.split)
 
 
 def _chosen_features(asked: CommandArguments, base: Snapshot) -> str | None:

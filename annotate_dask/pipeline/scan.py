@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -26,8 +28,9 @@ from annotate_dask.sources.entries import Entries
 from annotate_dask.sources.exclusions import Exclusions
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader, files_to_read
 from annotate_dask.sources.pictures import read_unless_video
-from annotate_storage.catalogue import Catalogue, starts_file
-from annotate_storage.schema import FILES
+from annotate_storage import Store, scanned
+from annotate_storage.catalogue import TABLES, Catalogue, starts_file
+from annotate_storage.schema import FILES, MANIFEST
 from annotate_storage.store import from_parquet, to_parquet
 from annotate_storage.tables import as_frame, as_table, each_of, joined, where
 
@@ -36,6 +39,8 @@ from annotate_storage.tables import as_frame, as_table, each_of, joined, where
 FILES_PER_TASK, MOST_FILES_PER_TASK = 512, 4096
 #: Scanning is mostly waiting for a disk or a server, so this process scans with several threads.
 THREADS, FEWEST_FILES_PER_THREAD = 8, 32
+#: A scan of this many files can be resumed, from the tasks that found this many changed files.
+FEWEST_TO_RESUME, FEWEST_TO_KEEP = 2000, 32
 MOST_NOTES = 10
 
 
@@ -72,8 +77,8 @@ class Scan:
 def scan_source(work: Work, request: Request) -> Scan:
     """Identify the picture in each of the source's files, and read the files' keywords.
 
-    Unchanged files are not read again, and files in unreachable folders keep their stored records.
-    Raises `InputError` if no image can be read.
+    Unchanged files are not read again, even if only an interrupted scan has read them. Files in
+    unreachable folders keep their stored records. Raises `InputError` if no image can be read.
     """
     listing, catalogue = request.listing, request.base.catalogue
     if listing.passed_over:
@@ -130,8 +135,14 @@ class _ByUrl:
 def _scan_all(work: Work, request: Request, entries: Entries) -> Iterator[ScanResult]:
     """Scan a source's files in this process, and on workers once many prove to have changed."""
     catalogue, settings = request.base.catalogue, request.settings
-    files = _ByUrl(catalogue.files[["source", "url", "stamp", "picture", "problem"]])
-    keyword_files = _ByUrl(catalogue.keyword_files)
+    is_long = len(entries) >= FEWEST_TO_RESUME and request.policy.publishes
+    known = {"files": catalogue.files, "keyword_files": catalogue.keyword_files}
+    if is_long and work.store.children(scanned.FOLDER):
+        for name, rows in known.items():
+            parts = chain([as_table(rows)], scanned.kept_rows(work.store, name))
+            known[name] = as_frame(TABLES[name], parts)
+    files = _ByUrl(known.pop("files")[["source", "url", "stamp", "picture", "problem"]])
+    keyword_files = _ByUrl(known.pop("keyword_files"))
 
     def task(rows: slice) -> ScanTask:
         own = entries[rows]
@@ -140,7 +151,13 @@ def _scan_all(work: Work, request: Request, entries: Entries) -> Iterator[ScanRe
 
     most = int(np.clip(len(catalogue.readable) // 256, FILES_PER_TASK, MOST_FILES_PER_TASK))
     reader = KeywordReader(settings.keyword_separator, settings.encoding)
-    known_as = request.source_id, request.base.manifest.id
+    scan = partial(
+        scan_entries, reader=reader, source=request.source_id, store=request.base.manifest.id
+    )
+    if is_long:
+        if not work.store.exists(MANIFEST):  # A folder with anything else in it is no store.
+            work.move_pointer(request.base.replace(awaits_language=request.awaits_language))
+        scan = partial(_scan_and_keep, scan, work.store, work.run.id)
     n_done, executor = 0, work.executor
     if executor.is_undecided:
         # Files that could not be read are tried again in every run, and so count as changed.
@@ -148,7 +165,7 @@ def _scan_all(work: Work, request: Request, entries: Entries) -> Iterator[ScanRe
         size = min(most, max(FEWEST_FILES_PER_THREAD, -(-len(entries) // THREADS)))
         with ThreadPoolExecutor(THREADS) as threads:
             for parts in partition_all(THREADS, work.cluster.parts(len(entries), size, task)):
-                for found in threads.map(lambda part: scan_entries(part, reader, *known_as), parts):
+                for found in threads.map(scan, parts):
                     n_changed += found.n_changed
                     yield found
                 n_done += sum(map(len, parts))
@@ -162,7 +179,17 @@ def _scan_all(work: Work, request: Request, entries: Entries) -> Iterator[ScanRe
         most,
         lambda rows: task(slice(n_done + rows.start, n_done + rows.stop)),
     )
-    yield from work.cluster.stream("scan", scan_entries, rest, reader, *known_as)
+    yield from work.cluster.stream("scan", scan, rest)
+
+
+def _scan_and_keep(
+    scan: Callable[[ScanTask], ScanResult], store: Store, run: str, task: ScanTask
+) -> ScanResult:
+    """Scan a task's files, and keep the result for the next run, in case this one is stopped."""
+    found = scan(task)
+    if found.n_changed >= FEWEST_TO_KEEP:
+        scanned.keep(store, run, files=found.files, keyword_files=found.keyword_files)
+    return found
 
 
 def _require_readable(listing: Listing, files: pd.DataFrame) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 from annotate_dask.errors import InputError
 from annotate_dask.io.files import is_remote
@@ -28,17 +29,21 @@ from annotate_storage.catalogue import Catalogue
 FEW_FILES = 200
 
 
-def list_source(location: str, settings: Settings, catalogue: Catalogue) -> Listing:
+def list_source(location: str, settings: Settings, catalogue: Catalogue, **how: Any) -> Listing:
     """List the files of the source at `location`, as the `settings` say.
 
-    An archive that the `catalogue` knows is not gone through again.
+    An archive that the `catalogue` knows is not gone through again. `how` has further
+    `ListingOptions`.
     """
 
     def known_indexes() -> Indexes:
         return {(row.url, row.stamp): row.contents for row in catalogue.archives.itertuples()}
 
     return read_source(
-        location, known_indexes=known_indexes, **settings.model_dump(include=set(FOR_LISTING))
+        location,
+        known_indexes=known_indexes,
+        **how,
+        **settings.model_dump(include=set(FOR_LISTING)),
     )
 
 

@@ -65,6 +65,9 @@ def take_in(work: Work, request: Request, then: Callable[[Work, Request, Snapsho
             describe.declare_work(work, snapshot, scan)
             with _counted_as_one(work, snapshot, scan):
                 for part in early_results.early_parts(request, snapshot, scan, of_sample):
+                    so_far = work.run.described, work.executor.progress.seconds
+                    if not early_results.is_worth_it(part, len(scan.files), *so_far):
+                        break
                     _publish_early(work, request, snapshot, part, len(scan.files))
                 snapshot, scan = _describe(work, request, snapshot, scan)
             work.cluster.everywhere(discard_copies)

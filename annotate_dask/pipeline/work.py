@@ -12,7 +12,8 @@ from annotate_dask.cluster.base import Cluster, TasksLost
 from annotate_dask.cluster.events import Event, Notice
 from annotate_dask.cluster.wording import step_after
 from annotate_dask.errors import InputError
-from annotate_dask.pipeline.executor import Executor
+from annotate_dask.pipeline.executor import Effort, Executor
+from annotate_dask.pipeline.list_on_workers import list_on_workers
 from annotate_dask.pipeline.request import CommandArguments, Request
 from annotate_dask.pipeline.waiting import reporting_waits
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -168,13 +169,15 @@ def begin(
     """Start a command: check its arguments, and lock the store if the command will change it.
 
     The context gives the command's `Work` and `Request`. `check` may refuse the request too. Bad
-    input is thus reported before Prefect or Dask starts.
+    input is thus reported before Prefect or Dask starts, unless a large folder has to be listed
+    first, which the workers do.
     """
     base, location = asked.open_store(), source_location(asked.source)
     work = Work(base.store, asked.command, location, executor)
+    most = work.executor.most_to_list(len(base.catalogue.of_source(base.sources.id_at(location))))
     try:
         with work.executor.progress.as_current():  # The check may download weights.
-            request = Request.check(asked, base)
+            request = Request.check(asked, base, most)
     except InputError as error:
         # A mistyped argument is not recorded as a failed run, but an unreachable source is.
         if asked.policy.learns and base.sources.at(location) and not is_within_reach(location):
@@ -183,8 +186,12 @@ def begin(
     if check:
         check(request)
     with work.locked() if asked.policy.publishes else work.unlocked():
-        request = request if base.is_current() else Request.check(asked)
+        request = request if base.is_current() else Request.check(asked, None, most)
         work.run.notes += request.notes
         work.listing = request.listing
         with work.executor.running(work):
+            if request.listing.is_cut_short:
+                work.executor.declare(int(most), Effort.HEAVY)
+                request = work.stage("list", list_on_workers, work.cluster, request)
+                work.listing = request.listing
             yield work, request

@@ -19,10 +19,9 @@ from annotate_dask.images.formats import VIDEO_SUFFIXES
 from annotate_dask.io.files import to_path
 from annotate_dask.migrations.keyword_rows import keywords_by_file
 from annotate_dask.neighbours.duplicates import LINKS_PER_IMAGE, join_groups, pairs_in
-from annotate_dask.neighbours.index import READ_AT_LEAST, NeighbourIndex, fit_cells
+from annotate_dask.neighbours.index import index_of
 from annotate_dask.neighbours.same_shots import COPY_DISTANCE, LARGEST_STRETCH, Shot
 from annotate_dask.numerics.arrays import Float32s
-from annotate_dask.numerics.sharded import Sharded
 from annotate_dask.snapshot.collection import Hit
 from annotate_dask.snapshot.similarity import embeddings
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -192,11 +191,9 @@ def _near(batch: Batch, vectors: Float32s, limit: float) -> set[tuple[int, int]]
     Each vector is a projection onto some axes, followed by the length of the residual, as in
     `Projection.embed`.
     """
-    cells = vectors[:1, :-1]
-    if len(batch) > READ_AT_LEAST:
-        cells = fit_cells(Sharded([vectors]), Sharded([picture_keys(batch.pictures)]), 0)
+    index = index_of(vectors, picture_keys(batch.pictures), 0)
     limits = np.full(len(batch), limit, np.float32)
-    pairs = pairs_in(NeighbourIndex(cells, [vectors]).within(vectors, limits, LINKS_PER_IMAGE))
+    pairs = pairs_in(index.within(vectors, limits, LINKS_PER_IMAGE))
     return {(min(a, b), max(a, b)) for a, b in pairs.tolist() if a != b}
 
 

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.features.similarity import SAMPLE_SIZE, SimilaritySpace
+from annotate_dask.features.vector_index import PartRows
+from annotate_dask.neighbours.compared import Compared
 from annotate_dask.neighbours.duplicates import join_groups
-from annotate_dask.neighbours.index import READ_AT_LEAST, NeighbourIndex, fit_cells
+from annotate_dask.neighbours.index import NeighbourIndex, index_of
 from annotate_dask.neighbours.series import (
     Links,
     distinctive,
@@ -59,33 +61,37 @@ def series_of(
     rows = KeyIndex(keys).rows_of(picture_keys(files.picture))
     links = [taken_together(rows[rows >= 0], files.captured.to_numpy()[rows >= 0])]
     if snapshot.vector_index:
-        links += _by_looks(snapshot, given, keys, cluster or Cluster())
+        links += _by_looks(snapshot, keys, cluster or Cluster())
     return join_series(stated_series(snapshot, given), links)[np.argsort(order)]
 
 
-def _by_looks(snapshot: Snapshot, pictures: pd.Series, keys: Keys, cluster: Cluster) -> list[Links]:
-    assert snapshot.vector_index
-    embeddings = snapshot.vector_index.embeddings(pictures)
-    usual = sample_of(snapshot.catalogue.readable.picture, SAMPLE_SIZE)
-    vectors = distinctive(embeddings, snapshot.vector_index.embeddings(usual))
-    cuts = cluster.cut(len(keys), PICTURES_PER_TASK)
-    rows = cluster.spread([np.arange(len(keys))[cut] for cut in cuts])
-    parts = cluster.spread([vectors[cut] for cut in cuts])
-    cells = vectors[:1, :-1]
-    if len(keys) > READ_AT_LEAST:  # Where every row is read anyway, cells only cost time.
-        cells = fit_cells(
-            parts, cluster.spread([keys[cut] for cut in cuts]), snapshot.settings.seed
-        )
-    index = parts.beside("series-index", NeighbourIndex, cells, [vectors])
+def _by_looks(snapshot: Snapshot, keys: Keys, cluster: Cluster) -> list[Links]:
+    """Link the pictures with these sorted `keys` that look like one specimen."""
+    vectors = snapshot.vector_index
+    assert vectors
+    usual = vectors.embeddings(sample_of(snapshot.catalogue.readable.picture, SAMPLE_SIZE))
+    parts = cluster.spread(vectors.rows_with(keys)).map("read-embeddings", PartRows.read)
+    everyone = parts.total("series-index", lambda own: [own])
+    indexed = everyone.map("series-index", _index, usual, snapshot.settings.seed)
     # In a varied collection, two photos of the same kind of animal also share what few others do.
     # So the pictures must be close on the network's own scale too.
     scales = SimilaritySpace(snapshot.store, snapshot.manifest.likeness).projection.scales
     limit = snapshot.backbones.constants.similarity.series_distance / np.mean(scales**2 / 2)
-    found = rows.collect("series-links", lookalikes, parts, index)
-    return [_within(links, embeddings, float(limit)) for links in found]
+    rows = cluster.spread(cluster.cut(len(keys), PICTURES_PER_TASK))
+    return rows.collect("series-links", _links, indexed, usual, float(limit))
 
 
-def _within(links: Links, embeddings: Float32s, limit: float) -> Links:
+def _index(parts: list[Compared], usual: Float32s, seed: int) -> tuple[Float32s, NeighbourIndex]:
+    own = Compared.joined(parts)
+    return own.embeddings, index_of(distinctive(own.embeddings, usual), own.keys, seed)
+
+
+def _links(
+    rows: slice, indexed: tuple[Float32s, NeighbourIndex], usual: Float32s, limit: float
+) -> Links:
+    embeddings, index = indexed
+    vectors = distinctive(embeddings[rows], usual)
+    links = lookalikes(np.arange(rows.start, rows.stop), vectors, index)
     first, second = embeddings[links.pairs.T]
     is_close = np.square(first - second).sum(axis=1) < limit
     return links._replace(pairs=links.pairs[is_close], gaps=links.gaps[is_close])

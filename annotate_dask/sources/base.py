@@ -5,12 +5,13 @@ To add a kind of source, write a class with this protocol and enter it in `regis
 
 from __future__ import annotations
 
+import math
 import posixpath
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import ClassVar, Protocol, Self, TypeAlias
+from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,13 +23,19 @@ from annotate_dask.sources.exclusions import Exclusions
 
 #: What files without an index of their own were found to hold, by their url and stamp.
 Indexes: TypeAlias = Mapping[tuple[str, str], bytes]
+#: Has workers call a function on some of the given items each, and yields all that those yield.
+Spread: TypeAlias = Callable[
+    [Callable[[Sequence[Any]], Iterable[Any]], Sequence[Any]], Iterable[Any]
+]
 
 
 @dataclass(frozen=True)
 class ListingOptions:
     """The settings that say how to read a source. `Settings` describes each of them.
 
-    `known_indexes` is no setting. It gives the `Listing.indexes` that the store has kept.
+    The last three fields are no settings. `known_indexes` gives the `Listing.indexes` that the
+    store has kept. A source that can be listed piece by piece does so through any `spread`, and
+    may cut its listing short after `most_photos`.
     """
 
     keywords_from: Collection[str] = ("metadata",)
@@ -38,6 +45,8 @@ class ListingOptions:
     image_folder: str | None = None
     moved_folders: Collection[tuple[str, str]] = ()
     known_indexes: Callable[[], Indexes] = dict
+    spread: Spread | None = None
+    most_photos: float = math.inf
 
 
 class Source(Protocol):
@@ -154,6 +163,7 @@ class Listing:
     ignored : how many files and folders are no part of any entry, by kind, such as ".pdf".
     indexes : what the store should keep, so that the next listing need not read as much.
     notices : what a run should tell the user about how the source was read.
+    is_cut_short : whether these are only the first of the source's images.
     """
 
     source: Source
@@ -167,6 +177,7 @@ class Listing:
     notices: tuple[str, ...] = ()
     indexes: Indexes = field(default_factory=dict, compare=False)
     ignored: Mapping[str, int] = field(default_factory=dict, compare=False)
+    is_cut_short: bool = False
 
     @property
     def location(self) -> str:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import pickle
 import zlib
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from typing import NamedTuple, overload
 
 from toolz import partition_all
@@ -16,7 +17,7 @@ from annotate_dask.io.files import FileState
 from annotate_dask.metadata.details import Details
 from annotate_dask.sources.datasets.annotations import Annotation
 
-ENTRIES_PER_BLOCK = 256
+ENTRIES_PER_BLOCK, FEWEST_PER_BLOCK = 256, 16
 
 
 class Entry(NamedTuple):
@@ -91,8 +92,9 @@ class Entries(Sequence[Entry]):
 
     @classmethod
     def concatenate(cls, parts: Iterable[Entries]) -> Entries:
-        """Join several lists of entries, without decompressing them."""
-        return cls._of_blocks(block for part in parts for block in part._blocks)
+        """Join several lists of entries, without decompressing them unless they are tiny."""
+        joined = cls._of_blocks(block for part in parts for block in part._blocks)
+        return joined if len(joined) >= FEWEST_PER_BLOCK * len(joined._blocks) else cls(joined)
 
     @classmethod
     def _of_blocks(cls, blocks: Iterable[_Block]) -> Entries:
@@ -101,11 +103,12 @@ class Entries(Sequence[Entry]):
         return entries
 
     def __len__(self) -> int:
-        return self._length
+        return self._edges[-1]
 
     @cached_property
-    def _length(self) -> int:
-        return sum(block.stop - block.start for block in self._blocks)
+    def _edges(self) -> list[int]:
+        """The number of each block's first entry, and then the number of all entries."""
+        return list(accumulate((block.stop - block.start for block in self._blocks), initial=0))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
@@ -122,9 +125,9 @@ class Entries(Sequence[Entry]):
         if isinstance(rows, int):
             return next(iter(self[rows : rows + 1]))
         assert rows.step == 1
-        blocks, before = [], 0
-        for packed, start, stop in self._blocks:
-            shift, before = start - before, before + stop - start
+        blocks, edges = [], self._edges
+        for n in range(bisect_right(edges, rows.start) - 1, bisect_left(edges, rows.stop)):
+            (packed, start, stop), shift = self._blocks[n], self._blocks[n].start - edges[n]
             if (first := max(rows.start + shift, start)) < (last := min(rows.stop + shift, stop)):
                 blocks.append(_Block(packed, first, last))
         return self._of_blocks(blocks)

@@ -6,20 +6,27 @@ sidecars, in text files, or in the names of the subfolders.
 
 import posixpath
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import chain
 from typing import ClassVar
 
 from annotate_dask.io import files
 from annotate_dask.keywords import distinct
 from annotate_dask.metadata.photo_groups import TEXT_SUFFIX, XML_SUFFIX, Photo
-from annotate_dask.sources.base import Listing, ListingOptions, SourceOfFiles
+from annotate_dask.sources.base import Listing, ListingOptions, SourceOfFiles, Spread
 from annotate_dask.sources.datasets.layouts import DatasetLayouts
 from annotate_dask.sources.datasets.splits import SplitFolders
 from annotate_dask.sources.entries import Entries, Entry
 from annotate_dask.sources.exclusions import Exclusions
-from annotate_dask.sources.folder_walk import find_photos, kind_of_file
+from annotate_dask.sources.folder_walk import (
+    Folder,
+    FolderReader,
+    kind_of_file,
+    read_folders,
+    walk_folders,
+)
 from annotate_dask.sources.packed.source import dataset_in
 
 
@@ -40,19 +47,21 @@ class FolderSource(SourceOfFiles):
 
     def list_images(self, options: ListingOptions, exclusions: Exclusions) -> Listing:
         folder, keywords_from = self.path, options.keywords_from
-        photos, passed_over, states = find_photos(folder, exclusions, unused := Counter[str]())
-        layouts, subfolders = DatasetLayouts(), set[str]()
-
-        def listed() -> Iterator[Entry]:
-            for photo in photos:
-                if not layouts.is_mask(posixpath.join(folder, photo.images[0])):
-                    entry = photo_entry(folder, photo, keywords_from, layouts)
-                    yield _with_states(entry, states) if states else entry
-                    subfolders.add(entry.image.rpartition("/")[0])
-                    unused.subtract(map(kind_of_file, _files_of(photo, entry)))
-
-        entries = Entries(listed())
-        unused[TEXT_SUFFIX] -= sum(files.is_inside(path, folder) for path in layouts.split_lists)
+        reader, spread = _Reader(folder, keywords_from), options.spread
+        read: FolderReader = partial(reader.through, spread) if spread else reader
+        walk = walk_folders(folder, read, exclusions, options.most_photos)
+        entries, passed_over, unused = walk.entries(), walk.passed_over, Counter[str]()
+        if walk.is_cut_short:
+            return Listing(self, entries, is_cut_short=True)
+        for one in walk.folders.values():
+            unused.update(one.kinds)
+        split_lists = {path for one in walk.folders.values() for path in one.split_lists}
+        unused[TEXT_SUFFIX] -= sum(files.is_inside(path, folder) for path in split_lists)
+        subfolders = {
+            files.printable(prefix[:-1])
+            for prefix, one in walk.folders.items()
+            if any(one.runs.values())
+        }
         if not passed_over and (packed := dataset_in(self.location, len(entries), +unused)):
             listing = packed.list_images(options, exclusions)
             unused.update(listing.ignored)
@@ -65,6 +74,43 @@ class FolderSource(SourceOfFiles):
         return Listing(
             self, entries, passed_over=passed_over, reads_metadata=reads_metadata, ignored=+unused
         )
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """The `FolderReader` that makes an entry of each photo under `root`."""
+
+    root: str
+    keywords_from: Collection[str]
+
+    def __call__(self, prefixes: Sequence[str]) -> Iterator[tuple[str, Folder]]:
+        for prefix, folder in read_folders(self.root, prefixes, self._as_entries):
+            yield prefix, folder._replace(split_lists=frozenset(self._layouts.split_lists))
+
+    def through(self, spread: Spread, prefixes: Sequence[str]) -> Iterator[tuple[str, Folder]]:
+        """Have workers read the folders.
+
+        One that a worker finds closed or empty is read again here, as that worker may lack a mount.
+        """
+        for prefix, folder in spread(replace(self), prefixes):
+            is_seen = folder.subfolders or folder.kinds
+            yield from [(prefix, folder)] if is_seen else self([prefix])
+
+    @cached_property
+    def _layouts(self) -> DatasetLayouts:
+        return DatasetLayouts()
+
+    def _as_entries(
+        self, photos: Iterable[Photo], states: dict[str, files.FileState], unused: Counter[str]
+    ) -> Entries:
+        def listed() -> Iterator[Entry]:
+            for photo in photos:
+                if not self._layouts.is_mask(posixpath.join(self.root, photo.images[0])):
+                    entry = photo_entry(self.root, photo, self.keywords_from, self._layouts)
+                    yield _with_states(entry, states) if states else entry
+                    unused.subtract(map(kind_of_file, _files_of(photo, entry)))
+
+        return Entries(listed())
 
 
 def photo_entry(

@@ -1,12 +1,16 @@
 """Finding the photos in a folder, by name alone."""
 
+import math
 import os
 import posixpath
 import re
 from collections import Counter, deque
-from collections.abc import Collection, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 from typing import Literal, NamedTuple
+
+from toolz import partition_all
 
 from annotate_dask.errors import InputError
 from annotate_dask.io.files import FileState, filesystem, is_remote, listed_state, to_url
@@ -14,6 +18,7 @@ from annotate_dask.io.limits import FOLDER_DEPTH
 from annotate_dask.io.managed_folders import is_preview_folder, real_path, without_program_data
 from annotate_dask.metadata.photo_groups import Photo, group_photos
 from annotate_dask.metadata.takeout import takeout_finder
+from annotate_dask.sources.entries import Entries
 from annotate_dask.sources.exclusions import Exclusions
 
 #: The file that marks a folder of our own pictures, such as regions and overlays.
@@ -38,16 +43,45 @@ LISTINGS_AT_ONCE = 8
 _Kind = Literal["file", "folder", "link"]
 
 
+class Folder(NamedTuple):
+    """What one folder of a walk holds.
+
+    Attributes
+    ----------
+    subfolders : the names of those that may hold photos, and whether each is a link.
+    runs : its own photos, by the path of the first of each run that no subfolder interrupts.
+    kinds : its files by their `kind_of_file`, and all that is left out by the reason.
+    error : why it could not be listed.
+    split_lists : the paths of the lists of a dataset's splits that were read for it.
+    """
+
+    subfolders: dict[str, bool]
+    runs: dict[str, Entries]
+    kinds: Counter[str]
+    error: OSError | None = None
+    split_lists: frozenset[str] = frozenset()
+
+
+#: Takes the prefixes of some folders, which are their paths below the root with a slash at the end,
+#: and gives each prefix with its folder, in any order.
+FolderReader = Callable[[Sequence[str]], Iterable[tuple[str, Folder]]]
+
+
 class FolderWalk(NamedTuple):
     """The result of walking a folder.
 
-    `passed_over` has the url of each subfolder that could not be listed, and the reason. `states`
-    has what a server's listings have told of its files, by their urls.
+    `folders` has those that were entered, by their prefixes. `passed_over` has the url of each
+    subfolder that could not be listed, and the reason.
     """
 
-    photos: Iterator[Photo]
+    folders: dict[str, Folder]
     passed_over: dict[str, str]
-    states: dict[str, FileState]
+    is_cut_short: bool = False
+
+    def entries(self) -> Entries:
+        """Return the photos of all folders, in the order of their paths."""
+        runs = {path: own for one in self.folders.values() for path, own in one.runs.items()}
+        return Entries.concatenate(runs[path] for path in sorted(runs))
 
 
 def kind_of_file(name: str) -> str:
@@ -56,70 +90,107 @@ def kind_of_file(name: str) -> str:
     return extension if _EXTENSION.fullmatch(extension) else "no extension"
 
 
-def find_photos(
-    root: str, exclusions: Exclusions | None = None, kinds: Counter[str] | None = None
+def walk_folders(
+    root: str, read: FolderReader, exclusions: Exclusions, most_photos: float = math.inf
 ) -> FolderWalk:
-    """List the photos under `root`, in order, with relative paths that use ``/``.
+    """Have `read` read the folders under `root`, a whole level of the tree at a time.
 
     Folders that the `exclusions` cover are not entered, whether by their own name or by a link.
-    To `kinds` is added each file by its `kind_of_file`, and all that is left out by the reason.
+    The walk is cut short once it has found more than `most_photos`, unless it is over by then.
     """
-    exclusions = exclusions or Exclusions()
     visited: set[str] = set()
-    names_in: dict[str, list[str]] = {}
-    passed_over: dict[str, str] = {}
-    states: dict[str, FileState] = {}
-    kinds = Counter() if kinds is None else kinds
+    known: dict[str, Folder] = {}
+    walk, n_photos = FolderWalk({}, {}), 0
+
+    def is_new(prefix: str) -> bool:
+        target = real_path(posixpath.join(root, prefix))
+        return not (target in visited or (prefix and root.startswith(os.path.join(target, ""))))
+
+    def subfolders_to_read(prefix: str) -> Iterator[str]:
+        for name, is_link in known[prefix].subfolders.items():
+            path = posixpath.join(root, prefix, name)
+            is_excluded = exclusions and any(map(exclusions.covering, (path, real_path(path))))
+            if not (is_link or is_excluded or prefix.count("/") >= FOLDER_DEPTH.most):
+                yield f"{prefix}{name}/"
+
+    pending = deque([""])
+    while pending:
+        if not is_new(prefix := pending.popleft()):
+            continue
+        level = [] if prefix in known else [prefix, *pending]
+        while level := [own for own in level if own not in known and is_new(own)]:
+            for own, folder in read(level):
+                if n_photos > most_photos:
+                    return FolderWalk(known, {}, is_cut_short=True)
+                known[own], n_photos = folder, n_photos + sum(map(len, folder.runs.values()))
+            level = [below for own in level for below in subfolders_to_read(own)]
+        visited.add(real_path(path := posixpath.join(root, prefix)))
+        if error := known[prefix].error:
+            reason = f"cannot list it: {error.strerror or error}"
+            if not prefix or (is_remote(root) and not isinstance(error, PermissionError)):
+                raise InputError(reason) from error
+            walk.passed_over[to_url(path.removesuffix("/"))] = reason
+        walk.folders[prefix] = known[prefix]
+        for name, is_link in known[prefix].subfolders.items():
+            below = posixpath.join(path, name)
+            if exclusions and any(map(exclusions.leave_out, (below, real_path(below)))):
+                continue
+            if prefix.count("/") >= FOLDER_DEPTH.most:
+                walk.passed_over[to_url(below)] = FOLDER_DEPTH.refusal
+            else:  # Links go last, so that a folder reached both ways keeps its own name.
+                (pending.append if is_link else pending.appendleft)(f"{prefix}{name}/")
+    return walk
+
+
+def read_folders(
+    root: str,
+    prefixes: Sequence[str],
+    as_entries: Callable[[Iterable[Photo], dict[str, FileState], Counter[str]], Entries],
+) -> Iterator[tuple[str, Folder]]:
+    """List some folders under `root`, and yield each with its prefix.
+
+    `as_entries` gets a run of photos, with relative paths that use ``/``, what a server has told
+    of the folder's files, and the `Folder.kinds`, from which it takes the files that it uses.
+    """
     with ThreadPoolExecutor(LISTINGS_AT_ONCE) as threads:
+        for some in partition_all(4 * LISTINGS_AT_ONCE, prefixes):
+            states: dict[str, FileState] = {}
+            listings = [threads.submit(_list, posixpath.join(root, own), states) for own in some]
+            for prefix, listed in zip(some, listings, strict=True):
+                try:
+                    children = listed.result()
+                except OSError as error:
+                    yield prefix, Folder({}, {}, Counter(), error)
+                    continue
+                folder, paths = _sorted_out(root, prefix, children)
+                for run in _runs_of_photos(paths):
+                    folder.runs[run[0].images[0]] = as_entries(run, states, folder.kinds)
+                yield prefix, folder
 
-        def listing(prefix: str) -> tuple[str, Future[dict[str, _Kind]]]:
-            return prefix, threads.submit(_list, posixpath.join(root, prefix), states)
 
-        pending = deque([listing("")])
-        while pending:
-            prefix, listed = pending.popleft()
-            folder = posixpath.join(root, prefix)
-            target = real_path(folder)
-            if target in visited or (prefix and root.startswith(os.path.join(target, ""))):
-                continue
-            visited.add(target)
-            try:
-                children = listed.result()
-            except OSError as error:
-                reason = f"cannot list it: {error.strerror or error}"
-                if not prefix or (is_remote(root) and not isinstance(error, PermissionError)):
-                    raise InputError(reason) from error
-                passed_over[to_url(folder.removesuffix("/"))] = reason
-                continue
-            if prefix and _holds_no_photos(target, children):
-                kinds[_PROGRAM_DATA] += 1
-                continue
-            possible = _possible_photos(target, children)
-            left_out = children.keys() - {"", *possible}
-            kinds.update(_HIDDEN if name[0] == "." else _PROGRAM_DATA for name in left_out)
-            names_in[prefix] = []
-            for name in possible:
-                if children[name] != "file":
-                    path = posixpath.join(folder, name)
-                    if exclusions and any(map(exclusions.leave_out, (path, real_path(path)))):
-                        continue
-                    if prefix.count("/") >= FOLDER_DEPTH.most:
-                        passed_over[to_url(path)] = FOLDER_DEPTH.refusal
-                        continue
-                    # Links go last, so that a folder reached both ways keeps its own name.
-                    add = pending.append if children[name] == "link" else pending.appendleft
-                    add(listing(f"{prefix}{name}/"))
-                    names_in[prefix].append(f"{name}/")
-                elif name.endswith(OVERLAY_SUFFIX):
-                    kinds[_PROGRAM_DATA] += 1
-                else:
-                    kinds[kind_of_file(name)] += 1
-                    names_in[prefix].append(name)
-    return FolderWalk(_in_order("", names_in), passed_over, states)
+def _sorted_out(root: str, prefix: str, children: dict[str, _Kind]) -> tuple[Folder, list[str]]:
+    """Return a folder without its photos yet, and the relative paths of all that may matter."""
+    target, folder, paths = real_path(posixpath.join(root, prefix)), Folder({}, {}, Counter()), []
+    if prefix and _holds_no_photos(target, children):
+        folder.kinds[_PROGRAM_DATA] += 1
+        return folder, []
+    possible = _possible_photos(target, children)
+    left_out = children.keys() - {"", *possible}
+    folder.kinds.update(_HIDDEN if name[0] == "." else _PROGRAM_DATA for name in left_out)
+    for name in possible:
+        if children[name] != "file":
+            folder.subfolders[name] = children[name] == "link"
+            paths.append(f"{prefix}{name}/")
+        elif name.endswith(OVERLAY_SUFFIX):
+            folder.kinds[_PROGRAM_DATA] += 1
+        else:
+            folder.kinds[kind_of_file(name)] += 1
+            paths.append(prefix + name)
+    return folder, paths
 
 
 def files_under(folder: str, depth: int | None = None) -> Iterator[str]:
-    """Yield the paths of the files that `find_photos` looks at, down to `depth` subfolders."""
+    """Yield the paths of the files that `walk_folders` looks at, down to `depth` subfolders."""
     visited: set[str] = set()
 
     def walk(path: str, levels: int) -> Iterator[str]:
@@ -159,16 +230,14 @@ def _kind_of(entry: os.DirEntry[str]) -> _Kind:
     return "folder" if entry.is_dir() else "file"
 
 
-def _in_order(prefix: str, names_in: dict[str, list[str]]) -> Iterator[Photo]:
-    """Yield the photos in the order of their paths, grouping one folder at a time."""
-    paths = [prefix + name for name in names_in.pop(prefix, ())]
+def _runs_of_photos(paths: list[str]) -> Iterator[list[Photo]]:
+    """Group a folder's files into photos, and yield those in order, from subfolder to subfolder."""
     photos = {p.images[0]: p for p in group_photos(p for p in paths if not p.endswith("/"))}
     takeout_of = takeout_finder(paths)
-    for path in sorted([*photos, *(path for path in paths if path.endswith("/"))]):
-        if path in photos:
-            yield photos[path]._replace(takeout=takeout_of(path))
-        else:
-            yield from _in_order(path, names_in)
+    ordered = sorted([*photos, *(path for path in paths if path.endswith("/"))])
+    for are_photos, run in groupby(ordered, photos.__contains__):
+        if are_photos:
+            yield [photos[path]._replace(takeout=takeout_of(path)) for path in run]
 
 
 def _holds_no_photos(folder: str, names: Collection[str]) -> bool:

@@ -32,6 +32,8 @@ def read_source(
         if exclude:
             wanted = (e for e in listing.entries if not exclusions.leave_out(files.to_path(e.url)))
             listing = replace(listing, entries=Entries(wanted), exclusions=exclusions)
+        if listing.is_cut_short:
+            return listing
         if not listing.entries and exclusions.n_left_out:
             raise InputError("holds no images but those that the setting `exclude` leaves out")
         if not listing.entries:

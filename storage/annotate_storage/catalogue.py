@@ -18,11 +18,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from annotate_storage import shards
 from annotate_storage.feature_list import FeatureList
 from annotate_storage.keys import KeyIndex, Keys, picture_keys
+from annotate_storage.long_columns import page_out
 from annotate_storage.schema import (
     ARCHIVES,
     FILES,
@@ -323,8 +325,11 @@ class Catalogue:
 
 def starts_file(files: pd.DataFrame) -> NDArray[np.bool_]:
     """Tell for some rows of the table `files` which is a file's first, and not a further frame."""
-    is_new_url = (files.url != files.url.shift()).to_numpy(bool)
-    return is_new_url | (files.source != files.source.shift()).to_numpy(bool)
+    starts = np.arange(len(files)) == 0
+    for column in as_table(files[["source", "url"]]).columns if len(files) > 1 else ():
+        starts[1:] |= np.asarray(pc.not_equal(column[1:], column[:-1]).fill_null(True))
+    page_out()
+    return starts
 
 
 def without_frames(files: pd.DataFrame) -> pd.DataFrame:

@@ -18,6 +18,8 @@ from annotate_storage.long_columns import ColumnBuilder, page_out
 Rows = TypeVar("Rows", pd.DataFrame, pd.Series)
 
 ROWS_AT_ONCE = 1 << 15
+#: `among` goes through its texts at most this often.
+MOST_LOOKUPS = 8
 
 
 def table_of(schema: pa.Schema, rows: Iterable[Sequence[Any]] = ()) -> pa.Table:
@@ -60,7 +62,10 @@ def as_table(rows: pd.DataFrame) -> pa.Table:
 def among(texts: Iterable[str], others: Iterable[str]) -> NDArray[np.bool_]:
     """Compute ``texts.isin(others)`` in Arrow. pandas would convert each of `others` in Python."""
     own, known = (pa.array(column, pa.large_string()) for column in (texts, others))
-    found = np.array(pc.is_in(own, known))
+    # A hash table takes several times the size of its texts, so many are looked up piece by piece.
+    found, step = np.zeros(len(own), bool), max(-(-len(known) // MOST_LOOKUPS), 4 * ROWS_AT_ONCE)
+    for start in range(0, len(known), step):
+        found |= np.asarray(pc.is_in(own, known[start : start + step]))
     page_out()
     return found
 

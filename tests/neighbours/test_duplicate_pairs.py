@@ -3,7 +3,7 @@ from typing import NamedTuple
 import numpy as np
 
 from annotate_dask.neighbours import duplicate_pairs
-from annotate_dask.neighbours.duplicate_pairs import Compared
+from annotate_dask.neighbours.compared import Compared
 from annotate_dask.numerics.sharded import Sharded, mix
 
 

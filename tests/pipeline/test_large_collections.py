@@ -108,8 +108,9 @@ def test_near_duplicates_are_found_across_regions_and_nights(rows, run, tmp_path
             photo.save(file := io.BytesIO(), "JPEG", quality=95)
         (path := tmp_path / f"copy {number}.jpg").write_bytes(file.getvalue())
         copies.append({"image": path, "keywords": ""})
-    for name, value in {"NEW_AT_ONCE": 17, "ROWS_PER_REGION": 20, "READ_AT_LEAST": 16}.items():
+    for name, value in {"NEW_AT_ONCE": 17, "ROWS_PER_REGION": 20}.items():
         monkeypatch.setattr(duplicate_pairs, name, value)
+    monkeypatch.setattr("annotate_dask.neighbours.index.READ_AT_LEAST", 16)
     monkeypatch.setattr("annotate_dask.features.vector_index.PICTURES_PER_PART", 20)
     run(rows[:60] + copies[:3])
     done = run(rows[:60] + copies)
