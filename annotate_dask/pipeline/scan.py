@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -16,8 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from toolz import partition_all
 
-from annotate_dask.errors import InputError, UnreadableImage
-from annotate_dask.metadata.video_tags import video_tags
+from annotate_dask.errors import InputError
 from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan_files import ScanResult, ScanTask, scan_entries
@@ -27,7 +25,6 @@ from annotate_dask.sources.base import Listing
 from annotate_dask.sources.entries import Entries
 from annotate_dask.sources.exclusions import Exclusions
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader, files_to_read
-from annotate_dask.sources.pictures import read_unless_video
 from annotate_storage import Store, scanned
 from annotate_storage.catalogue import TABLES, Catalogue, starts_file
 from annotate_storage.schema import FILES, MANIFEST
@@ -87,7 +84,6 @@ def scan_source(work: Work, request: Request) -> Scan:
     with work.cluster.progress.stage("scan"):
         found = sorted(_scan_all(work, request, listing.entries), key=lambda own: own.start)
     work.cluster.release_memory()
-    _require_same_view(url for own in found for url in own.unreached)
     _note_excluded(work, listing.exclusions)
     for notice in listing.notices:
         work.note(notice)
@@ -225,18 +221,3 @@ def _note_damaged(work: Work, damaged: Sequence[KeywordFile]) -> None:
         work.note(f"Keywords could not be read from {file.url}: {file.metadata.problem}")
     if len(damaged) > MOST_NOTES:
         work.note(f"… nor from {len(damaged) - MOST_NOTES:,} more files.")
-
-
-def _require_same_view(unreached: Iterable[str]) -> None:
-    """Raise `InputError` if this process can read a file that a worker could not.
-
-    Skipping such a file would wrongly remove it from the store.
-    """
-    for url in unreached:
-        with suppress(OSError, UnreadableImage):
-            if read_unless_video(url) is None:
-                video_tags(url)
-            raise InputError(
-                f"a worker cannot see the source: it cannot open {url}, which this machine can; "
-                "give every worker the same paths and permissions"
-            )

@@ -65,10 +65,9 @@ class ScanTask:
 class ScanResult(NamedTuple):
     """The result of a `ScanTask`: its entries with their keywords, and their catalogue rows.
 
-    `files` and `keyword_files` are Parquet. `unreached` has the URLs of the images that were
-    missing, or that the worker was not allowed to open. `damaged` has the keyword files that could
-    not be read. A video has an entry and a row for each of its frames. The clip of a Live Photo has
-    none, and is counted in `n_live_clips`.
+    `files` and `keyword_files` are Parquet. `damaged` has the keyword files that could not be read.
+    A video has an entry and a row for each of its frames. The clip of a Live Photo has none, and is
+    counted in `n_live_clips`.
     """
 
     start: int
@@ -76,7 +75,6 @@ class ScanResult(NamedTuple):
     files: bytes
     keyword_files: bytes
     n_changed: int
-    unreached: list[str]
     damaged: list[KeywordFile]
     n_live_clips: int
 
@@ -112,7 +110,7 @@ def _scan_entries(
             known[url] = _Seen(stamp, (), problem)
     stored = {row[0]: row for row in rows_of(task.keyword_files)}
     read, held = {url: KeywordFile.from_row(*row) for url, row in stored.items()}, {}
-    entries, rows, unreached, damaged, n_changed, n_live_clips = [], [], [], [], 0, 0
+    entries, rows, damaged, n_changed, n_live_clips = [], [], [], 0, 0
     for entry in task.entries:
         seen = known.get(entry.url, _Seen())
         files = [read.get(url) or KeywordFile(url) for url in files_to_read(entry)]
@@ -121,8 +119,6 @@ def _scan_entries(
             seen, files = _scan_entry(entry, seen, files, reader)
         except UnreadableImage as error:
             seen, files = _Seen(problem=str(error)), []
-            if isinstance(error.__cause__, FileNotFoundError | PermissionError):
-                unreached.append(entry.url)
         n_changed += (seen, files) != before
         for file in files:
             held[file.url] = stored[file.url] if file is read.get(file.url) else file.to_row()
@@ -144,14 +140,7 @@ def _scan_entries(
     )
     new_files, new_held = map(to_parquet, tables)
     return ScanResult(
-        task.start,
-        Entries(entries),
-        new_files,
-        new_held,
-        n_changed,
-        unreached,
-        damaged,
-        n_live_clips,
+        task.start, Entries(entries), new_files, new_held, n_changed, damaged, n_live_clips
     )
 
 

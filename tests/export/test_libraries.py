@@ -286,13 +286,6 @@ def test_train_refuses_a_large_folder_without_keywords_after_the_scan(photos, st
         scan.scan_source(Work(request.base.store, "train"), request)
 
 
-def test_a_worker_without_the_source_stops_the_run(photos, take, monkeypatch):
-    real = scan_files.image_stamp
-    monkeypatch.setattr(scan_files, "image_stamp", lambda url: real(url.replace("c.jpg", "none")))
-    with pytest.raises(InputError, match=r"a worker cannot see the source.*c\.jpg"):
-        take()
-
-
 def test_a_folder_that_cannot_be_listed_is_named_and_keeps_its_photos(photos, take, monkeypatch):
     def scandir(path, real=os.scandir):
         if str(path).rstrip("/").endswith(APPLE):
