@@ -26,7 +26,7 @@ PHOTOS_TO_COMPARE = 7
 
 def own_folder(name: str) -> Path:
     """Return a folder within the user's data of annotate-dask, which no other user can enter."""
-    home = user_data_path("annotate-dask", appauthor=False)
+    home = _home()
     for folder in (home, home / name):
         folder.mkdir(0o700, parents=True, exist_ok=True)
     (home / name).chmod(0o700)
@@ -38,18 +38,22 @@ def short_hash(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:8]
 
 
+def known_store(folder: str) -> Path | None:
+    """Return the store that `annotate open` has made for the photos at the url `folder`, if any."""
+    for path, manifest in _manifests().items():
+        if any(source.location == folder for source in manifest.sources.values()):
+            return path
+    return None
+
+
 def store_for(folder: str) -> Path:
     """Return the place of the store for the photos at the url `folder`. It may not exist yet.
 
     A folder that was moved or renamed keeps its store, and with it people's answers.
     """
-    stores, manifests = own_folder("stores"), dict[Path, Manifest]()
-    for file in sorted(stores.glob(f"*/{MANIFEST}")):
-        with suppress(StoreError):  # The fault is reported when that store's own folder is opened.
-            manifests[file.parent] = Store.open(file.parent).manifest()
-    for path, manifest in manifests.items():
-        if any(source.location == folder for source in manifest.sources.values()):
-            return path
+    if known := known_store(folder):
+        return known
+    stores, manifests = own_folder("stores"), _manifests()
     for path, manifest in manifests.items():
         with suppress(StoreError):
             if _has_moved_to(Store.open(path), manifest, folder):
@@ -58,6 +62,18 @@ def store_for(folder: str) -> Path:
     # The store of this name may have followed the photos that used to be here.
     names = (f"{label}-{short_hash(folder)}{f'-{n}' * (n > 1)}" for n in count(1))
     return next(stores / n for n in names if not manifests.get(stores / n, Manifest()).sources)
+
+
+def _home() -> Path:
+    return user_data_path("annotate-dask", appauthor=False)
+
+
+def _manifests() -> dict[Path, Manifest]:
+    manifests = {}
+    for file in sorted(_home().glob(f"stores/*/{MANIFEST}")):
+        with suppress(StoreError):  # The fault is reported when that store's own folder is opened.
+            manifests[file.parent] = Store.open(file.parent).manifest()
+    return manifests
 
 
 def _has_moved_to(store: Store, manifest: Manifest, folder: str) -> bool:

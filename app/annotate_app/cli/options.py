@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tomllib
 from typing import Annotated, Any
 
@@ -13,6 +14,18 @@ from annotate_dask.features.registry import FEATURES
 from annotate_storage.passwords import in_json, take_password
 
 _COMPUTE = "Compute and settings"
+
+
+def _store_at(typed: str) -> str:
+    """Let a folder of photos that `annotate open` knows stand for its store."""
+    path = os.path.expanduser(typed)
+    if not os.path.isdir(path) or os.path.exists(os.path.join(path, "annotate-store.json")):
+        return typed
+    from annotate_app.folder_stores import known_store
+    from annotate_dask.sources.listing import source_location
+
+    return str(known_store(source_location(typed)) or typed)
+
 
 Source = Annotated[
     str,
@@ -27,8 +40,9 @@ StoreLocation = Annotated[
     Option(
         "--store",
         envvar="ANNOTATE_STORE",
+        callback=_store_at,
         help="The store: the folder or URL where annotate-dask keeps what it has learned "
-        "about your images.",
+        "about your images. After `annotate open FOLDER`, that folder will do too.",
     ),
 ]
 Model = Annotated[

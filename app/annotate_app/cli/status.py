@@ -48,8 +48,8 @@ def status(
         if len(shown) < len(listed):
             show(f"… and {len(listed) - len(shown):,} better ones, which --words lists.")
         show(
-            "Quality is the average precision to expect on new photos, from 0 to 100. It needs "
-            "examples from two series."
+            "Quality says how well a word is found in new photos, from 0 to 100 (its average "
+            "precision). It needs examples from two different occasions."
         )
         if any(word["listing_rate"] is not None for word in listed):
             show("It is an estimate, which allows for the keywords that people leave out.")
@@ -68,10 +68,12 @@ def _overview(facts: dict[str, Any]) -> list[list[str]]:
         step = Step(**running["progress"]) if running["progress"] else "Starting"
         rows.append(["Now", f"{step} (`annotate {running['command']}` on {running['host']})"])
     if facts["images"] or not running:
-        counts = "{images:,}; {labelled:,} with keywords; {indexed:,} searchable"
-        rows.append(["Images", counts.format(**facts)])
+        # Until there is a model, and with it an index, search looks at all photos.
+        searchable = facts["indexed" if facts["models"] else "images"]
+        counts = "{images:,}; {labelled:,} with keywords".format(**facts)
+        rows.append(["Photos", f"{counts}; {searchable:,} searchable"])
     rows += (
-        ["Source", f"{source} ({count(n, 'image')})"] for source, n in facts["sources"].items()
+        ["Source", f"{source} ({count(n, 'photo')})"] for source, n in facts["sources"].items()
     )
     if (shapes := facts["shapes"])["count"]:
         where = (
@@ -81,13 +83,15 @@ def _overview(facts: dict[str, Any]) -> list[list[str]]:
     for name, model in facts["models"].items():
         default = ", the default" * (name == facts["default_model"])
         rows.append(
-            ["Model", f"{model['version']} (mAP {summaries.quality(model['map'])}{default})"]
+            ["Model", f"{model['version']} (quality {summaries.quality(model['map'])}{default})"]
         )
     if facts["models"]:
         wanted, basis = facts["precision"].values()
-        rows.append(["Precision", f"{wanted:.0%} wanted; {summaries.PRECISION_BASES[basis]}"])
+        rows.append(
+            ["Suggestions", f"{wanted:.0%} should be right ({summaries.PRECISION_BASES[basis]})"]
+        )
     if run := facts["last_run"]:
-        done = f"{run['described']:,} described, {len(run['skipped']):,} skipped"
+        done = f"{run['described']:,} analysed, {len(run['skipped']):,} skipped"
         when = f"{run['command']} at {run['started'][:19]} UTC"
         rows.append(["Last run", f"{when}: {run['error'] or done}"])
     if run := facts["last_failure"]:

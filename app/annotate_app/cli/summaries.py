@@ -33,7 +33,7 @@ def note_unmeasured_precision(snapshot: Snapshot) -> None:
     from annotate_dask.snapshot.status import precision_basis
 
     if (basis := precision_basis(snapshot)) in ("estimated", "unknown"):
-        say(f"The suggestions' precision is {PRECISION_BASES[basis]}.")
+        say(f"How many suggestions are right is {PRECISION_BASES[basis]}.")
 
 
 def keyword_lines(image: Tagged) -> Iterator[str]:
@@ -67,21 +67,22 @@ def suggest_next(location: str) -> None:
 
     store = Store.at(location)
     manifest = store.manifest()
-    commands = {"Search, and correct the suggestions, in your browser": ["serve"]}
+    commands = {"Search and teach in your browser": ["serve"]}
     if manifest.default_model:
         if manifest.index:
             card = read_card(store, manifest.models[manifest.default_model])
             best = max(card.words, key=lambda word: word.average_precision or 0)
             commands["Search from here"] = ["search", best.keyword]
-            commands["Write the suggestions beside your photos"] = ["export", "--format", "xmp"]
+            sidecars = ["export", "--format", "xmp", "--dry-run"]
+            commands["Preview the sidecars for your photo program"] = sidecars
         else:
             commands["Tag other photos"] = ["tag", "MORE_PHOTOS", "--out", "tags.jsonl"]
         commands["See which words need more examples"] = ["status"]
     say()
     say("Next:")
-    lines = {why: command_line(*own, "--store", location) for why, own in commands.items()}
-    for why, line in lines.items():
-        say(f"  annotate {line:<{max(map(len, lines.values()))}}  # {why}")
+    width = max(map(len, commands))
+    for why, own in commands.items():
+        say(f"  {why:<{width}}  annotate {command_line(*own, '--store', location)}")
 
 
 def suggest(*commands: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from annotate_app.launching import launch
 from annotate_app.web.jobs import PageListener, run_job, send_news
 from annotate_app.web.training_job import report
-from annotate_dask.cluster.events import Event, Link, StageAdvanced, StageChanged
+from annotate_dask.cluster.events import Event, Link, StageAdvanced, StageChanged, StageFinished
 from annotate_dask.cluster.progress import Progress
 
 
@@ -21,7 +21,7 @@ def take_in(location: str, listener: PageListener, folder: str, options: dict[st
         if not has_work and _is_work(event):
             has_work = True
             send_news(quiet=False)
-        if not isinstance(event, Link):  # The engines' dashboards are for operators.
+        if not isinstance(event, Link | StageFinished):  # Dashboards and timings are for operators.
             listener(event)
 
     listener(StageChanged("look for changes"))

@@ -98,13 +98,16 @@ class RunState(News):
     """The state of the latest training or export that the page has started.
 
     `lines` is what the command line would show. `links` work only while the job runs. `ended` is
-    when it stopped, in the form of a run's `started`.
+    when it stopped, in the form of a run's `started`. `folder` is the name of the folder that
+    `annotate open` keeps up with, and `elsewhere` the progress of another program's run.
     """
 
     id: str | None = None
     state: Literal["idle", "running", "done", "failed"] = "idle"
     lines: list[str] = []
     ended: str | None = None
+    folder: str | None = None
+    elsewhere: Step | None = None
 
 
 class Job:

@@ -23,7 +23,8 @@ SECONDS_TO_STOP = 20
 class OpenFolder:
     """The runs on one `folder`: one at the start, and one at low priority after each change.
 
-    `options` are those of `launch`. `echo` gets each line that a run prints.
+    `options` are those of `launch`. `echo` gets each line that a run prints. While a person
+    waits for a run that could not start at once, `is_asked` is true.
     """
 
     def __init__(
@@ -32,13 +33,13 @@ class OpenFolder:
         self.path, self._store = to_path(folder), store
         self.name = printable(os.path.basename(self.path))
         self.job = Job("annotate_app.web.folder_job", store, folder, options, echo=echo)
-        self._stop = threading.Event()
+        self.is_asked, self._stop = False, threading.Event()
 
     @contextmanager
     def kept_up(self) -> Iterator[None]:
         """Within this context, runs follow the folder. One that is under way at its end stops."""
-        has_started = self._start(in_background=False)
-        watcher = threading.Thread(target=self._watch, args=[has_started], daemon=True)
+        self.is_asked = not self._start(in_background=False)
+        watcher = threading.Thread(target=self._watch, daemon=True)
         watcher.start()
         try:
             yield
@@ -47,18 +48,18 @@ class OpenFolder:
             watcher.join(2)
             self.job.stop(wait=SECONDS_TO_STOP)
 
-    def _watch(self, has_started: bool) -> None:
+    def _watch(self) -> None:
         from annotate_dask.sources.watching import changes_in
 
-        due_since = None if has_started else time.monotonic()
+        due_since = None
         for has_changed in changes_in(self.path, self._stop):
             if has_changed:
                 due_since = due_since or time.monotonic()
-            if due_since is None:
-                continue
-            has_settled = not has_changed or time.monotonic() - due_since > MOST_SECONDS_TO_SETTLE
-            if has_settled and self._start(in_background=has_started):
-                due_since, has_started = None, True
+            has_settled = due_since is not None and (
+                not has_changed or time.monotonic() - due_since > MOST_SECONDS_TO_SETTLE
+            )
+            if (self.is_asked or has_settled) and self._start(in_background=not self.is_asked):
+                due_since, self.is_asked = None, False
 
     def _start(self, *, in_background: bool) -> bool:
         """Start a run unless another command has the store, and tell whether it has started."""

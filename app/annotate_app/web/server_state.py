@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from cachetools.func import ttl_cache
 
-from annotate_app.web.jobs import Job
+from annotate_app.web.jobs import Job, RunState
 from annotate_app.web.open_folder import OpenFolder
 from annotate_app.web.viewer import Viewer
 from annotate_dask.cluster.memory import Tidier, return_freed_memory
@@ -24,8 +24,7 @@ from annotate_dask.review.word_proposals import Proposal, propose
 from annotate_dask.snapshot.collection import Collection
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
-from annotate_storage.lock import live_writer
-from annotate_storage.progress import Step
+from annotate_storage.lock import live_writer, require_free
 
 T = TypeVar("T")
 
@@ -78,9 +77,23 @@ class ServerState:
         """Return the `Collection` of the store's current snapshot."""
         return self.viewer().collection
 
-    def progress_in_store(self) -> Step | None:
-        """Return the progress of the command that is changing the store, if one reports any."""
-        return writer.progress if (writer := self._writer()) else None
+    def run_state(self) -> RunState:
+        """Return the state of the latest run here, and the progress of any other on the store."""
+        state = self.training.state()
+        state.folder = self.folder.name if self.folder else None
+        state.quiet &= not (self.folder and self.folder.is_asked)
+        if state.state != "running" and (writer := self._writer()):
+            state.elsewhere = writer.progress
+        return state
+
+    def start_run(self) -> None:
+        """Start a run on the store's sources, unless one is under way here."""
+        if not self.training.is_running:
+            require_free(self.store)
+            self.training.start()
+        elif self.folder and self.training.state().quiet:
+            # The page has not shown that run, which may have begun before the latest answers.
+            self.folder.is_asked = True
 
     def proposals(self) -> list[Proposal]:
         """Return the proposals for tidying the words, cached by snapshot and vocabulary.

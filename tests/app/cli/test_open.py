@@ -1,5 +1,6 @@
 """`annotate open`: its store for each folder, and one visit from the start to Ctrl-C."""
 
+import json
 import os
 import re
 import shutil
@@ -44,11 +45,12 @@ def test_folders_of_the_same_name_get_stores_of_their_own(data):
 
 
 def test_a_moved_folder_keeps_its_store_but_a_copy_or_a_namesake_does_not(
-    data, scenes, tiny, tmp_path
+    annotate, data, scenes, tiny, tmp_path
 ):
     card = fill(tmp_path / "card", scenes, range(3))
     store = store_for(card.as_posix())
     harness.run(card, store, (), features=None, **tiny)
+    assert json.loads(annotate("status", "--store", card, "--json")[1])["store"] == store.as_posix()
     copy = shutil.copytree(card, tmp_path / "copy")
     assert store_for(copy.as_posix()) != store
     moved = card.rename(tmp_path / "moved")

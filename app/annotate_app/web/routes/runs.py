@@ -16,7 +16,6 @@ from annotate_dask.review.pending_answers import count_untrained
 from annotate_dask.search.ranking import search_stored
 from annotate_dask.snapshot.corrections import list_corrections
 from annotate_dask.snapshot.status import list_runs
-from annotate_storage.lock import require_free
 from annotate_storage.schema import Run
 
 _SIDECARS = schemas.ExportFormat(
@@ -59,7 +58,7 @@ def pulse(server: Server) -> schemas.Pulse:
     """Return the store's revision and the state of its jobs. It is cheap to ask every second."""
     return schemas.Pulse(
         revision=server.collection().snapshot.revision(),
-        run=server.training.state(),
+        run=server.run_state(),
         export=server.exporting.state(),
     )
 
@@ -80,16 +79,14 @@ def runs(server: Server, limit: Limit = 20, for_page: bool = False) -> list[Run]
 @router.get("/run")
 def run_state(server: Server) -> RunState:
     """Return the state of the latest run that this server has started."""
-    return server.training.state()
+    return server.run_state()
 
 
 @router.post("/run", status_code=202)
 def start_run(server: Server) -> RunState:
     """Start `annotate run` on the store's sources, unless it is under way."""
-    if not server.training.is_running:
-        require_free(server.store)
-        server.training.start()
-    return server.training.state()
+    server.start_run()
+    return server.run_state()
 
 
 @router.post("/export", status_code=202)

@@ -4,16 +4,24 @@ import { html, useState } from "../core/drawing.js";
 import { overview, pulse, useSource } from "../core/sources.js";
 import { count, sentence } from "../core/text.js";
 import { write } from "../core/writes.js";
-import { Action, Loaded, Message, Paged } from "./basics.js";
+import { Action, Loaded, Message, Notice, Paged } from "./basics.js";
 
 const TITLES = { running: "Training", done: "Training has finished", failed: "Training has failed" };
 const FOLDER_TITLES = { running: "Working on your photos", done: "Your photos are ready", failed: "The work on your photos has stopped" };
+
+// Whether a run is under way, other than a mere look for new photos.
+export const isWorking = ({ run } = pulse.data) => (run.state === "running" && !run.quiet) || Boolean(run.elsewhere);
+
+// What a view shows in place of its `children` while the first run has yet to learn the keywords.
+export const Unlearned = ({ children }) => isWorking()
+  ? html`<${Notice} title="Your keywords are still being learned">This page fills in when that is done. You can search meanwhile.<//>`
+  : children;
 
 export function Train({ children = "Train" }) {
   const n = overview.data.untrained_decisions;
   const title = n ? `Learn from ${count(n, "new decision")}, and take in new pictures` : "Take in new pictures and keywords";
   return html`
-    <${Action} class=${n ? "train primary" : "train"} title=${title} disabled=${pulse.data.run.state === "running" || Boolean(pulse.data.elsewhere)} onClick=${() => write("run")}>
+    <${Action} class=${n ? "train primary" : "train"} title=${title} disabled=${isWorking()} onClick=${() => write("run")}>
       ${children} ${n > 0 && html`<small>${n.toLocaleString()}</small>`}
     <//>`;
 }
@@ -28,9 +36,9 @@ export function Progress({ of: step, label }) {
 // The page's own run, until another has begun since. Of other programs' runs, only progress and a failure are shown.
 function latestRun() {
   const { failure, last_failure, last_run_started } = overview.data;
-  const { run, elsewhere } = pulse.data;
+  const { run } = pulse.data;
   const blank = { gained: [], notes: [], lines: [], links: {} };
-  if (elsewhere) return { ...blank, id: "elsewhere", state: "running", progress: elsewhere };
+  if (run.elsewhere) return { ...blank, id: "elsewhere", state: "running", progress: run.elsewhere };
   const isLatest = run.state === "running" || (run.state !== "idle" && !(Date.parse(last_run_started) > Date.parse(run.ended)));
   if (isLatest) return run;
   return { ...blank, id: last_failure?.id, state: failure ? "failed" : "idle", error: failure };
@@ -63,7 +71,7 @@ export function RunPanel() {
   return html`
     <section id="run" aria-label="Training" data-state=${state}>
       <div class="toolbar">
-        <strong role="status">${(overview.data.folder ? FOLDER_TITLES : TITLES)[state]}</strong>
+        <strong role="status">${(pulse.data.run.folder ? FOLDER_TITLES : TITLES)[state]}</strong>
         ${state === "running" && html`<${Progress} of=${progress} label="Training" />`}
         ${state === "failed" && html`<span class="grow"><${Message} text=${sentence(error)} /></span>`}
         ${state === "done" && html`<span class="grow">${gained.join(" ")} <${Next} onClick=${dismiss} /></span>`}
@@ -71,7 +79,7 @@ export function RunPanel() {
         ${state !== "running" && html`<button class="quiet" onClick=${dismiss}>Dismiss</button>`}
       </div>
       ${skipped > 0 && html`<${Skipped} key=${id} n=${skipped} ids=${runs} />`}
-      ${state === "running" && overview.data.folder && overview.data.images > 0 && html`<p class="muted">You can already search ${count(overview.data.images, "photo")}.</p>`}
+      ${state === "running" && pulse.data.run.folder && overview.data.images > 0 && html`<p class="muted">You can already search ${count(overview.data.images, "photo")}.</p>`}
       ${notes.map((note) => html`<p class="muted"><${Message} text=${sentence(note)} /></p>`)}
       ${lines.length > 0 && html`<details><summary>Details</summary><pre tabindex="0">${lines.join("\n")}</pre></details>`}
     </section>`;

@@ -8,7 +8,7 @@ import { canWrite, overview, useSource } from "../core/sources.js";
 import { count, percent } from "../core/text.js";
 import { onTheWay, remember, save, tell, toUndo, undo, write } from "../core/writes.js";
 import { Action, Keys, Loaded, Notice } from "../parts/basics.js";
-import { Train } from "../parts/jobs.js";
+import { Train, Unlearned } from "../parts/jobs.js";
 
 const SIZE = 100;
 const FEWEST_ANSWERS = 20;
@@ -18,7 +18,7 @@ export function CheckView() {
   const { word, asking } = parameters();
   useTitle("Spot check");
   if (!overview.data.model) {
-    return html`<${Notice} title="Nothing is suggested yet"><a href="/review">Teach a word</a> and train. A spot check then measures how often its suggestions are right. <${Train} /><//>`;
+    return html`<${Unlearned}><${Notice} title="Nothing is suggested yet"><a href="/review">Teach a word</a> and train. A spot check then measures how often its suggestions are right. <${Train} /><//><//>`;
   }
   if (asking && canWrite()) return html`<${Asking} key=${word} word=${word} />`;
   return onTheWay("checks/answers").length ? html`<p class="muted waiting">Saving…</p>` : html`<${Outcome} word=${word} />`;
@@ -37,7 +37,7 @@ function Outcome({ word, onMore }) {
   return html`
     <div class="narrow">
       <h1>Spot check${word && html` of <em>${word}</em>`}</h1>
-      <p class="muted">Answer ${SIZE} random questions on suggestions and near misses. That measures the precision, and corrects the thresholds for exports. You can stop at any time.</p>
+      <p class="muted">Answer ${SIZE} random questions on suggestions and near misses. That tells how many suggestions are right, and makes exports stricter or looser to match. You can stop at any time.</p>
       <${Loaded} source=${reports}>${(found) => found.map((report) => html`<${Report} ...${report} />`)}<//>
       <p class="actions">
         <${Action} class=${hasAny ? "" : "primary"} onClick=${start}>${hasAny ? "Answer more" : "Start"}<//>
@@ -51,17 +51,17 @@ function Report({ keyword, wanted, answers, before, now, change }) {
   const cell = (figure) => html`<td>${figure ? html`<strong>${percent(figure.value)}</strong> <small>${range(figure)}</small>` : "–"}</td>`;
   const row = (title, { precision, recall }) => html`<tr><th scope="row">${title}</th>${cell(precision)}${cell(recall)}</tr>`;
   const isMoved = answers >= FEWEST_ANSWERS && change !== null && change !== 1;
-  const verdict = answers < FEWEST_ANSWERS ? `Thresholds are corrected from ${FEWEST_ANSWERS} answers on.`
-    : change === null ? `No threshold reaches a precision of ${percent(wanted)}, so nothing is suggested.`
-    : `The thresholds ${isMoved ? `are ${change > 1 ? "raised" : "lowered"}` : "stay"}, for a precision of at least ${percent(wanted)}.`;
+  const verdict = answers < FEWEST_ANSWERS ? `From ${FEWEST_ANSWERS} answers on, the suggestions are adjusted.`
+    : change === null ? `Not even the surest suggestions are ${percent(wanted)} right, so nothing is suggested.`
+    : `${isMoved ? `There are now ${change > 1 ? "fewer" : "more"} suggestions` : "The suggestions stay as they are"}, and at least ${percent(wanted)} should be right.`;
   return html`
     <section class="report" aria-label=${keyword ?? "All words"}>
       <h2>${keyword ?? "All words"}, by ${count(answers, "answer")}</h2>
       <table>
-        <thead><tr><td /><th>Precision</th><th>Recall</th></tr></thead>
-        <tbody>${row("As drawn", before)}${isMoved && row("Corrected", now)}</tbody>
+        <thead><tr><td /><th>Suggestions that are right</th><th>Keywords that are found</th></tr></thead>
+        <tbody>${row("As checked", before)}${isMoved && row("Adjusted", now)}</tbody>
       </table>
-      <p class="muted">${verdict} Precision is the share of suggestions that are right, and recall the share of true words that are suggested. Each range holds the truth nine times in ten.</p>
+      <p class="muted">${verdict} Each range holds the truth nine times in ten.</p>
     </section>`;
 }
 

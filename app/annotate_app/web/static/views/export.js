@@ -7,7 +7,7 @@ import { canWrite, overview, pulse, useSource } from "../core/sources.js";
 import { count, sentence } from "../core/text.js";
 import { write } from "../core/writes.js";
 import { Action, Failure, Loaded, Message, More, Notice, Paged } from "../parts/basics.js";
-import { Progress, Train } from "../parts/jobs.js";
+import { Progress, Train, Unlearned } from "../parts/jobs.js";
 import { Unplaced } from "../parts/unplaced.js";
 
 const ACTIONS = { created: "made", updated: "changed", deleted: "deleted", unchanged: "left as they are", skipped: "skipped" };
@@ -39,6 +39,13 @@ const PreviewAgain = ({ children }) => html`
     <${Action} class="primary" onClick=${() => start("xmp", true)}>Preview again<//>
   </p>`;
 
+const FOR_EVERYONE = ["xmp", "csv", "images", "paths", "corrections", "keyword-list"];
+const SECTIONS = ["", "For programmers", "Boxes and outlines"];
+const sectionOf = ({ name, has_shapes }) => SECTIONS[has_shapes ? 2 : FOR_EVERYONE.includes(name) ? 0 : 1];
+
+const AFTER_SIDECARS = "Next, have your photo program read the metadata from the files. The suggestions are under the keyword “annotate-dask”. "
+  + "Lightroom reads sidecars only for RAW files. For other photos, `annotate export --format xmp --embed` writes into the files themselves.";
+
 export function ExportView() {
   useTitle("Export");
   const { model, untrained_decisions, has_regions, corrections } = overview.data;
@@ -46,7 +53,7 @@ export function ExportView() {
   const job = pulse.data.export;
   if (!canWrite()) return html`<${Notice} title="Read-only">This server starts no exports.<//>`;
   const search = searched();
-  if (!model && !search) return html`<${Notice} title="Nothing to export yet"><a href="/review">Teach a word</a> and train first. <${Train} /><//>`;
+  if (!model && !search) return html`<${Unlearned}><${Notice} title="Nothing to export yet"><a href="/review">Teach a word</a> and train first. <${Train} /><//><//>`;
   const isOffered = (format) => (model || !format.needs_model) && (has_regions || !format.has_shapes) && (format.has_images || !search);
   const offer = ({ name, title, summary }) => {
     const verb = name === "xmp" ? "Preview" : "Export";
@@ -57,12 +64,12 @@ export function ExportView() {
       </li>`;
   };
   const list = (title, own) => own.length > 0 && html`${title && html`<h2>${title}</h2>`}<ul class="proposals">${own.map(offer)}</ul>`;
-  const draw = (all) => [["", false], ["Boxes and outlines", true]].map(([title, hasShapes]) => list(title, all.filter((one) => isOffered(one) && one.has_shapes === hasShapes)));
+  const draw = (all) => SECTIONS.map((title) => list(title, all.filter((one) => isOffered(one) && sectionOf(one) === title)));
   return html`
     <div class="narrow">
       <h1>Export</h1>
       ${search && html`<${Hits} ...${search} />`}
-      ${model && html`<p class="muted">Each has people's keywords, and the suggestions that are sure enough. A <a href="/check">spot check</a> measures how sure that is.</p>`}
+      ${model && html`<p class="muted">An export has your own keywords, and the suggestions that are sure enough. A <a href="/check">spot check</a> tells how many of those are right.</p>`}
       ${model && untrained_decisions > 0 && html`<p class="muted">Your latest answers and the boxes that you drew count already, in the suggestions too.</p>`}
       ${job.state !== "idle" && html`<section class="exported" aria-label="The latest export" aria-live="polite"><${Outcome} key=${job.id} ...${job} /></section>`}
       ${corrections > 0 && html`<${Corrections} />`}
@@ -110,6 +117,7 @@ function Outcome({ state, progress, error, exported }) {
       ${dry_run && nToWrite > 0 && html`<${Action} class="primary" onClick=${() => start("xmp", false, preview)}>Write ${count(nToWrite, "sidecar")}<//>`}
     </p>
     ${outdated && html`<${PreviewAgain}>Some files changed during the export, and were left as they are.<//>`}
+    ${!dry_run && nToWrite > 0 && html`<p class="muted"><${Message} text=${AFTER_SIDECARS} /></p>`}
     ${n_changes > 0 && html`<${Changes} total=${n_changes} />`}`;
 }
 
