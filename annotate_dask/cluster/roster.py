@@ -165,7 +165,8 @@ class Roster:
 
     def waits(self) -> list[Wait]:
         """Return any wait for the scheduler or for a worker, and the workers' waits for servers."""
-        return [*waits_in([self._no_scheduler, self._no_worker]), *self._workers_waits]
+        is_fresh = time.monotonic() < self._next_look + SECONDS_UNHEARD
+        return waits_in([self._no_scheduler, self._no_worker]) + self._workers_waits * is_fresh
 
     def watch(self) -> None:
         """Check the workers that have joined, and give up if there has long been none."""
@@ -186,15 +187,19 @@ class Roster:
         if self._checked is not None and (joined := self._usable() - self._checked):
             self._checked |= joined
             self._admit(joined)
-        if not (usable := self._usable()):
+        # An adaptive cluster may rightly have no worker while there is no task.
+        if not (usable := self._usable()) and self._has_open_tasks():
             self._wait_for_a_worker()
             return
         self._no_worker.ends()
-        if any(map(usable.isdisjoint, self._confinements)):
+        if usable and any(map(usable.isdisjoint, self._confinements)):
             # Some tasks could never run, as their workers have left. Their stage starts again.
             self._confinements.clear()
             futures = [Future(key, self.client) for key in list(self.client.futures)]
             self.ask(self.client.cancel, futures)
+
+    def _has_open_tasks(self) -> bool:
+        return any(own.status in ("pending", "lost") for own in list(self.client.futures.values()))
 
     def _look(self) -> dict[str, Any] | None:
         """Return the scheduler's description of the cluster, or None if it does not answer."""

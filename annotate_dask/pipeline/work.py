@@ -176,7 +176,8 @@ def begin(
     work = Work(base.store, asked.command, location, executor)
     most = work.executor.most_to_list(len(base.catalogue.of_source(base.sources.id_at(location))))
     try:
-        with work.executor.progress.as_current():  # The check may download weights.
+        # The check may download weights, and lists the source.
+        with work.executor.progress.as_current(), reporting_waits(work.executor):
             request = Request.check(asked, base, most)
     except InputError as error:
         # A mistyped argument is not recorded as a failed run, but an unreachable source is.

@@ -7,13 +7,22 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import groupby
 from typing import Literal, NamedTuple
 
 from toolz import partition_all
 
 from annotate_dask.errors import InputError
-from annotate_dask.io.files import FileState, filesystem, is_remote, listed_state, to_url
+from annotate_dask.io.failed_reads import report_failure
+from annotate_dask.io.files import (
+    FileState,
+    file_errors,
+    filesystem,
+    is_remote,
+    listed_state,
+    to_url,
+)
 from annotate_dask.io.limits import FOLDER_DEPTH
 from annotate_dask.io.managed_folders import is_preview_folder, real_path, without_program_data
 from annotate_dask.metadata.photo_groups import Photo, group_photos
@@ -160,12 +169,19 @@ def read_folders(
                 try:
                     children = listed.result()
                 except OSError as error:
+                    path = posixpath.join(root, prefix)
+                    report_failure(to_url(path), partial(_list_again, path))
                     yield prefix, Folder({}, {}, Counter(), error)
                     continue
                 folder, paths = _sorted_out(root, prefix, children)
                 for run in _runs_of_photos(paths):
                     folder.runs[run[0].images[0]] = as_entries(run, states, folder.kinds)
                 yield prefix, folder
+
+
+def _list_again(folder: str) -> None:
+    with file_errors():
+        _list(folder, {})
 
 
 def _sorted_out(root: str, prefix: str, children: dict[str, _Kind]) -> tuple[Folder, list[str]]:

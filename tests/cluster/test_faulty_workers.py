@@ -26,6 +26,7 @@ from annotate_dask.pipeline.work import Work
 from annotate_dask.pipeline.worker_needs import require_access
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.snapshot.status import status
+from annotate_dask.sources.folder_walk import read_folders
 from annotate_storage import Store, lock
 from annotate_storage.silence import GaveUp
 
@@ -63,6 +64,10 @@ class Site:
 
     def show(self, view, *workers):
         self.client.run(os.chdir, self.folder / view, workers=list(workers))
+
+    def show_the_other(self, view):
+        self.other = self.other or self.add_worker(view)
+        self.show(view, self.other)
 
     def run(self, store, stage=None, fault=None):
         """Run on the cluster, and call `fault` as the `stage` begins."""
@@ -118,25 +123,34 @@ def test_a_late_worker_that_cannot_see_the_source_is_named_and_left_out(site, tm
     ],
 )
 def test_no_photo_is_blamed_when_a_worker_loses_sight_of_it(site, tmp_path, stage, view, fault):
-    site.other = site.other or site.add_worker("all")
-    site.show("all", site.other)
-    run = site.run(tmp_path / "store", stage, lambda: site.show(view, site.other))
+    site.show_the_other("all")
+    run = site.run(tmp_path / "store", stage, lambda: site.show_the_other(view))
     assert_clean(site, run, tmp_path / "store")
     assert any(f"worker {site.other} {fault}" in note for note in run.notes)
 
 
 def test_a_stage_that_keeps_its_parts_on_the_workers_starts_again_without_a_blind_one(site):
-    site.other = site.other or site.add_worker("all")
-    site.show("all", site.other)
+    site.show_the_other("all")
     photo = harness.read_rows(site.source)[0]["image"]
     with connection.connect(None, site.address) as cluster:
         cluster.roster.require(checks.Needs(images=(photo,)))
         work = Work(Store(""), "run")
         assert work.stage("read", lambda: cluster.spread([photo] * 4).collect("read", is_there))
-        site.show("none", site.other)
+        site.show_the_other("none")
         found = work.stage("read", lambda: cluster.spread([photo] * 4).collect("read", is_there))
     assert found == [True] * 4
     assert list(cluster.roster.left_out) == [site.other]
+
+
+def test_a_folder_that_only_a_worker_cannot_list_is_not_passed_over(site):
+    def errors(prefixes):
+        return [folder.error for _, folder in read_folders("/proc/self/cwd", prefixes, None)]
+
+    (site.folder / "all/more").mkdir()
+    site.show_the_other("none")
+    with connection.connect(None, site.address) as cluster:
+        assert list(cluster.stream("list", errors, [["more/"]] * 12)) == [[None]] * 12
+    assert "cannot read /proc/self/cwd/more/" in cluster.roster.left_out[site.other]
 
 
 def test_a_run_is_refused_at_once_if_no_worker_can_see_the_source(site, tmp_path):
