@@ -183,6 +183,13 @@ class Backbones:
         return registry.has_language(self.features)
 
     @property
+    def can_read_texts(self) -> bool:
+        """Whether there is a text encoder, and this machine has the runtime that it needs."""
+        from annotate_dask.features.pytorch.checkpoint import has_pytorch
+
+        return self.has_language and (not self.with_text_encoder.needs_pytorch or has_pytorch())
+
+    @property
     def with_text_encoder(self) -> Backbone:
         """The one backbone that has a text encoder. Check `has_language` first."""
         (backbone,) = (backbone for backbone in self if backbone.kind.text_encoder)

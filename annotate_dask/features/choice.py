@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from annotate_dask.errors import InputError
 from annotate_dask.features import registry
+from annotate_dask.features.settings import FeatureSettings, without_path
 from annotate_storage.feature_list import FeatureList
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -44,6 +46,13 @@ def read_choice(text: str) -> Choice:
     chosen = dict(zip(registry.NETWORK_KINDS, [vision, *readers[-1:]], strict=False))
     settings = {f"{kind}_model": _absolute(name) for kind, name in chosen.items() if name != kind}
     return Choice(FeatureList(tuple(chosen)), settings)
+
+
+def other_networks(features: FeatureList, settings: Mapping[str, Any]) -> list[str]:
+    """Return the names of those listed networks that `settings` put in place of the default."""
+    names = (f"{kind}_model" for kind in features.by_kind if kind in registry.NETWORK_KINDS)
+    usual = {name: FeatureSettings.model_fields[name].default for name in names}
+    return [without_path(settings[n]) for n in usual if settings.get(n, usual[n]) != usual[n]]
 
 
 def _is_known(name: str) -> bool:

@@ -152,7 +152,7 @@ def _not_visible(
     """Yield the number of each word that a picture cannot show, with the reason."""
     model = snapshot.default_model
     is_first_name, is_workflow = np.zeros((2, len(words)), bool)
-    if meanings is not None:
+    if meanings is not None and snapshot.backbones.can_read_texts:
         encoder = snapshot.backbones.text_encoder()
         constants = snapshot.backbones.constants.for_language
         kinds = [unit_rows(encoder.vectors(own)).mean(axis=0) for own in (FIRST_NAMES, WORKFLOW)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import islice
 from typing import Any, Literal
 
+from annotate_dask.features.choice import other_networks
 from annotate_dask.images.formats import VIDEO_SUFFIXES
 from annotate_dask.snapshot.placement import unplaced_words
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -38,6 +39,7 @@ def status(snapshot: Snapshot) -> dict[str, Any]:
         "store": store.location,
         "format": manifest.format,
         "features": manifest.feature_set,
+        "other_networks": other_networks(manifest.features, manifest.settings),
         "settings": manifest.settings,
         "sources": {snapshot.sources[source].location: int(n) for source, n in by_source.items()},
         "images": len(readable),

@@ -169,6 +169,7 @@ def done(scenes, tmp_path_factory):
 def test_other_networks_go_from_photos_to_regions_and_free_text(done, scenes, tmp_path):
     assert [backbone.model for backbone in done.snapshot.backbones] == ["vit", "clip"]
     library = Library(done.store.location)
+    assert library.status()["other_networks"] == ["vit", "clip"]
     assert np.ptp(library.search("a red coat", limit=99).score.to_numpy()) > 0
     word = library.tag(scenes / "flat.png", top=1).keyword[0]
     assert set(library.regions(scenes / "flat.png", keywords=[word]).areas().keyword) <= {word}
@@ -189,6 +190,8 @@ def test_without_pytorch_a_store_answers_for_its_own_words(done, scenes, tmp_pat
     library = Library(shutil.copytree(done.store.location, tmp_path / "laptop"))
     with patch.object(checkpoint, "find_spec", return_value=None):
         assert len(library.search(done.snapshot.model().card.vocabulary[0], limit=99))
+        again = harness.run(scenes / "few.csv", tmp_path / "laptop", (), features=None, seed=1)
+        assert again.run.trained
         with pytest.raises(InputError, match="clip needs PyTorch to read other words"):
             library.search("a red coat")
         with pytest.raises(InputError, match="vit needs PyTorch to describe new pictures"):
