@@ -124,7 +124,10 @@ def fit_ridge(
     training.cluster.empty_caches()
     training.cluster.release_memory()
     seed, is_partial = training.settings.seed, training.stated is not None
-    return fit_keyword_ridge(vectors, training.examples, seed=seed, is_partial=is_partial)
+    ridge, held_out = fit_keyword_ridge(
+        vectors, training.examples, seed=seed, is_partial=is_partial
+    )
+    return ridge.rounded(), held_out
 
 
 def image_vectors(batch: Batch) -> Float32s:

@@ -52,14 +52,19 @@ class _Secrets(NamedTuple):
 _our_schedulers: dict[str, _Secrets] = {}
 
 
+def usual_n_workers() -> int:
+    """Return how many workers a local cluster gets: one for each core, as far as memory allows."""
+    return max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER))
+
+
 @contextmanager
 def local_scheduler(workers: int | None) -> Iterator[tuple[str, int]]:
     """Start a cluster on loopback that only this process can use.
 
     The context gives the scheduler's address and the number of workers, which are still starting.
-    If `workers` is None, there is one for each core, as far as memory allows.
+    If `workers` is None, there are `usual_n_workers`.
     """
-    n_workers = workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_PER_WORKER))
+    n_workers = workers or usual_n_workers()
     limit = max(MEMORY_LIMIT // n_workers, BYTES_PER_WORKER)
     # Dask then takes any free port, and every command prints the dashboard's address.
     warnings.filterwarnings("ignore", r"Port \d+ is already in use", module="distributed")

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
 
 from annotate_dask.features.base import Level, Segmented
 from annotate_dask.features.network import NetworkFeatures, Tokens
@@ -65,6 +66,6 @@ def _group(patches: Float32s) -> NDArray[np.intp]:
     """
     if len(patches) <= N_REGIONS:
         return np.arange(len(patches))
-    cosines = (patches @ patches.T)[np.triu_indices(len(patches), 1)]
+    cosines = squareform(patches @ patches.T, checks=False)
     tree = linkage(np.sqrt(np.maximum(2 - 2 * cosines, 0)), "ward")
     return np.asarray(fcluster(tree, N_REGIONS, "maxclust") - 1)

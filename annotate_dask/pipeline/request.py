@@ -18,6 +18,7 @@ from annotate_dask.keywords import normalise
 from annotate_dask.labels.word_edits import Edits
 from annotate_dask.metadata.keyword_list import read_keyword_list
 from annotate_dask.migrations.awaited_language import awaits_language
+from annotate_dask.migrations.backbones import remembered_settings
 from annotate_dask.pipeline import source_checks
 from annotate_dask.settings import Settings
 from annotate_dask.snapshot.snapshot import Snapshot
@@ -67,7 +68,7 @@ class CommandArguments:
     Passwords are taken out of any URLs. If `index` is False, `tag` publishes nothing. Among the
     `settings`, `words_file` may name a file from which the setting `words` is read. `split` limits
     `evaluate` to one part of a dataset. An `eager` run makes its pictures searchable every few
-    seconds, for a person who is watching.
+    seconds, for a person who is watching. The check of a `dry_run` fetches no weights.
     """
 
     command: str
@@ -81,6 +82,7 @@ class CommandArguments:
     index: bool = True
     split: str | None = None
     eager: bool = False
+    dry_run: bool = False
 
     def __post_init__(self) -> None:
         # The store remembers the settings, of which `image_folder` may be a URL too.
@@ -154,6 +156,8 @@ class Request:
                 f"words without examples need language, which {feature_set} features lack: add "
                 f"--features {registry.DEFAULT_FEATURES}, or drop them with --set words="
             )
+        if asked.dry_run:
+            return request
         return request._with_weights_checked(may_lack_language=not chosen)
 
     def listed(self, spread: Spread) -> Request:
@@ -251,7 +255,8 @@ def _chosen_features(asked: CommandArguments, base: Snapshot) -> str | None:
 def _settings(asked: CommandArguments, base: Snapshot, choice: Choice) -> Settings:
     manifest, location = base.manifest, source_location(asked.source)
     source, given = base.sources.at(location), asked.settings or {}
-    values = {**manifest.settings, **(source.settings if source else {}), **given}
+    remembered = remembered_settings(manifest)
+    values = {**remembered, **(source.settings if source else {}), **given}
     for name, network in choice.settings.items():
         if given.get(name) not in (None, network):
             raise InputError(f"--features names {network}, but {name} is {given[name]}")
@@ -272,7 +277,7 @@ def _settings(asked: CommandArguments, base: Snapshot, choice: Choice) -> Settin
     staying = choice.feature_set.by_kind.keys() & manifest.features.by_kind.keys()
     staying = {kind for kind in staying if replaced.isdisjoint(KINDS[kind].settings)}
     for name in (*FIXED_BY_SHARDS, *(name for kind in staying for name in KINDS[kind].settings)):
-        stored = manifest.settings.get(name)
+        stored = remembered.get(name)
         if manifest.features and stored not in (None, getattr(settings, name)):
             raise InputError(
                 f"the descriptors in {base.store.location} were made with {name}={stored}: "

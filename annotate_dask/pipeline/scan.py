@@ -21,6 +21,7 @@ from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan_files import ScanResult, ScanTask, scan_entries
 from annotate_dask.pipeline.unreachable_folders import with_kept_files
 from annotate_dask.pipeline.work import Work
+from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.base import Listing
 from annotate_dask.sources.entries import Entries
 from annotate_dask.sources.exclusions import Exclusions
@@ -58,7 +59,7 @@ class Scan:
     packed_keyword_files: Sequence[bytes]
 
     def __post_init__(self) -> None:
-        _require_readable(self.listing, self.files)
+        require_readable(self.listing, self.files)
 
     def only(self, chosen: NDArray[np.bool_]) -> Scan:
         """Return the scan of only the entries that the mask `chosen` selects."""
@@ -90,7 +91,7 @@ def scan_source(work: Work, request: Request) -> Scan:
     _note_damaged(work, list({f.url: f for own in found for f in own.damaged}.values()))
     files = as_frame(FILES, (from_parquet(own.files) for own in found))
     if not listing.passed_over:
-        _require_readable(listing, files)
+        require_readable(listing, files)
 
     keywords_in_files, held = listing.has_unread_keywords, [own.keyword_files for own in found]
     listing = replace(listing, entries=Entries.concatenate(own.entries for own in found))
@@ -128,23 +129,34 @@ class _ByUrl:
         return self._table.take(starts.repeat(counts) + within)
 
 
+class KnownFiles:
+    """What a store knows of files, from which the tasks of a scan are made.
+
+    `with_unfinished` adds what interrupted scans have kept.
+    """
+
+    def __init__(self, snapshot: Snapshot, *, with_unfinished: bool) -> None:
+        store, catalogue = snapshot.store, snapshot.catalogue
+        known = {"files": catalogue.files, "keyword_files": catalogue.keyword_files}
+        if with_unfinished and store.children(scanned.FOLDER):
+            for name, rows in known.items():
+                parts = chain([as_table(rows)], scanned.kept_rows(store, name))
+                known[name] = as_frame(TABLES[name], parts)
+        self._files = _ByUrl(known.pop("files")[["source", "url", "stamp", "picture", "problem"]])
+        self._keyword_files = _ByUrl(known.pop("keyword_files"))
+
+    def task(self, entries: Entries, rows: slice) -> ScanTask:
+        """Make the task that scans some `rows` of a source's entries."""
+        own = entries[rows]
+        urls = dict.fromkeys(url for entry in own for url in files_to_read(entry))
+        return ScanTask(rows.start, own, self._files[urls], self._keyword_files[urls])
+
+
 def _scan_all(work: Work, request: Request, entries: Entries) -> Iterator[ScanResult]:
     """Scan a source's files in this process, and on workers once many prove to have changed."""
     catalogue, settings = request.base.catalogue, request.settings
     is_long = len(entries) >= FEWEST_TO_RESUME and request.policy.publishes
-    known = {"files": catalogue.files, "keyword_files": catalogue.keyword_files}
-    if is_long and work.store.children(scanned.FOLDER):
-        for name, rows in known.items():
-            parts = chain([as_table(rows)], scanned.kept_rows(work.store, name))
-            known[name] = as_frame(TABLES[name], parts)
-    files = _ByUrl(known.pop("files")[["source", "url", "stamp", "picture", "problem"]])
-    keyword_files = _ByUrl(known.pop("keyword_files"))
-
-    def task(rows: slice) -> ScanTask:
-        own = entries[rows]
-        urls = dict.fromkeys(url for entry in own for url in files_to_read(entry))
-        return ScanTask(rows.start, own, files[urls], keyword_files[urls])
-
+    task = partial(KnownFiles(request.base, with_unfinished=is_long).task, entries)
     most = int(np.clip(len(catalogue.readable) // 256, FILES_PER_TASK, MOST_FILES_PER_TASK))
     reader = KeywordReader(settings.keyword_separator, settings.encoding)
     scan = partial(
@@ -188,7 +200,7 @@ def _scan_and_keep(
     return found
 
 
-def _require_readable(listing: Listing, files: pd.DataFrame) -> None:
+def require_readable(listing: Listing, files: pd.DataFrame) -> None:
     """Raise `InputError` if no file is readable, which usually means that a disk is unmounted."""
     if files.empty:
         raise InputError(f"{listing.location}: holds no images")

@@ -118,7 +118,16 @@ def _may_have_keywords(listing: Listing, settings: Settings) -> bool:
 
 
 def _words(listing: Listing, settings: Settings) -> set[str]:
-    keywords = {k for entry in listing.entries for k in (*entry.keywords, *entry.confirmed)}
+    return words_of(keywords_in(listing.entries), settings)
+
+
+def keywords_in(entries: Entries) -> set[str]:
+    """Return all keywords that these entries are known to have, as they are spelled."""
+    return {keyword for entry in entries for keyword in (*entry.keywords, *entry.confirmed)}
+
+
+def words_of(keywords: set[str], settings: Settings) -> set[str]:
+    """Return the words, in their normal spelling, that a store would make of these keywords."""
     listed = parse_entries(settings.words)
     thesaurus = Thesaurus(keywords, settings.synonyms, settings.ignore, listed)
     return {normalise(word) for keyword in keywords for word in thesaurus.words(keyword)}

@@ -4,6 +4,10 @@ Both stages need a photo's bytes, which would otherwise be fetched twice. A copy
 is used, or at the end of the command. Without a copy, the photo is simply fetched again.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 from annotate_dask.io import files
 from annotate_dask.io.members import member_at
 from annotate_storage.local_cache import LocalCache
@@ -15,11 +19,22 @@ LEFT_OVER_AFTER_SECONDS = 12 * 3600
 _copies = LocalCache("photos", MOST_BYTES, LEFT_OVER_AFTER_SECONDS)
 #: The urls of the copies that this process has made.
 _made_here: set[str] = set()
+_is_wanted = ContextVar("copies_are_wanted", default=True)
+
+
+@contextmanager
+def keeping_no_copies() -> Iterator[None]:
+    """Within this context, a scan keeps no photos, because none are going to be described."""
+    token = _is_wanted.set(False)
+    try:
+        yield
+    finally:
+        _is_wanted.reset(token)
 
 
 def keep_copy(url: str, data: bytes) -> None:
     """Keep a photo's bytes, if they came from a server and there is room."""
-    if _is_copied(url) and _copies.put(url, data):
+    if _is_wanted.get() and _is_copied(url) and _copies.put(url, data):
         _made_here.add(url)
 
 

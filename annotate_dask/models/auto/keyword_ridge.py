@@ -7,7 +7,7 @@ learns it from the out-of-fold scores.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,11 @@ class KeywordRidge:
     def chosen(self) -> dict[str, float]:
         """Return the hyperparameters that training chose, by name."""
         return {} if self.penalty is None else {"penalty": self.penalty}
+
+    def rounded(self) -> KeywordRidge:
+        """Drop the landmarks' bits beyond float16, which are noise and half of a model's size."""
+        directions = self.landmarks.directions.astype(np.float16).astype(np.float32)
+        return replace(self, landmarks=replace(self.landmarks, directions=directions))
 
     def log_scores(self, vectors: NDArray[Any]) -> Float64s:
         """Return the logarithms of scores in (0, 1), of shape (n_rows, n_words).

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from annotate_app.cli import options, summaries
-from annotate_app.cli.terminal import show_json
-from annotate_app.launching import launch
+from annotate_app.cli.terminal import show, show_json
+from annotate_app.launching import check_cluster_options, launch
 
 
 def run(
@@ -19,6 +19,14 @@ def run(
     words: options.Words = None,
     rebuild_codebooks: options.RebuildCodebooks = False,
     verify: options.Verify = False,
+    dry_run: Annotated[
+        bool,
+        Option(
+            "--dry-run",
+            help="Only count the photos and keywords, and estimate the download, the time on this "
+            "computer and the disk space. Nothing is written or downloaded.",
+        ),
+    ] = False,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     config: options.Config = None,
@@ -43,6 +51,9 @@ def run(
         "rebuild_codebooks": rebuild_codebooks,
         "verify": verify,
     }
+    if dry_run:
+        _show_estimate(asked | extras, workers, scheduler, as_json=as_json)
+        return
     summaries.summarise(record := launch("run", workers, scheduler, **asked, **extras), store)
     if as_json:
         show_json(record.model_dump())
@@ -82,3 +93,20 @@ def train(
     }
     summaries.summarise(launch("train", workers, scheduler, **asked, settings=settings), store)
     summaries.suggest_next(store)
+
+
+def _show_estimate(
+    arguments: dict[str, Any], workers: int | None, scheduler: str | None, *, as_json: bool
+) -> None:
+    from annotate_dask.pipeline.dry_run import estimate_run
+    from annotate_dask.pipeline.request import CommandArguments
+
+    check_cluster_options(workers, scheduler)
+    estimate = estimate_run(CommandArguments("run", **arguments), workers)
+    if scheduler:
+        estimate.notes.append("The time is that of this computer alone, without the cluster.")
+    if as_json:
+        show_json(estimate.model_dump())
+    else:
+        for line in estimate.lines():
+            show(line)
