@@ -25,6 +25,7 @@ from annotate_storage import shards
 from annotate_storage.feature_list import FeatureList
 from annotate_storage.keys import KeyIndex, Keys, picture_keys
 from annotate_storage.long_columns import page_out
+from annotate_storage.read_ahead import read_each
 from annotate_storage.schema import (
     ARCHIVES,
     FILES,
@@ -202,8 +203,12 @@ class Catalogue:
                 or (own_prefix and name.startswith(own_prefix))
             )
         )
-        found = (shards.Shard(self._store, name) for name in unlisted)
-        rows = (row for one in found if one.is_usable(features) for row in one.catalogue_rows())
+
+        def rows_of_shard(name: str) -> list[tuple[Any, ...]]:
+            shard = shards.Shard(self._store, name)
+            return shard.catalogue_rows() if shard.is_usable(features) else []
+
+        rows = chain.from_iterable(read_each(self._store, rows_of_shard, unlisted))
         if (new := frame(PICTURES, rows)).empty:
             return self
         keys = picture_keys(new.picture)

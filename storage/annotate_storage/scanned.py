@@ -8,16 +8,15 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain
 
 import pyarrow as pa
-from toolz import partition_all
 
+from annotate_storage.read_ahead import read_each
 from annotate_storage.store import Damaged, Store
 
 FOLDER = "scans"
-READS_AT_ONCE = 16
 
 
 def keep(store: Store, run: str, **tables: bytes) -> None:
@@ -28,20 +27,17 @@ def keep(store: Store, run: str, **tables: bytes) -> None:
 
 
 def kept_rows(store: Store, name: str) -> Iterator[pa.Table]:
-    """Yield the kept rows of the table `name`, those of the latest run last.
+    """Read the kept rows of the table `name`, those of the latest run last.
 
     The column `source` tells the tasks apart. A damaged part is left out, to be scanned again.
     """
 
     def read(path: str) -> list[pa.Table]:
         with suppress(Damaged):
-            rows = store.read_table(path)
-            return [rows.set_column(0, "source", pa.repeat(path[-24:-8], len(rows)))]
+            rows, task = store.read_table(path), path.rpartition("-")[2]
+            return [rows.set_column(0, "source", pa.repeat(task, len(rows)))]
         return []
 
     runs = (f"{FOLDER}/{run}" for run in store.children(FOLDER))
     paths = (f"{run}/{n}" for run in runs for n in store.children(run) if n.startswith(f"{name}-"))
-    with ThreadPoolExecutor(READS_AT_ONCE) as threads:
-        for some in partition_all(READS_AT_ONCE, paths):
-            for found in threads.map(read, some):
-                yield from found
+    return chain.from_iterable(read_each(store, read, paths))

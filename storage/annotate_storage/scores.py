@@ -14,6 +14,7 @@ import scipy
 from numpy.typing import NDArray
 
 from annotate_storage.keys import KeyIndex, Keys, picture_keys
+from annotate_storage.read_ahead import read_each
 from annotate_storage.records import Record, content_name
 from annotate_storage.schema import ModelCard
 from annotate_storage.sparse_scores import PrunedScores, is_pruned, worth_keeping
@@ -69,8 +70,13 @@ class Scores:
     def of(cls, store: Store, card: ModelCard) -> Scores:
         """Select all scores of a model version. A picture's out-of-fold scores take precedence."""
         folder, paths, is_held_out, keys, ids = f"{FOLDER}/{card.version}", [], [], [], []
-        for name in store.children(folder):
-            if (record := Record(store, f"{folder}/{name}")).is_complete():
+
+        def read(name: str) -> Record | None:
+            record = Record(store, f"{folder}/{name}")
+            return record if record.is_complete() and record.facts else None
+
+        for record in read_each(store, read, store.children(folder)):
+            if record:
                 own = pa.array(record.facts["pictures"], pa.large_string())
                 paths.append(record.path)
                 is_held_out.append(record.facts["held_out"])
