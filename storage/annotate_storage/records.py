@@ -19,10 +19,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from annotate_storage.kept_files import KeptFiles, is_kept
 from annotate_storage.store import Damaged, Store
 
 if TYPE_CHECKING:
-    from zarr.storage import FsspecStore, LocalStore
+    import zarr
 
 #: The name of zarr's metadata file. That of a record's group marks the record as complete.
 MARK = "zarr.json"
@@ -58,21 +59,17 @@ class Record:
 
     def read(self, name: str, selection: Any = ...) -> NDArray[Any]:
         """Read an array, or an orthogonal `selection` of it. Raise `Damaged` if it is corrupt."""
-        import zarr
-        from zarr.storage import StorePath
-
-        metadata = self.store.read_json(f"{self.path}/{name}/{MARK}")
         try:
-            array = zarr.Array.from_dict(StorePath(self._location(name)), metadata)
-            # Every chunk is written, so a missing one is damage and must not read as zeros.
-            n_found = sum(f.startswith("c.") for f in self.store.children(f"{self.path}/{name}"))
-            if array.size and n_found * array.chunks[0] < array.shape[0]:
-                raise FileNotFoundError("a chunk is missing")
+            array = self._kept_arrays.get(name)
+            array = self._open(name) if array is None else array
             return np.asarray(array[...] if selection is ... else array.oindex[selection])
+        except Damaged:
+            raise
         except (FileNotFoundError, RuntimeError, ValueError) as error:
             # Of all `RuntimeError`s, only a codec's means damage. Python raises one as it exits.
             if isinstance(error, RuntimeError) and "decompress" not in str(error):
                 raise
+            self._forget_copies(name)
             raise Damaged(self.store, f"{self.path}/{name}", str(error)) from error
 
     def plain_file(self, name: str) -> str | None:
@@ -84,6 +81,7 @@ class Record:
     def verify(self) -> None:
         """Read every array, and raise `Damaged` if one is missing or corrupt."""
         for name in self.facts["arrays"]:
+            self._forget_copies(name)
             self.read(name)
 
     def remove(self) -> None:
@@ -149,16 +147,41 @@ class Record:
         group = {"zarr_format": 3, "node_type": "group", "attributes": dict(facts)}
         self.store.write_json(f"{self.path}/{MARK}", group, within="attributes")
 
-    def _location(self, name: str) -> LocalStore | FsspecStore:
-        from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
-        from zarr.storage import FsspecStore, LocalStore
+    @cached_property
+    def _kept_arrays(self) -> dict[str, zarr.Array[Any]]:
+        """The opened arrays whose files this machine keeps. Reading them again asks for nothing."""
+        return {}
 
-        fs = self.store.fs
-        path = fs._strip_protocol(self.store.url(f"{self.path}/{name}"))
-        if self.store.is_local:
-            return LocalStore(path, read_only=True)
+    def _open(self, name: str) -> zarr.Array[Any]:
+        import zarr
+        from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+        from zarr.storage import FsspecStore, LocalStore, StorePath
+
+        folder, fs = f"{self.path}/{name}", self.store.fs
+        metadata = self.store.read_json(f"{folder}/{MARK}")
+        path = fs._strip_protocol(self.store.url(folder))
+        kept = KeptFiles(self.store, folder) if is_kept(self.store, self.path) else None
         # Given a URL, zarr would open connections of its own, and cache listings.
-        return FsspecStore(AsyncFileSystemWrapper(fs, asynchronous=True), True, path)
+        files = (
+            LocalStore(path, read_only=True)
+            if self.store.is_local
+            else FsspecStore(AsyncFileSystemWrapper(kept or fs, asynchronous=True), True, path)
+        )
+        array = zarr.Array.from_dict(StorePath(files), metadata)
+        # Every chunk is written, so a missing one is damage and must not read as zeros.
+        n_found = sum(
+            f.startswith("c.") for f in (kept.tags if kept else self.store.children(folder))
+        )
+        if array.size and n_found * array.chunks[0] < array.shape[0]:
+            raise FileNotFoundError("a chunk is missing")
+        if kept:
+            self._kept_arrays[name] = array
+        return array
+
+    def _forget_copies(self, name: str) -> None:
+        if is_kept(self.store, self.path):
+            self._kept_arrays.pop(name, None)
+            KeptFiles(self.store, f"{self.path}/{name}").forget()
 
 
 def records_in(store: Store, folder: str) -> list[Record]:

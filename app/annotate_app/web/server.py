@@ -18,13 +18,17 @@ from annotate_app.web.guards import Access, Guard
 from annotate_app.web.messages import for_the_page
 from annotate_app.web.routes import history, pictures, review, runs, search, shapes, words
 from annotate_app.web.server_state import ServerState
+from annotate_app.web.upload_queue import UploadQueue
 from annotate_dask.errors import InputError, StaleView
 from annotate_dask.snapshot.collection import UnknownPicture
 from annotate_dask.snapshot.snapshot import steady_labels
 from annotate_storage import Store, StoreError
+from annotate_storage.changes import one_look
 
 STATIC = Path(__file__).with_name("static")
 PAGES = ("/", "/review", "/check", "/vocabulary", "/duplicates", "/history", "/export")
+#: The routes that a page asks for all the time make do with a look at the store that is this old.
+_FREQUENT, SECONDS_BETWEEN_LOOKS = ("/api/pulse", "/thumbnail"), 4
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _STATUSES = {UnknownPicture: 404, StaleView: 409, InputError: 400, StoreError: 503, OSError: 503}
 
@@ -59,6 +63,8 @@ def create_app(store: Store, access: Access, workers: int | None, scheduler: str
     for kind in (*_STATUSES, RequestValidationError):
         app.add_exception_handler(kind, _as_one_line)
     app.add_middleware(_with_steady_labels)
+    app.add_middleware(_with_one_look)
+    app.add_middleware(UploadQueue)
     app.add_middleware(Guard, access=access)
     return app
 
@@ -71,6 +77,17 @@ def _with_steady_labels(app: ASGIApp) -> ASGIApp:
             await app(scope, receive, send)
 
     return steady
+
+
+def _with_one_look(app: ASGIApp) -> ASGIApp:
+    """Let each request ask a remote store for changes only once, or rely on a recent answer."""
+
+    async def looking(scope: Scope, receive: Receive, send: Send) -> None:
+        is_frequent = scope.get("path", "").endswith(_FREQUENT)
+        with one_look(SECONDS_BETWEEN_LOOKS * is_frequent):
+            await app(scope, receive, send)
+
+    return looking
 
 
 def _as_one_line(request: Request, error: Exception) -> JSONResponse:
