@@ -41,11 +41,14 @@ from annotate_dask.review import (
     spot_check,
     teach,
 )
+from annotate_dask.review.unexplained import UnexplainedGroup, UnexplainedGroups
 from annotate_dask.review.word_proposals import Proposal, propose
+from annotate_dask.review.word_reach import WordReach
 from annotate_dask.review.word_reports import WordReport, list_words
 from annotate_dask.search.duplicates import Group, find_duplicates
 from annotate_dask.search.ranking import Ranking, similarity_to
 from annotate_dask.snapshot.collection import Collection, Hit
+from annotate_dask.snapshot.corrections import Correction, list_corrections
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
 from annotate_storage.journal import signed
@@ -335,6 +338,33 @@ class Library:
     def word_proposals(self) -> pd.DataFrame:
         """Propose merges, groups of exclusive `words` and search-only words, with a `reason`."""
         return pd.DataFrame(propose(self._snapshot), columns=Proposal._fields)
+
+    @_step
+    def dismiss_proposal(self, *words: str) -> None:
+        """Turn down the proposal on exactly these words, so that it is not made again."""
+        edit_words.dismiss_proposal(self._snapshot, *words)
+
+    @_long_read
+    def word_counts(self) -> pd.Series:
+        """Return by keyword how many images it would get, from people and by suggestion."""
+        counts = pd.Series(WordReach(self._collection).counts(), dtype=int, name="images")
+        return counts.rename_axis("keyword").sort_values(ascending=False, kind="stable")
+
+    @_long_read
+    def unexplained_groups(self) -> pd.DataFrame:
+        """Return a row for each group of similar images that no word explains, the largest first.
+
+        `size` is its number of images, and `images` and `paths` list the most typical ones.
+        """
+        groups = UnexplainedGroups(WordReach(self._collection)).find()
+        return pd.DataFrame(groups, columns=UnexplainedGroup._fields)
+
+    def corrections(self) -> pd.DataFrame:
+        """Return a row for each `keyword` that was refused here, but that an `image` still has.
+
+        No export removes a person's keyword, so these have to be removed in the photo program.
+        """
+        return pd.DataFrame(list_corrections(self._snapshot), columns=Correction._fields)
 
     @_step
     def merge_word(self, word: str, into: str) -> None:

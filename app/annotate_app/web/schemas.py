@@ -264,6 +264,20 @@ class Word(Schema):
     groups: list[int]
 
 
+class UnexplainedGroup(Schema):
+    """A group of `size` similar images that no word explains, with its most typical ones.
+
+    The size `is_estimate` in a large collection. Most of the images have the `keywords`, which are
+    not particular to them.
+    """
+
+    size: int
+    is_estimate: bool
+    keywords: list[str]
+    images: list[str]
+    pictures: list[str]
+
+
 class Proposal(Schema):
     """A proposal to merge `keyword` `into` another word, or to make it search-only.
 
@@ -280,10 +294,13 @@ class Proposal(Schema):
 class WordChange(Schema):
     """A change to one word. `to` is the word to merge into, or the new name.
 
-    For "one_of", `words` are those that `keyword` and each other exclude.
+    For "one_of", `words` are those that `keyword` and each other exclude. For "dismiss", they are
+    the other words of the proposal to turn down.
     """
 
-    action: Literal["merge", "rename", "search_only", "threshold", "describe", "one_of", "undo"]
+    action: Literal[
+        "merge", "rename", "search_only", "threshold", "describe", "one_of", "dismiss", "undo"
+    ]
     keyword: Keyword
     to: Keyword | None = None
     threshold: float | None = None

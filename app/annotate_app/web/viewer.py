@@ -29,6 +29,8 @@ from annotate_dask.metadata.details import Details
 from annotate_dask.metadata.sidecar_orientation import is_same_file, orientation_in_stamp
 from annotate_dask.numerics.arrays import Float64s
 from annotate_dask.review.shortlists import Candidate, shortlists
+from annotate_dask.review.unexplained import UnexplainedGroups
+from annotate_dask.review.word_reach import WordReach
 from annotate_dask.search.duplicates import Group, alike_files, as_groups
 from annotate_dask.search.explain import SimilarExample, similar_examples
 from annotate_dask.search.heat_maps import heat_map
@@ -117,6 +119,8 @@ class Viewer:
         self.collection, self.snapshot = collection, collection.snapshot
         # A record keeps its table of contents, which may be larger than a thumbnail.
         self._previews = lru_cache(SHARDS_KEPT)(lambda name: Shard(self.snapshot.store, name).base)
+        self.reach = WordReach(collection)
+        self.unexplained = UnexplainedGroups(self.reach)
         self.thumbnail = lru_cache(THUMBNAILS_KEPT)(self._thumbnail)
         # Inputs keep their neighbour tables, which the regions of all words share.
         self._inputs = lru_cache(8)(lambda picture: Inputs(self._batch(picture)))

@@ -10,7 +10,17 @@ from annotate_app.child_processes import dismiss, start_child
 from annotate_app.notebook import Library
 from annotate_app.web.messages import for_the_page
 from annotate_dask.export.formats import DOWNLOADS
-from browsing import ask, button, link, pictures, scroll_to_the_end, shown, toast
+from browsing import (
+    QUESTIONS,
+    ask,
+    button,
+    copy_scenes,
+    link,
+    pictures,
+    scroll_to_the_end,
+    shown,
+    toast,
+)
 
 A_SLOW_JOB = """
 import sys, time
@@ -126,8 +136,9 @@ def test_corrections_are_listed_and_an_old_download_says_so(page, site):
     hit = ask(site, "search", q="house", origin="human")[0]
     page.goto(f"/?picture={hit['picture']}")
     button(page, "Reject house").click()
+    expect(toast(page)).to_contain_text("Your photo program still has it.")
     expect(page.get_by_label("Rejected")).to_contain_text("Your photo program still shows house.")
-    link(page, "See what to remove there").click()
+    link(toast(page), "See what to remove there").click()
     listed = page.get_by_label("Keywords to remove in your photo program").get_by_role("listitem")
     expect(listed).to_have_text([f"{hit['image']} −house"])
     titles = ["Sidecars", *(format.title for format in DOWNLOADS.values())]
@@ -182,3 +193,53 @@ def test_next_goes_on_from_a_copied_address(page, site):
     assert everything[80]["picture"] not in pictures(page)
     button(page, "Next picture").click()
     expect(toast(page)).to_contain_text("not among those listed")
+
+
+def test_a_dismissed_proposal_stays_away(page, site, tmp_path):
+    page.goto("/vocabulary")
+    button(page, "Dismiss the proposal on trees").click()
+    expect(button(page, "Accept the proposal on trees")).to_have_count(0)
+    # The notes of a run come from the same proposals, and a backup has the dismissal too.
+    library = Library(site.store)
+    assert "trees" not in set(library.word_proposals().keyword)
+    assert library.save_answers(tmp_path / "answers.json").word_changes == 1
+    button(toast(page), "Undo").click()
+    expect(button(page, "Accept the proposal on trees")).to_be_visible()
+
+
+def test_answer_more_brings_back_the_skipped_questions(page):
+    page.goto("/check?word=sky")
+    button(page, "Start").click()
+    expect(page.locator(".check .yes")).to_have_attribute("aria-disabled", "false")
+    n = int(page.locator(".check").get_by_role("status").inner_text().split()[0])
+    page.keyboard.press("y")
+    for left in range(n - 1, 0, -1):
+        expect(page.locator(".check").get_by_role("status")).to_have_text(f"{left} to go")
+        page.keyboard.press("s")
+    button(page, "Answer more").click()
+    expect(page.locator(".check").get_by_role("status")).to_have_text(f"{n - 1} to go")
+
+
+def test_naming_a_group_teaches_its_word_in_a_library_without_keywords(
+    new_page, serve, scenes, tmp_path
+):
+    harness.run(copy_scenes(scenes, tmp_path, 40), tmp_path / "store", ())
+    server = serve(tmp_path / "store")
+    page, groups = new_page(base_url=server.url), ask(server, "words/unexplained")
+    page.goto("/review")
+    cards = page.get_by_label("Pictures that no word explains").get_by_role("article")
+    expect(cards.get_by_role("heading")).to_have_text([f"{g['size']} pictures" for g in groups])
+    cards.first.get_by_role("combobox").fill("Coast")
+    page.keyboard.press("Enter")
+    members = [one for one in pictures(page, QUESTIONS) if one in groups[0]["pictures"]]
+    assert members[0] == groups[0]["pictures"][0]
+    for picture in members:
+        page.locator(f".questions [data-picture='{picture}'] > img").click()
+    page.keyboard.press("y")
+    expect(page.locator("main").get_by_role("status")).to_contain_text(f"{len(members)} examples")
+    n = ask(server, "words/counts")["Coast"]
+    assert n >= len(members)
+    expect(page.locator(".reach")).to_contain_text(f"{n} pictures would get it")
+    link(page, "Vocabulary").click()
+    expect(page.locator("td.reach")).to_have_text(str(n))
+    assert groups[0]["pictures"] not in [g["pictures"] for g in ask(server, "words/unexplained")]

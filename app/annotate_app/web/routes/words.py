@@ -32,6 +32,18 @@ def word_name(server: Server, word: schemas.Keyword) -> str:
     return known.names[known.find(word)]
 
 
+@router.get("/words/counts")
+def word_counts(server: Server, word: schemas.Keyword | None = None) -> dict[str, int]:
+    """Count the images that each word, or one `word`, would get from people and by suggestion."""
+    return server.viewer().reach.counts(None if word is None else [word])
+
+
+@router.get("/words/unexplained", response_model=list[schemas.UnexplainedGroup])
+def unexplained(server: Server) -> Any:
+    """List the groups of similar images that no word explains, the largest first."""
+    return server.viewer().unexplained.find()
+
+
 @router.get("/words/proposals", response_model=list[schemas.Proposal])
 def proposals(server: Server) -> Any:
     """Propose words to merge, to put in a group, or to make search-only."""
@@ -54,6 +66,7 @@ def change_word(server: Server, signing: Signed, change: schemas.WordChange) -> 
         "threshold": (edit_words.set_threshold, [change.threshold]),
         "describe": (edit_words.describe, [change.description]),
         "one_of": (edit_words.make_exclusive, list(change.words)),
+        "dismiss": (edit_words.dismiss_proposal, list(change.words)),
         "undo": (edit_words.undo, []),
     }
     edit, arguments = edits[change.action]

@@ -12,6 +12,7 @@ import { Field } from "../parts/field.js";
 import { Unplaced } from "../parts/unplaced.js";
 import { Asking, Boxing } from "./boxing.js";
 import { Lesson } from "./lesson.js";
+import { Unexplained } from "./unexplained.js";
 
 const KEYS = { Y: "yes", N: "no", Space: "select", A: "select all", R: "no to the rest", M: "more", U: "undo", Enter: "look" };
 const ENOUGH = 6;
@@ -47,7 +48,8 @@ function Chooser({ search }) {
         <p class="chips">
           ${weakest.slice(0, 24).map(({ keyword, examples }) => html`<a class="chip" href=${reviewOf(keyword)}>${keyword} <small>${examples.toLocaleString()}</small></a>`)}
         </p>`}
-    </div>`;
+    </div>
+    ${!search && html`<${Unexplained} />`}`;
 }
 
 function Review({ word, search }) {
@@ -64,6 +66,7 @@ function Questions({ lesson }) {
   const grid = useRef();
   const { batch, selected, isChanging, word } = lesson;
   const { examples, rejected } = lesson.answers.data;
+  const [nWouldGet] = Object.values(useSource("words/counts", { word }, { isSlow: true }).data ?? {});
   const focused = () => [document.activeElement.closest(".questions .tile")?.dataset.picture].filter(Boolean);
   const targets = () => (selected.size ? [...selected] : focused());
   useKeys({
@@ -84,6 +87,7 @@ function Questions({ lesson }) {
       <div class="grow">
         <h1>${batch.isFirst ? "Pick a few that show " : "Which show "}<em>${word}</em>${!batch.isFirst && "?"}</h1>
         <p class="muted" role="status">${count(examples, "example")} · ${rejected.toLocaleString()} rejected</p>
+        <p class="muted reach">${nWouldGet !== undefined && `${count(nWouldGet, "picture")} would get it now. `}${!batch.isFirst && "A percentage is how sure the model is."}</p>
         <p class="muted">${examples < ENOUGH ? `About ${ENOUGH} examples make a start.` : html`Go on, <a href="/review">teach another word</a>, or press Train.`}</p>
       </div>
       <div class="actions">

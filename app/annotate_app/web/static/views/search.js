@@ -187,6 +187,6 @@ function Introduction() {
     <section class="welcome" aria-label="Welcome">
       <h2>${isWorking() ? "Keywords come next" : "No keywords yet"}${has_language && ", but you can search for anything"}</h2>
       ${has_language && html`<p class="chips">${chips(EXAMPLES, (q) => address("/", { q }))}</p>`}
-      ${canWrite() && !isWorking() && html`<p>To tag the pictures with words of your own, say yes to a few that show each. <a href="/review">Teach the first word</a></p>`}
+      ${canWrite() && !isWorking() && html`<p>To tag the pictures with words of your own, say yes to a few that show each. <a href="/review">Teach the first word</a>, or name one of the groups of similar pictures there.</p>`}
     </section>`;
 }

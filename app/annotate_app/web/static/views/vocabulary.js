@@ -6,7 +6,7 @@ import { address } from "../core/requests.js";
 import { canWrite, overview, useSource, wordNamed, words } from "../core/sources.js";
 import { count, percent, plain } from "../core/text.js";
 import { attempt, isBusy, saveAndTell } from "../core/writes.js";
-import { Action, Loaded, Section, Share } from "../parts/basics.js";
+import { Action, Loaded, Message, More, Paged, Section, Share } from "../parts/basics.js";
 import { Field } from "../parts/field.js";
 import { Mistakes } from "./mistakes.js";
 import { Runs } from "./runs.js";
@@ -16,6 +16,7 @@ const FEW = 8;
 const COLUMNS = {
   word: ["Word", () => 0],
   examples: ["Examples", (a, b) => b.examples - a.examples],
+  reach: ["Would get", (a, b) => (b.reach ?? -1) - (a.reach ?? -1)],
   quality: ["Quality", (a, b) => b.needs_more - a.needs_more || (a.quality ?? 0) - (b.quality ?? 0)],
 };
 
@@ -48,7 +49,7 @@ const makeExclusive = (names) => change("one_of", names[0], { words: names });
 function Proposals() {
   const problems = useSource("words/problems", {}, { isSlow: true }).data ?? [];
   const source = useSource("words/proposals", {}, { isSlow: true });
-  const [limit, setLimit] = useState(FEW);
+  const [dismissed, setDismissed] = useState([]);
   const isOpen = (keyword) => wordNamed(keyword)?.search_only === false;
   const link = (keyword) => html`<a href=${searchFor(keyword)}>${keyword}</a>`;
   const isGrouped = (names) => wordNamed(names[0] ?? "")?.groups.some((group) => names.every((name) => wordNamed(name)?.groups.includes(group)));
@@ -57,20 +58,26 @@ function Proposals() {
     : into ? html`Merge ${link(keyword)} into ${link(into)}`
     : html`Keep ${link(keyword)} for search only`;
   const accept = ({ action, keyword, into, words }) => (words.length ? makeExclusive(words) : change(action, keyword, { to: into }));
+  const keyOf = ({ action, keyword, into }) => `${action} ${keyword} ${into}`;
+  async function dismiss(one) {
+    await change("dismiss", one.keyword, { words: one.into ? [one.into] : one.words });
+    setDismissed((keys) => [...keys, keyOf(one)]);
+    await source.load();
+    setDismissed((keys) => keys.filter((key) => key !== keyOf(one)));
+  }
+  const row = (one) => html`
+    <li key=${keyOf(one)}>
+      <span>${proposed(one)} <small>${one.reason}</small></span>
+      <${Action} class="quiet" aria-label="Dismiss the proposal on ${one.keyword}" onClick=${() => dismiss(one)}>Dismiss<//>
+      <${Action} aria-label="Accept the proposal on ${one.keyword}" onClick=${() => accept(one)}>Accept<//>
+    </li>`;
   const draw = (proposals) => {
     // The list is slow to come again, so what has been done is left out here.
-    const open = proposals.filter(({ keyword, into, words }) => isOpen(keyword) && (!into || isOpen(into)) && !isGrouped(words));
+    const open = proposals.filter((one) => isOpen(one.keyword) && (!one.into || isOpen(one.into)) && !isGrouped(one.words) && !dismissed.includes(keyOf(one)));
     return html`
-      ${problems.map((problem) => html`<p role="note">${problem}</p>`)}
-      <ul class="proposals">
-        ${open.slice(0, limit).map((one) => html`
-          <li key="${one.action} ${one.keyword} ${one.into}">
-            <span>${proposed(one)} <small>${one.reason}</small></span>
-            <${Action} aria-label="Accept the proposal on ${one.keyword}" onClick=${() => accept(one)}>Accept<//>
-          </li>`)}
-      </ul>
-      ${!open.length && html`<p class="muted">None: the words look tidy.</p>`}
-      ${open.length > limit && html`<button class="more" onClick=${() => setLimit(limit + PAGE)}>Show more of ${open.length.toLocaleString()}</button>`}`;
+      ${problems.map((problem) => html`<p role="note"><${Message} text=${problem} /></p>`)}
+      <${Paged} items=${open} first=${FEW}>${(some) => html`<ul class="proposals">${some.map(row)}</ul>`}<//>
+      ${!open.length && html`<p class="muted">None: the words look tidy.</p>`}`;
   };
   return html`<${Section} title="Proposals" note="No change touches a photo, and each can be undone."><${Loaded} source=${source} waiting="Comparing the words…">${draw}<//><//>`;
 }
@@ -80,13 +87,19 @@ function Words() {
   const [typed, setTyped] = useState("");
   const [limit, setLimit] = useState(PAGE);
   const [edited, setEdited] = useState(null);
-  const sorted = useMemo(() => words.data.toSorted(COLUMNS[sort][1]).map((word) => [plain([word.keyword, ...word.merged].join(" ")), word]), [words.data, sort]);
+  const counts = useSource("words/counts", {}, { isSlow: true }).data;
+  const sorted = useMemo(() => {
+    const reaches = new Map(Object.entries(counts ?? {}));
+    const all = words.data.map((word) => ({ ...word, reach: reaches.get(word.keyword) }));
+    return all.sort(COLUMNS[sort][1]).map((word) => [plain([word.keyword, ...word.merged].join(" ")), word]);
+  }, [words.data, counts, sort]);
   const key = plain(typed.trim());
   const found = sorted.filter(([names]) => names.includes(key)).map(([, word]) => word);
   if (!sorted.length) return html`<${Section} title="Words" note="None yet.">${canWrite() && html`<a href="/review">Teach the first word</a>`}<//>`;
-  const note = `${count(sorted.length, "word")}. Quality is the average precision on pictures that the model had not seen. With partial keywords it is an estimate, and for a taught word unknown.`;
+  const note = `${count(sorted.length, "word")}. “Would get” counts the pictures that have a word or would be suggested it. Quality is the average precision on pictures that the model had not seen. With partial keywords it is an estimate, and for a taught word unknown.`;
   return html`
     <${Section} title="Words" note=${note}>
+      ${canWrite() && html`<p class="muted">Is a word missing? See <a href="/review">the pictures that no word explains</a>.</p>`}
       <div class="field"><input type="search" aria-label="Find a word" placeholder="Find a word" value=${typed} onInput=${(event) => setTyped(event.target.value)} /></div>
       <table class="words">
         <thead>
@@ -102,12 +115,12 @@ function Words() {
         </tbody>
       </table>
       ${!found.length && html`<p class="muted">No word has that in its name.</p>`}
-      ${found.length > limit && html`<button class="more" onClick=${() => setLimit(limit + PAGE)}>Show more of ${found.length.toLocaleString()}</button>`}
+      ${found.length > limit && html`<${More} of=${found.length} onClick=${() => setLimit(limit + PAGE)} />`}
     <//>`;
 }
 
 function Row({ word, isEdited, edit }) {
-  const { keyword, examples, quality, trained, needs_more, guessed, failed, search_only, threshold, merged, description, groups } = word;
+  const { keyword, examples, reach, quality, trained, needs_more, guessed, failed, search_only, threshold, merged, description, groups } = word;
   const flag = search_only ? "search only" : failed ? "not suggested" : guessed ? "no better than guessing" : needs_more && "needs more";
   return html`
     <tr>
@@ -118,6 +131,7 @@ function Row({ word, isEdited, edit }) {
         ${description && html`<br /><small>“${description}”</small>`}
       </td>
       <td class="number">${examples.toLocaleString()}</td>
+      <td class="reach">${reach?.toLocaleString()}</td>
       <td>${quality !== null ? html`<${Share} of=${quality} />` : !search_only && html`<small>${trained ? "unknown" : "not trained"}</small>`}</td>
       <td>
         ${canWrite() && html`
@@ -125,7 +139,7 @@ function Row({ word, isEdited, edit }) {
           <button class="quiet" aria-label="Edit ${keyword}" aria-expanded=${isEdited} onClick=${() => edit(!isEdited)}>Edit</button>`}
       </td>
     </tr>
-    ${isEdited && html`<tr><td colspan="4" class="editor"><${Editor} word=${word} /></td></tr>`}`;
+    ${isEdited && html`<tr><td colspan="5" class="editor"><${Editor} word=${word} /></td></tr>`}`;
 }
 
 function Editor({ word: { keyword, search_only, trained, description } }) {
