@@ -19,6 +19,7 @@ from annotate_dask.images.headers import decoders_orientation, file_orientation,
 from annotate_dask.images.identity import orientation_showing
 from annotate_dask.images.jpeg_end_marker import with_end_marker
 from annotate_dask.images.orientation import combined, inverse_orientation, oriented, oriented_size
+from annotate_dask.io.limits import require_memory
 
 #: libjpeg's words for lost picture data. It also warns of harmless quirks, like a few spare bytes.
 _JPEG_DAMAGE = re.compile(
@@ -50,6 +51,9 @@ def decode(data: bytes, max_side: int | None = None, orientation: int | None = N
         orientation = orientation or cameras_orientation or file_orientation(image, data)
         orientation = combined(inverse_orientation(decoders_orientation(image, data)), orientation)
         space = named_space(image, data)
+        if image.format not in ("JPEG", "MPO") or image.info.get("progressive"):
+            pixel_bytes = 1 if image.mode in ("1", "L") else 4
+            require_memory(pixel_bytes * image.width * image.height)
         if image.format in ("TIFF", "JXL"):  # Loading may change its size, mode or profile.
             image.load()
         elif image.format in ("GIF", "PNG", "WEBP", "AVIF"):

@@ -8,8 +8,11 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Collection
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
 from typing import NamedTuple
+
+import psutil
 
 from annotate_dask.errors import TooLarge
 
@@ -117,11 +120,14 @@ def taking_turns(*, is_large: bool) -> AbstractContextManager[object]:
 
 
 def _memory_limit() -> int:
-    from distributed.system import memory_limit
-
-    limits = [memory_limit()]
-    if sys.platform != "win32":  # Dask knows of containers, but not of `ulimit -v` and `-d`.
+    """Return the least of the machine's memory, a container's cap and the caps of `ulimit`."""
+    caps = [psutil.virtual_memory().total]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            caps.append(int(Path("/sys/fs/cgroup", name).read_text(encoding="ascii")))
+    if sys.platform != "win32":
         import resource
 
-        limits += [resource.getrlimit(k)[0] for k in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    return min(limit for limit in limits if limit > 0)
+        kinds = resource.RLIMIT_AS, resource.RLIMIT_DATA, resource.RLIMIT_RSS
+        caps += [resource.getrlimit(kind)[0] for kind in kinds]
+    return int(min(cap for cap in caps if cap > 0))

@@ -26,6 +26,7 @@ from pydantic import (
 )
 
 from annotate_dask.errors import InputError
+from annotate_dask.io import limits
 from annotate_dask.keywords import levels
 from annotate_dask.labels.shapes import SHAPE_ID, Shape
 from annotate_dask.settings import Settings
@@ -239,6 +240,7 @@ class AnswersFile(_Strict):
     @classmethod
     def from_bytes(cls, data: bytes) -> AnswersFile:
         """Parse a file of saved answers, or raise an `InputError` that says what is wrong."""
+        limits.ANSWERS.check(len(data))
         content = _parse(data)
         version, checksum = content.pop("version", None), content.pop("checksum", None)
         if not isinstance(version, int):

@@ -51,6 +51,7 @@ from annotate_dask.snapshot.collection import Collection, Hit
 from annotate_dask.snapshot.corrections import Correction, list_corrections
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
+from annotate_storage.changes import one_look
 from annotate_storage.journal import signed
 from annotate_storage.lock import reading
 from annotate_storage.schema import Run
@@ -206,6 +207,7 @@ class Library:
         """
         return heat_of(self._collection, image, text, model)
 
+    @one_look()
     def search(
         self,
         query: str = "",
