@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
+import io
+from importlib import import_module
+
 import pandas as pd
+from PIL import Image
 
 from annotate_dask.errors import InputError, UnreadableImage
 from annotate_dask.features.backbones import Backbone, Backbones
-from annotate_dask.features.registry import KINDS, feature_set_for, has_codebooks
+from annotate_dask.features.base import SMALLEST_SIDE
+from annotate_dask.features.registry import (
+    KINDS,
+    NETWORK_KINDS,
+    feature_set,
+    feature_set_for,
+    has_codebooks,
+)
+from annotate_dask.features.segmentation import segment
 from annotate_dask.features.settings import FIXED_BY_SHARDS
+from annotate_dask.images.decode import decode
+from annotate_dask.io.isolation import isolated
 from annotate_dask.pipeline.request import Request
 from annotate_dask.pipeline.scan import Scan
 from annotate_dask.pipeline.work import Work
@@ -98,8 +112,21 @@ def _prepare(work: Work, request: Request, kind: str, files: pd.DataFrame) -> st
         with work.cluster.progress.stage(f"prepare {kind}"):
             try:
                 spread = work.cluster.spread(parts)
+                if KINDS[kind].text_encoder:  # The workers would idle through this long step.
+                    slots = work.cluster.spread(range(work.cluster.n_slots))
+                    slots.map("get-ready", _get_ready_to_describe)
                 encoder = feature_set_for(kind, settings).prepare(spread, settings)
                 backbone.save(encoder, spread, len(everyone))
             except UnreadableImage as error:
                 raise InputError(f"{request.listing.location}: {error}") from None
+            work.cluster.catch_up()
     return name
+
+
+def _get_ready_to_describe(_: int) -> None:
+    """Load the libraries that describing needs, and start this thread's process for decoding."""
+    import_module("annotate_dask.pipeline.describe")
+    for kind in NETWORK_KINDS:
+        feature_set(kind)
+    Image.new("RGB", (SMALLEST_SIDE,) * 2).save(blank := io.BytesIO(), "JPEG")
+    segment(isolated(decode, blank.getvalue()).rgb, 1.0)

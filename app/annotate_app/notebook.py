@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from contextlib import nullcontext
 from functools import wraps
-from typing import Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -56,6 +56,9 @@ from annotate_storage.journal import signed
 from annotate_storage.lock import reading
 from annotate_storage.schema import Run
 from annotate_storage.tables import frame
+
+if TYPE_CHECKING:
+    from annotate_dask.pipeline.dry_run import Estimate
 
 __all__ = ["Library", "Regions"]
 
@@ -128,6 +131,24 @@ class Library:
         }
         done: Run = launch("run", workers, scheduler, **asked)
         return done
+
+    def estimate(
+        self,
+        source: str | os.PathLike[str],
+        *,
+        features: str | None = None,
+        workers: int | None = None,
+        **settings: Any,
+    ) -> Estimate:
+        """Say what `run` would have to do and what it would cost, as `annotate run --dry-run` does.
+
+        Nothing is written or downloaded.
+        """
+        from annotate_dask.pipeline.dry_run import estimate_run
+        from annotate_dask.pipeline.request import CommandArguments
+
+        asked = CommandArguments("run", os.fspath(source), self._location, None, features, settings)
+        return estimate_run(asked, workers)
 
     def tag(
         self,

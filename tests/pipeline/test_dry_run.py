@@ -9,10 +9,10 @@ from typer.testing import CliRunner
 
 import harness
 from annotate_app.cli import app
+from annotate_app.notebook import Library
 from annotate_dask.errors import InputError
 from annotate_dask.features import costs
-from annotate_dask.pipeline import dry_run, survey
-from annotate_dask.pipeline.request import CommandArguments
+from annotate_dask.pipeline import survey
 from annotate_storage import Store
 from annotate_storage.local_cache import VARIABLE
 
@@ -37,9 +37,10 @@ def photos(scenes, tmp_path):
 
 
 def estimate(photos, features=None, **settings):
-    settings = {"keywords_from": "folders"} | settings
-    asked = CommandArguments("run", photos, str(photos.parent / "store"), None, features, settings)
-    return dry_run.estimate_run(asked, workers=1)
+    library = Library(photos.parent / "store")
+    return library.estimate(
+        photos, features=features, workers=1, keywords_from="folders", **settings
+    )
 
 
 def files_in(folder):
