@@ -6,7 +6,7 @@ sidecars, in text files, or in the names of the subfolders.
 
 import posixpath
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -101,16 +101,14 @@ class _Reader:
         return DatasetLayouts()
 
     def _as_entries(
-        self, photos: Iterable[Photo], states: dict[str, files.FileState], unused: Counter[str]
+        self, photos: list[Photo], states: dict[str, files.FileState], unused: Counter[str]
     ) -> Entries:
-        def listed() -> Iterator[Entry]:
-            for photo in photos:
-                if not self._layouts.is_mask(posixpath.join(self.root, photo.images[0])):
-                    entry = photo_entry(self.root, photo, self.keywords_from, self._layouts)
-                    yield _with_states(entry, states) if states else entry
-                    unused.subtract(map(kind_of_file, _files_of(photo, entry)))
-
-        return Entries(listed())
+        if self._layouts.is_mask(posixpath.join(self.root, photos[0].images[0])):
+            return Entries()
+        entries = [photo_entry(self.root, one, self.keywords_from, self._layouts) for one in photos]
+        used = chain.from_iterable(map(_files_of, photos, entries))
+        unused.subtract(Counter(map(kind_of_file, used)))
+        return Entries((_with_states(one, states) for one in entries) if states else entries)
 
 
 def photo_entry(

@@ -7,7 +7,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import Literal, NamedTuple
 
@@ -47,6 +47,8 @@ _HIDDEN, _PROGRAM_DATA = "hidden", "program data"
 _EXTENSION = re.compile(r"\.(?!\d+$)[a-z\d_-]{1,16}")
 #: How many folders are listed in parallel. On a share or an object store, that is mostly waiting.
 LISTINGS_AT_ONCE = 8
+#: The longest run of photos that is held uncompressed.
+PHOTOS_AT_ONCE = 4096
 
 #: What a name in a folder is. A "link" leads to a folder, and a link to a file counts as a "file".
 _Kind = Literal["file", "folder", "link"]
@@ -95,8 +97,13 @@ class FolderWalk(NamedTuple):
 
 def kind_of_file(name: str) -> str:
     """Return the kind under which a file is counted if it is passed over: its extension."""
-    extension = posixpath.splitext(name)[1].lower()
-    return extension if _EXTENSION.fullmatch(extension) else "no extension"
+    stem, _, ending = name.rpartition("/")[2].rpartition(".")
+    return _kind_of_ending(ending if stem.strip(".") else "")
+
+
+@lru_cache(256)
+def _kind_of_ending(ending: str) -> str:
+    return extension if _EXTENSION.fullmatch(extension := f".{ending.lower()}") else "no extension"
 
 
 def walk_folders(
@@ -154,7 +161,7 @@ def walk_folders(
 def read_folders(
     root: str,
     prefixes: Sequence[str],
-    as_entries: Callable[[Iterable[Photo], dict[str, FileState], Counter[str]], Entries],
+    as_entries: Callable[[list[Photo], dict[str, FileState], Counter[str]], Entries],
 ) -> Iterator[tuple[str, Folder]]:
     """List some folders under `root`, and yield each with its prefix.
 
@@ -252,8 +259,13 @@ def _runs_of_photos(paths: list[str]) -> Iterator[list[Photo]]:
     takeout_of = takeout_finder(paths)
     ordered = sorted([*photos, *(path for path in paths if path.endswith("/"))])
     for are_photos, run in groupby(ordered, photos.__contains__):
-        if are_photos:
-            yield [photos[path]._replace(takeout=takeout_of(path)) for path in run]
+        for some in partition_all(PHOTOS_AT_ONCE, run if are_photos else ()):
+            yield [
+                photos[path]._replace(takeout=takeout)
+                if (takeout := takeout_of(path))
+                else photos[path]
+                for path in some
+            ]
 
 
 def _holds_no_photos(folder: str, names: Collection[str]) -> bool:
