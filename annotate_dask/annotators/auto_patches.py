@@ -192,15 +192,16 @@ def _fit(
         weights[:, taught] = np.where(is_answered, 1, UNLISTED_WEIGHT)[:, taught]
     kinds = ["patches", "regions"][: 1 + training.batch.backbones.has_language]
     blocks = np.array_split(words, -(-len(words) // WORDS_PER_TASK))
+    # The workers take these in turn, and one kind costs more. So its tasks must come in a row.
     tasks = [
         _Task(kind, order, present[:, block], weights[:, block], folds[mask][order])
-        for block in blocks
         for kind in kinds
+        for block in blocks
     ]
     bags = training.batches.map("read-bags", _bags_of_sample, training.spread(mask))
-    fitted = partition_all(len(kinds), bags.with_all("fit-patches", _fit_block, tasks))
+    fitted = partition_all(len(blocks), bags.with_all("fit-patches", _fit_block, tasks))
     n_words = training.labels.n_words
-    return [PatchModels(block, n_words, *own) for block, own in zip(blocks, fitted, strict=True)]
+    return [PatchModels(block, n_words, *own) for block, *own in zip(blocks, *fitted, strict=True)]
 
 
 class _Task(NamedTuple):
