@@ -61,7 +61,7 @@ def step_after(step: Step | None, event: Event) -> Step | None:
             return Step(stage=stage, text=title_of(stage), waiting=waiting)
         case StageAdvanced(stage, done=done, total=total):
             left = None if waiting else event.seconds_left
-            text = f"{title_of(stage)}: {_how_far(event)}"
+            text = title_of(stage) + _how_far(event)
             text += "" if left is None else f", about {duration(left)} left"
             counts = {"done": done, "total": total, "seconds_left": left}
             return Step.model_validate(counts | {"stage": stage, "text": text, "waiting": waiting})
@@ -76,7 +76,8 @@ def step_after(step: Step | None, event: Event) -> Step | None:
 
 def _how_far(event: StageAdvanced) -> str:
     if event.stage == DOWNLOAD:
-        return f"{event.done / 1e6:,.0f} of {event.total / 1e6:,.0f} MB"
+        return f": {event.done / 1e6:,.0f} of {event.total / 1e6:,.0f} MB"
     if event.step == event.stage:  # Only a stage's main step counts pictures.
-        return f"{event.done:,} of {event.total:,}"
-    return f"{event.done / max(event.total, 1):.0%} of this step"
+        return f": {event.done:,} of {event.total:,}"
+    # Most other steps are over in a moment, and their counts would only flicker.
+    return f": {event.done / event.total:.0%} of this step" if event.seconds_left else ""

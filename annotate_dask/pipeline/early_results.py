@@ -34,7 +34,7 @@ EAGER_SAMPLE = 256
 #: The first instalment of an eager run has this many pictures for each worker thread.
 FIRST_INSTALMENT = 8
 #: Later ones are to take this long, or else this many times as long as publishing them does.
-SECONDS_PER_INSTALMENT, WORK_PER_PUBLICATION = 15, 20
+SECONDS_PER_INSTALMENT, WORK_PER_PUBLICATION = 20, 20
 _TAKING_IN = ("download", "list", "scan", "prepare", "describe")
 
 
@@ -110,14 +110,14 @@ class Instalments:
         catalogue = self._snapshot.catalogue
         waiting = rows_to_describe(self._scan, catalogue)
         n_done, size = 0, FIRST_INSTALMENT * self._n_slots
-        while n_done + 1.5 * size <= len(waiting):
+        while n_done + 2 * size <= len(waiting):
             n_done, started = n_done + size, time.monotonic()
             yield _part(self._scan, self._snapshot, catalogue.readable, waiting[:n_done])
             describing = self._described_at - started
             publishing = time.monotonic() - self._described_at
             seconds = max(SECONDS_PER_INSTALMENT, WORK_PER_PUBLICATION * publishing)
             # The first ones are slowed by loading, so that their times say little.
-            size = int(np.clip(size * seconds / max(describing, 1e-3), self._n_slots, 3 * n_done))
+            size = int(np.clip(size * seconds / max(describing, 1e-3), self._n_slots, 4 * n_done))
 
 
 def may_publish_early(request: Request, snapshot: Snapshot) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from annotate_dask.cluster.ticks import counted
 from annotate_dask.errors import UnreadableImage
 from annotate_dask.images.formats import has_video_suffix
 from annotate_dask.images.identity import picture_id
@@ -111,7 +112,7 @@ def _scan_entries(
     stored = {row[0]: row for row in rows_of(task.keyword_files)}
     read, held = {url: KeywordFile.from_row(*row) for url, row in stored.items()}, {}
     entries, rows, damaged, n_changed, n_live_clips = [], [], [], 0, 0
-    for entry in task.entries:
+    for entry in counted(task.entries):
         seen = known.get(entry.url, _Seen())
         files = [read.get(url) or KeywordFile(url) for url in files_to_read(entry)]
         before = seen, files

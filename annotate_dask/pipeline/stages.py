@@ -140,16 +140,20 @@ def _train(work: Work, request: Request, snapshot: Snapshot) -> Snapshot:
     learner = train.start_learning(work, request, snapshot)
     if learner is None:
         return snapshot
-    is_new = (
-        learner.due and work.run.described and early_results.may_publish_early(request, snapshot)
-    )
-    if request.asked.eager and is_new:  # The last pictures need not wait for the training.
-        early = _early_run(work, work.run.images, work.run.images)
-        with work.executor.progress.quietly():
-            publish(early, request.base, snapshot.replace(last_run=early.run.id))
+    if request.asked.eager and learner.due and work.run.described:
+        _publish_untrained(work, request, snapshot)
     for name in learner.due:
         work.executor.declare(len(snapshot.catalogue.pictures), learner.effort_of(name))
     return learner.train_due()
+
+
+def _publish_untrained(work: Work, request: Request, snapshot: Snapshot) -> None:
+    """Make the last pictures searchable before the training, unless that costs an early model."""
+    keeps_models = work.store.manifest().models == snapshot.manifest.models
+    if keeps_models and early_results.may_publish_early(request, snapshot):
+        early = _early_run(work, work.run.images, work.run.images)
+        with work.executor.progress.quietly():
+            publish(early, request.base, snapshot.replace(last_run=early.run.id))
 
 
 def _publish_sample(work: Work, request: Request) -> tuple[Request, pd.DataFrame | None]:
@@ -165,8 +169,9 @@ def _publish_sample(work: Work, request: Request) -> tuple[Request, pd.DataFrame
             )
             request = replace(request, base=base)
             part = next(early_results.early_parts(request, base, scan), scan)
-            with _counted_as_one(work, base, part):
-                _publish_early(work, request, base, part, len(request.listing.entries))
+            # The time left is that of the whole source, which is what a person wants to know.
+            with work.executor.progress.as_one("describe", of := len(request.listing.entries)):
+                _publish_early(work, request, base, part, of)
             return request, part.files
     return request, None
 

@@ -61,12 +61,20 @@ def test_a_first_run_publishes_as_it_goes_and_ends_as_any_run_would(
 ):
     events = []
     assert run(rows[:40], tmp_path / "store", events.append).described == 40
-    assert published == [(4, False), (16, False), (40, False), (40, True)]
+    assert published == [(4, False), (20, False), (40, False), (40, True)]
     counts = [e for e in events if isinstance(e, StageAdvanced) and e.step == "describe"]
     assert {event.total for event in counts} == {40}
     assert [event.done for event in counts] == sorted(event.done for event in counts)
     assert counts[-1].done == 40
     harness.assert_same_scores(*map(harness.indexed_scores, (tmp_path / "store", plain[0])))
+
+
+def test_an_early_model_stays_in_service_until_the_next(
+    run, rows, published, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(early_results, "FIRST_SIZE", 8)
+    run(rows[:20], tmp_path / "store")
+    assert published == [(4, False), (8, False), (8, True), (12, True), (20, True)]
 
 
 def test_new_photos_join_the_old_ones_under_the_model_in_service(
@@ -83,12 +91,12 @@ def test_an_interrupted_run_keeps_what_it_had_published_and_described(run, rows,
         if isinstance(event, StageAdvanced) and event.step == "describe" and event.done > 8:
             raise KeyboardInterrupt
 
-    unlabelled = [row | {"keywords": ""} for row in rows[:12]]
+    unlabelled = [row | {"keywords": ""} for row in rows[:16]]
     with pytest.raises(KeyboardInterrupt):
         run(unlabelled, tmp_path / "store", interrupt)
     assert len(harness.collection(tmp_path / "store").files) == 8
-    assert run(unlabelled, tmp_path / "store").described == 4
-    assert len(harness.collection(tmp_path / "store").files) == 12
+    assert run(unlabelled, tmp_path / "store").described == 8
+    assert len(harness.collection(tmp_path / "store").files) == 16
 
 
 def test_the_summary_counts_the_suggestions_that_an_export_has(plain, export, tmp_path):

@@ -31,6 +31,6 @@ def test_the_page_follows_the_innermost_stage(capsys):
         Step(stage="compare", text="Compare"),
         Step(stage="start the workers", text="Getting ready"),
         Step(stage="compare", text="Compare"),
-        Step(stage="compare", text="Compare: 38% of this step", done=3, total=8),
+        Step(stage="compare", text="Compare", done=3, total=8),
     ]
     assert list(progress.seconds) == ["compare"]

@@ -8,6 +8,7 @@ import { canWrite, overview, pulse, useSource, useWatch, wordNamed, words } from
 import { clock, count, percent } from "../core/text.js";
 import { Failure, Notice, Tile } from "../parts/basics.js";
 import { Field } from "../parts/field.js";
+import { isWorking } from "../parts/jobs.js";
 import { Filters, LikeChip, countFilters, filterTerms } from "./filters.js";
 import { EVERYTHING, Listing } from "./listing.js";
 import { Selected, useSelection } from "./selection.js";
@@ -32,7 +33,7 @@ export function SearchView() {
   useTitle(q);
   const searchAgain = () => setTries(tries + 1);
   const submit = (text) => (text === q ? searchAgain() : go(here({ q: text, all: null })));
-  if (!overview.data.images && overview.data.folder) return html`<${NoPhotosYet} />`;
+  if (!overview.data.images && pulse.data.run.folder) return html`<${NoPhotosYet} />`;
   return html`
     <h1 class="unseen">Search</h1>
     <div class="toolbar" role="search">
@@ -164,11 +165,9 @@ function withExclusionsMarked({ understood, excluded }) {
   return [...marked, rest];
 }
 
-const isWorking = () => pulse.data.run.state === "running" && !pulse.data.run.quiet;
-
 const NoPhotosYet = () => html`
   <h1 class="unseen">Search</h1>
-  <${Notice} title=${isWorking() ? `Opening ${overview.data.folder}` : `No photos from ${overview.data.folder} yet`}>
+  <${Notice} title=${isWorking() ? `Opening ${pulse.data.run.folder}` : `No photos from ${pulse.data.run.folder} yet`}>
     ${isWorking() ? "Your photos appear here as they are analysed. They stay on this computer, and are not changed." : "Photos that you put into the folder appear here."}
   <//>`;
 

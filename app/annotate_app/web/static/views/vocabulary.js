@@ -96,7 +96,7 @@ function Words() {
   const key = plain(typed.trim());
   const found = sorted.filter(([names]) => names.includes(key)).map(([, word]) => word);
   if (!sorted.length) return html`<${Section} title="Words" note="None yet.">${canWrite() && html`<a href="/review">Teach the first word</a>`}<//>`;
-  const note = `${count(sorted.length, "word")}. “Would get” counts the pictures that have a word or would be suggested it. Quality is the average precision on pictures that the model had not seen. With partial keywords it is an estimate, and for a taught word unknown.`;
+  const note = `${count(sorted.length, "word")}. “Would get” counts the pictures that have a word or would be suggested it. Quality says, from 0 to 100, how well a word is found in new photos. It is an estimate where keywords may be missing, and unknown for a word that you taught.`;
   return html`
     <${Section} title="Words" note=${note}>
       ${canWrite() && html`<p class="muted">Is a word missing? See <a href="/review">the pictures that no word explains</a>.</p>`}
