@@ -24,7 +24,7 @@ class Tokens(NamedTuple):
     Attributes
     ----------
     whole : (n_vectors, width) float32, the vectors that stand for the whole picture.
-    patches : (rows, columns, width), a vector for each patch. A GPU sends them as int8.
+    patches : (rows, columns, width), a vector for each patch. From half precision, it is int8.
     """
 
     whole: Float32s

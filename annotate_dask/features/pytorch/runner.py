@@ -109,7 +109,7 @@ class Runner:
         whole, patches = (own.float() for own in self._tower.forward(self._model, pixels))
         peaks = patches.abs().amax(-1, keepdim=True)
         is_finite = peaks.isfinite().all() & whole.isfinite().all()
-        if self._device.type != "cpu":  # The patches travel to another worker.
+        if self.dtype == torch.float16:  # The patches travel to another worker.
             patches = (patches * (127 / peaks.clamp_min(1e-12))).round().to(torch.int8)
         outputs = whole.contiguous(), patches.contiguous(), is_finite
         return [own.to("cpu", non_blocking=is_cuda) for own in outputs]
@@ -122,7 +122,7 @@ def usable_gpus(kind: str) -> dict[str, str]:
     """
     if not getattr(torch.backends, kind).is_built():
         raise InputError(f"PyTorch {torch.__version__} was built without {kind.upper()}")
-    if not getattr(torch, kind).is_available():
+    if not (torch.cuda if kind == "cuda" else torch.backends.mps).is_available():
         raise InputError(f"PyTorch finds no {kind.upper()} device with a driver that it can use")
     try:
         names = {"mps": "Apple GPU"}

@@ -64,6 +64,8 @@ def status(
 
 def _overview(facts: dict[str, Any]) -> list[list[str]]:
     rows = [["Store", f"{facts['store']} ({facts['features'] or 'no'} features)"]]
+    if facts["other_networks"]:
+        rows.append(["Networks", ", ".join(facts["other_networks"])])
     if running := facts["running"]:
         step = Step(**running["progress"]) if running["progress"] else "Starting"
         rows.append(["Now", f"{step} (`annotate {running['command']}` on {running['host']})"])
