@@ -54,6 +54,10 @@ def train(
 
 def report(runs: Sequence[Run], location: str, notes: Sequence[str] = ()) -> None:
     """Log the summaries of a job's runs, and tell the page what they have gained and skipped."""
+    from annotate_dask.pipeline.train import NO_KEYWORDS
+
+    # Where there are no keywords, the page has advice of its own.
+    said = (note for run in runs for note in run.notes if note != NO_KEYWORDS)
     gained = []
     for run in runs:
         suggested = summaries.summarise(run, location)
@@ -62,7 +66,7 @@ def report(runs: Sequence[Run], location: str, notes: Sequence[str] = ()) -> Non
         gained += filter(None, [*learning_lines(run, Store.open(location)), suggested])
     send_news(
         gained=gained,
-        notes=[*notes, *(for_the_page(note, location) for run in runs for note in run.notes)],
+        notes=[*notes, *(for_the_page(note, location) for note in said)],
         skipped=sum(len(run.skipped) for run in runs),
         runs=[run.id for run in runs],
     )

@@ -12,12 +12,18 @@ import sys
 import httpx
 import psutil
 import pytest
+from starlette.responses import PlainTextResponse
+from starlette.testclient import TestClient
 
 import harness
 import servers
 from annotate_app import folder_stores
 from annotate_app.folder_stores import store_for
-from annotate_storage import Store
+from annotate_app.web import guards
+from annotate_app.web.guards import Access, Guard
+from annotate_app.web.server_state import ServerState
+from annotate_dask.pipeline.work import Work
+from annotate_storage import Store, lock
 from annotate_storage.lock import live_writer
 from annotate_storage.schema import Manifest, SourceFacts
 
@@ -70,6 +76,31 @@ def test_only_a_local_folder_is_opened(annotate, data, typed, reason):
     assert not data.exists()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who connects")
+def test_the_link_is_of_no_use_to_another_user(monkeypatch):
+    app = Guard(PlainTextResponse("photos"), Access("secret", is_personal=True))
+    client = TestClient(app, "http://127.0.0.1", headers={"Authorization": "Bearer secret"})
+    monkeypatch.setattr(guards, "_knows_users", lambda: True)
+    for user, status in [(os.geteuid(), 200), (os.geteuid() + 1, 403), (None, 403)]:
+        monkeypatch.setattr(guards, "connecting_user", lambda *_, user=user: user)
+        assert client.get("/").status_code == status
+
+
+def test_status_and_the_page_show_how_far_a_first_run_is(annotate, tmp_path, monkeypatch):
+    monkeypatch.setattr(lock, "REPORT_SECONDS", 0.05)
+    (store := Store.at(tmp_path / "store")).publish(Manifest())
+    server, expected = ServerState(store, None, None, read_only=False), "Analysing photos: 7 of 468"
+    with Work(store, "run").locked() as work, work.executor.progress.stage("describe"):
+        work.executor.progress.update("describe", 7, 468, 1)
+        servers.eventually(lambda: (step := live_writer(store).progress) and step.done, 30)
+        assert server.run_state().elsewhere.text == expected
+        shown = annotate("status", "--store", store.location)[1]
+    assert expected in shown
+    assert "Photos" not in shown
+    assert server.run_state().elsewhere is None
+    server.close()
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="it names the data folder by XDG_DATA_HOME")
 def test_a_folder_without_keywords_is_opened_watched_and_closed(
     scenes, tiny, environment, tmp_path
@@ -91,7 +122,7 @@ def test_a_folder_without_keywords_is_opened_watched_and_closed(
 
         servers.eventually(lambda: get("run")["state"] != "running")
         assert get("run")["gained"] == ["Took in 3 new photos."]
-        assert get("run")["notes"][0].startswith("No photo has keywords yet.")
+        assert get("run")["folder"] == "photos"
         assert len(get("search?q=a red boat")) == 3
 
         assert link in servers.command(environment, *command).stderr

@@ -43,8 +43,9 @@ const FOR_EVERYONE = ["xmp", "csv", "images", "paths", "corrections", "keyword-l
 const SECTIONS = ["", "For programmers", "Boxes and outlines"];
 const sectionOf = ({ name, has_shapes }) => SECTIONS[has_shapes ? 2 : FOR_EVERYONE.includes(name) ? 0 : 1];
 
-const AFTER_SIDECARS = "Next, have your photo program read the metadata from the files. The suggestions are under the keyword “annotate-dask”. "
-  + "Lightroom reads sidecars only for RAW files. For other photos, `annotate export --format xmp --embed` writes into the files themselves.";
+const afterSidecars = (store) => "Next, have your photo program read the metadata from the files. The suggestions are under the keyword “annotate-dask”. "
+  + "Lightroom reads sidecars only for RAW files. To write into other photos themselves, run "
+  + `\`annotate export --format xmp --embed --store ${store}\`, with your own ${store.toLowerCase()}.`;
 
 export function ExportView() {
   useTitle("Export");
@@ -117,7 +118,7 @@ function Outcome({ state, progress, error, exported }) {
       ${dry_run && nToWrite > 0 && html`<${Action} class="primary" onClick=${() => start("xmp", false, preview)}>Write ${count(nToWrite, "sidecar")}<//>`}
     </p>
     ${outdated && html`<${PreviewAgain}>Some files changed during the export, and were left as they are.<//>`}
-    ${!dry_run && nToWrite > 0 && html`<p class="muted"><${Message} text=${AFTER_SIDECARS} /></p>`}
+    ${!dry_run && nToWrite > 0 && html`<p class="muted"><${Message} text=${afterSidecars(pulse.data.run.folder ? "FOLDER" : "STORE")} /></p>`}
     ${n_changes > 0 && html`<${Changes} total=${n_changes} />`}`;
 }
 
