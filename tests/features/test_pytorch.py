@@ -18,6 +18,7 @@ from annotate_dask.features.backbones import Backbone
 from annotate_dask.features.pytorch import checkpoint
 from annotate_dask.numerics.arrays import unit_rows
 from annotate_dask.settings import Settings
+from annotate_dask.snapshot.status import status
 from annotate_storage import Store
 
 torch = pytest.importorskip("torch")
@@ -169,7 +170,7 @@ def done(scenes, tmp_path_factory):
 def test_other_networks_go_from_photos_to_regions_and_free_text(done, scenes, tmp_path):
     assert [backbone.model for backbone in done.snapshot.backbones] == ["vit", "clip"]
     library = Library(done.store.location)
-    assert library.status()["other_networks"] == ["vit", "clip"]
+    assert status(done.snapshot)["other_networks"] == ["vit", "clip"]
     assert np.ptp(library.search("a red coat", limit=99).score.to_numpy()) > 0
     word = library.tag(scenes / "flat.png", top=1).keyword[0]
     assert set(library.regions(scenes / "flat.png", keywords=[word]).areas().keyword) <= {word}
