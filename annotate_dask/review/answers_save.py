@@ -122,7 +122,7 @@ def collect_answers(store: Store) -> AnswersFile:
                 time=time if row.time >= FIRST_REAL_TIME else None,
             )
         if journal is WORD_EDITS:
-            said = {"keyword": keyword_of(row), "value": _value_of(row, keywords)}
+            said: dict[str, Any] = {"keyword": keyword_of(row), "value": _value_of(row, keywords)}
             return SavedChange(**_history_of(row) | said, change=row.aspect, time=time)
         return SavedShape(
             **on_picture(row),
