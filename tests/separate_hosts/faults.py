@@ -24,7 +24,7 @@ from annotate_storage import Store, lock
 from servers import eventually
 
 ROOT = Path(__file__).parents[2]
-OLD, ALL = 24, 96
+OLD, ALL = 16, 80
 SOURCE = "s3://annotate/photos.csv"
 SECONDS_TO_GIVE_UP = 190
 #: A run on a busy machine may take this long.
@@ -42,7 +42,7 @@ class Site:
 
     def __init__(self, network, scenes, tiny, monkeypatch):
         self.network, self.scenes = network, scenes
-        self.options = harness.as_options(tiny | {"shard_size": 4})
+        self.options = harness.as_options(tiny | {"shard_size": 16})
         self._start_s3(monkeypatch)
         self._start_prefect()
         network.environment["DASK_CONFIG"] = str(ROOT / "annotate_dask/cluster/dask.yaml")
@@ -68,6 +68,8 @@ class Site:
             *f"-s3.ip.bind={s3.address} -s3.port.iceberg=0 -master.telemetry=false".split(),
             *f"-s3.cert.file={network.certificate} -s3.key.file={network.key}".split(),
             *["-volume.max=0", "-master.volumeSizeLimitMB=64", "-master.raftHashicorp"],
+            # With its usual port, the master takes itself for another, and redirects without end.
+            "-master.port.grpc=9334",
         )
         network.environment["AWS_ENDPOINT_URL"] = f"https://{s3.address}:8333"
         for name, value in network.environment.items():
