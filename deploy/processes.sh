@@ -62,11 +62,20 @@ export WEED_GRPC_{MASTER,VOLUME,FILER,S3,CLIENT}_CERT="$certificate"
 export WEED_GRPC_{MASTER,VOLUME,FILER,S3,CLIENT}_KEY="$key"
 export DASK_CONFIG=$(cd "$(dirname "$0")/.." && pwd)/annotate_dask/cluster/dask.yaml
 
+# A Dask worker that is restarting as its scheduler stops waits for that scheduler without end.
+stop() {
+    local deadline=$((SECONDS + 40))
+    kill "$1" 2>/dev/null || return 0
+    while kill -0 "$1" 2>/dev/null; do
+        ((SECONDS < deadline)) || kill -KILL "$1"
+        sleep 0.2
+    done
+}
 keep_running() {
     local name=$1
     shift
     (
-        trap 'kill $! 2>/dev/null; wait; exit' TERM
+        trap 'stop $!; exit' TERM
         while true; do
             "$@" >>"$state/$name.log" 2>&1 &
             echo $! >"$state/$name.pid"
