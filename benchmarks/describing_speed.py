@@ -32,7 +32,7 @@ from annotate_dask.features.siglip2.weights import SIGLIP2
 from annotate_dask.numerics.sharded import Sharded
 from annotate_dask.settings import Settings
 
-CORES, ROUNDS, N_PHOTOS, SIDE = os.cpu_count(), 5, 8, 1536
+CORES, ROUNDS, N_PHOTOS, SIDE = os.cpu_count(), 4, 8, 1536
 #: Of one size, so that PyTorch can also take them as a batch.
 PHOTO_SIZE = 640, 480
 N_PATCHES = Settings().n_patches

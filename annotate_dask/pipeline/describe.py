@@ -20,8 +20,11 @@ from annotate_dask.features.backbones import Backbones
 from annotate_dask.features.batch import Batch
 from annotate_dask.features.describer import Describer
 from annotate_dask.features.devices import PROCESSOR, Device, choose_device
-from annotate_dask.images.decode import Picture
+from annotate_dask.images.decode import Picture, decode
 from annotate_dask.images.formats import VIDEO_SUFFIXES
+from annotate_dask.io.files import is_remote
+from annotate_dask.io.isolation import isolated
+from annotate_dask.metadata.sidecar_orientation import is_same_file, orientation_in_stamp
 from annotate_dask.numerics.arrays import Pixels
 from annotate_dask.pipeline.executor import Effort
 from annotate_dask.pipeline.prepare_features import distinct_pictures
@@ -31,7 +34,7 @@ from annotate_dask.pipeline.work import Work
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.photo_copies import copy_of
 from annotate_dask.sources.pictures import decode_picture, read_unless_video
-from annotate_dask.sources.registry import reading_together
+from annotate_dask.sources.registry import image_stamp, reading_together
 from annotate_storage.catalogue import Catalogue, starts_file, without_frames
 from annotate_storage.feature_list import FeatureList
 from annotate_storage.keys import picture_keys
@@ -39,6 +42,9 @@ from annotate_storage.schema import Skipped
 from annotate_storage.shards import FOLDER, Shard
 from annotate_storage.store import Damaged
 from annotate_storage.tables import among, as_table, rows_of, take, where
+
+#: From this size on, hashing a JPEG takes a good part of the time that decoding its preview does.
+LARGE_JPEG_BYTES = 1 << 20
 
 
 def declare_work(work: Work, snapshot: Snapshot, scan: Scan) -> None:
@@ -78,7 +84,7 @@ def describe(work: Work, request: Request, snapshot: Snapshot, scan: Scan) -> tu
     wanted = set(lacking.shard[among(lacking.picture, everyone.picture)] if len(lacking) else ())
     useless = list(set(lacking.shard) - wanted)
 
-    new = take(scan.files[["picture", "url"]], rows_to_describe(scan, catalogue))
+    new = take(scan.files[["picture", "url", "stamp"]], rows_to_describe(scan, catalogue))
     n_lacking = int(among(lacking.shard, list(wanted)).sum())
     if features != request.base.manifest.features:
         work.executor.declare(n_lacking, Effort.HEAVY)
@@ -149,7 +155,7 @@ def describe_new(
     Without a `shard_size`, all go into one shard. Returns the reason for each picture that could
     not be decoded.
     """
-    table = as_table(files[["picture", "url"]])
+    table = as_table(files.reindex(columns=["picture", "url", "stamp"], fill_value=""))
     cuts = work.cluster.cut(len(table), shard_size) if shard_size else [slice(0, len(table))]
     parts = LazyParts(
         cuts, lambda rows: list(rows_of(table[rows])), lambda rows: rows.stop - rows.start
@@ -211,17 +217,19 @@ class _Addition:
         return len(self.urls)
 
 
-def _describe(todo: Sequence[tuple[str, str]], describer: Describer, prefix: str) -> dict[str, str]:
-    problems = {}
+def _describe(
+    todo: Sequence[tuple[str, str, str]], describer: Describer, prefix: str
+) -> dict[str, str]:
+    problems, urls = {}, [url for _, url, _ in todo]
 
     def decoded() -> Iterator[tuple[str, Picture]]:
-        for (picture, url), data in zip(todo, _read_ahead([url for _, url in todo]), strict=True):
+        for (picture, url, stamp), data in zip(todo, _read_ahead(urls), strict=True):
             try:
-                yield picture, _decode(url, picture, describer.decode_size, *data.result())
+                yield picture, _decode(url, picture, stamp, describer.decode_size, *data.result())
             except UnreadableImage as error:
                 problems[picture] = str(error)
 
-    with reading_together(url for _, url in todo):
+    with reading_together(urls):
         pictures = list(counted(describer.describe(decoded())))
     if pictures:
         ids = [one.sized.picture for one in pictures]
@@ -252,7 +260,19 @@ def _add(task: _Addition) -> int:
     return len(unread)
 
 
-def _decode(url: str, picture: str, side: int, data: bytes | None, is_a_copy: bool) -> Picture:
+def _decode(
+    url: str, picture: str, stamp: str, side: int, data: bytes | None, is_a_copy: bool
+) -> Picture:
+    if (
+        data
+        and len(data) > LARGE_JPEG_BYTES
+        and data.startswith(b"\xff\xd8")
+        and not is_remote(url)
+    ):
+        # If the file has its stamp still after it was read, it need not be hashed a second time.
+        with suppress(UnreadableImage):
+            if is_same_file(stamp, image_stamp(url)):
+                return isolated(decode, data, side, orientation_in_stamp(stamp))
     if is_a_copy:
         with suppress(UnreadableImage):  # A killed run may have left an outdated copy.
             return decode_picture(url, picture, side, data)
