@@ -1,15 +1,12 @@
-"""Both networks as shipped, against transformers in float32, on the same cores and photos.
+"""Both networks as shipped, against transformers in float32, on the same core and photos.
 
-Needs the `parity` extra, and an idle machine. Every contender starts from decoded photos, and uses
-the cores as it does by default: ours takes one picture a core, and PyTorch spreads each operation
-over them. They take turns, and each is given its median round.
+Needs PyTorch. Every contender starts from decoded photos, and has one thread. They take turns, and
+each is given the processor time of its median round.
 
 The peak is that of one large matrix product, in ONNX Runtime's int8 and in NumPy's float32.
 """
 
-import os
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -32,7 +29,7 @@ from annotate_dask.features.siglip2.weights import SIGLIP2
 from annotate_dask.numerics.sharded import Sharded
 from annotate_dask.settings import Settings
 
-CORES, ROUNDS, N_PHOTOS, SIDE = os.cpu_count(), 4, 8, 1536
+ROUNDS, N_PHOTOS, SIDE = 4, 8, 1536
 #: Of one size, so that PyTorch can also take them as a batch.
 PHOTO_SIZE = 640, 480
 N_PATCHES = Settings().n_patches
@@ -44,9 +41,8 @@ def load_photos():
     return [np.asarray(next(photos)) for _ in range(N_PHOTOS)]
 
 
-def on_each_core(function):
-    pool = ThreadPoolExecutor(CORES)
-    return lambda photos: list(pool.map(function, photos))
+def one_by_one(function):
+    return lambda photos: list(map(function, photos))
 
 
 def ours(describing, *, whole=True):
@@ -59,7 +55,7 @@ def ours(describing, *, whole=True):
         segmented = [dinov2.segment(rgb)]
         return dinov2.descriptors(segmented), siglip2.descriptors(segmented)
 
-    return on_each_core(describe)
+    return one_by_one(describe)
 
 
 def with_transformers():
@@ -85,8 +81,8 @@ def large_products():
     names = "tokens", graph.linear("tokens", Affine(square, square[0]))
     session = open_session(graph.to_bytes(*([declare(n, TensorProto.FLOAT, None)] for n in names)))
     return {
-        "int8": on_each_core(lambda _: session.run(None, {"tokens": square})),
-        "float32": on_each_core(lambda _: square @ square),
+        "int8": one_by_one(lambda _: session.run(None, {"tokens": square})),
+        "float32": one_by_one(lambda _: square @ square),
     }
 
 
@@ -105,7 +101,7 @@ def operations():
 if __name__ == "__main__":
     cv2.setNumThreads(1)
     threadpool_limits({"libscipy_openblas": 1})
-    torch.set_num_threads(CORES)
+    torch.set_num_threads(1)
     contenders = {
         "Ours: all of describing": ours("balanced"),
         "Ours: the networks alone": ours("balanced", whole=False),
@@ -117,17 +113,17 @@ if __name__ == "__main__":
     seconds = {name: [] for name in everything}
     for _ in range(1 + ROUNDS):
         for name, describe in everything.items():
-            start = time.perf_counter()
+            start = time.process_time()
             describe(photos)
-            seconds[name].append((time.perf_counter() - start) / N_PHOTOS)
+            seconds[name].append((time.process_time() - start) / N_PHOTOS)
     each = {name: np.median(own[1:]) for name, own in seconds.items()}  # The first warms up.
     baselines = [name for name in contenders if name.startswith("transformers")]
     rows = [
         [name, f"{1 / each[name]:.1f}", *(f"{each[b] / each[name]:.2f}×" for b in baselines)]
         for name in contenders
     ]
-    bench.print_table(bench.processor(), ["", "Photos a second", *baselines], rows)
+    bench.print_table(bench.processor(), ["", "Photos a second on a core", *baselines], rows)
     peaks = [2 * SIDE**3 / each[precision] for precision in ("int8", "float32")]
     least = sum(n / peak for n, peak in zip(operations(), peaks, strict=True))
-    print(f"\nA core's peak: {peaks[0] / CORES / 1e9:.0f} and {peaks[1] / CORES / 1e9:.0f} G/s.")
+    print(f"\nA core's peak: {peaks[0] / 1e9:.0f} and {peaks[1] / 1e9:.0f} G/s.")
     print(f"The networks reach {least / each['Ours: the networks alone']:.0%} of it.")

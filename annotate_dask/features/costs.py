@@ -22,7 +22,7 @@ from annotate_dask.features.siglip2.weights import SIGLIP2, TOKENIZER
 from annotate_dask.features.weights import CONFIG, TENSORS, OtherArchitecture, as_folder
 
 #: The work and the space that a picture takes whatever the backbones, for its preview and segments.
-SHARED_BLOCKS, SHARED_BYTES = 1.2, 19_000
+SHARED_BLOCKS, SHARED_BYTES = 1.8, 18_500
 #: How many times as long a network takes in float32 or in PyTorch.
 _WITHOUT_INT8 = 2.4
 #: How long a measurement of the machine takes.
@@ -52,8 +52,8 @@ class Cost(NamedTuple):
 
 
 _USUAL = {
-    "dinov2": Cost(7.0, 46_000, 19.6e6, 1.2, cache_bytes=23e6),
-    "siglip2": Cost(13.5, 11_000, 361e6, 8.0, cache_bytes=385e6),
+    "dinov2": Cost(8.7, 45_000, 19.6e6, 1.3, cache_bytes=23e6),
+    "siglip2": Cost(16.0, 10_500, 361e6, 11.0, cache_bytes=385e6),
     "classic": Cost(12.0, 100_000, 0.5e6, 15.0),
 }
 _FAMILIES = {"dinov2": DINOV2, "siglip2": SIGLIP2}
@@ -62,9 +62,9 @@ _DEFAULT_FILES = {
     "siglip2": {TENSORS: 1_500_800_904, TOKENIZER: 4_241_003},
 }
 #: The share of SigLIP's work that each value of `describing` leaves.
-_LANGUAGE_SHARES = {"thorough": 1.0, "balanced": 0.64, "fast": 0.45}
+_LANGUAGE_SHARES = {"thorough": 1.0, "balanced": 0.64, "fast": 0.48}
 #: The share of the time for preparing that remains if the weights have been converted before.
-_IF_CONVERTED = 0.25
+_IF_CONVERTED = 0.35
 
 
 def cost_of(kind: str, settings: FeatureSettings) -> Cost:

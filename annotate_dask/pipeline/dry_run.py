@@ -18,11 +18,11 @@ from annotate_dask.pipeline.survey import Survey, survey_source
 
 #: The seconds that the steps other than describing take on the computer where `slowness` is 1:
 #: starting a command, starting its workers, and learning at all.
-_TO_BEGIN, _TO_START_WORKERS, _TO_LEARN = 2.0, 10.0, 4.0
+_TO_BEGIN, _TO_START_WORKERS, _TO_LEARN = 2.5, 16.0, 6.0
 #: One core's seconds for reading a new word, learning from a picture, and indexing a picture.
-_PER_WORD, _PER_EXAMPLE, _PER_PICTURE = 0.06, 0.015, 0.004
+_PER_WORD, _PER_EXAMPLE, _PER_PICTURE = 0.075, 0.03, 0.004
 #: The bytes of a model, whatever it has learned, and those of a picture's rows in the tables.
-_MODEL_BYTES, _ROW_BYTES = 4e6, 2_000
+_MODEL_BYTES, _ROW_BYTES = 7e6, 2_000
 
 
 class Estimate(BaseModel):
