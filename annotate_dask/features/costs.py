@@ -1,7 +1,7 @@
 """What a backbone will cost in download, time and disk space, known without fetching its weights.
 
-The figures were measured on the default networks with `benchmarks/dry_run_check.py`. Those of
-another network are scaled by the size of its weights.
+`benchmarks/dry_run_check.py` checks the figures of the default networks. Those of another network
+are scaled by the size of its weights, and are rough, as are those of the `classic` features.
 """
 
 from __future__ import annotations
@@ -54,7 +54,7 @@ class Cost(NamedTuple):
 _USUAL = {
     "dinov2": Cost(8.7, 45_000, 19.6e6, 1.3, cache_bytes=23e6),
     "siglip2": Cost(16.0, 10_500, 361e6, 11.0, cache_bytes=385e6),
-    "classic": Cost(12.0, 100_000, 0.5e6, 15.0),
+    "classic": Cost(5.5, 35_000, 0.5e6, 15.0),
 }
 _FAMILIES = {"dinov2": DINOV2, "siglip2": SIGLIP2}
 _DEFAULT_FILES = {
