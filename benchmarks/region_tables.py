@@ -1,15 +1,16 @@
 """`auto`'s regions and boxes, learned from keywords alone and from a few drawn examples.
 
-python benchmarks/region_tables.py [keywords] [outlines] [boxes] [few] [taught]
+python benchmarks/region_tables.py [keywords] [outlines] [boxes] [few] [taught] [cues]
 
 `keywords` and `outlines` also draw each collection's best, middling and worst results, into
-ANNOTATE_BENCH. `region_cues.py` has the ablation.
+ANNOTATE_BENCH. `cues` is the ablation of the cues.
 """
 
 import shutil
 import sys
 from collections import Counter
 from pathlib import Path
+from unittest.mock import patch
 from xml.etree import ElementTree
 
 import numpy as np
@@ -22,6 +23,7 @@ from annotate_dask.evaluation.region_metrics import confusion, pixel_figures
 from annotate_dask.features.registry import DEFAULT_FEATURES
 from annotate_dask.images.identity import picture_id
 from annotate_dask.models.calibration.suggestion_limits import Choice
+from annotate_dask.models.regions.patch_model import Cues, PatchModel
 from annotate_dask.review.teach import Answer, decide
 from annotate_dask.snapshot.placement import unplaced_words
 from annotate_dask.snapshot.predictor import Predictor
@@ -141,16 +143,19 @@ def with_few_masks(rows):
     return [row | ({} if n in kept else {"mask": ""}) for n, row in enumerate(rows)]
 
 
+def learn_outlines(trial):
+    if not (table := trial.folder / "outlined.csv").exists():
+        few_masks = with_few_masks(bench.read_rows(trial.folder / "train.csv"))
+        table = WORK / "outlined/outlined.csv"
+        bench.write_rows(table, few_masks, ["image", "keywords", "mask"])
+        shutil.copy(trial.folder / "classes.txt", table.parent)
+    trial.flows.train(table, trial.name, ["auto"], learn_masks=True, blank_keywords="none")
+
+
 def outlines(flows, only=("leaves", "tiles", "coco")):
     rows = []
     for collection in only:
-        trial = Trial(flows, collection)
-        if not (table := trial.folder / "outlined.csv").exists():
-            few_masks = with_few_masks(bench.read_rows(trial.folder / "train.csv"))
-            table = WORK / "outlined/outlined.csv"
-            bench.write_rows(table, few_masks, ["image", "keywords", "mask"])
-            shutil.copy(trial.folder / "classes.txt", table.parent)
-        flows.train(table, trial.name, ["auto"], learn_masks=True, blank_keywords="none")
+        learn_outlines(trial := Trial(flows, collection))
         rows.append(scored(trial, f"{collection}, outlined"))
     print_table(f"Regions from {N_OUTLINED} outlines a word", HEADINGS, rows)
 
@@ -230,8 +235,36 @@ def taught(flows):
     print_table("msrc21, ten yes answers: IoU", ["Words", "Mean", "Worst word", "Its IoU"], rows)
 
 
+def cues(flows):
+    columns = {}
+    for title in ("coco names", "coco numbers", "coco outlines", "tiles outlines"):
+        collection, how = title.split()
+        trial = Trial(flows, collection)
+        names = learn_outlines(trial) if how == "outlines" else renamed(trial, how)
+        columns[title] = without_each_cue(Masks(trial, trial.test, names))
+    rows = zip(["Nothing", *Cues._fields[1:]], *columns.values(), strict=True)
+    print_table("mIoU without one cue", ["Left out", *columns], list(map(list, rows)))
+
+
+def without_each_cue(masks):
+    """Return the words' mIoU with all cues, and with each in turn replaced by its mean."""
+    gather, means = PatchModel.cues, []
+
+    def miou(**replaced):
+        def own_cues(model, view, words, probabilities):
+            found = gather(model, view, words, probabilities)
+            means.extend(list(map(np.mean, found)) for _ in range(len(words)))
+            return found._replace(**replaced)
+
+        with patch.object(PatchModel, "cues", own_cues):
+            return masks.figures(masks.locate())[-1]
+
+    with_all, usual = miou(), Cues(*np.mean(means, axis=0))
+    return [with_all, *(miou(**{cue: getattr(usual, cue)}) for cue in Cues._fields[1:])]
+
+
 if __name__ == "__main__":
-    tables = {one.__name__: one for one in (keywords, outlines, boxes, few, taught)}
+    tables = {one.__name__: one for one in (keywords, outlines, boxes, few, taught, cues)}
     with bench.flows() as flows:
         for name in sys.argv[1:] or tables:
             tables[name](flows)

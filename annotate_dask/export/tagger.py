@@ -14,7 +14,7 @@ from annotate_dask import drawing
 from annotate_dask.annotators.base import Inputs, resize_labels
 from annotate_dask.annotators.trained import Prediction
 from annotate_dask.export.tag_outputs import PictureWriter, Tagged, TagOptions
-from annotate_dask.labels.shape_merge import merge_shapes
+from annotate_dask.labels.shape_merge import merge_shapes, with_outlines
 from annotate_dask.labels.shapes import Shape
 from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.numerics.arrays import Float64s, Pixels
@@ -70,7 +70,7 @@ class Tagger:
         """Yield the output for each picture. `photo` returns a row's pixels, for its overlay.
 
         The keywords are the model's alone. People's `labels` only guide the regions and boxes, and
-        their `shapes`, by picture id, stand in place of the model's boxes for the same objects.
+        their `shapes`, by picture id, stand in place of the model's for the same objects.
         """
         _, probabilities, order = prediction
         chosen = self.predictor.choose_words(probabilities, order)
@@ -84,7 +84,8 @@ class Tagger:
         found = self.predictor.locate(inputs, probabilities, order, labels=labels)
         pictures = inputs.batch.pictures
         for row, regions in enumerate(found):
-            label_map, human = regions.label_map, (shapes or {}).get(pictures[row], ())
+            human = (shapes or {}).get(pictures[row], ())
+            label_map = with_outlines(regions.label_map, human) if human else regions.label_map
             boxes = merge_shapes(human, regions.objects()) if self.options.boxes else None
             yield answers[row]._replace(
                 label_map=self._label_map(label_map) if self.options.regions else None,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from annotate_dask.labels.shapes import Box, Shape
 from annotate_dask.numerics.arrays import Float64s
@@ -28,6 +29,24 @@ def merge_shapes(human: Sequence[Shape], suggested: Iterable[Shape]) -> list[Sha
         *(shape for shape in human if shape.is_object),
         *(shape for shape in new if not any(_overrules(own, shape) for own in human)),
     ]
+
+
+def with_outlines(label_map: NDArray[np.uint16], human: Sequence[Shape]) -> NDArray[np.uint16]:
+    """Return a model's label map with people's outlines and masks painted over it.
+
+    A word whose shapes are complete keeps only the pixels that lie within them.
+    """
+    label_map = label_map.copy()
+    objects = [shape.resized(label_map.shape) for shape in human if shape.is_object]
+    for word in {shape.word for shape in objects if shape.is_complete}:
+        covered = np.zeros(label_map.shape, bool)
+        for shape in (own for own in objects if own.word == word):
+            covered[shape.slices] |= shape.inside
+        label_map[(label_map == word + 1) & ~covered] = 0
+    for shape in sorted(objects, key=lambda own: -own.box.width * own.box.height):
+        if shape.kind != "box":
+            label_map[shape.slices][shape.inside] = shape.word + 1
+    return label_map
 
 
 def intersections(boxes: Sequence[Box], others: Sequence[Box]) -> Float64s:

@@ -44,7 +44,7 @@ class Words:
 class WeightedCues(Kinded, kind="weighted-cues"):
     """Stands in for a `PatchModel`, but cannot learn from people's shapes."""
 
-    edge_radii = (1.0,)
+    edge_radii, background = (1.0,), 0.0
 
     words: Words
     centre: Float32s

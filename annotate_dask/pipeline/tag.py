@@ -138,7 +138,7 @@ def tag_images(
             Batch(work.store, snapshot.manifest.features, places(own)) if is_stored else None,
             np.flatnonzero(is_unscored[rows]).tolist(),
             None if labels is None else labels[rows],
-            asked.labels().shapes.by_picture(own.picture, words) if options.boxes else {},
+            asked.labels().shapes.by_picture(own.picture, words) if options.locates else {},
         )
 
     most = PICTURES_PER_DRAWING_TASK if options.locates else PICTURES_PER_TASK

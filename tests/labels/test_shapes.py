@@ -1,10 +1,13 @@
 """The record for a part of a picture keeps its place when it is stored, turned or scaled."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from annotate_dask.images.orientation import ORIENTATIONS, oriented
+from annotate_dask.labels.shape_merge import with_outlines
 from annotate_dask.labels.shapes import Box, Shape
 
 SIZE = (20, 30)
@@ -54,3 +57,11 @@ def test_a_shape_turns_as_its_pixels_do(shape):
 def test_a_shape_is_scaled_with_its_picture(kind):
     expected = SHAPES[kind].mask().repeat(2, axis=0).repeat(3, axis=1)
     np.testing.assert_array_equal(SHAPES[kind].resized((40, 90)).mask(), expected)
+
+
+def test_a_label_map_shows_peoples_outlines_and_nothing_beyond_complete_shapes():
+    by_model = np.array([[1, 1, 1, 1], [2, 2, 2, 2], [3, 3, 3, 3]], np.uint16)
+    box = replace(Shape.from_box("a", (0, 0, 2, 1), (3, 4)), word=0, is_complete=True)
+    mask = Shape.from_mask(1, "b", 1, np.arange(12).reshape(3, 4) == 11)
+    found = with_outlines(by_model, [box, mask])
+    assert found.tolist() == [[1, 1, 0, 0], [2, 2, 2, 2], [3, 3, 3, 2]]

@@ -19,6 +19,7 @@ from annotate_dask.models.regions.patch_grid import Patches
 from annotate_dask.models.regions.patch_model import Words, with_background
 from annotate_dask.models.regions.patch_space import PatchSpace
 from annotate_dask.models.regions.prototypes import N_PICTURES, _quota, fit_patch_model
+from annotate_dask.models.regions.trimming import trimmed
 from annotate_dask.numerics.sharded import Sharded
 from harness import CONSTANTS, examples_of
 
@@ -88,6 +89,16 @@ def test_only_a_word_that_pictures_show_holds_up_on_held_out_ones():
     assert np.isnan(gaps[2])
 
 
+def test_a_halo_is_trimmed_to_the_spot_in_it_but_a_region_without_contrast_stays():
+    y, x = np.indices((60, 120))
+    spot, halo, plain = (np.hypot(x - at, y - 30) < r for at, r in ((30, 5), (32, 12), (90, 12)))
+    preview = RNG.normal(np.where(spot, 60, 150)[..., None], 3, (60, 120, 3)).astype(np.uint8)
+    found = trimmed(np.where(halo | plain, 2, -2).astype(np.float32), preview) > 0
+    assert found[spot].all()
+    assert found[:, :60].sum() < 1.35 * spot.sum()
+    np.testing.assert_array_equal(found[:, 60:], plain[:, 60:])
+
+
 def smear(seed):
     """A picture of dark discs in touching pairs, and a pale spot, with the discs' boxes."""
     rng, (y, x) = np.random.default_rng(seed), np.indices((160, 320))
@@ -144,8 +155,9 @@ def test_clicks_say_what_is_the_word_and_what_is_not():
         return taught(shapes_of, 1).heat_map(new, np.zeros(4), N_THINGS)
 
     both, only_dark = heat(pale), heat(replace(pale, present=False))
-    assert min(both[y, x], both[120, 50], only_dark[y, x]) > 0.5
-    assert only_dark[120, 50] < 0.25
+    # The pale disc's very centre has the colour of the background, so look beside it.
+    assert min(both[y, x], both[120, 62], only_dark[y, x]) > 0.7
+    assert max(only_dark[120, 50], only_dark[120, 62]) < 0.25
 
 
 def test_the_rest_of_a_partly_outlined_picture_is_not_taken_for_background():

@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import cv2
@@ -32,14 +32,18 @@ from annotate_dask.numerics.arrays import Float32s, Float64s, Pixels, unit_rows
 N_FOLDS = 5
 #: The ridge penalty of the regression on patches, and the weight of the prototype from keywords.
 PENALTY, KEYWORD_WEIGHT = 1000, 0.4
+#: From this many outlined pictures, a word's cues have only the weights `FROM_OUTLINES`.
+ENOUGH_OUTLINED = 3
 #: In a picture that is only partly outlined, an unmarked patch counts as background if it responds
 #: less than this share of what the marked ones do.
 UNLIKE = 0.4
 #: The pixels that are drawn from each picture, and the most pictures on which choices are tried.
 N_PIXELS, N_TRIED = 3000, 8
-#: The IoU that the classifier of pixels must gain on held-out pictures to be used: for a word with
-#: an informative name, and for one with a single picture.
-GAIN_IF_NAMED, GAIN_IF_ALONE = 0.3, 0.2
+#: The IoU that the classifier of pixels must gain on held-out pictures to draw the edges: for words
+#: with uninformative and informative names, and how much more with a single picture.
+LEAST_GAINS, GAIN_IF_ALONE = (-0.05, 0.3), 0.25
+#: What is added to the mean of a pixel's two logits. A few pictures are too few to choose it by.
+PIXEL_BIAS = 0.5
 #: What an offset of 1 must gain in the logarithm of the IoU. It costs with its square.
 OFFSET_COST = 0.03
 #: How far a click moves the logits of the patches that look just like the clicked one.
@@ -84,8 +88,7 @@ class DrawnWord:
     clicked, signs : the clicked patches' directions, one in each row, and the clicks' answers.
     offset : what is added to the word's logit at every patch.
     pixels : the classifier of pixels, whose two outputs are the logits of the same two things.
-    share, bias : a pixel's logit is the classifier's by this share and the patch model's by the
-        rest, plus the bias.
+    draws_edges : whether the classifier's first output is used, and not only its centres.
     number, digest : the word's number in its model, and the hash of its shapes.
     prevalence : the share of pictures that have the word, among those of which that is known.
     is_widespread : whether many random pictures `show` it too, which yes answers cannot tell.
@@ -98,8 +101,7 @@ class DrawnWord:
     signs: Float32s
     offset: float = 0
     pixels: Perceptron | None = None
-    share: float = 0
-    bias: float = 0
+    draws_edges: bool = False
     rule: ObjectRule = field(default_factory=ObjectRule)
     number: int = 0
     digest: str = ""
@@ -144,7 +146,7 @@ class DrawnWord:
         shape, nudges = features.shape[1:], self.nudges(view).reshape(view.graph.patches.grid)
         outputs = classify(self.pixels, _with_responses(features, view, self.planes))
         inside, centres = outputs + resize(nudges, shape)
-        mixed = self.share * inside + (1 - self.share) * by_patches + self.bias
+        mixed = _mixed(inside, by_patches) if self.draws_edges else by_patches
         # Several words' classifiers may claim one thing, having never seen each other's. The
         # picture's probabilities must then decide, and not which classifier is the boldest.
         doubt = DOUBT * math.log(probability)
@@ -168,6 +170,7 @@ def fit_drawn_word(
     # A click says much less than an outline does.
     weight = len(outlined) + (len(shown) - len(outlined)) / 4
     word = _with_checked_name(word, [(views[n], marks[n]) for n in outlined])
+    word = replace(word, outlined=np.float32([min(len(outlined) / ENOUGH_OUTLINED, 1)]))
     words = [_moved(word, own[0], weight) for own in (planes, *held_out)]
     if not shown:
         return DrawnWord(word, planes, *_clicked(views, marks))
@@ -200,14 +203,25 @@ def fit_drawn_word(
     marks = [marks[n] for n in tried]
     # A few pictures say little of a thing that looks different in each, as things do whose names
     # the network knows. With a single picture none is even held out.
-    least_gain = GAIN_IF_NAMED * trust + GAIN_IF_ALONE * is_alone
-    share, bias = _best_mix([own[0] for own in by_pixels], by_patches, marks, least_gain)
-    rule = fit_object_rule([
-        Trial(share * own[0] + (1 - share) * other + bias > 0, expit(own[1]), m.boxes, ~m.unmarked)
-        for own, other, m in zip(by_pixels, by_patches, marks, strict=True)
-    ])  # fmt: skip
-    is_used = share or rule.least_centre is not None
-    return replace(drawn, pixels=pixels if is_used else None, share=share, bias=bias, rule=rule)
+    least_gain = np.interp(trust, (0, 1), LEAST_GAINS) + GAIN_IF_ALONE * is_alone
+    mixed = [_mixed(own[0], other) for own, other in zip(by_pixels, by_patches, strict=True)]
+    draws_edges = bool(_mean_iou(mixed, marks) - _mean_iou(by_patches, marks) > least_gain)
+    trials = zip(mixed if draws_edges else by_patches, by_pixels, marks, strict=True)
+    rule = fit_object_rule([Trial(a > 0, expit(b[1]), m.boxes, ~m.unmarked) for a, b, m in trials])
+    is_used = draws_edges or rule.least_centre is not None
+    return replace(drawn, pixels=pixels if is_used else None, draws_edges=draws_edges, rule=rule)
+
+
+def _mixed(by_pixels: Float32s, by_patches: Float32s) -> Float32s:
+    return (by_pixels + by_patches) / 2 + PIXEL_BIAS
+
+
+def _mean_iou(logits: Sequence[Float32s], marks: Sequence[Marks]) -> float:
+    """Return how well some pictures' maps of logits agree with the pixels that people marked."""
+    return fmean(
+        np.sum(own.inside & (found > 0)) / max(np.sum(own.inside | (own.outside & (found > 0))), 1)
+        for found, own in zip(logits, marks, strict=True)
+    )
 
 
 def _with_checked_name(word: Words, pictures: Sequence[tuple[View, Marks]]) -> Words:
@@ -372,27 +386,3 @@ def _best_offset(
     chances = expit(2 * (logits + offsets[:, None]))
     ious = chances @ inside / (inside.sum() + chances @ outside)
     return float(offsets[np.argmax(np.log(ious + 1e-9) - cost * offsets**2)])
-
-
-def _best_mix(
-    by_pixels: Sequence[Float32s],
-    by_patches: Sequence[Float32s],
-    marks: Sequence[Marks],
-    least_gain: float,
-) -> tuple[float, float]:
-    """Return the `share` and `bias` that give the highest IoU with people's marks."""
-    choices = [(0.0, 0.0), *product((0.5, 1.0), (n / 2 for n in range(-8, 5)))]
-    shared, joint = np.zeros((2, len(choices), len(marks)))
-    for n, (*maps, own) in enumerate(zip(by_pixels, by_patches, marks, strict=True)):
-        known = own.inside | own.outside
-        (first, second), truth = (values[known][::3] for values in maps), own.inside[known][::3]
-        for row, (share, bias) in enumerate(choices):
-            found = share * first + (1 - share) * second > -bias
-            shared[row, n], joint[row, n] = map(np.count_nonzero, (found & truth, found | truth))
-    ious = shared / np.maximum(joint, 1)
-    # The best of many choices is partly luck, which the standard error of its gain allows for.
-    gains = ious - ious[0]
-    merits = gains.mean(axis=1) - gains.std(axis=1) / math.sqrt(len(marks))
-    if merits.max() <= least_gain:
-        return choices[0]
-    return choices[1 + np.argmax((ious.mean(axis=1) + shared.sum(1) / joint.sum(1))[1:])]

@@ -18,6 +18,7 @@ from annotate_dask.models.regions.patch_grid import Patches, resize
 from annotate_dask.models.regions.patch_model import PatchModel, Words, contrasts, with_background
 from annotate_dask.models.regions.patch_space import View
 from annotate_dask.models.regions.pixel_features import pixel_features, pixel_logits
+from annotate_dask.models.regions.trimming import trimmed
 from annotate_dask.numerics.arrays import Float32s, Float64s, Pixels
 
 #: The names of common backgrounds. One that means the same as a word of the vocabulary is dropped.
@@ -111,13 +112,9 @@ class Locator:
 
     @cached_property
     def _fine(self) -> dict[int, DistinctPixels | DrawnWord]:
-        """The words that have a classifier of pixels.
-
-        One from keywords gives way to one from shapes, and to outlines that are wider than the
-        patches' regions, which it could only narrow.
-        """
-        wider = {own.number for own in self.drawn if own.has_extent and own.offset > 1}
-        distinct = (own for own in self.distinct if own.number not in wider)
+        """The words that have a classifier of pixels. One from keywords gives way to outlines."""
+        outlined = {own.number for own in self.drawn if own.has_extent}
+        distinct = (own for own in self.distinct if own.number not in outlined)
         both: list[DistinctPixels | DrawnWord] = [*distinct, *self.drawn]
         return {own.number: own for own in both if own.pixels}
 
@@ -131,7 +128,7 @@ class Locator:
         logits = self.patches.logits(view, rows, probabilities)
         for place, own in drawn.items():
             logits[:, place] += own.offset + own.nudges(view)
-        return with_background(logits)
+        return with_background(logits - self.patches.background)
 
     def _sharpened(
         self,
@@ -152,7 +149,7 @@ class Locator:
             if isinstance(own, DistinctPixels):
                 contrast = contrasts(view.vectors @ self.words.prototypes[own.number])
                 grid = contrast.reshape(view.graph.patches.grid)
-                logits = own.logits(features, logits, grid, probabilities[n - 1])
+                logits = trimmed(own.logits(features, logits, grid, probabilities[n - 1]), preview)
             else:
                 logits, centres[own.number] = own.maps(view, features, logits, probabilities[n - 1])
             maps[n] = rest * np.exp(resize(logits, rest.shape).clip(-15, 15))

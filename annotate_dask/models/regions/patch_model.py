@@ -1,15 +1,12 @@
 """Decide for each patch of a picture which of the picture's words it shows, if any.
 
-The model is a softmax over those words and the background, whose logit is 0. A small perceptron,
-the same for all words and collections, turns a patch's `Cues` for a word into the word's logit.
+The model is a softmax over those words and the background. A word's logit at a patch is a weighted
+sum of `Cues`. The weights are the same for all collections.
 """
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from importlib.resources import files
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,50 +18,62 @@ from annotate_dask.models.regions.foreground import foreground_of
 from annotate_dask.models.regions.masks_and_boxes import EDGE_RADII
 from annotate_dask.models.regions.patch_grid import Patches, PatchGraph
 from annotate_dask.models.regions.patch_space import PatchSpace, View
-from annotate_dask.models.regions.perceptron import Perceptron
 from annotate_dask.numerics.arrays import Float32s, Float64s, unit_rows
 
 #: The weight of a patch's match with an informative name, where its response has 1.
 MATCH_WEIGHT = 1.5
-#: The coverage before there is any example. It assumes that words are objects on a background.
-USUAL_COVERAGE = 0.3, 0.7
+#: The share of a picture's highest response or match that is subtracted from every patch's, so that
+#: a clear example of a word does not spread further than a faint one.
+PEAK_SHARE = 0.45
+#: The logarithm of the share of a picture that a typical word covers.
+TYPICAL_AREA = -2.5
+#: The `PatchModel.coverage` from which pictures begin to count as scenes, and at which they fully
+#: do, and the background's logit in a scene. Elsewhere that is 0.
+SCENE_COVERAGES, SCENE_BACKGROUND = (0.35, 0.7), -8
 
 
 class Cues(NamedTuple):
     """The kinds of evidence that a patch shows a word. Each broadcasts to (n_patches, n_words)."""
 
-    #: The patch's response to the word, over similar patches and relative to the usual peak.
-    response: Any
-    #: How near the patch comes to the picture's best, by its response and its match with the name.
-    contrast: Any
-    #: The same over its similar neighbours, and the same by its own token alone.
-    neighbours: Any
-    token: Any
+    constant: Any = 0
+    #: The logarithm of the word's probability for the whole picture.
+    probability: Any = 0
+    #: The response of the patch's similar neighbours, and its own, relative to the usual peak.
+    response: Any = 0
+    own_response: Any = 0
+    #: The logarithm of the share of the patches that stand out for the word: in this picture, and
+    #: in the word's examples.
+    area: Any = 0
+    usual_area: Any = 0
     #: The patch's similarity to the picture's best patches for the word.
-    affinity: Any
-    #: The patch's match with the word's name, as far as that is trusted.
-    match: Any
-    #: Its best match with a common background such as "sky", and that times the trust.
-    backdrop: Any
-    trusted_backdrop: Any
-    #: How much it resembles all words' prototypes together, and how unusual it is.
-    subject: Any
-    novelty: Any
-    #: Its score as foreground and its neighbours', and whether outlines have taught such a score.
-    foreground: Any
-    near_foreground: Any
-    has_foreground: Any
-    #: The logarithm of the word's probability for the whole picture, and the trust in its name.
-    probability: Any
-    trust: Any
-    #: The picture's highest response, and the logarithm of the share of its patches that stand out.
-    peak: Any
-    area: Any
-    #: How few examples the word has, how much it touches their borders, and `PatchModel.coverage`.
-    scarcity: Any
-    reach: Any
-    coverage: Any
-    best_reach: Any
+    affinity: Any = 0
+    #: How well the patch fits the best of the picture's other words.
+    rival: Any = 0
+    #: Its match with the word's name, as far as that is trusted, and with a background like "sky".
+    match: Any = 0
+    backdrop: Any = 0
+    #: How unusual the patch is in the collection.
+    novelty: Any = 0
+    #: How much the word touches the border in its examples.
+    reach: Any = 0
+    #: The patch's score as foreground, if outlines have taught such a score.
+    foreground: Any = 0
+
+
+#: The cues' weights for words with an uninformative name and an informative one. Keywords give only
+#: a rough prototype, which needs general knowledge of what objects look like.
+FROM_KEYWORDS = (
+    Cues(0, 2.3, response=4.4, area=1.1, affinity=1.2, rival=-1.3, match=1.2, backdrop=-3.8,
+         novelty=5.5, reach=0.9, foreground=3),
+    Cues(0, 3.3, response=1, area=1.1, usual_area=-0.7, affinity=3, rival=-2.3, match=1.3,
+         backdrop=-3.7, novelty=6.7, reach=0.9, foreground=3),
+)  # fmt: skip
+#: The same for words that people have outlined, whose prototypes mostly speak for themselves.
+FROM_OUTLINES = (
+    Cues(1.6, 2.3, response=1.5, own_response=5, area=2.2, usual_area=1, affinity=2.8, rival=-2,
+         match=0.7, backdrop=-2, foreground=3.4),
+    Cues(-1, 2.4, response=6.2, rival=-2, match=0.7, backdrop=-2, foreground=3.4),
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,8 @@ class Words:
     peaks, areas, reaches : (n_words,)
         The means, over those pictures, of the highest response, of the logarithm of the word's
         share of the patches, and of how much its patches touch the border.
+    outlined : (n_words,)
+        How far each prototype rests on people's outlines or boxes, from 0 to 1.
     """
 
     names: Float32s
@@ -94,12 +105,13 @@ class Words:
     peaks: Float32s
     areas: Float32s
     reaches: Float32s
+    outlined: Float32s
 
     @classmethod
     def unseen(cls, names: Float32s, trusts: Float32s, width: int) -> Words:
         """Return words that have no examples, for a `PatchSpace` of this `width`."""
         prototypes = np.zeros((len(names), width), np.float32)
-        return cls(names, trusts, prototypes, *np.zeros((4, len(names)), np.float32))
+        return cls(names, trusts, prototypes, *np.zeros((5, len(names)), np.float32))
 
     def __len__(self) -> int:
         return len(self.trusts)
@@ -116,10 +128,8 @@ class PatchModel:
     ----------
     words : the whole vocabulary.
     backdrops : (n_backdrops, text_width), the text vectors of common backgrounds, if any.
-    coverage : (2,), the means in training of the share of a picture's border that its words cover,
-        and of their highest reach. Both are high in scenes, which have little background.
-    network : turns cues into logits. A trained model keeps its own copy, so that its regions stay
-        the same when `cue_network` is fitted again.
+    coverage : the mean, in training, of the share of a picture's border that its words cover, times
+        the mean of their highest reach. It is high in scenes, which have little background.
     foreground : (width,), the result of `fit_foreground`, if people have outlined many words.
     """
 
@@ -128,9 +138,13 @@ class PatchModel:
     space: PatchSpace
     words: Words
     backdrops: Float32s
-    coverage: Float64s
-    network: Perceptron
+    coverage: float = 0
     foreground: Float32s | None = None
+
+    @property
+    def background(self) -> float:
+        """The logit of the background, which is the same at every patch."""
+        return float(np.interp(self.coverage, SCENE_COVERAGES, (0, SCENE_BACKGROUND)))
 
     def view(self, patches: Patches, constants: Constants) -> View:
         """Prepare a picture's patches for `logits`."""
@@ -141,65 +155,45 @@ class PatchModel:
 
         `probabilities` has each word's probability for the whole picture.
         """
-        cues = self.cues(view, words, probabilities)
-        return self.network(cues.reshape(-1, cues.shape[-1])).reshape(cues.shape[:2])
+        by_trust = np.array([1 - words.trusts, words.trusts])
+        shares = np.vstack([by_trust * (1 - words.outlined), by_trust * words.outlined])
+        weights = np.transpose([*FROM_KEYWORDS, *FROM_OUTLINES]) @ shares
+        terms = zip(weights, self.cues(view, words, probabilities), strict=True)
+        return np.asarray(sum(weight * cue for weight, cue in terms), np.float32)
 
     def for_text(self, text: Float32s, constants: LanguageConstants) -> PatchModel:
         """Return a model whose only word is a text, which is given as its vector."""
         words = Words.unseen(text[None], np.ones(1, np.float32), self.space.width)
         backdrops = backdrops_unlike(self.backdrops, words.names, constants)
-        return replace(self, words=words, backdrops=backdrops, coverage=np.array(USUAL_COVERAGE))
+        return replace(self, words=words, backdrops=backdrops, coverage=0)
 
-    def cues(self, view: View, words: Words, probabilities: NDArray[Any]) -> Float32s:
-        """Gather the `Cues` for `words` at each patch, of shape (n_patches, n_words, n_cues)."""
+    def cues(self, view: View, words: Words, probabilities: NDArray[Any]) -> Cues:
+        """Gather the evidence for `words` at each patch."""
         graph, vectors = view
-        n_tokens = self.space.tokens.axes.shape[1]
+        smooth, peaks = graph.smooth_over_neighbours, np.maximum(words.peaks, 1)
         responses = vectors @ words.prototypes.T
-        tokens = vectors[:, :n_tokens] @ words.prototypes[:, :n_tokens].T
         match, backdrop = match_and_backdrop(graph, words.names, self.backdrops)
         match = words.trusts * match
-        own = contrasts(responses + MATCH_WEIGHT * match)
-        peaks = np.maximum(words.peaks, 1)
-        subject = vectors @ self._subject
-        novelty = np.linalg.norm(vectors, axis=1, keepdims=True)
-        foreground = (
-            0 * novelty if self.foreground is None else foreground_of(view, self.foreground)
-        )
-        cues = Cues(
-            response=graph.smooth_over_similar(responses / peaks),
-            contrast=own,
-            neighbours=graph.smooth_over_neighbours(own),
-            token=contrasts(tokens),
-            peak=responses.max(axis=0) / peaks,
-            match=match,
-            backdrop=backdrop,
-            trusted_backdrop=words.trusts * backdrop,
-            foreground=foreground,
-            near_foreground=graph.smooth_over_neighbours(foreground),
-            has_foreground=self.foreground is not None,
-            affinity=graph.smooth_over_neighbours(graph.affinity_to_best(10 * own)),
-            subject=(subject - subject.mean())[:, None] / (subject.std() + 1),
-            novelty=novelty / (novelty.mean() + 1e-6),
+        merits = responses + MATCH_WEIGHT * match
+        # A trusted name picks a word's best patches more surely than its prototype does.
+        seeds = contrasts(merits - words.trusts * responses)
+        fits = smooth(merits / np.maximum(merits.max(axis=0), 1))
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return Cues(
+            constant=1,
             probability=np.log(probabilities),
-            trust=words.trusts,
-            scarcity=1 / np.sqrt(1 + words.examples),
-            area=np.log((2 * own - 0.5).clip(0, 1).mean(axis=0) + 0.003),
+            response=(smooth(responses) - PEAK_SHARE * responses.max(axis=0)) / peaks,
+            own_response=(responses - responses.mean(axis=0)) / peaks,
+            area=np.log((2 * contrasts(merits) - 0.5).clip(0, 1).mean(axis=0) + 0.003),
+            usual_area=(words.areas - TYPICAL_AREA) * (words.examples > 0),
+            affinity=smooth(graph.affinity_to_best(10 * seeds)),
+            rival=best_of_others(fits * probabilities),
+            match=smooth(match) - PEAK_SHARE * match.max(axis=0),
+            backdrop=smooth(backdrop),
+            novelty=smooth(lengths / (lengths.mean() + 1e-6)) - 1,
             reach=words.reaches,
-            coverage=self.coverage[0],
-            best_reach=self.coverage[1],
+            foreground=0 if self.foreground is None else foreground_of(view, self.foreground),
         )
-        return np.stack(np.broadcast_arrays(*cues), axis=-1, dtype=np.float32)
-
-    @cached_property
-    def _subject(self) -> Float32s:
-        return unit_rows(self.words.prototypes.sum(axis=0))
-
-
-@cache
-def cue_network() -> Perceptron:
-    """Load the perceptron that `benchmarks/region_cues.py` has fitted."""
-    layers = json.loads(files(__package__).joinpath("cue_network.json").read_bytes())
-    return Perceptron(*(np.array(layers[name], np.float32) for name in ("hidden", "output")))
 
 
 def backdrops_unlike(backdrops: Float32s, names: Float32s, language: LanguageConstants) -> Float32s:
@@ -229,7 +223,7 @@ def match_and_backdrop(
 def measures(
     responses: Float32s, on_border: NDArray[np.bool_], matches: Any
 ) -> tuple[Float32s, Float64s]:
-    """Measure one picture's `Words.peaks`, `areas` and `reaches`, and its `PatchModel.coverage`.
+    """Measure one picture's `Words.peaks`, `areas` and `reaches`, and its coverage's two parts.
 
     `responses` and the trusted `matches` are (n_patches, n_words), for the picture's own words.
     """
@@ -244,6 +238,13 @@ def contrasts(values: Float32s) -> Float32s:
     """Rescale each column so that a low value of it is 0 and its highest is 1."""
     values = values - np.quantile(values, 0.3, axis=0).astype(np.float32)
     return np.maximum(values / (values.max(axis=0) + 1e-6), -1)
+
+
+def best_of_others(values: NDArray[Any]) -> NDArray[Any]:
+    """Replace each value by the highest other one in its row, or by 0 if that is higher."""
+    ranked = np.sort(np.pad(values, ((0, 0), (2, 0))), axis=1)
+    second, best = ranked[:, -2:-1], ranked[:, -1:]
+    return np.where(values == best, second, best)
 
 
 def with_background(logits: NDArray[Any]) -> Float32s:

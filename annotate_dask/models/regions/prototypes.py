@@ -23,11 +23,10 @@ from annotate_dask.models.labels import Examples
 from annotate_dask.models.regions.patch_grid import Patches
 from annotate_dask.models.regions.patch_model import (
     MATCH_WEIGHT,
-    USUAL_COVERAGE,
     PatchModel,
     Words,
+    best_of_others,
     contrasts,
-    cue_network,
     measures,
 )
 from annotate_dask.models.regions.patch_space import PatchSpace
@@ -93,7 +92,7 @@ def fit_patch_model(
     The second result has each word's *gap*: by how many standard deviations its best patch responds
     more in held-out examples than in other pictures. It is NaN where either kind is too rare.
     """
-    model = PatchModel(space, words, backdrops, np.array(USUAL_COVERAGE), cue_network())
+    model = PatchModel(space, words, backdrops)
     if not len(examples) or not (frequencies := examples.sum("count-words", _frequencies)).any():
         return model, np.full(len(words), np.nan)
 
@@ -113,8 +112,9 @@ def fit_patch_model(
     own_peaks, totals, covered, n_pictures = sample.sum("measure-words", _measures, held_out)
     counts = own_peaks[0].astype(np.float32)
     facts = (totals / np.maximum(counts, 1)).astype(np.float32)
-    words = Words(words.names, words.trusts, unit_rows(sums.sum(axis=0)), counts, *facts)
-    model = replace(model, words=words, coverage=covered / max(n_pictures, 1))
+    prototypes = unit_rows(sums.sum(axis=0))
+    words = Words(words.names, words.trusts, prototypes, counts, *facts, words.outlined)
+    model = replace(model, words=words, coverage=float(np.prod(covered / max(n_pictures, 1))))
     return model, _gaps(own_peaks, others.sum("measure-others", _peaks_without, held_out))
 
 
@@ -165,9 +165,7 @@ def _merits(one: _Example, responses: Float32s) -> Float32s:
     """Return how much each patch speaks for each of a picture's words, and against the others."""
     merits = responses + MATCH_WEIGHT * one.matches
     merits -= np.median(merits, axis=0)
-    ranked = np.sort(np.pad(merits, ((0, 0), (2, 0))), axis=1)
-    second, best = ranked[:, -2:-1], ranked[:, -1:]
-    return np.asarray(merits - RIVALRY * np.where(merits == best, second, best), np.float32)
+    return np.asarray(merits - RIVALRY * best_of_others(merits), np.float32)
 
 
 def _measures(
