@@ -89,6 +89,12 @@ def test_only_a_word_that_pictures_show_holds_up_on_held_out_ones():
     assert np.isnan(gaps[2])
 
 
+def test_a_word_on_every_picture_does_not_make_the_pictures_scenes():
+    with_common, _ = fit(np.column_stack([ALL, np.ones(30, int)]))
+    assert with_common.coverage == pytest.approx(trained().coverage, abs=0.05)
+    assert with_common.background == 0
+
+
 def test_a_halo_is_trimmed_to_the_spot_in_it_but_a_region_without_contrast_stays():
     y, x = np.indices((60, 120))
     spot, halo, plain = (np.hypot(x - at, y - 30) < r for at, r in ((30, 5), (32, 12), (90, 12)))

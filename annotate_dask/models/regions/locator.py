@@ -128,7 +128,9 @@ class Locator:
         logits = self.patches.logits(view, rows, probabilities)
         for place, own in drawn.items():
             logits[:, place] += own.offset + own.nudges(view)
-        return with_background(logits - self.patches.background)
+        # People's outlines have shown where their words end, in a scene too.
+        outlined = sum(own.word.outlined[0] for own in drawn.values()) / max(len(words), 1)
+        return with_background(logits - (1 - outlined) * self.patches.background)
 
     def _sharpened(
         self,

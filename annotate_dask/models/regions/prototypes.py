@@ -50,6 +50,8 @@ RIVALRY = 0.5
 LEAST_CONTRAST = 0.25
 #: The fewest pictures with a word, and without it, from which its gap is measured.
 FEWEST_COMPARED = 5
+#: The gap from which a word counts towards `PatchModel.coverage`.
+LEAST_GAP = 0.5
 _POWERS = np.arange(3)[:, None]
 
 
@@ -109,13 +111,15 @@ def fit_patch_model(
         sums = sample.sum("prototypes", _sums, _held_out(sums))
 
     held_out = _held_out(sums)
-    own_peaks, totals, covered, n_pictures = sample.sum("measure-words", _measures, held_out)
+    own_peaks, totals = sample.sum("measure-words", _measures, held_out)
     counts = own_peaks[0].astype(np.float32)
     facts = (totals / np.maximum(counts, 1)).astype(np.float32)
     prototypes = unit_rows(sums.sum(axis=0))
     words = Words(words.names, words.trusts, prototypes, counts, *facts, words.outlined)
-    model = replace(model, words=words, coverage=float(np.prod(covered / max(n_pictures, 1))))
-    return model, _gaps(own_peaks, others.sum("measure-others", _peaks_without, held_out))
+    gaps = _gaps(own_peaks, others.sum("measure-others", _peaks_without, held_out))
+    # A word whose prototype means nothing, as when every picture has it, may lie on any border.
+    covered, n_pictures = sample.sum("measure-coverage", _coverage, held_out, gaps > LEAST_GAP)
+    return replace(model, words=words, coverage=float(np.prod(covered / max(n_pictures, 1)))), gaps
 
 
 def _gaps(*moments: Float64s) -> Float64s:
@@ -168,18 +172,28 @@ def _merits(one: _Example, responses: Float32s) -> Float32s:
     return np.asarray(merits - RIVALRY * best_of_others(merits), np.float32)
 
 
-def _measures(
-    part: list[_Example], prototypes: Float32s
-) -> tuple[Float64s, Float64s, Float64s, int]:
-    """Add up the moments of each word's held-out peaks, its `measures`, and count the pictures."""
-    (moments, totals), covered = np.zeros((2, 3, prototypes.shape[1])), np.zeros(2)
+def _measures(part: list[_Example], prototypes: Float32s) -> tuple[Float64s, Float64s]:
+    """Add up the moments of each word's held-out peaks, and its `measures`."""
+    moments, totals = np.zeros((2, 3, prototypes.shape[1]))
     for one in part:
         responses = one.vectors @ prototypes[one.fold, one.words].T
-        facts, share = measures(responses, one.on_border, one.matches)
+        facts, _ = measures(responses, one.on_border, one.matches)
         moments[:, one.words] += facts[0] ** _POWERS
         totals[:, one.words] += facts
-        covered += share
-    return moments, totals, covered, len(part)
+    return moments, totals
+
+
+def _coverage(
+    part: list[_Example], prototypes: Float32s, is_counted: NDArray[np.bool_]
+) -> tuple[Float64s, int]:
+    """Add up the two parts of the coverage, over the pictures with a counted word."""
+    covered, n_pictures = np.zeros(2), 0
+    for one in part:
+        if (own := is_counted[one.words]).any():
+            responses = one.vectors @ prototypes[one.fold, one.words[own]].T
+            covered += measures(responses, one.on_border, one.matches[:, own])[1]
+            n_pictures += 1
+    return covered, n_pictures
 
 
 def _peaks_without(part: list[_Example], prototypes: Float32s) -> Float64s:
