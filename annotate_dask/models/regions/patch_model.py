@@ -29,7 +29,7 @@ PEAK_SHARE = 0.45
 TYPICAL_AREA = -2.5
 #: The `PatchModel.coverage` from which pictures begin to count as scenes, and at which they fully
 #: do, and the background's logit in a scene. Elsewhere that is 0.
-SCENE_COVERAGES, SCENE_BACKGROUND = (0.35, 0.7), -8
+SCENE_COVERAGES, SCENE_BACKGROUND = (0.35, 0.7), -12
 
 
 class Cues(NamedTuple):
@@ -65,8 +65,8 @@ class Cues(NamedTuple):
 FROM_KEYWORDS = (
     Cues(0, 2.3, response=4.4, area=1.1, affinity=1.2, rival=-1.3, match=1.2, backdrop=-3.8,
          novelty=5.5, reach=0.9, foreground=3),
-    Cues(0, 3.3, response=1, area=1.1, usual_area=-0.7, affinity=3, rival=-2.3, match=1.3,
-         backdrop=-3.7, novelty=6.7, reach=0.9, foreground=3),
+    Cues(-0.2, 2.7, response=1.4, area=1, usual_area=-0.8, affinity=2.8, rival=-2.9, match=1.2,
+         backdrop=-3.6, novelty=7, reach=1.3, foreground=3),
 )  # fmt: skip
 #: The same for words that people have outlined, whose prototypes mostly speak for themselves.
 FROM_OUTLINES = (
