@@ -71,7 +71,7 @@ class InParts:
     @cached_property
     def keys(self) -> dict[str, Keys]:
         """The picture keys that each part holds, by the part's name."""
-        return {name: part.read("keys") for name, part in self.parts.items()}
+        return {name: part.read_vector("keys") for name, part in self.parts.items()}
 
     def rows_of(self, pictures: Iterable[str]) -> NDArray[np.intp]:
         """Return each picture's row in the concatenated parts, or -1 if the index lacks it."""

@@ -4,7 +4,8 @@ Shards, neighbour tables, model versions, scores and indexes are all records. Th
 metadata is written last and is the completion mark. Counting chunks would not do, because zarr
 omits those that hold only the fill value.
 
-Zarr is imported only once an array is read or written, which `annotate status` never does.
+Zarr is imported only once an array is read or written, which `annotate status` and a search for a
+known word never do.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -71,6 +73,25 @@ class Record:
                 raise
             self._forget_copies(name)
             raise Damaged(self.store, f"{self.path}/{name}", str(error)) from error
+
+    def read_vector(self, name: str) -> NDArray[Any]:
+        """Read a whole array as `read` does, but without zarr if it is a vector in one chunk.
+
+        Importing zarr would take a sixth of the time of a search from the command line.
+        """
+        from google_crc32c import value as crc32c
+        from numcodecs.blosc import decompress
+
+        metadata = self.store.read_json(f"{self.path}/{name}/{MARK}")
+        shape, chunks = metadata["shape"], metadata["chunk_grid"]["configuration"]["chunk_shape"]
+        codecs = [codec["name"] for codec in metadata["codecs"]]
+        if len(shape) == 1 and chunks == shape and codecs == ["bytes", "blosc", "crc32c"]:
+            with suppress(FileNotFoundError):  # For any damage, `read` has the message.
+                data = bytes(self.store.fs.cat_file(self.store.url(f"{self.path}/{name}/c.0")))
+                if len(data) > 4 and crc32c(data[:-4]) == int.from_bytes(data[-4:], "little"):
+                    dtype = np.dtype(metadata["data_type"]).newbyteorder("<")
+                    return np.frombuffer(decompress(data[:-4]), dtype).copy()
+        return self.read(name)
 
     def plain_file(self, name: str) -> str | None:
         """Return the local file that starts with the bytes of a `plain` matrix, if there is one."""

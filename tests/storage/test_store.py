@@ -44,6 +44,23 @@ def test_a_damaged_chunk_is_an_error_that_names_it(record, tmp_path, harm):
         record.read("a")
 
 
+@pytest.mark.parametrize("shape", [(0,), (5,), (5, 2), (2 << 20,)])
+def test_a_vector_reads_the_same_without_zarr(record, shape):
+    keys = np.arange(np.prod(shape), dtype=np.uint64).reshape(shape) << np.uint64(40)
+    record.write({"keys": keys}, {})
+    np.testing.assert_array_equal(record.read_vector("keys"), keys, strict=True)
+
+
+@pytest.mark.parametrize("content", [None, b"", b"other bytes"])
+def test_a_damaged_vector_is_an_error_without_zarr_too(record, content):
+    record.write({"keys": np.arange(5, dtype=np.uint64)}, {})
+    record.store.remove(chunk := f"{record.path}/keys/c.0")
+    if content is not None:
+        record.store.write_bytes(chunk, content)
+    with pytest.raises(StoreError, match="damaged"):
+        record.read_vector("keys")
+
+
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / MANIFEST).write_text(json.dumps({"format": FORMAT + 1, "models": "anything"}))
     with pytest.raises(StoreError, match=f"has format {FORMAT + 1}.*upgrade"):

@@ -11,6 +11,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import Annotated
 
 import typer
@@ -111,7 +112,18 @@ def main() -> None:
     with stopping_in_order(), reporting_errors():
         # Passwords leave the URLs first, so that no command and no usage error can show one.
         sys.argv[1:] = map(take_password, sys.argv[1:])
-        app()
+        _app_for(sys.argv[1:2])()
+
+
+def _app_for(names: list[str]) -> typer.Typer:
+    """Return the app with only the named command, if it has one. Building all takes 40 ms."""
+    own = copy(app)
+    own.registered_commands = [
+        one
+        for one in app.registered_commands
+        if (one.name or getattr(one.callback, "__name__", "")) in names
+    ]
+    return own if own.registered_commands else app
 
 
 @contextmanager

@@ -126,5 +126,5 @@ def test_quick_commands_import_no_heavy_library(command, trained):
     assert "typer" in imported
     # Each of these would add a twentieth or more to the time that the command takes.
     assert not imported & {"scipy.sparse._base", "scipy.special._ufuncs", "PIL", "lxml", "filelock"}
-    assert "zarr" not in imported or command.startswith("search")
+    assert "zarr" not in imported
     assert not imported & {"prefect", "dask", "distributed", "sklearn", "numba", "torch"}
