@@ -23,6 +23,9 @@ TIGHTER = 0.1
 FEWEST_PICTURES = 4
 #: The share of a cluster that a word must have, and the cosine between their mean pictures.
 LEAST_SHARE, LEAST_COSINE = 0.5, 0.6
+#: A large cluster draws the mean of its backdrop's word towards itself. So a word that is mostly
+#: elsewhere also needs this cosine between the cluster and the mean of its other pictures.
+LEAST_COSINE_ELSEWHERE = 0.25
 MOST_SHOWN = 12
 
 
@@ -56,14 +59,13 @@ class UnexplainedGroups:
         if len(self._reach.sample) < FEWEST_PICTURES:
             return []
         words, vectors = self._reach.by_name(), self._vectors
-        gets = np.array([own.in_sample for own in words.values()]).reshape(-1, len(vectors))
-        typical = unit_rows(gets.astype(np.float32) @ vectors)
+        gets = np.array([own.in_sample for own in words.values()], bool).reshape(-1, len(vectors))
         scale, groups = len(self._reach.pictures) / len(vectors), []
         for members in self._clusters:
-            centre = unit_rows(vectors[members].sum(axis=0, keepdims=True))[0]
             is_common = gets[:, members].mean(axis=1) >= LEAST_SHARE
-            if (typical[is_common] @ centre >= LEAST_COSINE).any():
+            if any(is_about(own, members, vectors) for own in gets[is_common]):
                 continue
+            centre = vectors[members].sum(axis=0)
             shown = members[np.argsort(-vectors[members] @ centre, kind="stable")[:MOST_SHOWN]]
             files = self._collection.files.take(self._reach.sample[shown]).to_pydict()
             common = [name for name, has in zip(words, is_common, strict=True) if has]
@@ -85,6 +87,19 @@ class UnexplainedGroups:
         shots = pd.factorize(shots.fillna(shots.index.to_series()))[0]
         clusters = cluster(self._vectors, least)
         return [own for own in clusters if len(set(shots[own])) >= FEWEST_PICTURES]
+
+
+def is_about(has_word: NDArray[np.bool_], members: NDArray[np.intp], vectors: Float32s) -> bool:
+    """Tell whether a word that most `members` of a cluster have is particular to such pictures."""
+    elsewhere = has_word.copy()
+    elsewhere[members] = False
+    sums = np.array([vectors[rows].sum(axis=0) for rows in (members, has_word, elsewhere)])
+    centre, of_all, of_others = unit_rows(sums)
+    is_mostly_here = 2 * elsewhere.sum() <= has_word.sum()
+    return bool(
+        of_all @ centre >= LEAST_COSINE
+        and (is_mostly_here or of_others @ centre >= LEAST_COSINE_ELSEWHERE)
+    )
 
 
 def cluster(vectors: Float32s, least_cosine: float) -> list[NDArray[np.intp]]:
