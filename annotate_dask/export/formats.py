@@ -26,6 +26,7 @@ class Format:
         imported only when it is used, so that `annotate --help` starts quickly.
     suffix : how the name of its file ends, or None if it is a folder.
     title, summary : what the web page calls it and says of it. Without a title it is not offered.
+    is_for_programmers : whether the page lists it apart from what a photographer would want.
     stem : how the name of a download begins, if not with the format's own name.
     needs_out : whether `--out` is required, because the format cannot go to standard output.
     needs_model : whether the store must have been trained.
@@ -39,6 +40,7 @@ class Format:
     suffix: str | None
     title: str = ""
     summary: str = ""
+    is_for_programmers: bool = False
     stem: str = ""
     needs_out: bool = False
     needs_model: bool = True
@@ -122,6 +124,7 @@ FORMATS = {
             "model:export_model",
             None,
             title="Model",
+            is_for_programmers=True,
             summary="The model alone, to tag pictures elsewhere",
             needs_out=True,
             has_keywords=False,
@@ -132,6 +135,7 @@ FORMATS = {
             "tables:export_json_lines",
             ".jsonl",
             title="JSON Lines",
+            is_for_programmers=True,
             summary="A line for each picture, with its keywords",
             stem="keywords",
         ),
@@ -140,6 +144,7 @@ FORMATS = {
             "tables:export_parquet",
             ".parquet",
             title="Parquet",
+            is_for_programmers=True,
             summary="A row for each picture and keyword, for data frames",
             stem="keywords",
             needs_out=True,
@@ -149,6 +154,7 @@ FORMATS = {
             "arrays:export_embeddings",
             ".parquet",
             title="Embeddings",
+            is_for_programmers=True,
             summary="A vector for each picture, as Parquet",
             needs_out=True,
             has_keywords=False,
@@ -158,6 +164,7 @@ FORMATS = {
             "arrays:export_scores",
             ".parquet",
             title="Scores",
+            is_for_programmers=True,
             summary="The probability of every word in every picture, as Parquet",
             needs_out=True,
             has_keywords=False,

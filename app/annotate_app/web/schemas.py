@@ -90,6 +90,7 @@ class ExportFormat(Schema):
     name: str
     title: str
     summary: str
+    is_for_programmers: bool = False
     needs_model: bool = True
     has_images: bool = True
     has_shapes: bool = False

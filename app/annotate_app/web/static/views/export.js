@@ -39,9 +39,8 @@ const PreviewAgain = ({ children }) => html`
     <${Action} class="primary" onClick=${() => start("xmp", true)}>Preview again<//>
   </p>`;
 
-const FOR_EVERYONE = ["xmp", "csv", "images", "paths", "corrections", "keyword-list"];
 const SECTIONS = ["", "For programmers", "Boxes and outlines"];
-const sectionOf = ({ name, has_shapes }) => SECTIONS[has_shapes ? 2 : FOR_EVERYONE.includes(name) ? 0 : 1];
+const sectionOf = ({ is_for_programmers, has_shapes }) => SECTIONS[has_shapes ? 2 : is_for_programmers ? 1 : 0];
 
 const afterSidecars = (store) => "Next, have your photo program read the metadata from the files. The suggestions are under the keyword “annotate-dask”. "
   + "Lightroom reads sidecars only for RAW files. To write into other photos themselves, run "
