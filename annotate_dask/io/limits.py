@@ -69,6 +69,8 @@ LABEL_FILE = SizeLimit(16 * _MB, "a photo's text or label file")
 CLASS_LIST = SizeLimit(2 * _MB, "a list of classes")
 LIST = SizeLimit(32 * _MB, "a file of words or settings")
 TABLE = SizeLimit(2000 * _MB, "a table or an annotation file", 12)
+#: The memory that each row of a table takes while it is read, however short it is.
+ROW_BYTES = 1000
 ANSWERS = SizeLimit(2000 * _MB, "saved answers", 12)
 #: Most of a large Parquet file is in columns that are not read, such as embeddings.
 PARQUET_FILE = SizeLimit(8000 * _MB, "a Parquet table", 2)

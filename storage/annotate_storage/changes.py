@@ -71,12 +71,6 @@ def unless_changed(store: Store, witness: str, name: str, read: Callable[[], T])
     return _reuse(store, name, trusted, read, tag)
 
 
-def once_a_look(store: Store, name: str, read: Callable[[], T]) -> T:
-    """Call `read`, or within `one_look` reuse a result that is recent enough for that block."""
-    since = _since.get()
-    return read() if since is None or store.is_local else _reuse(store, name, since, read)
-
-
 def note_answers(store: Store) -> None:
     """Let the readers of an object store know that people's answers have just changed."""
     if not store.is_local:

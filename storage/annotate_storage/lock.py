@@ -22,7 +22,6 @@ from dataclasses import dataclass
 import psutil
 from pydantic import BaseModel
 
-from annotate_storage.changes import once_a_look
 from annotate_storage.progress import Step
 from annotate_storage.runs import run_known_by_id, write_run
 from annotate_storage.schema import MANIFEST, Run
@@ -180,8 +179,7 @@ def require_free(store: Store, but: str | None = None) -> None:
 
 def live_writer(store: Store) -> Claim | None:
     """Return the claim of the command that is changing the store, if there is one."""
-    claims = once_a_look(store, FOLDER, lambda: _claims(store))
-    return next((claim for claim in claims.values() if claim.is_live()), None)
+    return next((claim for claim in _claims(store).values() if claim.is_live()), None)
 
 
 def dead_claims(store: Store) -> dict[str, Claim]:

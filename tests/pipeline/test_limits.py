@@ -156,6 +156,13 @@ def test_a_packed_table_counts_with_its_unpacked_size(tmp_path, monkeypatch):
             read_source(str(path))
 
 
+def test_a_table_of_many_short_rows_is_refused_if_they_do_not_fit(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "_memory_limit", lambda: 2 << 30)
+    (tmp_path / "t.csv").write_text("image\n" + "a.jpg\n" * 3_000_000)
+    with pytest.raises(InputError, match=r"t\.csv: too large for the memory: it needs about 3\.0"):
+        read_source(str(tmp_path / "t.csv"))
+
+
 def test_a_row_with_too_many_keywords_is_named(tmp_path):
     table = harness.write_rows(
         tmp_path / "t.csv", [{"image": "a.jpg", "tags": ";".join(MANY[:6000])}]

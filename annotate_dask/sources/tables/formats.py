@@ -25,14 +25,22 @@ def read_any_table(
 
     suffix = posixpath.splitext(url)[1].lower()
     if suffix in _CSV_SUFFIXES:
-        return read_csv(decode(files.read_bytes(url, limits.TABLE)))
+        return read_csv(decode(_read_rows(url)))
     if suffix in WORKBOOK_SUFFIXES:
         return read_workbook(files.read_bytes(url, limits.TABLE), sheet)
     if suffix in _PARQUET_SUFFIXES:
         return read_parquet(files.read_bytes(url, limits.PARQUET_FILE), decode)
+    if suffix == ".json":
+        return read_json(decode(files.read_bytes(url, limits.TABLE)))
     if suffix in JSON_SUFFIXES:
-        read = read_json if suffix == ".json" else read_json_lines
-        return read(decode(files.read_bytes(url, limits.TABLE)))
+        return read_json_lines(decode(_read_rows(url)))
     raise InputError(
         "not a folder, an image, or a table saved as CSV, TSV, XLSX, Parquet, JSONL or COCO JSON"
     )
+
+
+def _read_rows(url: str) -> bytes:
+    """Read a table that has a line for each row, unless its rows would not fit in memory."""
+    data = files.read_bytes(url, limits.TABLE)
+    limits.require_memory(limits.ROW_BYTES * max(data.count(b"\n"), data.count(b"\r")))
+    return data

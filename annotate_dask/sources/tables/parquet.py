@@ -51,6 +51,7 @@ def parquet_records(file: pq.ParquetFile, decode: Callable[[bytes], str]) -> lis
     paths = [name for name in images if not find_columns([name], "keywords")]
     wanted = names + [f"{name}.path" for name in paths]
     limits.TABLE.check(_size_as_text(file.metadata, wanted))
+    limits.require_memory(limits.ROW_BYTES * file.metadata.num_rows)
     columns = file.read(wanted, use_threads=False)
     records = columns.to_pylist() if columns.num_columns else [{} for _ in range(len(columns))]
     for record in records:

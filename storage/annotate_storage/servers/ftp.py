@@ -7,7 +7,7 @@ import ftplib
 import io
 import posixpath
 import re
-import select
+import selectors
 import threading
 from contextlib import suppress
 from typing import Any, ClassVar, Self
@@ -86,8 +86,12 @@ class FtpServer(FileServer, FTPFileSystem):
         return _File(self, path, mode, block_size or self.blocksize)
 
     def _is_lost(self) -> bool:
+        if self.ftp.sock is None:
+            return True
         # Between commands, a server says nothing but that it hangs up.
-        return self.ftp.sock is None or bool(select.select([self.ftp.sock], [], [], 0)[0])
+        with selectors.DefaultSelector() as selector:
+            selector.register(self.ftp.sock, selectors.EVENT_READ)
+            return bool(selector.select(0))
 
     def _hang_up(self) -> None:
         self.ftp.close()
