@@ -7,6 +7,7 @@ import pytest
 import harness
 from annotate_dask.errors import InputError
 from annotate_dask.features.choice import read_choice
+from annotate_dask.features.siglip2.weights import SIGLIP2
 
 
 @pytest.mark.parametrize(
@@ -39,6 +40,15 @@ def test_each_network_takes_the_place_that_it_can_fill(text, kinds, named, tiny)
 def test_a_wrong_choice_is_refused(text, message, tiny):
     with pytest.raises(InputError, match=message):
         read_choice(text.format(vision=tiny["dinov2_model"]))
+
+
+@pytest.mark.parametrize(("parent", "has_graph"), [("snapshots", True), ("own", False)])
+def test_a_tokenizer_that_another_program_has_cached_changes_nothing(
+    parent, has_graph, tiny, tmp_path
+):
+    folder = shutil.copytree(tiny["siglip2_model"], tmp_path / parent / "weights")
+    (folder / "tokenizer.model").rename(folder / "tokenizer.json")
+    assert SIGLIP2.includes(str(folder)) == has_graph
 
 
 def test_only_features_replaces_a_stores_network(scenes, tiny, tmp_path):

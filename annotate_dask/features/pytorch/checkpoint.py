@@ -31,6 +31,9 @@ _CLIP = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711
 _USUAL = {"clip": _CLIP, "siglip": HALVES, "vit": HALVES, "beit": HALVES}
 #: The configuration of a network that takes pictures has one of these keys.
 _SIGNS_OF_VISION = {"vision_config", "image_size", "num_channels", "patch_size", "pretrained_cfg"}
+#: A configuration can name code to fetch and run under these keys. Its private keys can too, or
+#: may hold a local path.
+_KEYS_FOR_CODE = ("auto_map", "attn_implementation", "experts_implementation", "custom_pipelines")
 
 
 def has_pytorch() -> bool:
@@ -90,7 +93,8 @@ class Checkpoint:
             return
         arrays = {name: f"file-{number}" for number, name in enumerate(self.files)}
         for name, array in arrays.items():
-            record.write_array(array, np.frombuffer(self.read(name), np.uint8), quick=True)
+            content = json.dumps(self.config).encode() if name == CONFIG else self.read(name)
+            record.write_array(array, np.frombuffer(content, np.uint8), quick=True)
         origin = {"model": without_path(self.model), "revision": self.revision}
         record.complete(origin | {"files": arrays, "arrays": list(arrays.values())})
 
@@ -101,8 +105,8 @@ class Checkpoint:
 
     @property
     def config(self) -> dict[str, Any]:
-        """The content of `config.json`."""
-        return dict(json.loads(self.read(CONFIG)))
+        """The content of `config.json`, without any keys that name code or paths."""
+        return _without_code(json.loads(self.read(CONFIG)))
 
     @property
     def normalisation(self) -> tuple[Colour, Colour]:
@@ -138,6 +142,14 @@ def check_config(model: str, config: dict[str, Any]) -> dict[str, Any]:
     if config.get("quantization_config"):
         raise InputError(f"{model}: quantised weights cannot be used, so name the original ones")
     return config
+
+
+def _without_code(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_code(value) if isinstance(value, dict) else value
+        for key, value in config.items()
+        if not key.startswith("_") and key not in _KEYS_FOR_CODE
+    }
 
 
 def _colour(values: Any) -> Colour:

@@ -17,15 +17,13 @@ from annotate_dask.features.pytorch.checkpoint import Checkpoint
 from annotate_dask.features.weights import as_folder
 from annotate_storage import StoreError
 
-#: A configuration can name code to fetch and run under these keys, and under private ones.
-_KEYS_FOR_CODE = ("auto_map", "attn_implementation", "experts_implementation", "custom_pipelines")
 #: Weights may lack these parts of a model, which describing never uses.
 _UNUSED_PARTS = ("pooler.", "mask_token", "num_batches_tracked")
 
 
 def load_model(checkpoint: Checkpoint, *, for_texts: bool = False) -> Any:
     """Load a network in float32 on the processor, with its picture tower or else its text tower."""
-    given = _without_code(checkpoint.config)
+    given = checkpoint.config
     family = given.get("model_type", "timm_wrapper" if "pretrained_cfg" in given else None)
     if not isinstance(family, str) or family not in transformers.CONFIG_MAPPING:
         raise InputError(
@@ -96,14 +94,6 @@ def explained(model: str, fault: str) -> Iterator[None]:
     except Exception as error:
         cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
         raise InputError(f"{model}: {fault} ({cause})") from error
-
-
-def _without_code(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        key: _without_code(value) if isinstance(value, dict) else value
-        for key, value in config.items()
-        if not key.startswith("_") and key not in _KEYS_FOR_CODE
-    }
 
 
 def _tensors(checkpoint: Checkpoint, prefix: str) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import inspect
 import math
-from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -125,11 +124,6 @@ def _vision_part(model: Any) -> Any:
 
 
 def _run(vision: Any, pixels: Tensor, **options: bool) -> Any:
-    if _can_interpolate(type(vision)):
+    if "interpolate_pos_encoding" in inspect.signature(vision.forward).parameters:
         options["interpolate_pos_encoding"] = True
     return vision(pixel_values=pixels, **options)
-
-
-@cache
-def _can_interpolate(architecture: Any) -> bool:
-    return "interpolate_pos_encoding" in inspect.signature(architecture.forward).parameters

@@ -18,6 +18,9 @@ from annotate_dask.features.weights import (
 TOKENIZER = "tokenizer.model"
 #: The size of the first SigLIP's vocabulary, whose tokenizer works differently.
 _FIRST_VOCABULARY = 32000
+_OTHER_TOKENIZERS = "tokenizer.json", "spiece.model"
+#: The tensors of a wider model, which only the giant one is, come in several files.
+_WIDEST_IN_ONE_FILE = 1152
 # A configuration names only what differs from the base model's.
 _BASE = {
     "hidden_size": 768,
@@ -61,15 +64,15 @@ def _read_architecture(path: Path) -> Architecture:
 
 def _has_our_files(config: dict[str, Any], folder: Path) -> bool:
     """Tell whether a SigLIP model comes as one file of tensors, and one for SentencePiece."""
-    is_second = config["text_config"].get("vocab_size", _FIRST_VOCABULARY) != _FIRST_VOCABULARY
-    is_saved_otherwise = (folder / "tokenizer.json").exists() and not (folder / TOKENIZER).exists()
-    # The giant model's tensors come in several files.
-    is_giant = config["vision_config"].get("hidden_size", 0) > 1152
-    return (
-        is_second
-        and not (is_saved_otherwise or is_giant)
-        and is_plain_checkpoint(config, "SiglipModel")
-    )
+    if folder.parent.name == "snapshots":  # The hub's cache has only what some program has fetched.
+        vocabulary = config["text_config"].get("vocab_size", _FIRST_VOCABULARY)
+        has_other_tokenizer = vocabulary == _FIRST_VOCABULARY
+    else:
+        has_other_tokenizer = any((folder / name).exists() for name in _OTHER_TOKENIZERS)
+    if has_other_tokenizer and not (folder / TOKENIZER).exists():
+        return False
+    is_in_parts = config["vision_config"].get("hidden_size", 0) > _WIDEST_IN_ONE_FILE
+    return not is_in_parts and is_plain_checkpoint(config, "SiglipModel")
 
 
 SIGLIP2 = Family(
