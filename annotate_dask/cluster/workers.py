@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from bisect import bisect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -61,7 +61,7 @@ class DaskCluster(Cluster):
         self._slots: list[Slot] = []
         self._behind: list[tuple[str, list[Future]]] = []
         # How many items each task of a `stream` has finished, by the task's key.
-        self._ticks: dict[str, int] = {}
+        self._ticks: dict[Hashable, int] = {}
         roster.always(
             partial(self.client.subscribe_topic, _TICKS, partial(_note_tick, self._ticks))
         )
@@ -209,7 +209,7 @@ def _with_ticks(function: Callable[..., T], *args: Any) -> T:
         return function(*args)
 
 
-def _note_tick(ticks: dict[str, int], event: tuple[float, tuple[str, int]]) -> None:
+def _note_tick(ticks: dict[Hashable, int], event: tuple[float, tuple[str, int]]) -> None:
     _, (key, n_done) = event
     if key in ticks:  # Other commands may share the cluster.
         ticks[key] = n_done

@@ -110,3 +110,11 @@ def test_the_summary_counts_the_suggestions_that_an_export_has(plain, export, tm
     card = Snapshot(store).model().card
     learned = f"Learned {len(card.words)} words from {record.labelled} photos."
     assert list(summary_lines(record, store))[-1] == learned
+
+
+def test_a_large_folder_shows_a_sample_before_it_is_read(
+    run, rows, published, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(early_results, "EAGER_SAMPLE", 5)
+    assert run([row | {"keywords": ""} for row in rows[:20]], tmp_path / "store").described == 20
+    assert published == [(5, False), (9, False), (20, False)]

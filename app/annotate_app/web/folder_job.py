@@ -25,7 +25,7 @@ def take_in(location: str, listener: PageListener, folder: str, options: dict[st
             listener(event)
 
     listener(StageChanged("look for changes"))
-    given = {"source": folder, "store": location, "eager": True, "scheduler": None}
+    given: dict[str, Any] = {"source": folder, "store": location, "eager": True, "scheduler": None}
     report([launch("run", progress=Progress(listen), **given, **options)], location)
 
 
