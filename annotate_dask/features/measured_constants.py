@@ -164,7 +164,7 @@ def language_constants(scales: LanguageScales) -> BackboneConstants:
 
 def _ratios(scales: S, reference: S) -> S:
     ratios = np.clip(np.divide(scales, reference), 1 / LARGEST_RATIO, LARGEST_RATIO)
-    return scales._make(ratios.tolist())
+    return type(scales)(*ratios.tolist())
 
 
 def _crop_distance(whole: Float32s, cropped: Float32s) -> float:

@@ -288,7 +288,7 @@ def _settings(asked: CommandArguments, base: Snapshot, choice: Choice) -> Settin
 
 def _replaced(base: Snapshot, networks: Mapping[str, str]) -> set[str]:
     """Return those of the settings `networks` that name another network than the store has."""
-    stored = Settings().model_dump(include=set(networks)) | base.manifest.settings
+    stored = Settings.parse({}).model_dump(include=set(networks)) | base.manifest.settings
     return {name for name, network in networks.items() if stored[name] != network}
 
 

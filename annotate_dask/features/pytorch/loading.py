@@ -98,7 +98,7 @@ def explained(model: str, fault: str) -> Iterator[None]:
 
 def _tensors(checkpoint: Checkpoint, prefix: str) -> dict[str, Any]:
     """Read the tensors whose names start with `prefix`. Those of a file are mapped, not copied."""
-    tensors = {}
+    tensors: dict[str, Any] = {}
     for name, place in checkpoint.files.items():
         if name.endswith(".safetensors"):
             if checkpoint.record:

@@ -68,7 +68,7 @@ class Runner:
             self._load()
 
     def _load(self) -> None:
-        self._model = None  # Free the GPU's memory first.
+        self._model: Any = None  # Free the GPU's memory first.
         self._model, self.dtype = load_model(self._tower.checkpoint).to(self._device), torch.float32
 
     def _try_half(self, inputs: Sequence[Pixels]) -> None:
