@@ -77,6 +77,8 @@ PARQUET_FILE = SizeLimit(8000 * _MB, "a Parquet table", 2)
 
 PIXELS = Limit(500, "megapixels")
 XML_PARTS = Limit(500_000, "XML tags and attributes")
+#: lxml takes quadratic time for one element's attributes. Lightroom writes a few hundred.
+XML_ATTRIBUTES = Limit(2000, "attributes in one XML tag")
 KEYWORDS = Limit(5000, "keywords for one photo")
 KEYWORD_LENGTH = Limit(5000, "characters in a keyword")
 SHAPES = Limit(50_000, "boxes, outlines or lines of labels for one photo")
@@ -86,7 +88,7 @@ _LASTING_REFUSALS = frozenset(
     limit.refusal
     for limit in (
         *(UNKNOWN_IMAGE, COMPRESSED_IMAGE, IMAGE, PACKED_IMAGE, XMP, LABEL_FILE),
-        *(PIXELS, XML_PARTS, KEYWORDS, KEYWORD_LENGTH, SHAPES),
+        *(PIXELS, XML_PARTS, XML_ATTRIBUTES, KEYWORDS, KEYWORD_LENGTH, SHAPES),
     )
 )
 

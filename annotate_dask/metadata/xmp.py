@@ -66,6 +66,8 @@ class Packet:
             self._tree = _parse(data)
         except (etree.XMLSyntaxError, UnicodeDecodeError) as error:
             raise UnreadableImage(f"its XMP is damaged ({getattr(error, 'msg', error)})") from None
+        if data.count(b"=") > limits.XML_ATTRIBUTES.most:
+            limits.XML_ATTRIBUTES.check(max(len(tag.attrib) for tag in self._tree.iter("{*}*")))
         found = list(self._tree.iter(f"{_RDF}RDF"))
         if not found or self._tree.docinfo.doctype:
             raise UnreadableImage("holds XML that is not XMP")

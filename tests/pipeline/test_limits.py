@@ -104,8 +104,9 @@ def test_a_large_tiff_is_read_if_the_memory_allows(tmp_path, monkeypatch):
         (bag("dc:subject", ";".join(MANY)), limits.KEYWORDS),
         (bag("lr:hierarchicalSubject", "a" * 100_000), limits.KEYWORD_LENGTH),
         ("<crs:a/>" * 600_000, limits.XML_PARTS),
+        ("<crs:a " + " ".join(f'a{n}="1"' for n in range(3000)) + "/>", limits.XML_ATTRIBUTES),
     ],
-    ids=["joined", "long", "tags"],
+    ids=["joined", "long", "tags", "attributes"],
 )
 def test_xmp_is_limited_in_sidecars_and_in_images(field, limit):
     with pytest.raises(TooLarge, match=limit.refusal):
