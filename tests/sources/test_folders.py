@@ -55,7 +55,7 @@ def test_an_entry_has_its_own_sidecars(tmp_path, source, keywords_from):
     entry = read_source(str(tmp_path / source), keywords_from=[keywords_from]).entries[0]
     if not source:  # Only a folder's listing shows the RAW file, whose sidecar a.xmp is.
         own.remove("a.xmp")
-    assert entry.sidecars == tuple(str(tmp_path / name) for name in own)
+    assert entry.sidecars == tuple((tmp_path / name).as_posix() for name in own)
     assert (set(entry.sidecars) <= set(entry.keyword_files)) == (keywords_from == "metadata")
 
 
@@ -108,7 +108,7 @@ def test_a_library_gives_its_originals_alone(tmp_path, library):
     assert set(images(tmp_path)) == {f"{library}/{original}", "Originals/own.jpg"}
     assert images(tmp_path / library) == [original]
     for path in (tmp_path / library / original, tmp_path / "z" / "new.xmp"):
-        assert managing_library(str(path)) == str(tmp_path / library)
+        assert managing_library(str(path)) == (tmp_path / library).as_posix()
     assert managing_library(str(tmp_path / "Originals/own.jpg")) is None
 
 

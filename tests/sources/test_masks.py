@@ -14,7 +14,10 @@ def test_a_mask_keeps_its_values(tmp_path, mode):
     if mode == "P":
         image.putpalette([0, 0, 0, 255, 0, 0, 0, 255, 0])
     image.save(tmp_path / "m.png")
-    assert read_mask(f"{tmp_path}/m.png", size=(3, 2), n_classes=2).tolist() == MASK.tolist()
+    assert (
+        read_mask(f"{tmp_path.as_posix()}/m.png", size=(3, 2), n_classes=2).tolist()
+        == MASK.tolist()
+    )
 
 
 @pytest.mark.parametrize(
@@ -30,7 +33,7 @@ def test_a_bad_mask_is_named(tmp_path, pixels, message):
     if pixels is not None:
         Image.fromarray(pixels).save(tmp_path / "m.png")
     with pytest.raises(InputError, match=f"m.png: {message}"):
-        read_mask(f"{tmp_path}/m.png", size=(3, 2), n_classes=2)
+        read_mask(f"{tmp_path.as_posix()}/m.png", size=(3, 2), n_classes=2)
 
 
 def test_classes(tmp_path):

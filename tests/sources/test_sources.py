@@ -52,8 +52,10 @@ def test_the_location_is_the_same_from_anywhere(tmp_path, monkeypatch):
     (tmp_path / "link").symlink_to("photos")
     monkeypatch.chdir(tmp_path / "photos")
     spellings = [".", "../photos/", "../link", (tmp_path / "photos").as_uri()]
-    assert {read_source(spelling).location for spelling in spellings} == {f"{tmp_path}/photos"}
-    assert read_source("./a.jpg").entries[0][:2] == ("a.jpg", f"{tmp_path}/photos/a.jpg")
+    assert {read_source(spelling).location for spelling in spellings} == {
+        f"{tmp_path.as_posix()}/photos"
+    }
+    assert read_source("./a.jpg").entries[0][:2] == ("a.jpg", f"{tmp_path.as_posix()}/photos/a.jpg")
 
 
 def test_a_source_may_be_a_url():

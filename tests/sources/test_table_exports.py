@@ -33,7 +33,9 @@ def read(tmp_path):
     def read(content, name="list.csv", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         entries = read_source(str(tmp_path / name), **options).entries
-        return {entry.url.removeprefix(f"{tmp_path}/"): entry.keywords for entry in entries}
+        return {
+            entry.url.removeprefix(f"{tmp_path.as_posix()}/"): entry.keywords for entry in entries
+        }
 
     return read
 

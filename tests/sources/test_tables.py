@@ -57,7 +57,9 @@ def read(tmp_path):
         table = tmp_path / "photos.csv"
         table.write_bytes(content.encode() if isinstance(content, str) else content)
         entries = read_source(str(table), **options).entries
-        return {entry.url.removeprefix(f"{tmp_path}/"): entry.keywords for entry in entries}
+        return {
+            entry.url.removeprefix(f"{tmp_path.as_posix()}/"): entry.keywords for entry in entries
+        }
 
     return read
 
@@ -137,10 +139,12 @@ def test_paths_are_relative_to_the_table(tmp_path, monkeypatch):
     (tmp_path / "lists/t.TSV").write_text("image\tmask\n..\\a.jpg\tm/a.png\n/else/b.jpg\t\n")
     monkeypatch.chdir(tmp_path)
     source = read_source("lists/t.TSV")
-    assert source.location == f"{tmp_path}/lists/t.TSV"
-    assert source.classes == f"{tmp_path}/lists/classes.txt"
+    assert source.location == f"{tmp_path.as_posix()}/lists/t.TSV"
+    assert source.classes == f"{tmp_path.as_posix()}/lists/classes.txt"
     assert source.entries == [
-        Entry("..\\a.jpg", f"{tmp_path}/a.jpg", (), f"{tmp_path}/lists/m/a.png"),
+        Entry(
+            "..\\a.jpg", f"{tmp_path.as_posix()}/a.jpg", (), f"{tmp_path.as_posix()}/lists/m/a.png"
+        ),
         Entry("/else/b.jpg", "/else/b.jpg", (), None),
     ]
 

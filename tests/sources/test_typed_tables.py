@@ -85,7 +85,9 @@ def read(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         entries = read_source(str(tmp_path / name), **options).entries
-        return {entry.url.removeprefix(f"{tmp_path}/"): entry.keywords for entry in entries}
+        return {
+            entry.url.removeprefix(f"{tmp_path.as_posix()}/"): entry.keywords for entry in entries
+        }
 
     return read
 
