@@ -32,7 +32,7 @@ from annotate_storage.keys import picture_keys
 from annotate_storage.schema import FILES, GIVEN
 from annotate_storage.scores import write_scores
 from annotate_storage.tables import frame
-from watched import peak_gib
+from watched import peak_gib, processor_seconds
 
 ANNOTATE = [sys.executable, "-m", "annotate_app"]
 N_TEXTS, LIMIT, FILTERS = 24, 100, "date:2003..2014 camera:3"
@@ -112,17 +112,19 @@ def served(store, cosines):
             return client.get(path, params=parameters).raise_for_status()
 
         def row(name, queries, passing=None, path="search"):
+            before = processor_seconds(server.pid)
             times, answers = zip(
                 *(timed(get, path, limit=LIMIT, **q) for q in queries), strict=True
             )
-            recalls = [None]
+            worked, recalls = 1000 * (processor_seconds(server.pid) - before) / len(times), [None]
             if passing is not None:
                 best = np.argsort(np.where(passing, -cosines.T, np.inf))[:, :LIMIT]
                 found = (pictures.get_indexer([h["picture"] for h in a.json()]) for a in answers)
                 recalls = [np.isin(*pair).mean() for pair in zip(best, found, strict=True)]
                 recalls = [float(np.mean(recalls)), float(min(recalls))]
             peak = f"{peak_gib(server.pid):.2f}"
-            return [name, f"{times[0]:,.0f}", f"{np.median(times):,.0f}", peak, *(recalls * 2)[:2]]
+            shown = (f"{ms:,.0f}" for ms in (times[0], np.median(times), worked))
+            return [name, *shown, peak, *(recalls * 2)[:2]]
 
         try:
             for path in ("overview", "words", "facets", "pictures", f"pictures/{pictures[0]}"):
@@ -138,7 +140,7 @@ def served(store, cosines):
             ]
         finally:
             server.terminate()
-    headings = ["Search", "The first, ms", "Median, ms", "Peak so far, GiB"]
+    headings = ["Search", "The first, ms", "Median, ms", "Mean processor ms", "Peak so far, GiB"]
     bench.print_table(f"{len(files):,} images", [*headings, "% of the exact 100", "Lowest"], rows)
 
 

@@ -186,7 +186,7 @@ class Scorer:
             own = self._odds(Term(word), rows).against
             against = np.expm1(np.log1p(against, dtype=float) + np.log1p(own))
         for word in subject.words:
-            against[_places(collection.word_scores(word.id).rejected, rows)] = np.inf
+            against[_places(collection.rejecting(word.id), rows)] = np.inf
         return against
 
 

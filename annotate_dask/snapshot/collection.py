@@ -115,6 +115,7 @@ class Collection:
         self._words = lru_cache(1)(self._list_words)
         self._searchable = lru_cache(1)(self._list_searchable)
         self._rows_with_labels = lru_cache(3)(self._find_rows_with_labels)
+        self._rejections = lru_cache(2)(lambda _: dict[str, NDArray[np.intp]]())
         self._spaces = cached({}, condition=threading.Condition())(self._space)
 
     @cached_property
@@ -252,6 +253,14 @@ class Collection:
             if joint
             else scores
         )
+
+    def rejecting(self, word: str) -> NDArray[np.intp]:
+        """Return `word_scores(word).rejected`, without reading any scores."""
+        is_ignored = self.is_search_only(word)
+        labels = self.snapshot.labels_with_ignored() if is_ignored else self.snapshot.labels()
+        if word not in (known := self._rejections(labels)):
+            known[word] = np.flatnonzero(self._signs(labels, word) < 0)
+        return known[word]
 
     def outranked(self, word: str) -> NDArray[np.intp]:
         """Return the rows of the files in which a word that excludes this one is likelier."""

@@ -83,6 +83,8 @@ class FreeTextScorer:
         return np.clip(log_odds, -LARGEST_LOG_ODDS, LARGEST_LOG_ODDS, out=log_odds)
 
     def _vectors_and(self, text: str) -> tuple[CodedVectors, Float32s]:
+        if "_vectors" in vars(self):
+            return self._vectors, self._vector(text)
         # The first call loads the encoder and verifies the vectors. These take about equally long
         # and mostly release the GIL, so they run side by side.
         with self._reading, ThreadPoolExecutor(1) as thread:
