@@ -42,7 +42,7 @@ class Stored(Protocol):
 
 
 class _Indexed(NamedTuple):
-    index: NeighbourIndex
+    neighbours: NeighbourIndex
     numbers: NDArray[np.intp]
 
 
@@ -110,6 +110,6 @@ def _pairs_within(region: list[Compared], distance: float, seed: int) -> NDArray
 
 def _pairs(asking: Compared, indexed: _Indexed, distance: float) -> NDArray[np.intp]:
     embeddings = np.asarray(asking.embeddings, np.float32)
-    rows, found = pairs_in(near_duplicates(embeddings, indexed.index, distance)).T
+    rows, found = pairs_in(near_duplicates(embeddings, indexed.neighbours, distance)).T
     pairs = np.column_stack([asking.numbers[rows], indexed.numbers[found]])
     return pairs[pairs[:, 0] != pairs[:, 1]]
