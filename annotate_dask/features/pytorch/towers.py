@@ -101,10 +101,13 @@ def measure_geometry(model: Any) -> Geometry:
         last = _run(vision, noise).last_hidden_state
         return last.flatten(2).transpose(1, 2) if last.ndim == 4 else last
 
-    _, n_tokens, width = output_for(side, side).shape
+    _, n_tokens, width = (first := output_for(side, side)).shape
+    # A masked autoencoder, for one, drops and shuffles patches.
+    if not torch.allclose(first, output_for(side, side), atol=1e-3):
+        raise ValueError("its output is partly random")
     across = math.isqrt(n_tokens)
     patch_side, n_others = side // across, n_tokens - across**2
-    try:
+    try:  # These come last, since a wrong size leaves Swin unable to run again.
         takes_any_size = all(
             output_for(rows * patch_side, columns * patch_side).shape[1]
             == n_others + rows * columns
@@ -112,10 +115,6 @@ def measure_geometry(model: Any) -> Geometry:
         )
     except (RuntimeError, ValueError, AssertionError):
         takes_any_size = False
-    trial = [patch_side * n for n in _TRIAL_GRIDS[0]] if takes_any_size else [side, side]
-    # A masked autoencoder, for one, drops and shuffles patches.
-    if not torch.allclose(output_for(*trial), output_for(*trial), atol=1e-3):
-        raise ValueError("its output is partly random")
     return Geometry(width, patch_side, None if takes_any_size else side)
 
 
