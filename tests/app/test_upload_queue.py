@@ -1,6 +1,8 @@
 """Many large uploads at once take turns, and those that cannot are told so."""
 
 import asyncio
+import gc
+import weakref
 
 import httpx
 from fastapi import FastAPI, Request
@@ -39,7 +41,8 @@ async def body(seconds=0.001):
     yield b"a photo"
 
 
-def test_large_uploads_are_read_one_at_a_time_and_only_so_many_wait():
+def test_large_uploads_are_read_one_at_a_time_and_only_so_many_wait(monkeypatch):
+    monkeypatch.setattr(gc, "collect", lambda: None)  # It would take most of the test's time.
     answers, most_at_once = statuses([body() for _ in range(110)])
     assert most_at_once == 1
     assert answers == [200] * 101 + [429] * 9
@@ -48,3 +51,23 @@ def test_large_uploads_are_read_one_at_a_time_and_only_so_many_wait():
 def test_an_upload_that_stalls_loses_its_turn(monkeypatch):
     monkeypatch.setattr(upload_queue, "SECONDS_TO_SEND", 0.5)
     assert statuses([body(600), body()])[0] == [408, 200]
+
+
+def test_what_a_failed_upload_has_left_in_a_cycle_is_freed():
+    left = []
+
+    async def app(scope, receive, send):
+        def holder():
+            return holder
+
+        left.append(weakref.ref(holder))
+
+    queue = upload_queue.UploadQueue(app)
+    scope = {"method": "POST", "headers": [(b"content-length", b"%d" % LARGE)]}
+    gc.disable()
+    try:
+        for _ in range(2):
+            asyncio.run(queue(scope, None, None))
+    finally:
+        gc.enable()
+    assert left[0]() is None

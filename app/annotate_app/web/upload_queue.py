@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -23,6 +24,7 @@ class UploadQueue:
 
     def __init__(self, app: ASGIApp) -> None:
         self._app, self._n_held, self._n_waiting = app, 0, 0
+        self._n_uncollected = 0
         # Only the first in the queue waits for room, so that small uploads never starve it.
         self._queue, self._freed = asyncio.Lock(), asyncio.Event()
 
@@ -45,8 +47,16 @@ class UploadQueue:
             try:
                 await self._app(scope, receive_in_time, send)
             finally:
-                self._n_held -= size
-                self._freed.set()
+                self._leave(size)
+
+    def _leave(self, size: int) -> None:
+        self._n_held -= size
+        self._n_uncollected += size
+        # An error's traceback holds the body in a cycle, and few objects are made meanwhile.
+        if self._n_uncollected > MOST_BYTES_HELD:
+            self._n_uncollected = 0
+            gc.collect()
+        self._freed.set()
 
     async def _wait_for_room(self, size: int) -> None:
         self._n_waiting += 1
