@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from annotate_dask.features.converted import is_converted
 from annotate_dask.features.dinov2.weights import DINOV2
 from annotate_dask.features.settings import FeatureSettings
 from annotate_dask.features.siglip2.weights import SIGLIP2, TOKENIZER
-from annotate_dask.features.weights import CONFIG, TENSORS, OtherArchitecture, as_folder
+from annotate_dask.features.weights import CONFIG, TENSORS, Family, OtherArchitecture, as_folder
 
 #: The work and the space that a picture takes whatever the backbones, for its preview and segments.
 SHARED_BLOCKS, SHARED_BYTES = 1.8, 18_500
@@ -56,7 +56,7 @@ _USUAL = {
     "siglip2": Cost(16.0, 10_500, 361e6, 11.0, cache_bytes=385e6),
     "classic": Cost(5.5, 35_000, 0.5e6, 15.0),
 }
-_FAMILIES = {"dinov2": DINOV2, "siglip2": SIGLIP2}
+_FAMILIES: dict[str, Family[Any]] = {"dinov2": DINOV2, "siglip2": SIGLIP2}
 _DEFAULT_FILES = {
     "dinov2": {TENSORS: 88_249_960},
     "siglip2": {TENSORS: 1_500_800_904, TOKENIZER: 4_241_003},
@@ -91,7 +91,7 @@ def cost_of(kind: str, settings: FeatureSettings) -> Cost:
         except OtherArchitecture:  # The store then holds its weights as they are.
             is_int8, cost = False, cost._replace(stored_bytes=files[TENSORS], cache_bytes=0)
     if kind == "dinov2":
-        work = patches = settings.n_patches / FeatureSettings().n_patches
+        work = patches = settings.n_patches / FeatureSettings.model_validate({}).n_patches
     else:
         work, patches = _LANGUAGE_SHARES[settings.describing if is_int8 else "thorough"], 1
     return Cost(

@@ -103,7 +103,7 @@ def survey_source(request: Request) -> Survey:
     n_gone = max(0, stored.url.nunique() - int(is_known.sum()))
     totals["n_changed"] = n_gone + max(0, totals["n_changed"] - int(stored.picture.isna().sum()))
     return Survey(
-        *(totals[name] for name in Survey._fields[:6]),
+        **{name: totals[name] for name in Survey._fields[:6]},
         n_keywords=len(words_of(keywords, settings)),
         scan_seconds=totals["milliseconds"] / 1000,
         decode_seconds=_seconds_to_decode(new),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -120,6 +120,7 @@ class Ranking:
         scores, chosen = self._scorer.scores(ALL, roughly=True), np.zeros(self._n_rows, bool)
         chosen[_best(scores, N_RESCORED, False)] = True
         rows = np.flatnonzero(self._collection.videos.with_other_frames(chosen))
+        estimated: Any
         for estimated, exact in zip(scores, self._scorer.scores(rows), strict=True):
             estimated[rows] = exact
         return self._by_best_frames(scores), rows

@@ -170,7 +170,7 @@ def fit_drawn_word(
     # A click says much less than an outline does.
     weight = len(outlined) + (len(shown) - len(outlined)) / 4
     word = _with_checked_name(word, [(views[n], marks[n]) for n in outlined])
-    word = replace(word, outlined=np.float32([min(len(outlined) / ENOUGH_OUTLINED, 1)]))
+    word = replace(word, outlined=np.full(1, min(len(outlined) / ENOUGH_OUTLINED, 1), np.float32))
     words = [_moved(word, own[0], weight) for own in (planes, *held_out)]
     if not shown:
         return DrawnWord(word, planes, *_clicked(views, marks))
@@ -213,15 +213,16 @@ def fit_drawn_word(
 
 
 def _mixed(by_pixels: Float32s, by_patches: Float32s) -> Float32s:
-    return (by_pixels + by_patches) / 2 + PIXEL_BIAS
+    return np.asarray((by_pixels + by_patches) / 2 + PIXEL_BIAS, np.float32)
 
 
 def _mean_iou(logits: Sequence[Float32s], marks: Sequence[Marks]) -> float:
     """Return how well some pictures' maps of logits agree with the pixels that people marked."""
-    return fmean(
-        np.sum(own.inside & (found > 0)) / max(np.sum(own.inside | (own.outside & (found > 0))), 1)
-        for found, own in zip(logits, marks, strict=True)
-    )
+    ious = []
+    for own, marked in zip(logits, marks, strict=True):
+        shared, joint = marked.inside & (own > 0), marked.inside | (marked.outside & (own > 0))
+        ious.append(int(shared.sum()) / max(int(joint.sum()), 1))
+    return fmean(ious)
 
 
 def _with_checked_name(word: Words, pictures: Sequence[tuple[View, Marks]]) -> Words:

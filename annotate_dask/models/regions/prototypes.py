@@ -113,9 +113,11 @@ def fit_patch_model(
     held_out = _held_out(sums)
     own_peaks, totals = sample.sum("measure-words", _measures, held_out)
     counts = own_peaks[0].astype(np.float32)
-    facts = (totals / np.maximum(counts, 1)).astype(np.float32)
+    peaks, areas, reaches = (totals / np.maximum(counts, 1)).astype(np.float32)
     prototypes = unit_rows(sums.sum(axis=0))
-    words = Words(words.names, words.trusts, prototypes, counts, *facts, words.outlined)
+    words = replace(
+        words, prototypes=prototypes, examples=counts, peaks=peaks, areas=areas, reaches=reaches
+    )
     gaps = _gaps(own_peaks, others.sum("measure-others", _peaks_without, held_out))
     # A word whose prototype means nothing, as when every picture has it, may lie on any border.
     covered, n_pictures = sample.sum("measure-coverage", _coverage, held_out, gaps > LEAST_GAP)

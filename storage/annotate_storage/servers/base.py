@@ -73,7 +73,7 @@ class FileServer(AbstractFileSystem):
         if password := passwords.password_for(login):
             arguments["password"] = password
 
-        def connect() -> Self:
+        def connect() -> Any:
             with cls._login_errors(login):
                 server = cls._instance(**arguments)
                 server._login = login
@@ -81,7 +81,7 @@ class FileServer(AbstractFileSystem):
                     server._reconnect_if_lost()
             return server
 
-        server = _patiently(login, connect)
+        server: Self = _patiently(login, connect)
         passwords.save_password(login)
         return server
 
