@@ -204,10 +204,11 @@ class Checked:
 
 
 class WithFailedReads(NamedTuple):
-    """A task's `result`, and the `reads` of photos that failed while it ran."""
+    """A task's `result`, and the `reads` of photos that failed while it ran on `worker`."""
 
     result: Any
     reads: list[FailedRead]
+    worker: str
 
 
 def with_failed_reads(function: Callable[..., Any], *args: Any) -> WithFailedReads:
@@ -218,4 +219,4 @@ def with_failed_reads(function: Callable[..., Any], *args: Any) -> WithFailedRea
         reads.setdefault(read.url, read)
 
     with listening(keep):
-        return WithFailedReads(function(*args), list(reads.values()))
+        return WithFailedReads(function(*args), list(reads.values()), get_worker().address)

@@ -16,11 +16,10 @@ from distributed.comm import CommClosedError
 from toolz import groupby
 
 from annotate_dask.cluster.base import TasksLost
-from annotate_dask.cluster.checks import Checked, Needs, WorkerFault, build_check
+from annotate_dask.cluster.checks import Checked, Needs, WithFailedReads, WorkerFault, build_check
 from annotate_dask.cluster.events import Notice
 from annotate_dask.cluster.progress import Progress
 from annotate_dask.errors import InputError
-from annotate_dask.io.failed_reads import FailedRead
 from annotate_storage.silence import GaveUp, Silence, Wait, server_waits, waits_in
 
 #: The scheduler is asked for its workers at most this often, and has this long to answer.
@@ -146,13 +145,15 @@ class Roster:
             self._examine(error)
         return is_faulty
 
-    def doubts(self, reads: Sequence[FailedRead]) -> bool:
-        """Tell whether any of a task's failed `reads` works here, so that it should run again.
+    def doubts(self, outcome: WithFailedReads) -> bool:
+        """Tell whether any of a task's failed reads works here, so that it should run again.
 
         The workers on which that read fails are left out. If there is none, the file may have been
         busy for a moment, and gets one more chance.
         """
-        for read in (read for read in reads if not read.problem()):
+        if outcome.reads and outcome.worker in self.left_out:
+            return True
+        for read in (read for read in outcome.reads if not read.problem()):
             needs = self.needs.with_read(read)
             if faults := self._problems(self.threads(), needs):
                 self.needs = needs

@@ -133,7 +133,7 @@ class DaskCluster(Cluster):
             part = running.pop(future)
             del self._ticks[future.key]
             outcome = None if self.roster.is_faulty(future) else self.roster.ask(future.result)
-            if outcome is None or self.roster.doubts(outcome.reads):
+            if outcome is None or self.roster.doubts(outcome):
                 start(part)
                 continue
             done += len(part)
