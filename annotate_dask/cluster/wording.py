@@ -11,19 +11,19 @@ from annotate_storage.progress import Step
 DOWNLOAD = "download"
 #: What each stage is called. The stages of the papers' models keep their names.
 TITLES = {
-    DOWNLOAD: "Downloading the recognition models",
+    DOWNLOAD: "Downloading what is needed to analyse photos",
     "start the workers": "Getting ready",
     "look for changes": "Looking for new photos",
     "list": "Looking for photos",
     "scan": "Reading photos and their keywords",
-    "prepare": "Preparing the recognition models",
+    "prepare": "Getting ready to analyse photos",
     "describe": "Analysing photos",
     "merge shards": "Tidying up",
     "compare pictures": "Finding similar photos",
     "train auto": "Learning keywords",
     "read the words": "Learning what the words mean",
     "learn from patches": "Learning from details",
-    "train auto's regions": "Learning where things are",
+    "train auto's regions": "Learning which part of a photo shows each word",
     "learn the shapes": "Learning from drawn boxes",
     "tag": "Suggesting keywords",
     "index": "Updating the search",
@@ -31,7 +31,7 @@ TITLES = {
     "mend": "Repairing the store",
     "evaluate": "Measuring the results",
     "choose keywords": "Choosing keywords",
-    "find regions": "Finding where things are",
+    "find regions": "Finding which part of a photo shows each word",
 }
 
 

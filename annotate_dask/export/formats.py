@@ -77,8 +77,8 @@ FORMATS = {
             "csv",
             "tables:export_csv",
             ".csv",
-            title="Table",
-            summary="A row for each picture and keyword, as CSV",
+            title="Spreadsheet",
+            summary="A row for each picture and keyword, as a CSV file",
             stem="keywords",
         ),
         Format(
@@ -105,7 +105,7 @@ FORMATS = {
             "corrections:export_corrections",
             ".csv",
             title="Corrections",
-            summary="The keywords that you refused here and that your files still have, as CSV",
+            summary="A spreadsheet of keywords that you refused, but that your files still have",
             needs_model=False,
             has_keywords=False,
         ),
@@ -230,7 +230,7 @@ FORMATS = {
             "counts:export_counts",
             ".csv",
             title="Counts",
-            summary="How many objects of each word every picture shows, as CSV",
+            summary="How many objects of each word every picture shows, as a spreadsheet",
             has_shapes=True,
         ),
     )

@@ -81,4 +81,6 @@ def _model_lines(card: ModelCard) -> Iterator[str]:
     if n_shown:
         with_model = f", with {card.name}" * (card.name != "auto")
         source = count(card.images, "photo") if card.images else "your answers"
+        if card.images and any(word.answers for word in card.words):
+            source += " and your answers"
         yield f"Learned {count(n_shown, 'word')} from {source}{with_model}."

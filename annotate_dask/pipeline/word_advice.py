@@ -59,8 +59,8 @@ def note_untidy_words(work: Work, snapshot: Snapshot) -> None:
     for proposal in proposals:
         if proposal.words:
             advice.append(
-                f"No picture has two of these words: {summary.some(proposal.words)}. If that is a "
-                "rule, the suggestions can follow it."
+                f"No picture has two of these words: {summary.some(proposal.words)}. If they never "
+                "go together, you can have at most one of them suggested for each picture."
             )
         elif proposal.into:
             advice.append(f'"{proposal.keyword}" and "{proposal.into}" may be the same word.')

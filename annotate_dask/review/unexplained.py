@@ -61,7 +61,10 @@ class UnexplainedGroups:
         words, vectors = self._reach.by_name(), self._vectors
         gets = np.array([own.in_sample for own in words.values()], bool).reshape(-1, len(vectors))
         scale, groups = len(self._reach.pictures) / len(vectors), []
-        for members in self._clusters:
+        is_bare = ~gets.any(axis=0)
+        for whole in self._clusters:
+            # Where most pictures have no word at all, the few that have one need no name.
+            members = whole[is_bare[whole]] if is_bare[whole].mean() > LEAST_SHARE else whole
             is_common = gets[:, members].mean(axis=1) >= LEAST_SHARE
             if any(is_about(own, members, vectors) for own in gets[is_common]):
                 continue
@@ -71,7 +74,7 @@ class UnexplainedGroups:
             common = [name for name, has in zip(words, is_common, strict=True) if has]
             named = files["image"], files["url"], files["picture"]
             groups.append(UnexplainedGroup(round(scale * len(members)), scale > 1, common, *named))
-        return groups
+        return sorted(groups, key=lambda group: -group.size)
 
     @cached_property
     def _vectors(self) -> Float32s:

@@ -33,7 +33,7 @@ class FreeText(NamedTuple):
         return [part for part in self.parts if isinstance(part, KnownWord)]
 
     def __str__(self) -> str:
-        return f"text “{self.typed}”" + "".join(f" with {word}" for word in self.words)
+        return f"text “{self.typed}”" + "".join(f" using your keyword {w}" for w in self.words)
 
 
 class Like(NamedTuple):

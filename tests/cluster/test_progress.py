@@ -67,7 +67,7 @@ def test_a_log_says_how_far_a_stage_is_and_names_a_wait_once(monkeypatch):
     log(Waiting("Waiting for the store"))
     log(Waiting("Waiting for the store"))
     assert lines == [
-        "  Downloading the recognition models: 300 of 1,500 MB, about 40 seconds left",
+        "  Downloading what is needed to analyse photos: 300 of 1,500 MB, about 40 seconds left",
         "Waiting for the store",
     ]
 

@@ -55,6 +55,17 @@ def test_a_group_is_explained_by_a_word_of_its_own_but_not_by_one_on_everything(
     assert others[-1].images in left
 
 
+def test_a_group_that_mostly_has_no_word_leaves_out_the_pictures_that_have_one(store, monkeypatch):
+    reach, library = WordReach(harness.collection(store)), Library(store)
+    library.make_search_only(*library.words().keyword)
+    largest = (groups := UnexplainedGroups(reach)).find()[0]
+    has_word = np.isin(reach.collection.files["picture"].take(reach.sample), largest.pictures[:2])
+    monkeypatch.setattr(reach, "by_name", lambda: {"car": word_reach.Reach(2, has_word)})
+    (rest,) = (group for group in groups.find() if largest.pictures[2] in group.pictures)
+    assert rest.size == largest.size - 2
+    assert not set(rest.pictures) & set(largest.pictures[:2])
+
+
 def test_a_large_collection_is_grouped_by_a_sample(store, monkeypatch):
     monkeypatch.setattr(word_reach, "SAMPLE_SIZE", 48)
     library = Library(store)

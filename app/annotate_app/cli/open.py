@@ -64,6 +64,8 @@ def open_folder(
     from filelock import FileLock, Timeout
 
     from annotate_app.folder_stores import own_folder, short_hash, store_for
+    from annotate_dask.io.files import to_path
+    from annotate_dask.pipeline.shell import command_line
     from annotate_dask.settings import Settings
     from annotate_storage import Store
 
@@ -100,7 +102,10 @@ def open_folder(
             asked = {"workers": workers, "features": features, "settings": settings}
             _serve(location, opened, asked, listener, token)
         except KeyboardInterrupt:
-            say("Stopped. Next time, `annotate open` goes on from here.")
+            # The command must work from any folder. The store remembers the settings.
+            own_store = ["--store", opened.location] if store else []
+            again = command_line("annotate", "open", to_path(location), *own_store)
+            say(f"Stopped. To go on from here, run: {again}")
         finally:
             link_file.unlink(missing_ok=True)
 

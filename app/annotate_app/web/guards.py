@@ -121,7 +121,7 @@ class Guard:
         if "text/html" in request.headers.get("accept", ""):
             form = _TEMPLATES.get_template("sign_in.html.jinja")
             return HTMLResponse(form.render(others=others, was_wrong=offered is not None), 401)
-        return _refusal(401, "this server needs its token: open the link that it printed")
+        return _refusal(401, "open the link that annotate printed when it last started")
 
     def _check_body(self, request: Request) -> Response | None:
         is_upload = request.scope["path"] == UPLOAD_PATH

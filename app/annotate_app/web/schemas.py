@@ -33,6 +33,8 @@ class Overview(Schema):
     `last_failure` is the latest run, if that failed, and `failure` is its reason, worded for the
     page. `last_run_started` is when the latest run began, whichever program started it.
     `corrections` counts the keywords that were refused here, but that people's files still have.
+    `store_option` names the store in a command. Only `annotate open` gives it, since that serves
+    nobody but the store's owner.
     """
 
     id: str | None
@@ -47,6 +49,7 @@ class Overview(Schema):
     failure: str | None
     last_run_started: str | None
     corrections: int
+    store_option: str | None
 
 
 class Pulse(Schema):

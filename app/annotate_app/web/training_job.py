@@ -62,7 +62,7 @@ def report(runs: Sequence[Run], location: str, notes: Sequence[str] = ()) -> Non
     for run in runs:
         suggested = summaries.summarise(run, location)
         if run.described:
-            gained.append(f"Took in {count(min(run.described, run.images), 'new photo')}.")
+            gained.append(f"Found {count(min(run.described, run.images), 'new photo')}.")
         gained += filter(None, [*learning_lines(run, Store.open(location)), suggested])
     send_news(
         gained=gained,

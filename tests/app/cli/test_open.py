@@ -121,8 +121,9 @@ def test_a_folder_without_keywords_is_opened_watched_and_closed(
             return httpx.get(f"{url}api/{path}", headers=headers, timeout=60).json()
 
         servers.eventually(lambda: get("run")["state"] != "running")
-        assert get("run")["gained"] == ["Took in 3 new photos."]
+        assert get("run")["gained"] == ["Found 3 new photos."]
         assert get("run")["folder"] == "photos"
+        store_option = get("overview")["store_option"]
         assert len(get("search?q=a red boat")) == 3
 
         assert link in servers.command(environment, *command).stderr
@@ -134,8 +135,10 @@ def test_a_folder_without_keywords_is_opened_watched_and_closed(
         servers.eventually(lambda: get("overview")["images"] == 4)
 
         opened.send_signal(signal.SIGINT)
-        assert "Traceback" not in opened.stderr.read()
+        assert "Traceback" not in (said := opened.stderr.read())
+    assert f"To go on from here, run: annotate open {photos}\n" in said
     (store,) = (tmp_path / "data/annotate-dask/stores").iterdir()
+    assert store_option == f"--store {store}"
     assert stat.S_IMODE(store.stat().st_mode) == 0o700
     assert live_writer(Store.open(store)) is None
     assert sorted(os.listdir(photos)) == [f"IMG_{n}.jpg" for n in range(4)]

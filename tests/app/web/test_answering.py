@@ -98,7 +98,7 @@ def test_an_answer_that_is_given_up_is_not_shown_as_given(phone, site):
     first, tile = review(phone), phone.locator(QUESTIONS).first
     with failing(phone, "decisions"):
         button(tile, "Yes").tap()
-        phone.get_by_text("1 change not saved yet: the server does not answer").tap()
+        phone.get_by_text("1 change not saved yet: there is no answer from annotate").tap()
         button(phone, "Give up").tap()
     expect(toast(phone)).to_contain_text("1 change was not saved")
     expect(phone.locator("[data-answer], [data-pending]")).to_have_count(0)
@@ -205,7 +205,7 @@ def test_a_spot_check_ends_in_the_measured_precision(page, site):
         press("y" if number % 7 else "n", question)
     page.get_by_role("link", name="Stop, and see the result").click()
     report = page.get_by_role("region", name="All words")
-    expect(report.get_by_role("heading")).to_have_text("All words, by 21 answers")
+    expect(report.get_by_role("heading")).to_have_text("All words, judged from your 21 answers")
     precision = ask(site, "checks")[0]["before"]["precision"]["value"]
     expect(report.locator("strong").first).to_have_text(f"{precision:.0%}")
     assert ask(site, "checks/questions") == [questions[0], *questions[22:]]

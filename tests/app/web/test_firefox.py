@@ -154,7 +154,7 @@ def test_the_main_jobs(person, site, tmp_path):
 
     # Download the keywords.
     person.click("nav a", "Export")
-    person.click("[aria-label='Export Table']")
+    person.click("[aria-label='Export Spreadsheet']")
     person.click("a[download]", "Download keywords.csv")
     table = tmp_path / "keywords.csv"
     servers.eventually(lambda: table.exists() and table.stat().st_size, 60)

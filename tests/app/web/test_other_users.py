@@ -46,7 +46,7 @@ def training(browser, trained, environment, tmp_path_factory):
         picture = page.request.get(f"{server.url}/api/pictures").json()[0]["picture"]
         decision = {"picture": picture, "keyword": "to be learned", "present": True}
         page.request.post(f"{server.url}/api/decisions", data={"decisions": [decision]})
-        button(page, "Train 1").click(timeout=A_START_MS)
+        button(page, "Train 1 answer").click(timeout=A_START_MS)
         links = {
             name: link(page, name).get_attribute("href", timeout=A_START_MS)
             for name in ("Dask dashboard", "Prefect")

@@ -16,7 +16,8 @@ def open_one(page, site):
     bare = {hit["picture"] for hit in ask(site, "pictures", origin="suggested", limit=99)}
     hit = next(hit for hit in ask(site, "search", q="sea sky", limit=99) if hit["picture"] in bare)
     page.goto(f"/?picture={hit['picture']}")
-    return hit, [word["keyword"] for word in ask(site, f"pictures/{hit['picture']}")["suggested"]]
+    suggested = ask(site, f"pictures/{hit['picture']}")["suggested"]
+    return hit, [word["keyword"] for word in suggested if word["score"] >= 0.05]
 
 
 def test_each_word_that_is_pointed_at_lights_its_region(page, site):
@@ -65,7 +66,7 @@ def test_a_tap_lights_a_region_and_the_picture_fills_a_turned_phone(phone, site)
 def test_a_double_click_is_one_answer_which_undo_takes_back(page, site):
     hit, words = open_one(page, site)
     for verb, present in (("Accept", True), ("Reject", False)):
-        answered = page.get_by_label("Human keywords" if present else "Rejected").locator(".word")
+        answered = page.get_by_label("Your keywords" if present else "Rejected").locator(".word")
         # By the second click, another word's button is under the pointer.
         double_click(button(page, f"{verb} {words[0]}"), answered.wait_for)
         expect(button(toast(page), "Undo")).to_be_enabled()

@@ -36,7 +36,7 @@ def test_from_no_keywords_to_sidecars(new_page, serve, scenes, truth, tmp_path):
     expect(page.locator(QUESTIONS)).to_have_count(12)
     answer(shown(page, QUESTIONS)[:11])
 
-    button(page, "Train 14").click()
+    button(page, "Train 14 answers").click()
     for name in ("Dask dashboard", "Prefect"):
         expect(link(page, name)).to_be_visible(timeout=A_RUN_MS)
     expect(page.locator("#run strong")).to_have_text("Training has finished", timeout=A_RUN_MS)
@@ -47,13 +47,13 @@ def test_from_no_keywords_to_sidecars(new_page, serve, scenes, truth, tmp_path):
 
     expect(page.locator(".train small")).to_have_count(0)
     button(page, "Undo").click()
-    expect(page.locator(".train small")).to_have_text("1")
+    expect(page.locator(".train small")).to_have_text("1 answer")
     link(page, "Vocabulary").click()
     # Answers to chosen questions are biased, and tell nothing of the quality.
     expect(page.get_by_role("row", name="Open water")).to_contain_text("unknown")
 
     link(page, "Export").click()
-    button(page, "Export Table").click()
+    button(page, "Export Spreadsheet").click()
     with page.expect_download() as download:
         link(page, "Download keywords.csv").click()
     exported = {row["keyword"] for row in harness.read_rows(download.value.path())}
@@ -88,7 +88,7 @@ def test_a_failed_run_gives_its_reason_in_every_tab(new_page, first_visit, tmp_p
 
     page.may_fail = other.may_fail = True
     server.terminate()
-    expect(page.get_by_role("alert").first).to_contain_text("The server does not answer.")
+    expect(page.get_by_role("alert").first).to_contain_text("annotate, which may have stopped.")
     expect(page.locator("#run")).to_have_count(0)
 
 

@@ -114,7 +114,7 @@ def test_slow_and_failed_searches_lose_nothing(page):
     page.goto("/")
     with failing(page, "search"):
         search(page, "sea")
-        expect(page.get_by_role("alert")).to_contain_text("The server does not answer.")
+        expect(page.get_by_role("alert")).to_contain_text("annotate, which may have stopped.")
     field(page).press("Enter")
     expect(page.locator(".badge").first).to_be_visible()
 

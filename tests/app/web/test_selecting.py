@@ -69,7 +69,7 @@ def test_the_end_of_a_training_keeps_the_selection_and_the_place(page, site):
     page.route("**/api/overview", lambda route: route.fulfill(json=trained))
     change = {"action": "threshold", "keyword": "sun", "threshold": 0.5}
     page.request.post("/api/words/changes", data=change)
-    expect(page.locator(".legend")).to_contain_text("A training has changed the order.")
+    expect(page.locator(".legend")).to_contain_text("Newer results are ready.")
     expect(tile.get_by_role("checkbox")).to_be_checked()
     expect(tile).to_be_in_viewport()
     assert pictures(page) == before

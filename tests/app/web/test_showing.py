@@ -64,7 +64,7 @@ def test_a_word_has_one_percentage_in_a_picture(page, site):
     page.goto(f"/?q=house&like={example}")
     tile = page.locator("main").get_by_title(best["image"])
     expect(tile.locator(".badge")).to_have_text(percentage)
-    for meaning in ("✓ a person gave", "% how sure the model is", "× refused"):
+    for meaning in ("✓ a person gave", "% how likely it is to match", "× you said no"):
         expect(page.locator(".legend")).to_contain_text(meaning)
     tile.click()
     expect(page.locator(".word").filter(has_text="house")).to_contain_text(percentage)
@@ -239,7 +239,7 @@ def test_naming_a_group_teaches_its_word_in_a_library_without_keywords(
     expect(page.locator("main").get_by_role("status")).to_contain_text(f"{len(members)} examples")
     n = ask(server, "words/counts")["Coast"]
     assert n >= len(members)
-    expect(page.locator(".reach")).to_contain_text(f"{n} pictures would get it")
+    expect(page.locator(".reach")).to_contain_text(f"it is on {n} pictures")
     link(page, "Vocabulary").click()
     expect(page.locator("td.reach")).to_have_text(str(n))
     assert groups[0]["pictures"] not in [g["pictures"] for g in ask(server, "words/unexplained")]

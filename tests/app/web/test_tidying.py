@@ -31,8 +31,8 @@ def test_words_are_merged_renamed_and_kept_for_search(page, site):
         button(page, action).click()
         expect(row(page, word)).to_have_count(0)
     button(page, "Edit holiday").click()
-    button(page, "Search only").click()
-    expect(row(page, "holiday")).to_contain_text("search only")
+    button(page, "Never suggest").click()
+    expect(row(page, "holiday")).to_contain_text("never suggested")
     words = {word["keyword"]: word["merged"] for word in ask(site, "words")}
     assert (words["sky"], words["Beach"], "holiday" in words) == (["sun"], [], False)
 
@@ -64,7 +64,7 @@ def test_probable_mistakes_are_counted_and_all_tabs_follow_an_answer(page, new_p
     double_click(button(page, "Add").first, button(toast(page), "Undo").wait_for)
     expect(other.get_by_label("Probable mistakes")).to_contain_text(f"12 of {n - 1},")
     expect(examples).to_have_text(str(before + 1))
-    expect(other.locator(".train small")).to_have_text("1")
+    expect(other.locator(".train small")).to_have_text("1 answer")
     assert stored(site.store) == {(doubt["picture"], doubt["keyword"]): True}
     button(toast(page), "Undo").click()
     expect(examples).to_have_text(str(before))
@@ -96,5 +96,5 @@ def test_markup_in_keywords_and_file_names_stays_text(page, serve, scenes, tmp_p
     link(page, "see all").click()
     page.locator("main .tile:has(.human)").first.click()
     expect(page.locator("dialog h2")).to_contain_text(MARKUP)
-    expect(page.get_by_label("Human keywords")).to_contain_text(MARKUP)
+    expect(page.get_by_label("Your keywords")).to_contain_text(MARKUP)
     expect(page.locator("img[src=x]")).to_have_count(0)

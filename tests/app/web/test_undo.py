@@ -35,7 +35,7 @@ def test_renames_are_undone_one_by_one_and_one_that_changes_nothing_is_no_step(p
 
 def test_a_step_is_undone_long_after_its_message_and_from_another_browser(page, new_page, site):
     page.goto("/history")
-    page.get_by_label("Sign my steps as").fill("Zoë <b>")
+    page.get_by_label("Your name").fill("Zoë <b>")
     link(page, "Search").click()
     for number, word in enumerate(("Gull", "Tern", "Skua")):
         page.get_by_role("checkbox", name="Select").nth(number).check()
@@ -43,7 +43,7 @@ def test_a_step_is_undone_long_after_its_message_and_from_another_browser(page, 
         button(page, "Give").click()
         button(toast(page), "Dismiss").click()
     page.locator("header .undo").click()
-    expect(page.locator(".train small")).to_have_text("2")
+    expect(page.locator(".train small")).to_have_text("2 answers")
 
     other = new_page(base_url=site.url)
     other.goto("/history")
@@ -51,27 +51,27 @@ def test_a_step_is_undone_long_after_its_message_and_from_another_browser(page, 
     expect(oldest).to_contain_text("Said yes to “Gull”")
     expect(oldest).to_contain_text("Zoë <b>")
     oldest.get_by_role("button").click()
-    expect(page.locator(".train small")).to_have_text("1")
+    expect(page.locator(".train small")).to_have_text("1 answer")
     assert [word for _, word in stored(site.store)] == ["tern"]
     other.get_by_role("button", name="Redo: Said yes to “Skua”").click()
-    expect(page.locator(".train small")).to_have_text("2")
+    expect(page.locator(".train small")).to_have_text("2 answers")
 
 
 def test_an_undone_rejection_leaves_a_spot_checks_answer_out_of_training(page, site):
     (asked,) = page.request.post("/api/checks/questions", data={"size": 1}).json()
     page.request.post("/api/checks/answers", data={"answers": {asked["question"]: True}})
     page.goto(f"/?picture={asked['picture']}")
-    button(page.get_by_label("Human keywords"), f"Reject {asked['keyword']}").click()
-    expect(page.locator(".train small")).to_have_text("1")
+    button(page.get_by_label("Your keywords"), f"Reject {asked['keyword']}").click()
+    expect(page.locator(".train small")).to_have_text("1 answer")
     button(toast(page), "Undo").click()
-    expect(page.get_by_label("Human keywords")).to_contain_text(asked["keyword"])
+    expect(page.get_by_label("Your keywords")).to_contain_text(asked["keyword"])
     expect(page.locator(".train small")).to_have_count(0)
     assert stored(site.store) == {}
 
 
 def test_training_forgets_a_word_whose_only_yes_was_undone(first_visit, new_page, tmp_path):
     def train():
-        expect(page.locator(".train small")).to_have_text("1")
+        expect(page.locator(".train small")).to_have_text("1 answer")
         harness.run(tmp_path / "images", tmp_path / "store", (), features=None)
         expect(page.locator(".train small")).to_have_count(0)
 
@@ -104,7 +104,7 @@ def test_each_conflict_of_duplicates_stays_until_it_is_settled(scenes, serve, ne
     expect(button(page, "Give Gull to all")).to_be_visible()
     with_a_bare_copy = page.get_by_role("article").filter(has_text="c.jpg")
     expect(with_a_bare_copy).to_contain_text("d.jpg has no keywords")
-    button(page, "Give these to all").click()
+    button(page, "Copy keywords to all").click()
     expect(with_a_bare_copy).not_to_contain_text("no keywords")
     answers = {word: present for (_, word), present in stored(tmp_path / "store").items()}
     assert answers == {"tern": False, "sea": True, "skua": True}

@@ -12,6 +12,7 @@ from annotate_app.web.messages import for_the_page
 from annotate_app.web.routes.parameters import Limit, Offset, Pictures, Server
 from annotate_dask.errors import InputError
 from annotate_dask.export.formats import DOWNLOADS, XMP
+from annotate_dask.pipeline.shell import command_line
 from annotate_dask.review.pending_answers import count_untrained
 from annotate_dask.search.ranking import search_stored
 from annotate_dask.snapshot.corrections import list_corrections
@@ -21,8 +22,8 @@ from annotate_storage.schema import Run
 _SIDECARS = schemas.ExportFormat(
     name=XMP,
     title="Sidecars",
-    summary="XMP files beside the photos, for Lightroom, digiKam, darktable or Immich. "
-    "You see the changes first.",
+    summary="XMP files beside the photos, for digiKam, darktable or Immich, and for RAW photos in "
+    "Lightroom. You see the changes first.",
 )
 _FORMATS = {XMP: _SIDECARS} | {
     name: schemas.ExportFormat.model_validate(one) for name, one in DOWNLOADS.items()
@@ -50,6 +51,7 @@ def overview(server: Server) -> schemas.Overview:
         failure=for_the_page(failure.error or "", server.store.location) if failure else None,
         last_run_started=latest.started if latest else None,
         corrections=len(list_corrections(collection.snapshot)),
+        store_option=command_line("--store", server.store.location) if server.folder else None,
     )
 
 

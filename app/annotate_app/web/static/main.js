@@ -22,9 +22,9 @@ import { VocabularyView } from "./views/vocabulary.js";
 
 const VIEWS = {
   "/": { name: "Search", View: SearchView },
-  "/review": { name: "Review", View: ReviewView, writes: true },
-  "/check": { name: "Spot check", View: CheckView },
-  "/vocabulary": { name: "Vocabulary", View: VocabularyView },
+  "/review": { name: "Review", hint: "Teach a word by saying yes or no to pictures", View: ReviewView, writes: true },
+  "/check": { name: "Spot check", hint: "Answer random questions, to see how many suggestions are right", View: CheckView },
+  "/vocabulary": { name: "Vocabulary", hint: "See and tidy all your keywords", View: VocabularyView },
   "/duplicates": { name: "Duplicates", View: DuplicatesView },
   "/history": { name: "History", View: HistoryView },
   "/export": { name: "Export", View: ExportView, writes: true },
@@ -54,8 +54,8 @@ function Header() {
     <header>
       <a class="brand" href="/" aria-label="annotate"><img src="/static/icon.svg" alt="" /><span>annotate</span></a>
       <nav aria-label="Views">
-        ${Object.entries(VIEWS).map(([path, { name, writes }]) => (canWrite() || !writes) && html`
-          <a href=${path} aria-current=${path === location.pathname ? "page" : null}>${name}</a>`)}
+        ${Object.entries(VIEWS).map(([path, { name, hint, writes }]) => (canWrite() || !writes) && html`
+          <a href=${path} title=${hint} aria-current=${path === location.pathname ? "page" : null}>${name}</a>`)}
       </nav>
       <div class="actions">
         ${canWrite() && html`<${UndoButton} />`}

@@ -2,7 +2,7 @@
 // refused it. The server knows an entry by its id, so one that arrives twice is stored once.
 
 import { redraw } from "./drawing.js";
-import { request } from "./requests.js";
+import { NO_ANSWER, request } from "./requests.js";
 import { catchUp, overview, pulse } from "./sources.js";
 
 const FIRST_PAUSE_MS = 500;
@@ -106,7 +106,7 @@ async function deliver(entry) {
         throw error;
       }
       if (!entries.includes(entry)) break;
-      trouble = error.status ? error.message : "the server does not answer";
+      trouble = error.status ? error.message : NO_ANSWER;
       redraw();
       await sleep(pause);
     }
@@ -119,7 +119,7 @@ async function post({ id, path, body, by, store }) {
   if (body.steps && !(body = { steps: body.steps.filter(isInHistory) }).steps.length) return {};
   const headers = { "Content-Type": "application/json", "Idempotency-Key": id, "Annotate-By": encodeURIComponent(by.toWellFormed()), "Annotate-Store": store ?? "" };
   const { signal } = (underWay = new AbortController());
-  const timers = [setTimeout(() => ((trouble ??= "the server is slow to answer"), redraw()), SLOW_MS), setTimeout(() => underWay.abort(), LOST_MS)];
+  const timers = [setTimeout(() => ((trouble ??= "annotate is slow to answer"), redraw()), SLOW_MS), setTimeout(() => underWay.abort(), LOST_MS)];
   try {
     const response = await request(path, { method: "POST", body: JSON.stringify(body), headers, signal });
     if (response.headers.get("Annotate-Undoable") === "false") traceless.add(id);

@@ -1,5 +1,7 @@
 // Talking to the server. A failure throws an Error with the server's own sentence, and its `status`.
 
+export const NO_ANSWER = "there is no answer from annotate, which may have stopped";
+
 export function address(path, parameters = {}) {
   const pairs = Object.entries(parameters).flatMap(([key, value]) =>
     [value].flat().filter(Boolean).map((one) => [key, one]),
@@ -9,7 +11,7 @@ export function address(path, parameters = {}) {
 
 export async function request(path, options) {
   const response = await fetch(`/api/${path}`, options).catch(() => {
-    throw new Error("the server does not answer");
+    throw new Error(NO_ANSWER);
   });
   if (response.ok) return response;
   const { detail = `the server failed with error ${response.status}` } = await response.json().catch(() => ({}));

@@ -3,7 +3,7 @@
 import { html, useEffect, useRef, useState } from "../core/drawing.js";
 import { here } from "../core/navigation.js";
 import { thumbnail } from "../core/requests.js";
-import { canWrite } from "../core/sources.js";
+import { canWrite, overview } from "../core/sources.js";
 import { percent, sentence } from "../core/text.js";
 import { attempt, isBusy } from "../core/writes.js";
 import { Toast } from "./toast.js";
@@ -42,8 +42,10 @@ export function Paged({ items, first = PAGE, children }) {
 
 export const More = ({ of, onClick }) => html`<button class="more" data-repeats onClick=${onClick}>Show more${of && ` of ${of.toLocaleString()}`}</button>`;
 
+const withStore = (command) => command.replace("--store STORE", (unknown) => overview.data?.store_option ?? unknown);
+
 // A message, in which backticks mark commands for the terminal.
-export const Message = ({ text }) => text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? html`<code>${part}</code>` : part));
+export const Message = ({ text }) => text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? html`<code>${withStore(part)}</code>` : part));
 
 export const Share = ({ of }) => html`
   <span class="share"><span class="bar"><span style=${{ width: percent(of) }} /></span><span class="number">${percent(of)}</span></span>`;

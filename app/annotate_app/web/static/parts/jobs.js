@@ -19,10 +19,10 @@ export const Unlearned = ({ children }) => isWorking()
 
 export function Train({ children = "Train" }) {
   const n = overview.data.untrained_decisions;
-  const title = n ? `Learn from ${count(n, "new decision")}, and take in new pictures` : "Take in new pictures and keywords";
+  const title = n ? `Learn from ${count(n, "new answer")}, and look for new pictures` : "Look for new pictures and keywords, and learn from them";
   return html`
     <${Action} class=${n ? "train primary" : "train"} title=${title} disabled=${isWorking()} onClick=${() => write("run")}>
-      ${children} ${n > 0 && html`<small>${n.toLocaleString()}</small>`}
+      ${children} ${n > 0 && html`<small>${count(n, "answer")}</small>`}
     <//>`;
 }
 

@@ -56,8 +56,11 @@ export function Stage({ src, preview = src, alt, width, height, light, player, c
 export const RegionsSwitch = ({ light }) => html`
   <p class="switch">
     <label><input type="checkbox" checked=${light.showsAll} onChange=${(event) => light.showAll(event.target.checked)} /> Regions and boxes</label>
-    <small>Point at a word, or tap it, to light its region.</small>
+    <small>Point at a word, or tap it, to see where it is in the picture.</small>
   </p>`;
+
+// The server names a few words for every picture, however unlikely they are.
+export const isPlausible = ({ score }) => score >= 0.05;
 
 export function WordRow({ word: { keyword, score, has_region }, light, children }) {
   const n = nBoxes(light.layout, keyword);

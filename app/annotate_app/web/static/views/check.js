@@ -37,7 +37,7 @@ function Outcome({ word, onMore }) {
   return html`
     <div class="narrow">
       <h1>Spot check${word && html` of <em>${word}</em>`}</h1>
-      <p class="muted">Answer ${SIZE} random questions on suggestions and near misses. That tells how many suggestions are right, and makes exports stricter or looser to match. You can stop at any time.</p>
+      <p class="muted">Answer ${SIZE} yes-or-no questions about random pictures. That tells how many suggestions are right, and whether exports should have fewer or more keywords. You can stop at any time.</p>
       <${Loaded} source=${reports}>${(found) => found.map((report) => html`<${Report} ...${report} />`)}<//>
       <p class="actions">
         <${Action} class=${hasAny ? "" : "primary"} onClick=${start}>${hasAny ? "Answer more" : "Start"}<//>
@@ -56,12 +56,12 @@ function Report({ keyword, wanted, answers, before, now, change }) {
     : `${isMoved ? `There are now ${change > 1 ? "fewer" : "more"} suggestions` : "The suggestions stay as they are"}, and at least ${percent(wanted)} should be right.`;
   return html`
     <section class="report" aria-label=${keyword ?? "All words"}>
-      <h2>${keyword ?? "All words"}, by ${count(answers, "answer")}</h2>
+      <h2>${keyword ?? "All words"}, judged from your ${count(answers, "answer")}</h2>
       <table>
         <thead><tr><td /><th>Suggestions that are right</th><th>Keywords that are found</th></tr></thead>
-        <tbody>${row("As checked", before)}${isMoved && row("Adjusted", now)}</tbody>
+        <tbody>${row(isMoved ? "Before" : "Now", before)}${isMoved && row("Now", now)}</tbody>
       </table>
-      <p class="muted">${verdict} Each range holds the truth nine times in ten.</p>
+      <p class="muted">${verdict} The figures are estimates, and the true ones are very likely within the ranges.</p>
     </section>`;
 }
 

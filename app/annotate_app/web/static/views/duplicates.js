@@ -8,7 +8,7 @@ import { decideAndTell } from "../core/writes.js";
 import { Action, Loaded, Notice, Tile } from "../parts/basics.js";
 
 const PAGE = 30;
-const KINDS = { exact: "exact copies", resized: "copies, resized or saved again", burst: "in a burst" };
+const KINDS = { exact: "exact copies", resized: "copies, resized or saved again", burst: "very similar shots" };
 
 export function DuplicatesView() {
   useTitle("Duplicates");
@@ -37,7 +37,7 @@ function Group({ images, pictures, kind, conflicts, missing }) {
       ${bare && html`
         <p class="actions">
           <span class="grow"><strong>${Object.keys(missing).join(", ")}</strong> <small>${bare.join(", ")} ${bare.length > 1 ? "have" : "has"} no keywords</small></span>
-          <${Action} onClick=${() => settle(Object.keys(missing), true)}>Give these to all<//>
+          <${Action} onClick=${() => settle(Object.keys(missing), true)}>Copy keywords to all<//>
         </p>`}
       ${Object.entries(conflicts).map(([keyword, having]) => html`
         <p class="actions" key=${keyword}>

@@ -39,12 +39,12 @@ const PreviewAgain = ({ children }) => html`
     <${Action} class="primary" onClick=${() => start("xmp", true)}>Preview again<//>
   </p>`;
 
-const SECTIONS = ["", "For programmers", "Boxes and outlines"];
+const SECTIONS = ["", "For programmers", "Boxes and outlines, for training an object detector"];
 const sectionOf = ({ is_for_programmers, has_shapes }) => SECTIONS[has_shapes ? 2 : is_for_programmers ? 1 : 0];
 
-const afterSidecars = (store) => "Next, have your photo program read the metadata from the files. The suggestions are under the keyword “annotate-dask”. "
-  + "Lightroom reads sidecars only for RAW files. To write into other photos themselves, run "
-  + `\`annotate export --format xmp --embed --store ${store}\`, with your own ${store.toLowerCase()}.`;
+const AFTER_SIDECARS = "Next, have your photo program read the metadata from the files. The suggestions are under the keyword “annotate-dask”.";
+const FOR_LIGHTROOM = "Lightroom reads sidecars only for RAW photos. For JPEG, TIFF, PNG and DNG, it needs the keywords inside the photo. "
+  + "This command writes them there, and keeps a copy of each original: `annotate export --format xmp --embed --store STORE`";
 
 export function ExportView() {
   useTitle("Export");
@@ -117,7 +117,8 @@ function Outcome({ state, progress, error, exported }) {
       ${dry_run && nToWrite > 0 && html`<${Action} class="primary" onClick=${() => start("xmp", false, preview)}>Write ${count(nToWrite, "sidecar")}<//>`}
     </p>
     ${outdated && html`<${PreviewAgain}>Some files changed during the export, and were left as they are.<//>`}
-    ${!dry_run && nToWrite > 0 && html`<p class="muted"><${Message} text=${afterSidecars(pulse.data.run.folder ? "FOLDER" : "STORE")} /></p>`}
+    ${!dry_run && nToWrite > 0 && html`<p class="muted">${AFTER_SIDECARS}</p>`}
+    <p class="muted"><${Message} text=${FOR_LIGHTROOM} /></p>
     ${n_changes > 0 && html`<${Changes} total=${n_changes} />`}`;
 }
 

@@ -21,7 +21,7 @@ export function Filters({ isOpen }) {
   const [containing, setContaining] = useState("");
   const facets = useSource(isOpen && "facets", { containing }, { keepsLast: true }).data;
   const set = (name, value) => go(here({ [name]: value, all: null }));
-  const origins = now.q ? ["All", "Human", "Suggested"] : ["All", "With keywords", "Without"];
+  const origins = now.q ? ["All", "Your keywords", "Suggested"] : ["All", "With keywords", "Without"];
   return html`
     <div class="toolbar filters" id="filters" hidden=${!isOpen}>
       ${Object.entries(TYPED).map(([name, [label, example]]) => html`

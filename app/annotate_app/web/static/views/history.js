@@ -36,7 +36,7 @@ export function HistoryView() {
       <div class="toolbar">
         <h1 class="grow">History</h1>
         ${canWrite() && html`
-          <label class="muted">Sign my steps as <input placeholder="Your name" maxlength=${LONGEST_NAME} value=${author()} onInput=${({ target }) => setAuthor(target.value)} /></label>`}
+          <label class="muted">Your name <input placeholder="Optional" title="It is shown beside what you do from now on" maxlength=${LONGEST_NAME} value=${author()} onInput=${({ target }) => setAuthor(target.value)} /></label>`}
       </div>
       <${Loaded} source=${source}>${draw}<//>
     </div>`;

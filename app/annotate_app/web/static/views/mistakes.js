@@ -16,7 +16,7 @@ export function Mistakes() {
   const unchecked = Object.keys(useSource("doubts/unchecked", {}, { isSlow: true }).data ?? {});
   const draw = (found) => html`
     <p class="muted" role="status">
-      ${found.length ? `${found.length} of ${(total ?? found.length).toLocaleString()}, where the model and the human keywords disagree most. A percentage is how sure the model is of the word.` : "No keyword looks wrong or missing."}
+      ${found.length ? `${found.length} of ${(total ?? found.length).toLocaleString()}, where your keywords differ most from what annotate sees. A percentage is how likely the picture is to show the word.` : "No keyword looks wrong or missing."}
     </p>
     <div class="doubts">${found.map((doubt) => html`<${Doubt} key="${doubt.picture} ${doubt.keyword}" ...${doubt} />`)}</div>
     ${total > limit && limit < MOST && html`<button class="more" onClick=${() => setLimit(Math.min(limit + 2 * PAGE, MOST))}>Show more</button>`}`;

@@ -9,7 +9,7 @@ import { attempt, decideAndTell, isBusy, tell } from "../core/writes.js";
 import { Editor } from "../editor/editor.js";
 import { Action, Dialog, Loaded, Tile } from "../parts/basics.js";
 import { Field } from "../parts/field.js";
-import { RegionsSwitch, Stage, WordList, WordRow, useLight } from "../parts/stage.js";
+import { RegionsSwitch, Stage, WordList, WordRow, isPlausible, useLight } from "../parts/stage.js";
 import { Moments, Player } from "../parts/video.js";
 import { Unplaced } from "../parts/unplaced.js";
 import { Listing } from "./listing.js";
@@ -121,15 +121,15 @@ function Words({ facts: { picture, human, suggested, rejected, shortlists, momen
         ${[true, false].map((present) => html`<${Action} onClick=${() => settle(inReview.keyword, present, { saw: null })}>${present ? "Yes" : "No"}<//>`)}
       </p>`}
     ${canWrite() && html`<${Field} label="Add a keyword" value=${typed} onInput=${setTyped} onSubmit=${add}><button aria-disabled=${isBusy()}>Add</button><//>`}
-    <${WordList} title="Human keywords" otherwise="None yet.">
+    <${WordList} title="Your keywords" otherwise="None yet.">
       ${human.map((word) => row(word, button("×", "Reject", word.keyword, false, true)))}
     <//>
     ${choices.map((words) => html`
       <${WordList} title=${words[0].present ? "It has two words that exclude each other. Pick one" : "Pick one"}>
         ${words.map((word) => row(word, button("✓", "Pick", word.keyword, true, word.present), button("×", "Reject", word.keyword, false, word.present)))}
       <//>`)}
-    <${WordList} title="Suggestions" note="The percentage is how sure the model is. ✓ gives the word, and × refuses it." otherwise=${choices.length ? "No others." : "None."}>
-      ${suggested.filter((word) => !isOffered(word)).map((word) => row(word, button("✓", "Accept", word.keyword, true, null), button("×", "Reject", word.keyword, false, null)))}
+    <${WordList} title="Suggestions" note="The percentage is how likely the word is to be right. ✓ adds it, and × rejects it." otherwise=${choices.length ? "No others." : "None."}>
+      ${suggested.filter((word) => isPlausible(word) && !isOffered(word)).map((word) => row(word, button("✓", "Accept", word.keyword, true, null), button("×", "Reject", word.keyword, false, null)))}
     <//>
     ${rejected.length > 0 && html`
       <${WordList} title="Rejected" note=${inFile.length > 0 && html`Your photo program still shows ${inFile.join(", ")}. <a href="/export">See what to remove there</a>`}>

@@ -40,13 +40,13 @@ function Chooser({ search }) {
   return html`
     <div class="narrow" ref=${node}>
       <h1>${search ? "What is the word for this search?" : "Teach a word"}</h1>
-      <p class="muted">Say yes or no to a few pictures. Each batch is chosen by what your answers would teach.</p>
+      <p class="muted">Say yes or no to a few pictures. You are shown those from which annotate can learn most.</p>
       <${Field} label="A new word, or a known one" value=${typed} onInput=${setTyped} onSubmit=${(word) => go(here({ word }))}><button>Start</button><//>
       ${!search && html`<${Unplaced} />`}
       ${!search && weakest.length > 0 && html`
-        <h2 class="minor">These would gain most</h2>
+        <h2 class="minor">The words that most need examples</h2>
         <p class="chips">
-          ${weakest.slice(0, 24).map(({ keyword, examples }) => html`<a class="chip" href=${reviewOf(keyword)}>${keyword} <small>${examples.toLocaleString()}</small></a>`)}
+          ${weakest.slice(0, 24).map(({ keyword, examples }) => html`<a class="chip" title=${count(examples, "example")} href=${reviewOf(keyword)}>${keyword} <small>${examples.toLocaleString()}</small></a>`)}
         </p>`}
     </div>
     ${!search && html`<${Unexplained} />`}`;
@@ -87,7 +87,7 @@ function Questions({ lesson }) {
       <div class="grow">
         <h1>${batch.isFirst ? "Pick a few that show " : "Which show "}<em>${word}</em>${!batch.isFirst && "?"}</h1>
         <p class="muted" role="status">${count(examples, "example")} · ${rejected.toLocaleString()} rejected</p>
-        <p class="muted reach">${nWouldGet !== undefined && `${count(nWouldGet, "picture")} would get it now. `}${!batch.isFirst && "A percentage is how sure the model is."}</p>
+        <p class="muted reach">${nWouldGet !== undefined && `With suggestions, it is on ${count(nWouldGet, "picture")}. `}${!batch.isFirst && "A percentage is how likely a picture is to show it."}</p>
         <p class="muted">${examples < ENOUGH ? `About ${ENOUGH} examples make a start.` : html`Go on, <a href="/review">teach another word</a>, or press Train.`}</p>
       </div>
       <div class="actions">

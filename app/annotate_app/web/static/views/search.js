@@ -17,8 +17,8 @@ const STARTERS = 12;
 const EXAMPLES = ["people at a table", "a red vehicle", "an animal outdoors"];
 const SIGNS = {
   human: ["✓", "a person gave the word"],
-  scored: ["%", "how sure the model is"],
-  refused: ["×", "refused, or left out"],
+  scored: ["%", "how likely it is to match"],
+  refused: ["×", "you said no, or it does not match"],
 };
 
 export function SearchView() {
@@ -95,7 +95,7 @@ function Results({ query, typed, wantsUnlikely, searchAgain }) {
       ${isScored && Object.entries(SIGNS).map(([kind, [sign, meaning]]) => html`<span><span class="sign sign-${kind}">${sign}</span> ${meaning}</span>`)}
       ${(nDropped > 0 || hasRunSince) && html`
         <span class="changed">
-          ${nDropped > 0 ? `${count(nDropped, "faded picture is", "faded pictures are")} no longer counted.` : "A training has changed the order."}
+          ${nDropped > 0 ? `${count(nDropped, "faded picture is", "faded pictures are")} no longer counted.` : "Newer results are ready."}
           <button class="quiet" onClick=${searchAgain}>Sort again</button>
         </span>`}
     </p>

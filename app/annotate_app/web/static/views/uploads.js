@@ -7,7 +7,7 @@ import { request } from "../core/requests.js";
 import { overview } from "../core/sources.js";
 import { sentence } from "../core/text.js";
 import { Dialog, Notice } from "../parts/basics.js";
-import { RegionsSwitch, Stage, WordList, WordRow, useLight } from "../parts/stage.js";
+import { RegionsSwitch, Stage, WordList, WordRow, isPlausible, useLight } from "../parts/stage.js";
 import { Steps } from "./picture.js";
 
 const LARGEST_UPLOAD = 100e6;
@@ -65,7 +65,7 @@ function Upload({ file, place }) {
       <p class="muted">${place}This picture is not stored.</p>
       ${overview.data.has_regions && html`<${RegionsSwitch} light=${light} />`}
       <${WordList} title="Suggestions" otherwise="None.">
-        ${tagged.suggested.map((word) => html`<${WordRow} key=${word.keyword} word=${word} light=${light} />`)}
+        ${tagged.suggested.filter(isPlausible).map((word) => html`<${WordRow} key=${word.keyword} word=${word} light=${light} />`)}
       <//>
     </aside>`;
 }

@@ -16,7 +16,7 @@ const FEW = 8;
 const COLUMNS = {
   word: ["Word", () => 0],
   examples: ["Examples", (a, b) => b.examples - a.examples],
-  reach: ["Would get", (a, b) => (b.reach ?? -1) - (a.reach ?? -1)],
+  reach: ["With suggestions", (a, b) => (b.reach ?? -1) - (a.reach ?? -1)],
   quality: ["Quality", (a, b) => b.needs_more - a.needs_more || (a.quality ?? 0) - (b.quality ?? 0)],
 };
 
@@ -56,7 +56,7 @@ function Proposals() {
   const proposed = ({ keyword, into, words }) =>
     words.length ? html`Give a picture at most one of ${words.flatMap((name, i) => [i ? ", " : "", link(name)])}`
     : into ? html`Merge ${link(keyword)} into ${link(into)}`
-    : html`Keep ${link(keyword)} for search only`;
+    : html`Keep ${link(keyword)} for search only, and never suggest it`;
   const accept = ({ action, keyword, into, words }) => (words.length ? makeExclusive(words) : change(action, keyword, { to: into }));
   const keyOf = ({ action, keyword, into }) => `${action} ${keyword} ${into}`;
   async function dismiss(one) {
@@ -96,7 +96,7 @@ function Words() {
   const key = plain(typed.trim());
   const found = sorted.filter(([names]) => names.includes(key)).map(([, word]) => word);
   if (!sorted.length) return html`<${Section} title="Words" note="None yet.">${canWrite() && html`<a href="/review">Teach the first word</a>`}<//>`;
-  const note = `${count(sorted.length, "word")}. “Would get” counts the pictures that have a word or would be suggested it. Quality says, from 0 to 100, how well a word is found in new photos. It is an estimate where keywords may be missing, and unknown for a word that you taught.`;
+  const note = `${count(sorted.length, "word")}. “Examples” counts the pictures that you gave a word, and “With suggestions” adds those for which it is suggested. Quality says, from 0 to 100, how well a word is found in new photos. It is an estimate where keywords may be missing, and unknown for a word that you taught.`;
   return html`
     <${Section} title="Words" note=${note}>
       ${canWrite() && html`<p class="muted">Is a word missing? See <a href="/review">the pictures that no word explains</a>.</p>`}
@@ -121,7 +121,7 @@ function Words() {
 
 function Row({ word, isEdited, edit }) {
   const { keyword, examples, reach, quality, trained, needs_more, guessed, failed, search_only, threshold, merged, description, groups } = word;
-  const flag = search_only ? "search only" : failed ? "not suggested" : guessed ? "no better than guessing" : needs_more && "needs more";
+  const flag = search_only ? "never suggested" : failed ? "not suggested" : guessed ? "no better than guessing" : needs_more && "needs more";
   return html`
     <tr>
       <td>
@@ -164,7 +164,7 @@ function Editor({ word: { keyword, search_only, trained, description } }) {
         <button disabled=${text.trim() === (description ?? "")}>Describe</button>
       </form>`}
     <p class="actions">
-      ${!search_only && html`<${Action} onClick=${() => change("search_only", keyword)}>Search only<//>`}
+      ${!search_only && html`<${Action} title="You can still search for it" onClick=${() => change("search_only", keyword)}>Never suggest<//>`}
       <${Action} onClick=${() => change("undo", keyword)}>Undo its last change<//>
       ${trained && html`<a href=${address("/check", { word: keyword })}>Spot check</a>`}
     </p>`;
