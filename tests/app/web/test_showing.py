@@ -169,6 +169,8 @@ def test_all_changes_to_sidecars_can_be_seen(page, site):
     button(page, "Preview Sidecars").click()
     changes = page.get_by_label("Changes").get_by_role("listitem")
     expect(changes).to_have_count(40)
+    # Lightroom's limit is told before anything is written, but not where a shared store is.
+    expect(page.get_by_label("The latest export")).to_contain_text("--embed --store STORE")
     n = ask(site, "pulse")["export"]["exported"]["n_changes"]
     for _ in range((n - 1) // 40):
         button(page, f"Show more of {n}").click()
