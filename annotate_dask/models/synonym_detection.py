@@ -57,11 +57,9 @@ def find_synonyms(
     (n_pictures, n_words), and `pictures` has centred embeddings of unit length. The most convincing
     pair comes first.
     """
-    counts, sums, together = (
-        present.sum(axis=0),
-        present.T @ pictures,
-        (present.T @ present).todok(),
-    )
+    counts, sums = present.sum(axis=0), present.T @ pictures
+    # One photo with thousands of keywords has millions of pairs, too many for a dictionary.
+    together = sparse.csr_array(present.T @ present)
     # A word's cohesion is the mean cosine between two of its pictures. No picture is paired with
     # itself, which would inflate the value for a word with few examples.
     cohesions = (np.square(sums).sum(axis=1) - counts) / np.maximum(counts * (counts - 1), 1)
