@@ -113,7 +113,8 @@ class Roster:
             return await method(*args, **options)
 
         self.watch()
-        pending = asyncio.run_coroutine_threadsafe(call(), self.client.loop.asyncio_loop)
+        loop: Any = self.client.loop
+        pending = asyncio.run_coroutine_threadsafe(call(), loop.asyncio_loop)
         try:
             while not concurrent.futures.wait([pending], SECONDS_BETWEEN_LOOKS).done:
                 self.watch()
@@ -196,7 +197,7 @@ class Roster:
         if usable and any(map(usable.isdisjoint, self._confinements)):
             # Some tasks could never run, as their workers have left. Their stage starts again.
             self._confinements.clear()
-            futures = [Future(key, self.client) for key in list(self.client.futures)]
+            futures: list[Future] = [Future(key, self.client) for key in list(self.client.futures)]
             self.ask(self.client.cancel, futures)
 
     def _has_open_tasks(self) -> bool:
@@ -251,11 +252,14 @@ class Roster:
 
     def _problems(self, workers: Collection[str], needs: Needs) -> dict[str, str]:
         """Return what each of the `workers` lacks, for those that lack anything."""
-        code_problem, packed = needs.build and build_check(needs.build), pickle.dumps(needs)
+        code_problem, packed = (
+            build_check(needs.build) if needs.build else None,
+            pickle.dumps(needs),
+        )
 
         # A worker with other code may be unable to unpickle the needs.
         async def problem() -> str | None:
-            found = code_problem and await asyncio.to_thread(code_problem)
+            found = await asyncio.to_thread(code_problem) if code_problem else None
             return found or await asyncio.to_thread(lambda: pickle.loads(packed).problem())
 
         if not workers:
