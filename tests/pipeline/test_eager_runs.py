@@ -1,6 +1,7 @@
 """The runs behind `annotate open`, which make photos searchable as they are described."""
 
 import shutil
+from unittest.mock import patch
 
 import pytest
 
@@ -110,6 +111,9 @@ def test_the_summary_counts_the_suggestions_that_an_export_has(plain, export, tm
     card = Snapshot(store).model().card
     learned = f"Learned {len(card.words)} words from {record.labelled} photos."
     assert list(summary_lines(record, store))[-1] == learned
+    answered = card.model_copy(update={"words": [card.words[0].model_copy(update={"answers": 2})]})
+    with patch("annotate_storage.model_versions.read_card", return_value=answered):
+        assert list(summary_lines(record, store))[-1].endswith(" photos and your answers.")
 
 
 def test_a_large_folder_shows_a_sample_before_it_is_read(
