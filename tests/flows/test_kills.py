@@ -19,6 +19,7 @@ OLD, NEW = 24, 24
 STAGES = [
     "scan",
     "describe",
+    "merge shards",
     "compare pictures",
     "learn from patches",
     "train auto",
