@@ -61,7 +61,7 @@ class UnexplainedGroups:
         words, vectors = self._reach.by_name(), self._vectors
         gets = np.array([own.in_sample for own in words.values()], bool).reshape(-1, len(vectors))
         scale, groups = len(self._reach.pictures) / len(vectors), []
-        is_bare = ~gets.any(axis=0)
+        is_bare = np.asarray(~gets.any(axis=0))
         for whole in self._clusters:
             # Where most pictures have no word at all, the few that have one need no name.
             members = whole[is_bare[whole]] if is_bare[whole].mean() > LEAST_SHARE else whole

@@ -72,7 +72,7 @@ def test_a_double_click_is_one_answer_which_undo_takes_back(page, site):
         expect(button(toast(page), "Undo")).to_be_enabled()
         assert stored(site.store) == {(hit["picture"], words[0]): present}
         button(toast(page), "Undo").dblclick()
-        expect(toast(page)).to_contain_text("Undone.")
+        expect(toast(page)).to_contain_text("Undone: ")
         assert not stored(site.store)
         assert page.evaluate("document.activeElement.closest('dialog') !== null")
 

@@ -95,7 +95,7 @@ def test_the_panel_tells_the_truth_about_runs(new_page, first_visit, tmp_path):
 
     photos.rename(tmp_path / "moved")
     button(page, "Train").click()
-    expect(panel).to_contain_text("images is out of reach")
+    expect(panel.locator(".toolbar")).to_contain_text("images is out of reach")
     (tmp_path / "moved").rename(photos)
     for number in range(235):
         (photos / f"empty{number:03}.jpg").touch()
@@ -114,9 +114,10 @@ def test_the_panel_tells_the_truth_about_runs(new_page, first_visit, tmp_path):
     button(page, "Train").click()
     panel.get_by_text("3 files were skipped").click()
     expect(panel.locator(".skipped")).to_contain_text("empty002.jpg")
+    latest = page.locator("details.run").first
     for note in ask(first_visit, "runs")[0]["notes"]:
-        expect(panel).to_contain_text(note.replace("`", "")[1:])
-    expect(panel.locator("code").first).to_contain_text("annotate")
+        expect(latest).to_contain_text(note.replace("`", "")[1:])
+    expect(latest.locator("code").first).to_contain_text("--words")
 
 
 @pytest.mark.parametrize(
