@@ -10,7 +10,8 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import s3fs
+
+from annotate_storage.servers.s3 import S3Server
 
 
 def write_tar(path, files):
@@ -85,10 +86,10 @@ def as_a_bucket(folder, monkeypatch):
         for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
             monkeypatch.setenv(name, "test")
         monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        s3fs.S3FileSystem.clear_instance_cache()
+        S3Server.clear_instance_cache()
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server.requests
         finally:
             server.shutdown()
-            s3fs.S3FileSystem.clear_instance_cache()
+            S3Server.clear_instance_cache()
