@@ -13,6 +13,8 @@ from annotate_dask.cluster import workers
 from annotate_dask.cluster.base import Cluster
 from annotate_dask.cluster.connection import connect, private_scratch_folder, reach
 from annotate_dask.cluster.events import StageAdvanced
+from annotate_dask.cluster.progress import Progress
+from annotate_dask.cluster.roster import Roster
 from annotate_dask.cluster.ticks import counted
 from annotate_dask.errors import InputError
 
@@ -58,7 +60,7 @@ def test_an_adaptive_cluster_grows_from_nothing_for_short_tasks_and_shrinks_agai
     ):
         # Three tasks for each worker would be too little work to ask for a second one.
         local.adapt(maximum=3, interval="100ms", target_duration="500ms", wait_count=5)
-        cluster = workers.DaskCluster(client, "", may_grow=True)
+        cluster = workers.DaskCluster(Roster(client, Progress()), "", may_grow=True)
         tasks = [range(100)[rows] for rows in cluster.cut(100, 1)]
         names = set(cluster.stream("nap", lambda _: time.sleep(0.05) or get_worker().name, tasks))
         assert len(names) >= 3

@@ -179,7 +179,7 @@ def test_a_run_without_its_last_worker_says_so_gives_up_and_frees_the_lock(
 
     def step_if_waiting():
         step = status(Snapshot(store))["running"]["progress"]
-        return step["waiting"] and step
+        return step and step["waiting"] and step
 
     def lose_all():
         site.client.retire_workers(list(site.client.nthreads()))
