@@ -58,6 +58,8 @@ def hub(tiny, tmp_path, monkeypatch):
             pass
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    # Converted weights are kept by their revision, which this hub takes from the real network.
+    monkeypatch.setenv("ANNOTATE_CACHE_DIR", str(tmp_path / "converted"))
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
