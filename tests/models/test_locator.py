@@ -30,10 +30,10 @@ LOOKS, CONTEXTS = RNG.normal(size=(2, 8, 384))
 GREY = np.full((60, 80, 3), 128, np.uint8)
 
 
-def picture(thing, seed):
+def picture(thing, seed, margin=1):
     """Its patches, and where the thing is. As with DINOv2, all patches know what it shows."""
     rng, inside = np.random.default_rng(seed), np.zeros(GRID, bool)
-    top, left = rng.integers(1, 5, 2)
+    top, left = rng.integers(margin, 4 * margin + 1, 2)
     inside[top : top + 5, left : left + 6] = True
     looks = (
         LOOKS[np.where(inside.ravel(), thing, rng.integers(N_THINGS, 8))] + 0.7 * CONTEXTS[thing]
@@ -41,8 +41,8 @@ def picture(thing, seed):
     return Patches((15 * rng.normal(looks, 0.3)).astype(np.int8), GRID), inside.ravel()
 
 
-def fit(indicators, cuts=()):
-    pictures = [picture(n % N_THINGS, n)[0] for n in range(len(indicators))]
+def fit(indicators, cuts=(), margin=1):
+    pictures = [picture(n % N_THINGS, n, margin)[0] for n in range(len(indicators))]
     labels, parts = Labels.from_indicators(indicators), np.split(np.arange(len(indicators)), cuts)
     readers = [lambda rows, own=own: [pictures[own[row]] for row in rows] for own in parts]
     examples = [Examples(labels[rows], rows.astype(np.uint64), rows) for rows in parts]
@@ -90,9 +90,9 @@ def test_only_a_word_that_pictures_show_holds_up_on_held_out_ones():
 
 
 def test_a_word_on_every_picture_does_not_make_the_pictures_scenes():
-    with_common, _ = fit(np.column_stack([ALL, np.ones(30, int)]))
-    assert with_common.coverage == pytest.approx(trained().coverage, abs=0.05)
-    assert with_common.background == 0
+    # Here the things lie in a corner, where they count towards the coverage.
+    assert fit(ALL, margin=0)[0].coverage > 0.1
+    assert fit(np.ones((30, 1), int), margin=0)[0].coverage == 0
 
 
 def test_a_halo_is_trimmed_to_the_spot_in_it_but_a_region_without_contrast_stays():

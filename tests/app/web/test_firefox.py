@@ -150,7 +150,7 @@ def test_the_main_jobs(person, site, tmp_path):
     person.press("y")
     servers.eventually(lambda: ask(site, "checks"), 60)
     person.click("main a", "Stop")
-    person.see(".report", "by 1 answer")
+    person.see(".report", "from your 1 answer")
 
     # Download the keywords.
     person.click("nav a", "Export")
