@@ -19,7 +19,7 @@ class StageChanged:
 
 @dataclass(frozen=True)
 class StageAdvanced:
-    """One `step` of a stage has finished `done` of its `total` units in `elapsed` seconds.
+    """One `step` of a stage has finished `done` of its `total` units.
 
     `seconds_left` is None until the step has gone on for long enough to tell.
     """
@@ -28,7 +28,6 @@ class StageAdvanced:
     step: str
     done: int
     total: int
-    elapsed: float
     seconds_left: float | None = None
 
 

@@ -162,7 +162,7 @@ class Progress:
         else:
             pace = self._pace = self._pace if self._pace.step == step else _Pace(step)
         left = pace.seconds_left(done, total, elapsed)
-        self.send(StageAdvanced(self._stages[-1], step, done, total, elapsed, left))
+        self.send(StageAdvanced(self._stages[-1], step, done, total, left))
 
     def _switch(self, stages: list[str]) -> None:
         now = time.monotonic()

@@ -6,7 +6,6 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -23,9 +22,6 @@ from annotate_dask.models.partial_labels import PartialLabels
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.keys import picture_keys, sample_of
 from annotate_storage.tables import among, joined
-
-if TYPE_CHECKING:
-    pass
 
 #: The most unlabelled pictures that are added to a training set.
 BACKGROUND_SIZE = 2048

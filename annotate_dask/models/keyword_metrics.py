@@ -64,10 +64,11 @@ class TopCounts(NamedTuple):
         return self.n_plus, round(self.means()[2], 9)
 
 
-def top_words(order: NDArray[Any], n: int = WORDS_PER_IMAGE) -> NDArray[np.bool_]:
-    """Mark each image's `n` best words. A word whose `order` is NaN is never among them."""
+def top_words(order: NDArray[Any]) -> NDArray[np.bool_]:
+    """Mark each image's `WORDS_PER_IMAGE` best words, but no word whose `order` is NaN."""
     given = np.zeros(order.shape, bool)
-    np.put_along_axis(given, np.argsort(-order, axis=1, kind="stable")[:, :n], True, axis=1)
+    best = np.argsort(-order, axis=1, kind="stable")[:, :WORDS_PER_IMAGE]
+    np.put_along_axis(given, best, True, axis=1)
     return given & ~np.isnan(order)
 
 

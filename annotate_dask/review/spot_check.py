@@ -141,9 +141,9 @@ def stored_answers(collection: Collection) -> dict[str, bool]:
     return {_code(row): row.present for row in rows.itertuples()}
 
 
-def reports(collection: Collection, precision: float | None = None) -> list[Report]:
+def reports(collection: Collection) -> list[Report]:
     """Report on each spot check that has an answer, starting with the check of all words."""
-    wanted, found = precision or collection.snapshot.settings.precision, []
+    wanted, found = collection.snapshot.settings.precision, []
     for scope in thresholds.checked_scopes(collection) if collection.index else ():
         if finding := thresholds.find(collection, scope, wanted):
             now, name = finding.corrected or finding.before, collection.words().name_of(scope)

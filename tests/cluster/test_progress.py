@@ -51,7 +51,7 @@ def test_a_quiet_stage_is_timed_but_not_shown(progress, events):
 
 
 def test_a_wait_takes_the_place_of_the_estimate():
-    step = step_after(None, advanced := StageAdvanced("describe", "describe", 120, 4680, 24, 912))
+    step = step_after(None, advanced := StageAdvanced("describe", "describe", 120, 4680, 912))
     assert str(step) == "Analysing photos: 120 of 4,680, about 15 minutes left"
     step = step_after(step, Waiting("Waiting for a worker"))
     assert step == step_after(step, advanced)
@@ -63,7 +63,7 @@ def test_a_log_says_how_far_a_stage_is_and_names_a_wait_once(monkeypatch):
     monkeypatch.setattr(display, "SECONDS_BETWEEN_LINES", -1)
     log = display.LogLines((lines := []).append)
     log(StageChanged("download"))
-    log(StageAdvanced("download", "download", 300_000_000, 1_500_000_000, 10, 40))
+    log(StageAdvanced("download", "download", 300_000_000, 1_500_000_000, 40))
     log(Waiting("Waiting for the store"))
     log(Waiting("Waiting for the store"))
     assert lines == [

@@ -111,15 +111,15 @@ def on_cluster(cluster):
     return Executor(cluster.progress, lambda _: engines, always=True)
 
 
-def needs_engines(source, store, command="run", **options):
-    """Run a command, and return whether it asked for the engines. It runs here either way."""
+def needs_engines(source, store):
+    """Do a run, and return whether it asked for the engines. It runs here either way."""
     started = []
 
     def start(work):
         started.append(work)
         return nullcontext(Engines(work.cluster, call_directly))
 
-    getattr(commands, command)(Executor(None, start), str(source), str(store), **options)
+    commands.run(Executor(None, start), str(source), str(store))
     return bool(started)
 
 
@@ -128,9 +128,9 @@ def carry_out(asked, then, cluster=None, check=None):
         return stages.take_in(work, request, then)
 
 
-def taken_in(command, source, store, cluster=None, **options):
+def taken_in(command, source, store, **options):
     """Scanned and described, but not published."""
-    return carry_out(CommandArguments(command, str(source), str(store), **options), Done, cluster)
+    return carry_out(CommandArguments(command, str(source), str(store), **options), Done)
 
 
 def run(source, store, models=("tagprop",), cluster=None, features="classic", **settings):

@@ -89,7 +89,6 @@ def _photos(_: Connection) -> str:
 
 
 DARKTABLE = Program(
-    "darktable",
     ("images", "film_rolls", "tagged_images"),
     _folders,
     _tags,

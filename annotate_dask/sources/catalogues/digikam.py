@@ -100,6 +100,4 @@ def _comment(kind: int) -> str:
     )"""
 
 
-DIGIKAM = Program(
-    "digiKam", ("Images", "Albums", "AlbumRoots", "Tags", "ImageTags"), _folders, _tags, _photos
-)
+DIGIKAM = Program(("Images", "Albums", "AlbumRoots", "Tags", "ImageTags"), _folders, _tags, _photos)

@@ -98,7 +98,6 @@ def _title_in(xmp: Any) -> str | None:
 
 
 LIGHTROOM = Program(
-    "Lightroom Classic",
     (
         *("Adobe_images", "AgLibraryFile", "AgLibraryFolder", "AgLibraryRootFolder"),
         *("AgLibraryKeyword", "AgLibraryKeywordImage"),

@@ -54,7 +54,6 @@ class Program:
 
     Attributes
     ----------
-    name : the program's name, for messages.
     tables : the tables that hold the photos and their keywords. They identify the program.
     folders : reads the folders of photos, by their ids.
     tags : reads the keywords, by their ids. The program's own tags are None.
@@ -64,7 +63,6 @@ class Program:
     beside : by schema name, the further databases that lie beside the catalogue.
     """
 
-    name: str
     tables: Sequence[str]
     folders: Callable[[Connection], Mapping[int, Folder]]
     tags: Callable[[Connection], Mapping[int, Tag | None]]

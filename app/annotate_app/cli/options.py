@@ -94,6 +94,23 @@ Verify = Annotated[
         help="Check everything that the store uses for damage, and rebuild what is damaged.",
     ),
 ]
+Top = Annotated[
+    str | None,
+    Option(
+        metavar="N|all",
+        help="Suggest at most N words for each image, or every word with `all`. Unless you "
+        "also give `--precision`, this includes unlikely words.",
+    ),
+]
+Precision = Annotated[
+    float | None,
+    Option(
+        help="The share of all suggested words that should be right, between 0 and 1. A "
+        "higher value gives fewer but surer words. Without this option and `--top`, "
+        "the store's `precision` setting applies, which is 0.8 unless you have "
+        "changed it."
+    ),
+]
 Limit = Annotated[int, Option(min=1, help="The largest number of results to list.")]
 Json = Annotated[
     bool, Option("--json", help="Print the result as JSON, for another program to read.")

@@ -15,23 +15,8 @@ def tag(
     source: options.Source,
     store: options.StoreLocation,
     model: options.Model = None,
-    top: Annotated[
-        str | None,
-        Option(
-            metavar="N|all",
-            help="Suggest at most N words for each image, or every word with `all`. Unless you "
-            "also give `--precision`, this includes unlikely words.",
-        ),
-    ] = None,
-    precision: Annotated[
-        float | None,
-        Option(
-            help="The share of all suggested words that should be right, between 0 and 1. A "
-            "higher value gives fewer but surer words. Without this option and `--top`, "
-            "the store's `precision` setting applies, which is 0.8 unless you have "
-            "changed it."
-        ),
-    ] = None,
+    top: options.Top = None,
+    precision: options.Precision = None,
     out: Annotated[
         str | None,
         Option(
