@@ -102,12 +102,13 @@ def open_folder(
             asked = {"workers": workers, "features": features, "settings": settings}
             _serve(location, opened, asked, listener, token)
         except KeyboardInterrupt:
-            # The command must work from any folder. The store remembers the settings.
-            own_store = ["--store", opened.location] if store else []
-            again = command_line("annotate", "open", to_path(location), *own_store)
-            say(f"Stopped. To go on from here, run: {again}")
+            pass  # In a shell's background job, the server ends on the signal without raising this.
         finally:
             link_file.unlink(missing_ok=True)
+    # The command must work from any folder. The store remembers the settings.
+    own_store = ["--store", opened.location] if store else []
+    again = command_line("annotate", "open", to_path(location), *own_store)
+    say(f"Stopped. To go on from here, run: {again}")
 
 
 def _folder_url(typed: str) -> str:
