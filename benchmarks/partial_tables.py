@@ -1,6 +1,6 @@
 """`auto` on keywords as people give them: thinned, taught, ticked, wrong and untidy.
 
-Parts: [thinned[=COLLECTION]] [regions] [taught] [ticked] [audit] [proposals]
+Parts: [thinned[=COLLECTION]] [untagged] [regions] [taught] [ticked] [audit] [proposals]
 
 All keywords are planted in training photos. `planted_words.csv` is model-labelled: `tuning` tries
 its other set, by which the constants of the proposals were chosen.
@@ -89,6 +89,19 @@ def thinned(flows, only=None):
             rows.append([how, *figures, mean_average_precision(trial), *spot_checks(trial)])
         checked = "After a check", "Points off", "Intervals hold"
         print_table(collection, ["Keywords", "Precision", "Recall", "mAP", *checked], rows)
+
+
+def untagged(flows):
+    """The test photos lie in the store without keywords, as in a library that is partly tagged."""
+    rows = []
+    for collection in ("msrc21", "coco", "leaves", "tiles"):
+        trial = Trial(flows, collection)
+        trial.learn("run", trial.train | dict.fromkeys(trial.test, ()), keywording="partial")
+        rows.append([collection, pair(*precision_and_recall(trial.suggested(), trial.test))])
+        trial.learn("train", trial.train, keywording="partial")
+        flows.tag(trial.folder / "test.csv", trial.name)
+        rows[-1].append(pair(*precision_and_recall(trial.suggested(), trial.test)))
+    print_table("Precision / recall", ["Collection", "There while training", "Added later"], rows)
 
 
 def regions(flows):
@@ -248,7 +261,8 @@ def tuning(flows):
 
 
 if __name__ == "__main__":
-    usual = {one.__name__: one for one in (thinned, regions, taught, ticked, audit, proposals)}
+    parts = thinned, untagged, regions, taught, ticked, audit, proposals
+    usual = {one.__name__: one for one in parts}
     with bench.flows() as flows:
         for name, *arguments in (word.split("=") for word in sys.argv[1:] or usual):
             (usual | {"tuning": tuning})[name](flows, *arguments)

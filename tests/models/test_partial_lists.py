@@ -131,3 +131,15 @@ def test_unlabelled_pictures_keep_a_word_that_every_list_has_from_going_to_all(c
     _, held_out = fit_keyword_ridge(Sharded([vectors]), examples(labels), seed=0, is_partial=True)
     calibration = fit_partial_calibration(held_out, Sharded([labels]))
     assert min(outcome(calibration, held_out.gather()[0], truth[:, :1])) > 0.8
+
+
+def test_pictures_that_wait_for_keywords_score_as_high_as_new_ones(clusters):
+    vectors, truth, _ = clusters
+    has_list = np.arange(120) < 60
+    labels = partial(truth[:120] & has_list[:, None], has_list)
+    model, _ = fit_keyword_ridge(
+        Sharded([vectors[:120]]), examples(labels), seed=0, is_partial=True
+    )
+    scores = np.exp(model.log_scores(vectors))
+    waiting, new = (scores[rows][truth[rows]].mean() for rows in (slice(60, 120), slice(120, None)))
+    assert waiting == pytest.approx(new, abs=0.05)

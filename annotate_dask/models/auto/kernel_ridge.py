@@ -34,9 +34,9 @@ PENALTIES = (0.11, 0.33, 1.0, 3.0)
 TOLERATED_EXTRA_ERROR = 0.03
 #: The most rows that are used to choose the penalty.
 ROWS_FOR_PENALTY = 1500
-#: With partial lists, the pictures without a list together weigh as much as `BACKGROUND_WEIGHT`
-#: pictures that lack every word. The second number caps the weight of a single one.
-BACKGROUND_WEIGHT, LARGEST_BACKGROUND_WEIGHT = 30.0, 0.25
+#: With partial lists, the mean of the pictures without a list counts as a picture that lacks every
+#: word. Each of them adds the first number to its weight, up to the second.
+BACKGROUND_WEIGHT, LARGEST_BACKGROUND_WEIGHT = 0.25, 30.0
 #: Added to the kernel's diagonal, so that the Cholesky factorisation succeeds in single precision
 #: even among identical images.
 JITTER = 0.01
@@ -57,7 +57,8 @@ class _Moments(NamedTuple):
 
     @classmethod
     def of(cls, features: Float32s, labels: Labels) -> _Moments:
-        return cls(_gram(features), (labels.present.astype(np.float32).T @ features).T)
+        gram = linalg.lapack.strttp(linalg.blas.ssyrk(1, features.T))[0]
+        return cls(gram, (labels.present.astype(np.float32).T @ features).T)
 
 
 def kernel(cosines: Float32s) -> Float32s:
@@ -174,7 +175,8 @@ class _Terms(NamedTuple):
         barred = _inverse_columns(root, np.flatnonzero(held_out & self.is_sampled))
         is_settled = ~labels.complete & ((labels.present + labels.rejected).sum(axis=1) > 0)
         rows = np.flatnonzero(is_settled & ~held_out)
-        weights = _solve(total, root[rows], labels[rows], barred, self.penalty)
+        background = _background(root, ~labels.complete & ~held_out & self.is_partial)
+        weights = _solve(total, background, root[rows], labels[rows], barred, self.penalty)
         return linalg.solve_triangular(
             root, weights, lower=True, trans="T", overwrite_b=True, check_finite=False
         )
@@ -186,27 +188,37 @@ class _Terms(NamedTuple):
         # The landmarks' own features are the rows of the root.
         labels = landmarks.examples.labels
         rows = np.flatnonzero(labels.complete & chosen)
-        own = _Moments.of(root[rows], labels[rows])
-        if self.is_partial and len(rows := np.flatnonzero(~labels.complete & chosen)):
-            weight = min(BACKGROUND_WEIGHT / np.sum(~labels.complete), LARGEST_BACKGROUND_WEIGHT)
-            own.gram[:] += float(weight) * _gram(root[rows])
-        return add(own, others)
+        return add(_Moments.of(root[rows], labels[rows]), others)
 
 
-def _gram(features: Float32s) -> Float32s:
-    return linalg.lapack.strttp(linalg.blas.ssyrk(1, features.T))[0]
+def _background(features: Float32s, chosen: NDArray[np.bool_]) -> Float32s:
+    """Return the mean of the `chosen` rows, times the square root of its weight.
+
+    These are the pictures without a list. If each counted against all words by itself, the model
+    would learn to withhold the words from the very pictures that are waiting for them.
+    """
+    n = np.count_nonzero(chosen)
+    weight = min(BACKGROUND_WEIGHT * n, LARGEST_BACKGROUND_WEIGHT)
+    return (chosen * np.float32(weight**0.5 / max(n, 1))) @ features
 
 
 def _solve(
-    moments: _Moments, features: Float32s, labels: Labels, barred: Float32s, penalty: float
+    moments: _Moments,
+    background: Float32s,
+    features: Float32s,
+    labels: Labels,
+    barred: Float32s,
+    penalty: float,
 ) -> Float32s:
     """Solve for the ridge weights, from fully labelled rows and some partly labelled ones.
 
-    `moments` sums up the fully labelled rows. `features` and `labels` belong to the partly labelled
-    rows, which are added by Woodbury's identity, each only for the words whose label it knows. The
-    weights are kept orthogonal to the columns of `barred`.
+    `moments` sums up the fully labelled rows, and `background` is one more row without any word.
+    `features` and `labels` belong to the partly labelled rows, which are added by Woodbury's
+    identity, each only for the words whose label it knows. The weights are kept orthogonal to the
+    columns of `barred`.
     """
     gram = linalg.lapack.stpttr(len(moments.cross), moments.gram)[0]
+    gram = linalg.blas.ssyr(1, background, a=gram, overwrite_a=True)
     gram[np.diag_indices_from(gram)] += penalty
     upper = linalg.cholesky(gram, overwrite_a=True, check_finite=False)
     weights, extra, barred = (
