@@ -18,6 +18,7 @@ _FOR_EMBEDDINGS = {
     "similarity": {
         "duplicate_distance": 0.08,
         "burst_distance": 0.25,
+        "series_distance": 0.1,  # Those releases did not have this one.
         "relevant_cosine": 0.3,
         "search_weight": 3.0,
         "merge_if_related": 0.95,
@@ -67,10 +68,12 @@ _FOR_LANGUAGE = {
         "synonym_cosine": 0.82,
         "first_name_cosine": 0.42,
         "workflow_cosine": 0.45,
+        # Those releases did not have these three.
+        "vagueness_cost": [4.0, -1.6],
+        "meaningless": 0.5,
+        "same_meaning_cosine": 0.55,
     },
 }
-#: The language constants that were added since, with the values that such a store gets.
-_FOR_VAGUE_TEXTS = {"vagueness_cost": [4.0, -1.6], "meaningless": 0.5, "same_meaning_cosine": 0.55}
 
 
 def remembered_settings(manifest: Manifest) -> dict[str, Any]:
@@ -88,12 +91,6 @@ class BackboneRecord(Record):
 
     @cached_property
     def facts(self) -> dict[str, Any]:
-        facts = self._with_constants()
-        if language := facts["constants"].get("language"):
-            facts["constants"] = facts["constants"] | {"language": _FOR_VAGUE_TEXTS | language}
-        return facts
-
-    def _with_constants(self) -> dict[str, Any]:
         facts = dict(Record(self.store, self.path).facts)
         if "constants" in facts:
             return facts

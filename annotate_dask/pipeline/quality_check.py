@@ -132,7 +132,7 @@ def _examples_not_taken_back(snapshot: Snapshot, model: ModelVersion) -> NDArray
         return examples
     labels = snapshot.labels().without_checks
     said = joined(*(journal.rows(snapshot.store) for journal in (DECISIONS, DRAWN_SHAPES)))
-    yeses = said[said.present.fillna(False) & (arrival_times(said) <= model.card.answers_until)]
+    yeses = said[said.present.fillna(False) & (arrival_times(said) <= model.card.last_answer)]
     given = {
         (row.picture, word)
         for row in yeses.itertuples()

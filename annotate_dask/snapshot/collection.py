@@ -373,7 +373,7 @@ class Collection:
 
     @cached_property
     def _answers_until(self) -> int:
-        return self.model.card.answers_until if self.model else 0
+        return self.model.card.last_answer if self.model else 0
 
     def _score_word(self, labels: LabelTable, word: str) -> WordScores:
         if self.is_search_only(word):

@@ -140,7 +140,7 @@ def _calibration(
         return GroupCalibration(words=trained)
     # A word has the examples of those that have been merged into it since the training.
     parts = [[n for n in range(n_trained) if words.ids[n] == words.ids[w]] for w in trained]
-    answered = labels.answered_before(model.card.answers_until, list(members))
+    answered = labels.answered_before(model.card.last_answer, list(members))
     return _fit(model, tuple(trained), tuple(map(tuple, parts)), frozenset(answered))
 
 

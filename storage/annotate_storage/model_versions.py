@@ -16,10 +16,18 @@ def model_record(store: Store, version: str) -> Record:
 
 def read_card(store: Store, version: str) -> ModelCard:
     """Read the card that describes a model version, without loading the model's arrays."""
-    return ModelCard.model_validate(model_record(store, version).facts["card"])
+    return _card_of(model_record(store, version))
 
 
 def all_cards(store: Store) -> list[ModelCard]:
     """Read the cards of all complete model versions in the store, oldest first."""
-    cards = (record.facts["card"] for record in complete_records(store, FOLDER))
-    return sorted(map(ModelCard.model_validate, cards), key=lambda card: card.created)
+    return sorted(map(_card_of, complete_records(store, FOLDER)), key=lambda card: card.created)
+
+
+def _card_of(record: Record) -> ModelCard:
+    stored = record.facts["card"]
+    if "last_answer" not in stored:
+        from annotate_storage.migrations.cards import with_last_answer
+
+        stored = with_last_answer(stored)
+    return ModelCard.model_validate(stored)

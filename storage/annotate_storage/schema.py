@@ -5,7 +5,6 @@ The page docs/reference/store.md shows the folders.
 
 from __future__ import annotations
 
-from datetime import datetime
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -195,8 +194,9 @@ class ModelCard(BaseModel):
     name: str
     version: str
     created: str
-    # When the latest answer that the training read had reached the store, in nanoseconds.
-    last_answer: int | None = None
+    # When the latest answer that the training read had reached the store, in nanoseconds. Later
+    # answers are new to this version.
+    last_answer: int
     # A hash of the pictures, labels and settings. While it stays the same, no training is needed.
     fingerprint: str
     settings: dict[str, Any]
@@ -222,13 +222,6 @@ class ModelCard(BaseModel):
     def vocabulary(self) -> list[str]:
         """The model's keywords, in the order of the columns of its scores."""
         return [word.keyword for word in self.words]
-
-    @property
-    def answers_until(self) -> int:
-        """The time, in nanoseconds, after which answers are new to this version."""
-        if self.last_answer is None:
-            return int(datetime.fromisoformat(self.created).timestamp() * 1e9)
-        return self.last_answer
 
     @property
     def has_partial_lists(self) -> bool:
