@@ -29,6 +29,18 @@ STORES_OF_2 = {
     "many-words": ("many words.csv", "dinov2"),
     "no-networks": ("ticks.csv", "classic"),
 }
+#: Format 3 has stores like format 2's, and two more. `mixed` has several sources.
+STORES_OF_3 = STORES_OF_2 | {
+    "mixed": ("trip", "dinov2+siglip2"),
+    "other-networks": ("ticks.csv", None),
+}
+#: The sources of the store `mixed`. The run of the last one was interrupted.
+MIXED_SOURCES = (
+    *("trip", "boxes/instances.json", "spots/tasks.json"),
+    *("shards/train-000.tar", "shards/val-000.parquet", "lightroom/Catalog-v13.lrcat", "late"),
+)
+#: The sidecar in `trip` that has too many keywords to be read.
+REFUSED_SIDECAR = "t8.jpg.xmp"
 #: The settings that all the stores' descriptors were made with.
 SIZES = {"sift_words": 48, "hue_words": 16, "working_size": 128, "segment_scale": 600}
 
@@ -55,7 +67,8 @@ def rename_folder(root, old, new):
         for path in (manifest, *store.glob("runs/*.json")):
             text = path.read_text(encoding="utf-8")
             path.write_bytes(_sealed(text.replace(old, json.dumps(new)[1:-1]).encode()))
-        for path in (*store.glob("catalogue/*/*.parquet"), *store.glob("indexes/*/files.parquet")):
+        tables = "catalogue/*/*.parquet", "indexes/*/files.parquet", "scans/*/*.parquet"
+        for path in (path for pattern in tables for path in store.glob(pattern)):
             _replace_in_table(path, old, new)
     return root
 

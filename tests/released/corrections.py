@@ -56,7 +56,7 @@ def next_run_without_copied_keywords(expected, store):
 
 def without_withdrawn_methods(python_names):
     remaining = copy.deepcopy(python_names)
-    del remaining["annotate_dask.Settings"]["methods"]["for_training"]
+    remaining["annotate_dask.Settings"]["methods"].pop("for_training", None)
     return remaining
 
 

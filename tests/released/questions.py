@@ -53,7 +53,7 @@ def of_commands(root, name):
         commands += [f"search {query} --limit 8" for query in QUERIES]
         commands += [f"search {words} --like day/03.jpg --limit 5" for words in ("", "sand")]
         commands += ["audit", "audit --model rstm"]
-    answers = {line: _json_of(store, line) for line in commands}
+    answers = {line: json_of(store, line) for line in commands}
     if name != "untrained":
         rows = csv.DictReader(io.StringIO(annotate(store, "export", "--format", "csv")))
         answers["export csv"] = [
@@ -62,62 +62,62 @@ def of_commands(root, name):
         lines = annotate(store, "export", "--format", "jsonl", "--top", 2).splitlines()
         answers["export jsonl"] = list(map(json.loads, lines))
         answers["Library.search"] = Library(store).search("sea -boat", limit=5).to_dict("records")
-    return _portable(answers, root)
+    return portable(answers, root)
 
 
 def of_models(root, name):
     """What takes a stored model, or the stored features, to work out."""
     store, new = root / name, root / "new/1.jpg"
-    models = _json_of(store, "status")["models"]
-    answers = {model: _opinion(store, model, root) for model in models}
+    models = json_of(store, "status")["models"]
+    answers = {model: opinion(store, model, root) for model in models}
     answers["best words"] = Library(store).tag(new, top=3).to_dict("records")
     answers["sure words"] = Library(store).tag(new).to_dict("records")
-    answers["like a new picture"] = _json_of(store, "search --limit 3 --like", new)
-    answers["explain"] = _json_of(store, "explain --limit 3 day/03.jpg sky")
-    answers["explain a new picture"] = _json_of(store, "explain --limit 3 --model rstm", new, "sky")
+    answers["like a new picture"] = json_of(store, "search --limit 3 --like", new)
+    answers["explain"] = json_of(store, "explain --limit 3 day/03.jpg sky")
+    answers["explain a new picture"] = json_of(store, "explain --limit 3 --model rstm", new, "sky")
     coco = json.loads(annotate(store, "export", "--format", "coco", "--source", root / "guests"))
     for annotation in coco["annotations"]:
         # A single pixel can move the box, and changes the runs.
         mask = _decode(annotation["segmentation"])
-        annotation.update(segmentation=_shares(mask), area=annotation["area"] / mask.size)
+        annotation.update(segmentation=shares(mask), area=annotation["area"] / mask.size)
         annotation["bbox"] = len(annotation["bbox"])
     answers["export coco"] = coco
-    return _portable(answers, root)
+    return portable(answers, root)
 
 
 def of_curating(root, name):
     """What people have done to the words, and what search reads of the files. Since format 2."""
     lines = ["words", "check", "sources", "search cottage --limit 3"]
     lines += ["search sky date:2019 --limit 3", "search 'to print' --limit 3"]
-    return _portable({line: _json_of(root / name, line) for line in lines}, root)
+    return portable({line: json_of(root / name, line) for line in lines}, root)
 
 
 def of_language(root, name):
     """Free text, and the model that was exported. Since format 2."""
     return {
-        "free text": _scores(root / name, "a red coat"),
-        "exported": _opinion(root / "exported", "auto", root),
+        "free text": scores(root / name, "a red coat"),
+        "exported": opinion(root / "exported", "auto", root),
     }
 
 
 def of_scores(root, name):
     """Some that are stored, and those of new pictures."""
-    answers = {query: _scores(root / name, query) for query in ("sea", "sky sun")}
-    for model in _json_of(root / name, "status")["models"]:
+    answers = {query: scores(root / name, query) for query in ("sea", "sky sun")}
+    for model in json_of(root / name, "status")["models"]:
         table = Library(root / name).tag(root / "new/1.jpg", top="all", model=model)
         answers[model] = sorted(table[["keyword", "score"]].values.tolist())[-10:]
-    return _portable(answers, root)
+    return portable(answers, root)
 
 
 def of_other_versions(root, name):
     """The versions that are kept and could be restored. This changes the store."""
     store, answers = root / name, {}
     features = json.loads((store / "annotate-store.json").read_bytes())["features"]
-    for version in _json_of(store, "models"):
+    for version in json_of(store, "models"):
         facts = json.loads((store / "models" / version["version"] / "zarr.json").read_bytes())
         if not version["in_service"] and facts["attributes"]["card"]["features"] == features:
             put_in_service(store, version["model"], version["version"])
-            answers[version["version"]] = _opinion(store, version["model"], root)
+            answers[version["version"]] = opinion(store, version["model"], root)
     return answers
 
 
@@ -137,15 +137,15 @@ def of_routes(root, name):
         for route in pictures:
             image = Image.open(io.BytesIO(get(route).content))
             last_band = np.asarray(image)[..., -1] / 255
-            answers[route] = [image.format, image.size, _shares(last_band)]
-    return _portable(answers, root)
+            answers[route] = [image.format, image.size, shares(last_band)]
+    return portable(answers, root)
 
 
 def of_next_run(root, name):
     """What people have said, once a run has gone over the store."""
     store, (source, features) = root / name, (STORES | STORES_OF_2)[name]
     harness.run(root / source, store, models=(), features=features, **SIZES)
-    status = _json_of(store, "status")
+    status = json_of(store, "status")
     answers = {
         "described": status["last_run"]["described"],
         "removed": status["last_run"]["removed"],
@@ -153,24 +153,24 @@ def of_next_run(root, name):
         "skipped": [file["image"] for file in status["skipped"]],
         "models": sorted(status["models"]),
         "examples": _examples(status),
-        "people's keywords": _peoples_keywords(store),
+        "people's keywords": peoples_keywords(store),
         "decisions": _decisions(store),
     }
-    return _portable(answers, root)
+    return portable(answers, root)
 
 
 def of_sidecars_in_a_new_store(root):
     """What another store learns from the album, which has the release's sidecars."""
     store = root / "another"
     harness.run(root / "album", store, models=["tagprop"], features="classic", **SIZES)
-    examples = _examples(_json_of(store, "status"))
-    return {"examples": examples, "people's keywords": _peoples_keywords(store)}
+    examples = _examples(json_of(store, "status"))
+    return {"examples": examples, "people's keywords": peoples_keywords(store)}
 
 
 def of_sidecars_after(root, *options, name="classic"):
     """Each sidecar's keywords after an export from the store that wrote them."""
     annotate(root / name, "export", "--format", "xmp", "--source", root / "album", *options)
-    return {"sidecars": [_sidecar(path) for path in sorted((root / "album").rglob("*.xmp"))]}
+    return {"sidecars": [sidecar(path) for path in sorted((root / "album").rglob("*.xmp"))]}
 
 
 #: What only reads, each with the store that it is asked of.
@@ -211,26 +211,26 @@ def _decisions(store):
     }
 
 
-def _json_of(store, line, *arguments):
+def json_of(store, line, *arguments):
     return json.loads(annotate(store, *shlex.split(line), *arguments, "--json"))
 
 
-def _scores(store, query):
+def scores(store, query):
     hits = Library(store).search(query, limit=100)
     return dict(zip(hits.image, hits.score.tolist(), strict=True))
 
 
-def _opinion(store, model, root):
+def opinion(store, model, root):
     library, first, second = Library(store), root / "new/1.jpg", root / "new/2.jpg"
     tags = (library.tag(image, top="all", model=model) for image in (first, second))
-    opinion = {"scores": [sorted(table[["keyword", "score"]].values.tolist()) for table in tags]}
+    found = {"scores": [sorted(table[["keyword", "score"]].values.tolist()) for table in tags]}
     if model not in WITHOUT_REGIONS:
         regions = library.regions(first, model=model)
-        opinion["regions"] = [[w, *_shares(regions.mask(w))] for w in sorted(regions.vocabulary)]
-    return opinion
+        found["regions"] = [[w, *shares(regions.mask(w))] for w in sorted(regions.vocabulary)]
+    return found
 
 
-def _shares(mask):
+def shares(mask):
     """How much of the whole picture, of its top half and of its left half is covered."""
     height, width = mask.shape
     return [float(part.mean()) for part in (mask, mask[: height // 2], mask[:, : width // 2])]
@@ -246,17 +246,17 @@ def _examples(status):
     return sorted([word["keyword"], word["examples"]] for word in status["words"])
 
 
-def _peoples_keywords(store):
+def peoples_keywords(store):
     table = Library(store).keywords()
     by_image = table[table.origin != "suggested"].groupby(["image", "origin"]).keyword
     return [[*key, sorted(keywords)] for key, keywords in by_image]
 
 
-def _sidecar(path):
+def sidecar(path):
     tree = ElementTree.parse(path)
     fields = (tree.findall(f".//{field}//{_RDF}li") for field in _KEYWORD_FIELDS)
     return [path.name, *(sorted(item.text for item in items) for items in fields)]
 
 
-def _portable(answers, root):
+def portable(answers, root):
     return json.loads(json.dumps(answers).replace(json.dumps(root.as_posix())[1:-1], WRITTEN_IN))

@@ -11,7 +11,7 @@ from released.archive import recorded, unpack
 from released.corrections import without_withdrawn_methods
 from released.matching import assert_matches
 
-RELEASES = [recorded("surface", format) for format in (1, 2)]
+RELEASES = [recorded("surface", format) for format in (1, 2, 3)]
 
 
 def assert_holds(found, released):
