@@ -24,5 +24,7 @@ def differences(found, expected, tolerance=TOLERANCE, place=""):
                 yield from differences(*pair, tolerance, f"{place}[{index}]")
         case float(), float() | int() if math.isclose(found, expected, abs_tol=tolerance):
             pass
+        case float(), float() if math.isnan(found) and math.isnan(expected):
+            pass
         case _ if found != expected or isinstance(found, bool) != isinstance(expected, bool):
             yield f"{place} is {found!r:.300}, and was {expected!r:.300}"

@@ -86,8 +86,10 @@ def of_removed_suggestions(root):
     return album | {"trip": list(map(questions.sidecar, trip))}
 
 
-#: What only reads, each with the store that it is asked of.
-OF_FORMAT_3 = questions.OF_FORMAT_2 | {
+#: What only reads, each with the store that it is asked of. The routes are slow to ask, and read
+#: nothing of a store that the others do not.
+OF_FORMAT_3 = {
+    **{topic: asked for topic, asked in questions.OF_FORMAT_2.items() if topic != "routes"},
     "sources": (of_sources, "mixed"),
     "taught models": (of_taught_models, "mixed"),
     "other networks": (of_other_networks, "other-networks"),
