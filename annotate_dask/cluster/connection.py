@@ -38,6 +38,8 @@ BYTES_PER_WORKER = 2 << 30
 BYTES_HELD = 400 << 20
 DASHBOARD_PORT = 8787
 SECONDS_TO_CONNECT, SECONDS_FOR_WORKERS = 10, 300
+#: We report faults ourselves. Dask calls it critical if a task's news finds the client closed.
+SILENT = logging.CRITICAL + 1
 
 
 class _Secrets(NamedTuple):
@@ -74,7 +76,7 @@ def local_scheduler(workers: int | None) -> Iterator[tuple[str, int]]:
     worker = {
         "nthreads": 1,
         "memory_limit": limit,
-        "silence_logs": logging.CRITICAL,
+        "silence_logs": SILENT,
         "preload": [*dask.config.get("distributed.worker.preload"), guarded.__name__],
     }
     with (
@@ -86,7 +88,7 @@ def local_scheduler(workers: int | None) -> Iterator[tuple[str, int]]:
             scheduler={"cls": guarded.GuardedScheduler, "options": common | scheduler},
             worker={"cls": Nanny, "options": common | worker},
             security=security,
-            silence_logs=logging.CRITICAL,
+            silence_logs=SILENT,
         ) as cluster,
     ):
         cluster.sync(_keep_ctrl_c_from_workers)
@@ -104,6 +106,8 @@ async def _keep_ctrl_c_from_workers() -> None:
     Each would print a traceback. The command stops them itself, once it has tidied up.
     """
     if sys.platform != "win32":
+        # The tracker frees a busy worker's semaphores, and would call each of them a leak.
+        sys.warnoptions.append("ignore:resource_tracker")
         resource_tracker.ensure_running()  # Starting it later would lift the block.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
 

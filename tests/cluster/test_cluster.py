@@ -1,6 +1,8 @@
 import asyncio
 import os
 import stat
+import subprocess
+import sys
 import time
 
 import dask
@@ -170,3 +172,30 @@ def test_a_scheduler_with_tls_needs_a_certificate():
     no_certificate = dask.config.set({"distributed.comm.tls.client.cert": None})
     with no_certificate, pytest.raises(InputError, match="needs a certificate"):
         reach(f"tls://127.0.0.1:{port}")
+
+
+BUSY_AT_THE_END = """
+import multiprocessing, time
+from distributed import get_worker
+from annotate_dask.cluster.connection import connect
+
+def keep_reporting():
+    lock = multiprocessing.get_context("spawn").Lock()  # Some libraries make one.
+    while lock:
+        get_worker().log_event("news", "busy")
+        time.sleep(0.001)
+
+with connect(1) as cluster:
+    news = []
+    cluster.client.subscribe_topic("news", news.append)
+    running = cluster.client.submit(keep_reporting)
+    while not news and not running.done():
+        time.sleep(0.1)
+    assert news
+"""
+
+
+def test_a_cluster_ends_silently_while_a_task_is_busy():
+    command = [sys.executable, "-c", BUSY_AT_THE_END]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (ended.returncode, ended.stderr) == (0, "")
