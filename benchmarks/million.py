@@ -1,12 +1,13 @@
 """`annotate run` and `annotate serve` on made-up archives. It needs an idle machine.
 
-    python benchmarks/million.py [100000 1000000 words] [--first-results | --first-run]
+    python benchmarks/million.py [100000 1000000 words] [--first-results | --first-run | --again]
 
 Each number is a count of files, a tenth of them with keywords from 1,000 words. `words` is 50,000
 files that all have keywords, from 20,000 words. A million take 20 GB under ANNOTATE_BENCH.
 
 `--first-results` only waits until the first images can be searched. `--first-run` only makes the
-first run, and prints the cost of its stages.
+first run, and prints the cost of its stages. `--again` makes all the runs in a new store that
+shares the descriptors of the last one, and so takes half as long.
 """
 
 import os
@@ -31,6 +32,7 @@ from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage import Store
 from bench import WORK
 from made_up import FILES_PER_FOLDER, Archive, stand_ins
+from trials import with_descriptors_of
 from watched import peak_gib
 
 ANNOTATE = [sys.executable, "-m", "annotate_app"]
@@ -103,7 +105,7 @@ def print_stages(title, stages, n_files):
 
 def runs(archive, store, n_files, *, with_nights):
     nights = [n_files // FILES_PER_FOLDER + night for night in range(2)]
-    for folder in (store, *map(archive.folder, nights)):
+    for folder in map(archive.folder, nights):
         shutil.rmtree(folder, ignore_errors=True)
     archive.fill(n_files)
     first, stages = run(archive, store)
@@ -221,6 +223,10 @@ if __name__ == "__main__":
     )
     for size in sizes or ["100000", "1000000", "words"]:
         archive, store = Archive(WORK / f"made-up-{size}", 1000), WORK / f"made-up-{size}-store"
+        if "--again" in flags:
+            runs(archive, WORK / with_descriptors_of(store), int(size), with_nights=True)
+            continue
+        bench.fresh(store.name)
         if size == "words":
             runs(archive := Archive(archive.root, 20_000, 1), store, 50_000, with_nights=False)
         else:

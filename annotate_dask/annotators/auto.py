@@ -113,6 +113,7 @@ def fit_auto(training: Training) -> Fitted[RegionAnnotator]:
         weights[training.taught] = TAUGHT_WEIGHTS
     scores = by_ridge, matches, by_patches
     held_out = batches.map("mix", _mixed, *scores, names, trusts, weights)
+    training.cluster.release_memory()
     locator = fit_regions(training, held_out, names, trusts, backdrops)
     return Fitted(MixedAuto(ridge, patch_models, weights, trusts, locator), held_out)
 

@@ -38,7 +38,7 @@ from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.sources.tables.table import CONFIRMED, HUMAN, SUGGESTED
 from annotate_storage.catalogue import distinct_files, starts_file, without_frames
 from annotate_storage.keys import picture_keys
-from annotate_storage.tables import ROWS_AT_ONCE, where
+from annotate_storage.tables import ROWS_AT_ONCE, among, where
 
 PICTURES_PER_BATCH = 256
 #: Limits on the regions that are computed ahead, since each label map is as large as its photo.
@@ -108,7 +108,7 @@ def chosen_files(
     if source is not None:
         files = where(files, files.source == snapshot.sources.find(source))
     files = distinct_files(files, with_frames=with_frames)
-    if only is not None and (files := where(files, files.url.isin(only))).empty:
+    if only is not None and (files := where(files, among(files.url, only))).empty:
         raise InputError("the search has no likely hits here, so there is nothing to export")
     return files
 
@@ -149,13 +149,14 @@ class Results:
         self._choice = choice
         self._progress = progress or Progress()
         self._unwanted = [] if bare_parents else self._grouping_words()
-        self.own_keywords = OwnKeywords(snapshot.catalogue)
+        self.own_keywords = OwnKeywords(snapshot.catalogue, self._pictures)
         self._wanted: set[str] = set()
         self._lineage = cache(self._label_table.vocabulary.lineage)
         #: By picture and word: whether a word that is present was confirmed by an answer here.
         self._present: dict[str, dict[str, bool]] = defaultdict(dict)
         self._rejected: dict[str, list[str]] = defaultdict(list)
         labels = self.labels[["picture", "word", "present", "time"]]
+        labels = where(labels, among(labels.picture, self._pictures))
         for picture, word, present, answered_at in labels.to_numpy().tolist():
             if present:
                 self._present[picture][word] = answered_at > 0

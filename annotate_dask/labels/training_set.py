@@ -21,7 +21,7 @@ from annotate_dask.models.labels import Labels
 from annotate_dask.models.partial_labels import PartialLabels
 from annotate_storage.catalogue import Catalogue
 from annotate_storage.keys import picture_keys, sample_of
-from annotate_storage.tables import among, joined
+from annotate_storage.tables import among, joined, where
 
 #: The most unlabelled pictures that are added to a training set.
 BACKGROUND_SIZE = 2048
@@ -200,9 +200,8 @@ class TrainingSet:
     def _what_makes_series(self, pictures: pd.Series, with_times: bool) -> bytes:
         """Hash the groups that sources give the `pictures`, and perhaps their capture times."""
         files = self.catalogue.readable[["picture", "series", "captured"][: 2 + with_times]]
-        files = files[files.iloc[:, 1:].notna().any(axis=1)]
-        hashes = pd.util.hash_pandas_object(files[among(files.picture, pictures)], index=False)
-        return np.unique(hashes).tobytes()
+        files = where(files, files.iloc[:, 1:].notna().any(axis=1) & among(files.picture, pictures))
+        return np.unique(pd.util.hash_pandas_object(files, index=False)).tobytes()
 
     @cached_property
     def _taught(self) -> list[str]:

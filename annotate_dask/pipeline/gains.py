@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+
+from annotate_dask.cluster.memory import return_freed_memory
 from annotate_dask.export.results import Results, chosen_files
 from annotate_dask.models.calibration.suggestion_limits import Choice
 from annotate_dask.pipeline.summary import count
@@ -22,6 +25,8 @@ def gains(run: Run, store: Store) -> str | None:
     has_learned = set(run.trained) - set(run.held_back)
     if run.command not in ("run", "train") or not (has_learned or run.described):
         return None
+    gc.collect()  # The run's own tables would add to those that are read here.
+    return_freed_memory()
     with Snapshot.reading(store.location, run.command) as snapshot:
         if not (model := snapshot.default_model) or not snapshot.manifest.index:
             return None

@@ -28,6 +28,7 @@ from annotate_dask.sources.exclusions import Exclusions
 from annotate_dask.sources.keyword_files import KeywordFile, KeywordReader, files_to_read
 from annotate_storage import Store, scanned
 from annotate_storage.catalogue import TABLES, Catalogue, starts_file
+from annotate_storage.long_columns import page_out
 from annotate_storage.schema import FILES, MANIFEST
 from annotate_storage.store import from_parquet, to_parquet
 from annotate_storage.tables import as_frame, as_table, each_of, joined, where
@@ -149,7 +150,9 @@ class KnownFiles:
         """Make the task that scans some `rows` of a source's entries."""
         own = entries[rows]
         urls = dict.fromkeys(url for entry in own for url in files_to_read(entry))
-        return ScanTask(rows.start, own, self._files[urls], self._keyword_files[urls])
+        task = ScanTask(rows.start, own, self._files[urls], self._keyword_files[urls])
+        page_out()
+        return task
 
 
 def _scan_all(work: Work, request: Request, entries: Entries) -> Iterator[ScanResult]:

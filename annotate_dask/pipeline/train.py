@@ -187,6 +187,7 @@ class Learner:
             elif len(examples.labels):
                 model = replace(model, calibration=training.calibrate(fitted.held_out))
                 model = replace(model, lessons=self._review_corrections(examples, model))
+            cluster.release_memory()
             card = self._card(name, model, training)
             if len(examples.labels):
                 by_row = (training.spread(own) for own in (examples.stated, examples.is_labelled))
@@ -195,6 +196,7 @@ class Learner:
                     "write-scores", _write_held_out, fitted.held_out, *by_row, *scoring
                 )
             if (served := self._comparable(name)) and not self._snapshot.manifest.expects_loss:
+                cluster.release_memory()
                 card.objection = find_objection(cluster, self._snapshot, served, card)
             training.warm.save(card.version)
             persistence.save(

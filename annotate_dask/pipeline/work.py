@@ -10,6 +10,7 @@ from typing import ParamSpec, TypeVar
 
 from annotate_dask.cluster.base import Cluster, TasksLost
 from annotate_dask.cluster.events import Event, Notice
+from annotate_dask.cluster.memory import return_freed_memory
 from annotate_dask.cluster.wording import step_after
 from annotate_dask.errors import InputError
 from annotate_dask.pipeline.executor import Effort, Executor
@@ -65,6 +66,7 @@ class Work:
         self, name: str, function: Callable[P, T], /, *args: P.args, **options: P.kwargs
     ) -> T:
         """Call `function` as the stage `name`: directly, or as a Prefect task with retries."""
+        return_freed_memory()  # What earlier stages have freed would add to this one's peak.
         return self.executor.run_stage(name, self._persist, partial(function, *args, **options))
 
     def _persist(self, stage: Callable[[], T]) -> T:

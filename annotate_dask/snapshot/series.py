@@ -24,6 +24,7 @@ from annotate_dask.neighbours.series import (
 from annotate_dask.numerics.arrays import Float32s
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_storage.keys import KeyIndex, Keys, picture_keys, sample_of
+from annotate_storage.tables import where
 
 PICTURES_PER_TASK = 4096
 
@@ -57,7 +58,8 @@ def series_of(
     given, keys = given.iloc[order], picture_keys(given)[order]
     if len(keys) < 2:
         return np.zeros(len(keys), np.intp)
-    files = snapshot.catalogue.readable[["picture", "captured"]].dropna()
+    files = snapshot.catalogue.readable[["picture", "captured"]]
+    files = where(files, files.captured.notna())
     rows = KeyIndex(keys).rows_of(picture_keys(files.picture))
     links = [taken_together(rows[rows >= 0], files.captured.to_numpy()[rows >= 0])]
     if snapshot.vector_index:
