@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import gc
 
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
 from annotate_dask.cluster.memory import return_freed_memory
 from annotate_dask.export.results import Results, chosen_files
 from annotate_dask.models.calibration.suggestion_limits import Choice
+from annotate_dask.models.partial_labels import ABSENT
 from annotate_dask.pipeline.summary import count
+from annotate_dask.snapshot.predictor import people_labels
 from annotate_dask.snapshot.snapshot import Snapshot
 from annotate_dask.snapshot.status import precision_basis
 from annotate_dask.sources.tables.table import SUGGESTED
@@ -38,22 +44,43 @@ def gains(run: Run, store: Store) -> str | None:
 
 
 def _suggestions(snapshot: Snapshot) -> str:
-    """Count the suggestions that an export of sidecars would write."""
+    """Count the suggestions that an export of sidecars would write.
+
+    Those that go against a complete keyword list are counted apart, since they are probably wrong.
+    """
     urls = chosen_files(snapshot, None).url
     only = urls.sample(MOST_COUNTED, random_state=0).tolist() if len(urls) > MOST_COUNTED else None
     results = Results(snapshot, Choice(), only=only, bare_parents=False)
-    each = [sum(word.origin == SUGGESTED for word in one.keywords) for one in results]
-    totals = [sum(each), sum(map(bool, each))]
-    if not totals[0]:
-        return "No further keyword is sure enough to be suggested yet."
+    new, doubtful = _count_by_file(results)
+    totals = [int(own.sum()) for own in (new, new > 0, doubtful)]
     if only:
-        totals = [int(float(f"{n * len(urls) / len(each):.2g}")) for n in totals]
-    found = (
-        f"{'About ' * bool(only)}{count(totals[0], 'suggestion')} for {count(totals[1], 'photo')}"
-    )
-    if precision_basis(snapshot) == "unknown":
-        return f"{found}; a spot check will tell how many are right."
-    return f"{found}; about {_in_words(snapshot.settings.precision)} should be right."
+        totals = [int(float(f"{n * len(urls) / len(new):.2g}")) for n in totals]
+    (n_new, n_photos, n_doubtful), about = totals, "About " * bool(only)
+    said = f"{about}{count(n_new, 'suggestion')} for {count(n_photos, 'photo')}; "
+    if not n_new:
+        said = "No further keyword is sure enough to be suggested yet."
+    elif precision_basis(snapshot) == "unknown":
+        said += "a spot check will tell how many are right."
+    else:
+        said += f"about {_in_words(snapshot.settings.precision)} should be right."
+    if n_doubtful:
+        said += (
+            f" Exports also have {about.lower()}{count(n_doubtful, 'doubtful suggestion')}, for "
+            "photos whose keyword lists count as complete."
+        )
+    return said
+
+
+def _count_by_file(results: Results) -> NDArray[np.int64]:
+    """Count each file's suggestions, in two rows: the new ones, and those against its list."""
+    files, words = list(results), results.words
+    rows, pictures = pd.factorize(pd.Series([one.place.picture for one in files], dtype=str))
+    states = people_labels(results.snapshot.labels(), pictures, words).states()
+    counts = np.zeros((2, len(files)), np.int64)
+    for number, (file, row) in enumerate(zip(files, rows, strict=True)):
+        own = [words.find(word.keyword) for word in file.keywords if word.origin == SUGGESTED]
+        counts[:, number] = np.bincount(states[row, own] == ABSENT, minlength=2)
+    return counts
 
 
 def _in_words(share: float) -> str:

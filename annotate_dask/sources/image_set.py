@@ -39,4 +39,4 @@ class ImageSetSource(SourceOfFiles):
             folder = files.printable(posixpath.join(self.root, "JPEGImages"))
             raise InputError(f"it names {missing[0]!r}, but {folder} has no such image")
         entries = Entries(found[name] for name in names if name in found)
-        return replace(dataset, source=self, entries=entries)
+        return replace(dataset, source=self, entries=entries, ignored={})

@@ -100,13 +100,15 @@ def test_an_interrupted_run_keeps_what_it_had_published_and_described(run, rows,
     assert len(harness.collection(tmp_path / "store").files) == 16
 
 
-def test_the_summary_counts_the_suggestions_that_an_export_has(plain, export, tmp_path):
+def test_the_summary_counts_the_suggestions_that_an_export_has(plain, rows, export, tmp_path):
     location, record = plain
     export(location, "csv", "--out", tmp_path / "all.csv")
     suggested = [r for r in harness.read_rows(tmp_path / "all.csv") if r["origin"] == "suggested"]
-    n_photos, store = len({row["image"] for row in suggested}), Store.open(location)
+    listed = {str(row["image"]) for row in rows if row["keywords"]}
+    new, store = [r["image"] for r in suggested if r["image"] not in listed], Store.open(location)
     assert gains(record, store).startswith(
-        f"{len(suggested)} suggestions for {n_photos} photos; about 8 in 10 should be right."
+        f"{len(new)} suggestions for {len(set(new))} photos; about 8 in 10 should be right. "
+        f"Exports also have {len(suggested) - len(new)} doubtful suggestions, for photos whose"
     )
     card = Snapshot(store).model().card
     learned = f"Learned {len(card.words)} words from {record.labelled} photos."

@@ -300,9 +300,11 @@ def test_the_lists_of_splits_are_not_counted_as_passed_over(read, tmp_path):
     assert read_source(str(tmp_path)).ignored == {".png": 1, ".txt": 2}
 
 
-def test_an_image_set_is_a_source(read):
+def test_an_image_set_is_a_source(read, tmp_path):
     assert len(read(VOC, "ImageSets/Main/boat_train.txt")) == 1
     assert [entry.image for entry in read.entries] == ["JPEGImages/a.jpg", "JPEGImages/c.jpg"]
+    (tmp_path / "notes.pdf").touch()
+    assert not read_source(str(tmp_path / "ImageSets/Main/val.txt")).ignored
     with pytest.raises(InputError, match=r"test\.txt: it names 'z', but .*JPEGImages has no such"):
         read(VOC | {"ImageSets/Main/test.txt": "z"}, "ImageSets/Main/test.txt")
 
