@@ -7,7 +7,7 @@ files that all have keywords, from 20,000 words. A million take 20 GB under ANNO
 
 `--first-results` only waits until the first images can be searched. `--first-run` only makes the
 first run, and prints the cost of its stages. `--again` makes all the runs in a new store that
-shares the descriptors of the last one, and so takes half as long.
+shares the descriptors of the last one, and so describes nothing at first.
 """
 
 import os
@@ -226,13 +226,13 @@ if __name__ == "__main__":
         if "--again" in flags:
             runs(archive, WORK / with_descriptors_of(store), int(size), with_nights=True)
             continue
-        bench.fresh(store.name)
         if size == "words":
-            runs(archive := Archive(archive.root, 20_000, 1), store, 50_000, with_nights=False)
+            archive = Archive(archive.root, 20_000, 1)
+            runs(archive, WORK / bench.fresh(store.name), 50_000, with_nights=False)
         else:
             if "--first-run" not in flags:
                 first_results(archive, int(size))
             if "--first-results" not in flags:
-                runs(archive, store, int(size), with_nights=not flags)
+                runs(archive, WORK / bench.fresh(store.name), int(size), with_nights=not flags)
         if not flags:
             serve(archive, store)

@@ -38,7 +38,7 @@ BYTES_PER_WORKER = 2 << 30
 BYTES_HELD = 400 << 20
 DASHBOARD_PORT = 8787
 SECONDS_TO_CONNECT, SECONDS_FOR_WORKERS = 10, 300
-#: We report faults ourselves. Dask calls it critical if a task's news finds the client closed.
+#: A log level above all of Dask's, which logs a task's event for a closed client as critical.
 SILENT = logging.CRITICAL + 1
 
 

@@ -72,13 +72,13 @@ def _suggestions(snapshot: Snapshot) -> str:
 
 
 def _count_by_file(results: Results) -> NDArray[np.int64]:
-    """Count each file's suggestions, in two rows: the new ones, and those against its list."""
-    files, words = list(results), results.words
+    """Count each file's suggestions. The second row has those that its complete list lacks."""
+    files = list(results)
     rows, pictures = pd.factorize(pd.Series([one.place.picture for one in files], dtype=str))
-    states = people_labels(results.snapshot.labels(), pictures, words).states()
+    states = people_labels(results.snapshot.labels(), pictures, results.words).states()
     counts = np.zeros((2, len(files)), np.int64)
     for number, (file, row) in enumerate(zip(files, rows, strict=True)):
-        own = [words.find(word.keyword) for word in file.keywords if word.origin == SUGGESTED]
+        own = [n for n, word in results.keywords_by_word(file).items() if word.origin == SUGGESTED]
         counts[:, number] = np.bincount(states[row, own] == ABSENT, minlength=2)
     return counts
 

@@ -92,7 +92,8 @@ def fit_keyword_ridge(
 
     Each part of `vectors` is (n_rows, n_features), at any scale, and each part of the scores is
     (n_rows, n_words). `is_partial` says that the keyword lists may leave out true words. The ridge
-    penalty is then chosen from the data, and the mean of the rows without a list lacks every word.
+    penalty is then chosen from the data, and the mean of the rows without a list counts as a
+    negative example of every word.
     """
     frequencies = examples.sum("count-words", _frequencies)
     n_landmarks = min(n_landmarks, max(MOST_COEFFICIENTS // len(frequencies), FEWEST_LANDMARKS))
